@@ -1,0 +1,52 @@
+//! Items borrowed from the buffer that they arrived in.
+
+use std::ops::Deref;
+
+use crate::rma::Context;
+
+/// Items that arrived together; a slice, which also knows who pushed each.
+pub struct Batch<'a, T> {
+    pub(super) items: &'a [T],
+    /// If the items were forwarded with their origins: those, last item first.
+    pub(super) origins: &'a [u32],
+    /// The rank that sent the buffer, if origins were asked for.
+    pub(super) source: Option<usize>,
+    pub(super) context: &'a Context,
+}
+
+impl<T> Batch<'_, T> {
+    /// The rank that pushed the item at `index`.
+    ///
+    /// Ends the job unless there is such an item and the conveyor was made with
+    /// [`Options::origin`](super::Options::origin).
+    #[inline]
+    #[track_caller]
+    pub fn origin(&self, index: usize) -> usize {
+        let (Some(source), count) = (self.source, self.items.len()) else {
+            self.context.misuse(format_args!("asked for an origin without Options::origin"))
+        };
+        if index >= count {
+            self.context.misuse(format_args!("asked for origin {index} of a batch of {count}"));
+        }
+        self.origins.get(count - 1 - index).map_or(source, |&origin| origin as usize)
+    }
+}
+
+impl<T> Deref for Batch<'_, T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        self.items
+    }
+}
+
+impl<'a, T> IntoIterator for Batch<'a, T> {
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    #[inline]
+    fn into_iter(self) -> Self::IntoIter {
+        self.items.iter()
+    }
+}

@@ -1,0 +1,247 @@
+//! A conveyor in bytes: its hops, and the states of its sessions.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::buffer::{Cargo, Frame};
+use super::inlet::Inlet;
+use super::links::Links;
+use super::outlet::Outlet;
+use super::plan::{Plan, Site};
+use super::relay::Relay;
+use super::route::{Router, Side};
+use super::{Options, Statistics};
+use crate::Result;
+use crate::fabric::{Region, Wait};
+use crate::rma::{Call, Duty, Team};
+
+/// Where a conveyor is in a session, on one PE.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum State {
+    /// No session has begun.
+    Dormant,
+    /// The PE may push.
+    Working,
+    /// The PE has said that it is done, and has buffers still to send or forward.
+    Endgame,
+    /// The PE has sent all that it ever will, and has items or replies still to come or to pull.
+    Cleanup,
+    /// The session is over on this PE, and another may begin.
+    Complete,
+}
+
+/// What a session carries, in terms that all PEs must share.
+#[derive(Clone, Copy)]
+pub(super) struct Manifest {
+    pub cargo: Cargo,
+    /// Stand for the types of item and reply.
+    pub terms: [[u64; 2]; 2],
+    pub name: &'static str,
+}
+
+/// The forwarders of a conveyor, which go on working while the PE waits for anything else.
+struct Relays(RefCell<Vec<Relay>>);
+
+impl Duty for Relays {
+    fn perform(&self) {
+        self.0.borrow_mut().iter_mut().for_each(Relay::perform);
+    }
+}
+
+pub(super) struct Engine<'team> {
+    /// The first hop, and the last.
+    pub outlet: Outlet,
+    pub inlet: Inlet,
+    relays: Rc<Relays>,
+    pub router: Router,
+    pub team: &'team Team,
+    pub plan: Plan,
+    pub options: Options,
+    /// Tells this conveyor from the others of its team.
+    id: usize,
+    pub state: State,
+    /// Whether a push has found no room since the last advance.
+    refused: bool,
+}
+
+impl<'team> Engine<'team> {
+    /// Collective.
+    pub fn new(team: &'team Team, mut options: Options, manifest: Manifest) -> Result<Self> {
+        let (settings, job) = (&team.settings, team.context.job);
+        options.hops = options.hops.or(settings.hops);
+        options.buffer_bytes = options.buffer_bytes.or(settings.buffer_bytes);
+        options.memory_budget = options.memory_budget.or(settings.memory_budget);
+        let site =
+            Site { ranks: team.size(), per_node: job.pes_per_node, in_place: job.all_mapped };
+        let plan = team.agree(Plan::choose(site, &options, manifest.cargo))?;
+
+        let (Options { steady, origin, .. }, [item, reply]) = (options, manifest.terms);
+        let Plan { routes, slots, buffer_bytes, .. } = plan;
+        let shape = [routes.hops, routes.group, slots, buffer_bytes, steady.into(), origin.into()];
+        let call = Call {
+            what: "makes a conveyor",
+            terms: &[&item[..], &reply, &shape.map(|term| term as u64)].concat(),
+            text: format_args!(
+                " of {} ({} bytes) with {} hops, {slots} buffers of {buffer_bytes} bytes a link{}{}",
+                manifest.name,
+                manifest.cargo.item_bytes,
+                routes.hops,
+                if steady { ", steady" } else { "" },
+                if origin { ", with origins" } else { "" },
+            ),
+        };
+        let block = Rc::new(team.reserve(&call, Region::Arena, plan.block_bytes())?);
+
+        #[allow(unsafe_code)]
+        // SAFETY: the call's terms fix the plan, and each side of each hop is made once below.
+        let links = |hop, side| unsafe { Links::new(team, &block, &plan, hop, side) };
+        let outlet = |hop| Outlet::new(links(hop, Side::Sending), slots, plan.trail_length(hop));
+        let inlet = |hop| Inlet::new(links(hop, Side::Receiving), slots);
+        let last = routes.hops - 1;
+        let relays = (0..last).map(|hop| Relay::new(routes, hop, inlet(hop), outlet(hop + 1)));
+        Ok(Self {
+            outlet: outlet(0),
+            inlet: inlet(last),
+            relays: Rc::new(Relays(RefCell::new(relays.collect()))),
+            router: routes.router(team.rank()),
+            team,
+            plan,
+            options,
+            id: block.bytes.start,
+            state: State::Dormant,
+            refused: false,
+        })
+    }
+
+    /// Collective. As all PEs have left the last session by then, no item can cross into this one.
+    #[track_caller]
+    pub fn begin(&mut self, manifest: Manifest) -> Result<()> {
+        self.expect_between_sessions("begin");
+        let (Manifest { cargo, terms: [item, _], name }, id) = (manifest, self.id);
+        self.team.meet(&Call {
+            what: "begins a conveyor's session",
+            terms: &[id as u64, item[0], item[1]],
+            text: format_args!(
+                " of {name} ({} bytes), on the one at offset {id}",
+                cargo.item_bytes
+            ),
+        })?;
+        let hops = self.plan.routes.hops;
+        let tagged = |hop: usize| hop + 1 < hops || (hops > 1 && self.options.origin);
+        let frame = |hop| Frame::new(self.plan.buffer_bytes, cargo, tagged(hop));
+        self.outlet.begin(frame(0));
+        self.inlet.begin(frame(hops - 1));
+        for (hop, relay) in self.relays.0.borrow_mut().iter_mut().enumerate() {
+            relay.begin(frame(hop), frame(hop + 1), self.options.steady);
+        }
+        self.team.context.take_on(self.relays.clone());
+        self.state = State::Working;
+        Ok(())
+    }
+
+    /// Makes room for an item that did not fit its lane. False if the link has no credit.
+    #[cold]
+    #[track_caller]
+    pub fn make_room(&mut self, destination: usize) -> bool {
+        if self.state != State::Working {
+            self.wrong_state("push");
+        }
+        let ranks = self.plan.routes.ranks;
+        let link = match self.plan.routes.hops {
+            1 => Some(destination).filter(|&link| link < ranks),
+            _ => self.router.route(destination).map(|(link, _)| link),
+        };
+        let Some(link) = link else {
+            let what = format_args!("destination {destination} is out of range for {ranks} PEs");
+            self.team.context.misuse(what)
+        };
+        let has_room = self.outlet.turn(link);
+        self.refused |= !has_room;
+        has_room
+    }
+
+    /// Moves buffers. `owns_loop` says that no code of the user's decides what happens next.
+    #[track_caller]
+    pub fn advance(&mut self, done: bool, owns_loop: bool) {
+        match self.state {
+            State::Complete => return,
+            State::Dormant => self.wrong_state("advance"),
+            State::Endgame | State::Cleanup if !done => self.wrong_state("advance(false)"),
+            State::Working if done => {
+                self.state = State::Endgame;
+                self.team.context.stir();
+            }
+            _ => {}
+        }
+        let reason = match done {
+            true => "waits for the end of a conveyor's session",
+            false => "waits for room in a conveyor",
+        };
+        self.team.context.progress(match done | std::mem::take(&mut self.refused) {
+            true if owns_loop => Wait::Blocked(reason),
+            true => Wait::Polling(reason),
+            false => Wait::Free,
+        });
+        self.inlet.collect();
+        if self.state == State::Endgame {
+            if self.outlet.finish() && self.relays.0.borrow().iter().all(Relay::is_finished) {
+                self.state = State::Cleanup;
+            }
+        } else if self.state == State::Working && self.options.steady {
+            self.outlet.flush_resting();
+        }
+    }
+
+    /// Ends the session if all is sent, all has come, and the user `has_taken_all`. Returns whether
+    /// the session goes on.
+    pub fn settle(&mut self, has_taken_all: bool) -> bool {
+        if self.state == State::Cleanup && self.inlet.is_finished() && has_taken_all {
+            self.team.context.relieve(&*self.relays);
+            self.state = State::Complete;
+        }
+        self.state != State::Complete
+    }
+
+    pub fn statistics(&self) -> Statistics {
+        let relays = self.relays.0.borrow();
+        let outlets = || relays.iter().map(|relay| &relay.outlet);
+        Statistics {
+            pushed: self.outlet.items,
+            forwarded: outlets().map(|outlet| outlet.items).sum(),
+            delivered: self.inlet.items,
+            buffers: self.outlet.buffers + outlets().map(|outlet| outlet.buffers).sum::<u64>(),
+        }
+    }
+
+    fn is_in_session(&self) -> bool {
+        !matches!(self.state, State::Dormant | State::Complete)
+    }
+
+    #[track_caller]
+    pub fn expect_between_sessions(&self, call: &str) {
+        if self.is_in_session() {
+            self.wrong_state(call);
+        }
+    }
+
+    #[cold]
+    #[track_caller]
+    pub fn wrong_state(&self, call: &str) -> ! {
+        let when = match self.state {
+            State::Dormant => "before begin",
+            State::Working => "in the middle of a session",
+            State::Endgame | State::Cleanup => "after advance(true), with the session not over",
+            State::Complete => "after the session was over",
+        };
+        self.team.context.misuse(format_args!("called {call} on a conveyor {when}"))
+    }
+}
+
+impl Drop for Engine<'_> {
+    fn drop(&mut self) {
+        if self.is_in_session() {
+            self.team.context.record_fault("dropped a conveyor in the middle of a session");
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The types that a conveyor can carry.
+
+use bytemuck::Pod;
+
+use super::buffer::{Cargo, ITEM_ALIGN};
+use super::engine::Manifest;
+use crate::rma::type_terms;
+
+/// Plain data: any [`Pod`] type that is not empty and is aligned to at most 64 bytes.
+///
+/// ```
+/// use windrow::bytemuck::{Pod, Zeroable};
+///
+/// #[derive(Clone, Copy, Pod, Zeroable)]
+/// #[bytemuck(crate = "windrow::bytemuck")]
+/// #[repr(C)]
+/// struct Visit {
+///     vertex: u64,
+///     depth: u32,
+///     unused: u32, // Without this there would be padding, which `Pod` refuses.
+/// }
+///
+/// windrow::run(|pe| windrow::Conveyor::<Visit>::new(pe.world()).map(drop))?;
+/// # windrow::Result::Ok(())
+/// ```
+///
+/// A tuple may have padding, so use an array or a struct:
+///
+/// ```compile_fail,E0277
+/// fn carry<T: windrow::conveyor::Item>() {}
+/// carry::<(u64, u32)>();
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not plain data, so it cannot travel between PEs",
+    note = "use an array, or a #[repr(C)] struct that derives bytemuck's Pod and Zeroable",
+    note = "fill any padding with a field of its own"
+)]
+pub trait Item: Pod {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Pod> Item for T {}
+
+const fn check<T>() {
+    assert!(size_of::<T>() > 0, "an item must have at least one byte");
+    assert!(align_of::<T>() <= ITEM_ALIGN, "an item may be aligned to 64 bytes at most");
+}
+
+impl Manifest {
+    pub(super) fn one_way<T: Item>() -> Self {
+        const { check::<T>() };
+        let cargo = Cargo { item_bytes: size_of::<T>(), reply_bytes: 0 };
+        Self { cargo, terms: [type_terms::<T>(), [0; 2]], name: std::any::type_name::<T>() }
+    }
+
+    pub(super) fn two_way<Q: Item, R: Item>() -> Self {
+        const { (check::<Q>(), check::<R>()) };
+        let cargo = Cargo { item_bytes: size_of::<Q>(), reply_bytes: size_of::<R>() };
+        let name = std::any::type_name::<fn(Q) -> R>();
+        Self { cargo, terms: [type_terms::<Q>(), type_terms::<R>()], name }
+    }
+}

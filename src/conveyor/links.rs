@@ -1,0 +1,180 @@
+//! One PE's ends of the links of one hop. Links move slots, and know nothing of routes or items.
+#![allow(unsafe_code)]
+
+use std::ops::{Deref, DerefMut, Range};
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+use super::buffer::slot_bytes;
+use super::plan::Plan;
+use super::ring::Ring;
+use super::route::Side;
+use crate::fabric::{SignalOp, take_flags};
+use crate::rma::{Block, Context, Passage, Team};
+
+/// The memory of one buffer, while it is this PE's turn with it.
+///
+/// It is kept beside the [`Links`] that gave it, whose block keeps the memory reserved.
+pub(super) struct Slot {
+    memory: NonNull<u8>,
+    bytes: usize,
+    link: u32,
+    index: u32,
+}
+
+impl Slot {
+    pub fn link(&self) -> usize {
+        self.link as usize
+    }
+
+    pub fn index(&self) -> usize {
+        self.index as usize
+    }
+
+    /// The start of the bytes, which stays valid for writes when the slot is moved.
+    pub fn as_non_null(&mut self) -> NonNull<u8> {
+        self.memory
+    }
+}
+
+impl Deref for Slot {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: there is one `Slot` for this memory, and the peer leaves it alone meanwhile.
+        unsafe { std::slice::from_raw_parts(self.memory.as_ptr(), self.bytes) }
+    }
+}
+
+impl DerefMut for Slot {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for `deref`.
+        unsafe { std::slice::from_raw_parts_mut(self.memory.as_ptr(), self.bytes) }
+    }
+}
+
+struct End {
+    rank: usize,
+    passage: Passage,
+    ring: Ring,
+    /// The flag of the link's first slot, counted in bits from the start of the peer's arena.
+    peer_flag: usize,
+    /// Buffers that this end has numbered; wraps.
+    sequence: u32,
+}
+
+pub(super) struct Links {
+    block: Rc<Block>,
+    ends: Box<[End]>,
+    /// The offset in this PE's arena of the flags that peers raise.
+    flags: usize,
+    slots: usize,
+    slot_bytes: usize,
+    /// The doorbell when the flags were last all taken.
+    seen: Option<u32>,
+}
+
+impl Links {
+    /// # Safety
+    ///
+    /// Every member of the team reserved `block` for this same plan, and makes each side of each
+    /// hop once.
+    pub unsafe fn new(team: &Team, block: &Rc<Block>, plan: &Plan, hop: usize, side: Side) -> Self {
+        let (far_side, passage): (_, fn(&Context, usize, usize, usize) -> Passage) = match side {
+            Side::Sending => (Side::Receiving, Passage::outbound),
+            Side::Receiving => (Side::Sending, Passage::inbound),
+        };
+        let (start, own) = (block.bytes.start, plan.area(team.rank(), hop, side));
+        let peers = plan.peers(team.rank(), hop, side);
+        let ends = peers.iter().enumerate().map(|(link, peer)| {
+            let far = plan.area(peer.rank, hop, far_side);
+            let here = start + own.buffers + link * plan.link_bytes();
+            let there = start + far.buffers + peer.link * plan.link_bytes();
+            End {
+                rank: peer.rank,
+                passage: passage(&block.context, team.pe_of(peer.rank), here, there),
+                ring: Ring::new(plan.slots, side == Side::Sending),
+                peer_flag: (start + far.flags) * 8 + peer.link * plan.slots,
+                // This wraps in a link's first buffers, so that path cannot rot unseen.
+                sequence: u32::MAX - 2,
+            }
+        });
+        Self {
+            block: block.clone(),
+            ends: ends.collect(),
+            flags: start + own.flags,
+            slots: plan.slots,
+            slot_bytes: slot_bytes(plan.buffer_bytes),
+            seen: None,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.block.context
+    }
+
+    /// The rank at the far end of a link.
+    pub fn rank(&self, link: usize) -> usize {
+        self.ends[link].rank
+    }
+
+    /// Whether no slot of a link is at the far end, or on its way.
+    pub fn all_here(&self, link: usize) -> bool {
+        self.ends[link].ring.all_here()
+    }
+
+    /// The number of the link's next buffer.
+    pub fn next_sequence(&mut self, link: usize) -> u32 {
+        let sequence = &mut self.ends[link].sequence;
+        std::mem::replace(sequence, sequence.wrapping_add(1))
+    }
+
+    /// Finds the slots that have come to this end, and calls `landed` with the link of each.
+    pub fn collect(&mut self, mut landed: impl FnMut(&mut Self, usize)) {
+        let doorbell = Some(self.context().doorbell());
+        if std::mem::replace(&mut self.seen, doorbell) == doorbell {
+            return;
+        }
+        let words = (self.len() * self.slots).div_ceil(64);
+        for word in 0..words {
+            // SAFETY: the plan reserves a flag for each slot of each link.
+            let mut flags =
+                take_flags(unsafe { &self.context().signal_words(self.flags, words)[word] });
+            while flags != 0 {
+                let flag = word * 64 + flags.trailing_zeros() as usize;
+                flags &= flags - 1;
+                self.ends[flag / self.slots].ring.land(flag % self.slots);
+                landed(self, flag / self.slots);
+            }
+        }
+    }
+
+    /// The link's next slot, if it has come to this end.
+    pub fn take(&mut self, link: usize) -> Option<Slot> {
+        let end = &mut self.ends[link];
+        let index = end.ring.take()?;
+        // SAFETY: the plan reserves `slots` of this size behind the passage.
+        let memory = unsafe { end.passage.memory().add(index * self.slot_bytes) };
+        Some(Slot { memory, bytes: self.slot_bytes, link: link as u32, index: index as u32 })
+    }
+
+    /// Passes a slot to the far end, which can then read `bytes` of it.
+    pub fn pass(&mut self, slot: Slot, bytes: Range<usize>) {
+        let (end, start) = (&mut self.ends[slot.link()], slot.index() * self.slot_bytes);
+        let is_ours = end.passage.memory().as_ptr().wrapping_add(start) == slot.memory.as_ptr();
+        assert!(is_ours && bytes.end <= slot.bytes);
+        end.ring.pass();
+        let flag = end.peer_flag + slot.index();
+        let (bytes, raise) = (start + bytes.start..start + bytes.end, 1 << (flag % 64));
+        // SAFETY: the bytes are in the slot, which is given up until the peer raises its flag here.
+        unsafe {
+            end.passage.commit(&self.block.context, bytes, flag / 64 * 8, SignalOp::Raise(raise))
+        }
+    }
+}

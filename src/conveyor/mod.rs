@@ -1,0 +1,34 @@
+//! Conveyors: queues that sort small items into a buffer for each destination, and route the buffers
+//! over one to three hops.
+//!
+//! [`Conveyor`] carries items one way, and [`RequestReply`] brings back a reply to each.
+//!
+#![doc = include_str!("../../docs/conveyor.md")]
+
+mod batch;
+mod buffer;
+mod engine;
+mod inlet;
+mod item;
+mod lanes;
+mod links;
+mod one_way;
+mod options;
+mod outlet;
+mod plan;
+mod prefetch;
+mod push;
+mod relay;
+mod replies;
+mod ring;
+mod route;
+mod trail;
+mod two_way;
+
+pub use batch::Batch;
+pub use engine::State;
+pub use item::Item;
+pub use one_way::Conveyor;
+pub use options::{Options, Shape, Statistics};
+pub use prefetch::prefetch;
+pub use two_way::RequestReply;

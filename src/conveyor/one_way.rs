@@ -1,0 +1,256 @@
+//! The typed conveyor.
+
+use std::marker::PhantomData;
+
+use super::engine::{Engine, Manifest};
+use super::inlet::Arrival;
+use super::{Batch, Item, Options, Shape, State, Statistics};
+use crate::rma::Team;
+use crate::{Error, ErrorKind, Result};
+
+/// A queue from every PE of a team to every other, which moves items in large buffers.
+///
+/// Every pushed item is pulled exactly once, in order for each pair of source and destination.
+/// [`Conveyor::exchange`] runs a whole session. A loop of one's own looks like this:
+///
+/// ```
+/// windrow::run_threads(3, |pe| {
+///     let mut conveyor = windrow::Conveyor::<u64>::new(pe.world())?;
+///     let (mut next, mut sum) = (0, 0);
+///     conveyor.begin()?;
+///     while conveyor.advance(next == 3000) {
+///         while next < 3000 && conveyor.push(next as usize % 3, 1) {
+///             next += 1;
+///         }
+///         while let Some(item) = conveyor.pull() {
+///             sum += item;
+///         }
+///     }
+///     assert_eq!(sum, 3000);
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
+///
+/// A destination out of range, a call in the wrong [`State`], and dropping the conveyor during a
+/// session each end the job.
+pub struct Conveyor<'team, T> {
+    engine: Engine<'team>,
+    /// The buffer that is being pulled from.
+    current: Option<Arrival>,
+    /// Items of it that have been pulled; zero if there is none.
+    pulled: usize,
+    /// How many of those the last pull gave, and can be put back.
+    recent: usize,
+    /// `pulled` at the last advance.
+    pulled_at_advance: usize,
+    item: PhantomData<T>,
+}
+
+impl<'team, T: Item> Conveyor<'team, T> {
+    /// Collective: makes a conveyor with the default options.
+    pub fn new(team: &'team Team) -> Result<Self> {
+        Self::with_options(team, Options::new())
+    }
+
+    /// Collective: makes a conveyor, and reserves all the memory that it will ever use.
+    pub fn with_options(team: &'team Team, options: Options) -> Result<Self> {
+        Engine::new(team, options, Manifest::one_way::<T>()).map(Self::around)
+    }
+
+    fn around(engine: Engine<'team>) -> Self {
+        Self {
+            engine,
+            current: None,
+            pulled: 0,
+            recent: 0,
+            pulled_at_advance: 0,
+            item: PhantomData,
+        }
+    }
+
+    /// Between sessions, turns this into a conveyor of another type, with the same buffers.
+    ///
+    /// It is an error if the buffers cannot hold one such item.
+    #[track_caller]
+    pub fn reuse<U: Item>(self) -> Result<Conveyor<'team, U>> {
+        self.engine.expect_between_sessions("reuse");
+        let Shape { hops, buffer_bytes, .. } = self.shape();
+        let needed = Manifest::one_way::<U>().cargo.footprint(hops > 1);
+        if needed > buffer_bytes {
+            let message = format!("an item needs {needed} bytes, and a buffer has {buffer_bytes}");
+            return Err(Error::new(ErrorKind::Setting, message));
+        }
+        Ok(Conveyor::around(self.engine))
+    }
+
+    /// Collective: a whole session. Pushes each `(destination, item)`, and gives `receive` every
+    /// batch that comes to this PE.
+    ///
+    /// ```
+    /// let sums = windrow::run_threads(2, |pe| {
+    ///     let mut sum = 0;
+    ///     let items = (0..100_u64).map(|number| (number as usize % 2, number));
+    ///     windrow::Conveyor::new(pe.world())?
+    ///         .exchange(items, |numbers| sum += numbers.iter().sum::<u64>())?;
+    ///     Ok(sum)
+    /// })?;
+    /// assert_eq!(sums, [2 * 2450, 2 * 2500]);
+    /// # windrow::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn exchange(
+        &mut self,
+        items: impl IntoIterator<Item = (usize, T)>,
+        mut receive: impl FnMut(Batch<'_, T>),
+    ) -> Result<()> {
+        self.begin()?;
+        let (mut items, mut waiting, mut done) = (items.into_iter(), None, false);
+        loop {
+            done = done || self.engine.feed::<T, false>(&mut items, &mut waiting);
+            self.engine.advance(done, true);
+            while let Some(batch) = self.pull_batch() {
+                receive(batch);
+            }
+            if !self.engine.settle(true) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Collective: begins a session.
+    #[track_caller]
+    pub fn begin(&mut self) -> Result<()> {
+        self.engine.begin(Manifest::one_way::<T>())
+    }
+
+    /// Queues an item for the PE with this rank. False if there is no room: advance, pull, and push
+    /// it again.
+    #[inline(always)]
+    #[must_use = "the item was not pushed if this is false"]
+    #[track_caller]
+    pub fn push(&mut self, destination: usize, item: T) -> bool {
+        self.engine.push::<T, false>(destination, item)
+    }
+
+    /// Pushes each `(destination, item)` until there is no room, and returns the pair that found
+    /// none. `None` means that all were pushed.
+    #[must_use = "the item that is returned was not pushed"]
+    #[track_caller]
+    pub fn push_all(&mut self, items: &mut impl Iterator<Item = (usize, T)>) -> Option<(usize, T)> {
+        self.engine.push_all::<T, false>(items)
+    }
+
+    /// Pushes as many of `items` as there is room for to one PE, and returns how many.
+    #[must_use = "the items past this count were not pushed"]
+    #[track_caller]
+    pub fn push_slice(&mut self, destination: usize, items: &[T]) -> usize {
+        let mut rest = items.iter().map(|&item| (destination, item));
+        let refused = self.push_all(&mut rest);
+        items.len() - rest.len() - usize::from(refused.is_some())
+    }
+
+    /// Takes the next item that has come, if any.
+    #[inline]
+    #[track_caller]
+    pub fn pull(&mut self) -> Option<T> {
+        self.take(1).map(|batch| batch[0])
+    }
+
+    /// As [`Conveyor::pull`], with the rank that pushed the item. It needs [`Options::origin`].
+    #[inline]
+    #[track_caller]
+    pub fn pull_with_origin(&mut self) -> Option<(usize, T)> {
+        let batch = self.take(1)?;
+        Some((batch.origin(0), batch[0]))
+    }
+
+    /// Takes the rest of a buffer that has come, if any, without copying it. It is never empty.
+    #[inline]
+    #[track_caller]
+    pub fn pull_batch(&mut self) -> Option<Batch<'_, T>> {
+        self.take(usize::MAX)
+    }
+
+    /// Puts back the last `count` items of the last pull, for the next to give again. No advance may
+    /// come between the two.
+    #[track_caller]
+    pub fn unpull(&mut self, count: usize) {
+        let recent = self.recent;
+        if count > recent {
+            let what = format_args!("cannot unpull {count} items, as the last pull left {recent}");
+            self.engine.team.context.misuse(what);
+        }
+        self.recent -= count;
+        self.pulled -= count;
+    }
+
+    /// Moves buffers, and returns whether the session goes on. `done` promises that this PE will
+    /// push no more in it.
+    ///
+    /// When the PE can only wait for others, this lets them have the core, and may sleep for up to
+    /// 2 ms.
+    #[track_caller]
+    pub fn advance(&mut self, done: bool) -> bool {
+        if self.pulled != self.pulled_at_advance {
+            self.engine.team.context.stir();
+        }
+        self.engine.advance(done, false);
+        self.recent = 0;
+        self.turn_if_spent();
+        self.pulled_at_advance = self.pulled;
+        self.engine.settle(self.current.is_none())
+    }
+
+    /// Where this PE is in the session.
+    pub fn state(&self) -> State {
+        self.engine.state
+    }
+
+    /// The hops, links and memory that the conveyor was given.
+    pub fn shape(&self) -> Shape {
+        self.engine.plan.shape()
+    }
+
+    /// What this PE has sent and received.
+    pub fn statistics(&self) -> Statistics {
+        self.engine.statistics()
+    }
+
+    /// Pulls up to `most` items.
+    #[inline(always)]
+    #[track_caller]
+    fn take(&mut self, most: usize) -> Option<Batch<'_, T>> {
+        self.turn_if_spent();
+        let (current, frame) = (self.current.as_ref()?, &self.engine.inlet.frame);
+        let rest = current.items::<T>(frame, self.pulled);
+        let items = &rest[..rest.len().min(most)];
+        self.recent = items.len();
+        self.pulled += items.len();
+        let origins = current.tags(frame).get(rest.len() - items.len()..).unwrap_or_default();
+        let source = self.engine.options.origin.then_some(current.source);
+        Some(Batch { items, origins, source, context: &self.engine.team.context })
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn turn_if_spent(&mut self) {
+        if self.current.as_ref().is_none_or(|current| current.count == self.pulled) {
+            self.turn();
+        }
+    }
+
+    /// Gives back the current buffer, and takes the next.
+    #[cold]
+    #[track_caller]
+    fn turn(&mut self) {
+        if self.engine.state == State::Dormant {
+            self.engine.wrong_state("pull");
+        }
+        (self.pulled, self.recent) = (0, 0);
+        if let Some(spent) = self.current.take() {
+            self.engine.inlet.release(spent);
+        }
+        self.current = self.engine.inlet.next();
+    }
+}

@@ -1,0 +1,26 @@
+//! Hints that memory will soon be needed.
+
+/// Starts to fetch `slice[index]` into the cache. It does nothing else, whatever the index.
+///
+/// A loop that applies a [`Batch`](super::Batch) to a table larger than the cache runs much faster
+/// if it prefetches for the item some 16 to 32 places ahead.
+#[inline(always)]
+pub fn prefetch<T>(slice: &[T], index: usize) {
+    prefetch_at(slice.as_ptr().wrapping_add(index).cast());
+}
+
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+pub(super) fn prefetch_at(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch has no effect that a program can see, at any address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}

@@ -1,0 +1,170 @@
+//! The typed conveyor whose items get replies.
+
+use std::marker::PhantomData;
+
+use super::buffer::Frame;
+use super::engine::{Engine, Manifest};
+use super::inlet::Arrival;
+use super::{Item, Options, Shape, State, Statistics};
+use crate::Result;
+use crate::rma::Team;
+
+/// How much `exchange` merges before it hands replies over: well within the first-level cache.
+const MERGE_BYTES: usize = 8 << 10;
+
+/// A conveyor of requests `Q`, each of which gets one reply `R` from its destination.
+///
+/// A PE gets its replies in the order of its requests, whatever their destinations. It is always
+/// steady, and its sessions follow the rules of a [`Conveyor`](super::Conveyor)'s.
+///
+/// ```
+/// windrow::run_threads(3, |pe| {
+///     let table: Vec<u64> = (0..10).map(|cell| 100 * pe.rank() as u64 + cell).collect();
+///     let mut values = Vec::new();
+///     windrow::RequestReply::<u32, u64>::new(pe.world())?.exchange(
+///         [(2, 7), (0, 1), (1, 9)],
+///         |cell| table[cell as usize],
+///         |replies| values.extend_from_slice(replies),
+///     )?;
+///     assert_eq!(values, [207, 1, 109]);
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
+pub struct RequestReply<'team, Q, R> {
+    engine: Engine<'team>,
+    items: PhantomData<(Q, R)>,
+}
+
+impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
+    /// Collective: makes one with the default options.
+    pub fn new(team: &'team Team) -> Result<Self> {
+        Self::with_options(team, Options::new())
+    }
+
+    /// Collective: makes one, and reserves all the memory that it will ever use.
+    pub fn with_options(team: &'team Team, options: Options) -> Result<Self> {
+        let options = Options { steady: true, origin: false, ..options };
+        Ok(Self {
+            engine: Engine::new(team, options, Manifest::two_way::<Q, R>())?,
+            items: PhantomData,
+        })
+    }
+
+    /// Collective: a whole session. Sends each `(destination, request)`, answers those that come to
+    /// this PE with `serve`, and gives `receive` this PE's replies in order.
+    #[track_caller]
+    pub fn exchange(
+        &mut self,
+        requests: impl IntoIterator<Item = (usize, Q)>,
+        mut serve: impl FnMut(Q) -> R,
+        mut receive: impl FnMut(&[R]),
+    ) -> Result<()> {
+        self.begin()?;
+        let mut replies = vec![R::zeroed(); MERGE_BYTES.div_ceil(size_of::<R>())];
+        let (mut requests, mut waiting, mut done) = (requests.into_iter(), None, false);
+        loop {
+            done = done || self.engine.feed::<Q, true>(&mut requests, &mut waiting);
+            self.engine.advance(done, true);
+            self.serve(&mut serve);
+            while let count @ 1.. = self.pull_into(&mut replies) {
+                receive(&replies[..count]);
+            }
+            if !self.settle() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Collective: begins a session.
+    #[track_caller]
+    pub fn begin(&mut self) -> Result<()> {
+        self.engine.begin(Manifest::two_way::<Q, R>())
+    }
+
+    /// Queues a request for the PE with this rank. False if there is no room: advance, pull, and
+    /// push it again.
+    #[inline(always)]
+    #[must_use = "the request was not pushed if this is false"]
+    #[track_caller]
+    pub fn push(&mut self, destination: usize, request: Q) -> bool {
+        self.engine.push::<Q, true>(destination, request)
+    }
+
+    /// Takes the reply to the oldest request, if it has come.
+    #[track_caller]
+    pub fn pull(&mut self) -> Option<R> {
+        let mut reply = [R::zeroed()];
+        (self.pull_into(&mut reply) == 1).then_some(reply[0])
+    }
+
+    /// Fills `replies` with those to the oldest requests, as far as they have come, and returns how
+    /// many.
+    #[track_caller]
+    pub fn pull_into(&mut self, replies: &mut [R]) -> usize {
+        if self.engine.state == State::Dormant {
+            self.engine.wrong_state("pull");
+        }
+        let count = self.engine.outlet.merge(bytemuck::cast_slice_mut(replies));
+        if count > 0 {
+            self.engine.team.context.stir();
+        }
+        count
+    }
+
+    /// Moves buffers, answers the requests that have come with `serve`, and returns whether the
+    /// session goes on. `done` promises that this PE will push no more in it.
+    #[track_caller]
+    pub fn advance(&mut self, done: bool, mut serve: impl FnMut(Q) -> R) -> bool {
+        self.engine.advance(done, false);
+        self.serve(&mut serve);
+        self.settle()
+    }
+
+    /// Where this PE is in the session.
+    pub fn state(&self) -> State {
+        self.engine.state
+    }
+
+    /// The hops, links and memory that it was given.
+    pub fn shape(&self) -> Shape {
+        self.engine.plan.shape()
+    }
+
+    /// The requests that this PE has sent and received.
+    pub fn statistics(&self) -> Statistics {
+        self.engine.statistics()
+    }
+
+    fn settle(&mut self) -> bool {
+        self.engine.settle(self.engine.outlet.trail.is_empty())
+    }
+
+    fn serve(&mut self, serve: &mut impl FnMut(Q) -> R) {
+        let inlet = &mut self.engine.inlet;
+        while let Some(mut arrival) = inlet.next() {
+            answer(&mut arrival, inlet.frame, serve);
+            inlet.release(arrival);
+        }
+    }
+}
+
+/// Out of line, so that the compiler knows that the buffer does not alias what `serve` captures.
+#[inline(never)]
+fn answer<Q: Item, R: Item>(arrival: &mut Arrival, frame: Frame, serve: &mut impl FnMut(Q) -> R) {
+    let (count, slot) = (arrival.count, &mut *arrival.slot);
+    if size_of::<Q>() == size_of::<R>() {
+        for item in slot[frame.items(count)].chunks_exact_mut(size_of::<Q>()) {
+            let reply = serve(bytemuck::pod_read_unaligned(item));
+            item.copy_from_slice(bytemuck::bytes_of(&reply));
+        }
+        return;
+    }
+    // A reply may overwrite its own request and earlier ones, never a later one.
+    for index in 0..count {
+        let request = &slot[frame.items_at + index * size_of::<Q>()..][..size_of::<Q>()];
+        let reply = serve(bytemuck::pod_read_unaligned(request));
+        let place = &mut slot[frame.replies_at + index * size_of::<R>()..][..size_of::<R>()];
+        place.copy_from_slice(bytemuck::bytes_of(&reply));
+    }
+}

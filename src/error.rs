@@ -1,0 +1,122 @@
+//! The one error type of the library.
+
+use std::fmt;
+
+/// The result of a call that can fail.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What sort of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting or option has a value that cannot be used.
+    Setting,
+    /// The job could not be started.
+    Launch,
+    /// There is not enough memory.
+    Memory,
+    /// PEs made different collective calls, or one call with different terms.
+    Mismatch,
+    /// A call broke its contract: an index out of range, say, or the wrong state.
+    Misuse,
+    /// Every PE waits for another.
+    Deadlock,
+    /// A PE panicked.
+    Panic,
+    /// An input cannot be read, or is not what the program needs.
+    Input,
+    /// An error of the program's own.
+    Other,
+}
+
+impl ErrorKind {
+    /// Every kind, at the index by which PEs name it to each other.
+    pub(crate) const ALL: [Self; 9] = [
+        Self::Setting,
+        Self::Launch,
+        Self::Memory,
+        Self::Mismatch,
+        Self::Misuse,
+        Self::Deadlock,
+        Self::Panic,
+        Self::Input,
+        Self::Other,
+    ];
+}
+
+/// Who failed, at what, and what to do about it.
+///
+/// ```
+/// use windrow::{Error, ErrorKind};
+///
+/// let outcome = windrow::run_threads(2, |pe| match pe.rank() {
+///     1 => Err(Error::new(ErrorKind::Other, "out of coffee")),
+///     _ => Ok(()),
+/// });
+/// assert_eq!(outcome.unwrap_err().to_string(), "PE 1: out of coffee");
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    pe: Option<usize>,
+    message: String,
+}
+
+impl Error {
+    /// Makes an error with this message.
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, pe: None, message: message.to_string() }
+    }
+
+    /// What sort of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The PE at fault, unless the fault lies in an input, a setting or several PEs together.
+    pub fn pe(&self) -> Option<usize> {
+        self.pe
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// Names the PE on which the error arose, where that tells the reader something.
+    pub(crate) fn on(mut self, pe: usize) -> Self {
+        use ErrorKind::{Deadlock, Input, Mismatch, Setting};
+        if !matches!(self.kind, Deadlock | Input | Mismatch | Setting) {
+            self.pe.get_or_insert(pe);
+        }
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.pe {
+            Some(pe) => write!(out, "PE {pe}: {}", self.message),
+            None => out.write_str(&self.message),
+        }
+    }
+}
+
+/// The message alone, as this is what `fn main() -> windrow::Result<()>` prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, out)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(ErrorKind::Other, error)
+    }
+}
+
+/// A size as messages show it.
+pub(crate) fn size(bytes: usize) -> impl fmt::Display {
+    bytesize::ByteSize(bytes as u64)
+}

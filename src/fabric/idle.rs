@@ -1,0 +1,64 @@
+//! How a PE with nothing to do spends its time: it spins, then yields, then sleeps.
+
+use std::time::{Duration, Instant};
+
+use super::Wait;
+
+/// A peer that is running answers within this time. A PE that shares its core does not spin.
+const SPIN: Duration = Duration::from_micros(20);
+const YIELD: Duration = Duration::from_micros(500);
+/// A plain put rings no doorbell, so a sleeper looks again at least this often.
+const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+/// A program that takes this long between polls has work of its own.
+const OWN_WORK: Duration = Duration::from_micros(50);
+/// A PE that is not held up yields once in this many polls.
+const FREE_POLLS: u32 = 32;
+
+pub(super) enum Pause {
+    Spin,
+    Yield,
+    Sleep { time: Duration, idle_for: Duration },
+}
+
+#[derive(Default)]
+pub(super) struct Idler {
+    /// When the PE was first seen idle, if it has been so ever since.
+    since: Option<Instant>,
+    /// When the last pause ended.
+    resumed: Option<Instant>,
+    /// Whether the program took long before the last poll too. Once may be the scheduler's doing.
+    was_away: bool,
+    free_polls: u32,
+}
+
+impl Idler {
+    pub fn reset(&mut self) {
+        self.since = None;
+    }
+
+    pub fn next(&mut self, wait: Wait, crowded: bool) -> Pause {
+        if let Wait::Free = wait {
+            self.reset();
+            self.free_polls = (self.free_polls + 1) % FREE_POLLS;
+            return if self.free_polls == 0 { Pause::Yield } else { Pause::Spin };
+        }
+        let now = Instant::now();
+        if let Wait::Polling(_) = wait {
+            let away = self.resumed.is_some_and(|resumed| now - resumed > OWN_WORK);
+            if std::mem::replace(&mut self.was_away, away) && away {
+                self.reset();
+            }
+        }
+        match now - *self.since.get_or_insert(now) {
+            idle_for if idle_for < SPIN && !crowded => Pause::Spin,
+            idle_for if idle_for < YIELD => Pause::Yield,
+            idle_for => Pause::Sleep { time: LONGEST_SLEEP.min(idle_for / 8), idle_for },
+        }
+    }
+
+    pub fn resume(&mut self, wait: Wait) {
+        if let Wait::Polling(_) = wait {
+            self.resumed = Some(Instant::now());
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Moves bytes between PEs, and is the only layer that waits, reads a clock or ends the job.
+//!
+//! # What a fabric may do
+//!
+//! The layers above assume no more than this, though shared memory gives more:
+//!
+//! - [`Fabric::post`] may say "try again".
+//! - An operation may make no headway until both its source and its target [poll](Fabric::poll).
+//! - Operations take effect in any order, also between one pair of PEs, and a write may land in
+//!   pieces. A piece is a whole number of the operation's grain.
+//! - The source of a write may be read at any time until the write lands.
+//!
+//! It promises that a signal takes effect after the data of its own write, and then rings the
+//! target's [doorbell](Fabric::doorbell); and that an operation counts as complete only once it has
+//! taken effect.
+
+mod control;
+mod deadlock;
+mod ending;
+mod host;
+mod idle;
+#[cfg(test)]
+pub(crate) mod laggard;
+mod operation;
+mod pmi;
+mod segment;
+mod shm;
+mod signal;
+mod start;
+
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{self, AtomicU64};
+
+pub(crate) use ending::{Ending, Verdict, panic_error};
+pub(crate) use operation::{Action, Atomic, Grain, Operation, Signal, SignalOp, load, store};
+pub(crate) use pmi::Pmi;
+pub(crate) use signal::take_flags;
+pub(crate) use start::{ThreadJob, join};
+
+use crate::Error;
+
+/// The longest write that may ask to be copied as it is posted.
+pub(crate) const INJECT_BYTES: usize = 64;
+
+/// A stretch of memory that every PE has and that its peers can reach. It starts on a page, zeroed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Region {
+    /// Users' symmetric arrays.
+    Heap,
+    /// The library's own buffers, out of reach of any user's address.
+    Arena,
+}
+
+/// A place in the memory of some PE.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Address {
+    pub region: Region,
+    pub offset: usize,
+}
+
+/// What is fixed about a job once it has started. All but `rank` is the same on every PE.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Job {
+    pub rank: usize,
+    pub pes: usize,
+    /// Consecutive PEs that count as a node; the last node may have fewer.
+    pub pes_per_node: usize,
+    /// Whether every PE maps the memory of every other.
+    pub all_mapped: bool,
+    pub heap_bytes: usize,
+    pub arena_bytes: usize,
+    /// One PE's share of its machine's memory.
+    pub memory_bytes: usize,
+    pub fabric: &'static str,
+}
+
+/// Why a PE has nothing to do. The text completes "PE 3 ..." in the report of a deadlock.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Wait {
+    /// It is in a call that only a peer can end.
+    Blocked(&'static str),
+    /// It needs a peer, but its own code runs between polls.
+    Polling(&'static str),
+    /// It polls, and may find work of its own at any time.
+    Free,
+}
+
+/// Counts the operations of one context that have taken effect.
+pub(crate) type Completions = Arc<AtomicU64>;
+
+/// The fabric has no room for the operation now; poll, and post it again.
+#[derive(Debug)]
+pub(crate) struct TryAgain;
+
+/// One PE's way to its peers.
+#[allow(unsafe_code)]
+pub(crate) trait Fabric {
+    fn job(&self) -> Job;
+
+    /// Where a PE's region lies in this process, for as long as the fabric lives, if loads and
+    /// stores reach it. They always reach a PE's own, and if A maps B then B maps A.
+    fn map(&self, pe: usize, region: Region) -> Option<NonNull<u8>>;
+
+    /// Starts an operation, and adds one to `completions` when it has taken effect.
+    ///
+    /// # Safety
+    ///
+    /// The operation meets the terms of [`Operation::apply`] until it lands or [`Fabric::abort`]
+    /// is called, and names a PE of the job.
+    unsafe fn post(&self, operation: &Operation, completions: &Completions)
+    -> Result<(), TryAgain>;
+
+    /// Moves operations along, and says whether any moved.
+    fn poll(&self) -> bool;
+
+    /// A count that changes after each signal to this PE.
+    fn doorbell(&self) -> u32;
+
+    /// Lets others run. It may sleep, briefly, if the doorbell still reads `seen`.
+    fn idle(&self, wait: Wait, seen: u32);
+
+    /// Notes that this PE has got somewhere since it last idled.
+    fn stir(&self);
+
+    /// Zeroes part of this PE's region, and gives its pages back to the system.
+    ///
+    /// # Safety
+    ///
+    /// The range is inside the region, and no PE is using it.
+    unsafe fn release(&self, region: Region, bytes: Range<usize>);
+
+    /// Ends the whole job. Of several errors, one is reported.
+    fn abort(&self, error: Error) -> !;
+}

@@ -1,0 +1,207 @@
+//! What one PE can do to another's memory, and how that is done to memory at hand.
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+use super::{Address, Region, signal};
+
+/// The width of every access to some memory that PEs share. Racing accesses are defined only if
+/// they are atomic and of one width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Grain {
+    One = 1,
+    Two = 2,
+    Four = 4,
+    Eight = 8,
+}
+
+impl Grain {
+    /// The widest grain that divides both the size and the alignment of `T`.
+    pub const fn of<T>() -> Self {
+        match align_of::<T>() {
+            1 => Self::One,
+            2 => Self::Two,
+            4 => Self::Four,
+            _ => Self::Eight,
+        }
+    }
+}
+
+/// Runs `$body` with `$cell` and `$word` naming the atomic and plain integers of a grain.
+macro_rules! with_grain {
+    ($grain:expr, $cell:ident, $word:ident, $body:expr) => {
+        match $grain {
+            Grain::One => with_grain!(@ AtomicU8, u8, $cell, $word, $body),
+            Grain::Two => with_grain!(@ AtomicU16, u16, $cell, $word, $body),
+            Grain::Four => with_grain!(@ AtomicU32, u32, $cell, $word, $body),
+            Grain::Eight => with_grain!(@ AtomicU64, u64, $cell, $word, $body),
+        }
+    };
+    (@ $atomic:ty, $plain:ty, $cell:ident, $word:ident, $body:expr) => {{
+        type $cell = $atomic;
+        type $word = $plain;
+        $body
+    }};
+}
+
+/// Copies private bytes into shared memory.
+///
+/// # Safety
+///
+/// Both are valid for `bytes`, a multiple of the grain. `shared` is aligned to the grain, and
+/// whatever races with this is atomic and of the same grain.
+#[inline(always)]
+pub(crate) unsafe fn store(shared: *mut u8, private: *const u8, bytes: usize, grain: Grain) {
+    with_grain!(grain, Cell, Word, {
+        for index in 0..bytes / size_of::<Word>() {
+            // SAFETY: the caller's terms; `index` stays below `bytes`.
+            unsafe {
+                let word = private.cast::<Word>().add(index).read_unaligned();
+                Cell::from_ptr(shared.cast::<Word>().add(index)).store(word, Relaxed);
+            }
+        }
+    })
+}
+
+/// Copies shared memory into private bytes.
+///
+/// # Safety
+///
+/// As for [`store`].
+#[inline(always)]
+pub(crate) unsafe fn load(shared: *mut u8, private: *mut u8, bytes: usize, grain: Grain) {
+    with_grain!(grain, Cell, Word, {
+        for index in 0..bytes / size_of::<Word>() {
+            // SAFETY: the caller's terms; `index` stays below `bytes`.
+            unsafe {
+                let word = Cell::from_ptr(shared.cast::<Word>().add(index)).load(Relaxed);
+                private.cast::<Word>().add(index).write_unaligned(word);
+            }
+        }
+    })
+}
+
+/// An update of one word. Operands are cut to the word's width.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Atomic {
+    Add(u64),
+    And(u64),
+    Or(u64),
+    Xor(u64),
+    Swap(u64),
+    CompareSwap { expected: u64, new: u64 },
+}
+
+impl Atomic {
+    /// Updates the word, and returns what it held.
+    ///
+    /// # Safety
+    ///
+    /// As for [`store`], of one grain.
+    #[inline(always)]
+    pub unsafe fn apply(self, shared: *mut u8, grain: Grain) -> u64 {
+        with_grain!(grain, Cell, Word, {
+            // SAFETY: the caller's terms.
+            let cell = unsafe { Cell::from_ptr(shared.cast()) };
+            let old = match self {
+                Self::Add(value) => cell.fetch_add(value as Word, Relaxed),
+                Self::And(value) => cell.fetch_and(value as Word, Relaxed),
+                Self::Or(value) => cell.fetch_or(value as Word, Relaxed),
+                Self::Xor(value) => cell.fetch_xor(value as Word, Relaxed),
+                Self::Swap(value) => cell.swap(value as Word, Relaxed),
+                Self::CompareSwap { expected, new } => {
+                    let (Ok(old) | Err(old)) =
+                        cell.compare_exchange(expected as Word, new as Word, Relaxed, Relaxed);
+                    old
+                }
+            };
+            old as u64
+        })
+    }
+}
+
+/// What a signal does to its word.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum SignalOp {
+    Set(u64),
+    Add(u64),
+    Raise(u64),
+}
+
+/// An update of an 8-byte word at a write's target, after the write's data.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Signal {
+    pub at: Address,
+    pub op: SignalOp,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Action {
+    Write {
+        from: *const u8,
+        bytes: usize,
+        signal: Option<Signal>,
+        /// The fabric is done with `from` when `post` returns. Only up to `INJECT_BYTES`.
+        #[cfg_attr(
+            not(test),
+            expect(dead_code, reason = "shared memory copies every write at once")
+        )]
+        inject: bool,
+    },
+    Read {
+        into: *mut u8,
+        bytes: usize,
+    },
+    Atomic {
+        op: Atomic,
+        old: Option<NonNull<u64>>,
+    },
+}
+
+/// An action on the memory of one PE.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Operation {
+    pub pe: usize,
+    pub at: Address,
+    pub grain: Grain,
+    pub action: Action,
+}
+
+impl Operation {
+    /// Carries the operation out on a target whose regions start at `base`, and says whether it
+    /// signalled.
+    ///
+    /// # Safety
+    ///
+    /// The addresses lie inside their regions, and with the action's pointers they meet the terms
+    /// of [`store`]. A signal's grain is eight bytes.
+    pub unsafe fn apply(&self, base: impl Fn(Region) -> NonNull<u8>) -> bool {
+        // SAFETY: the caller's terms.
+        unsafe {
+            let place = |at: Address| base(at.region).add(at.offset).as_ptr();
+            match self.action {
+                Action::Write { from, bytes, signal, .. } => {
+                    store(place(self.at), from, bytes, self.grain);
+                    let Some(Signal { at, op }) = signal else { return false };
+                    let word = AtomicU64::from_ptr(place(at).cast());
+                    match op {
+                        SignalOp::Set(value) => word.store(value, Release),
+                        SignalOp::Add(value) => _ = word.fetch_add(value, Release),
+                        SignalOp::Raise(flags) => signal::raise_flags(word, flags),
+                    }
+                    return true;
+                }
+                Action::Read { into, bytes } => load(place(self.at), into, bytes, self.grain),
+                Action::Atomic { op, old } => {
+                    let value = op.apply(place(self.at), self.grain);
+                    if let Some(old) = old {
+                        old.write(value);
+                    }
+                }
+            }
+        }
+        false
+    }
+}

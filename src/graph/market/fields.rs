@@ -1,0 +1,85 @@
+//! The fields of one line, however they are separated.
+
+/// Says what is wrong with a line; the caller adds where.
+pub(super) type Parsed<T> = Result<T, String>;
+
+/// The most fields that any line of the format has, and one more.
+const MOST_FIELDS: usize = 6;
+
+pub(super) struct Fields<'a> {
+    fields: [&'a [u8]; MOST_FIELDS],
+    count: usize,
+}
+
+fn is_gap(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b';' | b'|' | b'"' | 0x0b | 0x0c | 0x1a)
+}
+
+impl<'a> Fields<'a> {
+    /// Splits at spaces, tabs, semicolons and bars, and drops quotes. Commas split too if one follows
+    /// the first field; if not, they are decimal marks.
+    pub fn new(line: &'a [u8]) -> Self {
+        let mut rest = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let (mut fields, mut count, mut commas) = ([&line[..0]; MOST_FIELDS], 0, true);
+        while count < MOST_FIELDS {
+            let splits = |byte: u8, commas: bool| is_gap(byte) || (commas && byte == b',');
+            let Some(start) = rest.iter().position(|&byte| !splits(byte, commas)) else { break };
+            if count == 1 {
+                commas = rest[..start].contains(&b',');
+            }
+            let length = rest[start..].iter().position(|&byte| splits(byte, commas));
+            (fields[count], rest) = rest[start..].split_at(length.unwrap_or(rest.len() - start));
+            count += 1;
+        }
+        Self { fields, count }
+    }
+
+    pub fn all(&self) -> &[&'a [u8]] {
+        &self.fields[..self.count]
+    }
+
+    /// Whether the line is blank or a comment.
+    pub fn is_remark(&self) -> bool {
+        self.all().first().is_none_or(|first| matches!(first[0], b'%' | b'#'))
+    }
+
+    /// Whether the line names columns, as a spreadsheet's first row does.
+    pub fn is_heading(&self) -> bool {
+        self.all().iter().all(|field| field[0].is_ascii_alphabetic() && number(field).is_err())
+    }
+
+    /// The fields before any comment.
+    pub fn data(&self) -> &[&'a [u8]] {
+        let comment = self.all().iter().position(|field| matches!(field[0], b'%' | b'#'));
+        &self.all()[..comment.unwrap_or(self.count)]
+    }
+}
+
+/// Part of a file, cut short and escaped, for a message.
+pub(super) fn quote(text: &[u8]) -> String {
+    let more = if text.len() > 40 { "..." } else { "" };
+    format!("{:?}{more}", String::from_utf8_lossy(&text[..text.len().min(40)]))
+}
+
+fn parse<T: std::str::FromStr>(field: &[u8]) -> Option<T> {
+    str::from_utf8(field).ok()?.parse().ok()
+}
+
+/// `what` names the field.
+pub(super) fn whole_number(field: &[u8], what: &str) -> Parsed<u64> {
+    parse(field).ok_or_else(|| match field.iter().all(u8::is_ascii_digit) {
+        true => format!("{what} {} is too large", quote(field)),
+        false => format!("{what} {} is not a whole number of 0 or more", quote(field)),
+    })
+}
+
+/// Checks a value, which may have a decimal comma or Fortran's `D` for its exponent.
+pub(super) fn number(field: &[u8]) -> Parsed<()> {
+    let usual = |&byte: &u8| match byte {
+        b',' => b'.',
+        b'd' | b'D' => b'e',
+        other => other,
+    };
+    let value = parse::<f64>(field).or_else(|| parse(&Vec::from_iter(field.iter().map(usual))));
+    value.map(drop).ok_or_else(|| format!("value {} is not a number", quote(field)))
+}

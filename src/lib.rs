@@ -1,0 +1,32 @@
+//! Windrow moves billions of small messages between the processing elements (PEs) of a parallel job,
+//! by sorting them into large buffers.
+//!
+//! ```
+#![doc = include_str!("../examples/histogram.rs")]
+//! ```
+//!
+//! | Module | Has |
+//! |---|---|
+//! | [`conveyor`] | the queues |
+//! | [`rma`] | symmetric memory, puts, gets, atomics and collectives |
+//! | [`graph`] | a distributed sparse matrix, and its reader |
+//!
+//! [`run`] joins the job of a launcher, and [`run_threads`] runs a whole job inside a test.
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+compile_error!("Windrow runs on 64-bit Linux");
+
+pub mod conveyor;
+mod error;
+mod fabric;
+pub mod graph;
+mod job;
+pub mod rma;
+mod settings;
+
+pub use bytemuck;
+pub use conveyor::{Conveyor, RequestReply};
+pub use error::{Error, ErrorKind, Result};
+pub use job::{launched, run, run_threads, run_threads_with, run_with};
+pub use rma::Pe;
+pub use settings::{Setting, Settings};

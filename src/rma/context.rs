@@ -1,0 +1,168 @@
+//! The default context: it posts a PE's operations, counts them, and keeps things moving in a wait.
+#![allow(unsafe_code)]
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::panic::Location;
+use std::rc::Rc;
+use std::sync::atomic::{self, Ordering};
+
+use crate::fabric::{Completions, Fabric, Job, Operation, Region, Wait};
+use crate::{Error, ErrorKind};
+
+/// Work that peers depend on, and that goes on whenever this PE waits. It runs no user's code.
+pub(crate) trait Duty {
+    fn perform(&self);
+}
+
+pub(crate) struct Context {
+    pub(super) fabric: Box<dyn Fabric>,
+    pub job: Job,
+    /// For each PE, where its heap lies in this process; null if loads do not reach it.
+    pub(super) heaps: Box<[*mut u8]>,
+    /// Operations posted so far. Never behind `completed`.
+    posted: Cell<u64>,
+    completed: Completions,
+    /// One for each open session of a conveyor.
+    duties: RefCell<Vec<Rc<dyn Duty>>>,
+    /// Whether this PE has done anything since it last paused.
+    stirred: Cell<bool>,
+    /// The doorbell at the last pause. All that it counts has been polled for since.
+    seen: Cell<u32>,
+    /// A misuse found by a `Drop`, which must not hide the error that caused it by ending the job.
+    fault: Cell<Option<&'static str>>,
+}
+
+impl Context {
+    pub(super) fn new(fabric: Box<dyn Fabric>) -> Self {
+        let job = fabric.job();
+        let heap = |pe| fabric.map(pe, Region::Heap).map_or(std::ptr::null_mut(), |at| at.as_ptr());
+        Self {
+            job,
+            heaps: (0..job.pes).map(heap).collect(),
+            fabric,
+            posted: Cell::new(0),
+            completed: Completions::default(),
+            duties: RefCell::default(),
+            stirred: Cell::new(true),
+            seen: Cell::new(0),
+            fault: Cell::new(None),
+        }
+    }
+
+    /// Hands an operation to the fabric.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Fabric::post`].
+    pub(super) unsafe fn post(&self, operation: &Operation) {
+        self.stir();
+        // SAFETY: the caller's terms.
+        while unsafe { self.fabric.post(operation, &self.completed) }.is_err() {
+            // No duties here: one of them may be the caller.
+            self.pause(Wait::Free);
+            self.poll();
+        }
+        self.posted.set(self.posted.get() + 1);
+    }
+
+    /// Waits until all that this PE has posted has taken effect.
+    pub(super) fn quiet(&self) {
+        let is_quiet = || self.completed.load(Ordering::Acquire) == self.posted.get();
+        // Duties would post more, and the wait might never end.
+        while !is_quiet() {
+            self.pause(Wait::Blocked("waits for its puts, gets and atomics to complete"));
+            self.poll();
+        }
+        atomic::fence(Ordering::SeqCst);
+    }
+
+    /// Orders what this PE has done to each peer's memory before what it does next.
+    pub(super) fn fence(&self) {
+        match self.job.all_mapped {
+            true => atomic::fence(Ordering::Release),
+            false => self.quiet(),
+        }
+    }
+
+    /// Blocks until `ready` gives a value. `reason` completes "PE 3 ...".
+    pub(super) fn wait<T>(&self, reason: &'static str, mut ready: impl FnMut() -> Option<T>) -> T {
+        self.report_fault();
+        self.stir();
+        loop {
+            if let Some(value) = ready() {
+                self.stir();
+                return value;
+            }
+            self.progress(Wait::Blocked(reason));
+        }
+    }
+
+    /// One turn of a waiting loop: pauses if the last turn got nowhere, then moves what can move.
+    pub fn progress(&self, wait: Wait) {
+        self.report_fault();
+        self.pause(wait);
+        self.poll();
+        self.duties.borrow().iter().for_each(|duty| duty.perform());
+    }
+
+    fn pause(&self, wait: Wait) {
+        let doorbell = self.doorbell();
+        if (self.seen.replace(doorbell) != doorbell) | self.stirred.take() {
+            self.fabric.stir();
+        } else {
+            self.fabric.idle(wait, doorbell);
+        }
+    }
+
+    fn poll(&self) {
+        if self.fabric.poll() {
+            self.stir();
+        }
+    }
+
+    /// Notes that this PE has got somewhere, so that it does not pause at its next turn.
+    pub fn stir(&self) {
+        self.stirred.set(true);
+    }
+
+    /// A count that changes after each signal to this PE.
+    pub fn doorbell(&self) -> u32 {
+        self.fabric.doorbell()
+    }
+
+    pub fn take_on(&self, duty: Rc<dyn Duty>) {
+        self.duties.borrow_mut().push(duty);
+    }
+
+    pub fn relieve(&self, duty: &dyn Duty) {
+        self.duties.borrow_mut().retain(|other| !std::ptr::addr_eq(Rc::as_ptr(other), duty));
+    }
+
+    /// Drops all duties, which hold this context, and says whether there were any.
+    pub(super) fn drop_duties(&self) -> bool {
+        !self.duties.take().is_empty()
+    }
+
+    /// Records a misuse, to end the job when this PE next waits.
+    pub fn record_fault(&self, fault: &'static str) {
+        self.fault.set(Some(fault));
+    }
+
+    pub(super) fn report_fault(&self) {
+        if let Some(fault) = self.fault.get() {
+            self.abort(Error::new(ErrorKind::Misuse, fault));
+        }
+    }
+
+    /// Ends the job for a broken contract, naming the user's line.
+    #[cold]
+    #[track_caller]
+    pub fn misuse(&self, what: fmt::Arguments<'_>) -> ! {
+        self.abort(Error::new(ErrorKind::Misuse, format!("{what} (at {})", Location::caller())))
+    }
+
+    pub fn abort(&self, error: Error) -> ! {
+        self.fabric.abort(error)
+    }
+}

@@ -1,0 +1,130 @@
+//! The handle that a PE's program is given.
+
+use std::rc::Rc;
+
+use bytemuck::Pod;
+
+use super::{Call, Context, Scope, Symmetric, Team};
+use crate::fabric::Fabric;
+use crate::{Error, ErrorKind, Result, Settings};
+
+/// One processing element of a job, with its default context.
+///
+/// [`run`](crate::run) and [`run_threads`](crate::run_threads) lend it to the program. It stays on
+/// its thread, and all that is made from it borrows it.
+pub struct Pe {
+    world: Team,
+}
+
+impl Pe {
+    /// Runs a program, and then waits for the other PEs to finish theirs.
+    pub(crate) fn run<R>(
+        fabric: Box<dyn Fabric>,
+        settings: &Settings,
+        program: impl FnOnce(&Pe) -> Result<R>,
+    ) -> Result<R> {
+        let pe = Self { world: Team::world(Rc::new(Context::new(fabric)), settings.clone()) };
+        let result = program(&pe)?;
+        let context = &pe.world.context;
+        context.report_fault();
+        if context.drop_duties() {
+            let message = "returned in the middle of a conveyor's session";
+            return Err(Error::new(ErrorKind::Misuse, message));
+        }
+        context.quiet();
+        pe.world.meet(&Call::plain("has returned"))?;
+        context.quiet();
+        Ok(result)
+    }
+
+    /// This PE's number, from 0.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.world.rank()
+    }
+
+    /// The number of PEs in the job.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.world.size()
+    }
+
+    /// The team of all PEs.
+    pub fn world(&self) -> &Team {
+        &self.world
+    }
+
+    /// The name of what carries bytes between the PEs, such as `shm`.
+    pub fn fabric(&self) -> &'static str {
+        self.world.context.job.fabric
+    }
+
+    /// Refuses a task that needs more than a PE's share of its machine's memory, before the system
+    /// has to kill it. `task` starts the message.
+    ///
+    /// ```
+    /// let refusal = windrow::run(|pe| pe.check_memory("this table", u64::MAX)).unwrap_err();
+    /// assert!(refusal.to_string().contains("this table needs"));
+    /// ```
+    pub fn check_memory(&self, task: &str, bytes: u64) -> Result<()> {
+        self.world.check_memory(task, bytes)
+    }
+
+    /// Collective: makes an array of `len` zeroed elements on every PE.
+    ///
+    /// If the heap has no room, every PE gets an error of kind [`ErrorKind::Memory`] and can go on.
+    pub fn alloc<T: Pod>(&self, len: usize) -> Result<Symmetric<'_, T>> {
+        Symmetric::new(&self.world, len)
+    }
+
+    /// Orders this PE's puts and atomics: at each target, those before take effect before those
+    /// after.
+    pub fn fence(&self) {
+        self.world.context.fence();
+    }
+
+    /// Waits until all of this PE's puts and atomics have taken effect.
+    pub fn quiet(&self) {
+        self.world.context.quiet();
+    }
+
+    /// Runs `body`, which may start non-blocking puts and gets, and waits for all of them.
+    ///
+    /// ```
+    /// windrow::run_threads(2, |pe| {
+    ///     let ranks = pe.alloc::<usize>(1)?;
+    ///     ranks.put(pe.rank(), 0, pe.rank());
+    ///     pe.world().barrier()?;
+    ///     let mut all = [9; 2];
+    ///     pe.scope(|scope| {
+    ///         for (from, into) in all.chunks_mut(1).enumerate() {
+    ///             scope.get(&ranks, from, 0, into);
+    ///         }
+    ///     });
+    ///     assert_eq!(all, [0, 1]);
+    ///     Ok(())
+    /// })?;
+    /// # windrow::Result::Ok(())
+    /// ```
+    pub fn scope<'env, R>(&'env self, body: impl FnOnce(&Scope<'env>) -> R) -> R {
+        Scope::run(&self.world.context, body)
+    }
+}
+
+impl Drop for Pe {
+    fn drop(&mut self) {
+        self.world.context.drop_duties();
+    }
+}
+
+impl Team {
+    pub(crate) fn check_memory(&self, task: &str, bytes: u64) -> Result<()> {
+        let share = self.context.job.memory_bytes;
+        if bytes <= share as u64 {
+            return Ok(());
+        }
+        let (needed, share) = (crate::error::size(bytes as usize), crate::error::size(share));
+        let message = format!("{task} needs {needed} on each PE, whose share of memory is {share}");
+        Err(Error::new(ErrorKind::Input, message))
+    }
+}

@@ -1,0 +1,199 @@
+//! The one pattern of messages under every collective: up a tree and down again.
+//!
+//! As all collectives share it, PEs that make different calls still meet, and find out. A child
+//! writes to its parent only after the parent's last answer, and the parent answers only after
+//! that, so one mailbox for each edge is enough and the two ends take turns with it.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::Ordering::Acquire;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::call::{Call, Signature};
+use super::{Context, Passage};
+use crate::fabric::SignalOp;
+
+const RADIX: usize = 8;
+/// A parent, and `RADIX - 1` children for each digit of a rank.
+const MOST_EDGES: usize = 1 + (RADIX - 1) * 8;
+const SIGNAL_BYTES: usize = 128;
+const EDGE_BYTES: usize = SIGNAL_BYTES + size_of::<Letter>();
+/// The most that one round carries.
+pub(super) const PAYLOAD_BYTES: usize = 4096;
+/// The room that a tree needs in each arena.
+pub(super) const TREE_BYTES: usize = MOST_EDGES * EDGE_BYTES;
+
+/// Two ranks that made different calls.
+pub(super) type Discord = [usize; 2];
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Letter {
+    signature: Signature,
+    /// A `Discord`, or two equal numbers if there is none.
+    discord: [u64; 2],
+    payload: [u8; PAYLOAD_BYTES],
+}
+
+impl Letter {
+    fn discord(&self) -> Option<Discord> {
+        Some(self.discord.map(|rank| rank as usize)).filter(|[one, other]| one != other)
+    }
+}
+
+struct Edge {
+    rank: usize,
+    passage: Passage,
+    /// The offsets of the words that announce a letter, in this PE's arena and in the peer's.
+    own_signal: usize,
+    peer_signal: usize,
+}
+
+/// How a collective treats its payload on the way.
+pub(super) trait Fold {
+    /// Merges a child's payload into this PE's. Children come in order of rank, and each stands for
+    /// consecutive ranks.
+    fn up(&mut self, own: &mut [u8], child: &[u8]);
+
+    /// Writes the answer for the child with this index, given the answer for this PE.
+    fn down(&mut self, _index: usize, own: &[u8], child: &mut [u8]) {
+        child.copy_from_slice(own);
+    }
+}
+
+impl<F: FnMut(&mut [u8], &[u8])> Fold for F {
+    fn up(&mut self, own: &mut [u8], child: &[u8]) {
+        self(own, child);
+    }
+}
+
+pub(super) struct Tree {
+    rank: usize,
+    parent: Option<Edge>,
+    children: Vec<Edge>,
+    /// The number of the last round, which wraps.
+    round: u64,
+    /// Set during a round. If it is still set at the next, the turns are lost for good.
+    in_round: bool,
+}
+
+impl Tree {
+    /// The tree over ranks `0..size`, whose PEs are `pe_of` them.
+    ///
+    /// # Safety
+    ///
+    /// `TREE_BYTES` at `offset`, a multiple of 8, are zeroed and the tree's alone on all those PEs.
+    pub unsafe fn new(
+        context: &Context,
+        offset: usize,
+        (rank, size): (usize, usize),
+        pe_of: impl Fn(usize) -> usize,
+    ) -> Self {
+        let edge = |rank, own_slot: usize, peer_slot: usize| {
+            assert!(own_slot.max(peer_slot) < MOST_EDGES, "too many PEs for a tree");
+            let [own_signal, peer_signal] =
+                [own_slot, peer_slot].map(|at| offset + at * EDGE_BYTES);
+            let end = if own_slot == 0 { Passage::outbound } else { Passage::inbound };
+            let (here, there) = (own_signal + SIGNAL_BYTES, peer_signal + SIGNAL_BYTES);
+            Edge { rank, passage: end(context, pe_of(rank), here, there), own_signal, peer_signal }
+        };
+        // A rank's parent is that rank without its lowest digit that is not zero.
+        let (mut parent, mut children) = (None, Vec::new());
+        let (mut place, mut first_slot) = (1, 0);
+        while place < size && parent.is_none() {
+            match rank / place % RADIX {
+                0 => children.extend(
+                    (1..RADIX)
+                        .filter(|digit| rank + digit * place < size)
+                        .map(|digit| edge(rank + digit * place, first_slot + digit, 0)),
+                ),
+                digit => parent = Some(edge(rank - digit * place, 0, first_slot + digit)),
+            }
+            (place, first_slot) = (place * RADIX, first_slot + RADIX - 1);
+        }
+        // The count wraps in the first rounds of every job, so that path cannot rot unseen.
+        Self { rank, parent, children, round: u64::MAX - 2, in_round: false }
+    }
+
+    /// Folds every PE's payload, and leaves the answer in it.
+    pub fn round(
+        &mut self,
+        context: &Context,
+        call: &Call<'_>,
+        payload: &mut [u8],
+        fold: &mut impl Fold,
+    ) -> Result<(), Discord> {
+        if std::mem::replace(&mut self.in_round, true) {
+            context.misuse(format_args!("made a collective call after the job had failed"));
+        }
+        self.round = self.round.wrapping_add(1);
+        let (signature, bytes) = (call.signature(), payload.len());
+        let mut discord = None;
+        for child in &self.children {
+            // SAFETY: this PE last wrote here in the round before.
+            let letter = unsafe { self.receive(context, child, call) };
+            let differs = (letter.signature != signature).then_some([self.rank, child.rank]);
+            discord = discord.or(differs).or(letter.discord());
+            if discord.is_none() {
+                fold.up(payload, &letter.payload[..bytes]);
+            }
+        }
+        if let Some(parent) = &self.parent {
+            // SAFETY: the parent has answered the round before; and then this PE writes.
+            let answer = unsafe {
+                self.send(context, parent, discord, bytes, |letter| {
+                    letter.signature = signature;
+                    letter.payload[..bytes].copy_from_slice(payload);
+                });
+                self.receive(context, parent, call)
+            };
+            discord = answer.discord();
+            if discord.is_none() {
+                payload.copy_from_slice(&answer.payload[..bytes]);
+            }
+        }
+        // The largest subtrees have the furthest to go.
+        for (index, child) in self.children.iter().enumerate().rev() {
+            let write = |letter: &mut Letter| {
+                if discord.is_none() {
+                    fold.down(index, payload, &mut letter.payload[..bytes]);
+                }
+            };
+            // SAFETY: the child's letter of this round has come.
+            unsafe { self.send(context, child, discord, bytes, write) };
+        }
+        self.in_round = false;
+        discord.map_or(Ok(()), Err)
+    }
+
+    /// # Safety
+    ///
+    /// The peer has the turn, or has just passed it. The letter is dropped before the next `send`.
+    unsafe fn receive<'a>(&self, context: &Context, edge: &'a Edge, call: &Call<'_>) -> &'a Letter {
+        // SAFETY: reserved by the terms of `new`.
+        let signal = unsafe { &context.signal_words(edge.own_signal, 1)[0] };
+        context.wait(call.what, || (signal.load(Acquire) == self.round).then_some(()));
+        // SAFETY: the signal passes the turn, and any bytes are a `Letter`.
+        unsafe { edge.passage.memory().cast().as_ref() }
+    }
+
+    /// # Safety
+    ///
+    /// This PE has the turn, which it loses.
+    unsafe fn send(
+        &self,
+        context: &Context,
+        edge: &Edge,
+        discord: Option<Discord>,
+        payload_bytes: usize,
+        write: impl FnOnce(&mut Letter),
+    ) {
+        // SAFETY: the caller's terms, and any bytes are a `Letter`.
+        let letter: &mut Letter = unsafe { edge.passage.memory().cast().as_mut() };
+        letter.discord = discord.unwrap_or_default().map(|rank| rank as u64);
+        write(letter);
+        let bytes = 0..std::mem::offset_of!(Letter, payload) + payload_bytes;
+        // SAFETY: the letter is reserved on both PEs, and the turn passes with the signal.
+        unsafe { edge.passage.commit(context, bytes, edge.peer_signal, SignalOp::Set(self.round)) }
+    }
+}

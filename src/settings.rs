@@ -1,0 +1,182 @@
+//! The one table that defines every setting of a job.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use crate::{Error, ErrorKind, Result};
+
+/// The most PEs that a launcher or a thread job starts on one machine.
+const MOST_LOCAL_PES: usize = 4096;
+/// The largest buffer of a conveyor.
+pub(crate) const MOST_BUFFER_BYTES: usize = 1 << 30;
+/// The largest heap, arena or budget: more than a node holds, less than it can address.
+const MOST_BYTES: usize = 1 << 46;
+
+type Parsed<T> = std::result::Result<T, String>;
+
+/// One row of the table of settings.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Setting {
+    /// Its name, which is also its flag on the command line.
+    pub name: &'static str,
+    /// The environment variable that sets it.
+    pub variable: &'static str,
+    /// The form of its value.
+    pub values: &'static str,
+    /// What it does, and its default.
+    pub help: &'static str,
+    store: fn(&mut Settings, &str) -> Parsed<()>,
+}
+
+const TABLE: &[Setting] = &[
+    Setting {
+        name: "pes",
+        variable: "WINDROW_PES",
+        values: "N",
+        help: "PEs to start [default: the cores that this process may use]",
+        store: |to, text| count(text, 1..=MOST_LOCAL_PES).map(|pes| to.pes = Some(pes)),
+    },
+    Setting {
+        name: "fabric",
+        variable: "WINDROW_FABRIC",
+        values: "auto|shm",
+        help: "What carries bytes between PEs [default: auto, which is shared memory]",
+        store: |_, text| word(text, &["auto", "shm"]).map(drop),
+    },
+    Setting {
+        name: "pes-per-node",
+        variable: "WINDROW_PES_PER_NODE",
+        values: "K",
+        help: "Treat each K PEs as a node [default: the real machines]",
+        store: |to, text| count(text, 1..=usize::MAX).map(|pes| to.pes_per_node = Some(pes)),
+    },
+    Setting {
+        name: "hops",
+        variable: "WINDROW_HOPS",
+        values: "auto|1|2|3",
+        help: "Hops of a conveyor [default: auto, the fewest that fit the memory budget]",
+        store: |to, text| {
+            word(text, &["auto", "1", "2", "3"]).map(|hops| to.hops = (hops > 0).then_some(hops))
+        },
+    },
+    Setting {
+        name: "buffer-bytes",
+        variable: "WINDROW_BUFFER_BYTES",
+        values: "B",
+        help: "Size of a conveyor's buffers [default: 16KiB, or less to fit the memory budget]",
+        store: |to, text| bytes(text, MOST_BUFFER_BYTES).map(|size| to.buffer_bytes = Some(size)),
+    },
+    Setting {
+        name: "memory-budget",
+        variable: "WINDROW_MEMORY_BUDGET",
+        values: "B",
+        help: "Memory of one conveyor on each PE [default: 16MiB]",
+        store: |to, text| bytes(text, MOST_BYTES).map(|size| to.memory_budget = Some(size)),
+    },
+    Setting {
+        name: "bind",
+        variable: "WINDROW_BIND",
+        values: "share|none",
+        help: "Give each PE an equal share of the cores, if there are enough [default: share]",
+        store: |to, text| word(text, &["share", "none"]).map(|choice| to.unbound = choice == 1),
+    },
+    Setting {
+        name: "symmetric-size",
+        variable: "SHMEM_SYMMETRIC_SIZE",
+        values: "B",
+        help: "Symmetric heap of each PE [default: its share of the machine's memory]",
+        store: |to, text| bytes(text, MOST_BYTES).map(|size| to.symmetric_size = Some(size)),
+    },
+    Setting {
+        name: "arena-size",
+        variable: "WINDROW_ARENA_SIZE",
+        values: "B",
+        help: "Room for all the conveyors of each PE [default: 1GiB]",
+        store: |to, text| bytes(text, MOST_BYTES).map(|size| to.arena_size = Some(size)),
+    },
+];
+
+/// The settings of a job.
+///
+/// ```
+/// let settings = windrow::Settings::default().with("hops", 2)?.with("buffer-bytes", "8KiB")?;
+/// assert!(settings.with("hops", 4).is_err());
+/// # windrow::Result::Ok(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pes: Option<usize>,
+    unbound: bool,
+    pub(crate) pes_per_node: Option<usize>,
+    pub(crate) hops: Option<usize>,
+    pub(crate) buffer_bytes: Option<usize>,
+    pub(crate) memory_budget: Option<usize>,
+    pub(crate) symmetric_size: Option<usize>,
+    pub(crate) arena_size: Option<usize>,
+}
+
+impl Settings {
+    /// Every setting there is.
+    pub fn table() -> &'static [Setting] {
+        TABLE
+    }
+
+    /// The defaults, changed by each variable of the table that is set and not empty.
+    pub fn from_env() -> Result<Self> {
+        TABLE.iter().try_fold(Self::default(), |settings, setting| {
+            match std::env::var_os(setting.variable).filter(|text| !text.is_empty()) {
+                Some(text) => settings.store(setting, setting.variable, &text.to_string_lossy()),
+                None => Ok(settings),
+            }
+        })
+    }
+
+    /// Changes the setting with this name.
+    pub fn with(self, name: &str, value: impl fmt::Display) -> Result<Self> {
+        match TABLE.iter().find(|setting| setting.name == name) {
+            Some(setting) => self.store(setting, name, &value.to_string()),
+            None => Err(Error::new(ErrorKind::Setting, format!("there is no setting {name:?}"))),
+        }
+    }
+
+    /// How many PEs a launcher is asked to start.
+    pub fn pes(&self) -> Option<usize> {
+        self.pes
+    }
+
+    /// Whether a launcher is asked to bind PEs to cores.
+    pub fn binds(&self) -> bool {
+        !self.unbound
+    }
+
+    fn store(mut self, setting: &Setting, label: &str, text: &str) -> Result<Self> {
+        match (setting.store)(&mut self, text.trim()) {
+            Ok(()) => Ok(self),
+            Err(wanted) => {
+                Err(Error::new(ErrorKind::Setting, format!("{label} takes {wanted}, not {text:?}")))
+            }
+        }
+    }
+}
+
+/// The index of `text` among `words`.
+fn word(text: &str, words: &[&str]) -> Parsed<usize> {
+    let found = words.iter().position(|word| word.eq_ignore_ascii_case(text));
+    found.ok_or_else(|| format!("one of {}", words.join(", ")))
+}
+
+fn count(text: &str, range: RangeInclusive<usize>) -> Parsed<usize> {
+    let value = parse_size::parse_size(text).ok().map(|value| value as usize);
+    value.filter(|value| range.contains(value)).ok_or_else(|| match range.into_inner() {
+        (least, usize::MAX) => format!("a count of {least} or more"),
+        (least, most) => format!("a count from {least} to {most}"),
+    })
+}
+
+/// K, M, G and T are powers of 1024 here, as OpenSHMEM has it for `SHMEM_SYMMETRIC_SIZE`.
+fn bytes(text: &str, most: usize) -> Parsed<usize> {
+    let value = parse_size::Config::new().with_binary().parse_size(text).ok();
+    let value = value.map(|value| value as usize).filter(|value| (1..=most).contains(value));
+    value.ok_or_else(|| format!("a size such as 64KiB, from 1 B to {}", crate::error::size(most)))
+}
