@@ -1,0 +1,172 @@
+//! What all kernels share: their flags, their launch, and the timing and checking of their runs.
+
+mod deliver;
+mod output;
+mod report;
+mod targets;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Instant;
+
+use clap::{Args, ValueEnum};
+use windrow::{Error, ErrorKind, Pe, Result};
+
+pub use self::deliver::deliver;
+pub use self::output::Answer;
+use self::output::Output;
+use self::report::{Measurement, Report};
+pub use self::targets::{TableOptions, Targets, unpack};
+use crate::Failure;
+use crate::job_options::JobOptions;
+
+/// How a kernel moves its items.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Mode {
+    /// Sorted into buffers
+    Conveyor,
+    /// One raw put, get or atomic for each item
+    Direct,
+}
+
+/// The size of a kernel's run.
+pub struct Work {
+    /// Over the whole job.
+    pub items: u64,
+    pub item_bytes: usize,
+    /// In conveyor mode.
+    pub hops: usize,
+}
+
+/// What a check found, over the whole job.
+pub struct Verdict {
+    /// Cells, rows or entries that are wrong.
+    pub wrong: u64,
+    pub result: Vec<(&'static str, u64)>,
+}
+
+/// A kernel with its input. Every method but `work` is collective, and only `run` is timed.
+pub trait Kernel {
+    fn work(&self) -> Work;
+    /// Wipes out the last answer, so that a run which does nothing fails its check.
+    fn reset(&mut self, mode: Mode) -> Result<()>;
+    fn run(&mut self, mode: Mode) -> Result<()>;
+    /// Checks the whole answer, by means that neither mode uses.
+    fn check(&mut self) -> Result<Verdict>;
+    fn answer(&mut self) -> Result<Answer>;
+}
+
+/// Makes a kernel's input.
+pub type Prepare<T> = for<'pe> fn(&'pe Pe, &Input, &T) -> Result<Box<dyn Kernel + 'pe>>;
+
+/// Where a kernel's input comes from.
+#[derive(Args)]
+pub struct Input {
+    /// Read this Matrix Market file instead of generating input
+    #[arg(short, long, value_name = "F")]
+    pub file: Option<PathBuf>,
+    /// Seed of the generated input
+    #[arg(short, long, value_name = "S", default_value_t = 1)]
+    pub seed: u64,
+}
+
+impl Input {
+    /// The number that the answer gives the first row or column.
+    pub fn first_index(&self) -> u64 {
+        self.file.is_some().into()
+    }
+
+    /// Random numbers that depend on the seed and the stream, and on nothing else.
+    pub fn random(&self, stream: u64) -> fastrand::Rng {
+        let mix = |value: u64| fastrand::Rng::with_seed(value).u64(..);
+        fastrand::Rng::with_seed(mix(mix(self.seed) ^ stream))
+    }
+}
+
+#[derive(Args)]
+pub struct KernelOptions<T: Args> {
+    #[command(flatten)]
+    own: T,
+    #[command(flatten)]
+    input: Input,
+    /// Modes to run [default: all]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', ignore_case = true)]
+    mode: Vec<Mode>,
+    /// Timed runs of each mode, after one warm-up
+    #[arg(long, value_name = "R", default_value_t = 5, value_parser = count::<1>)]
+    repeat: u64,
+    /// Write the answer here, as tab-separated text
+    #[arg(long, value_name = "F")]
+    output: Option<PathBuf>,
+    /// Print one JSON object a line for each mode, and nothing else
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    job: JobOptions,
+}
+
+/// Parses a count of at least `LEAST`, which may have a suffix such as `K`, `M` or `Mi`.
+pub fn count<const LEAST: u64>(text: &str) -> std::result::Result<u64, String> {
+    let value = parse_size::parse_size(text).ok().filter(|&value| value >= LEAST);
+    value.ok_or_else(|| format!("expected a count of {LEAST} or more, such as 5000 or 5M"))
+}
+
+impl<T: Args> KernelOptions<T> {
+    /// Runs as one PE if a launcher started this process, and else starts the PEs.
+    pub fn start(&self, name: &str, prepare: Prepare<T>) -> std::result::Result<(), Failure> {
+        let settings = self.job.settings()?;
+        if windrow::launched() {
+            let program = |pe: &Pe| match settings.pes().filter(|&pes| pes != pe.size()) {
+                None => self.measure(pe, name, prepare),
+                Some(pes) => {
+                    let message = format!("--pes is {pes}, but the launcher started {}", pe.size());
+                    Err(Error::new(ErrorKind::Setting, message))
+                }
+            };
+            return windrow::run_with(&settings, program).map_err(|cause| Failure::new(1, cause));
+        }
+        let program = std::env::current_exe().map_err(|cause| Failure::new(1, cause))?;
+        let again = || {
+            let mut command = Command::new(&program);
+            command.args(std::env::args_os().skip(1));
+            command
+        };
+        crate::run::launch(&settings, again).map_err(|failure| Failure { status: 1, ..failure })
+    }
+
+    fn measure(&self, pe: &Pe, name: &str, prepare: Prepare<T>) -> Result<()> {
+        let world = pe.world();
+        let output = self.output.as_deref().map(|path| Output::open(pe, path)).transpose()?;
+        let mut kernel = prepare(pe, &self.input, &self.own)?;
+        let mut modes: Vec<Measurement> = Vec::new();
+        for &mode in if self.mode.is_empty() { Mode::value_variants() } else { &self.mode } {
+            if modes.iter().all(|other| other.mode != mode) {
+                modes.push(Measurement { mode, seconds: Vec::new(), wrong: 0, result: Vec::new() });
+            }
+        }
+        // The modes take turns, so that a noisy spell slows them alike.
+        for round in 0..=self.repeat {
+            for measurement in &mut modes {
+                kernel.reset(measurement.mode)?;
+                world.barrier()?;
+                let start = Instant::now();
+                kernel.run(measurement.mode)?;
+                world.barrier()?;
+                let seconds = world.max(start.elapsed().as_secs_f64())?;
+                measurement.seconds.extend((round > 0).then_some(seconds));
+                let Verdict { wrong, result } = kernel.check()?;
+                (measurement.wrong, measurement.result) = (measurement.wrong.max(wrong), result);
+            }
+        }
+
+        let report = Report { pe, kernel: name, work: kernel.work(), modes };
+        let verified = report.verified();
+        if let (Some(output), Ok(())) = (output, &verified) {
+            output.write(&kernel.answer()?)?;
+        }
+        let printed = if pe.rank() == 0 { report.print(self.json) } else { Ok(()) };
+        let unprinted =
+            |cause| Error::new(ErrorKind::Other, format!("cannot print results: {cause}"));
+        world.agree(printed.map_err(unprinted).and(verified))
+    }
+}

@@ -1,0 +1,92 @@
+//! Writes a kernel's answer to a file that is either whole or not there.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use atomic_write_file::AtomicWriteFile;
+use windrow::graph::Cyclic;
+use windrow::{Error, ErrorKind, Pe, Result};
+
+/// The numbers that PE 0 holds at one time, about.
+const WINDOW: usize = 1 << 18;
+
+/// One PE's lines of an answer.
+pub struct Answer {
+    /// Who has which line.
+    pub lines: Cyclic,
+    /// The number of the first line, which is its first field.
+    pub first_index: u64,
+    /// The other fields of a line.
+    pub width: usize,
+    pub fields: Vec<u64>,
+}
+
+enum Sink {
+    /// Has no name until it is whole, so not even a killed job leaves part of it.
+    Whole(AtomicWriteFile),
+    /// A pipe or device, which cannot be replaced.
+    Stream(File),
+}
+
+pub struct Output<'a> {
+    pe: &'a Pe,
+    path: &'a Path,
+    /// On PE 0 only.
+    sink: Option<Sink>,
+}
+
+fn unwritable(path: &Path, cause: io::Error) -> Error {
+    Error::new(ErrorKind::Setting, format!("cannot write {}: {cause}", path.display()))
+}
+
+impl<'a> Output<'a> {
+    /// Collective. It comes before the run, so that a wrong path costs no time.
+    pub fn open(pe: &'a Pe, path: &'a Path) -> Result<Self> {
+        let open = || match fs::metadata(path) {
+            Ok(facts)
+                if !facts.is_file() || path.starts_with("/dev/fd") || path == "/dev/stdout" =>
+            {
+                File::options().append(true).open(path).map(Sink::Stream)
+            }
+            // A link stays a link.
+            Ok(_) => AtomicWriteFile::open(fs::canonicalize(path)?).map(Sink::Whole),
+            Err(_) => AtomicWriteFile::open(path).map(Sink::Whole),
+        };
+        let sink = (pe.rank() == 0).then(open).transpose().map_err(|cause| unwritable(path, cause));
+        Ok(Self { pe, path, sink: pe.world().agree(sink)? })
+    }
+
+    /// Collective: PE 0 fetches the lines a window at a time, and writes them in order.
+    pub fn write(self, answer: &Answer) -> Result<()> {
+        let Self { pe, path, sink } = self;
+        let mut fields = pe.alloc::<u64>(answer.lines.most_local() * answer.width)?;
+        fields.with_local(|own| own[..answer.fields.len()].copy_from_slice(&answer.fields))?;
+        let each = WINDOW.div_ceil(pe.size() * answer.width) * answer.width;
+        let write = |file: &mut File| {
+            let (mut out, mut windows) = (BufWriter::new(file), vec![vec![0; each]; pe.size()]);
+            for line in 0..answer.lines.len() {
+                let (rank, offset) = answer.lines.locate(line);
+                let start = offset * answer.width;
+                if start % each == 0 {
+                    fields.get_slice(
+                        rank,
+                        start,
+                        &mut windows[rank][..each.min(fields.len() - start)],
+                    );
+                }
+                write!(out, "{}", answer.first_index + line)?;
+                let own = &windows[rank][start % each..][..answer.width];
+                own.iter().try_for_each(|field| write!(out, "\t{field}"))?;
+                writeln!(out)?;
+            }
+            out.flush()
+        };
+        let written = match sink {
+            Some(Sink::Whole(mut file)) => write(file.as_file_mut()).and_then(|()| file.commit()),
+            Some(Sink::Stream(mut file)) => write(&mut file),
+            None => Ok(()),
+        };
+        pe.world().agree(written.map_err(|cause| unwritable(path, cause)))
+    }
+}

@@ -1,0 +1,122 @@
+//! Prints a kernel's figures, as a table or as JSON.
+
+use std::io::{self, Write};
+
+use clap::ValueEnum;
+use serde_json::{Map, Value, json};
+use windrow::{Error, ErrorKind, Pe, Result};
+
+use super::{Mode, Work};
+
+/// The version of the JSON fields.
+const FORMAT: u32 = 1;
+
+/// The runs of one mode.
+pub struct Measurement {
+    pub mode: Mode,
+    /// Of each timed run.
+    pub seconds: Vec<f64>,
+    /// The most that any check found wrong.
+    pub wrong: u64,
+    pub result: Vec<(&'static str, u64)>,
+}
+
+impl Measurement {
+    fn name(&self) -> String {
+        self.mode.to_possible_value().expect("no mode is hidden").get_name().into()
+    }
+
+    fn median(&self) -> f64 {
+        let mut seconds = self.seconds.clone();
+        seconds.sort_by(f64::total_cmp);
+        f64::midpoint(seconds[(seconds.len() - 1) / 2], seconds[seconds.len() / 2])
+    }
+}
+
+pub struct Report<'a> {
+    pub pe: &'a Pe,
+    pub kernel: &'a str,
+    pub work: Work,
+    pub modes: Vec<Measurement>,
+}
+
+impl Report<'_> {
+    pub fn verified(&self) -> Result<()> {
+        let Some(failed) = self.modes.iter().find(|mode| mode.wrong > 0) else { return Ok(()) };
+        let (kernel, mode, wrong) = (self.kernel, failed.name(), failed.wrong);
+        Err(Error::new(
+            ErrorKind::Other,
+            format!("{kernel} in {mode} mode got {wrong} values wrong"),
+        ))
+    }
+
+    pub fn print(&self, json: bool) -> io::Result<()> {
+        let mut out = io::stdout().lock();
+        match json {
+            true => self.modes.iter().try_for_each(|mode| writeln!(out, "{}", self.json(mode))),
+            false => self.table(&mut out),
+        }
+    }
+
+    fn hops(&self, measurement: &Measurement) -> usize {
+        if measurement.mode == Mode::Direct { 1 } else { self.work.hops }
+    }
+
+    fn rate(&self, measurement: &Measurement) -> f64 {
+        self.work.items as f64 / measurement.median()
+    }
+
+    fn json(&self, measurement: &Measurement) -> Value {
+        let result = measurement.result.iter().map(|&(name, value)| (name.into(), value.into()));
+        json!({
+            "format": FORMAT,
+            "kernel": self.kernel,
+            "mode": measurement.name(),
+            "pes": self.pe.size(),
+            "fabric": self.pe.fabric(),
+            "hops": self.hops(measurement),
+            "items": self.work.items,
+            "item_bytes": self.work.item_bytes,
+            "seconds": measurement.median(),
+            "items_per_second": self.rate(measurement),
+            "verified": measurement.wrong == 0,
+            "result": Map::from_iter(result),
+        })
+    }
+
+    fn table(&self, out: &mut impl Write) -> io::Result<()> {
+        let (Work { items, item_bytes, .. }, pes) = (&self.work, self.pe.size());
+        let (kernel, fabric, plural) =
+            (self.kernel, self.pe.fabric(), if pes == 1 { "" } else { "s" });
+        writeln!(
+            out,
+            "{kernel}: {items} items of {item_bytes} bytes on {pes} PE{plural} over {fabric}\n"
+        )?;
+        writeln!(out, "mode      hops    seconds  M items/s  verified  result")?;
+        for measurement in &self.modes {
+            let result = measurement.result.iter().map(|(name, value)| format!("{name} {value}"));
+            writeln!(
+                out,
+                "{:8}  {:4}  {:9.6}  {:9.1}  {:8}  {}",
+                measurement.name(),
+                self.hops(measurement),
+                measurement.median(),
+                self.rate(measurement) / 1e6,
+                if measurement.wrong == 0 { "yes" } else { "NO" },
+                Vec::from_iter(result).join(", "),
+            )?;
+        }
+        let find = |mode| self.modes.iter().find(|measurement| measurement.mode == mode);
+        if let (Some(conveyor), Some(direct)) = (find(Mode::Conveyor), find(Mode::Direct)) {
+            let ratio = direct.median() / conveyor.median();
+            writeln!(out, "\nconveyor runs at {ratio:.2}x the rate of direct")?;
+            if ratio < 1.0 && fabric == "shm" {
+                writeln!(
+                    out,
+                    "(within one machine, plain loads and atomics can beat any aggregation)"
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

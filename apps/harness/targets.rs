@@ -1,0 +1,71 @@
+//! The input of histogram and index-gather: unsorted cells of a distributed table.
+
+use windrow::graph::{Cyclic, SparseMatrix};
+use windrow::{Pe, Result};
+
+use super::{Input, count, deliver};
+
+const RANK_BITS: u32 = 22;
+
+#[derive(clap::Args)]
+pub struct TableOptions {
+    /// Items for each PE
+    #[arg(short = 'n', long, value_name = "N", default_value = "1M", value_parser = count::<0>, conflicts_with = "file")]
+    items: u64,
+    /// Table words for each PE
+    #[arg(short = 'T', long, value_name = "N", default_value = "10K", value_parser = count::<1>, conflicts_with = "file")]
+    table_words: u64,
+}
+
+/// The rank and the offset in a word of [`Targets::words`].
+#[inline(always)]
+pub fn unpack(word: u64) -> (usize, u64) {
+    ((word & ((1 << RANK_BITS) - 1)) as usize, word >> RANK_BITS)
+}
+
+fn pack((rank, offset): (usize, usize)) -> u64 {
+    (offset as u64) << RANK_BITS | rank as u64
+}
+
+pub struct Targets {
+    /// Who owns each cell.
+    pub table: Cyclic,
+    /// The cells that this PE goes to, already split into rank and offset.
+    pub words: Vec<u64>,
+    /// The words of all PEs together.
+    pub total: u64,
+    /// With a file: its matrix, which has an entry for each word, in that cell's column.
+    pub matrix: Option<SparseMatrix>,
+    pub first_index: u64,
+}
+
+impl Targets {
+    /// Collective. The kernel will hold `copies` words of memory for each item.
+    pub fn new(pe: &Pe, input: &Input, options: &TableOptions, copies: u64) -> Result<Self> {
+        let (table, words, matrix): (_, Vec<u64>, _) = if let Some(path) = &input.file {
+            let matrix = SparseMatrix::read(pe.world(), path)?;
+            let table = matrix.columns();
+            let words = matrix.local_entries().map(|(_, column)| pack(table.locate(column)));
+            (table, words.collect(), Some(matrix))
+        } else {
+            let &TableOptions { items, table_words } = options;
+            let words = items.saturating_mul(copies).saturating_add(table_words.saturating_mul(2));
+            pe.check_memory(&format!("-n {items} -T {table_words}"), words.saturating_mul(8))?;
+            let table = Cyclic::new(pe.world(), table_words * pe.size() as u64);
+            let mut random = input.random(pe.rank() as u64);
+            let words = (0..items).map(|_| pack(table.locate(random.u64(..table.len()))));
+            (table, words.collect(), None)
+        };
+        let total = pe.world().sum(words.len() as u64)?;
+        Ok(Self { table, words, total, matrix, first_index: input.first_index() })
+    }
+
+    /// Collective: how often each of this PE's cells is a target, found by neither mode's means.
+    pub fn counts(&self, pe: &Pe) -> Result<Vec<u64>> {
+        let mut counts = vec![0; self.table.most_local()];
+        deliver(pe, self.words.iter().map(|&word| unpack(word)), |offset| {
+            counts[offset as usize] += 1
+        })?;
+        Ok(counts)
+    }
+}

@@ -1,0 +1,88 @@
+//! Histogram: every item adds 1 to a cell of a distributed table.
+
+use windrow::conveyor::prefetch;
+use windrow::rma::Symmetric;
+use windrow::{Conveyor, Pe, Result};
+
+use crate::harness::{Answer, Input, Kernel, Mode, TableOptions, Targets, Verdict, Work, unpack};
+
+/// How many items ahead the table is prefetched.
+const AHEAD: usize = 24;
+
+struct Histogram<'pe> {
+    pe: &'pe Pe,
+    targets: Targets,
+    counts: Symmetric<'pe, u64>,
+    expected: Vec<u64>,
+    conveyor: Conveyor<'pe, u64>,
+}
+
+pub fn prepare<'pe>(
+    pe: &'pe Pe,
+    input: &Input,
+    options: &TableOptions,
+) -> Result<Box<dyn Kernel + 'pe>> {
+    let targets = Targets::new(pe, input, options, 2)?;
+    let (counts, expected) = (pe.alloc(targets.table.most_local())?, targets.counts(pe)?);
+    Ok(Box::new(Histogram { pe, targets, counts, expected, conveyor: Conveyor::new(pe.world())? }))
+}
+
+fn by_conveyor(conveyor: &mut Conveyor<u64>, words: &[u64], counts: &mut [u64]) -> Result<()> {
+    conveyor.exchange(words.iter().map(|&word| unpack(word)), |offsets| add(&offsets, counts))
+}
+
+fn add(offsets: &[u64], counts: &mut [u64]) {
+    let ahead = offsets.get(AHEAD..).unwrap_or_default();
+    for (&offset, &later) in offsets.iter().zip(ahead) {
+        prefetch(counts, later as usize);
+        counts[offset as usize] += 1;
+    }
+    offsets[ahead.len()..].iter().for_each(|&offset| counts[offset as usize] += 1);
+}
+
+fn directly(words: &[u64], counts: &Symmetric<u64>) {
+    for &word in words {
+        let (rank, offset) = unpack(word);
+        counts.add(rank, offset as usize, 1);
+    }
+}
+
+impl Kernel for Histogram<'_> {
+    fn work(&self) -> Work {
+        Work { items: self.targets.total, item_bytes: 8, hops: self.conveyor.shape().hops }
+    }
+
+    fn reset(&mut self, _: Mode) -> Result<()> {
+        self.counts.with_local(|counts| counts.fill(0))
+    }
+
+    fn run(&mut self, mode: Mode) -> Result<()> {
+        let words = &self.targets.words;
+        match mode {
+            Mode::Conveyor => {
+                self.counts.with_local(|own| by_conveyor(&mut self.conveyor, words, own))??
+            }
+            Mode::Direct => directly(words, &self.counts),
+        }
+        Ok(())
+    }
+
+    fn check(&mut self) -> Result<Verdict> {
+        let (mut wrong, mut total, mut most) = (0, 0, 0);
+        self.counts.with_local(|counts| {
+            for (&count, &expected) in counts.iter().zip(&self.expected) {
+                wrong += u64::from(count != expected);
+                (total, most) = (count.wrapping_add(total), count.max(most));
+            }
+        })?;
+        let world = self.pe.world();
+        let result = vec![("total", world.sum(total)?), ("max", world.max(most)?)];
+        Ok(Verdict { wrong: world.sum(wrong)?, result })
+    }
+
+    fn answer(&mut self) -> Result<Answer> {
+        let Targets { table: lines, first_index, .. } = self.targets;
+        let fields = self.counts.with_local(|counts| counts.to_vec())?;
+        Ok(Answer { lines, first_index, width: 1, fields })
+    }
+}

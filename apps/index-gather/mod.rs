@@ -1,0 +1,127 @@
+//! Index-gather: every item fetches a cell of a distributed table.
+
+use windrow::graph::Cyclic;
+use windrow::rma::Symmetric;
+use windrow::{Pe, RequestReply, Result};
+
+use crate::harness::{
+    Answer, Input, Kernel, Mode, TableOptions, Targets, Verdict, Work, deliver, unpack,
+};
+
+struct IndexGather<'pe> {
+    pe: &'pe Pe,
+    targets: Targets,
+    table: Symmetric<'pe, u64>,
+    /// A value for each word of `targets`.
+    fetched: Vec<u64>,
+    /// An answer that the owners of the cells have confirmed, once there is one.
+    confirmed: Option<Vec<u64>>,
+    conveyor: RequestReply<'pe, u64, u64>,
+}
+
+pub fn prepare<'pe>(
+    pe: &'pe Pe,
+    input: &Input,
+    options: &TableOptions,
+) -> Result<Box<dyn Kernel + 'pe>> {
+    let targets = Targets::new(pe, input, options, 5)?;
+    let counts = targets.matrix.as_ref().map(|_| targets.counts(pe)).transpose()?;
+    let mut table = pe.alloc(targets.table.most_local())?;
+    table.with_local(|table| match counts {
+        Some(counts) => table.copy_from_slice(&counts),
+        // No two cells are alike, so a reply from the wrong one shows.
+        None => (0..table.len()).for_each(|offset| table[offset] = targets.table.index(offset)),
+    })?;
+    let (fetched, conveyor) = (vec![0; targets.words.len()], RequestReply::new(pe.world())?);
+    Ok(Box::new(IndexGather { pe, targets, table, fetched, confirmed: None, conveyor }))
+}
+
+fn by_conveyor(
+    conveyor: &mut RequestReply<u64, u64>,
+    words: &[u64],
+    table: &[u64],
+    fetched: &mut [u64],
+) -> Result<()> {
+    let mut filled = 0;
+    conveyor.exchange(
+        words.iter().map(|&word| unpack(word)),
+        move |offset| table[offset as usize],
+        |values| {
+            fetched[filled..][..values.len()].copy_from_slice(values);
+            filled += values.len();
+        },
+    )
+}
+
+fn directly(words: &[u64], table: &Symmetric<u64>, fetched: &mut [u64]) {
+    for (&word, value) in words.iter().zip(fetched) {
+        let (rank, offset) = unpack(word);
+        *value = table.get(rank, offset as usize);
+    }
+}
+
+impl IndexGather<'_> {
+    /// Collective: shows each value to the owner of its cell, and counts those that it disowns.
+    fn disowned(&mut self) -> Result<u64> {
+        let claims = self.targets.words.iter().zip(&self.fetched).map(|(&word, &value)| {
+            let (rank, offset) = unpack(word);
+            (rank, [offset, value])
+        });
+        let mut wrong = 0;
+        self.table.with_local(|table| {
+            deliver(self.pe, claims, |[offset, value]| {
+                wrong += u64::from(table[offset as usize] != value)
+            })
+        })??;
+        Ok(wrong)
+    }
+}
+
+impl Kernel for IndexGather<'_> {
+    fn work(&self) -> Work {
+        Work { items: self.targets.total, item_bytes: 8, hops: self.conveyor.shape().hops }
+    }
+
+    fn reset(&mut self, _: Mode) -> Result<()> {
+        self.fetched.fill(u64::MAX);
+        Ok(())
+    }
+
+    fn run(&mut self, mode: Mode) -> Result<()> {
+        let Self { targets: Targets { words, .. }, table, fetched, conveyor, .. } = self;
+        match mode {
+            Mode::Conveyor => {
+                table.with_local(|own| by_conveyor(conveyor, words, own, fetched))??
+            }
+            Mode::Direct => directly(words, table, fetched),
+        }
+        Ok(())
+    }
+
+    fn check(&mut self) -> Result<Verdict> {
+        let world = self.pe.world();
+        let wrong = world.sum(match &self.confirmed {
+            Some(right) => right.iter().zip(&self.fetched).filter(|(a, b)| a != b).count() as u64,
+            None => self.disowned()?,
+        })?;
+        if wrong == 0 {
+            self.confirmed.get_or_insert_with(|| self.fetched.clone());
+        }
+        let sum = self.fetched.iter().fold(0_u64, |sum, &value| sum.wrapping_add(value));
+        Ok(Verdict { wrong, result: vec![("sum", world.sum(sum)?)] })
+    }
+
+    /// Generated input has a row for each item.
+    fn answer(&mut self) -> Result<Answer> {
+        let (lines, fields) = match &self.targets.matrix {
+            None => (Cyclic::new(self.pe.world(), self.targets.total), self.fetched.clone()),
+            Some(matrix) => {
+                let mut sums = vec![0; matrix.rows().local_len()];
+                let entries = matrix.local_entries().zip(&self.fetched);
+                entries.for_each(|((row, _), value)| sums[row] += value);
+                (matrix.rows(), sums)
+            }
+        };
+        Ok(Answer { lines, first_index: self.targets.first_index, width: 1, fields })
+    }
+}

@@ -1,0 +1,64 @@
+//! A flag for each row of the library's table of settings.
+
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use windrow::{Setting, Settings};
+
+use crate::Failure;
+
+/// The settings that the command line gives, or else the environment.
+pub struct JobOptions(Vec<(&'static Setting, String)>);
+
+impl JobOptions {
+    pub fn settings(&self) -> Result<Settings, Failure> {
+        let mut settings = Settings::default();
+        for setting in Settings::table() {
+            let flag = self.0.iter().find(|(given, _)| given.name == setting.name);
+            let variable = std::env::var(setting.variable).ok().filter(|value| !value.is_empty());
+            settings = match (flag, variable) {
+                (Some((_, value)), _) => {
+                    settings.with(setting.name, value).map_err(|cause| format!("--{cause}"))
+                }
+                (None, Some(value)) => settings
+                    .with(setting.name, value)
+                    .map_err(|cause| format!("{}: {cause}", setting.variable)),
+                (None, None) => Ok(settings),
+            }
+            .map_err(Failure::usage)?;
+        }
+        Ok(settings)
+    }
+
+    /// The flags, as variables for another program.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(setting, value)| (setting.variable, value.as_str()))
+    }
+}
+
+impl Args for JobOptions {
+    fn augment_args(command: Command) -> Command {
+        command.args(Settings::table().iter().map(|setting| {
+            Arg::new(setting.name)
+                .long(setting.name)
+                .value_name(setting.values)
+                .help(format!("{} [env: {}]", setting.help, setting.variable))
+                .help_heading("Job options")
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for JobOptions {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |setting: &'static Setting| {
+            Some((setting, matches.get_one::<String>(setting.name)?.clone()))
+        };
+        Ok(Self(Settings::table().iter().filter_map(given).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|options| *self = options)
+    }
+}

@@ -1,0 +1,72 @@
+//! The `windrow` command: kernels, and a launcher for any program.
+
+mod harness;
+mod histogram;
+#[path = "index-gather/mod.rs"]
+mod index_gather;
+mod job_options;
+mod run;
+mod toposort;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::harness::{KernelOptions, TableOptions};
+
+/// Moves billions of small messages between the PEs of a parallel job.
+#[derive(Parser)]
+#[command(name = "windrow", version, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Add 1 to random cells of a distributed table; with a file, count each column's entries
+    Histogram(KernelOptions<TableOptions>),
+    /// Fetch random cells of a distributed table; with a file, each entry fetches its column's count
+    IndexGather(KernelOptions<TableOptions>),
+    /// Permute a sparse matrix to upper-triangular form with a full diagonal
+    Toposort(KernelOptions<toposort::Options>),
+    /// Start a program as the PEs of a job on this machine
+    Run(run::Options),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Histogram(options) => options.start("histogram", histogram::prepare),
+        Command::IndexGather(options) => options.start("index-gather", index_gather::prepare),
+        Command::Toposort(options) => options.start("toposort", toposort::prepare),
+        Command::Run(options) => options.start(),
+    };
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// Why a command failed, and the status that it exits with.
+struct Failure {
+    /// `None` if it has been said already.
+    message: Option<String>,
+    status: u8,
+}
+
+impl Failure {
+    fn new(status: u8, message: impl ToString) -> Self {
+        Self { message: Some(message.to_string()), status }
+    }
+
+    /// A wrong command line.
+    fn usage(message: impl ToString) -> Self {
+        Self::new(2, message)
+    }
+
+    fn report(self) -> ExitCode {
+        use std::io::Write;
+        if let Some(message) = self.message {
+            // One write, so that nothing comes between its parts; and no panic if nobody listens.
+            let _ = std::io::stderr().write_all(format!("error: {message}\n").as_bytes());
+        }
+        ExitCode::from(self.status)
+    }
+}

@@ -1,0 +1,96 @@
+//! Starts, binds, reaps and kills the processes of a job.
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use rustix::io::FdFlags;
+use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+/// The PEs' processes. Dropping this kills those that are left, and all that they started.
+pub struct Children {
+    /// By rank; `None` once reaped.
+    pids: Vec<Option<Pid>>,
+    pes: usize,
+    /// The cores to share out; empty if PEs are not bound.
+    cores: Vec<usize>,
+    /// Whether the job ended well, so that what it left running was meant to run on.
+    pub finished: bool,
+}
+
+impl Children {
+    pub fn new(pes: usize, bind: bool) -> io::Result<Self> {
+        // What a PE leaves behind becomes this process's child, and so can be found.
+        process::set_child_subreaper(Some(process::getpid()))?;
+        let allowed =
+            sched_getaffinity(None).ok().filter(|set| bind && set.count() as usize >= pes);
+        let cores =
+            (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_some_and(|set| set.is_set(core)));
+        Ok(Self { pids: Vec::new(), pes, cores: cores.collect(), finished: false })
+    }
+
+    /// Starts the next PE, and returns this end of its connection.
+    pub fn spawn(&mut self, command: &mut Command) -> io::Result<UnixStream> {
+        let (rank, (ours, theirs)) = (self.pids.len(), UnixStream::pair()?);
+        let (each, mut share) = (self.cores.len() / self.pes, CpuSet::new());
+        self.cores[rank * each..][..each].iter().for_each(|&core| share.set(core));
+        command
+            .env("PMI_FD", theirs.as_raw_fd().to_string())
+            .env("PMI_RANK", rank.to_string())
+            .env("PMI_SIZE", self.pes.to_string())
+            .stdin(if rank == 0 { Stdio::inherit() } else { Stdio::null() });
+        let launcher = process::getpid();
+        let prepare = move || {
+            process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            if process::getppid() != Some(launcher) {
+                return Err(io::ErrorKind::BrokenPipe.into());
+            }
+            if each > 0 {
+                sched_setaffinity(None, &share)?;
+            }
+            Ok(rustix::io::fcntl_setfd(&theirs, FdFlags::empty())?)
+        };
+        #[allow(unsafe_code)]
+        // SAFETY: `prepare` makes only system calls, and neither allocates nor locks.
+        let child = unsafe { command.pre_exec(prepare) }.spawn()?;
+        self.pids.push(Some(Pid::from_child(&child)));
+        Ok(ours)
+    }
+
+    /// A PE that has ended, if there is one that has not been reported.
+    pub fn reap(&mut self) -> Option<(usize, WaitStatus)> {
+        loop {
+            let (pid, status) = process::wait(WaitOptions::NOHANG).ok()??;
+            if let Some(rank) = self.pids.iter().position(|&own| own == Some(pid)) {
+                self.pids[rank] = None;
+                return Some((rank, status));
+            }
+        }
+    }
+
+    pub fn all_reaped(&self) -> bool {
+        self.pids.iter().all(Option::is_none)
+    }
+}
+
+impl Drop for Children {
+    fn drop(&mut self) {
+        let mut doomed: Vec<Pid> = self.pids.iter().flatten().copied().collect();
+        while !self.finished {
+            // A child cannot be mistaken for another process: its id is its own until it is reaped.
+            doomed.retain(|&pid| process::kill_process(pid, Signal::KILL).is_ok());
+            for &pid in &doomed {
+                let _ =
+                    rustix::io::retry_on_intr(|| process::waitpid(Some(pid), WaitOptions::empty()));
+            }
+            let orphans = std::fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
+            doomed =
+                orphans.split(' ').filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect();
+            doomed.retain(|&pid| process::test_kill_process(pid).is_ok());
+            self.finished = doomed.is_empty();
+        }
+    }
+}

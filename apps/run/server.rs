@@ -1,0 +1,126 @@
+//! The launcher's side of PMI-1: a key store and a barrier, one line for each request.
+
+use std::collections::HashMap;
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::net::UnixStream;
+
+use crate::Failure;
+
+/// How far a PE has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// It has said nothing, and may be no parallel program at all.
+    Silent,
+    Joined,
+    Finalized,
+}
+
+struct Client {
+    /// `None` once the PE has closed its end.
+    socket: Option<UnixStream>,
+    /// The start of a line.
+    unread: Vec<u8>,
+    stage: Stage,
+}
+
+#[derive(Default)]
+pub struct Server {
+    clients: Vec<Client>,
+    values: HashMap<String, String>,
+    /// The PEs in the barrier.
+    waiting: Vec<usize>,
+}
+
+impl Server {
+    pub fn add(&mut self, socket: UnixStream) -> std::io::Result<()> {
+        socket.set_nonblocking(true)?;
+        self.clients.push(Client {
+            socket: Some(socket),
+            unread: Vec::new(),
+            stage: Stage::Silent,
+        });
+        Ok(())
+    }
+
+    pub fn sockets(&self) -> impl Iterator<Item = (usize, &UnixStream)> {
+        let clients = self.clients.iter().enumerate();
+        clients.filter_map(|(rank, client)| Some((rank, client.socket.as_ref()?)))
+    }
+
+    pub fn stage(&self, rank: usize) -> Stage {
+        self.clients[rank].stage
+    }
+
+    /// A PE that waits for all the others, if any does.
+    pub fn waiter(&self) -> Option<usize> {
+        self.waiting.first().copied()
+    }
+
+    /// Answers all that a PE has sent. It fails if the PE asks to end the job.
+    pub fn serve(&mut self, rank: usize) -> Result<(), Failure> {
+        let Client { socket, unread, .. } = &mut self.clients[rank];
+        let outcome = socket.as_mut().map(|socket| socket.read_to_end(unread));
+        if !matches!(outcome, Some(Err(cause)) if cause.kind() == ErrorKind::WouldBlock) {
+            *socket = None;
+        }
+        let whole = unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+        let lines = Vec::from_iter(unread.drain(..whole));
+        String::from_utf8_lossy(&lines).lines().try_for_each(|line| self.answer(rank, line))
+    }
+
+    fn answer(&mut self, rank: usize, line: &str) -> Result<(), Failure> {
+        // A message is our own addition: it comes last, with NUL for each line end.
+        let (line, message) = line.split_once(" message=").unwrap_or((line, ""));
+        let fields: HashMap<_, _> =
+            line.split(' ').filter_map(|word| word.split_once('=')).collect();
+        let field = |name: &str| fields.get(name).copied().unwrap_or("");
+        let reply = match field("cmd") {
+            "init" => {
+                self.clients[rank].stage = Stage::Joined;
+                "response_to_init pmi_version=1 pmi_subversion=1 rc=0".into()
+            }
+            "get_my_kvsname" => "my_kvsname kvsname=windrow rc=0".into(),
+            "put" => {
+                self.values.insert(field("key").into(), field("value").into());
+                "put_result rc=0".into()
+            }
+            "get" => match self.values.get(field("key")) {
+                Some(value) => format!("get_result rc=0 value={value}"),
+                None => "get_result rc=-1 msg=no_such_key".into(),
+            },
+            "barrier_in" => {
+                self.waiting.push(rank);
+                if self.waiting.len() == self.clients.len() {
+                    let waiting = std::mem::take(&mut self.waiting);
+                    waiting.into_iter().for_each(|rank| self.reply(rank, "barrier_out rc=0"));
+                }
+                return Ok(());
+            }
+            "finalize" => {
+                self.clients[rank].stage = Stage::Finalized;
+                "finalize_ack rc=0".into()
+            }
+            "abort" => {
+                let status = field("exitcode").parse().unwrap_or(1);
+                return Err(match message {
+                    "" => Failure::new(status, format!("PE {rank} ended the job")),
+                    message => Failure::new(status, message.replace('\0', "\n")),
+                });
+            }
+            other => {
+                let message =
+                    format!("PE {rank} sent the PMI command {other:?}, which is not served");
+                return Err(Failure::new(1, message));
+            }
+        };
+        self.reply(rank, &reply);
+        Ok(())
+    }
+
+    fn reply(&mut self, rank: usize, reply: &str) {
+        if let Some(socket) = &mut self.clients[rank].socket {
+            // A PE that cannot hear has died, which is reported when it is reaped.
+            let _ = socket.write_all(format!("cmd={reply}\n").as_bytes());
+        }
+    }
+}

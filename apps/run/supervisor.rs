@@ -1,0 +1,127 @@
+//! Watches a job from start to end, and decides what its one message of failure is.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Resource, Rlimit, WaitStatus, getrlimit, setrlimit};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM};
+use signal_hook::iterator::backend::SignalDelivery;
+use signal_hook::iterator::exfiltrator::SignalOnly;
+use signal_hook::low_level::signal_name;
+
+use super::children::Children;
+use super::server::{Server, Stage};
+use crate::Failure;
+
+type Signals = SignalDelivery<UnixStream, SignalOnly>;
+
+pub fn supervise(pes: usize, bind: bool, command: impl Fn() -> Command) -> Result<(), Failure> {
+    let broken = |cause: io::Error| Failure::new(1, format!("cannot supervise the job: {cause}"));
+    let mut signals = listen().map_err(broken)?;
+    make_room_for_sockets(pes);
+    let (mut server, mut children) = (Server::default(), Children::new(pes, bind).map_err(broken)?);
+    for rank in 0..pes {
+        check(&mut signals, pes)?;
+        let mut command = command();
+        children.spawn(&mut command).and_then(|socket| server.add(socket)).map_err(|cause| {
+            let program = command.get_program().display();
+            Failure::new(1, format!("cannot start {program} as PE {rank}: {cause}"))
+        })?;
+    }
+
+    // A PE that exited without joining, and a failure that need not cut the others short.
+    let (mut absent, mut late_failure) = (None, None);
+    loop {
+        while let Some((rank, status)) = children.reap() {
+            // Ctrl-C reaches the PEs too, and a PE's last words may still be in its socket.
+            check(&mut signals, pes)?;
+            server.serve(rank)?;
+            match (server.stage(rank), status.exit_status()) {
+                (Stage::Silent, Some(0)) => absent = absent.or(Some(rank)),
+                (Stage::Finalized, Some(0)) => {}
+                (Stage::Finalized, Some(_)) => {
+                    late_failure = late_failure.or(Some(death(rank, status)))
+                }
+                _ => return Err(death(rank, status)),
+            }
+        }
+        if let (Some(absent), Some(waiter)) = (absent, server.waiter()) {
+            let message =
+                format!("PE {absent} exited without joining the job, and PE {waiter} waits for it");
+            return Err(Failure::new(1, message));
+        }
+        if children.all_reaped() {
+            children.finished = late_failure.is_none();
+            return late_failure.map_or(Ok(()), Err);
+        }
+        for rank in wait(&signals, &server).map_err(broken)? {
+            server.serve(rank)?;
+        }
+        check(&mut signals, pes)?;
+    }
+}
+
+fn listen() -> io::Result<Signals> {
+    // Under nohup a hang-up is ignored, and a handler would undo that for the PEs too.
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
+    let hang_up = (ignored >> (SIGHUP - 1) & 1 == 0).then_some(SIGHUP);
+    let (read, write) = UnixStream::pair()?;
+    Signals::with_pipe(
+        read,
+        write,
+        SignalOnly,
+        [SIGCHLD, SIGINT, SIGTERM].into_iter().chain(hang_up),
+    )
+}
+
+fn make_room_for_sockets(pes: usize) {
+    let (limit, wanted) = (getrlimit(Resource::Nofile), pes as u64 + 64);
+    if limit.current.is_some_and(|current| current < wanted) {
+        // If this is refused, starting a PE says what ran out.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    }
+}
+
+/// Sleeps until there is a signal or a request, and returns the PEs that have sent something.
+fn wait(signals: &Signals, server: &Server) -> io::Result<Vec<usize>> {
+    let sockets = server.sockets().map(|(_, socket)| socket).chain([signals.get_read()]);
+    let mut sockets: Vec<_> = sockets.map(|socket| PollFd::new(socket, PollFlags::IN)).collect();
+    rustix::io::retry_on_intr(|| poll(&mut sockets, None))?;
+    let ready = server.sockets().zip(&sockets).filter(|(_, socket)| !socket.revents().is_empty());
+    Ok(ready.map(|((rank, _), _)| rank).collect())
+}
+
+/// Fails if the launcher has been told to stop.
+fn check(signals: &mut Signals, pes: usize) -> Result<(), Failure> {
+    let Some(signal) = signals.pending().find(|&signal| signal != SIGCHLD) else { return Ok(()) };
+    let stopped = if pes == 1 { "PE 0".into() } else { format!("PE 0 to PE {}", pes - 1) };
+    Err(Failure::new(
+        128 + signal as u8,
+        format!("interrupted by {}; stopped {stopped}", name(signal)),
+    ))
+}
+
+fn death(rank: usize, status: WaitStatus) -> Failure {
+    match (status.terminating_signal(), status.exit_status().unwrap_or(1)) {
+        (Some(signal), _) => {
+            let hint = if signal == SIGKILL { ", perhaps for lack of memory" } else { "" };
+            Failure::new(
+                128 + signal as u8,
+                format!("PE {rank} was killed by {}{hint}", name(signal)),
+            )
+        }
+        (None, 0) => {
+            Failure::new(1, format!("PE {rank} exited with status 0 before the job was over"))
+        }
+        (None, code) => Failure::new(code as u8, format!("PE {rank} exited with status {code}")),
+    }
+}
+
+fn name(signal: i32) -> String {
+    signal_name(signal)
+        .map_or(format!("signal {signal}"), |name| format!("signal {signal} ({name})"))
+}

@@ -1,0 +1,83 @@
+//! A random upper-triangular matrix with its rows and columns shuffled.
+
+use windrow::graph::{Cyclic, SparseMatrix};
+use windrow::{Pe, Result};
+
+use crate::harness::{Input, count};
+
+/// The most memory that an entry takes at one time: in the matrix, its transpose, and their making.
+const BYTES_PER_ENTRY: f64 = 48.0;
+const BYTES_PER_ROW: f64 = 128.0;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// Rows for each PE
+    #[arg(short = 'n', long, value_name = "N", default_value = "100K", value_parser = count::<0>, conflicts_with = "file")]
+    rows: u64,
+    /// Mean entries in a row, with the one on the diagonal
+    #[arg(short = 'z', long, value_name = "N", default_value_t = 10.0, value_parser = mean, conflicts_with = "file")]
+    row_entries: f64,
+}
+
+fn mean(text: &str) -> std::result::Result<f64, &'static str> {
+    let value = text.parse().ok().or(count::<1>(text).ok().map(|count| count as f64));
+    value
+        .filter(|value| (1.0..f64::INFINITY).contains(value))
+        .ok_or("expected a number of 1 or more")
+}
+
+/// Collective. Each place above the diagonal has an entry with the same chance. A seed and a number
+/// of rows give the same matrix on any number of PEs.
+pub fn generate(pe: &Pe, input: &Input, options: &Options) -> Result<SparseMatrix> {
+    let &Options { rows, row_entries } = options;
+    let size = rows.saturating_mul(pe.size() as u64);
+    let bytes = rows as f64 * (BYTES_PER_ROW + BYTES_PER_ENTRY * row_entries.min(size as f64));
+    pe.check_memory(&format!("-n {rows} -z {row_entries}"), bytes as u64)?;
+
+    let chance = (2.0 * (row_entries - 1.0) / (size as f64 - 1.0).max(1.0)).min(1.0);
+    let shuffle = |stream| Shuffle::new(size, input.random(stream));
+    let (new_row, new_column) = (&shuffle(u64::MAX), &shuffle(u64::MAX - 1));
+    let layout = Cyclic::new(pe.world(), size);
+    let entries = (0..layout.local_len()).flat_map(|offset| {
+        let row = layout.index(offset);
+        let (mut random, shuffled_row) = (input.random(row), new_row.apply(row));
+        // The gaps between entries are geometric.
+        let next = move |&column: &u64| {
+            let gap = (1.0 - random.f64()).ln() / (-chance).ln_1p();
+            Some((column + 1).saturating_add(gap as u64))
+                .filter(|&next| chance > 0.0 && next < size)
+        };
+        std::iter::successors(Some(row), next)
+            .map(move |column| (shuffled_row, new_column.apply(column)))
+    });
+    SparseMatrix::from_entries(pe.world(), size, size, entries)
+}
+
+/// A random permutation that needs no table: a Feistel network, repeated until it lands in range.
+struct Shuffle {
+    size: u64,
+    half_bits: u32,
+    keys: [u64; 4],
+}
+
+impl Shuffle {
+    fn new(size: u64, mut random: fastrand::Rng) -> Self {
+        let half_bits = size.next_power_of_two().ilog2().div_ceil(2);
+        Self { size, half_bits, keys: std::array::from_fn(|_| random.u64(..)) }
+    }
+
+    fn apply(&self, mut index: u64) -> u64 {
+        let mask = (1 << self.half_bits) - 1;
+        loop {
+            for key in self.keys {
+                let (high, low) = (index >> self.half_bits, index & mask);
+                let noise = fastrand::Rng::with_seed(key ^ low).u64(..);
+                index = low << self.half_bits | (high ^ noise) & mask;
+            }
+            if index < self.size {
+                return index;
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Toposort: finds the orders of rows and of columns that make a matrix upper triangular with a
+//! full diagonal.
+//!
+//! A row with one entry left can take the last free place, and so can that entry's column. Striking
+//! the column out leaves other rows with one entry, which form the next level. A row keeps only the
+//! count and the sum of its columns: when one is left, the sum names it.
+
+mod check;
+mod conveyor;
+mod direct;
+mod input;
+
+use std::path::PathBuf;
+
+use windrow::graph::SparseMatrix;
+use windrow::rma::Team;
+use windrow::{Error, ErrorKind, Pe, Result};
+
+use self::conveyor::ByConveyor;
+use self::direct::Direct;
+pub use self::input::Options;
+use crate::harness::{Answer, Input, Kernel, Mode, Verdict, Work};
+
+const UNPLACED: u64 = u64::MAX;
+
+/// The new places of one PE's rows and columns.
+struct Order {
+    rows: Vec<u64>,
+    columns: Vec<u64>,
+    /// Places that are still free, on all PEs: those below this.
+    free: u64,
+    levels: u64,
+}
+
+impl Order {
+    /// Collective: places a level, given this PE's part as `[row offset, its last column]`, and
+    /// replaces each offset by the place. False if the level is empty on all PEs.
+    fn place(&mut self, team: &Team, level: &mut [[u64; 2]]) -> Result<bool> {
+        let (before, total) = team.prefix_sum(level.len() as u64)?;
+        self.free -= total;
+        self.levels += u64::from(total > 0);
+        for ([row, _], place) in level.iter_mut().zip(self.free + before..) {
+            self.rows[std::mem::replace(row, place) as usize] = place;
+        }
+        Ok(total > 0)
+    }
+}
+
+/// The count and the sum of the columns of each of this PE's rows.
+fn tallies(matrix: &SparseMatrix) -> impl Iterator<Item = [u64; 2]> {
+    let rows = (0..matrix.rows().local_len()).map(|offset| matrix.row(offset));
+    rows.map(|row| [row.len() as u64, row.iter().fold(0_u64, |sum, &it| sum.wrapping_add(it))])
+}
+
+struct Toposort<'pe> {
+    pe: &'pe Pe,
+    matrix: SparseMatrix,
+    transpose: SparseMatrix,
+    order: Order,
+    by_conveyor: ByConveyor<'pe>,
+    /// Made when it is first needed, as it copies the matrix.
+    direct: Option<Direct<'pe>>,
+    file: Option<PathBuf>,
+    first_index: u64,
+}
+
+pub fn prepare<'pe>(
+    pe: &'pe Pe,
+    input: &Input,
+    options: &Options,
+) -> Result<Box<dyn Kernel + 'pe>> {
+    let matrix = match &input.file {
+        Some(path) => SparseMatrix::read(pe.world(), path)?,
+        None => input::generate(pe, input, options)?,
+    };
+    let (rows, columns, entries) = (matrix.rows(), matrix.columns().len(), matrix.entry_count());
+    if rows.len() != columns {
+        return Err(refusal(&input.file, format!("it is {} x {columns}, not square", rows.len())));
+    } else if entries < columns {
+        return Err(refusal(&input.file, format!("{entries} entries cannot fill {columns} rows")));
+    }
+    let places = vec![UNPLACED; rows.local_len()];
+    Ok(Box::new(Toposort {
+        pe,
+        transpose: matrix.transpose(pe.world())?,
+        matrix,
+        order: Order { rows: places.clone(), columns: places, free: 0, levels: 0 },
+        by_conveyor: ByConveyor::new(pe)?,
+        direct: None,
+        file: input.file.clone(),
+        first_index: input.first_index(),
+    }))
+}
+
+fn refusal(file: &Option<PathBuf>, cause: String) -> Error {
+    let file = file.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default();
+    let message = format!("{file}the matrix has no triangular form with a full diagonal: {cause}");
+    Error::new(ErrorKind::Input, message)
+}
+
+impl Kernel for Toposort<'_> {
+    fn work(&self) -> Work {
+        Work { items: self.matrix.entry_count(), item_bytes: 16, hops: self.by_conveyor.hops() }
+    }
+
+    fn reset(&mut self, mode: Mode) -> Result<()> {
+        self.order.rows.fill(UNPLACED);
+        self.order.columns.fill(UNPLACED);
+        (self.order.free, self.order.levels) = (self.matrix.rows().len(), 0);
+        match (mode, &mut self.direct) {
+            (Mode::Conveyor, _) => self.by_conveyor.reset(&self.matrix),
+            (Mode::Direct, Some(direct)) => direct.reset(&self.matrix)?,
+            (Mode::Direct, none) => {
+                none.insert(Direct::new(self.pe, &self.transpose)?).reset(&self.matrix)?
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, mode: Mode) -> Result<()> {
+        match mode {
+            Mode::Conveyor => self.by_conveyor.run(&self.transpose, &mut self.order),
+            Mode::Direct => self.direct.as_mut().expect("made by reset").run(&mut self.order),
+        }
+    }
+
+    fn check(&mut self) -> Result<Verdict> {
+        let (rows, Order { columns, levels, .. }) = (self.matrix.rows().len(), &self.order);
+        let left =
+            self.pe.world().sum(columns.iter().filter(|&&place| place == UNPLACED).count())?;
+        if left > 0 {
+            let cause = format!("{left} of {rows} columns are left when no row has just one entry");
+            return Err(refusal(&self.file, cause));
+        }
+        let wrong = check::faults(self.pe, &self.matrix, &self.order)?;
+        Ok(Verdict { wrong, result: vec![("rows", rows), ("levels", *levels)] })
+    }
+
+    fn answer(&mut self) -> Result<Answer> {
+        let (first_index, places) =
+            (self.first_index, self.order.rows.iter().zip(&self.order.columns));
+        let fields = places.flat_map(|(row, column)| [row + first_index, column + first_index]);
+        Ok(Answer { lines: self.matrix.rows(), first_index, width: 2, fields: fields.collect() })
+    }
+}
