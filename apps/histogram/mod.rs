@@ -6,8 +6,8 @@ use windrow::{Conveyor, Pe, Result};
 
 use crate::harness::{Answer, Input, Kernel, Mode, TableOptions, Targets, Verdict, Work, unpack};
 
-/// How many items ahead the table is prefetched.
-const AHEAD: usize = 24;
+/// How many groups of items ahead the table is prefetched.
+const AHEAD: usize = 3;
 
 struct Histogram<'pe> {
     pe: &'pe Pe,
@@ -32,12 +32,15 @@ fn by_conveyor(conveyor: &mut Conveyor<u64>, words: &[u64], counts: &mut [u64]) 
 }
 
 fn add(offsets: &[u64], counts: &mut [u64]) {
-    let ahead = offsets.get(AHEAD..).unwrap_or_default();
-    for (&offset, &later) in offsets.iter().zip(ahead) {
-        prefetch(counts, later as usize);
-        counts[offset as usize] += 1;
+    // Loading several offsets before the first store keeps the loads from waiting on it.
+    let (groups, rest) = offsets.as_chunks::<8>();
+    for (index, &group) in groups.iter().enumerate() {
+        if let Some(later) = groups.get(index + AHEAD) {
+            later.iter().for_each(|&offset| prefetch(counts, offset as usize));
+        }
+        group.iter().for_each(|&offset| counts[offset as usize] += 1);
     }
-    offsets[ahead.len()..].iter().for_each(|&offset| counts[offset as usize] += 1);
+    rest.iter().for_each(|&offset| counts[offset as usize] += 1);
 }
 
 fn directly(words: &[u64], counts: &Symmetric<u64>) {

@@ -42,15 +42,8 @@ fn by_conveyor(
     table: &[u64],
     fetched: &mut [u64],
 ) -> Result<()> {
-    let mut filled = 0;
-    conveyor.exchange(
-        words.iter().map(|&word| unpack(word)),
-        move |offset| table[offset as usize],
-        |values| {
-            fetched[filled..][..values.len()].copy_from_slice(values);
-            filled += values.len();
-        },
-    )
+    let requests = words.iter().map(|&word| unpack(word));
+    conveyor.gather(requests, move |offset| table[offset as usize], fetched)
 }
 
 fn directly(words: &[u64], table: &Symmetric<u64>, fetched: &mut [u64]) {

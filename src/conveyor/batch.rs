@@ -7,7 +7,7 @@ use crate::rma::Context;
 /// Items that arrived together; a slice, which also knows who pushed each.
 pub struct Batch<'a, T> {
     pub(super) items: &'a [T],
-    /// If the items were forwarded with their origins: those, last item first.
+    /// If the items were forwarded with their origins: those.
     pub(super) origins: &'a [u32],
     /// The rank that sent the buffer, if origins were asked for.
     pub(super) source: Option<usize>,
@@ -28,7 +28,7 @@ impl<T> Batch<'_, T> {
         if index >= count {
             self.context.misuse(format_args!("asked for origin {index} of a batch of {count}"));
         }
-        self.origins.get(count - 1 - index).map_or(source, |&origin| origin as usize)
+        self.origins.get(index).map_or(source, |&origin| origin as usize)
     }
 }
 

@@ -1,11 +1,8 @@
 //! Where things lie in a buffer.
 //!
-//! ```text
-//! ... tag 1 | tag 0 | header | item 0 | item 1 ...      reply 0 | reply 1 ...
-//! ```
-//!
-//! Tags grow down from the header and items grow up, so a part-full buffer is one stretch of bytes,
-//! and no tag disturbs an item's alignment. Replies overwrite their requests unless they are larger.
+//! A header comes first, and then a record for each item: the item, followed by a tag if it is to be
+//! forwarded or has an origin. Users see items only once any tags are taken out, so tags disturb no
+//! alignment. Replies overwrite their requests, unless they are larger and lie behind them.
 
 use std::ops::Range;
 
@@ -14,7 +11,7 @@ use bytemuck::{Pod, Zeroable};
 /// Items start on a multiple of this, which is also a cache line.
 pub(super) const ITEM_ALIGN: usize = 64;
 pub(super) const TAG_BYTES: usize = size_of::<u32>();
-pub(super) const HEADER_BYTES: usize = size_of::<Header>();
+pub(super) const HEADER: Range<usize> = ITEM_ALIGN - size_of::<Header>()..ITEM_ALIGN;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -47,7 +44,7 @@ impl Cargo {
 /// The memory of a buffer of this size, with its header and padding. It is an odd number of cache
 /// lines, so that the same places in many buffers fall into different sets of the cache.
 pub(super) fn slot_bytes(buffer_bytes: usize) -> usize {
-    ((buffer_bytes + HEADER_BYTES).div_ceil(ITEM_ALIGN) + 2 | 1) * ITEM_ALIGN
+    ((buffer_bytes.div_ceil(ITEM_ALIGN) + 1) | 1) * ITEM_ALIGN
 }
 
 /// The layout of the buffers of one hop during one session.
@@ -55,56 +52,70 @@ pub(super) fn slot_bytes(buffer_bytes: usize) -> usize {
 pub(super) struct Frame {
     pub item_bytes: usize,
     pub reply_bytes: usize,
-    pub tagged: bool,
+    /// An item and any tag.
+    pub record_bytes: usize,
     /// Items in a full buffer; at least one.
     pub capacity: usize,
-    /// The offsets of the first item and the first reply.
-    pub items_at: usize,
-    pub replies_at: usize,
+    replies_at: usize,
 }
 
 impl Frame {
     pub fn new(buffer_bytes: usize, cargo: Cargo, tagged: bool) -> Self {
         let Cargo { item_bytes, reply_bytes } = cargo;
+        let record_bytes = item_bytes + if tagged { TAG_BYTES } else { 0 };
         let capacity = buffer_bytes / cargo.footprint(tagged);
-        let tag_bytes = if tagged { capacity * TAG_BYTES } else { 0 };
-        let items_at = (tag_bytes + HEADER_BYTES).next_multiple_of(ITEM_ALIGN);
-        let kept = if reply_bytes > item_bytes { capacity * item_bytes } else { 0 };
-        let replies_at = items_at + kept.next_multiple_of(ITEM_ALIGN);
-        Self { item_bytes, reply_bytes, tagged, capacity, items_at, replies_at }
+        let kept = if reply_bytes > item_bytes { capacity * record_bytes } else { 0 };
+        Self { item_bytes, reply_bytes, record_bytes, capacity, replies_at: HEADER.end + kept }
     }
 
-    pub fn header(&self) -> Range<usize> {
-        self.items_at - HEADER_BYTES..self.items_at
+    pub fn is_tagged(&self) -> bool {
+        self.record_bytes > self.item_bytes
     }
 
-    /// The tags of the first `count` items, last item first.
-    pub fn tags(&self, count: usize) -> Range<usize> {
-        let end = self.header().start;
-        end - if self.tagged { count * TAG_BYTES } else { 0 }..end
+    #[inline]
+    pub fn records(&self, count: usize) -> Range<usize> {
+        HEADER.end..HEADER.end + count * self.record_bytes
     }
 
-    pub fn items(&self, count: usize) -> Range<usize> {
-        self.items_at..self.items_at + count * self.item_bytes
-    }
-
+    #[inline]
     pub fn replies(&self, count: usize) -> Range<usize> {
         self.replies_at..self.replies_at + count * self.reply_bytes
     }
 }
 
-/// Calls `$body` with `$size` as a constant if it is a common one, so that copies become moves.
+/// Fills a record, which has room for the tag or not.
+#[inline(always)]
+pub(super) fn write_record(record: &mut [u8], item: &[u8], tag: u32) {
+    let (head, tail) = record.split_at_mut(item.len());
+    head.copy_from_slice(item);
+    if let Some(place) = tail.first_chunk_mut() {
+        *place = tag.to_ne_bytes();
+    }
+}
+
+/// The item and the tag of a record that has one.
+#[inline(always)]
+pub(super) fn read_record(record: &[u8]) -> (&[u8], u32) {
+    let (item, tag) = record.split_last_chunk().expect("the record has a tag");
+    (item, u32::from_ne_bytes(*tag))
+}
+
+/// Runs `$body` with a constant that is `$size` if that is a common one, so that copies become
+/// moves; and else zero.
 macro_rules! with_size {
-    ($size:expr, |$name:ident| $body:expr) => {
+    ($size:expr, $name:ident => $body:expr) => {
         with_size!(@ $size, $name, $body, 4, 8, 12, 16, 24, 32)
     };
     (@ $size:expr, $name:ident, $body:expr, $($common:literal),*) => {
         match $size {
             $($common => {
-                let $name: usize = $common;
+                const $name: usize = $common;
                 $body
             })*
-            $name => $body,
+            _ => {
+                const $name: usize = 0;
+                $body
+            }
         }
     };
 }

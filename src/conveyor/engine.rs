@@ -9,7 +9,7 @@ use super::links::Links;
 use super::outlet::Outlet;
 use super::plan::{Plan, Site};
 use super::relay::Relay;
-use super::route::{Router, Side};
+use super::route::{FirstStep, Side};
 use super::{Options, Statistics};
 use crate::Result;
 use crate::fabric::{Region, Wait};
@@ -54,7 +54,7 @@ pub(super) struct Engine<'team> {
     pub outlet: Outlet,
     pub inlet: Inlet,
     relays: Rc<Relays>,
-    pub router: Router,
+    pub first_step: FirstStep,
     pub team: &'team Team,
     pub plan: Plan,
     pub options: Options,
@@ -99,12 +99,13 @@ impl<'team> Engine<'team> {
         let outlet = |hop| Outlet::new(links(hop, Side::Sending), slots, plan.trail_length(hop));
         let inlet = |hop| Inlet::new(links(hop, Side::Receiving), slots);
         let last = routes.hops - 1;
-        let relays = (0..last).map(|hop| Relay::new(routes, hop, inlet(hop), outlet(hop + 1)));
+        let relays =
+            (0..last).map(|hop| Relay::new(routes, team.rank(), hop, inlet(hop), outlet(hop + 1)));
         Ok(Self {
             outlet: outlet(0),
             inlet: inlet(last),
             relays: Rc::new(Relays(RefCell::new(relays.collect()))),
-            router: routes.router(team.rank()),
+            first_step: routes.first_step(team.rank()),
             team,
             plan,
             options,
@@ -148,14 +149,11 @@ impl<'team> Engine<'team> {
             self.wrong_state("push");
         }
         let ranks = self.plan.routes.ranks;
-        let link = match self.plan.routes.hops {
-            1 => Some(destination).filter(|&link| link < ranks),
-            _ => self.router.route(destination).map(|(link, _)| link),
-        };
-        let Some(link) = link else {
+        let Some(first_link) = self.first_step.link(destination) else {
             let what = format_args!("destination {destination} is out of range for {ranks} PEs");
             self.team.context.misuse(what)
         };
+        let link = if self.plan.routes.hops == 1 { destination } else { first_link };
         let has_room = self.outlet.turn(link);
         self.refused |= !has_room;
         has_room

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use bytemuck::Pod;
 
-use super::buffer::{Frame, Header};
+use super::buffer::{Frame, HEADER, Header, TAG_BYTES, read_record};
 use super::links::{Links, Slot};
 use crate::{Error, ErrorKind};
 
@@ -18,16 +18,22 @@ pub(super) struct Arrival {
 }
 
 impl Arrival {
-    /// The items from the one at `first` on, as bytes or as their own type.
+    /// The items, if they have no tags or have lost them.
     #[inline]
-    pub fn items<T: Pod>(&self, frame: &Frame, first: usize) -> &[T] {
-        bytemuck::cast_slice(&self.slot[frame.items(first).end..frame.items(self.count).end])
+    pub fn items<T: Pod>(&self) -> &[T] {
+        bytemuck::cast_slice(&self.slot[HEADER.end..][..self.count * size_of::<T>()])
     }
 
-    /// The items' tags, last item first; empty if the frame has none.
-    #[inline]
-    pub fn tags(&self, frame: &Frame) -> &[u32] {
-        bytemuck::cast_slice(&self.slot[frame.tags(self.count)])
+    /// Moves the tags out to `tags`, and closes the gaps between the items.
+    pub fn take_tags<T>(&mut self, tags: &mut Vec<u32>) {
+        let (records, size) = (&mut self.slot[HEADER.end..], size_of::<T>());
+        tags.clear();
+        tags.extend((0..self.count).map(|index| {
+            let start = index * (size + TAG_BYTES);
+            let (_, tag) = read_record(&records[start..][..size + TAG_BYTES]);
+            records.copy_within(start..start + size, index * size);
+            tag
+        }));
     }
 }
 
@@ -61,7 +67,7 @@ impl Inlet {
     pub fn next(&mut self) -> Option<Arrival> {
         loop {
             let slot = self.queue.pop_front()?;
-            let header: Header = bytemuck::pod_read_unaligned(&slot[self.frame.header()]);
+            let header: Header = bytemuck::pod_read_unaligned(&slot[HEADER]);
             let (count, source) = (header.items as usize, self.links.rank(slot.link()));
             let in_turn = header.sequence == self.links.next_sequence(slot.link());
             if !in_turn || count > self.frame.capacity || self.unfinished == 0 {

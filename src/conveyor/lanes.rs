@@ -1,135 +1,112 @@
 //! A cursor into one open buffer for each link: all that is touched for each item.
 #![allow(unsafe_code)]
 
-use std::ptr::{self, NonNull};
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::slice;
 
-use super::buffer::{HEADER_BYTES, TAG_BYTES};
 use super::links::Slot;
 
+/// Hot loops claim this many records, and only then store to them. A store's address depends on a
+/// cursor, and many machines hold every later load back until they know that address (they must, if
+/// speculative store bypass is off). A group pays for that wait once.
+pub(super) const GROUP: usize = 4;
+
+/// `next..end` is a whole number of records in the lane's slot, and is empty if it has none.
 #[derive(Clone, Copy)]
 struct Cursor {
-    /// The first item of the lane's slot, which has room for `capacity` items and any tags.
-    items: NonNull<u8>,
-    /// Never more than `capacity`.
-    position: u32,
-    /// Zero if the lane has no slot.
-    capacity: u32,
+    next: NonNull<u8>,
+    end: NonNull<u8>,
 }
 
-const CLOSED: Cursor = Cursor { items: NonNull::dangling(), position: 0, capacity: 0 };
-
-/// The size of an item, and whether it has a tag, in one word that one comparison checks.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Format(usize);
-
-impl Format {
-    #[inline(always)]
-    pub const fn new(item_bytes: usize, tagged: bool) -> Self {
-        Self(item_bytes << 1 | tagged as usize)
-    }
-
-    #[inline(always)]
-    const fn item_bytes(self) -> usize {
-        self.0 >> 1
-    }
-
-    #[inline(always)]
-    const fn is_tagged(self) -> bool {
-        self.0 & 1 == 1
-    }
-}
+const CLOSED: Cursor = Cursor { next: NonNull::dangling(), end: NonNull::dangling() };
 
 pub(super) struct Lanes {
     cursors: Box<[Cursor]>,
     /// Changes only while every lane is closed.
-    format: Format,
-    slots: Box<[Option<Slot>]>,
+    record_bytes: usize,
+    /// The slot of each open lane, and the bytes that the lane started with.
+    slots: Box<[Option<(Slot, usize)>]>,
 }
 
 impl Lanes {
     pub fn new(links: usize) -> Self {
         let slots = (0..links).map(|_| None).collect();
-        Self { cursors: vec![CLOSED; links].into(), format: Format(0), slots }
+        Self { cursors: vec![CLOSED; links].into(), record_bytes: 0, slots }
     }
 
-    pub fn set_format(&mut self, format: Format) {
-        assert!(format == self.format || self.slots.iter().all(Option::is_none));
-        self.format = format;
+    pub fn set_record_bytes(&mut self, bytes: usize) {
+        assert!(bytes == self.record_bytes || self.slots.iter().all(Option::is_none));
+        self.record_bytes = bytes;
     }
 
-    /// Starts the lane of the slot's link on `capacity` items from offset `items_at`.
-    pub fn open(&mut self, mut slot: Slot, items_at: usize, capacity: usize) {
-        let below = if self.format.is_tagged() { HEADER_BYTES + capacity * TAG_BYTES } else { 0 };
-        assert!(below <= items_at && items_at + capacity * self.format.item_bytes() <= slot.len());
-        // SAFETY: just checked to be inside the slot.
-        let (link, items) = (slot.link(), unsafe { slot.as_non_null().add(items_at) });
-        self.cursors[link] = Cursor { items, position: 0, capacity: capacity as u32 };
-        self.slots[link] = Some(slot);
+    /// Starts the lane of the slot's link on the records in `bytes`.
+    pub fn open(&mut self, mut slot: Slot, bytes: Range<usize>) {
+        let (link, length) = (slot.link(), slot[bytes.clone()].len());
+        assert!(length.is_multiple_of(self.record_bytes));
+        // SAFETY: the range was just used on the slot.
+        let [next, end] = [bytes.start, bytes.end].map(|at| unsafe { slot.as_non_null().add(at) });
+        self.cursors[link] = Cursor { next, end };
+        self.slots[link] = Some((slot, length));
     }
 
-    /// Ends a lane, and returns its slot and position if it was open.
+    /// Ends a lane. If it was open, returns its slot and how many records it has passed.
     pub fn close(&mut self, link: usize) -> Option<(Slot, usize)> {
-        let cursor = std::mem::replace(&mut self.cursors[link], CLOSED);
-        Some((self.slots[link].take()?, cursor.position as usize))
+        let passed = self.passed_bytes(link);
+        self.cursors[link] = CLOSED;
+        self.slots[link].take().map(|(slot, _)| (slot, passed / self.record_bytes))
     }
 
-    pub fn position(&self, link: usize) -> usize {
-        self.cursors[link].position as usize
+    /// Zero if the lane is closed.
+    pub fn passed_bytes(&self, link: usize) -> usize {
+        let Cursor { next, end } = self.cursors[link];
+        let left = end.addr().get() - next.addr().get();
+        self.slots[link].as_ref().map_or(0, |(_, length)| length - left)
     }
 
-    /// Whether a lane is closed, or has come to the end of its items.
+    /// Whether a lane is closed, or has come to the end of its records.
     pub fn is_spent(&self, link: usize) -> bool {
-        self.cursors[link].position == self.cursors[link].capacity
+        self.cursors[link].next == self.cursors[link].end
     }
 
-    /// The cursors, if they have this format. With a constant format, their code is a few moves.
+    /// The cursors, if records have this size. If that is a constant, their code is a few moves.
     #[inline(always)]
-    pub fn cursors(&mut self, format: Format) -> Option<Cursors<'_>> {
-        (format == self.format).then_some(Cursors { cursors: &mut self.cursors, format })
+    pub fn cursors(&mut self, record_bytes: usize) -> Option<Cursors<'_>> {
+        let cursors = Cursors { cursors: &mut self.cursors, record_bytes };
+        (record_bytes == self.record_bytes).then_some(cursors)
     }
 }
 
 pub(super) struct Cursors<'a> {
     cursors: &'a mut [Cursor],
-    format: Format,
+    record_bytes: usize,
 }
 
 impl Cursors<'_> {
-    /// Steps a lane past one item, and returns its first item and the index of that one.
+    /// The next record of each of these lanes; or none at all, if any lane is missing or runs out.
     #[inline(always)]
-    fn step(&mut self, link: usize, item_bytes: usize) -> Option<(*mut u8, usize)> {
-        assert_eq!(item_bytes, self.format.item_bytes());
-        let cursor = self.cursors.get_mut(link)?;
-        let position = cursor.position;
-        (position != cursor.capacity).then(|| {
-            cursor.position = position + 1;
-            (cursor.items.as_ptr(), position as usize)
-        })
-    }
-
-    /// Appends an item and any tag. False if there is no such lane, or it is spent.
-    #[inline(always)]
-    pub fn write(&mut self, link: usize, item: &[u8], tag: u32) -> bool {
-        let Some((items, index)) = self.step(link, item.len()) else { return false };
-        // SAFETY: `index` is below the capacity, for which `open` found room in this format. The
-        // lane owns its slot, so `item` is not in it.
-        unsafe {
-            ptr::copy_nonoverlapping(item.as_ptr(), items.add(index * item.len()), item.len());
-            if self.format.is_tagged() {
-                items.sub(HEADER_BYTES).cast::<u32>().sub(index + 1).write_unaligned(tag);
-            }
+    pub fn claim<const N: usize>(&mut self, links: [usize; N]) -> Option<[&mut [u8]; N]> {
+        let (bytes, cursors) = (self.record_bytes, &mut *self.cursors);
+        if links.iter().any(|&link| link >= cursors.len()) {
+            return None;
         }
-        true
-    }
-
-    /// Copies out the next item. False if there is no such lane, or it is spent.
-    #[inline(always)]
-    pub fn read(&mut self, link: usize, item: &mut [u8]) -> bool {
-        let Some((items, index)) = self.step(link, item.len()) else { return false };
-        // SAFETY: as for `write`.
-        unsafe {
-            ptr::copy_nonoverlapping(items.add(index * item.len()), item.as_mut_ptr(), item.len())
-        };
-        true
+        let mut records = [NonNull::dangling(); N];
+        for claimed in 0..N {
+            let cursor = &mut cursors[links[claimed]];
+            if cursor.next == cursor.end {
+                std::hint::cold_path();
+                for earlier in (0..N).rev().filter(|&earlier| earlier < claimed) {
+                    cursors[links[earlier]].next = records[earlier];
+                }
+                return None;
+            }
+            records[claimed] = cursor.next;
+            // SAFETY: at least one whole record is left.
+            cursor.next = unsafe { cursor.next.add(bytes) };
+        }
+        // SAFETY: the records are distinct, and lie in slots that the borrowed lanes own.
+        Some(std::array::from_fn(|index| unsafe {
+            slice::from_raw_parts_mut(records[index].as_ptr(), bytes)
+        }))
     }
 }

@@ -22,6 +22,7 @@ mod relay;
 mod replies;
 mod ring;
 mod route;
+mod sort;
 mod trail;
 mod two_way;
 

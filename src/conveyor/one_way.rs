@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::engine::{Engine, Manifest};
 use super::inlet::Arrival;
+use super::push::Feed;
 use super::{Batch, Item, Options, Shape, State, Statistics};
 use crate::rma::Team;
 use crate::{Error, ErrorKind, Result};
@@ -38,6 +39,8 @@ pub struct Conveyor<'team, T> {
     engine: Engine<'team>,
     /// The buffer that is being pulled from.
     current: Option<Arrival>,
+    /// The origins of its items, if they were forwarded with them.
+    origins: Vec<u32>,
     /// Items of it that have been pulled; zero if there is none.
     pulled: usize,
     /// How many of those the last pull gave, and can be put back.
@@ -62,6 +65,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
         Self {
             engine,
             current: None,
+            origins: Vec::new(),
             pulled: 0,
             recent: 0,
             pulled_at_advance: 0,
@@ -105,9 +109,9 @@ impl<'team, T: Item> Conveyor<'team, T> {
         mut receive: impl FnMut(Batch<'_, T>),
     ) -> Result<()> {
         self.begin()?;
-        let (mut items, mut waiting, mut done) = (items.into_iter(), None, false);
+        let mut feed = Feed::new(items.into_iter());
         loop {
-            done = done || self.engine.feed::<T, false>(&mut items, &mut waiting);
+            let done = self.engine.feed::<T, false>(&mut feed);
             self.engine.advance(done, true);
             while let Some(batch) = self.pull_batch() {
                 receive(batch);
@@ -138,7 +142,12 @@ impl<'team, T: Item> Conveyor<'team, T> {
     #[must_use = "the item that is returned was not pushed"]
     #[track_caller]
     pub fn push_all(&mut self, items: &mut impl Iterator<Item = (usize, T)>) -> Option<(usize, T)> {
-        self.engine.push_all::<T, false>(items)
+        for (destination, item) in items {
+            if !self.push(destination, item) {
+                return Some((destination, item));
+            }
+        }
+        None
     }
 
     /// Pushes as many of `items` as there is room for to one PE, and returns how many.
@@ -222,12 +231,12 @@ impl<'team, T: Item> Conveyor<'team, T> {
     #[track_caller]
     fn take(&mut self, most: usize) -> Option<Batch<'_, T>> {
         self.turn_if_spent();
-        let (current, frame) = (self.current.as_ref()?, &self.engine.inlet.frame);
-        let rest = current.items::<T>(frame, self.pulled);
+        let current = self.current.as_ref()?;
+        let rest = &current.items::<T>()[self.pulled..];
         let items = &rest[..rest.len().min(most)];
+        let origins = self.origins.get(self.pulled..).unwrap_or_default();
         self.recent = items.len();
         self.pulled += items.len();
-        let origins = current.tags(frame).get(rest.len() - items.len()..).unwrap_or_default();
         let source = self.engine.options.origin.then_some(current.source);
         Some(Batch { items, origins, source, context: &self.engine.team.context })
     }
@@ -252,5 +261,9 @@ impl<'team, T: Item> Conveyor<'team, T> {
             self.engine.inlet.release(spent);
         }
         self.current = self.engine.inlet.next();
+        if let Some(current) = self.current.as_mut().filter(|_| self.engine.inlet.frame.is_tagged())
+        {
+            current.take_tags::<T>(&mut self.origins);
+        }
     }
 }

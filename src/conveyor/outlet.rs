@@ -1,7 +1,7 @@
 //! The sending side of one hop: it opens buffers for items, and decides when each goes.
 
-use super::buffer::{Frame, Header};
-use super::lanes::{Format, Lanes};
+use super::buffer::{Frame, HEADER, Header};
+use super::lanes::Lanes;
 use super::links::{Links, Slot};
 use super::replies::Replies;
 use super::trail::Trail;
@@ -44,7 +44,7 @@ impl Outlet {
 
     pub fn begin(&mut self, frame: Frame) {
         self.frame = frame;
-        self.lanes.set_format(Format::new(frame.item_bytes, frame.tagged));
+        self.lanes.set_record_bytes(frame.record_bytes);
         self.replies.iter_mut().for_each(|replies| replies.begin(&frame));
         // Each PE starts at another link, so that not all write to the same peer first.
         let (links, first) = (self.links.len(), self.links.context().job.rank + 1);
@@ -55,7 +55,7 @@ impl Outlet {
     pub fn turn(&mut self, link: usize) -> bool {
         self.flush(link);
         let Some(slot) = self.credit(link) else { return false };
-        self.lanes.open(slot, self.frame.items_at, self.frame.capacity);
+        self.lanes.open(slot, self.frame.records(self.frame.capacity));
         true
     }
 
@@ -71,7 +71,7 @@ impl Outlet {
         self.calls = 0;
         self.collect();
         for link in 0..self.links.len() {
-            let position = self.lanes.position(link) as u32;
+            let position = self.lanes.passed_bytes(link) as u32;
             let rested = std::mem::replace(&mut self.rested_at[link], position) == position;
             if position > 0 && rested && self.links.all_here(link) {
                 self.flush(link);
@@ -126,11 +126,11 @@ impl Outlet {
     fn send(&mut self, mut slot: Slot, count: usize, last: bool) {
         let sequence = self.links.next_sequence(slot.link());
         let header = Header { items: count as u32, sequence, last: last.into(), op: 0 };
-        slot[self.frame.header()].copy_from_slice(bytemuck::bytes_of(&header));
+        slot[HEADER].copy_from_slice(bytemuck::bytes_of(&header));
         self.replies.iter_mut().for_each(|replies| replies.expect(&slot, count));
         self.rested_at[slot.link()] = 0;
         self.items += count as u64;
         self.buffers += 1;
-        self.links.pass(slot, self.frame.tags(count).start..self.frame.items(count).end);
+        self.links.pass(slot, HEADER.start..self.frame.records(count).end);
     }
 }

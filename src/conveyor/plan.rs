@@ -10,7 +10,8 @@ use crate::{Error, ErrorKind, Result};
 
 const DEFAULT_BUDGET: usize = 16 << 20;
 /// Slots and buffer sizes, best first. Below the last of these, another hop is the better bargain.
-const GOOD_SIZES: [(usize, usize); 4] = [(4, 16 << 10), (4, 8 << 10), (2, 8 << 10), (2, 4 << 10)];
+const GOOD_SIZES: [(usize, usize); 6] =
+    [(4, 64 << 10), (4, 32 << 10), (4, 16 << 10), (4, 8 << 10), (2, 8 << 10), (2, 4 << 10)];
 const POOR_SIZES: [(usize, usize); 4] = [(2, 2 << 10), (2, 1 << 10), (2, 512), (2, 256)];
 /// Private memory for both ends of a link, rounded up.
 const LINK_STATE_BYTES: usize = 256;

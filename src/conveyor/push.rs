@@ -1,9 +1,30 @@
 //! Typed pushes, inlined into the user's loop. `REPLIES` says whether the items are requests.
 
+use std::collections::VecDeque;
+
 use bytemuck::Pod;
 
+use super::buffer::{TAG_BYTES, write_record};
 use super::engine::Engine;
-use super::lanes::Format;
+use super::lanes::{Cursors, GROUP};
+use super::trail::Pen;
+
+/// Larger items are not grouped: copying them costs more than grouping saves.
+const MOST_GROUPED_BYTES: usize = 32;
+
+/// The items of an `exchange` that are still to be pushed.
+pub(super) struct Feed<I, T> {
+    items: I,
+    /// Taken from `items`, and next in turn.
+    taken: VecDeque<(usize, T)>,
+    ended: bool,
+}
+
+impl<I: Iterator<Item = (usize, T)>, T> Feed<I, T> {
+    pub fn new(items: I) -> Self {
+        Self { items, taken: VecDeque::new(), ended: false }
+    }
+}
 
 impl Engine<'_> {
     /// False if there is no room now.
@@ -14,7 +35,7 @@ impl Engine<'_> {
         destination: usize,
         item: T,
     ) -> bool {
-        self.sort::<T, REPLIES>(&mut Some((destination, item)).into_iter()).is_none()
+        self.write::<T, REPLIES>(destination, item)
             || self.push_into_next::<T, REPLIES>(destination, item)
     }
 
@@ -22,84 +43,111 @@ impl Engine<'_> {
     #[inline(never)]
     #[track_caller]
     fn push_into_next<T: Pod, const REPLIES: bool>(&mut self, destination: usize, item: T) -> bool {
-        self.make_room(destination)
-            && self.sort::<T, REPLIES>(&mut Some((destination, item)).into_iter()).is_none()
+        self.make_room(destination) && self.write::<T, REPLIES>(destination, item)
     }
 
-    /// Pushes until `items` ends or one finds no room, which it returns.
-    #[track_caller]
-    pub(super) fn push_all<T: Pod, const REPLIES: bool>(
-        &mut self,
-        items: &mut impl Iterator<Item = (usize, T)>,
-    ) -> Option<(usize, T)> {
-        loop {
-            let (destination, item) = self.fill::<T, REPLIES>(items)?;
-            if !self.push_into_next::<T, REPLIES>(destination, item) {
-                return Some((destination, item));
-            }
-        }
-    }
-
-    /// Pushes until one buffer has gone, so that the caller can turn to what has come. `waiting`
-    /// holds an item that is taken but not pushed. Returns whether all are pushed.
-    #[track_caller]
-    pub(super) fn feed<T: Pod, const REPLIES: bool>(
-        &mut self,
-        items: &mut impl Iterator<Item = (usize, T)>,
-        waiting: &mut Option<(usize, T)>,
-    ) -> bool {
-        if waiting.is_none() {
-            *waiting = self.fill::<T, REPLIES>(items);
-        }
-        let Some((destination, item)) = *waiting else { return true };
-        if self.push::<T, REPLIES>(destination, item) {
-            *waiting = None;
-        }
-        false
-    }
-
-    /// Out of line, so that the compiler knows that buffers alias neither `items` nor `self`, and
-    /// keeps the loop's state in registers.
-    #[inline(never)]
-    fn fill<T: Pod, const REPLIES: bool>(
-        &mut self,
-        items: &mut impl Iterator<Item = (usize, T)>,
-    ) -> Option<(usize, T)> {
-        self.sort::<T, REPLIES>(items)
-    }
-
-    /// Writes items to open buffers, and returns the first that has none with room.
+    /// Writes an item to its open buffer, if it has one with room.
     ///
     /// Outside a session no buffer is open, and a wrong destination has none, so neither needs a
     /// check here.
     #[inline(always)]
-    fn sort<T: Pod, const REPLIES: bool>(
+    fn write<T: Pod, const REPLIES: bool>(&mut self, destination: usize, item: T) -> bool {
+        let (lanes, mut pen) = (&mut self.outlet.lanes, self.outlet.trail.pen::<REPLIES>());
+        let group = [(destination, item)];
+        match lanes.cursors(size_of::<T>()) {
+            Some(mut cursors) => write_group(&mut cursors, &mut pen, &group, Some),
+            None => lanes.cursors(size_of::<T>() + TAG_BYTES).is_some_and(|mut cursors| {
+                write_group(&mut cursors, &mut pen, &group, |rank| self.first_step.link(rank))
+            }),
+        }
+    }
+
+    /// Pushes until about one buffer has gone, so that the caller can turn to what has come.
+    /// Returns whether all are pushed.
+    #[track_caller]
+    pub(super) fn feed<T: Pod, const REPLIES: bool>(
+        &mut self,
+        feed: &mut Feed<impl Iterator<Item = (usize, T)>, T>,
+    ) -> bool {
+        if feed.taken.is_empty() && !feed.ended {
+            feed.ended = match size_of::<T>() <= MOST_GROUPED_BYTES {
+                true => self.fill::<T, REPLIES, GROUP>(&mut feed.items, &mut feed.taken),
+                false => self.fill::<T, REPLIES, 1>(&mut feed.items, &mut feed.taken),
+            };
+        }
+        while let Some(&(destination, item)) = feed.taken.front() {
+            if !self.push::<T, REPLIES>(destination, item) {
+                return false;
+            }
+            feed.taken.pop_front();
+        }
+        feed.ended
+    }
+
+    /// Writes groups of `N` items to open buffers, and leaves the first that does not fit, or is not
+    /// whole, in `rest`. Returns whether `items` has ended.
+    ///
+    /// It is out of line so that the compiler knows that buffers alias none of its arguments, and
+    /// keeps the loop's state in registers.
+    #[inline(never)]
+    fn fill<T: Pod, const REPLIES: bool, const N: usize>(
         &mut self,
         items: &mut impl Iterator<Item = (usize, T)>,
-    ) -> Option<(usize, T)> {
-        let (lanes, router) = (&mut self.outlet.lanes, &self.router);
-        let mut pen = REPLIES.then(|| self.outlet.trail.pen());
-        let mut note = |link| pen.iter_mut().for_each(|pen| pen.note(link));
-        if let Some(mut cursors) = lanes.cursors(Format::new(size_of::<T>(), false)) {
-            for (link, item) in items {
-                if !cursors.write(link, bytemuck::bytes_of(&item), 0) {
-                    return Some((link, item));
-                }
-                note(link);
-            }
-        } else if let Some(mut cursors) = lanes.cursors(Format::new(size_of::<T>(), true)) {
-            let router = *router;
-            for (destination, item) in items {
-                match router.route(destination) {
-                    Some((link, tag)) if cursors.write(link, bytemuck::bytes_of(&item), tag) => {
-                        note(link)
-                    }
-                    _ => return Some((destination, item)),
-                }
-            }
-        } else {
-            return items.next();
+        rest: &mut VecDeque<(usize, T)>,
+    ) -> bool {
+        let (lanes, mut pen) = (&mut self.outlet.lanes, self.outlet.trail.pen::<REPLIES>());
+        if let Some(cursors) = lanes.cursors(size_of::<T>()) {
+            return write_groups::<T, N, _>(cursors, &mut pen, items, rest, Some);
         }
-        None
+        let cursors = lanes.cursors(size_of::<T>() + TAG_BYTES).expect("set by begin");
+        let step = self.first_step;
+        write_groups::<T, N, _>(cursors, &mut pen, items, rest, |rank| step.link(rank))
     }
+}
+
+#[inline(always)]
+fn write_groups<T: Pod, const N: usize, const REPLIES: bool>(
+    mut cursors: Cursors<'_>,
+    pen: &mut Pen<'_, REPLIES>,
+    items: &mut impl Iterator<Item = (usize, T)>,
+    rest: &mut VecDeque<(usize, T)>,
+    route: impl Fn(usize) -> Option<usize>,
+) -> bool {
+    // The copy keeps the group itself in registers.
+    let mut leave = |group: [(usize, T); N], count| rest.extend(&{ group }[..count]);
+    loop {
+        let mut group = [(0, T::zeroed()); N];
+        for count in 0..N {
+            let Some(next) = items.next() else {
+                leave(group, count);
+                return true;
+            };
+            group[count] = next;
+        }
+        if !write_group(&mut cursors, pen, &group, &route) {
+            leave(group, N);
+            return false;
+        }
+    }
+}
+
+/// Writes all of a group, or none of it.
+#[inline(always)]
+fn write_group<T: Pod, const N: usize, const REPLIES: bool>(
+    cursors: &mut Cursors<'_>,
+    pen: &mut Pen<'_, REPLIES>,
+    group: &[(usize, T); N],
+    route: impl Fn(usize) -> Option<usize>,
+) -> bool {
+    let mut links = [0; N];
+    for index in 0..N {
+        let Some(link) = route(group[index].0) else { return false };
+        links[index] = link;
+    }
+    let Some(places) = cursors.claim(links) else { return false };
+    for (place, (destination, item)) in places.into_iter().zip(group) {
+        write_record(place, bytemuck::bytes_of(item), *destination as u32);
+    }
+    pen.note(links);
+    true
 }

@@ -5,14 +5,15 @@
 
 use std::collections::VecDeque;
 
-use super::buffer::{Frame, with_size};
+use super::buffer::{Frame, read_record};
 use super::inlet::{Arrival, Inlet};
-use super::lanes::Format;
 use super::outlet::Outlet;
-use super::route::{self, Routes};
+use super::route::{Routes, Step};
+use super::sort::sort;
 
 pub(super) struct Relay {
     routes: Routes,
+    rank: usize,
     /// The hop of the inlet.
     hop: usize,
     inlet: Inlet,
@@ -29,10 +30,11 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub fn new(routes: Routes, hop: usize, inlet: Inlet, outlet: Outlet) -> Self {
+    pub fn new(routes: Routes, rank: usize, hop: usize, inlet: Inlet, outlet: Outlet) -> Self {
         let held = VecDeque::new();
         Self {
             routes,
+            rank,
             hop,
             inlet,
             outlet,
@@ -79,14 +81,22 @@ impl Relay {
             self.unsent = arrival.count;
             self.held.push_back(arrival);
         }
+        let source = self.held.back().expect("it has unsent items").source;
+        match self.routes.hops - self.hop {
+            3 => self.forward_by(self.routes.middle_step(self.rank, source)),
+            _ => self.forward_by(self.routes.last_step(self.rank, source)),
+        }
+    }
+
+    fn forward_by(&mut self, step: impl Step) -> bool {
         let (arrival, frame) = (self.held.back().expect("it has unsent items"), self.inlet.frame);
-        let stamp = self.routes.stamp(self.hop, arrival.source);
+        let all = &arrival.slot[frame.records(arrival.count)];
+        let mut rest = &all[all.len() - self.unsent * frame.record_bytes..];
         loop {
-            let items = arrival.items(&frame, arrival.count - self.unsent);
-            let tags = &arrival.tags(&frame)[..self.unsent];
-            self.unsent -= sort(&mut self.outlet, items, tags, stamp);
-            let Some(&next) = tags[..self.unsent].last() else { return true };
-            if !self.outlet.turn(route::forward(next, stamp).0) {
+            rest = sort(&mut self.outlet, rest, step);
+            self.unsent = rest.len() / frame.record_bytes;
+            let Some(next) = rest.get(..frame.record_bytes) else { return true };
+            if !self.outlet.turn(step.forward(read_record(next).1).0) {
                 return false;
             }
         }
@@ -109,37 +119,4 @@ impl Relay {
             self.inlet.release(oldest);
         }
     }
-}
-
-/// Writes items to the lanes that their tags name, until one is spent, and returns how many.
-fn sort(outlet: &mut Outlet, items: &[u8], tags: &[u32], stamp: u32) -> usize {
-    let Frame { item_bytes, reply_bytes, tagged, .. } = outlet.frame;
-    with_size!(item_bytes, |size| match (tagged, reply_bytes > 0) {
-        (false, false) => sort_as::<false, false>(outlet, items, size, tags, stamp),
-        (false, true) => sort_as::<false, true>(outlet, items, size, tags, stamp),
-        (true, false) => sort_as::<true, false>(outlet, items, size, tags, stamp),
-        (true, true) => sort_as::<true, true>(outlet, items, size, tags, stamp),
-    })
-}
-
-#[inline(always)]
-fn sort_as<const TAGGED: bool, const REPLIES: bool>(
-    outlet: &mut Outlet,
-    items: &[u8],
-    size: usize,
-    tags: &[u32],
-    stamp: u32,
-) -> usize {
-    let mut cursors = outlet.lanes.cursors(Format::new(size, TAGGED)).expect("set by begin");
-    let mut pen = outlet.trail.pen();
-    for (index, (item, &tag)) in items.chunks_exact(size).zip(tags.iter().rev()).enumerate() {
-        let (link, tag) = route::forward(tag, stamp);
-        if !cursors.write(link, item, tag) {
-            return index;
-        }
-        if REPLIES {
-            pen.note(link);
-        }
-    }
-    tags.len()
 }

@@ -6,15 +6,14 @@
 use std::collections::VecDeque;
 
 use super::buffer::{Frame, with_size};
-use super::lanes::{Format, Lanes};
+use super::lanes::{Cursors, GROUP, Lanes};
 use super::links::{Links, Slot};
 use super::trail::Trail;
 
 pub(super) struct Replies {
     /// Reads the oldest slot that has come back on each link.
     lanes: Lanes,
-    replies_at: usize,
-    reply_bytes: usize,
+    frame: Frame,
     /// For each slot of each link, the requests that it last carried.
     asked: Box<[u32]>,
     slots: usize,
@@ -26,8 +25,7 @@ impl Replies {
     pub fn new(links: usize, slots: usize) -> Self {
         Self {
             lanes: Lanes::new(links),
-            replies_at: 0,
-            reply_bytes: 0,
+            frame: Frame::default(),
             asked: vec![0; links * slots].into(),
             slots,
             spare: (0..links).map(|_| VecDeque::with_capacity(slots)).collect(),
@@ -35,8 +33,8 @@ impl Replies {
     }
 
     pub fn begin(&mut self, frame: &Frame) {
-        (self.replies_at, self.reply_bytes) = (frame.replies_at, frame.reply_bytes);
-        self.lanes.set_format(Format::new(frame.reply_bytes, false));
+        self.frame = *frame;
+        self.lanes.set_record_bytes(frame.reply_bytes);
     }
 
     /// Notes that a slot leaves with `count` requests.
@@ -56,7 +54,7 @@ impl Replies {
             self.spare[link].extend(self.lanes.close(link).map(|(slot, _)| slot));
             let Some(slot) = links.take(link) else { return false };
             let count = self.asked[link * self.slots + slot.index()];
-            self.lanes.open(slot, self.replies_at, count as usize);
+            self.lanes.open(slot, self.frame.replies(count as usize));
         }
         true
     }
@@ -65,13 +63,13 @@ impl Replies {
     pub fn merge(&mut self, links: &mut Links, trail: &mut Trail, out: &mut [u8]) -> usize {
         let mut merged = 0;
         loop {
-            let (order, out) = (trail.oldest(), &mut out[merged * self.reply_bytes..]);
+            let (order, out) = (trail.oldest(), &mut out[merged * self.frame.reply_bytes..]);
             let (Some(&link), false) = (order.first(), out.is_empty()) else { return merged };
             if !self.turn(links, link.into()) {
                 return merged;
             }
-            let count =
-                with_size!(self.reply_bytes, |size| read(&mut self.lanes, order, out, size));
+            let (lanes, size) = (&mut self.lanes, self.frame.reply_bytes);
+            let count = with_size!(size, SIZE => read::<SIZE>(lanes, order, out, size));
             trail.remove(count);
             merged += count;
         }
@@ -79,10 +77,31 @@ impl Replies {
 }
 
 /// Reads one reply from each link in `order`, until a lane is spent.
+#[inline(never)]
+fn read<const SIZE: usize>(lanes: &mut Lanes, order: &[u16], out: &mut [u8], size: usize) -> usize {
+    let size = if SIZE > 0 { SIZE } else { size };
+    let mut cursors = lanes.cursors(size).expect("set by begin");
+    let grouped = read_groups::<GROUP>(&mut cursors, order, out, size);
+    grouped + read_groups::<1>(&mut cursors, &order[grouped..], &mut out[grouped * size..], size)
+}
+
 #[inline(always)]
-fn read(lanes: &mut Lanes, order: &[u16], out: &mut [u8], size: usize) -> usize {
-    let mut cursors = lanes.cursors(Format::new(size, false)).expect("set by begin");
-    let wanted = order.len().min(out.len() / size);
-    let mut places = order.iter().zip(out.chunks_exact_mut(size));
-    places.position(|(&link, reply)| !cursors.read(link.into(), reply)).unwrap_or(wanted)
+fn read_groups<const N: usize>(
+    cursors: &mut Cursors<'_>,
+    order: &[u16],
+    out: &mut [u8],
+    size: usize,
+) -> usize {
+    let mut count = 0;
+    for (links, out) in order.as_chunks::<N>().0.iter().zip(out.chunks_exact_mut(N * size)) {
+        let Some(places) = cursors.claim::<N>(std::array::from_fn(|index| links[index].into()))
+        else {
+            break;
+        };
+        for index in 0..N {
+            out[index * size..][..size].copy_from_slice(places[index]);
+        }
+        count += N;
+    }
+    count
 }

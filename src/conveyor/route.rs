@@ -8,13 +8,15 @@
 //! | 2 | `(h, i mod n)` |
 //! | 3 | `(g, h mod \|g\|)`, then `(h, g mod \|h\|)` |
 //!
-//! An item carries the rest of its way in a 32-bit tag. A forwarder sends it down the link in the
-//! low half, with the high half plus the *stamp* of the link that it came by as its new tag. The
-//! stamps add up so that on the last hop the tag is the rank of the origin.
+//! On the way, an item's 32-bit tag holds its destination. Each forwarder adds a *stamp* for the link
+//! that the item came by, so that on the last hop the tag can be the rank of the origin.
 
+const RANK_BITS: u32 = 22;
 /// The most ranks that can be routed among.
-pub(super) const MOST_RANKS: usize = 1 << 22;
-/// The most links of one hop: the index of one must fit half a tag.
+pub(super) const MOST_RANKS: usize = 1 << RANK_BITS;
+/// On three hops, a place in a group fits in a tag above the destination.
+const MOST_GROUP: usize = 1 << (u32::BITS - RANK_BITS - 1);
+/// The most links of one hop: a trail notes the index of one in 16 bits.
 pub(super) const MOST_LINKS: usize = 1 << 16;
 
 /// The far end of a link.
@@ -45,7 +47,8 @@ impl Routes {
     /// Routes whose groups are nodes of `per_node` ranks, unless that would forward unevenly.
     pub fn along_nodes(ranks: usize, hops: usize, per_node: usize) -> Option<Self> {
         let routes = Self { ranks, hops, group: per_node };
-        (hops > 1 && per_node > 1 && routes.groups() > 1 && routes.is_even()).then_some(routes)
+        let fits = per_node > 1 && (hops == 2 || hops == 3 && per_node <= MOST_GROUP);
+        (fits && routes.groups() > 1 && routes.is_even()).then_some(routes)
     }
 
     /// Routes with about the fewest links, whatever the nodes.
@@ -112,77 +115,89 @@ impl Routes {
         }
     }
 
-    /// What a forwarder adds to the tags of items that came from `source` on this hop.
-    pub fn stamp(&self, hop: usize, source: usize) -> u32 {
-        let (group, place) = self.split(source);
-        (match (self.hops, hop) {
-            (3, 0) => place << 16,
-            (3, _) => group * self.group,
-            _ => source,
-        }) as u32
+    /// The first rank of the last group. Capping a rank at this makes its group a plain quotient.
+    fn ceiling(&self) -> usize {
+        (self.groups() - 1) * self.group
     }
 
-    pub fn router(&self, rank: usize) -> Router {
-        Router {
-            ranks: self.ranks,
-            three_hops: self.hops == 3,
-            last_group: self.groups() - 1,
-            group: Divisor::new(self.group),
-            own_group: Divisor::new(self.size_of(self.split(rank).0)),
+    pub fn first_step(&self, rank: usize) -> FirstStep {
+        let links = if self.hops == 3 { self.size_of(self.split(rank).0) } else { self.groups() };
+        let fraction = (u64::MAX / (self.group * links) as u64).wrapping_add(1);
+        FirstStep { ranks: self.ranks, ceiling: self.ceiling(), fraction, links: links as u64 }
+    }
+
+    /// How `rank` forwards items that came from `source` on the first of three hops.
+    pub fn middle_step(&self, rank: usize, source: usize) -> MiddleStep {
+        let span = self.group * self.size_of(self.split(rank).0);
+        MiddleStep {
+            ceiling: self.ceiling(),
+            reciprocal: (1_usize << MiddleStep::SHIFT).div_ceil(span),
+            stamp: (self.split(source).1 as u32) << RANK_BITS,
         }
     }
+
+    /// How `rank` forwards items that came from `source` on the hop before the last.
+    pub fn last_step(&self, rank: usize, source: usize) -> LastStep {
+        let stamp = if self.hops == 3 { source - self.split(source).1 } else { source };
+        LastStep { first: rank - self.split(rank).1, stamp: stamp as u32 }
+    }
 }
 
-/// The next link and tag of an item that came with `tag` by a link with `stamp`.
-#[inline(always)]
-pub(super) fn forward(tag: u32, stamp: u32) -> (usize, u32) {
-    ((tag & 0xffff) as usize, (tag >> 16) + stamp)
-}
-
-/// Finds the first link and tag of one rank's items, on two or three hops.
+/// Finds the first link of a rank's items, on two or three hops: the destination's group, modulo the
+/// number of links. It multiplies by a fixed-point reciprocal, and scales the fraction.
 #[derive(Clone, Copy)]
-pub(super) struct Router {
+pub(super) struct FirstStep {
     ranks: usize,
-    three_hops: bool,
-    last_group: usize,
-    group: Divisor,
-    own_group: Divisor,
+    ceiling: usize,
+    fraction: u64,
+    links: u64,
 }
 
-impl Router {
+impl FirstStep {
     /// `None` if there is no such rank.
     #[inline(always)]
-    pub fn route(&self, destination: usize) -> Option<(usize, u32)> {
-        if destination >= self.ranks {
-            return None;
-        }
-        let group = self.group.divide(destination).min(self.last_group);
-        let place = destination - group * self.group.value;
-        if !self.three_hops {
-            return Some((group, place as u32));
-        }
-        let across = self.own_group.divide(group);
-        Some((group - across * self.own_group.value, (across | place << 16) as u32))
+    pub fn link(&self, destination: usize) -> Option<usize> {
+        let fraction = self.fraction.wrapping_mul(destination.min(self.ceiling) as u64);
+        let link = (u128::from(fraction) * u128::from(self.links)) >> u64::BITS;
+        (destination < self.ranks).then_some(link as usize)
     }
 }
 
-/// Divides by multiplying: exact for dividends below `MOST_RANKS` and divisors below 2^20.
+/// Gives the next link and tag of an item that came with this tag.
+pub(super) trait Step: Copy {
+    fn forward(&self, tag: u32) -> (usize, u32);
+}
+
 #[derive(Clone, Copy)]
-struct Divisor {
-    value: usize,
+pub(super) struct MiddleStep {
+    ceiling: usize,
     reciprocal: usize,
+    stamp: u32,
 }
 
-impl Divisor {
-    const SHIFT: u32 = 42;
+impl MiddleStep {
+    /// Makes the division exact for any rank, and divisors below 2^20.
+    const SHIFT: u32 = u64::BITS - RANK_BITS;
+}
 
-    fn new(value: usize) -> Self {
-        Self { value, reciprocal: (1_usize << Self::SHIFT).div_ceil(value) }
-    }
-
+impl Step for MiddleStep {
     #[inline(always)]
-    fn divide(self, dividend: usize) -> usize {
-        (dividend * self.reciprocal) >> Self::SHIFT
+    fn forward(&self, tag: u32) -> (usize, u32) {
+        (((tag as usize).min(self.ceiling) * self.reciprocal) >> Self::SHIFT, tag | self.stamp)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct LastStep {
+    /// The first rank of the forwarder's group.
+    first: usize,
+    stamp: u32,
+}
+
+impl Step for LastStep {
+    #[inline(always)]
+    fn forward(&self, tag: u32) -> (usize, u32) {
+        ((tag as usize % MOST_RANKS).wrapping_sub(self.first), (tag >> RANK_BITS) + self.stamp)
     }
 }
 

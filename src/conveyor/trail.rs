@@ -20,7 +20,7 @@ impl Trail {
     }
 
     #[inline(always)]
-    pub fn pen(&mut self) -> Pen<'_> {
+    pub fn pen<const ON: bool>(&mut self) -> Pen<'_, ON> {
         Pen { links: &mut self.links, added: self.added, home: &mut self.added }
     }
 
@@ -35,24 +35,37 @@ impl Trail {
     }
 }
 
-/// The end of a trail, held in registers while a loop writes to it.
-pub(super) struct Pen<'a> {
+/// The end of a trail, held in registers while a loop writes to it. It does nothing unless `ON`.
+pub(super) struct Pen<'a, const ON: bool> {
     links: &'a mut [u16],
     added: usize,
     home: &'a mut usize,
 }
 
-impl Pen<'_> {
+impl<const ON: bool> Pen<'_, ON> {
     #[inline(always)]
-    pub fn note(&mut self, link: usize) {
-        self.links[self.added & self.links.len().wrapping_sub(1)] = link as u16;
-        self.added = self.added.wrapping_add(1);
+    pub fn note<const N: usize>(&mut self, links: [usize; N]) {
+        if !ON {
+            return;
+        }
+        let mask = self.links.len().wrapping_sub(1);
+        if let Some(places) = self.links[self.added & mask..].first_chunk_mut::<N>() {
+            *places = std::array::from_fn(|index| links[index] as u16);
+        } else {
+            std::hint::cold_path();
+            (0..N).for_each(|index| {
+                self.links[self.added.wrapping_add(index) & mask] = links[index] as u16
+            });
+        }
+        self.added = self.added.wrapping_add(N);
     }
 }
 
-impl Drop for Pen<'_> {
+impl<const ON: bool> Drop for Pen<'_, ON> {
     #[inline(always)]
     fn drop(&mut self) {
-        *self.home = self.added;
+        if ON {
+            *self.home = self.added;
+        }
     }
 }

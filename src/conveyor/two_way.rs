@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use super::buffer::Frame;
 use super::engine::{Engine, Manifest};
 use super::inlet::Arrival;
+use super::push::Feed;
 use super::{Item, Options, Shape, State, Statistics};
 use crate::Result;
 use crate::rma::Team;
@@ -57,19 +58,66 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     pub fn exchange(
         &mut self,
         requests: impl IntoIterator<Item = (usize, Q)>,
-        mut serve: impl FnMut(Q) -> R,
+        serve: impl FnMut(Q) -> R,
         mut receive: impl FnMut(&[R]),
     ) -> Result<()> {
-        self.begin()?;
         let mut replies = vec![R::zeroed(); MERGE_BYTES.div_ceil(size_of::<R>())];
-        let (mut requests, mut waiting, mut done) = (requests.into_iter(), None, false);
-        loop {
-            done = done || self.engine.feed::<Q, true>(&mut requests, &mut waiting);
-            self.engine.advance(done, true);
-            self.serve(&mut serve);
-            while let count @ 1.. = self.pull_into(&mut replies) {
+        self.session(requests.into_iter(), serve, |this| {
+            while let count @ 1.. = this.pull_into(&mut replies) {
                 receive(&replies[..count]);
             }
+        })
+    }
+
+    /// As [`RequestReply::exchange`], but puts the reply to each request at its index in `replies`,
+    /// which saves a copy. It ends the job unless there is one request for each place.
+    ///
+    /// ```
+    /// let squares = windrow::run(|pe| {
+    ///     let mut squares = [0_u64; 3];
+    ///     let requests = [(0, 2_u64), (0, 3), (0, 4)];
+    ///     windrow::RequestReply::new(pe.world())?.gather(requests, |n| n * n, &mut squares)?;
+    ///     Ok(squares)
+    /// })?;
+    /// assert_eq!(squares, [4, 9, 16]);
+    /// # windrow::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn gather(
+        &mut self,
+        requests: impl IntoIterator<Item = (usize, Q)>,
+        serve: impl FnMut(Q) -> R,
+        replies: &mut [R],
+    ) -> Result<()> {
+        let (mut filled, mut surplus, places) = (0, false, replies.len());
+        self.session(requests.into_iter(), serve, |this| {
+            filled += this.pull_into(&mut replies[filled..]);
+            while filled == places && this.pull().is_some() {
+                surplus = true;
+            }
+        })?;
+        if filled < places || surplus {
+            let how = if surplus { "more" } else { "fewer" };
+            let what = format_args!("gather was given {how} requests than its {places} places");
+            self.engine.team.context.misuse(what);
+        }
+        Ok(())
+    }
+
+    #[track_caller]
+    fn session(
+        &mut self,
+        requests: impl Iterator<Item = (usize, Q)>,
+        mut serve: impl FnMut(Q) -> R,
+        mut pull_all: impl FnMut(&mut Self),
+    ) -> Result<()> {
+        self.begin()?;
+        let mut feed = Feed::new(requests);
+        loop {
+            let done = self.engine.feed::<Q, true>(&mut feed);
+            self.engine.advance(done, true);
+            self.serve(&mut serve);
+            pull_all(self);
             if !self.settle() {
                 return Ok(());
             }
@@ -154,7 +202,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
 fn answer<Q: Item, R: Item>(arrival: &mut Arrival, frame: Frame, serve: &mut impl FnMut(Q) -> R) {
     let (count, slot) = (arrival.count, &mut *arrival.slot);
     if size_of::<Q>() == size_of::<R>() {
-        for item in slot[frame.items(count)].chunks_exact_mut(size_of::<Q>()) {
+        for item in slot[frame.records(count)].chunks_exact_mut(size_of::<Q>()) {
             let reply = serve(bytemuck::pod_read_unaligned(item));
             item.copy_from_slice(bytemuck::bytes_of(&reply));
         }
@@ -162,9 +210,9 @@ fn answer<Q: Item, R: Item>(arrival: &mut Arrival, frame: Frame, serve: &mut imp
     }
     // A reply may overwrite its own request and earlier ones, never a later one.
     for index in 0..count {
-        let request = &slot[frame.items_at + index * size_of::<Q>()..][..size_of::<Q>()];
+        let request = &slot[frame.records(0).start + index * size_of::<Q>()..][..size_of::<Q>()];
         let reply = serve(bytemuck::pod_read_unaligned(request));
-        let place = &mut slot[frame.replies_at + index * size_of::<R>()..][..size_of::<R>()];
+        let place = &mut slot[frame.replies(0).start + index * size_of::<R>()..][..size_of::<R>()];
         place.copy_from_slice(bytemuck::bytes_of(&reply));
     }
 }

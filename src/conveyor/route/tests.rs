@@ -10,16 +10,18 @@ fn all_routes(ranks: usize, per_node: usize) -> impl Iterator<Item = Routes> {
 fn follow(routes: &Routes, source: usize, destination: usize) -> (Vec<usize>, usize) {
     let (mut link, mut tag) = match routes.hops {
         1 => (destination, source as u32),
-        _ => routes.router(source).route(destination).unwrap(),
+        _ => (routes.first_step(source).link(destination).unwrap(), destination as u32),
     };
     let (mut at, mut path) = (source, Vec::new());
     for hop in 0..routes.hops {
         let next = routes.links(at, hop, Side::Sending)[link];
         let back = routes.links(next.rank, hop, Side::Receiving)[next.link];
         assert_eq!(back, Peer { rank: at, link }, "{routes:?}");
-        if hop + 1 < routes.hops {
-            (link, tag) = forward(tag, routes.stamp(hop, at));
-        }
+        (link, tag) = match routes.hops - hop {
+            3 => routes.middle_step(next.rank, at).forward(tag),
+            2 => routes.last_step(next.rank, at).forward(tag),
+            _ => (link, tag),
+        };
         at = next.rank;
         path.push(at);
     }
