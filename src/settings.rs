@@ -64,7 +64,7 @@ const TABLE: &[Setting] = &[
         name: "buffer-bytes",
         variable: "WINDROW_BUFFER_BYTES",
         values: "B",
-        help: "Size of a conveyor's buffers [default: 16KiB, or less to fit the memory budget]",
+        help: "Size of a conveyor's buffers [default: 64KiB, or less to fit the memory budget]",
         store: |to, text| bytes(text, MOST_BUFFER_BYTES).map(|size| to.buffer_bytes = Some(size)),
     },
     Setting {

@@ -27,6 +27,7 @@ pub fn prepare<'pe>(
     let targets = Targets::new(pe, input, options, 5)?;
     let counts = targets.matrix.as_ref().map(|_| targets.counts(pe)).transpose()?;
     let mut table = pe.alloc(targets.table.most_local())?;
+    table.prefer_huge_pages();
     table.with_local(|table| match counts {
         Some(counts) => table.copy_from_slice(&counts),
         // No two cells are alike, so a reply from the wrong one shows.

@@ -1,9 +1,13 @@
 //! Toposort with a conveyor: two sessions for each level.
 
+use windrow::conveyor::prefetch;
 use windrow::graph::SparseMatrix;
 use windrow::{Conveyor, Pe, Result};
 
 use super::{Order, UNPLACED, tallies};
+
+/// How many items ahead memory is prefetched.
+const AHEAD: usize = 16;
 
 pub struct ByConveyor<'pe> {
     pe: &'pe Pe,
@@ -35,7 +39,7 @@ impl<'pe> ByConveyor<'pe> {
 
     pub fn run(&mut self, transpose: &SparseMatrix, order: &mut Order) -> Result<()> {
         let (Self { pe, conveyor, tallies, ready }, layout) = (self, transpose.rows());
-        let (mut level, mut struck) = (Vec::new(), Vec::new());
+        let (mut level, mut struck, mut notices) = (Vec::new(), Vec::new(), Vec::new());
         loop {
             let still_ready = ready.drain(..).filter(|&row| tallies[row][0] == 1);
             level.extend(still_ready.map(|row| [row as u64, tallies[row][1]]));
@@ -57,21 +61,29 @@ impl<'pe> ByConveyor<'pe> {
             })?;
 
             // Each of those columns tells its rows that it is gone.
-            let notices = struck.drain(..).flat_map(|column| {
-                transpose.row(column).iter().map(move |&row| {
-                    let (rank, offset) = layout.locate(row);
-                    (rank, [offset as u64, layout.index(column)])
-                })
+            struck.sort_unstable();
+            for (index, &column) in struck.iter().enumerate() {
+                struck.get(index + AHEAD).inspect(|&&later| prefetch(transpose.row(later), 0));
+                notices
+                    .extend(transpose.row(column).iter().map(|&row| (row, layout.index(column))));
+            }
+            struck.clear();
+            let addressed = notices.drain(..).map(|(row, column)| {
+                let (rank, offset) = layout.locate(row);
+                (rank, [offset as u64, column])
             });
-            conveyor.exchange(notices, |notices| {
-                for &[row, column] in notices {
-                    let [count, sum] = &mut tallies[row as usize];
-                    (*count, *sum) = (*count - 1, sum.wrapping_sub(column));
-                    if *count == 1 {
-                        ready.push(row as usize);
-                    }
-                }
-            })?;
+            conveyor.exchange(addressed, |notices| strike(&notices, tallies, ready))?;
+        }
+    }
+}
+
+fn strike(notices: &[[u64; 2]], tallies: &mut [[u64; 2]], ready: &mut Vec<usize>) {
+    for (index, &[row, column]) in notices.iter().enumerate() {
+        notices.get(index + AHEAD).inspect(|&&[later, _]| prefetch(tallies, later as usize));
+        let [count, sum] = &mut tallies[row as usize];
+        (*count, *sum) = (*count - 1, sum.wrapping_sub(column));
+        if *count == 1 {
+            ready.push(row as usize);
         }
     }
 }

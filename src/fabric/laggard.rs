@@ -134,6 +134,10 @@ impl Fabric for Laggard {
         unsafe { self.shm.release(region, bytes) }
     }
 
+    fn prefer_huge_pages(&self, bytes: Range<usize>) {
+        self.shm.prefer_huge_pages(bytes);
+    }
+
     fn abort(&self, error: Error) -> ! {
         let _network = self.network();
         self.shm.abort(error)

@@ -131,6 +131,9 @@ pub(crate) trait Fabric {
     /// The range is inside the region, and no PE is using it.
     unsafe fn release(&self, region: Region, bytes: Range<usize>);
 
+    /// Backs part of this PE's heap with huge pages, if it can. The contents stay as they are.
+    fn prefer_huge_pages(&self, bytes: Range<usize>);
+
     /// Ends the whole job. Of several errors, one is reported.
     fn abort(&self, error: Error) -> !;
 }

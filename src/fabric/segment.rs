@@ -10,15 +10,15 @@ use std::io;
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 use rustix::fs::{MemfdFlags, Mode};
+use rustix::mm::{self, MapFlags, ProtFlags};
 
 use super::Region;
 use super::control::Control;
 use crate::error::size;
 use crate::{Error, ErrorKind, Result};
 
-/// Regions start on multiples of this, which every size of small page divides.
+/// Regions start on multiples of this, which is a huge page and a multiple of any small one.
 const ALIGN: usize = 2 << 20;
 
 /// The sizes that fix a segment's layout: all the controls, then each PE's arena and heap.
@@ -56,9 +56,23 @@ impl Sizes {
 }
 
 pub(super) struct Segment {
-    /// `sizes.total()` bytes long.
-    memory: MmapRaw,
+    /// The address space that is held: `ALIGN` more than `sizes.total()`.
+    reserved: *mut u8,
+    /// The file's bytes, on a multiple of `ALIGN` inside that, as huge pages need.
+    memory: *mut u8,
     pub sizes: Sizes,
+}
+
+// SAFETY: the mapping belongs to the process, and a segment gives out only atomics and raw pointers.
+unsafe impl Send for Segment {}
+// SAFETY: as above.
+unsafe impl Sync for Segment {}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        // SAFETY: `map` reserved exactly this, and all that points into it holds the segment.
+        let _ = unsafe { mm::munmap(self.reserved.cast(), self.sizes.total() + ALIGN) };
+    }
 }
 
 impl Segment {
@@ -80,21 +94,34 @@ impl Segment {
 
     /// Maps a file that [`Segment::create`] made with the same sizes.
     pub fn map(file: &File, sizes: Sizes) -> Result<Self> {
-        let memory = MmapOptions::new().len(sizes.total()).map_raw(file);
-        let memory = memory.map_err(|cause| sizes.refusal(cause))?;
-        // A core dump would fault in every untouched page. Without the advice it is only slow.
-        let _ = memory.advise(memmap2::Advice::DontDump);
-        Ok(Self { memory, sizes })
+        let (total, refusal) =
+            (sizes.total(), |cause: rustix::io::Errno| sizes.refusal(cause.into()));
+        let (anywhere, room) = (std::ptr::null_mut(), total.saturating_add(ALIGN));
+        // SAFETY: the kernel chooses an unused address.
+        let reserved =
+            unsafe { mm::mmap_anonymous(anywhere, room, ProtFlags::empty(), MapFlags::PRIVATE) };
+        let reserved: *mut u8 = reserved.map_err(refusal)?.cast();
+        let memory = reserved.map_addr(|address| address.next_multiple_of(ALIGN));
+        let segment = Self { reserved, memory, sizes };
+        let (access, fixed) =
+            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+        // SAFETY: it replaces only part of the reservation. The advice changes no contents.
+        unsafe {
+            mm::mmap(memory.cast(), total, access, fixed, file, 0).map_err(refusal)?;
+            // A core dump would fault in every untouched page.
+            segment.advise(0..total, libc::MADV_DONTDUMP);
+        }
+        Ok(segment)
     }
 
     pub fn controls(&self) -> &[Control] {
         // SAFETY: the mapping starts on a page with room for these, and `Control` is all atomics.
-        unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.sizes.pes) }
+        unsafe { std::slice::from_raw_parts(self.memory.cast(), self.sizes.pes) }
     }
 
     pub fn base(&self, pe: usize, region: Region) -> NonNull<u8> {
         // SAFETY: `offset` lies inside the mapping, which is not at zero.
-        unsafe { NonNull::new_unchecked(self.memory.as_mut_ptr().add(self.offset(pe, region))) }
+        unsafe { NonNull::new_unchecked(self.memory.add(self.offset(pe, region))) }
     }
 
     /// Zeroes part of a region, and frees its whole pages.
@@ -113,11 +140,35 @@ impl Segment {
             };
             zero(bytes.start..first);
             zero(last..bytes.end);
-            let (advice, start) = (UncheckedAdvice::Remove, self.offset(pe, region) + first);
-            if self.memory.unchecked_advise_range(advice, start, last - first).is_err() {
+            let start = self.offset(pe, region);
+            if !self.advise(start + first..start + last, libc::MADV_REMOVE) {
                 zero(first..last);
             }
         }
+    }
+
+    /// Backs the huge pages that lie wholly in part of a heap, as far as the system allows.
+    pub fn prefer_huge_pages(&self, pe: usize, bytes: Range<usize>) {
+        /// Since Linux 6.1. Unlike `MADV_HUGEPAGE`, it works on shared memory by default.
+        const MADV_COLLAPSE: i32 = 25;
+        assert!(bytes.end <= self.sizes.heap);
+        let heap = self.offset(pe, Region::Heap);
+        let pages = bytes.start.div_ceil(ALIGN)..bytes.end / ALIGN;
+        // SAFETY: neither advice changes any contents. A huge page is made only around a small one.
+        pages.map(|page| heap + page * ALIGN).all(|start| unsafe {
+            self.advise(start..start + 1, libc::MADV_POPULATE_WRITE)
+                && self.advise(start..start + ALIGN, MADV_COLLAPSE)
+        });
+    }
+
+    /// Returns whether the kernel took the advice.
+    ///
+    /// # Safety
+    ///
+    /// The bytes are in the segment, and whatever the advice does to them is harmless.
+    unsafe fn advise(&self, bytes: Range<usize>, advice: i32) -> bool {
+        // SAFETY: the caller's terms.
+        unsafe { libc::madvise(self.memory.add(bytes.start).cast(), bytes.len(), advice) == 0 }
     }
 
     fn offset(&self, pe: usize, region: Region) -> usize {

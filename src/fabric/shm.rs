@@ -109,6 +109,10 @@ impl Fabric for Shm {
         unsafe { self.segment.release(self.job.rank, region, bytes) }
     }
 
+    fn prefer_huge_pages(&self, bytes: Range<usize>) {
+        self.segment.prefer_huge_pages(self.job.rank, bytes);
+    }
+
     fn abort(&self, error: Error) -> ! {
         self.ending.abort(error.on(self.job.rank))
     }

@@ -62,14 +62,14 @@ macro_rules! updates {
         #[inline]
         #[track_caller]
         pub fn $plain(&self, pe: usize, index: usize, value: T) {
-            self.update(pe, index, Atomic::$op(value.widen()), false);
+            self.update(pe, index, move || Atomic::$op(value.widen()), false);
         }
 
         #[doc = concat!("Atomically ", $what, ", and returns what it held.")]
         #[inline]
         #[track_caller]
         pub fn $fetching(&self, pe: usize, index: usize, value: T) -> T {
-            self.update(pe, index, Atomic::$op(value.widen()), true)
+            self.update(pe, index, move || Atomic::$op(value.widen()), true)
         }
     )*};
 }
@@ -97,7 +97,7 @@ impl<T: Word> Symmetric<'_, T> {
     #[track_caller]
     pub fn compare_swap(&self, pe: usize, index: usize, expected: T, new: T) -> T {
         let (expected, new) = (expected.widen(), new.widen());
-        self.update(pe, index, Atomic::CompareSwap { expected, new }, true)
+        self.update(pe, index, move || Atomic::CompareSwap { expected, new }, true)
     }
 
     /// Blocks until this PE's element at `index` compares so with `value`, and returns it.
@@ -122,14 +122,15 @@ impl<T: Word> Symmetric<'_, T> {
         word
     }
 
-    /// Returns what the element held, if `fetch` is set.
+    /// Returns what the element held, if `fetch` is set. `op` is made late, or the fast path would
+    /// store it for the slow one, and a store keeps atomics from overlapping.
     #[inline(always)]
     #[track_caller]
-    fn update(&self, pe: usize, index: usize, op: Atomic, fetch: bool) -> T {
+    fn update(&self, pe: usize, index: usize, op: impl Fn() -> Atomic, fetch: bool) -> T {
         T::narrow(match self.mapped(pe, index) {
             // SAFETY: the element is in the array, and is one grain wide.
-            Some(element) => unsafe { op.apply(element, Self::GRAIN) },
-            None => self.update_far(pe, index, op, fetch),
+            Some(element) => unsafe { op().apply(element, Self::GRAIN) },
+            None => self.update_far(pe, index, op(), fetch),
         })
     }
 

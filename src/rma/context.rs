@@ -7,7 +7,8 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::sync::atomic::{self, Ordering};
 
-use crate::fabric::{Completions, Fabric, Job, Operation, Region, Wait};
+use super::window::Window;
+use crate::fabric::{Completions, Fabric, Job, Operation, Wait};
 use crate::{Error, ErrorKind};
 
 /// Work that peers depend on, and that goes on whenever this PE waits. It runs no user's code.
@@ -18,8 +19,7 @@ pub(crate) trait Duty {
 pub(crate) struct Context {
     pub(super) fabric: Box<dyn Fabric>,
     pub job: Job,
-    /// For each PE, where its heap lies in this process; null if loads do not reach it.
-    pub(super) heaps: Box<[*mut u8]>,
+    pub(super) heaps: Window,
     /// Operations posted so far. Never behind `completed`.
     posted: Cell<u64>,
     completed: Completions,
@@ -35,11 +35,9 @@ pub(crate) struct Context {
 
 impl Context {
     pub(super) fn new(fabric: Box<dyn Fabric>) -> Self {
-        let job = fabric.job();
-        let heap = |pe| fabric.map(pe, Region::Heap).map_or(std::ptr::null_mut(), |at| at.as_ptr());
         Self {
-            job,
-            heaps: (0..job.pes).map(heap).collect(),
+            job: fabric.job(),
+            heaps: Window::around_self(&*fabric),
             fabric,
             posted: Cell::new(0),
             completed: Completions::default(),

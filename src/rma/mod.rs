@@ -29,6 +29,7 @@ mod signal;
 mod symmetric;
 mod team;
 mod tree;
+mod window;
 
 pub use atomic::{Compare, Word};
 pub(crate) use block::Block;

@@ -8,6 +8,7 @@ use std::slice;
 use bytemuck::Pod;
 
 use super::block::BLOCK_ALIGN;
+use super::window::Window;
 use super::{Block, Call, Context, Signal, Team, type_terms};
 use crate::Result;
 use crate::fabric::{self, Action, Address, Grain, INJECT_BYTES, Operation, Region};
@@ -33,8 +34,8 @@ use crate::fabric::{self, Action, Address, Grain, INJECT_BYTES, Operation, Regio
 /// ```
 pub struct Symmetric<'pe, T> {
     team: &'pe Team,
-    /// The context's table of heaps, one load nearer.
-    heaps: &'pe [*mut u8],
+    /// At the first element.
+    window: Window,
     /// Has room for `len` elements.
     block: Block,
     /// Zero while any PE may hold a plain slice, which makes every bounds check refuse.
@@ -54,7 +55,8 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
             text: format_args!(" of {len} x {} ({} bytes each)", type_name::<T>(), size_of::<T>()),
         };
         let block = team.reserve(&call, Region::Heap, len.saturating_mul(size_of::<T>()))?;
-        Ok(Self { team, heaps: &team.context.heaps, block, len, element: PhantomData })
+        let window = team.context.heaps.shifted(block.bytes.start);
+        Ok(Self { team, window, block, len, element: PhantomData })
     }
 
     /// The number of elements on each PE.
@@ -158,7 +160,7 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         };
         self.context().quiet();
         meet("enters with_local")?;
-        let own = self.heaps[self.context().job.rank].wrapping_add(offset);
+        let own = self.window.get(self.context().job.rank).expect("a PE is in its own window");
         // SAFETY: every PE has completed its operations on the array, and its handle refuses new
         // ones until all have met again. The block is aligned, and any bytes are a `T`.
         let result = body(unsafe { slice::from_raw_parts_mut(own.cast(), len) });
@@ -166,6 +168,12 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         meet("leaves with_local")?;
         self.len = len;
         Ok(result)
+    }
+
+    /// Backs this PE's elements with huge pages where the system allows, which speeds up random
+    /// access to a large array. All their memory is taken now, not when it is first touched.
+    pub fn prefer_huge_pages(&self) {
+        self.context().fabric.prefer_huge_pages(self.block.bytes.clone());
     }
 
     /// Collective: gives the array's memory back to the system now, not at the next allocation.
@@ -223,22 +231,24 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
 
     /// Waits for this PE's operations on `pe`. Those on mapped memory are over at once.
     pub(super) fn complete(&self, pe: usize) {
-        if self.heaps[pe].is_null() {
+        if self.context().fabric.map(pe, Region::Heap).is_none() {
             self.context().quiet();
         }
     }
 
-    /// The element, if it exists and loads and stores reach it.
+    /// The element, if it exists and is in the window.
     #[inline(always)]
     pub(super) fn mapped(&self, pe: usize, index: usize) -> Option<*mut u8> {
-        let heap = self.heaps.get(pe).filter(|heap| !heap.is_null() && index < self.len)?;
-        Some(heap.wrapping_add(self.block.bytes.start + index * size_of::<T>()))
+        if index >= self.len {
+            return None;
+        }
+        Some(self.window.get(pe)?.wrapping_add(index * size_of::<T>()))
     }
 
     /// The address of `count` elements from `index`. Ends the job unless they exist on `pe`.
     #[track_caller]
     pub(super) fn address(&self, pe: usize, index: usize, count: usize) -> Address {
-        let (pes, len) = (self.heaps.len(), self.len);
+        let (pes, len) = (self.context().job.pes, self.len);
         if pe >= pes {
             self.context().misuse(format_args!("PE {pe} is out of range in a job of {pes}"));
         } else if index.checked_add(count).is_none_or(|end| end > len) {
