@@ -16,6 +16,10 @@
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("Windrow runs on 64-bit Linux");
 
+// Lets unit tests share code with the tests of the public API.
+#[cfg(test)]
+extern crate self as windrow;
+
 pub mod conveyor;
 mod error;
 mod fabric;

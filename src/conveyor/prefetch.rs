@@ -5,13 +5,9 @@
 /// A loop that applies a [`Batch`](super::Batch) to a table larger than the cache runs much faster
 /// if it prefetches for the item some 16 to 32 places ahead.
 #[inline(always)]
-pub fn prefetch<T>(slice: &[T], index: usize) {
-    prefetch_at(slice.as_ptr().wrapping_add(index).cast());
-}
-
-#[inline(always)]
 #[allow(unsafe_code, unused_variables)]
-pub(super) fn prefetch_at(address: *const u8) {
+pub fn prefetch<T>(slice: &[T], index: usize) {
+    let address = slice.as_ptr().wrapping_add(index);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch has no effect that a program can see, at any address.
     unsafe {

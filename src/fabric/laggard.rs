@@ -143,3 +143,6 @@ impl Fabric for Laggard {
         self.shm.abort(error)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -144,10 +144,7 @@ pub(crate) enum Action {
         bytes: usize,
         signal: Option<Signal>,
         /// The fabric is done with `from` when `post` returns. Only up to `INJECT_BYTES`.
-        #[cfg_attr(
-            not(test),
-            expect(dead_code, reason = "shared memory copies every write at once")
-        )]
+        #[allow(dead_code, reason = "shared memory copies every write at once")]
         inject: bool,
     },
     Read {

@@ -154,11 +154,14 @@ impl Segment {
         assert!(bytes.end <= self.sizes.heap);
         let heap = self.offset(pe, Region::Heap);
         let pages = bytes.start.div_ceil(ALIGN)..bytes.end / ALIGN;
-        // SAFETY: neither advice changes any contents. A huge page is made only around a small one.
-        pages.map(|page| heap + page * ALIGN).all(|start| unsafe {
-            self.advise(start..start + 1, libc::MADV_POPULATE_WRITE)
-                && self.advise(start..start + ALIGN, MADV_COLLAPSE)
-        });
+        for start in pages.map(|page| heap + page * ALIGN) {
+            // SAFETY: neither advice changes any contents.
+            unsafe {
+                // A huge page is made only around a small one.
+                self.advise(start..start + 1, libc::MADV_POPULATE_WRITE);
+                self.advise(start..start + ALIGN, MADV_COLLAPSE);
+            }
+        }
     }
 
     /// Returns whether the kernel took the advice.

@@ -126,9 +126,9 @@ impl Team {
         bytes: &mut [u8],
         fold: &mut impl Fold,
     ) -> Result<()> {
-        let mut pieces = bytes.chunks_mut(PAYLOAD_BYTES);
-        let first = pieces.next().unwrap_or_default();
-        for piece in std::iter::once(first).chain(pieces) {
+        // Even with no bytes there is one round.
+        let (first, rest) = bytes.split_at_mut(bytes.len().min(PAYLOAD_BYTES));
+        for piece in std::iter::once(first).chain(rest.chunks_mut(PAYLOAD_BYTES)) {
             let outcome = self.tree.borrow_mut().round(&self.context, call, piece, fold);
             if let Err([one, other]) = outcome {
                 let own = format!("{}{}", call.what, call.text);

@@ -1,0 +1,178 @@
+#!/usr/bin/env python3
+"""Measures the figures of docs/performance.md, and prints them as its tables.
+
+Every program runs once in each round, so a noisy spell slows all alike. Each figure is a ratio of
+medians over the rounds. Run it on two cores with nothing else running.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ITEMS = 5_000_000
+TABLES = {"10K": 10_000, "16M": 16_000_000}
+KERNELS = {"histogram": ("histogram", "histo"), "index-gather": ("gather", "ig")}
+
+Times = dict[str, float]
+# Runs one program, and returns the seconds of each thing that it measured.
+Probe = Callable[[], Times]
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """The time of `above` over the time of `below`, with its bound if it has one."""
+
+    title: str
+    above: str
+    below: str
+    at_most: float | None = None
+    at_least: float | None = None
+
+
+def run(command: list[str], **variables: str) -> str:
+    done = subprocess.run(
+        command, env=os.environ | variables, capture_output=True, text=True, timeout=900, cwd=ROOT
+    )
+    if done.returncode != 0:
+        sys.exit(f"{shlex.join(command)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def build(*arguments: str) -> str:
+    """Builds one cargo target, and returns its executable."""
+    messages = map(json.loads, run(["cargo", *arguments, "--message-format=json"]).splitlines())
+    return [message["executable"] for message in messages if message.get("executable")][-1]
+
+
+def windrow(program: str, name: str, arguments: str) -> Times:
+    rows = map(json.loads, run([program, *arguments.split(), "--json"]).splitlines())
+    return {f"{name} {row['mode']}": row["seconds"] for row in rows}
+
+
+def floor(program: str, table: str) -> Times:
+    # Windrow gives a table of this size huge pages, so the floor gets them too.
+    huge = {"FLOOR_HUGE": "1"} if TABLES[table] * 8 >= 2 << 20 else {}
+    lines = run([program, str(ITEMS), str(TABLES[table])], **huge).splitlines()
+    return {f"floor {table} {name}": float(seconds) for name, seconds in map(str.split, lines)}
+
+
+def bale(command: list[str], name: str, arguments: str, **variables: str) -> Times:
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder) / "results.json"
+        run([*command, *arguments.split(), "-M", "8", "-j", str(results)], **variables)
+        return {name: float(re.findall(r'"Conveyor": *"([\d.]+)"', results.read_text())[-1])}
+
+
+def sorting(program: str, links: int) -> Times:
+    brief = "--warm-up-time 0.2 --measurement-time 0.5 --output-format bencher --discard-baseline"
+    text = run([program, "--bench", f"/{links}$", *brief.split()])
+    found = re.findall(r"sort/(\w+)/\d+ \.\.\. bench: *([\d,]+) ns", text)
+    return {f"{name} {links}": float(nanos.replace(",", "")) / 1e9 for name, nanos in found}
+
+
+def wall(name: str, command: list[str]) -> Times:
+    start = time.perf_counter()
+    run(command)
+    return {name: time.perf_counter() - start}
+
+
+def plan(options: argparse.Namespace, scratch: Path) -> Iterator[Probe | Ratio]:
+    ours = build("build", "--release", "--bin", "windrow")
+    bare = str(scratch / "floor")
+    run(["cc", "-O3", "-pthread", "benches/floor.c", "-o", bare])
+    oshrun = shlex.split(options.oshrun)
+
+    def beside_bale(title: str, own: str, app: str, arguments: str, goal: float) -> Iterator[Probe | Ratio]:
+        if options.bale:
+            command = [*oshrun, str(options.bale / app)]
+            yield partial(bale, command, f"bale {title}", arguments, CONVEY_BUFFER_SIZE="32768")
+            yield Ratio(f"{title}: tuned bale / conveyor", f"bale {title}", own, at_least=goal)
+        if options.bale_shipped:
+            yield partial(bale, [*oshrun, str(options.bale_shipped / app)], f"shipped {title}", arguments)
+            yield Ratio(f"{title}: bale as shipped / conveyor", f"shipped {title}", own)
+
+    for table, words in TABLES.items():
+        yield partial(floor, bare, table)
+        for kernel, (floor_name, app) in KERNELS.items():
+            name, size = f"{kernel}, T = {table}", f"-n {ITEMS} -T {words}"
+            yield partial(windrow, ours, name, f"{kernel} --pes 2 {size}")
+            ring, direct = (f"floor {table} {way}_{floor_name}" for way in ("ring", "direct"))
+            yield Ratio(f"{name}: conveyor / bare ring", f"{name} conveyor", ring, at_most=1.2)
+            yield Ratio(f"{name}: direct / bare direct", f"{name} direct", direct, at_most=1.3)
+            goal = 1.9 if (kernel, table) == ("histogram", "10K") else 4.0
+            yield from beside_bale(name, f"{name} conveyor", app, size, goal)
+
+    yield partial(windrow, ours, "toposort", "toposort --pes 2 -n 200000 --mode conveyor")
+    yield from beside_bale("toposort", "toposort conveyor", "topo", "-n 200000 -z 10", 2.0)
+
+    for kernel in KERNELS:
+        crowd = f"{kernel} --mode conveyor --pes 8 --pes-per-node 2 -n {ITEMS // 4} -T 10000 --hops"
+        for hops in (1, 3):
+            yield partial(windrow, ours, f"{kernel} 8x{hops}", f"{crowd} {hops}")
+        one, three, two = f"{kernel} 8x1 conveyor", f"{kernel} 8x3 conveyor", f"{kernel}, T = 10K conveyor"
+        yield Ratio(f"{kernel}: 8 PEs / 2 PEs, same total work", one, two, at_most=2.0)
+        yield Ratio(f"{kernel}, 8 PEs: three hops / one", three, one, at_most=3.0)
+
+    pushes = build("bench", "--no-run", "--bench", "push")
+    for links in (64, 2080):
+        yield partial(sorting, pushes, links)
+        for way in ("push", "exchange"):
+            yield Ratio(f"{links} links: `{way}` / bare loop", f"{way} {links}", f"bare {links}", at_most=1.3)
+
+    if options.empty_job:
+        yield partial(wall, "start", [ours, "histogram", "--pes", "2", "-n", "1", "--repeat", "1"])
+        yield partial(wall, "their start", [*oshrun, str(options.empty_job)])
+        yield Ratio("start and end: Open MPI / Windrow", "their start", "start", at_least=10.0)
+
+
+def row(ratio: Ratio, samples: dict[str, list[float]]) -> str:
+    above, below = (statistics.median(samples[name]) for name in (ratio.above, ratio.below))
+    value, goal = above / below, ""
+    if ratio.at_most:
+        goal = f"≤ {ratio.at_most:g}, {'met' if value <= ratio.at_most else '**missed**'}"
+    elif ratio.at_least:
+        goal = f"≥ {ratio.at_least:g}, {'met' if value >= ratio.at_least else '**missed**'}"
+    return f"| {ratio.title} | {above * 1e3:.1f} / {below * 1e3:.1f} | {value:.2f} | {goal} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--only", default="", metavar="REGEX", help="measure only the rows that match")
+    parser.add_argument("--bale", type=Path, metavar="DIR", help="holds tuned histo, ig and topo")
+    parser.add_argument("--bale-shipped", type=Path, metavar="DIR", help="the same, as shipped")
+    parser.add_argument("--empty-job", type=Path, metavar="FILE", help="an OpenSHMEM program that only starts and ends")
+    parser.add_argument("--oshrun", default="oshrun -np 2 --bind-to core --mca memory ^patcher", help="starts those on two PEs")
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        steps = list(plan(options, Path(scratch)))
+        ratios = [step for step in steps if isinstance(step, Ratio) and re.search(options.only, step.title)]
+        wanted = {name for ratio in ratios for name in (ratio.above, ratio.below)}
+        # The first round is a warm-up, which also shows what each probe measures.
+        probes = [step for step in steps if not isinstance(step, Ratio) and wanted & step().keys()]
+        samples: dict[str, list[float]] = defaultdict(list)
+        for number in range(options.rounds):
+            print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
+            for probe in probes:
+                for name, seconds in probe().items():
+                    samples[name].append(seconds)
+    print("| Times compared | ms | Ratio | Goal |\n|---|---|---|---|")
+    print("\n".join(row(ratio, samples) for ratio in ratios))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+//! Runs the `windrow` binary under a deadline.
+#![allow(dead_code)]
+
+use std::ffi::OsStr;
+use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+pub const WINDROW: &str = env!("CARGO_BIN_EXE_windrow");
+const DEADLINE: Duration = Duration::from_secs(120);
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub status: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+impl Outcome {
+    /// Checks the status, and that there is one message, with all these words.
+    #[track_caller]
+    pub fn assert_failure(&self, status: i32, words: &[&str]) {
+        assert_eq!((self.status, self.err.lines().count()), (Some(status), 1), "{self:?}");
+        assert!(words.iter().all(|word| self.err.contains(word)), "{words:?} in {self:?}");
+    }
+
+    /// The JSON rows of a run that succeeded.
+    #[track_caller]
+    pub fn rows(&self) -> Vec<serde_json::Value> {
+        assert_eq!((self.status, self.err.as_str()), (Some(0), ""), "{self:?}");
+        self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+/// A process that is killed if it outlives its test.
+pub struct Running {
+    pub child: Child,
+    streams: [std::fs::File; 2],
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        let streams = [(); 2].map(|()| tempfile::tempfile().unwrap());
+        let [out, err] = streams.each_ref().map(|file| file.try_clone().unwrap());
+        command.env("RUST_BACKTRACE", "0").stdin(Stdio::null()).stdout(out).stderr(err);
+        Self { child: command.spawn().unwrap(), streams }
+    }
+
+    pub fn finish(mut self) -> Outcome {
+        let status = eventually("the job ends", || self.child.try_wait().unwrap()).code();
+        let [out, err] = self.streams.each_mut().map(|file| {
+            let mut text = String::new();
+            file.rewind().and_then(|()| file.read_to_string(&mut text)).unwrap();
+            text
+        });
+        Outcome { status, out, err }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = poll() {
+            return value;
+        }
+        assert!(start.elapsed() < DEADLINE, "timed out before {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// `words` is split at spaces, and each `{}` in it stands for the next of `paths`.
+pub fn command(words: &str, paths: &[&Path]) -> Command {
+    let mut paths = paths.iter().map(|path| path.as_os_str());
+    let mut command = Command::new(WINDROW);
+    command.args(
+        words
+            .split(' ')
+            .map(|word| if word == "{}" { paths.next().unwrap() } else { OsStr::new(word) }),
+    );
+    command
+}
+
+pub fn windrow(words: &str, paths: &[&Path]) -> Outcome {
+    Running::start(&mut command(words, paths)).finish()
+}
+
+/// The folder of real matrices beside the project. Without it a test is skipped, except under CI.
+pub fn shared_data() -> Option<PathBuf> {
+    use std::io::Write;
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
+    if !folder.is_dir() {
+        assert!(std::env::var_os("CI").is_none(), "{} is missing", folder.display());
+        // Unlike `eprintln!`, this is not captured.
+        writeln!(std::io::stderr(), "skipped: ../shared/data is missing").unwrap();
+    }
+    folder.is_dir().then_some(folder)
+}

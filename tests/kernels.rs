@@ -1,0 +1,213 @@
+//! The kernels, through the command line.
+
+#[path = "common/command.rs"]
+mod command;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use command::{shared_data, windrow};
+use serde_json::{Value, json};
+
+/// Runs both modes, checks that they verify and agree, and returns their result.
+fn result(words: &str, paths: &[&Path]) -> Value {
+    let rows = windrow(&format!("{words} --json --repeat 1"), paths).rows();
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| row["mode"].clone())), ["conveyor", "direct"]);
+    assert!(rows.iter().all(|row| row["verified"] == true && row["result"] == rows[0]["result"]));
+    rows[0]["result"].clone()
+}
+
+fn shapes() -> impl Iterator<Item = String> {
+    [1, 2, 3, 7, 16]
+        .into_iter()
+        .flat_map(|pes| (1..=3).map(move |hops| format!("--pes {pes} --hops {hops}")))
+}
+
+fn numbers(path: &Path) -> Vec<Vec<u64>> {
+    let fields = |line: &str| line.split(['\t', ' ']).map(|field| field.parse().unwrap()).collect();
+    fs::read_to_string(path)
+        .unwrap()
+        .lines()
+        .filter(|line| !line.starts_with('%'))
+        .map(fields)
+        .collect()
+}
+
+fn save(folder: &Path, (rows, columns): (u64, u64), entries: &[[u64; 2]]) -> PathBuf {
+    let lines = String::from_iter(entries.iter().map(|[row, column]| format!("{row} {column}\n")));
+    let (path, count) = (folder.join("input.mtx"), entries.len());
+    let banner = "%%MatrixMarket matrix coordinate pattern general";
+    fs::write(&path, format!("{banner}\n{rows} {columns} {count}\n{lines}")).unwrap();
+    path
+}
+
+/// Checks the output of toposort against the definition.
+fn assert_triangular(entries: &[[u64; 2]], size: u64, output: &Path) {
+    let lines = numbers(output);
+    assert!(lines.iter().map(|line| line[0]).eq(1..=size));
+    for field in [1, 2] {
+        assert!(BTreeSet::from_iter(lines.iter().map(|line| line[field])).into_iter().eq(1..=size));
+    }
+    let moved = entries
+        .iter()
+        .map(|&[row, column]| (lines[row as usize - 1][1], lines[column as usize - 1][2]));
+    assert!(moved.clone().all(|(row, column)| row <= column));
+    assert_eq!(moved.filter(|(row, column)| row == column).count() as u64, size);
+}
+
+#[test]
+fn real_matrices_give_the_expected_counts_on_every_shape() {
+    let Some(data) = shared_data() else { return };
+    let expected = fs::read_to_string(data.join("EXPECTED_KERNELS.tsv")).unwrap();
+    assert!(expected.lines().count() > 10);
+    for line in expected.lines().skip(1) {
+        let fields = Vec::from_iter(line.split('\t'));
+        let (file, [total, max, sum]) =
+            (data.join(fields[0]), [1, 2, 3].map(|n| fields[n].parse::<u64>().unwrap()));
+        for shape in shapes() {
+            let histogram = result(&format!("histogram {shape} -f {{}}"), &[&file]);
+            assert_eq!(histogram, json!({"total": total, "max": max}), "{line} {shape}");
+            let gather = result(&format!("index-gather {shape} -f {{}}"), &[&file]);
+            assert_eq!(gather, json!({"sum": sum}), "{line} {shape}");
+        }
+    }
+}
+
+#[test]
+fn a_real_matrix_is_sorted_on_every_shape_however_it_is_shuffled() {
+    let Some(data) = shared_data() else { return };
+    let (folder, original) = (tempfile::tempdir().unwrap(), data.join("bale_toposort_input.mm"));
+    let entries = Vec::from_iter(numbers(&original)[1..].iter().map(|line| [line[0], line[1]]));
+    let [rows, columns] = [1, 2].map(|seed| {
+        let mut order = Vec::from_iter(1..=1000);
+        fastrand::Rng::with_seed(seed).shuffle(&mut order);
+        order
+    });
+    let mixed = Vec::from_iter(
+        entries.iter().map(|&[row, column]| [rows[row as usize - 1], columns[column as usize - 1]]),
+    );
+    let (shuffled, output) = (save(folder.path(), (1000, 1000), &mixed), folder.path().join("out"));
+    let expected = result("toposort --pes 1 -f {}", &[&original]);
+    for (file, entries) in [(&original, &entries), (&shuffled, &mixed)] {
+        for (shape, mode) in
+            shapes().flat_map(|shape| ["conveyor", "direct"].map(|it| (shape.clone(), it)))
+        {
+            let words =
+                format!("toposort {shape} --mode {mode} --repeat 1 --json -f {{}} --output {{}}");
+            assert_eq!(windrow(&words, &[file, &output]).rows()[0]["result"], expected);
+            assert_triangular(entries, 1000, &output);
+            fs::remove_file(&output).unwrap();
+        }
+    }
+}
+
+#[test]
+fn generated_input_verifies_on_one_pe_and_on_uneven_nodes() {
+    for (pes, hops) in [1, 5].into_iter().flat_map(|pes| (1..=3).map(move |hops| (pes, hops))) {
+        let shape = format!("--pes {pes} --pes-per-node 2 --hops {hops} --buffer-bytes 200");
+        for count in [0, 1, 600 / pes] {
+            assert_eq!(
+                result(&format!("histogram {shape} -n {count} -T 7"), &[])["total"],
+                count * pes
+            );
+            assert_eq!(result(&format!("toposort {shape} -n {count}"), &[])["rows"], count * pes);
+            let sum = result(&format!("index-gather {shape} -n {count} -T 7"), &[])["sum"].as_u64();
+            assert!(sum.unwrap() <= count * pes * (7 * pes - 1));
+        }
+    }
+}
+
+#[test]
+fn json_has_the_promised_fields() {
+    let mut row = windrow("histogram --pes 2 --hops 2 -n 5K -T 1 --mode conveyor --json", &[])
+        .rows()
+        .remove(0);
+    let [seconds, rate] =
+        ["seconds", "items_per_second"].map(|name| row[name].take().as_f64().unwrap());
+    assert!((seconds * rate - 10_000.0).abs() < 1e-6);
+    assert!(
+        row["result"]["max"].take().as_u64().unwrap() >= 5000 && row["fabric"].take().is_string()
+    );
+    let expected = json!({
+        "format": 1, "kernel": "histogram", "mode": "conveyor", "pes": 2, "fabric": null, "hops": 2,
+        "items": 10_000, "item_bytes": 8, "seconds": null, "items_per_second": null,
+        "verified": true, "result": {"total": 10_000, "max": null},
+    });
+    assert_eq!(row, expected);
+}
+
+#[test]
+fn the_table_has_both_modes_and_their_ratio() {
+    let table = windrow("index-gather --pes 2 -n 1000", &[]).out;
+    assert!(
+        ["\nconveyor ", "\ndirect ", "x the rate of direct"].iter().all(|it| table.contains(it)),
+        "{table}"
+    );
+}
+
+#[test]
+fn outputs_are_in_the_numbering_of_the_input() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, output) =
+        (save(folder.path(), (3, 4), &[[1, 2], [3, 2], [3, 4], [3, 2]]), folder.path().join("out"));
+    for (kernel, text) in
+        [("histogram", "1\t0\n2\t2\n3\t0\n4\t1\n"), ("index-gather", "1\t2\n2\t0\n3\t3\n")]
+    {
+        result(&format!("{kernel} --pes 5 -f {{}} --output {{}}"), &[&file, &output]);
+        assert_eq!(fs::read_to_string(&output).unwrap(), text);
+    }
+    result("histogram --pes 3 -n 1000 -T 100K --output {}", &[&output]);
+    let lines = numbers(&output);
+    assert!(lines.iter().map(|line| line[0]).eq(0..300_000));
+    assert_eq!(lines.iter().map(|line| line[1]).sum::<u64>(), 3000);
+}
+
+#[test]
+fn a_matrix_with_no_triangular_form_is_refused_and_leaves_no_output() {
+    let cases: [(_, &[[u64; 2]], _); 4] = [
+        ((2, 3), &[[1, 1], [2, 2]], "not square"),
+        ((3, 3), &[[1, 1]], "cannot fill 3 rows"),
+        ((3, 3), &[[1, 1], [1, 2], [2, 1], [2, 2], [3, 3]], "2 of 3 columns are left"),
+        ((3, 3), &[[1, 1], [2, 1], [3, 2], [3, 3]], "2 of 3 columns are left"),
+    ];
+    for ((size, entries, words), mode) in
+        cases.into_iter().flat_map(|it| [(it, "conveyor"), (it, "direct")])
+    {
+        let folder = tempfile::tempdir().unwrap();
+        let (file, output) = (save(folder.path(), size, entries), folder.path().join("out"));
+        fs::write(&output, "kept").unwrap();
+        let outcome = windrow(
+            &format!("toposort --pes 3 --mode {mode} -f {{}} --output {{}}"),
+            &[&file, &output],
+        );
+        outcome.assert_failure(1, &["input.mtx", "no triangular form", words]);
+        assert_eq!(
+            (outcome.out.as_str(), fs::read_to_string(&output).unwrap().as_str()),
+            ("", "kept")
+        );
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+    }
+}
+
+#[test]
+fn a_wrong_command_line_exits_with_2_and_other_failures_with_1() {
+    for words in [
+        "histogram --hops 4",
+        "histogram --pes 0",
+        "toposort -z 0",
+        "histogram -T 0",
+        "index-gather --mode none",
+        "run -n 2",
+        "sort",
+    ] {
+        assert_eq!(windrow(words, &[]).status, Some(2), "{words}");
+    }
+    windrow("histogram --pes 3 -n 1E", &[]).assert_failure(1, &["share of memory"]);
+    windrow("toposort --pes 3 -n 1T", &[]).assert_failure(1, &["share of memory"]);
+    windrow("histogram --pes 3 -f /no/such", &[]).assert_failure(1, &["/no/such: No such file"]);
+    windrow("histogram --pes 3 --output /no/such", &[])
+        .assert_failure(1, &["cannot write /no/such"]);
+    windrow("histogram --pes 3 --symmetric-size 1K", &[])
+        .assert_failure(1, &["SHMEM_SYMMETRIC_SIZE"]);
+}

@@ -1,0 +1,187 @@
+//! Jobs of processes: how they start, and that they end with one message and nothing left behind.
+
+#[path = "common/command.rs"]
+mod command;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use command::{Outcome, Running, WINDROW, command, eventually, windrow};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use windrow::Pe;
+
+fn shell(options: &str, script: &str) -> Outcome {
+    windrow(&format!("run {options} sh -c {{}}"), &[Path::new(script)])
+}
+
+/// Runs `program` on three PEs, each of which is this test binary running only the calling test.
+fn launch(program: fn(&Pe) -> windrow::Result<()>) -> Outcome {
+    if windrow::launched() {
+        windrow::run(program).unwrap();
+        std::process::exit(0);
+    }
+    let (thread, binary) = (std::thread::current(), std::env::current_exe().unwrap());
+    windrow(&format!("run -n 3 {{}} --exact {} --nocapture", thread.name().unwrap()), &[&binary])
+}
+
+fn is_alive(pid: Pid) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+fn segment_of(pid: Pid) -> Option<String> {
+    let maps = fs::read_to_string(format!("/proc/{pid}/maps")).ok()?;
+    maps.lines().find(|line| line.contains("memfd:windrow")).map(String::from)
+}
+
+/// Starts a kernel that would run for hours, and returns the launcher and its PEs, by rank.
+fn long_job(output: &Path) -> (Running, Pid, Vec<Pid>) {
+    let mut command = command("histogram --pes 3 -n 10K --repeat 1G --output {}", &[output]);
+    let job = Running::start(command.process_group(0));
+    let launcher = Pid::from_child(&job.child);
+    let pes = eventually("the PEs have joined", || {
+        let children =
+            fs::read_to_string(format!("/proc/{launcher}/task/{launcher}/children")).ok()?;
+        let pes = children.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?));
+        Some(Vec::from_iter(pes.filter(|&pid| segment_of(pid).is_some())))
+            .filter(|pes| pes.len() == 3)
+    });
+    (job, launcher, pes)
+}
+
+/// Ends a long job by `blow`, and checks that no process or file is left.
+fn strike(blow: impl FnOnce(Pid, &[Pid])) -> Outcome {
+    let folder = tempfile::tempdir().unwrap();
+    let (job, launcher, pes) = long_job(&folder.path().join("out"));
+    blow(launcher, &pes);
+    eventually("every PE is gone", || (!pes.iter().any(|&pid| is_alive(pid))).then_some(()));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    job.finish()
+}
+
+#[test]
+fn a_killed_pe_ends_the_job() {
+    let outcome = strike(|_, pes| kill_process(pes[1], Signal::KILL).unwrap());
+    outcome.assert_failure(1, &["PE 1 was killed", "SIGKILL"]);
+}
+
+#[test]
+fn ctrl_c_ends_the_job() {
+    let outcome = strike(|launcher, _| kill_process_group(launcher, Signal::INT).unwrap());
+    outcome.assert_failure(1, &["interrupted", "SIGINT"]);
+}
+
+#[test]
+fn a_launcher_that_is_told_to_stop_ends_the_job() {
+    let outcome = strike(|launcher, _| kill_process(launcher, Signal::TERM).unwrap());
+    outcome.assert_failure(1, &["interrupted", "SIGTERM"]);
+}
+
+#[test]
+fn a_killed_launcher_takes_the_job_with_it() {
+    let outcome = strike(|launcher, _| {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        kill_process(launcher, Signal::KILL).unwrap();
+    });
+    assert_eq!(outcome.err, "error: PE 0: the launcher died, so the job ends\n");
+}
+
+#[test]
+fn shared_memory_has_no_name_and_is_closed_to_other_users() {
+    let folder = tempfile::tempdir().unwrap();
+    let (_job, _, pes) = long_job(&folder.path().join("out"));
+    let segment = segment_of(pes[2]).unwrap();
+    assert!(segment.ends_with("(deleted)") && !segment.contains("/dev/shm"), "{segment}");
+    // Only root may look this closely.
+    let file = format!("/proc/{}/map_files/{}", pes[2], segment.split(' ').next().unwrap());
+    assert!(fs::metadata(file).ok().is_none_or(|facts| facts.permissions().mode() & 0o077 == 0));
+}
+
+#[test]
+fn a_panic_on_any_thread_ends_the_job() {
+    let outcome = launch(|pe| {
+        if pe.rank() == 2 {
+            let _ = std::thread::spawn(|| panic!("out of sheep")).join();
+        }
+        pe.world().barrier()
+    });
+    outcome.assert_failure(1, &["PE 2: panicked at tests/processes.rs", "out of sheep"]);
+}
+
+#[test]
+fn a_fault_on_every_pe_is_reported_once() {
+    launch(|pe| pe.alloc::<u8>(1).map(|it| it.put(9, 0, 0)))
+        .assert_failure(1, &["PE 9 is out of range"]);
+}
+
+#[test]
+fn a_pe_that_returns_while_others_wait_ends_the_job() {
+    let outcome = launch(|pe| if pe.rank() == 1 { Ok(()) } else { pe.world().barrier() });
+    outcome.assert_failure(1, &["PE 1 has returned"]);
+}
+
+#[test]
+fn a_pe_that_exits_while_others_wait_ends_the_job() {
+    let outcome =
+        launch(|pe| if pe.rank() == 1 { std::process::exit(0) } else { pe.world().barrier() });
+    outcome.assert_failure(1, &["PE 1 exited with status 0 before the job was over"]);
+}
+
+#[test]
+fn a_pe_that_never_joins_ends_the_job() {
+    let outcome = shell("-n 3", &format!("[ $PMI_RANK = 2 ] || exec '{WINDROW}' histogram"));
+    outcome.assert_failure(1, &["PE 2 exited without joining"]);
+}
+
+#[test]
+fn run_starts_any_program_and_exits_with_its_status() {
+    let outcome = shell("-n 3 --hops 2", "echo $PMI_RANK/$PMI_SIZE/$WINDROW_HOPS");
+    let mut lines = Vec::from_iter(outcome.out.lines());
+    lines.sort();
+    assert_eq!((outcome.status, lines), (Some(0), vec!["0/3/2", "1/3/2", "2/3/2"]));
+    shell("-n 2", "[ $PMI_RANK = 0 ] || exit 7").assert_failure(7, &["PE 1 exited with status 7"]);
+    windrow("run -n 2 /no/such", &[]).assert_failure(1, &["cannot start /no/such"]);
+}
+
+#[test]
+fn a_failed_job_leaves_not_even_its_grandchildren() {
+    let folder = tempfile::tempdir().unwrap();
+    let note = folder.path().join("pid").display().to_string();
+    let script = format!(
+        "if [ $PMI_RANK = 0 ]; then sleep 1000 & echo $! > '{note}'; wait; fi; \
+         until [ -s '{note}' ]; do sleep 0.01; done; exit 3"
+    );
+    shell("-n 2", &script).assert_failure(3, &["PE 1"]);
+    assert!(!is_alive(
+        Pid::from_raw(fs::read_to_string(note).unwrap().trim().parse().unwrap()).unwrap()
+    ));
+}
+
+#[test]
+fn a_kernel_joins_the_launcher_that_started_it() {
+    let rows =
+        windrow("run -n 3 --hops 3 {} histogram -n 100 --json", &[Path::new(WINDROW)]).rows();
+    assert_eq!((rows.len(), &rows[0]["pes"], &rows[0]["hops"]), (2, &3.into(), &3.into()));
+}
+
+#[test]
+fn pes_get_a_share_of_the_cores_when_there_are_enough() {
+    let cores = rustix::thread::sched_getaffinity(None).unwrap().count() as usize;
+    let distinct = |options: String| {
+        let lists = shell(&options, "grep Cpus_allowed_list /proc/self/status").out;
+        std::collections::BTreeSet::from_iter(lists.lines()).len()
+    };
+    assert_eq!(distinct(format!("-n {cores}")), cores);
+    assert_eq!(distinct(format!("-n {cores} --bind none")), 1);
+    assert_eq!(distinct(format!("-n {}", cores + 1)), 1);
+}
+
+#[test]
+fn a_file_may_be_a_pipe() {
+    let text = "%%%%MatrixMarket matrix coordinate pattern symmetric\\n3 3 2\\n2 1\\n3 3\\n";
+    let script = format!("printf '{text}' | '{WINDROW}' histogram --pes 3 --json -f /dev/stdin");
+    let rows = Running::start(Command::new("sh").args(["-c", &script])).finish().rows();
+    assert_eq!(rows[0]["result"]["total"], 3);
+}
