@@ -27,8 +27,11 @@ impl<R: BufRead> Lines<R> {
     /// The lines that start in `start..end`. `reader` is at the byte before `start`.
     pub fn share(reader: R, start: u64, end: u64) -> io::Result<Self> {
         let mut lines = Self { offset: start - 1, ..Self::new(reader) };
-        lines.advance()?;
-        Ok(Self { end, count: 0, ..lines })
+        match lines.advance() {
+            // The reader in whose share that line starts will refuse it, and knows its number.
+            Err(_) if lines.line.len() > MOST_LINE_BYTES => Ok(Self { end: 0, count: 0, ..lines }),
+            skipped => skipped.map(|_| Self { end, count: 0, ..lines }),
+        }
     }
 
     pub fn line(&self) -> &[u8] {

@@ -205,7 +205,11 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         signal: Option<Signal>,
     ) {
         let (at, bytes) = (self.address(pe, at, from.len()), size_of_val(from));
-        let signal = signal.map(|signal| signal.resolve(self.context(), pe));
+        #[expect(clippy::manual_map, reason = "a closure would hide the caller's line")]
+        let signal = match signal {
+            Some(signal) => Some(signal.resolve(self.context(), pe)),
+            None => None,
+        };
         let (from, inject) = (from.as_ptr().cast(), bytes <= INJECT_BYTES);
         // SAFETY: the caller's terms; both addresses are checked.
         unsafe { self.post(pe, at, Action::Write { from, bytes, signal, inject }) }
