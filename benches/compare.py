@@ -51,10 +51,11 @@ def run(command: list[str], **variables: str) -> str:
     return done.stdout
 
 
-def build(*arguments: str) -> str:
+def build(target: str, *arguments: str) -> str:
     """Builds one cargo target, and returns its executable."""
-    messages = map(json.loads, run(["cargo", *arguments, "--message-format=json"]).splitlines())
-    return [message["executable"] for message in messages if message.get("executable")][-1]
+    lines = run(["cargo", *arguments, target, "--message-format=json"]).splitlines()
+    built = (message for message in map(json.loads, lines) if message.get("executable"))
+    return next(message["executable"] for message in built if message["target"]["name"] == target)
 
 
 def windrow(program: str, name: str, arguments: str) -> Times:
@@ -90,7 +91,7 @@ def wall(name: str, command: list[str]) -> Times:
 
 
 def plan(options: argparse.Namespace, scratch: Path) -> Iterator[Probe | Ratio]:
-    ours = build("build", "--release", "--bin", "windrow")
+    ours = build("windrow", "build", "--release", "--bin")
     bare = str(scratch / "floor")
     run(["cc", "-O3", "-pthread", "benches/floor.c", "-o", bare])
     oshrun = shlex.split(options.oshrun)
@@ -126,7 +127,7 @@ def plan(options: argparse.Namespace, scratch: Path) -> Iterator[Probe | Ratio]:
         yield Ratio(f"{kernel}: 8 PEs / 2 PEs, same total work", one, two, at_most=2.0)
         yield Ratio(f"{kernel}, 8 PEs: three hops / one", three, one, at_most=3.0)
 
-    pushes = build("bench", "--no-run", "--bench", "push")
+    pushes = build("push", "bench", "--no-run", "--bench")
     for links in (64, 2080):
         yield partial(sorting, pushes, links)
         for way in ("push", "exchange"):
