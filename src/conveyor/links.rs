@@ -141,11 +141,10 @@ impl Links {
         if std::mem::replace(&mut self.seen, doorbell) == doorbell {
             return;
         }
-        let words = (self.len() * self.slots).div_ceil(64);
-        for word in 0..words {
-            // SAFETY: the plan reserves a flag for each slot of each link.
-            let mut flags =
-                take_flags(unsafe { &self.context().signal_words(self.flags, words)[word] });
+        let (block, count) = (self.block.clone(), (self.len() * self.slots).div_ceil(64));
+        // SAFETY: the plan reserves a flag for each slot of each link.
+        let words = unsafe { block.context.signal_words(self.flags, count) };
+        for (word, mut flags) in words.iter().map(take_flags).enumerate() {
             while flags != 0 {
                 let flag = word * 64 + flags.trailing_zeros() as usize;
                 flags &= flags - 1;

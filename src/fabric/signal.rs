@@ -11,6 +11,7 @@ pub(crate) fn raise_flags(word: &AtomicU64, flags: u64) {
 }
 
 /// Clears the word, and returns the flags that were set.
+#[inline]
 pub(crate) fn take_flags(word: &AtomicU64) -> u64 {
     // The load keeps a quiet word's cache line shared.
     if word.load(Relaxed) == 0 { 0 } else { word.swap(0, Acquire) }
