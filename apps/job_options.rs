@@ -10,22 +10,20 @@ pub struct JobOptions(Vec<(&'static Setting, String)>);
 
 impl JobOptions {
     pub fn settings(&self) -> Result<Settings, Failure> {
-        let mut settings = Settings::default();
-        for setting in Settings::table() {
-            let flag = self.0.iter().find(|(given, _)| given.name == setting.name);
-            let variable = std::env::var(setting.variable).ok().filter(|value| !value.is_empty());
-            settings = match (flag, variable) {
-                (Some((_, value)), _) => {
-                    settings.with(setting.name, value).map_err(|cause| format!("--{cause}"))
-                }
-                (None, Some(value)) => settings
-                    .with(setting.name, value)
-                    .map_err(|cause| format!("{}: {cause}", setting.variable)),
-                (None, None) => Ok(settings),
-            }
-            .map_err(Failure::usage)?;
-        }
-        Ok(settings)
+        Settings::table().iter().try_fold(Settings::default(), |settings, setting| {
+            let Some((value, source)) = self.value(setting) else { return Ok(settings) };
+            settings
+                .with(setting.name, value)
+                .map_err(|cause| Failure::usage(format!("{source}{cause}")))
+        })
+    }
+
+    /// The value of a setting if it has one, and what to put before its name in a message.
+    pub fn value(&self, setting: &Setting) -> Option<(String, String)> {
+        let flag = self.0.iter().find(|(given, _)| given.name == setting.name);
+        let variable = std::env::var(setting.variable).ok().filter(|value| !value.is_empty());
+        let variable = variable.map(|value| (value, format!("{}: ", setting.variable)));
+        flag.map(|(_, value)| (value.clone(), "--".into())).or(variable)
     }
 
     /// The flags, as variables for another program.

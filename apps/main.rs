@@ -4,6 +4,7 @@ mod harness;
 mod histogram;
 #[path = "index-gather/mod.rs"]
 mod index_gather;
+mod info;
 mod job_options;
 mod run;
 mod toposort;
@@ -32,6 +33,8 @@ enum Command {
     Toposort(KernelOptions<toposort::Options>),
     /// Start a program as the PEs of a job on this machine
     Run(run::Options),
+    /// Show libfabric's providers and interfaces, the choice among them, and every setting
+    Info(job_options::JobOptions),
 }
 
 fn main() -> ExitCode {
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
         Command::IndexGather(options) => options.start("index-gather", index_gather::prepare),
         Command::Toposort(options) => options.start("toposort", toposort::prepare),
         Command::Run(options) => options.start(),
+        Command::Info(options) => info::show(&options),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -13,6 +13,8 @@ pub enum ErrorKind {
     Setting,
     /// The job could not be started.
     Launch,
+    /// The network failed, or a peer fell silent.
+    Network,
     /// There is not enough memory.
     Memory,
     /// PEs made different collective calls, or one call with different terms.
@@ -31,9 +33,10 @@ pub enum ErrorKind {
 
 impl ErrorKind {
     /// Every kind, at the index by which PEs name it to each other.
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Setting,
         Self::Launch,
+        Self::Network,
         Self::Memory,
         Self::Mismatch,
         Self::Misuse,

@@ -1,16 +1,17 @@
-//! The ways into a job: as a process of a launcher, or as threads of this process.
+//! The ways into a job: as a process of a launcher or a host program, or as threads of this one.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use crate::fabric::{self, Fabric, Pmi, ThreadJob, panic_error};
+use crate::fabric::launch::{self, Host, Launcher, ThreadJob};
+use crate::fabric::{self, Fabric, panic_error};
 use crate::{Error, ErrorKind, Pe, Result, Settings};
 
 /// Whether a launcher started this process, so that [`run`] joins its job.
 pub fn launched() -> bool {
-    Pmi::offered()
+    launch::is_launched()
 }
 
 /// Runs `program` as one PE of the job that started this process; with no launcher, as a job of
@@ -36,12 +37,39 @@ pub fn run_with<R>(settings: &Settings, program: impl FnOnce(&Pe) -> Result<R>) 
 }
 
 fn start<R>(settings: Result<Settings>, program: impl FnOnce(&Pe) -> Result<R>) -> Result<R> {
-    if launched() {
-        return run_launched(settings, program);
+    if !launched() {
+        return run_thread(&ThreadJob::new(1), 0, &settings?, fabric::join, program);
     }
-    let settings = settings?;
-    let job = ThreadJob::new(1, &settings)?;
-    run_thread(&job, Box::new(job.join(0)), &settings, program)
+    // A launcher serves one job to a process, over one connection.
+    static JOINED: AtomicBool = AtomicBool::new(false);
+    if JOINED.swap(true, Ordering::Relaxed) {
+        let message = "windrow::run was called twice in a process that a launcher started";
+        return Err(Error::new(ErrorKind::Misuse, message));
+    }
+    Ok(run_process(&*launch::connect()?, settings, program))
+}
+
+/// As [`run`], in a program that has started its own processes, with MPI say. Each calls this with
+/// its `rank` among `size`.
+///
+/// `all_gather(own, all)` must put every process's `own` into `all`, in order of rank, as
+/// `MPI_Allgather` does. It is called a few times before `program` and at most once after, with
+/// equal lengths everywhere. A failure ends this process, with a message and exit status 1.
+///
+/// ```
+/// let alone = |own: &[u8], all: &mut [u8]| Ok(all.copy_from_slice(own));
+/// let settings = windrow::Settings::from_env()?;
+/// assert_eq!(windrow::run_hosted(0, 1, alone, &settings, |pe| Ok(pe.size()))?, 1);
+/// # windrow::Result::Ok(())
+/// ```
+pub fn run_hosted<R>(
+    rank: usize,
+    size: usize,
+    all_gather: impl FnMut(&[u8], &mut [u8]) -> Result<()>,
+    settings: &Settings,
+    program: impl FnOnce(&Pe) -> Result<R>,
+) -> Result<R> {
+    Ok(run_process(&Host::new(rank, size, all_gather)?, Ok(settings.clone()), program))
 }
 
 /// Runs `program` on `pes` threads of this process, each a PE, and returns their results by rank,
@@ -67,58 +95,52 @@ pub fn run_threads_with<R: Send>(
     settings: &Settings,
     program: impl Fn(&Pe) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    let settings = settings.clone().with("pes", pes)?;
-    let job = ThreadJob::new(pes, &settings)?;
-    spawn_all(&job, &settings, |rank| Box::new(job.join(rank)), program)
+    spawn_all(pes, &settings.clone().with("pes", pes)?, fabric::join, program)
 }
 
 pub(crate) fn spawn_all<R: Send>(
-    job: &ThreadJob,
+    pes: usize,
     settings: &Settings,
-    fabric: impl Fn(usize) -> Box<dyn Fabric> + Sync,
+    join: impl Fn(&dyn Launcher, &Settings) -> Result<Box<dyn Fabric>> + Sync,
     program: impl Fn(&Pe) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    let (fabric, program) = (&fabric, &program);
+    let (job, join, program) = (&ThreadJob::new(pes), &join, &program);
     thread::scope(|scope| {
         let spawn = |rank: usize| {
             let thread = thread::Builder::new().name(format!("PE {rank}"));
-            let pe = move || run_thread(job, fabric(rank), settings, program);
+            let pe = move || run_thread(job, rank, settings, join, program);
             thread.spawn_scoped(scope, pe).map_err(|cause| {
                 let error = Error::new(ErrorKind::Launch, format!("cannot start: {cause}"));
                 job.verdict.get_or_init(|| error.on(rank)).clone()
             })
         };
-        let threads = (0..job.pes()).map(spawn).collect::<Result<Vec<_>>>()?;
+        let threads = (0..pes).map(spawn).collect::<Result<Vec<_>>>()?;
         threads.into_iter().map(|thread| thread.join().expect("a PE catches its panics")).collect()
     })
 }
 
 fn run_thread<R>(
     job: &ThreadJob,
-    fabric: Box<dyn Fabric>,
+    rank: usize,
     settings: &Settings,
+    join: impl FnOnce(&dyn Launcher, &Settings) -> Result<Box<dyn Fabric>>,
     program: impl FnOnce(&Pe) -> Result<R>,
 ) -> Result<R> {
-    let rank = fabric.job().rank;
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| Pe::run(fabric, settings, program)));
+    // The PE outlives the verdict, or its peers would report only that they had lost it.
+    let (launcher, mut pe) = (job.launcher(rank), None);
+    let run = || pe.insert(Pe::new(join(&launcher, settings)?, settings)).run(&launcher, program);
     // If the PE unwound because the job was aborted, the verdict is already in.
+    let outcome = panic::catch_unwind(AssertUnwindSafe(run));
     let outcome = outcome.unwrap_or_else(|payload| Err(panic_error(&*payload, "")));
     outcome.map_err(|error| job.verdict.get_or_init(|| error.on(rank)).clone())
 }
 
-fn run_launched<R>(
+fn run_process<R>(
+    launcher: &dyn Launcher,
     settings: Result<Settings>,
     program: impl FnOnce(&Pe) -> Result<R>,
-) -> Result<R> {
-    // A launcher serves one job to a process, over one connection.
-    static JOINED: AtomicBool = AtomicBool::new(false);
-    if JOINED.swap(true, Ordering::Relaxed) {
-        let message = "windrow::run was called twice in a process that a launcher started";
-        return Err(Error::new(ErrorKind::Misuse, message));
-    }
-    let launcher = Pmi::connect()?;
-    let rank = launcher.rank();
-    let (usual_hook, reporter) = (panic::take_hook(), launcher.clone());
+) -> R {
+    let (rank, ending, usual_hook) = (launcher.rank(), launcher.ending(), panic::take_hook());
     panic::set_hook(Box::new(move |panic| {
         let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
         let mut error = panic_error(panic.payload(), &place);
@@ -126,13 +148,15 @@ fn run_launched<R>(
         if trace.status() == BacktraceStatus::Captured {
             error = Error::new(error.kind(), format!("{error}\n{trace}"));
         }
-        reporter.abort(&error.on(rank))
+        ending.fail(error.on(rank));
     }));
+    let mut pe = None;
     let outcome = settings.and_then(|settings| {
-        let result = Pe::run(Box::new(fabric::join(&launcher, &settings)?), &settings, program)?;
+        let pe = pe.insert(Pe::new(fabric::join(launcher, &settings)?, &settings));
+        let result = pe.run(launcher, program)?;
         launcher.finalize().map(|()| result)
     });
-    let result = outcome.unwrap_or_else(|error| launcher.abort(&error.on(rank)));
+    let result = outcome.unwrap_or_else(|error| launcher.ending().abort(error.on(rank)));
     panic::set_hook(usual_hook);
-    Ok(result)
+    result
 }

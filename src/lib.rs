@@ -31,6 +31,7 @@ mod settings;
 pub use bytemuck;
 pub use conveyor::{Conveyor, RequestReply};
 pub use error::{Error, ErrorKind, Result};
-pub use job::{launched, run, run_threads, run_threads_with, run_with};
+pub use fabric::describe_network;
+pub use job::{launched, run, run_hosted, run_threads, run_threads_with, run_with};
 pub use rma::Pe;
 pub use settings::{Setting, Settings};

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -40,9 +41,46 @@ const TABLE: &[Setting] = &[
     Setting {
         name: "fabric",
         variable: "WINDROW_FABRIC",
-        values: "auto|shm",
-        help: "What carries bytes between PEs [default: auto, which is shared memory]",
-        store: |_, text| word(text, &["auto", "shm"]).map(drop),
+        values: "auto|shm|ofi",
+        help: "What carries bytes between PEs [default: auto, which is shared memory within a node \
+               and libfabric between nodes]",
+        store: |to, text| {
+            let choices = [FabricChoice::Auto, FabricChoice::Shm, FabricChoice::Ofi];
+            word(text, &["auto", "shm", "ofi"]).map(|choice| to.fabric = choices[choice])
+        },
+    },
+    Setting {
+        name: "provider",
+        variable: "WINDROW_PROVIDER",
+        values: "NAME",
+        help: "libfabric's provider; FI_PROVIDER works too [default: the best that is present]",
+        store: |to, text| name(text).map(|name| to.provider = Some(name)),
+    },
+    Setting {
+        name: "interface",
+        variable: "WINDROW_INTERFACE",
+        values: "NAME",
+        help: "The provider's interface or card [default: loopback on one machine, else the first other]",
+        store: |to, text| name(text).map(|name| to.interface = Some(name)),
+    },
+    Setting {
+        name: "progress",
+        variable: "WINDROW_PROGRESS",
+        values: "thread|off",
+        help: "Serve other nodes from a thread while a PE computes [default: thread]",
+        store: |to, text| word(text, &["thread", "off"]).map(|it| to.no_progress_thread = it == 1),
+    },
+    Setting {
+        name: "network-timeout",
+        variable: "WINDROW_NETWORK_TIMEOUT",
+        values: "SECONDS",
+        help: "End the job when a peer is silent this long; needs the progress thread [default: 60]",
+        store: |to, text| {
+            let seconds = text.parse().ok().filter(|seconds| (0.1..=1e9).contains(seconds));
+            to.network_timeout =
+                Some(Duration::from_secs_f64(seconds.ok_or("0.1 seconds or more")?));
+            Ok(())
+        },
     },
     Setting {
         name: "pes-per-node",
@@ -97,6 +135,14 @@ const TABLE: &[Setting] = &[
     },
 ];
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum FabricChoice {
+    #[default]
+    Auto,
+    Shm,
+    Ofi,
+}
+
 /// The settings of a job.
 ///
 /// ```
@@ -108,6 +154,11 @@ const TABLE: &[Setting] = &[
 pub struct Settings {
     pes: Option<usize>,
     unbound: bool,
+    pub(crate) fabric: FabricChoice,
+    pub(crate) provider: Option<String>,
+    pub(crate) interface: Option<String>,
+    pub(crate) no_progress_thread: bool,
+    pub(crate) network_timeout: Option<Duration>,
     pub(crate) pes_per_node: Option<usize>,
     pub(crate) hops: Option<usize>,
     pub(crate) buffer_bytes: Option<usize>,
@@ -164,6 +215,10 @@ impl Settings {
 fn word(text: &str, words: &[&str]) -> Parsed<usize> {
     let found = words.iter().position(|word| word.eq_ignore_ascii_case(text));
     found.ok_or_else(|| format!("one of {}", words.join(", ")))
+}
+
+fn name(text: &str) -> Parsed<String> {
+    Some(text.to_owned()).filter(|name| !name.is_empty()).ok_or("a name".into())
 }
 
 fn count(text: &str, range: RangeInclusive<usize>) -> Parsed<usize> {

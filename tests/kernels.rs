@@ -131,7 +131,7 @@ fn json_has_the_promised_fields() {
     );
     let expected = json!({
         "format": 1, "kernel": "histogram", "mode": "conveyor", "pes": 2, "fabric": null, "hops": 2,
-        "items": 10_000, "item_bytes": 8, "seconds": null, "items_per_second": null,
+        "provider": null, "items": 10_000, "reduced": false, "item_bytes": 8, "seconds": null, "items_per_second": null,
         "verified": true, "result": {"total": 10_000, "max": null},
     });
     assert_eq!(row, expected);

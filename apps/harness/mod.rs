@@ -56,6 +56,12 @@ pub trait Kernel {
     fn answer(&mut self) -> Result<Answer>;
 }
 
+/// The options that say how large a kernel's generated input is.
+pub trait Size: Args + Sized {
+    /// A size that `direct` gets through in a moment over a network, if this one is larger.
+    fn reduced(&self) -> Option<Self>;
+}
+
 /// Makes a kernel's input.
 pub type Prepare<T> = for<'pe> fn(&'pe Pe, &Input, &T) -> Result<Box<dyn Kernel + 'pe>>;
 
@@ -111,7 +117,7 @@ pub fn count<const LEAST: u64>(text: &str) -> std::result::Result<u64, String> {
     value.ok_or_else(|| format!("expected a count of {LEAST} or more, such as 5000 or 5M"))
 }
 
-impl<T: Args> KernelOptions<T> {
+impl<T: Size> KernelOptions<T> {
     /// Runs as one PE if a launcher started this process, and else starts the PEs.
     pub fn start(&self, name: &str, prepare: Prepare<T>) -> std::result::Result<(), Failure> {
         let settings = self.job.settings()?;
@@ -137,16 +143,24 @@ impl<T: Args> KernelOptions<T> {
     fn measure(&self, pe: &Pe, name: &str, prepare: Prepare<T>) -> Result<()> {
         let world = pe.world();
         let output = self.output.as_deref().map(|path| Output::open(pe, path)).transpose()?;
-        let mut kernel = prepare(pe, &self.input, &self.own)?;
-        let mut modes: Vec<Measurement> = Vec::new();
+        let mut modes = Vec::new();
         for &mode in if self.mode.is_empty() { Mode::value_variants() } else { &self.mode } {
-            if modes.iter().all(|other| other.mode != mode) {
-                modes.push(Measurement { mode, seconds: Vec::new(), wrong: 0, result: Vec::new() });
-            }
+            modes.extend((!modes.contains(&mode)).then_some(mode));
         }
+        // Over a network, `direct` would take hundreds of times as long as the others.
+        let is_slow = modes.len() > 1 && self.input.file.is_none() && pe.provider().is_some();
+        let reduced = self.own.reduced().filter(|_| is_slow);
+        let inputs = [&self.own].into_iter().chain(&reduced);
+        let mut kernels =
+            inputs.map(|own| prepare(pe, &self.input, own)).collect::<Result<Vec<_>>>()?;
+        let mut modes = Vec::from_iter(modes.into_iter().map(|mode| {
+            let reduced = reduced.is_some() && mode == Mode::Direct;
+            Measurement::new(mode, kernels[usize::from(reduced)].work(), reduced)
+        }));
         // The modes take turns, so that a noisy spell slows them alike.
         for round in 0..=self.repeat {
             for measurement in &mut modes {
+                let kernel = &mut kernels[usize::from(measurement.reduced)];
                 kernel.reset(measurement.mode)?;
                 world.barrier()?;
                 let start = Instant::now();
@@ -159,10 +173,10 @@ impl<T: Args> KernelOptions<T> {
             }
         }
 
-        let report = Report { pe, kernel: name, work: kernel.work(), modes };
+        let report = Report { pe, kernel: name, modes };
         let verified = report.verified();
         if let (Some(output), Ok(())) = (output, &verified) {
-            output.write(&kernel.answer()?)?;
+            output.write(&kernels[0].answer()?)?;
         }
         let printed = if pe.rank() == 0 { report.print(self.json) } else { Ok(()) };
         let unprinted =

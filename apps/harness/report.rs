@@ -14,6 +14,9 @@ const FORMAT: u32 = 1;
 /// The runs of one mode.
 pub struct Measurement {
     pub mode: Mode,
+    work: Work,
+    /// Whether the mode was given fewer items than were asked for.
+    pub reduced: bool,
     /// Of each timed run.
     pub seconds: Vec<f64>,
     /// The most that any check found wrong.
@@ -22,6 +25,18 @@ pub struct Measurement {
 }
 
 impl Measurement {
+    pub fn new(mode: Mode, work: Work, reduced: bool) -> Self {
+        Self { mode, work, reduced, seconds: Vec::new(), wrong: 0, result: Vec::new() }
+    }
+
+    fn hops(&self) -> usize {
+        if self.mode == Mode::Direct { 1 } else { self.work.hops }
+    }
+
+    fn rate(&self) -> f64 {
+        self.work.items as f64 / self.median()
+    }
+
     fn name(&self) -> String {
         self.mode.to_possible_value().expect("no mode is hidden").get_name().into()
     }
@@ -36,7 +51,6 @@ impl Measurement {
 pub struct Report<'a> {
     pub pe: &'a Pe,
     pub kernel: &'a str,
-    pub work: Work,
     pub modes: Vec<Measurement>,
 }
 
@@ -58,14 +72,6 @@ impl Report<'_> {
         }
     }
 
-    fn hops(&self, measurement: &Measurement) -> usize {
-        if measurement.mode == Mode::Direct { 1 } else { self.work.hops }
-    }
-
-    fn rate(&self, measurement: &Measurement) -> f64 {
-        self.work.items as f64 / measurement.median()
-    }
-
     fn json(&self, measurement: &Measurement) -> Value {
         let result = measurement.result.iter().map(|&(name, value)| (name.into(), value.into()));
         json!({
@@ -74,43 +80,50 @@ impl Report<'_> {
             "mode": measurement.name(),
             "pes": self.pe.size(),
             "fabric": self.pe.fabric(),
-            "hops": self.hops(measurement),
-            "items": self.work.items,
-            "item_bytes": self.work.item_bytes,
+            "provider": self.pe.provider(),
+            "hops": measurement.hops(),
+            "items": measurement.work.items,
+            "reduced": measurement.reduced,
+            "item_bytes": measurement.work.item_bytes,
             "seconds": measurement.median(),
-            "items_per_second": self.rate(measurement),
+            "items_per_second": measurement.rate(),
             "verified": measurement.wrong == 0,
             "result": Map::from_iter(result),
         })
     }
 
     fn table(&self, out: &mut impl Write) -> io::Result<()> {
-        let (Work { items, item_bytes, .. }, pes) = (&self.work, self.pe.size());
-        let (kernel, fabric, plural) =
-            (self.kernel, self.pe.fabric(), if pes == 1 { "" } else { "s" });
-        writeln!(
-            out,
-            "{kernel}: {items} items of {item_bytes} bytes on {pes} PE{plural} over {fabric}\n"
-        )?;
+        let full = self.modes.iter().find(|measurement| !measurement.reduced);
+        let Work { items, item_bytes, .. } = full.expect("only one mode is ever reduced").work;
+        let (kernel, pes, fabric) = (self.kernel, self.pe.size(), self.pe.fabric());
+        let plural = if pes == 1 { "" } else { "s" };
+        let provider = self.pe.provider().map(|name| format!(" ({name})")).unwrap_or_default();
+        write!(out, "{kernel}: {items} items of {item_bytes} bytes ")?;
+        writeln!(out, "on {pes} PE{plural} over {fabric}{provider}\n")?;
         writeln!(out, "mode      hops    seconds  M items/s  verified  result")?;
         for measurement in &self.modes {
             let result = measurement.result.iter().map(|(name, value)| format!("{name} {value}"));
             writeln!(
                 out,
-                "{:8}  {:4}  {:9.6}  {:9.1}  {:8}  {}",
+                "{:8}  {:4}  {:9.6}  {:9.3}  {:8}  {}",
                 measurement.name(),
-                self.hops(measurement),
+                measurement.hops(),
                 measurement.median(),
-                self.rate(measurement) / 1e6,
+                measurement.rate() / 1e6,
                 if measurement.wrong == 0 { "yes" } else { "NO" },
                 Vec::from_iter(result).join(", "),
             )?;
         }
         let find = |mode| self.modes.iter().find(|measurement| measurement.mode == mode);
-        if let (Some(conveyor), Some(direct)) = (find(Mode::Conveyor), find(Mode::Direct)) {
-            let ratio = direct.median() / conveyor.median();
+        if let (Some(conveyor), Some(direct), 1..) =
+            (find(Mode::Conveyor), find(Mode::Direct), items)
+        {
+            let ratio = conveyor.rate() / direct.rate();
             writeln!(out, "\nconveyor runs at {ratio:.2}x the rate of direct")?;
-            if ratio < 1.0 && fabric == "shm" {
+            if direct.reduced {
+                let items = direct.work.items;
+                writeln!(out, "(direct was given only {items} items; alone, it gets them all)")?;
+            } else if ratio < 1.0 && fabric == "shm" {
                 writeln!(
                     out,
                     "(within one machine, plain loads and atomics can beat any aggregation)"

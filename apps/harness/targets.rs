@@ -3,7 +3,7 @@
 use windrow::graph::{Cyclic, SparseMatrix};
 use windrow::{Pe, Result};
 
-use super::{Input, count, deliver};
+use super::{Input, Size, count, deliver};
 
 const RANK_BITS: u32 = 22;
 
@@ -15,6 +15,13 @@ pub struct TableOptions {
     /// Table words for each PE
     #[arg(short = 'T', long, value_name = "N", default_value = "10K", value_parser = count::<1>, conflicts_with = "file")]
     table_words: u64,
+}
+
+impl Size for TableOptions {
+    fn reduced(&self) -> Option<Self> {
+        const MOST: u64 = 10_000;
+        (self.items > MOST).then_some(Self { items: MOST, ..*self })
+    }
 }
 
 /// The rank and the offset in a word of [`Targets::words`].

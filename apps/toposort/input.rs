@@ -3,7 +3,7 @@
 use windrow::graph::{Cyclic, SparseMatrix};
 use windrow::{Pe, Result};
 
-use crate::harness::{Input, count};
+use crate::harness::{Input, Size, count};
 
 /// The most memory that an entry takes at one time: in the matrix, its transpose, and their making.
 const BYTES_PER_ENTRY: f64 = 48.0;
@@ -18,6 +18,13 @@ pub struct Options {
     /// Mean entries in a row, with the one on the diagonal
     #[arg(short = 'z', long, value_name = "N", default_value_t = 10.0, value_parser = mean, conflicts_with = "file")]
     row_entries: f64,
+}
+
+impl Size for Options {
+    fn reduced(&self) -> Option<Self> {
+        let most = (5000.0 / self.row_entries).ceil() as u64;
+        (self.rows > most).then_some(Self { rows: most, ..*self })
+    }
 }
 
 fn mean(text: &str) -> std::result::Result<f64, &'static str> {

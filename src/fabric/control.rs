@@ -13,6 +13,10 @@ pub(super) struct Padded<T>(pub T);
 pub(super) struct Control {
     pub doorbell: Padded<Doorbell>,
     pub stall: Stall,
+    /// Not zero once the PE may exit.
+    pub finished: AtomicU8,
+    /// In the machine's first: not zero once one of its PEs has reported a failure.
+    pub failed: AtomicU8,
 }
 
 /// What a PE that has long been idle tells its peers. Only that PE writes here.
@@ -23,5 +27,5 @@ pub(super) struct Stall {
     /// Times that the PE has looked in vain for something to do, over all its stalls.
     pub polls: AtomicU64,
     /// What it waits for, as text padded with zeros.
-    pub reason: [AtomicU8; 112],
+    pub reason: [AtomicU8; 64],
 }

@@ -4,7 +4,7 @@
 //! for work many more times without leaving its stall. None of them wrote anything in that time, so
 //! none ever will. A PE that is slow, computing or stopped does not poll, and is never blamed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
@@ -17,6 +17,16 @@ const BLOCKED_PATIENCE: Duration = Duration::from_millis(200);
 const POLLING_PATIENCE: Duration = Duration::from_secs(2);
 /// Enough for a loop over many conveyors to have come round to each.
 const POLLS: u64 = 64;
+
+/// A long wait in which a PE has got nowhere.
+#[derive(Clone, Copy)]
+pub(super) struct Stalled {
+    /// Differs from that of the PE's other stalls, and from zero.
+    pub id: u64,
+    /// Grows with each fruitless poll.
+    pub polls: u64,
+    pub reason: &'static str,
+}
 
 #[derive(Default)]
 pub(super) struct Watch {
@@ -34,19 +44,15 @@ impl Watch {
         }
     }
 
-    /// Notes a fruitless poll, and returns the deadlock if there is one.
-    pub fn poll(
-        &mut self,
-        controls: &[Control],
-        rank: usize,
-        wait: Wait,
-        idle_for: Duration,
-    ) -> Option<Error> {
-        let own = &controls[rank].stall;
+    /// Notes a fruitless poll, and returns the stall if the PE has been idle long enough for one.
+    pub fn poll(&mut self, own: &Stall, wait: Wait, idle_for: Duration) -> Option<Stalled> {
         let reason = match wait {
             Wait::Blocked(reason) if idle_for > BLOCKED_PATIENCE => reason,
             Wait::Polling(reason) if idle_for > POLLING_PATIENCE => reason,
-            _ => return None,
+            _ => {
+                self.clear(own);
+                return None;
+            }
         };
         if !std::mem::replace(&mut self.stalled, true) {
             let text = reason.bytes().chain(std::iter::repeat(0));
@@ -54,8 +60,19 @@ impl Watch {
             self.stalls += 1;
             own.id.store(self.stalls, Release);
         }
-        own.polls.fetch_add(1, Release);
-        (rank == 0 && self.all_stuck(controls)).then(|| report(controls))
+        Some(Stalled { id: self.stalls, polls: own.polls.fetch_add(1, Release), reason })
+    }
+
+    /// The deadlock, if these are all the PEs of the job and they are in one.
+    pub fn deadlock(&mut self, controls: &[Control]) -> Option<Error> {
+        self.all_stuck(controls).then(|| {
+            let mut reasons = BTreeMap::<Vec<u8>, (usize, usize)>::new();
+            for (pe, control) in controls.iter().enumerate() {
+                let reason = control.stall.reason.iter().map(|cell| cell.load(Relaxed));
+                reasons.entry(reason.collect()).or_insert((0, pe)).0 += 1;
+            }
+            report(reasons.into_iter().map(|(reason, (count, first))| (count, first, reason)))
+        })
     }
 
     fn all_stuck(&mut self, controls: &[Control]) -> bool {
@@ -74,19 +91,12 @@ impl Watch {
     }
 }
 
-/// Says what each PE waits for, the rarest reason first, as that is where the fault is likely to be.
-fn report(controls: &[Control]) -> Error {
-    let mut reasons = BTreeMap::<String, (usize, usize)>::new();
-    for (pe, control) in controls.iter().enumerate() {
-        let bytes = control.stall.reason.iter().map(|cell| cell.load(Relaxed));
-        let reason = bytes.take_while(|&byte| byte != 0).map(char::from).collect();
-        reasons.entry(reason).or_insert((0, pe)).0 += 1;
-    }
-    let mut reasons: Vec<_> = reasons.into_iter().collect();
-    reasons.sort_by_key(|&(_, count_and_first)| count_and_first);
-    let parts = reasons.iter().map(|(reason, (count, pe))| match count - 1 {
-        0 => format!("PE {pe} {reason}"),
-        more => format!("PE {pe} (and {more} more) {reason}"),
+/// Says what PEs wait for, from each reason's count, first PE and text padded with zeros. The rarest
+/// comes first, as that is where the fault is likely to be.
+pub(super) fn report(reasons: impl Iterator<Item = (usize, usize, Vec<u8>)>) -> Error {
+    let parts = BTreeSet::from_iter(reasons).into_iter().map(|(count, pe, reason)| {
+        let more = if count > 1 { format!(" (and {} more)", count - 1) } else { String::new() };
+        format!("PE {pe}{more} {}", String::from_utf8_lossy(&reason).trim_end_matches('\0'))
     });
-    Error::new(ErrorKind::Deadlock, format!("deadlock: {}", parts.collect::<Vec<_>>().join("; ")))
+    Error::new(ErrorKind::Deadlock, format!("deadlock: {}", Vec::from_iter(parts).join("; ")))
 }

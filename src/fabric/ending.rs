@@ -1,41 +1,156 @@
-//! How a failure on one PE becomes the end of the job.
+//! How a failure on one PE becomes the end of the job, with one message.
 
 use std::any::Any;
-use std::sync::{Arc, OnceLock};
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::thread;
+use std::time::Duration;
 
-use super::Pmi;
-use crate::{Error, ErrorKind};
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use super::segment::Segment;
+use crate::{Error, ErrorKind, Result};
+
+/// How long a PE leaves another to speak first: for a fault that all PEs meet, and for its own.
+const SHARED_DELAY: Duration = Duration::from_millis(1200);
+const OWN_DELAY: Duration = Duration::from_millis(50);
 
 /// The first failure of a job whose PEs are threads.
 pub(crate) type Verdict = Arc<OnceLock<Error>>;
 
 #[derive(Clone)]
 pub(crate) enum Ending {
-    /// The launcher is told, and kills the other processes.
-    Processes(Arc<Pmi>),
+    /// This process exits, and the launcher or the peers' own watches end the others.
+    Process(Arc<Exit>),
     /// Threads cannot be killed: each unwinds when it next polls.
     Threads(Verdict),
 }
 
 impl Ending {
-    pub fn abort(&self, error: Error) -> ! {
+    /// Reports a failure from any thread. A process exits; a job of threads ends as its PEs poll.
+    pub fn fail(&self, error: Error) {
         match self {
-            Self::Processes(launcher) => launcher.abort(&error),
-            Self::Threads(verdict) => {
-                let first = verdict.get_or_init(|| error).clone();
-                // Unlike a panic, this prints nothing.
-                std::panic::resume_unwind(Box::new(first))
-            }
+            Self::Process(exit) => exit.abort(&error),
+            Self::Threads(verdict) => _ = verdict.set(error),
         }
     }
 
-    /// Does not return if another PE has failed.
-    pub fn check(&self) {
-        if let Self::Threads(verdict) = self
-            && let Some(error) = verdict.get()
-        {
-            self.abort(error.clone())
+    /// Reports a failure from a PE's own thread, and ends that.
+    pub fn abort(&self, error: Error) -> ! {
+        self.fail(error);
+        // Unlike a panic, this prints nothing.
+        std::panic::resume_unwind(Box::new(self.verdict()))
+    }
+
+    /// The failure of some PE, which this one must now end for.
+    pub fn verdict(&self) -> Option<Error> {
+        if let Self::Threads(verdict) = self { verdict.get().cloned() } else { None }
+    }
+}
+
+/// The way out of a process that is a PE.
+pub(crate) struct Exit {
+    rank: usize,
+    /// Whether PEs print their own messages, as the launcher does not.
+    prints: bool,
+    tell_launcher: Box<dyn Fn(&Error) + Send + Sync>,
+    /// Through which the PEs of a machine let only one of them print.
+    pub(super) segment: OnceLock<Weak<Segment>>,
+}
+
+impl Exit {
+    pub(super) fn new(
+        rank: usize,
+        prints: bool,
+        tell: impl Fn(&Error) + Send + Sync + 'static,
+    ) -> Self {
+        Self { rank, prints, tell_launcher: Box::new(tell), segment: OnceLock::new() }
+    }
+
+    fn abort(&self, error: &Error) -> ! {
+        // PEs on other machines may have the same to say. The launcher kills those that wait.
+        let is_turn = |delay| {
+            let mut waited = Duration::ZERO;
+            while self.rank != 0 && waited < delay && !self.is_said(false) {
+                thread::sleep(OWN_DELAY);
+                waited += OWN_DELAY;
+            }
+            !self.is_said(true)
+        };
+        exit_after(|| match self.prints {
+            false => (self.tell_launcher)(error),
+            true if is_turn(if error.pe().is_some() { OWN_DELAY } else { SHARED_DELAY }) => {
+                print(error);
+                (self.tell_launcher)(error);
+            }
+            true => thread::sleep(OWN_DELAY),
+        })
+    }
+
+    /// Whether a PE of this machine has reported a failure. `claim` says that this one will if not.
+    fn is_said(&self, claim: bool) -> bool {
+        let segment = self.segment.get().and_then(Weak::upgrade);
+        segment.is_some_and(|segment| {
+            segment.controls()[0].failed.fetch_or(claim.into(), Relaxed) != 0
+        })
+    }
+
+    /// Exits because the launcher is gone.
+    pub(super) fn orphaned(&self) -> ! {
+        exit_after(|| {
+            if self.rank == 0 {
+                print(&"PE 0: the launcher died, so the job ends");
+            }
+        })
+    }
+
+    /// Starts a thread that calls `then` once `descriptor` has one of these events.
+    pub(super) fn when(
+        self: &Arc<Self>,
+        descriptor: impl AsFd + Send + 'static,
+        events: PollFlags,
+        then: impl FnOnce(Arc<Self>) + Send + 'static,
+    ) -> Result<()> {
+        let exit = self.clone();
+        thread::Builder::new().name("windrow watch".into()).spawn(move || {
+            while rustix::event::poll(&mut [PollFd::new(&descriptor, events)], None).is_err() {}
+            then(exit);
+        })?;
+        Ok(())
+    }
+
+    /// Calls `then` once a process has ended. Before Linux 5.3 that is never.
+    pub(super) fn when_dead(
+        self: &Arc<Self>,
+        pid: Pid,
+        then: impl FnOnce(Arc<Self>) + Send + 'static,
+    ) -> Result<()> {
+        match pidfd_open(pid, PidfdFlags::empty()) {
+            Ok(process) => self.when(process, PollFlags::IN, then),
+            Err(rustix::io::Errno::SRCH) => Ok(then(self.clone())),
+            Err(_) => Ok(()),
         }
+    }
+}
+
+/// In one write, so that nothing comes between its parts. Nobody may be left to hear.
+fn print(message: &dyn std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("error: {message}\n").as_bytes());
+}
+
+/// Lets the first thread that gets here say its last words.
+fn exit_after(last_words: impl FnOnce()) -> ! {
+    static EXITING: Mutex<()> = Mutex::new(());
+    let _first = EXITING.lock();
+    last_words();
+    // Exit handlers of C libraries would tear down what other threads are still using.
+    #[allow(unsafe_code)]
+    // SAFETY: it only ends the process.
+    unsafe {
+        libc::_exit(1)
     }
 }
 

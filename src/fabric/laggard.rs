@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::shm::Shm;
-use super::{Action, Completions, Fabric, Job, Operation, Region, TryAgain, Wait};
+use super::{Action, Completions, Fabric, INJECT_BYTES, Job, Operation, Region, TryAgain, Wait};
 use crate::Error;
 
 pub(crate) struct InFlight {
@@ -58,7 +58,7 @@ impl Laggard {
         }
         let kept = self.below(*bytes / grain) * grain;
         let (from, bytes) = (from.wrapping_add(kept), std::mem::replace(bytes, kept) - kept);
-        let action = Action::Write { from, bytes, signal: None, inject: false };
+        let action = Action::Write { from, bytes, signal: None };
         let mut piece = Operation { action, ..*operation };
         piece.at.offset += kept;
         Some(piece)
@@ -83,14 +83,14 @@ impl Fabric for Laggard {
             return Err(TryAgain);
         }
         let (mut operation, mut copy) = (*operation, Vec::new());
-        if let Action::Write { from, bytes, inject: true, .. } = &mut operation.action {
+        if let Action::Write { from, bytes: bytes @ ..=INJECT_BYTES, .. } = &mut operation.action {
             // SAFETY: the caller's terms.
             copy.extend_from_slice(unsafe { std::slice::from_raw_parts(*from, *bytes) });
             *from = copy.as_ptr();
         }
         let (source, completions) = (self.job().rank, done.clone());
         self.network().push(InFlight { source, operation, completions, _copy: copy });
-        self.shm.ring(operation.pe);
+        self.shm.home().ring(operation.pe);
         Ok(())
     }
 
@@ -112,7 +112,7 @@ impl Fabric for Laggard {
             // SAFETY: its poster met the terms.
             unsafe { self.shm.post(&last.operation, &Completions::default()) }.unwrap();
             last.completions.fetch_add(1, Release);
-            self.shm.ring(last.source);
+            self.shm.home().ring(last.source);
         }
         true
     }
@@ -136,6 +136,10 @@ impl Fabric for Laggard {
 
     fn prefer_huge_pages(&self, bytes: Range<usize>) {
         self.shm.prefer_huge_pages(bytes);
+    }
+
+    fn finish(&self, launcher: &dyn super::launch::Launcher) -> crate::Result<()> {
+        self.shm.finish(launcher)
     }
 
     fn abort(&self, error: Error) -> ! {

@@ -8,21 +8,25 @@
 //! - An operation may make no headway until both its source and its target [poll](Fabric::poll).
 //! - Operations take effect in any order, also between one pair of PEs, and a write may land in
 //!   pieces. A piece is a whole number of the operation's grain.
-//! - The source of a write may be read at any time until the write lands.
+//! - The source of a write longer than [`INJECT_BYTES`] may be read at any time until it lands.
 //!
 //! It promises that a signal takes effect after the data of its own write, and then rings the
 //! target's [doorbell](Fabric::doorbell); and that an operation counts as complete only once it has
-//! taken effect.
+//! taken effect. The exception is a write of data that raises a flag, whose target is sure to wait
+//! for it: that may count as soon as its source has been read.
 
 mod control;
 mod deadlock;
 mod ending;
-mod host;
+mod foreign;
 mod idle;
 #[cfg(test)]
-pub(crate) mod laggard;
+mod laggard;
+pub(crate) mod launch;
+mod machine;
+mod ofi;
 mod operation;
-mod pmi;
+mod placement;
 mod segment;
 mod shm;
 mod signal;
@@ -33,15 +37,15 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{self, AtomicU64};
 
-pub(crate) use ending::{Ending, Verdict, panic_error};
+pub(crate) use ending::{Ending, panic_error};
+pub use ofi::describe_network;
 pub(crate) use operation::{Action, Atomic, Grain, Operation, Signal, SignalOp, load, store};
-pub(crate) use pmi::Pmi;
 pub(crate) use signal::take_flags;
-pub(crate) use start::{ThreadJob, join};
+pub(crate) use start::join;
 
 use crate::Error;
 
-/// The longest write that may ask to be copied as it is posted.
+/// A write of up to this many bytes is copied as it is posted.
 pub(crate) const INJECT_BYTES: usize = 64;
 
 /// A stretch of memory that every PE has and that its peers can reach. It starts on a page, zeroed.
@@ -53,8 +57,13 @@ pub(crate) enum Region {
     Arena,
 }
 
+impl Region {
+    /// Each at the index that it casts to.
+    pub const ALL: [Self; 2] = [Self::Heap, Self::Arena];
+}
+
 /// A place in the memory of some PE.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Address {
     pub region: Region,
     pub offset: usize,
@@ -74,6 +83,8 @@ pub(crate) struct Job {
     /// One PE's share of its machine's memory.
     pub memory_bytes: usize,
     pub fabric: &'static str,
+    /// libfabric's, if the job uses it.
+    pub provider: Option<&'static str>,
 }
 
 /// Why a PE has nothing to do. The text completes "PE 3 ..." in the report of a deadlock.
@@ -133,6 +144,9 @@ pub(crate) trait Fabric {
 
     /// Backs part of this PE's heap with huge pages, if it can. The contents stay as they are.
     fn prefer_huge_pages(&self, bytes: Range<usize>);
+
+    /// Collective: lets go of the network, once every PE has finished its program and is quiet.
+    fn finish(&self, launcher: &dyn launch::Launcher) -> crate::Result<()>;
 
     /// Ends the whole job. Of several errors, one is reported.
     fn abort(&self, error: Error) -> !;

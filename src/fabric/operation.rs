@@ -84,7 +84,7 @@ pub(crate) unsafe fn load(shared: *mut u8, private: *mut u8, bytes: usize, grain
 }
 
 /// An update of one word. Operands are cut to the word's width.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Atomic {
     Add(u64),
     And(u64),
@@ -123,7 +123,7 @@ impl Atomic {
 }
 
 /// What a signal does to its word.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum SignalOp {
     Set(u64),
     Add(u64),
@@ -131,7 +131,7 @@ pub(crate) enum SignalOp {
 }
 
 /// An update of an 8-byte word at a write's target, after the write's data.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Signal {
     pub at: Address,
     pub op: SignalOp,
@@ -139,22 +139,9 @@ pub(crate) struct Signal {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Action {
-    Write {
-        from: *const u8,
-        bytes: usize,
-        signal: Option<Signal>,
-        /// The fabric is done with `from` when `post` returns. Only up to `INJECT_BYTES`.
-        #[allow(dead_code, reason = "shared memory copies every write at once")]
-        inject: bool,
-    },
-    Read {
-        into: *mut u8,
-        bytes: usize,
-    },
-    Atomic {
-        op: Atomic,
-        old: Option<NonNull<u64>>,
-    },
+    Write { from: *const u8, bytes: usize, signal: Option<Signal> },
+    Read { into: *mut u8, bytes: usize },
+    Atomic { op: Atomic, old: Option<NonNull<u64>> },
 }
 
 /// An action on the memory of one PE.
@@ -179,7 +166,7 @@ impl Operation {
         unsafe {
             let place = |at: Address| base(at.region).add(at.offset).as_ptr();
             match self.action {
-                Action::Write { from, bytes, signal, .. } => {
+                Action::Write { from, bytes, signal } => {
                     store(place(self.at), from, bytes, self.grain);
                     let Some(Signal { at, op }) = signal else { return false };
                     let word = AtomicU64::from_ptr(place(at).cast());

@@ -55,12 +55,12 @@ impl Sizes {
     }
 }
 
-pub(super) struct Segment {
+pub(crate) struct Segment {
     /// The address space that is held: `ALIGN` more than `sizes.total()`.
     reserved: *mut u8,
     /// The file's bytes, on a multiple of `ALIGN` inside that, as huge pages need.
     memory: *mut u8,
-    pub sizes: Sizes,
+    pub(super) sizes: Sizes,
 }
 
 // SAFETY: the mapping belongs to the process, and a segment gives out only atomics and raw pointers.
@@ -77,7 +77,7 @@ impl Drop for Segment {
 
 impl Segment {
     /// Makes the file behind a segment.
-    pub fn create(sizes: Sizes) -> Result<File> {
+    pub(super) fn create(sizes: Sizes) -> Result<File> {
         let create = || -> io::Result<File> {
             // Growing a file past this limit would kill the process with a signal.
             let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
@@ -93,7 +93,7 @@ impl Segment {
     }
 
     /// Maps a file that [`Segment::create`] made with the same sizes.
-    pub fn map(file: &File, sizes: Sizes) -> Result<Self> {
+    pub(super) fn map(file: &File, sizes: Sizes) -> Result<Self> {
         let (total, refusal) =
             (sizes.total(), |cause: rustix::io::Errno| sizes.refusal(cause.into()));
         let (anywhere, room) = (std::ptr::null_mut(), total.saturating_add(ALIGN));
@@ -114,12 +114,12 @@ impl Segment {
         Ok(segment)
     }
 
-    pub fn controls(&self) -> &[Control] {
+    pub(super) fn controls(&self) -> &[Control] {
         // SAFETY: the mapping starts on a page with room for these, and `Control` is all atomics.
         unsafe { std::slice::from_raw_parts(self.memory.cast(), self.sizes.pes) }
     }
 
-    pub fn base(&self, pe: usize, region: Region) -> NonNull<u8> {
+    pub(super) fn base(&self, pe: usize, region: Region) -> NonNull<u8> {
         // SAFETY: `offset` lies inside the mapping, which is not at zero.
         unsafe { NonNull::new_unchecked(self.memory.add(self.offset(pe, region))) }
     }
@@ -129,7 +129,7 @@ impl Segment {
     /// # Safety
     ///
     /// The range is inside the region, and no PE is using it.
-    pub unsafe fn release(&self, pe: usize, region: Region, bytes: Range<usize>) {
+    pub(super) unsafe fn release(&self, pe: usize, region: Region, bytes: Range<usize>) {
         let page = rustix::param::page_size();
         let first = bytes.start.next_multiple_of(page).min(bytes.end);
         let last = (bytes.end / page * page).max(first);
@@ -148,7 +148,7 @@ impl Segment {
     }
 
     /// Backs the huge pages that lie wholly in part of a heap, as far as the system allows.
-    pub fn prefer_huge_pages(&self, pe: usize, bytes: Range<usize>) {
+    pub(super) fn prefer_huge_pages(&self, pe: usize, bytes: Range<usize>) {
         /// Since Linux 6.1. Unlike `MADV_HUGEPAGE`, it works on shared memory by default.
         const MADV_COLLAPSE: i32 = 25;
         assert!(bytes.end <= self.sizes.heap);

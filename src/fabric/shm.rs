@@ -1,24 +1,87 @@
-//! The fabric of one machine, where every PE maps the memory of every other.
+//! The fabric of one machine, whose PEs map each other's memory.
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::time::Duration;
 
 use rustix::thread::futex;
 
 use super::control::Control;
-use super::deadlock::Watch;
+use super::deadlock::{Stalled, Watch};
 use super::idle::{Idler, Pause};
+use super::launch::Launcher;
 use super::segment::Segment;
 use super::{Completions, Ending, Fabric, Job, Operation, Region, TryAgain, Wait};
 use crate::Error;
 
+/// One PE's part of its machine's segment.
+#[derive(Clone)]
+pub(super) struct Home {
+    segment: Arc<Segment>,
+    index: usize,
+}
+
+impl Home {
+    pub fn new(segment: Arc<Segment>, index: usize) -> Self {
+        Self { segment, index }
+    }
+
+    pub fn base(&self, region: Region) -> NonNull<u8> {
+        self.segment.base(self.index, region)
+    }
+
+    pub fn len(&self, region: Region) -> usize {
+        match region {
+            Region::Heap => self.segment.sizes.heap,
+            Region::Arena => self.segment.sizes.arena,
+        }
+    }
+
+    /// Carries out an operation on this part, from any thread.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Operation::apply`].
+    pub unsafe fn apply(&self, operation: &Operation) {
+        // SAFETY: the caller's terms.
+        unsafe { self.apply_at(self.index, operation) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Operation::apply`].
+    unsafe fn apply_at(&self, index: usize, operation: &Operation) {
+        // SAFETY: the caller's terms.
+        if unsafe { operation.apply(|region| self.segment.base(index, region)) } {
+            self.ring(index);
+        }
+    }
+
+    /// Rings the doorbell of the part at `index`.
+    pub fn ring(&self, index: usize) {
+        let doorbell = &self.segment.controls()[index].doorbell.0;
+        if doorbell.ring() {
+            // Should this fail, the sleeper wakes by its timeout.
+            let _ = futex::wake(&doorbell.0, futex::Flags::empty(), 1);
+        }
+    }
+
+    fn control(&self) -> &Control {
+        &self.segment.controls()[self.index]
+    }
+}
+
 pub(crate) struct Shm {
     job: Job,
-    segment: Arc<Segment>,
+    home: Home,
+    /// The ranks that have a part of the segment, ascending; `None` if all have.
+    neighbours: Option<Vec<usize>>,
+    /// Of those, the ones to use it with. It is less than all where nodes are pretended.
+    mapped: Range<usize>,
     ending: Ending,
     /// Whether the machine's PEs outnumber the cores that they may use.
     crowded: bool,
@@ -27,24 +90,46 @@ pub(crate) struct Shm {
 }
 
 impl Shm {
-    pub(super) fn new(job: Job, segment: Arc<Segment>, ending: Ending, crowded: bool) -> Self {
-        let (idler, watch) = Default::default();
-        let shm = Self { job, segment, ending, crowded, idler, watch };
+    pub(super) fn new(
+        job: Job,
+        home: Home,
+        (neighbours, mapped): (Option<Vec<usize>>, Range<usize>),
+        ending: Ending,
+        crowded: bool,
+    ) -> Self {
         // The count wraps within the first rings of every job, so that path cannot rot unseen.
-        shm.control().doorbell.0.0.fetch_sub(64, Relaxed);
-        shm
+        home.control().doorbell.0.0.fetch_sub(64, Relaxed);
+        let (idler, watch) = Default::default();
+        Self { job, home, neighbours, mapped, ending, crowded, idler, watch }
     }
 
-    fn control(&self) -> &Control {
-        &self.segment.controls()[self.job.rank]
+    pub(super) fn home(&self) -> &Home {
+        &self.home
     }
 
-    pub(super) fn ring(&self, pe: usize) {
-        let doorbell = &self.segment.controls()[pe].doorbell.0;
-        if doorbell.ring() {
-            // Should this fail, the sleeper wakes by its timeout.
-            let _ = futex::wake(&doorbell.0, futex::Flags::empty(), 1);
+    pub(super) fn ending(&self) -> &Ending {
+        &self.ending
+    }
+
+    fn index_of(&self, pe: usize) -> Option<usize> {
+        let index =
+            self.neighbours.as_ref().map_or(Some(pe), |ranks| ranks.binary_search(&pe).ok());
+        index.filter(|_| self.mapped.contains(&pe))
+    }
+
+    /// Spins or yields; or calls `sleep` with a time, and the PE's stall if it is in one.
+    pub(super) fn idle_with(&self, wait: Wait, sleep: impl FnOnce(Duration, Option<Stalled>)) {
+        let (pause, stall) =
+            (self.idler.borrow_mut().next(wait, self.crowded), &self.home.control().stall);
+        let idle_for =
+            if let Pause::Sleep { idle_for, .. } = pause { idle_for } else { Duration::ZERO };
+        let stalled = self.watch.borrow_mut().poll(stall, wait, idle_for);
+        match pause {
+            Pause::Spin => std::hint::spin_loop(),
+            Pause::Yield => std::thread::yield_now(),
+            Pause::Sleep { time, .. } => sleep(time, stalled),
         }
+        self.idler.borrow_mut().resume(wait);
     }
 }
 
@@ -54,63 +139,56 @@ impl Fabric for Shm {
     }
 
     fn map(&self, pe: usize, region: Region) -> Option<NonNull<u8>> {
-        Some(self.segment.base(pe, region))
+        Some(self.home.segment.base(self.index_of(pe)?, region))
     }
 
     unsafe fn post(&self, operation: &Operation, done: &Completions) -> Result<(), TryAgain> {
+        let index = self.index_of(operation.pe).expect("other PEs are the network's");
         // SAFETY: the caller's terms.
-        if unsafe { operation.apply(|region| self.segment.base(operation.pe, region)) } {
-            self.ring(operation.pe);
-        }
+        unsafe { self.home.apply_at(index, operation) };
         done.fetch_add(1, Relaxed);
         Ok(())
     }
 
     fn poll(&self) -> bool {
-        self.ending.check();
-        false
+        self.ending.verdict().is_some_and(|error| self.abort(error))
     }
 
     fn doorbell(&self) -> u32 {
-        self.control().doorbell.0.read()
+        self.home.control().doorbell.0.read()
     }
 
     fn idle(&self, wait: Wait, seen: u32) {
-        let (mut idler, mut watch) = (self.idler.borrow_mut(), self.watch.borrow_mut());
-        let pause = idler.next(wait, self.crowded);
-        if !matches!(pause, Pause::Sleep { .. }) {
-            watch.clear(&self.control().stall);
-        }
-        match pause {
-            Pause::Spin => std::hint::spin_loop(),
-            Pause::Yield => std::thread::yield_now(),
-            Pause::Sleep { time, idle_for } => {
-                let controls = self.segment.controls();
-                if let Some(deadlock) = watch.poll(controls, self.job.rank, wait, idle_for) {
-                    self.abort(deadlock);
-                }
-                let timeout = futex::Timespec { tv_sec: 0, tv_nsec: time.subsec_nanos().into() };
-                self.control().doorbell.0.sleep(seen, |word, value| {
-                    // Woken, timed out or interrupted: the caller polls again all the same.
-                    let _ = futex::wait(word, futex::Flags::empty(), value, Some(&timeout));
-                });
+        self.idle_with(wait, |time, stalled| {
+            if stalled.is_some() && self.job.rank == 0 {
+                let deadlock = self.watch.borrow_mut().deadlock(self.home.segment.controls());
+                deadlock.into_iter().for_each(|error| self.abort(error));
             }
-        }
-        idler.resume(wait);
+            let timeout = futex::Timespec::try_from(time).ok();
+            self.home.control().doorbell.0.sleep(seen, |word, value| {
+                // Woken, timed out or interrupted: the caller polls again all the same.
+                let _ = futex::wait(word, futex::Flags::empty(), value, timeout.as_ref());
+            });
+        });
     }
 
     fn stir(&self) {
         self.idler.borrow_mut().reset();
-        self.watch.borrow_mut().clear(&self.control().stall);
+        self.watch.borrow_mut().clear(&self.home.control().stall);
     }
 
     unsafe fn release(&self, region: Region, bytes: Range<usize>) {
         // SAFETY: the caller's terms.
-        unsafe { self.segment.release(self.job.rank, region, bytes) }
+        unsafe { self.home.segment.release(self.home.index, region, bytes) }
     }
 
     fn prefer_huge_pages(&self, bytes: Range<usize>) {
-        self.segment.prefer_huge_pages(self.job.rank, bytes);
+        self.home.segment.prefer_huge_pages(self.home.index, bytes);
+    }
+
+    fn finish(&self, _: &dyn Launcher) -> crate::Result<()> {
+        self.home.control().finished.store(1, Release);
+        Ok(())
     }
 
     fn abort(&self, error: Error) -> ! {

@@ -1,132 +1,244 @@
-//! Brings the PEs of a job together around one segment.
+//! Brings the PEs of a job together: it finds their machines, shares a segment on each, and connects
+//! them if there are several nodes.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
+use std::time::Duration;
 
+use bytemuck::{Pod, Zeroable};
+use rustix::process::Pid;
+
+use super::launch::{Kind, Launcher};
+use super::machine::{self, Machine};
+use super::ofi::{self, Ofi, Provider};
+use super::placement::Placement;
 use super::segment::{Segment, Sizes};
-use super::shm::Shm;
-use super::{Ending, Job, Pmi, Verdict, host};
+use super::shm::{Home, Shm};
+use super::{Ending, Fabric, Job};
+use crate::settings::FabricChoice;
 use crate::{Error, ErrorKind, Result, Settings};
 
 const DEFAULT_ARENA_BYTES: usize = 1 << 30;
+/// The defaults where a provider pins memory, so that it is all taken whether used or not.
+const PINNED_HEAP_BYTES: usize = 512 << 20;
+const PINNED_ARENA_BYTES: usize = 128 << 20;
 /// Room for the world team's mailboxes, on top of what is asked for conveyors.
 const ARENA_EXTRA_BYTES: usize = 1 << 20;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// What start-up needs of a launcher.
-pub(crate) trait KeyStore {
-    fn rank(&self) -> usize;
-    fn size(&self) -> usize;
-    /// Keys and values are short, and hold no space, `=` or line end.
-    fn put(&self, key: &str, value: &str) -> Result<()>;
-    /// Waits for all PEs, and makes what they put visible.
-    fn barrier(&self) -> Result<()>;
-    fn get(&self, key: &str) -> Result<String>;
-}
-
-/// What PE 0 decides for the whole job, so that PEs cannot differ in it.
-#[derive(Clone, Copy)]
-struct Terms {
-    sizes: Sizes,
+/// A PE's first card. The settings are PE 0's for the whole job, and zero where it has none.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Hello {
+    version: u64,
+    machine: Machine,
+    fabric: usize,
     pes_per_node: usize,
-    memory_bytes: usize,
+    heap_bytes: usize,
+    arena_bytes: usize,
+    /// Zero if there is no progress thread.
+    timeout_ms: u64,
 }
 
-impl Terms {
-    fn new(pes: usize, settings: &Settings) -> Self {
-        let memory_bytes = host::memory_bytes() / pes;
-        let heap = settings.symmetric_size.unwrap_or(memory_bytes);
-        let arena = settings.arena_size.unwrap_or(DEFAULT_ARENA_BYTES) + ARENA_EXTRA_BYTES;
-        let pes_per_node = settings.pes_per_node.unwrap_or(pes).min(pes);
-        Self { sizes: Sizes { pes, heap, arena }, pes_per_node, memory_bytes }
+/// A PE's second card.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Whereabouts {
+    pid: i32,
+    /// Of the segment, on a machine's first PE.
+    descriptor: i32,
+    /// Stands for the provider and the sizes, which all must share.
+    terms: u64,
+}
+
+fn given(setting: usize) -> Option<usize> {
+    (setting > 0).then_some(setting)
+}
+
+fn failure(message: String) -> Error {
+    Error::new(ErrorKind::Launch, message)
+}
+
+impl Hello {
+    fn new(settings: &Settings, pes: usize) -> Self {
+        let pes_per_node = settings.pes_per_node.map_or(0, |count| count.min(pes));
+        // Nodes that are only pretended make do with shared memory if there is no libfabric.
+        let is_stuck = (1..pes).contains(&pes_per_node)
+            && settings.fabric == FabricChoice::Auto
+            && !ofi::is_installed();
+        let timeout = settings.network_timeout.unwrap_or(DEFAULT_TIMEOUT);
+        Self {
+            version: machine::hash(env!("CARGO_PKG_VERSION")),
+            machine: Machine::here(),
+            fabric: settings.fabric as usize | usize::from(is_stuck) << 8,
+            pes_per_node,
+            heap_bytes: settings.symmetric_size.unwrap_or(0),
+            arena_bytes: settings.arena_size.unwrap_or(0),
+            timeout_ms: if settings.no_progress_thread { 0 } else { timeout.as_millis() as u64 },
+        }
     }
 
-    fn encode(&self) -> String {
-        let Sizes { heap, arena, .. } = self.sizes;
-        format!("{heap},{arena},{},{}", self.pes_per_node, self.memory_bytes)
-    }
-
-    fn decode(pes: usize, text: &str) -> Option<Self> {
-        let mut numbers = text.split(',').map(|number| number.parse().ok());
-        let sizes = Sizes { pes, heap: numbers.next()??, arena: numbers.next()?? };
-        Some(Self { sizes, pes_per_node: numbers.next()??, memory_bytes: numbers.next()?? })
-    }
-
-    fn job(&self, rank: usize) -> Job {
-        Job {
-            rank,
-            pes: self.sizes.pes,
-            pes_per_node: self.pes_per_node,
-            all_mapped: true,
-            heap_bytes: self.sizes.heap,
-            arena_bytes: self.sizes.arena,
-            memory_bytes: self.memory_bytes,
-            fabric: "shm",
+    /// The size of the blocks of ranks within which PEs of one machine use shared memory.
+    fn shared_block(&self, pes: usize, one_machine: bool) -> Result<usize> {
+        match self.fabric {
+            choice if choice == FabricChoice::Ofi as usize => Ok(1),
+            choice if choice == FabricChoice::Shm as usize && !one_machine => {
+                let message = "the PEs are on several machines, so --fabric shm cannot join them";
+                Err(Error::new(ErrorKind::Setting, message))
+            }
+            choice if choice == FabricChoice::Auto as usize => {
+                Ok(given(self.pes_per_node).unwrap_or(pes))
+            }
+            _ => Ok(pes),
         }
     }
 }
 
-/// Joins a job of processes.
-pub(crate) fn join(launcher: &Arc<Pmi>, settings: &Settings) -> Result<Shm> {
-    let (terms, segment) = share_segment(&**launcher, settings)?;
-    // A launcher that binds PEs leaves each a part of its own cores, so count the launcher's.
-    let cores = rustix::thread::sched_getaffinity(rustix::process::getppid());
-    let cores = cores.map_or(0, |cores| cores.count() as usize).max(host::cores());
-    let ending = Ending::Processes(launcher.clone());
-    Ok(Shm::new(terms.job(launcher.rank()), Arc::new(segment), ending, terms.sizes.pes > cores))
+/// Collective: joins a job.
+pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Box<dyn Fabric>> {
+    let (shm, network) = join_machine(launcher, settings)?;
+    Ok(match network {
+        Some((provider, timeout)) => Box::new(Ofi::connect(shm, provider, launcher, timeout)?),
+        None => Box::new(shm),
+    })
 }
 
-/// PE 0 makes the segment. The others open it through /proc, which lets in only the same user.
-fn share_segment(store: &dyn KeyStore, settings: &Settings) -> Result<(Terms, Segment)> {
-    let failure = |message: String| Error::new(ErrorKind::Launch, message);
-    let host = host::identity().map_err(|cause| failure(format!("cannot read /proc: {cause}")))?;
-    let mut original = None;
-    if store.rank() == 0 {
-        let terms = Terms::new(store.size(), settings);
-        let file = original.insert(Segment::create(terms.sizes)?);
-        store.put("windrow-host", &host)?;
-        store.put("windrow-terms", &terms.encode())?;
-        let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
-        store.put("windrow-segment", &path)?;
+/// The provider that a job needs, and the timeout if it has progress threads.
+type Network = (Provider, Option<Duration>);
+
+pub(super) fn join_machine(
+    launcher: &dyn Launcher,
+    settings: &Settings,
+) -> Result<(Shm, Option<Network>)> {
+    let (rank, pes) = (launcher.rank(), launcher.size());
+    let (terms, placement) = meet(launcher, settings)?;
+    if launcher.kind() == Kind::Foreign && settings.binds() {
+        machine::bind(placement.sharing_cores.0, placement.sharing_cores.1);
     }
-    store.barrier()?;
-    if store.get("windrow-host")? != host {
-        let message = "is not on the machine of PE 0, and shared memory is the only fabric";
-        return Err(failure(message.into()));
-    }
-    let terms = Terms::decode(store.size(), &store.get("windrow-terms")?);
-    let terms = terms.ok_or_else(|| failure("PE 0 runs another version of Windrow".into()))?;
-    let path = store.get("windrow-segment")?;
-    let file = File::options().read(true).write(true).open(&path);
-    let file =
-        file.map_err(|cause| failure(format!("cannot open shared memory {path}: {cause}")))?;
-    let segment = Segment::map(&file, terms.sizes)?;
-    // PE 0 keeps the original open until all have theirs.
-    store.barrier()?;
-    Ok((terms, segment))
+    let one_machine = placement.neighbours.is_none();
+    let block = terms.shared_block(pes, one_machine)?;
+    let all_mapped = one_machine && block >= pes;
+    let provider = (!all_mapped).then(|| Provider::choose(settings, one_machine)).transpose()?;
+
+    let (heap, arena) = match provider.is_some_and(|provider| provider.pins()) {
+        true => (PINNED_HEAP_BYTES.min(placement.memory_bytes), PINNED_ARENA_BYTES),
+        false => (placement.memory_bytes, DEFAULT_ARENA_BYTES),
+    };
+    let job = Job {
+        rank,
+        pes,
+        pes_per_node: given(terms.pes_per_node).unwrap_or(placement.pes_per_node),
+        all_mapped,
+        heap_bytes: given(terms.heap_bytes).unwrap_or(heap),
+        arena_bytes: given(terms.arena_bytes).unwrap_or(arena) + ARENA_EXTRA_BYTES,
+        memory_bytes: placement.memory_bytes,
+        fabric: if all_mapped {
+            "shm"
+        } else if block == 1 {
+            "ofi"
+        } else {
+            "shm+ofi"
+        },
+        provider: provider.map(|provider| provider.name()),
+    };
+    let home = share_segment(launcher, &job, placement.neighbours.as_deref())?;
+    let mapped = rank / block * block..pes.min((rank / block + 1) * block);
+    let shm =
+        Shm::new(job, home, (placement.neighbours, mapped), launcher.ending(), placement.crowded);
+    let timeout = (terms.timeout_ms > 0).then(|| Duration::from_millis(terms.timeout_ms));
+    Ok((shm, provider.map(|provider| (provider, timeout))))
 }
 
-/// What the PEs of a job of threads share.
-pub(crate) struct ThreadJob {
-    terms: Terms,
-    segment: Arc<Segment>,
-    crowded: bool,
-    pub verdict: Verdict,
+/// Collective: PE 0's settings, and where all are.
+fn meet(launcher: &dyn Launcher, settings: &Settings) -> Result<(Hello, Placement)> {
+    let (rank, pes) = (launcher.rank(), launcher.size());
+    let own = Hello::new(settings, pes);
+    launcher.share_card(&own)?;
+    let first: Hello = launcher.card(0)?;
+    if first.version != own.version {
+        return Err(failure("PE 0 runs another version of Windrow".into()));
+    }
+    let together = |cores| Placement::together(rank, pes, first.machine.memory_bytes, cores);
+    let placement = match launcher.kind() {
+        Kind::Threads => together(own.machine.cores),
+        // It leaves each PE a part of its own cores.
+        Kind::Own => together(machine::parents_cores().max(own.machine.cores)),
+        Kind::Foreign | Kind::Host => {
+            let machines =
+                (0..pes).map(|peer| launcher.card(peer).map(|hello: Hello| hello.machine));
+            Placement::discover(rank, &machines.collect::<Result<Vec<_>>>()?)
+        }
+    };
+    Ok((first, placement))
 }
 
-impl ThreadJob {
-    pub fn new(pes: usize, settings: &Settings) -> Result<Self> {
-        let terms = Terms::new(pes, settings);
-        let segment = Arc::new(Segment::map(&Segment::create(terms.sizes)?, terms.sizes)?);
-        Ok(Self { terms, segment, crowded: pes > host::cores(), verdict: Verdict::default() })
+/// Collective: a machine's first PE makes its segment. The others open that through /proc, which
+/// lets in only the same user.
+fn share_segment(launcher: &dyn Launcher, job: &Job, neighbours: Option<&[usize]>) -> Result<Home> {
+    let rank_at = |index: usize| neighbours.map_or(index, |ranks| ranks[index]);
+    let index = neighbours.map_or(job.rank, |ranks| ranks.partition_point(|&rank| rank < job.rank));
+    let sizes = Sizes {
+        pes: neighbours.map_or(job.pes, <[_]>::len),
+        heap: job.heap_bytes,
+        arena: job.arena_bytes,
+    };
+    let original = (index == 0).then(|| Segment::create(sizes)).transpose()?;
+    let mut segment =
+        original.as_ref().map(|file| Segment::map(file, sizes).map(Arc::new)).transpose()?;
+    if let (Some(common), Some(segment)) = (launcher.common_segment(), &segment) {
+        common.get_or_init(|| segment.clone());
     }
+    let own = Whereabouts {
+        pid: rustix::process::getpid().as_raw_pid(),
+        descriptor: original.as_ref().map_or(-1, File::as_raw_fd),
+        terms: machine::hash((job.provider, job.heap_bytes, job.arena_bytes)),
+    };
+    launcher.share_card(&own)?;
+    if launcher.card::<Whereabouts>(0)?.terms != own.terms {
+        let provider = job.provider.unwrap_or("none");
+        return Err(failure(format!(
+            "chose the provider {provider}, and PE 0 another; set WINDROW_PROVIDER"
+        )));
+    }
+    segment = segment.or_else(|| launcher.common_segment()?.get().cloned());
+    let segment = match segment {
+        Some(segment) => segment,
+        None => {
+            let Whereabouts { pid, descriptor, .. } = launcher.card(rank_at(0))?;
+            let path = format!("/proc/{pid}/fd/{descriptor}");
+            let file = File::options().read(true).write(true).open(&path);
+            let file = file
+                .map_err(|cause| failure(format!("cannot open shared memory {path}: {cause}")))?;
+            Arc::new(Segment::map(&file, sizes)?)
+        }
+    };
+    if let (Kind::Foreign | Kind::Host, 2..) = (launcher.kind(), sizes.pes) {
+        let next = (index + 1) % sizes.pes;
+        let Whereabouts { pid, .. } = launcher.card(rank_at(next))?;
+        watch(&launcher.ending(), &segment, next, rank_at(next), pid)?;
+    }
+    // The original stays open until all have theirs.
+    launcher.share(&[])?;
+    Ok(Home::new(segment, index))
+}
 
-    pub fn pes(&self) -> usize {
-        self.terms.sizes.pes
-    }
-
-    pub fn join(&self, rank: usize) -> Shm {
-        let ending = Ending::Threads(self.verdict.clone());
-        Shm::new(self.terms.job(rank), self.segment.clone(), ending, self.crowded)
-    }
+/// Ends this PE if the next of its machine dies. Each watches one, so all end, however slow the
+/// launcher is and even if there is none.
+fn watch(
+    ending: &Ending,
+    segment: &Arc<Segment>,
+    index: usize,
+    rank: usize,
+    pid: i32,
+) -> Result<()> {
+    let (Ending::Process(exit), Some(pid)) = (ending, Pid::from_raw(pid)) else { return Ok(()) };
+    let segment = exit.segment.get_or_init(|| Arc::downgrade(segment)).clone();
+    exit.when_dead(pid, move |exit| {
+        if segment.upgrade().is_some_and(|it| it.controls()[index].finished.load(Acquire) == 0) {
+            let error = Error::new(ErrorKind::Launch, "died or exited before the job was over");
+            Ending::Process(exit).fail(error.on(rank));
+        }
+    })
 }

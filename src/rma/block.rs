@@ -17,7 +17,6 @@ use crate::{Error, ErrorKind, Result};
 
 /// Blocks start on multiples of this, so that no two share a pair of cache lines.
 pub(super) const BLOCK_ALIGN: usize = 128;
-const REGIONS: [Region; 2] = [Region::Heap, Region::Arena];
 
 /// The free parts of one PE's regions, which are all zero.
 pub(super) struct Space([RangeSet<usize>; 2]);
@@ -96,7 +95,7 @@ impl Team {
         self.context.quiet();
         self.reduce(Reduce::And, &mut by_all)?;
         for (block, _) in blocks.iter().zip(by_all).filter(|&(_, by_all)| by_all == 1) {
-            let (region, bytes) = (REGIONS[block[0]], block[1]..block[2]);
+            let (region, bytes) = (Region::ALL[block[0]], block[1]..block[2]);
             self.ledger.borrow_mut().remove(block);
             #[allow(unsafe_code)]
             // SAFETY: no member has a handle to the block, or an operation on its way there.

@@ -58,15 +58,17 @@ impl Context {
         // SAFETY: the caller's terms.
         while unsafe { self.fabric.post(operation, &self.completed) }.is_err() {
             // No duties here: one of them may be the caller.
-            self.pause(Wait::Free);
+            self.pause(Wait::Blocked("waits for room in the network"));
             self.poll();
         }
+        self.stir();
         self.posted.set(self.posted.get() + 1);
     }
 
     /// Waits until all that this PE has posted has taken effect.
     pub(super) fn quiet(&self) {
         let is_quiet = || self.completed.load(Ordering::Acquire) == self.posted.get();
+        self.stir();
         // Duties would post more, and the wait might never end.
         while !is_quiet() {
             self.pause(Wait::Blocked("waits for its puts, gets and atomics to complete"));

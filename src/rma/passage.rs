@@ -57,7 +57,7 @@ impl Passage {
         };
         let from = self.memory.as_ptr().wrapping_add(start);
         let signal = Some(Signal { at: arena(word), op });
-        let action = Action::Write { from, bytes, signal, inject: false };
+        let action = Action::Write { from, bytes, signal };
         let write = Operation { pe: self.pe, at: arena(offset), grain: Grain::Eight, action };
         // SAFETY: the caller's terms. The peer cannot signal back before the source has been read.
         unsafe { context.post(&write) }

@@ -6,6 +6,7 @@ use bytemuck::Pod;
 
 use super::{Call, Context, Scope, Symmetric, Team};
 use crate::fabric::Fabric;
+use crate::fabric::launch::Launcher;
 use crate::{Error, ErrorKind, Result, Settings};
 
 /// One processing element of a job, with its default context.
@@ -17,24 +18,27 @@ pub struct Pe {
 }
 
 impl Pe {
+    pub(crate) fn new(fabric: Box<dyn Fabric>, settings: &Settings) -> Self {
+        Self { world: Team::world(Rc::new(Context::new(fabric)), settings.clone()) }
+    }
+
     /// Runs a program, and then waits for the other PEs to finish theirs.
     pub(crate) fn run<R>(
-        fabric: Box<dyn Fabric>,
-        settings: &Settings,
+        &self,
+        launcher: &dyn Launcher,
         program: impl FnOnce(&Pe) -> Result<R>,
     ) -> Result<R> {
-        let pe = Self { world: Team::world(Rc::new(Context::new(fabric)), settings.clone()) };
-        let result = program(&pe)?;
-        let context = &pe.world.context;
+        let result = program(self)?;
+        let context = &self.world.context;
         context.report_fault();
         if context.drop_duties() {
             let message = "returned in the middle of a conveyor's session";
             return Err(Error::new(ErrorKind::Misuse, message));
         }
         context.quiet();
-        pe.world.meet(&Call::plain("has returned"))?;
+        self.world.meet(&Call::plain("has returned"))?;
         context.quiet();
-        Ok(result)
+        context.fabric.finish(launcher).map(|()| result)
     }
 
     /// This PE's number, from 0.
@@ -54,9 +58,14 @@ impl Pe {
         &self.world
     }
 
-    /// The name of what carries bytes between the PEs, such as `shm`.
+    /// What carries bytes between the PEs: `shm`, `ofi` or `shm+ofi`.
     pub fn fabric(&self) -> &'static str {
         self.world.context.job.fabric
+    }
+
+    /// The provider of libfabric that the job uses, if it uses one.
+    pub fn provider(&self) -> Option<&'static str> {
+        self.world.context.job.provider
     }
 
     /// Refuses a task that needs more than a PE's share of its machine's memory, before the system

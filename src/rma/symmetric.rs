@@ -210,9 +210,9 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
             Some(signal) => Some(signal.resolve(self.context(), pe)),
             None => None,
         };
-        let (from, inject) = (from.as_ptr().cast(), bytes <= INJECT_BYTES);
+        let from = from.as_ptr().cast();
         // SAFETY: the caller's terms; both addresses are checked.
-        unsafe { self.post(pe, at, Action::Write { from, bytes, signal, inject }) }
+        unsafe { self.post(pe, at, Action::Write { from, bytes, signal }) }
     }
 
     /// # Safety

@@ -7,7 +7,8 @@ use proptest::prelude::*;
 
 use self::common::programs::{self, traffic};
 use super::{Laggard, Network};
-use crate::fabric::ThreadJob;
+use crate::fabric::launch::Launcher;
+use crate::fabric::start::join_machine;
 use crate::{Pe, Result, Settings};
 
 fn job(
@@ -17,10 +18,13 @@ fn job(
     program: impl Fn(&Pe) -> Result<()> + Send + Sync + 'static,
 ) {
     common::in_time(move || {
-        let settings = Settings::default().with("pes-per-node", per_node)?;
-        let (job, network) = (ThreadJob::new(pes, &settings)?, Network::default());
-        let fabric = |rank| Box::new(Laggard::new(job.join(rank), network.clone(), seed)) as _;
-        crate::job::spawn_all(&job, &settings, fabric, program)
+        let settings = Settings::default().with("pes-per-node", per_node)?.with("fabric", "shm")?;
+        let network = Network::default();
+        let join = |launcher: &dyn Launcher, settings: &Settings| {
+            let (shm, _) = join_machine(launcher, settings)?;
+            Ok(Box::new(Laggard::new(shm, network.clone(), seed)) as _)
+        };
+        crate::job::spawn_all(pes, &settings, join, program)
     })
     .unwrap();
 }

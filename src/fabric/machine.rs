@@ -1,0 +1,62 @@
+//! What the machine of a PE has to offer, as it tells the other PEs.
+
+use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+use bytemuck::{Pod, Zeroable};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Machine {
+    /// The same for two PEs just if they can share memory and reach each other on loopback.
+    pub id: u64,
+    /// The same for two PEs under one kernel, even if they are in different containers.
+    pub kernel: u64,
+    /// The memory of the machine, or of the container if that is less.
+    pub memory_bytes: usize,
+    /// Stands for the set of cores that the PE may use, and counts them.
+    pub core_set: u64,
+    pub cores: usize,
+}
+
+pub(super) fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
+
+fn allowed_cores() -> Vec<usize> {
+    let allowed = sched_getaffinity(None).unwrap_or_default();
+    (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect()
+}
+
+impl Machine {
+    pub fn here() -> Self {
+        let kernel = hash(fs::read("/proc/sys/kernel/random/boot_id").ok());
+        let spaces = ["pid", "net"].map(|kind| fs::read_link(format!("/proc/self/ns/{kind}")).ok());
+        let info = rustix::system::sysinfo();
+        let physical = info.totalram as usize * info.mem_unit as usize;
+        let limit = fs::read_to_string("/sys/fs/cgroup/memory.max").ok();
+        Self {
+            id: hash((kernel, spaces, rustix::system::uname().nodename())),
+            kernel,
+            memory_bytes: physical
+                .min(limit.and_then(|it| it.trim().parse().ok()).unwrap_or(physical)),
+            core_set: hash(allowed_cores()),
+            cores: std::thread::available_parallelism().map_or(1, usize::from),
+        }
+    }
+}
+
+/// The cores that the process which started this one may use.
+pub(super) fn parents_cores() -> usize {
+    sched_getaffinity(rustix::process::getppid()).map_or(0, |cores| cores.count() as usize)
+}
+
+/// Binds this thread, and those that it will start, to one of `shares` equal parts of its cores.
+pub(super) fn bind(share: usize, shares: usize) {
+    let (cores, mut own) = (allowed_cores(), CpuSet::new());
+    let each = cores.len() / shares;
+    cores[share * each..][..each].iter().for_each(|&core| own.set(core));
+    // It is refused if there are too few cores, and the PE runs unbound.
+    let _ = sched_setaffinity(None, &own);
+}

@@ -1,0 +1,155 @@
+//! An endpoint with this PE's memory and packets registered, and the addresses of its peers.
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::ffi::c_void;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::endpoint::{Buffer, Endpoint, NAME_BYTES, Outcome, Registration};
+use super::sys::{self, fi_context2};
+use super::wire::{Bounds, MESSAGE_BYTES};
+use crate::fabric::shm::Home;
+use crate::fabric::{Address, Region};
+
+/// Packets below this index carry operations, and the rest wait for messages.
+pub(super) const SENDING: usize = 320;
+pub(super) const PACKETS: usize = SENDING + 128;
+
+#[repr(C)]
+struct Packet {
+    context: fi_context2,
+    message: [u8; MESSAGE_BYTES],
+}
+
+/// What a PE tells all others, so that they can reach it.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Card {
+    name: [u8; NAME_BYTES],
+    reach: Reach,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Reach {
+    cookie: u64,
+    /// For each region, what its first byte is called, and its key.
+    regions: [[u64; 2]; 2],
+}
+
+/// Fields are dropped in this order: the provider lets go before any memory does.
+pub(super) struct Port {
+    pub endpoint: Endpoint,
+    /// Each is this port's, or the provider's while an operation is posted with it.
+    packets: Box<[UnsafeCell<Packet>]>,
+    pub home: Home,
+    pub bounds: Bounds,
+    /// By rank, its address and how to reach its memory.
+    peers: Vec<(u64, Reach)>,
+}
+
+impl Port {
+    pub fn new(mut endpoint: Endpoint, home: Home, pes: usize) -> Outcome<Self> {
+        let empty =
+            || Packet { context: fi_context2 { internal: [0; 8] }, message: [0; MESSAGE_BYTES] };
+        let packets: Box<[_]> = (0..PACKETS).map(|_| UnsafeCell::new(empty())).collect();
+        let bounds = Bounds {
+            cookie: super::random(),
+            pes,
+            regions: Region::ALL.map(|region| home.len(region)),
+        };
+        let remote = sys::FI_READ | sys::FI_WRITE | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
+        let regions =
+            Region::ALL.map(|it| (home.base(it).as_ptr().cast_const(), home.len(it), remote));
+        let own = (packets.as_ptr().cast(), size_of_val(&*packets), sys::FI_SEND | sys::FI_RECV);
+        // SAFETY: the port keeps the regions and packets until the endpoint has closed. Regions are
+        // there for peers to read and write.
+        let register = |(start, bytes, access)| unsafe { endpoint.register(start, bytes, access) };
+        endpoint.registrations =
+            regions.into_iter().chain([own]).map(register).collect::<Outcome<_>>()?;
+        Ok(Self { endpoint, packets, home, bounds, peers: Vec::with_capacity(pes) })
+    }
+
+    pub fn card(&self) -> Outcome<Card> {
+        let regions = Region::ALL.map(|region| {
+            let start = if self.endpoint.needs.virtual_addresses {
+                self.home.base(region).addr().get()
+            } else {
+                0
+            };
+            [start as u64, self.endpoint.registrations[region as usize].key()]
+        });
+        Ok(Card {
+            name: self.endpoint.name()?,
+            reach: Reach { cookie: self.bounds.cookie, regions },
+        })
+    }
+
+    /// Learns of the next rank.
+    pub fn meet(&mut self, card: &Card) -> Outcome<()> {
+        self.peers.push((self.endpoint.insert(&card.name)?, card.reach));
+        Ok(())
+    }
+
+    pub fn address_of(&self, pe: usize) -> u64 {
+        self.peers[pe].0
+    }
+
+    pub fn cookie_of(&self, pe: usize) -> u64 {
+        self.peers[pe].1.cookie
+    }
+
+    /// The address and key by which the provider knows a place on a peer.
+    pub fn locate(&self, pe: usize, at: Address) -> (u64, u64) {
+        let [start, key] = self.peers[pe].1.regions[at.region as usize];
+        (start + at.offset as u64, key)
+    }
+
+    /// The descriptor of local memory, and its own registration if it had to be given one.
+    ///
+    /// # Safety
+    ///
+    /// The memory outlives the registration.
+    pub unsafe fn describe(
+        &self,
+        start: *mut u8,
+        bytes: usize,
+        access: u64,
+    ) -> Outcome<(*mut c_void, Option<Registration>)> {
+        let holds = |&region: &Region| {
+            let offset = start.addr().wrapping_sub(self.home.base(region).addr().get());
+            offset.checked_add(bytes).is_some_and(|end| end <= self.home.len(region))
+        };
+        if !self.endpoint.needs.local_keys {
+            Ok((std::ptr::null_mut(), None))
+        } else if let Some(region) = Region::ALL.into_iter().find(holds) {
+            Ok((self.endpoint.registrations[region as usize].descriptor(), None))
+        } else {
+            // SAFETY: the caller's terms; peers are given no access.
+            let own = unsafe { self.endpoint.register(start, bytes, access) }?;
+            Ok((own.descriptor(), Some(own)))
+        }
+    }
+
+    /// The first `bytes` of a packet, to be posted.
+    pub fn buffer(&self, packet: usize, bytes: usize) -> Buffer {
+        let context: *mut fi_context2 = self.packets[packet].get().cast();
+        let descriptor = self.endpoint.registrations[Region::ALL.len()].descriptor();
+        Buffer { start: context.wrapping_add(1).cast(), bytes, descriptor, context }
+    }
+
+    /// The packet that a completion's context names, if any.
+    pub fn packet_of(&self, context: *mut c_void) -> Option<usize> {
+        let offset = context.addr().wrapping_sub(self.packets.as_ptr().addr());
+        Some(offset / size_of::<Packet>()).filter(|&packet| packet < PACKETS)
+    }
+
+    /// # Safety
+    ///
+    /// The provider does not have the packet, and is not given it while the result is in use.
+    pub unsafe fn message<'a>(&mut self, packet: usize) -> &'a mut [u8; MESSAGE_BYTES] {
+        // SAFETY: the caller's terms.
+        unsafe { &mut (*self.packets[packet].get()).message }
+    }
+}

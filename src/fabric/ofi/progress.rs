@@ -1,0 +1,108 @@
+//! The thread that serves a PE's peers while the PE itself makes no call.
+
+use std::io::Write;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use super::transport::Transport;
+use crate::fabric::Ending;
+use crate::{Error, Result};
+
+/// The thread takes over when the PE has not polled for this long.
+const WATCH: Duration = Duration::from_millis(2);
+/// How soon to look again where no alarm will tell: some providers have none, and none tells when
+/// it has room again.
+const BLIND: Duration = Duration::from_micros(200);
+/// Providers do not promise that an alarm is never missed.
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+/// A lost connection most likely means a dead PE, of which the launcher can say more.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// What a PE and its progress thread share.
+pub(super) struct Network {
+    /// `None` once it is closed.
+    pub transport: Mutex<Option<Transport>>,
+    pub alarm: Option<OwnedFd>,
+    /// Changes whenever the PE itself polls.
+    pub polls: AtomicU64,
+}
+
+impl Network {
+    pub fn lock(&self) -> MutexGuard<'_, Option<Transport>> {
+        self.transport.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Sleeps until the network has work, `stop` is readable, or `most` has passed. Returns whether
+    /// it was `stop`.
+    pub fn sleep(&self, most: Duration, stop: Option<&std::io::PipeReader>) -> bool {
+        let time = match (&*self.lock(), &self.alarm) {
+            (Some(transport), Some(_)) if !transport.arm() => Duration::ZERO,
+            (Some(transport), Some(_)) if transport.is_at_rest() => {
+                most.min(transport.liveness.interval())
+            }
+            _ => most.min(BLIND),
+        };
+        sleep(time, stop, self.alarm.as_ref())
+    }
+}
+
+fn sleep(time: Duration, stop: Option<&std::io::PipeReader>, alarm: Option<&OwnedFd>) -> bool {
+    let descriptors = stop.map(AsFd::as_fd).into_iter().chain(alarm.map(AsFd::as_fd));
+    let mut descriptors =
+        Vec::from_iter(descriptors.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
+    // Whatever ends the sleep, the caller polls again.
+    let _ = rustix::event::poll(&mut descriptors, Timespec::try_from(time).ok().as_ref());
+    stop.is_some() && !descriptors[0].revents().is_empty()
+}
+
+/// Holds back a failure of the network for a moment, in case a better account of it comes.
+pub(super) fn after_grace(ending: &Ending, error: Error) -> Error {
+    if let Ending::Process(_) = ending {
+        thread::sleep(GRACE);
+    }
+    error
+}
+
+/// Dropping this stops the thread.
+pub(super) struct ProgressThread {
+    stop: std::io::PipeWriter,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl ProgressThread {
+    /// `fail` is told if the network fails.
+    pub fn start(network: Arc<Network>, fail: impl FnOnce(Error) + Send + 'static) -> Result<Self> {
+        let (stopped, stop) = std::io::pipe()?;
+        let serve = move || {
+            let mut seen = None;
+            loop {
+                let polls = Some(network.polls.load(Relaxed));
+                let is_stopped = if std::mem::replace(&mut seen, polls) != polls {
+                    sleep(WATCH, Some(&stopped), None)
+                } else {
+                    network.lock().as_mut().map_or(Ok(()), Transport::poll)?;
+                    network.sleep(LONGEST_SLEEP, Some(&stopped))
+                };
+                if is_stopped {
+                    return Ok(());
+                }
+            }
+        };
+        let thread = thread::Builder::new().name("windrow network".into());
+        Ok(Self { stop, thread: Some(thread.spawn(move || serve().unwrap_or_else(fail))?) })
+    }
+}
+
+impl Drop for ProgressThread {
+    fn drop(&mut self) {
+        // Both fail only if the thread has ended already.
+        let _ = self.stop.write(&[0]);
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,121 @@
+//! Finds that every PE of a job waits for another, across a network.
+//!
+//! One token goes round the ranks, and a PE passes it on only while it is stalled with no operation
+//! under way. The first lap adds up the writes that are still in flight. If there are none, and the
+//! second lap finds every PE in the very stall that it was in, nothing can ever happen again.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::Error;
+use crate::fabric::deadlock::{Stalled, report};
+
+/// Polls that a PE makes with the token of the second lap, to see what its own node last wrote.
+const POLLS: u64 = 3;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Reason {
+    first_pe: u32,
+    /// Zero in a place that is unused.
+    count: u32,
+    text: [u8; 64],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Token {
+    /// 1 or 2; or 0 before the first.
+    lap: u32,
+    /// Not zero if some PE has moved since the first lap.
+    spoilt: u32,
+    /// Writes sent less writes received; wraps.
+    balance: u64,
+    reasons: [Reason; 6],
+}
+
+impl Token {
+    /// The token that PE 0 starts with.
+    pub fn first() -> Self {
+        Self::zeroed()
+    }
+
+    fn note(&mut self, pe: usize, reason: &str) {
+        let mut text = [0; 64];
+        text.iter_mut().zip(reason.bytes()).for_each(|(place, byte)| *place = byte);
+        if let Some(place) = self.reasons.iter_mut().find(|it| it.count == 0 || it.text == text) {
+            let first_pe = if place.count == 0 { pe as u32 } else { place.first_pe };
+            *place = Reason { first_pe, count: place.count.saturating_add(1), text };
+        }
+    }
+
+    fn deadlock(&self) -> Error {
+        let reasons = self.reasons.iter().filter(|reason| reason.count > 0);
+        report(reasons.map(|it| (it.count as usize, it.first_pe as usize, it.text.to_vec())))
+    }
+}
+
+/// What one PE remembers between the laps.
+#[derive(Default)]
+pub(super) struct Bearer {
+    /// The stall that it was in on the first lap.
+    stall: u64,
+    /// Its polls when it first saw the token of the second.
+    polls: Option<u64>,
+}
+
+impl Bearer {
+    /// The token to send to the next rank, if it is time; or the deadlock.
+    pub fn pass(
+        &mut self,
+        mut token: Token,
+        rank: usize,
+        stalled: Stalled,
+        balance: u64,
+    ) -> Result<Option<Token>, Error> {
+        if rank == 0 {
+            let is_still = token.spoilt == 0 && token.balance == 0 && stalled.id == self.stall;
+            match token.lap {
+                1 if is_still => token.lap = 2,
+                2 if is_still => return Err(token.deadlock()),
+                _ => token = Token { lap: 1, ..Token::first() },
+            }
+        }
+        if token.lap == 1 {
+            (self.stall, self.polls) = (stalled.id, None);
+            token.balance = token.balance.wrapping_add(balance);
+        } else if stalled.polls < *self.polls.get_or_insert(stalled.polls) + POLLS {
+            return Ok(None);
+        } else {
+            token.spoilt |= u32::from(stalled.id != self.stall);
+            token.note(rank, stalled.reason);
+        }
+        Ok(Some(token))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether three PEs are found deadlocked within many visits.
+    fn finds(stall_of: impl Fn(usize, u64) -> u64, balances: [u64; 3]) -> bool {
+        let (mut bearers, mut token, mut rank) = (<[Bearer; 3]>::default(), Token::first(), 0);
+        (0..200).any(|polls| {
+            let stalled = Stalled { id: stall_of(rank, polls), polls, reason: "waits" };
+            let passed = bearers[rank].pass(token, rank, stalled, balances[rank]);
+            if let Ok(Some(next)) = passed {
+                (token, rank) = (next, (rank + 1) % 3);
+            }
+            passed.is_err()
+        })
+    }
+
+    #[test]
+    fn only_a_job_that_stands_still_with_nothing_in_flight_is_deadlocked() {
+        assert!(finds(|_, _| 1, [5, 0, 5_u64.wrapping_neg()]));
+        assert!(!finds(|_, _| 1, [5, 0, 4_u64.wrapping_neg()]));
+        for busy in 0..3 {
+            assert!(!finds(|rank, polls| if rank == busy { 1 + polls } else { 1 }, [0; 3]));
+        }
+    }
+}

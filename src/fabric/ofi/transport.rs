@@ -1,0 +1,228 @@
+//! Drives one PE's endpoint: it serves its peers' requests and moves its own along.
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::ptr::NonNull;
+
+use super::endpoint::Failure;
+use super::liveness::Liveness;
+use super::outbox::Outbox;
+use super::port::{PACKETS, Port, SENDING};
+use super::sys::{FI_REMOTE_CQ_DATA, FI_SEND, FI_WRITE, fi_cq_data_entry};
+use super::token::Token;
+use super::wire::{Answer, Body, MESSAGE_BYTES, Message, PAYLOAD_BYTES, Refusal};
+use crate::fabric::{Action, Completions, Grain, Operation, Region, Signal, SignalOp};
+use crate::{Error, ErrorKind, Result};
+
+/// Completions that are read at one time, and the most such reads in one poll.
+const BATCH: usize = 32;
+const MOST_BATCHES: usize = 16;
+
+pub(super) struct Transport {
+    port: Port,
+    rank: usize,
+    outbox: Outbox,
+    /// Packets for messages that the provider has not been given.
+    unposted: Vec<usize>,
+    /// For each peer that is owed a message, the answers to put in it.
+    owed: BTreeMap<usize, Vec<Answer>>,
+    pub liveness: Liveness,
+    /// The token that looks for a deadlock, while this PE has it.
+    pub token: Option<Token>,
+    /// Peers' operations that have taken effect here; and of those, the writes that told of themselves.
+    served: u64,
+    told: u64,
+}
+
+// SAFETY: libfabric allows any thread to use a domain, one at a time, and posters keep their
+// pointers valid whichever thread follows them.
+unsafe impl Send for Transport {}
+
+fn lost((pe, failure): (usize, Failure)) -> Error {
+    Error::new(ErrorKind::Network, format!("lost its connection to PE {pe} ({failure})"))
+}
+
+fn broken(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Network, format!("the network failed ({cause})"))
+}
+
+impl Transport {
+    pub fn new(port: Port, rank: usize, liveness: Liveness) -> Result<Self> {
+        let unposted = (SENDING..PACKETS).take(port.endpoint.needs.receives).collect();
+        let (outbox, owed, token) =
+            (Outbox::new(rank), BTreeMap::new(), (rank == 0).then(Token::first));
+        let mut transport =
+            Self { port, rank, outbox, unposted, owed, liveness, token, served: 0, told: 0 };
+        transport.post_receives().map(|()| transport)
+    }
+
+    /// # Safety
+    ///
+    /// As for `Fabric::post`.
+    pub unsafe fn start(&mut self, operation: &Operation, done: &Completions) -> Result<bool> {
+        self.liveness.watch(operation.pe);
+        // SAFETY: the caller's terms.
+        unsafe { self.outbox.start(&mut self.port, operation, done) }.map_err(lost)
+    }
+
+    /// Sends a message that gets no answer. False if it must be tried again.
+    pub fn tell(&mut self, pe: usize, body: Body<'_>) -> Result<bool> {
+        self.liveness.watch(pe);
+        self.outbox.tell(&mut self.port, pe, body).map_err(lost)
+    }
+
+    /// Grows whenever one of the program's operations, or a peer's, gets done here.
+    pub fn headway(&self) -> u64 {
+        self.served + self.outbox.completed
+    }
+
+    /// If this PE has no operation under way: the writes that tell of themselves, sent less received.
+    pub fn balance(&self) -> Option<u64> {
+        (self.outbox.unfinished == 0).then(|| self.outbox.told.wrapping_sub(self.told))
+    }
+
+    /// Whether nothing will need doing until the provider's alarm goes off.
+    pub fn is_at_rest(&self) -> bool {
+        self.outbox.is_sent() && self.owed.is_empty() && self.unposted.is_empty()
+    }
+
+    /// Whether it is safe to sleep on the provider's alarm.
+    pub fn arm(&self) -> bool {
+        self.port.endpoint.arm()
+    }
+
+    /// Does all that can be done without waiting.
+    pub fn poll(&mut self) -> Result<()> {
+        for _ in 0..MOST_BATCHES {
+            let mut completions = self.port.endpoint.completions::<BATCH>().map_err(|failure| {
+                match self.port.packet_of(failure.context).and_then(|it| self.outbox.peer_of(it)) {
+                    Some(pe) => lost((pe, failure)),
+                    None => broken(failure),
+                }
+            })?;
+            let more = completions.len() == BATCH;
+            completions.try_for_each(|completion| self.complete(&completion))?;
+            self.post_receives()?;
+            if !more {
+                break;
+            }
+        }
+        self.outbox.retry(&mut self.port).map_err(lost)?;
+        self.pay()?;
+        for pe in self.liveness.check()? {
+            if self.tell(pe, Body::Ping)? {
+                self.liveness.pinged(pe);
+            }
+        }
+        Ok(())
+    }
+
+    fn post_receives(&mut self) -> Result<()> {
+        while let Some(&packet) = self.unposted.last() {
+            // SAFETY: the packet is left alone until it completes.
+            if !unsafe { self.port.endpoint.receive(self.port.buffer(packet, MESSAGE_BYTES)) }
+                .map_err(broken)?
+            {
+                break;
+            }
+            self.unposted.pop();
+        }
+        Ok(())
+    }
+
+    /// Sends the answers that are owed, many to a message.
+    fn pay(&mut self) -> Result<()> {
+        while let Some((pe, mut answers)) = self.owed.pop_first() {
+            let kept = answers.len().saturating_sub(PAYLOAD_BYTES / size_of::<Answer>());
+            if !self.tell(pe, Body::Answers(&answers[kept..]))? {
+                self.owed.insert(pe, answers);
+                break;
+            } else if kept > 0 {
+                answers.truncate(kept);
+                self.owed.insert(pe, answers);
+            }
+        }
+        Ok(())
+    }
+
+    fn complete(&mut self, completion: &fi_cq_data_entry) -> Result<()> {
+        let packet = self.port.packet_of(completion.op_context);
+        if let Some(packet @ ..SENDING) = packet {
+            return self.outbox.returned(&mut self.port, packet).map_err(lost);
+        }
+        // Where a provider asks for FI_RX_CQ_DATA, a write's data uses up a packet too.
+        self.unposted.extend(packet);
+        if completion.flags & (FI_REMOTE_CQ_DATA | FI_WRITE | FI_SEND) == FI_REMOTE_CQ_DATA {
+            return self.raise(completion.data as u32);
+        }
+        let Some(packet) = packet else { return Ok(()) };
+        // SAFETY: the provider has given the packet back, and gets it again only after this.
+        let bytes = unsafe { &self.port.message(packet)[..completion.len.min(MESSAGE_BYTES)] };
+        match Message::decode(bytes, &self.port.bounds) {
+            Ok(message) => self.obey(message),
+            Err(Refusal::Stranger) => Ok(()),
+            Err(Refusal::Malformed) => Err(broken("a message is damaged")),
+        }
+    }
+
+    /// Raises the flag that came with a write.
+    fn raise(&mut self, flag: u32) -> Result<()> {
+        let at = self.port.bounds.address(
+            Region::Arena as u8,
+            u64::from(flag / 64 * 8),
+            8,
+            Grain::Eight,
+        );
+        let at = at.ok_or_else(|| broken("a write names a flag outside the arena"))?;
+        let signal = Some(Signal { at, op: SignalOp::Raise(1 << (flag % 64)) });
+        let action = Action::Write { from: std::ptr::dangling(), bytes: 0, signal };
+        (self.served, self.told) = (self.served + 1, self.told + 1);
+        // SAFETY: the address is checked, and there is no data.
+        unsafe {
+            self.port.home.apply(&Operation { pe: self.rank, at, grain: Grain::Eight, action })
+        };
+        Ok(())
+    }
+
+    fn obey(&mut self, Message { source, ticket, body, .. }: Message<'_>) -> Result<()> {
+        self.liveness.heard(source);
+        let mut value = 0;
+        let (at, grain, action) = match body {
+            Body::Write { at, grain, data, signal } => {
+                (at, grain, Action::Write { from: data.as_ptr(), bytes: data.len(), signal })
+            }
+            Body::Read { at, grain, bytes } => {
+                (at, grain, Action::Read { into: (&raw mut value).cast(), bytes })
+            }
+            Body::Atomic { at, grain, op } => {
+                (at, grain, Action::Atomic { op, old: Some(NonNull::from(&mut value)) })
+            }
+            Body::Answers(answers) => {
+                return answers.iter().try_for_each(|answer| {
+                    let is_known =
+                        self.outbox.answered(&mut self.port, source, answer).map_err(lost)?;
+                    is_known
+                        .then_some(())
+                        .ok_or_else(|| broken(format!("PE {source} answered what was not asked")))
+                });
+            }
+            Body::Ping => return Ok(_ = self.owed.entry(source).or_default()),
+            Body::Token(bytes) => {
+                self.token = Some(bytemuck::try_pod_read_unaligned(bytes).map_err(broken)?);
+                return Ok(());
+            }
+        };
+        // SAFETY: decoding checked the addresses and lengths, and the source, a PE of this job,
+        // keeps to the grain of what it names.
+        unsafe { self.port.home.apply(&Operation { pe: self.rank, at, grain, action }) };
+        self.served += 1;
+        self.owed.entry(source).or_default().push(Answer { ticket, value });
+        Ok(())
+    }
+}
+
+impl Drop for Transport {
+    fn drop(&mut self) {
+        self.port.endpoint.registrations.extend(self.outbox.abandon());
+    }
+}

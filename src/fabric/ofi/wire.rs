@@ -1,0 +1,261 @@
+//! The messages between PEs, and the checks that one must pass before anything is done for it.
+//!
+//! Small puts and gets, signals and all atomics are messages that the target's processor carries
+//! out. So they need nothing of a provider, never tear, and are atomic against the target's own node.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::fabric::{Address, Atomic, Grain, Region, Signal, SignalOp};
+
+pub(super) const HEADER_BYTES: usize = size_of::<Header>();
+pub(super) const PAYLOAD_BYTES: usize = 512;
+pub(super) const MESSAGE_BYTES: usize = HEADER_BYTES + PAYLOAD_BYTES;
+
+/// What a message asks of its target.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Body<'a> {
+    Write {
+        at: Address,
+        grain: Grain,
+        data: &'a [u8],
+        signal: Option<Signal>,
+    },
+    /// Of at most 8 bytes.
+    Read {
+        at: Address,
+        grain: Grain,
+        bytes: usize,
+    },
+    Atomic {
+        at: Address,
+        grain: Grain,
+        op: Atomic,
+    },
+    /// Requests of the target that have been carried out. With none, it answers a ping.
+    Answers(&'a [Answer]),
+    Ping,
+    /// The token that looks for a deadlock.
+    Token(&'a [u8]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Answer {
+    pub ticket: u64,
+    /// What a read or an atomic found.
+    pub value: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Message<'a> {
+    /// The target's secret, which only the job's PEs know.
+    pub cookie: u64,
+    pub source: usize,
+    /// Names a request in its answer.
+    pub ticket: u64,
+    pub body: Body<'a>,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Header {
+    cookie: u64,
+    ticket: u64,
+    offset: u64,
+    operands: [u64; 2],
+    source: u32,
+    kind: u8,
+    /// The kind of atomic or signal.
+    op: u8,
+    grain: u8,
+    /// The region of the data in bit 0, and of the signal in bit 1.
+    regions: u8,
+}
+
+/// What the target knows, against which a message is checked.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    pub cookie: u64,
+    pub pes: usize,
+    /// The size of each region.
+    pub regions: [usize; 2],
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Refusal {
+    /// It did not come from this job.
+    Stranger,
+    Malformed,
+}
+
+impl Bounds {
+    /// The address, if `bytes` from it are whole, aligned grains inside the region.
+    pub fn address(&self, region: u8, offset: u64, bytes: usize, grain: Grain) -> Option<Address> {
+        let (region, offset) = (Region::ALL[usize::from(region & 1)], offset as usize);
+        let inside = offset.checked_add(bytes)? <= self.regions[region as usize];
+        (inside && (offset | bytes).is_multiple_of(grain as usize))
+            .then_some(Address { region, offset })
+    }
+}
+
+impl<'a> Message<'a> {
+    /// Returns the length.
+    pub fn encode(&self, out: &mut [u8; MESSAGE_BYTES]) -> usize {
+        let (cookie, ticket, source) = (self.cookie, self.ticket, self.source as u32);
+        let plain = |kind| Header { cookie, ticket, source, kind, ..Header::zeroed() };
+        let access = |kind, at: Address, grain: Grain, op, operands| Header {
+            offset: at.offset as u64,
+            regions: at.region as u8,
+            grain: grain as u8,
+            op,
+            operands,
+            ..plain(kind)
+        };
+        let (header, payload): (_, &[u8]) = match self.body {
+            Body::Write { at, grain, data, signal: None } => {
+                (access(0, at, grain, 0, [0; 2]), data)
+            }
+            Body::Write { at, grain, data, signal: Some(signal) } => {
+                let (op, value) = match signal.op {
+                    SignalOp::Set(value) => (1, value),
+                    SignalOp::Add(value) => (2, value),
+                    SignalOp::Raise(flags) => (3, flags),
+                };
+                let header = access(0, at, grain, op, [value, signal.at.offset as u64]);
+                (Header { regions: header.regions | (signal.at.region as u8) << 1, ..header }, data)
+            }
+            Body::Read { at, grain, bytes } => (access(1, at, grain, 0, [bytes as u64, 0]), &[]),
+            Body::Atomic { at, grain, op } => {
+                let (op, operands) = match op {
+                    Atomic::Add(value) => (0, [value, 0]),
+                    Atomic::And(value) => (1, [value, 0]),
+                    Atomic::Or(value) => (2, [value, 0]),
+                    Atomic::Xor(value) => (3, [value, 0]),
+                    Atomic::Swap(value) => (4, [value, 0]),
+                    Atomic::CompareSwap { expected, new } => (5, [new, expected]),
+                };
+                (access(2, at, grain, op, operands), &[])
+            }
+            Body::Answers(answers) => (plain(3), bytemuck::cast_slice(answers)),
+            Body::Ping => (plain(4), &[]),
+            Body::Token(token) => (plain(5), token),
+        };
+        out[..HEADER_BYTES].copy_from_slice(bytemuck::bytes_of(&header));
+        out[HEADER_BYTES..][..payload.len()].copy_from_slice(payload);
+        HEADER_BYTES + payload.len()
+    }
+
+    /// Every address of the result lies in its region. `bytes` is aligned to 8.
+    pub fn decode(bytes: &'a [u8], bounds: &Bounds) -> Result<Self, Refusal> {
+        let (header, payload) = bytes.split_at_checked(HEADER_BYTES).ok_or(Refusal::Stranger)?;
+        let header: Header = bytemuck::pod_read_unaligned(header);
+        let Header { cookie, ticket, source, .. } = header;
+        if cookie != bounds.cookie {
+            return Err(Refusal::Stranger);
+        }
+        let body = header.body(payload, bounds).filter(|_| (source as usize) < bounds.pes);
+        Ok(Self { cookie, source: source as usize, ticket, body: body.ok_or(Refusal::Malformed)? })
+    }
+}
+
+impl Header {
+    fn body<'a>(&self, payload: &'a [u8], bounds: &Bounds) -> Option<Body<'a>> {
+        let grains = [Grain::One, Grain::Two, Grain::Four, Grain::Eight];
+        let grain = grains.into_iter().find(|&grain| grain as u8 == self.grain);
+        let at = |bytes| bounds.address(self.regions, self.offset, bytes, grain?);
+        let [value, other] = self.operands;
+        Some(match self.kind {
+            0 => {
+                let ops = [SignalOp::Set(value), SignalOp::Add(value), SignalOp::Raise(value)];
+                let signal = match usize::from(self.op).checked_sub(1) {
+                    Some(op) => Some(Signal {
+                        at: bounds.address(self.regions >> 1, other, 8, Grain::Eight)?,
+                        op: *ops.get(op)?,
+                    }),
+                    None => None,
+                };
+                Body::Write { at: at(payload.len())?, grain: grain?, data: payload, signal }
+            }
+            1 if value <= 8 => {
+                Body::Read { at: at(value as usize)?, grain: grain?, bytes: value as usize }
+            }
+            2 => {
+                use Atomic::{Add, And, CompareSwap, Or, Swap, Xor};
+                let ops = [
+                    Add(value),
+                    And(value),
+                    Or(value),
+                    Xor(value),
+                    Swap(value),
+                    CompareSwap { expected: other, new: value },
+                ];
+                Body::Atomic {
+                    at: at(grain? as usize)?,
+                    grain: grain?,
+                    op: *ops.get(usize::from(self.op))?,
+                }
+            }
+            3 => Body::Answers(bytemuck::try_cast_slice(payload).ok()?),
+            4 => Body::Ping,
+            5 => Body::Token(payload),
+            _ => return None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BOUNDS: Bounds = Bounds { cookie: 77, pes: 4, regions: [1024, 256] };
+
+    fn samples() -> impl Iterator<Item = Message<'static>> {
+        let (at, grain) = (Address { region: Region::Heap, offset: 1008 }, Grain::Four);
+        let signal = Some(Signal {
+            at: Address { region: Region::Arena, offset: 248 },
+            op: SignalOp::Raise(4),
+        });
+        let bodies = [
+            Body::Write { at, grain, data: &[9; 16], signal },
+            Body::Read { at, grain, bytes: 8 },
+            Body::Atomic { at, grain, op: Atomic::CompareSwap { expected: 1, new: 2 } },
+            Body::Answers(&[Answer { ticket: 1, value: 2 }]),
+            Body::Ping,
+        ];
+        bodies.into_iter().map(|body| Message { cookie: 77, source: 3, ticket: 5, body })
+    }
+
+    fn is_inside(at: Address, bytes: usize, grain: Grain) -> bool {
+        at.offset + bytes <= BOUNDS.regions[at.region as usize]
+            && (at.offset | bytes) % grain as usize == 0
+    }
+
+    #[test]
+    fn a_message_survives_the_wire_and_a_damaged_one_reaches_no_stray_memory() {
+        let (mut words, mut random) = ([0_u64; MESSAGE_BYTES / 8], fastrand::Rng::with_seed(1));
+        let buffer: &mut [u8; MESSAGE_BYTES] = bytemuck::cast_mut(&mut words);
+        for message in samples() {
+            let length = message.encode(buffer);
+            assert_eq!(Message::decode(&buffer[..length], &BOUNDS), Ok(message));
+            assert_eq!(
+                Message::decode(&buffer[..length], &Bounds { cookie: 78, ..BOUNDS }),
+                Err(Refusal::Stranger)
+            );
+            for _ in 0..20_000 {
+                let length = message.encode(buffer) + random.usize(..2) * random.usize(..40);
+                buffer[random.usize(8..HEADER_BYTES)] = random.u8(..) >> random.u8(..8);
+                let Ok(damaged) = Message::decode(&buffer[..length], &BOUNDS) else { continue };
+                assert!(damaged.source < BOUNDS.pes);
+                assert!(match damaged.body {
+                    Body::Write { at, grain, data, signal } => {
+                        is_inside(at, data.len(), grain)
+                            && signal.is_none_or(|it| is_inside(it.at, 8, Grain::Eight))
+                    }
+                    Body::Read { at, grain, bytes } => bytes <= 8 && is_inside(at, bytes, grain),
+                    Body::Atomic { at, grain, .. } => is_inside(at, grain as usize, grain),
+                    _ => true,
+                });
+            }
+        }
+    }
+}
