@@ -42,9 +42,7 @@ fn long_job(output: &Path) -> (Running, Pid, Vec<Pid>) {
     let job = Running::start(command.process_group(0));
     let launcher = Pid::from_child(&job.child);
     let pes = eventually("the PEs have joined", || {
-        let children =
-            fs::read_to_string(format!("/proc/{launcher}/task/{launcher}/children")).ok()?;
-        let pes = children.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?));
+        let pes = job.children().into_iter();
         Some(Vec::from_iter(pes.filter(|&pid| segment_of(pid).is_some())))
             .filter(|pes| pes.len() == 3)
     });

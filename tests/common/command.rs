@@ -47,6 +47,13 @@ impl Running {
         Self { child: command.spawn().unwrap(), streams }
     }
 
+    /// Its children, in the order that it started them.
+    pub fn children(&self) -> Vec<rustix::process::Pid> {
+        let list = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.child.id()));
+        let pid = |word: &str| rustix::process::Pid::from_raw(word.parse().ok()?);
+        list.unwrap_or_default().split_whitespace().filter_map(pid).collect()
+    }
+
     pub fn finish(mut self) -> Outcome {
         let status = eventually("the job ends", || self.child.try_wait().unwrap()).code();
         let [out, err] = self.streams.each_mut().map(|file| {
@@ -92,14 +99,17 @@ pub fn windrow(words: &str, paths: &[&Path]) -> Outcome {
     Running::start(&mut command(words, paths)).finish()
 }
 
-/// The folder of real matrices beside the project. Without it a test is skipped, except under CI.
-pub fn shared_data() -> Option<PathBuf> {
+/// Says that a test is skipped for lack of something, and returns false. Under CI it fails.
+pub fn skipped(missing: &str) -> bool {
     use std::io::Write;
+    assert!(std::env::var_os("CI").is_none(), "{missing} is missing");
+    // Unlike `eprintln!`, this is not captured.
+    writeln!(std::io::stderr(), "skipped: {missing} is missing").unwrap();
+    false
+}
+
+/// The folder of real matrices beside the project.
+pub fn shared_data() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
-    if !folder.is_dir() {
-        assert!(std::env::var_os("CI").is_none(), "{} is missing", folder.display());
-        // Unlike `eprintln!`, this is not captured.
-        writeln!(std::io::stderr(), "skipped: ../shared/data is missing").unwrap();
-    }
-    folder.is_dir().then_some(folder)
+    (folder.is_dir() || skipped("../shared/data")).then_some(folder)
 }

@@ -119,6 +119,7 @@ pub(super) struct Endpoint {
     /// Memory that stays registered until no operation can be using it.
     pub registrations: Vec<Registration>,
     queue: Object<fid_cq>,
+    wait_set: Option<Object<fid_wait>>,
     addresses: Object<fid_av>,
     domain: Object<fid_domain>,
     fabric: Object<fid_fabric>,
@@ -146,18 +147,23 @@ impl Endpoint {
             let addresses = Object::open("fi_av_open", |out| {
                 (ops.av_open)(domain.0, &mut table, out, null_mut())
             })?;
-            let open_queue = |wait_obj| {
-                let mut queue = fi_cq_attr {
-                    size: completions,
-                    format: FI_CQ_FORMAT_DATA,
-                    wait_obj,
-                    ..std::mem::zeroed()
-                };
+            let mut waiting = fi_wait_attr { wait_obj: FI_WAIT_FD, flags: 0 };
+            let open_set = |out| ((*(*fabric.0).ops).wait_open)(fabric.0, &mut waiting, out);
+            let wait_set =
+                needs.wait_set.then(|| Object::open("fi_wait_open", open_set)).transpose()?;
+            let open_queue = |wait_obj, wait_set| {
+                let (size, format) = (completions, FI_CQ_FORMAT_DATA);
+                let mut queue =
+                    fi_cq_attr { size, format, wait_obj, wait_set, ..std::mem::zeroed() };
                 Object::open("fi_cq_open", |out| {
                     (ops.cq_open)(domain.0, &mut queue, out, null_mut())
                 })
             };
-            let queue = open_queue(FI_WAIT_FD).or_else(|_| open_queue(FI_WAIT_NONE))?;
+            let queue = match &wait_set {
+                Some(set) => open_queue(FI_WAIT_SET, set.0),
+                None => open_queue(FI_WAIT_FD, null_mut())
+                    .or_else(|_| open_queue(FI_WAIT_NONE, null_mut())),
+            }?;
             let endpoint =
                 Object::open("fi_endpoint", |out| (ops.endpoint)(domain.0, info, out, null_mut()))?;
             endpoint.bind(&addresses, 0)?;
@@ -167,6 +173,7 @@ impl Endpoint {
                 endpoint,
                 registrations: Vec::new(),
                 queue,
+                wait_set,
                 addresses,
                 domain,
                 fabric,
@@ -365,7 +372,12 @@ impl Endpoint {
     /// Whether it is safe to sleep on the alarm, which the endpoint must have.
     pub fn arm(&self) -> bool {
         let fabric = self.fabric.0;
-        // SAFETY: the list has one open queue.
-        unsafe { ((*(*fabric).ops).trywait)(fabric, &mut self.queue.fid(), 1) == 0 }
+        // SAFETY: the objects are open, and the list has one queue.
+        unsafe {
+            match &self.wait_set {
+                Some(set) => ((*(*set.0).ops).wait)(set.0, 0) == -libc::ETIMEDOUT,
+                None => ((*(*fabric).ops).trywait)(fabric, &mut self.queue.fid(), 1) == 0,
+            }
+        }
     }
 }

@@ -52,6 +52,8 @@ pub(super) struct Needs {
     pub write_data: bool,
     pub inject_bytes: usize,
     pub most_bytes: usize,
+    /// Only a wait set turns the alarm off, as `fi_trywait` does nothing.
+    pub wait_set: bool,
     /// The most receives that can be posted.
     pub receives: usize,
 }
@@ -117,7 +119,8 @@ impl Libfabric {
             let hints = new_info(ptr::null()).as_mut().ok_or("out of memory")?;
             ask(hints, strict);
             let offers = list(0, hints).map(|info| {
-                let (offer, needs) = describe(info);
+                let (offer, mut needs) = describe(info);
+                needs.wait_set = version.0 == 1 && matches!(&*offer.provider, "net" | "tcp");
                 (offer, if strict { needs.strict() } else { needs }, Info(info))
             });
             let built_in = list(FI_PROV_ATTR_ONLY, ptr::null())
@@ -188,6 +191,7 @@ unsafe fn describe(info: &fi_info) -> (Offer, Needs) {
             write_data: domain.cq_data_size >= 4,
             inject_bytes: (*info.tx_attr).inject_size,
             most_bytes: (*info.ep_attr).max_msg_size,
+            wait_set: false,
             receives: (*info.rx_attr).size,
         };
         (offer, needs)

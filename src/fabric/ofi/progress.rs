@@ -1,6 +1,6 @@
 //! The thread that serves a PE's peers while the PE itself makes no call.
 
-use std::io::Write;
+use std::io::{PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,6 +19,7 @@ const WATCH: Duration = Duration::from_millis(2);
 /// How soon to look again where no alarm will tell: some providers have none, and none tells when
 /// it has room again.
 const BLIND: Duration = Duration::from_micros(200);
+const MOST_FALSE_ALARMS: u64 = 8;
 /// Providers do not promise that an alarm is never missed.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 /// A lost connection most likely means a dead PE, of which the launcher can say more.
@@ -40,19 +41,23 @@ impl Network {
 
     /// Sleeps until the network has work, `stop` is readable, or `most` has passed. Returns whether
     /// it was `stop`.
-    pub fn sleep(&self, most: Duration, stop: Option<&std::io::PipeReader>) -> bool {
-        let time = match (&*self.lock(), &self.alarm) {
-            (Some(transport), Some(_)) if !transport.arm() => Duration::ZERO,
-            (Some(transport), Some(_)) if transport.is_at_rest() => {
-                most.min(transport.liveness.interval())
-            }
+    pub fn sleep(&self, most: Duration, stop: Option<&PipeReader>) -> bool {
+        let mut guard = self.lock();
+        let Some(transport) = guard.as_mut() else { return true };
+        // An alarm that keeps ringing for nothing would make this a busy loop.
+        transport.sleeps += 1;
+        let alarm = self.alarm.as_ref().filter(|_| transport.sleeps % MOST_FALSE_ALARMS != 0);
+        let time = match alarm {
+            Some(_) if !transport.arm() => Duration::ZERO,
+            Some(_) if transport.is_at_rest() => most.min(transport.liveness.interval()),
             _ => most.min(BLIND),
         };
-        sleep(time, stop, self.alarm.as_ref())
+        drop(guard);
+        sleep(time, stop, alarm)
     }
 }
 
-fn sleep(time: Duration, stop: Option<&std::io::PipeReader>, alarm: Option<&OwnedFd>) -> bool {
+fn sleep(time: Duration, stop: Option<&PipeReader>, alarm: Option<&OwnedFd>) -> bool {
     let descriptors = stop.map(AsFd::as_fd).into_iter().chain(alarm.map(AsFd::as_fd));
     let mut descriptors =
         Vec::from_iter(descriptors.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
@@ -71,7 +76,7 @@ pub(super) fn after_grace(ending: &Ending, error: Error) -> Error {
 
 /// Dropping this stops the thread.
 pub(super) struct ProgressThread {
-    stop: std::io::PipeWriter,
+    stop: PipeWriter,
     thread: Option<JoinHandle<()>>,
 }
 

@@ -46,6 +46,7 @@ c_declarations! {
     const FI_AV_TABLE: c_int = 2;
     const FI_CQ_FORMAT_DATA: c_int = 3;
     const FI_WAIT_NONE: c_int = 0;
+    const FI_WAIT_SET: c_int = 2;
     const FI_WAIT_FD: c_int = 3;
     const FI_GETWAIT: c_int = 5;
     const FI_ENABLE: c_int = 6;
@@ -80,9 +81,14 @@ c_declarations! {
     #[prefix] struct fi_ops_fabric {
         size: usize,
         domain: unsafe extern "C" fn(*mut fid_fabric, *mut fi_info, *mut *mut fid_domain, Pointer) -> c_int,
-        passive_ep: Unused, eq_open: Unused, wait_open: Unused,
+        passive_ep: Unused, eq_open: Unused,
+        wait_open: unsafe extern "C" fn(*mut fid_fabric, *mut fi_wait_attr, *mut *mut fid_wait) -> c_int,
         trywait: unsafe extern "C" fn(*mut fid_fabric, *mut *mut fid, c_int) -> c_int,
     }
+
+    #[whole] struct fi_wait_attr { wait_obj: c_int, flags: u64 }
+    #[prefix] struct fid_wait { fid: fid, ops: *const fi_ops_wait }
+    #[prefix] struct fi_ops_wait { size: usize, wait: unsafe extern "C" fn(*mut fid_wait, c_int) -> c_int }
 
     #[prefix] struct fid_domain { fid: fid, ops: *const fi_ops_domain, mr: *const fi_ops_mr }
     #[prefix] struct fi_ops_domain {
@@ -111,7 +117,7 @@ c_declarations! {
     #[whole] struct fi_context2 { internal: [usize; 8] }
     #[whole] struct fi_cq_attr {
         size: usize, flags: u64, format: c_int, wait_obj: c_int, signaling_vector: c_int,
-        wait_cond: c_int, wait_set: Pointer,
+        wait_cond: c_int, wait_set: *mut fid_wait,
     }
     #[whole] struct fi_cq_data_entry { op_context: Pointer, flags: u64, len: usize, buf: Pointer, data: u64 }
     #[prefix] struct fi_cq_err_entry {

@@ -29,6 +29,8 @@ pub(super) struct Transport {
     pub liveness: Liveness,
     /// The token that looks for a deadlock, while this PE has it.
     pub token: Option<Token>,
+    /// Times that anyone has slept on the network since the last completion.
+    pub sleeps: u64,
     /// Peers' operations that have taken effect here; and of those, the writes that told of themselves.
     served: u64,
     told: u64,
@@ -51,8 +53,18 @@ impl Transport {
         let unposted = (SENDING..PACKETS).take(port.endpoint.needs.receives).collect();
         let (outbox, owed, token) =
             (Outbox::new(rank), BTreeMap::new(), (rank == 0).then(Token::first));
-        let mut transport =
-            Self { port, rank, outbox, unposted, owed, liveness, token, served: 0, told: 0 };
+        let mut transport = Self {
+            port,
+            rank,
+            outbox,
+            unposted,
+            owed,
+            liveness,
+            token,
+            sleeps: 0,
+            served: 0,
+            told: 0,
+        };
         transport.post_receives().map(|()| transport)
     }
 
@@ -146,6 +158,7 @@ impl Transport {
     }
 
     fn complete(&mut self, completion: &fi_cq_data_entry) -> Result<()> {
+        self.sleeps = 0;
         let packet = self.port.packet_of(completion.op_context);
         if let Some(packet @ ..SENDING) = packet {
             return self.outbox.returned(&mut self.port, packet).map_err(lost);
