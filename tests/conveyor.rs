@@ -10,8 +10,13 @@ use windrow::conveyor::{Options, State};
 use windrow::rma::Compare;
 use windrow::{Conveyor, RequestReply};
 
+/// Otherwise the cases with several nodes go over TCP, which takes far longer.
+fn is_on_shared_memory() -> bool {
+    std::env::var("WINDROW_FABRIC").is_ok_and(|fabric| fabric == "shm")
+}
+
 proptest! {
-    #![proptest_config(seeded(200))]
+    #![proptest_config(seeded(if is_on_shared_memory() { 200 } else { 60 }))]
 
     #[test]
     fn items_arrive_exactly_once_and_in_order_from_each_source(traffic in traffic()) {

@@ -172,9 +172,33 @@ fn a_job_of_one_machine_listens_on_loopback_and_connects_only_to_the_peers_that_
     std::thread::sleep(Duration::from_secs(1));
     let all = Vec::from_iter(pes.iter().flat_map(|&pid| sockets(pid)));
     assert!(all.iter().all(|[local, ..]| local.starts_with("0100007F:")), "{all:?}");
-    // Each has its group of 3, its 3 across, its place in the tree and perhaps the next rank.
-    let connections = all.iter().filter(|it| it[2] == "01").count();
-    assert!(connections <= 27 * 13, "{connections} ends of connections");
+    // Each has 4 peers for the conveyor, and some more for the tree and for the kernel's check.
+    let peers = all.iter().filter(|it| it[2] == "01").count() / pes.len();
+    assert!(peers <= 18, "{peers} connections for each PE");
+}
+
+#[test]
+fn an_idle_job_leaves_the_cores_alone() {
+    if !has_libfabric() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let pipe = folder.path().join("pipe");
+    rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, rustix::fs::Mode::RWXU).unwrap();
+    // PE 0 waits for its input, with its progress thread in charge, and PE 1 waits for PE 0.
+    let job = Running::start(&mut command(
+        "histogram --pes 2 --fabric ofi --output /dev/null -f {}",
+        &[&pipe],
+    ));
+    let _writer = in_time(move || fs::File::create(pipe).unwrap());
+    let ticks = |pid: Pid| {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+        stat.split(' ').skip(13).take(2).map(|it| it.parse::<u64>().unwrap()).sum::<u64>()
+    };
+    let used = || job.children().into_iter().map(ticks).sum::<u64>();
+    let before = used();
+    std::thread::sleep(Duration::from_secs(2));
+    assert!(used() - before < rustix::param::clock_ticks_per_second() / 2);
 }
 
 #[test]

@@ -1,38 +1,68 @@
 //! Moves items with neither a conveyor nor an operation for each, so that it can check both.
+//!
+//! Items go round the ring of ranks, one digit of their distance at a time, so a PE talks to only a
+//! few others however many there are.
 
 use windrow::bytemuck::Pod;
+use windrow::rma::Symmetric;
 use windrow::{Pe, Result};
 
-const PIECE: usize = 1 << 14;
+const RADIX: usize = 4;
 
-/// Collective: each PE sorts its `(rank, item)` pairs by rank, and each fetches its parts in bulk.
+/// Collective: gives each `(rank, item)` to `receive` on that rank.
 pub fn deliver<T: Pod>(
     pe: &Pe,
     items: impl Iterator<Item = (usize, T)> + Clone,
-    mut receive: impl FnMut(T),
+    receive: impl FnMut(T),
 ) -> Result<()> {
-    let mut places = vec![0; pe.size() + 1];
-    items.clone().for_each(|(rank, _)| places[rank + 1] += 1);
-    (0..pe.size()).for_each(|rank| places[rank + 1] += places[rank]);
+    let distance = |rank: usize| ((rank + pe.size() - pe.rank()) % pe.size()) as u32;
+    let (mut distances, mut held) = shift(pe, 1, items.map(|(rank, item)| (distance(rank), item)))?;
+    let mut stride = RADIX;
+    while stride < pe.size() {
+        (distances, held) = shift(pe, stride, distances.iter().copied().zip(held.iter().copied()))?;
+        stride *= RADIX;
+    }
+    held.into_iter().for_each(receive);
+    Ok(())
+}
+
+/// Collective: sorts items by the last digit of their distance, and has each part fetched by the PE
+/// that many strides on. Returns what this PE fetched, and the distances without that digit.
+fn shift<T: Pod>(
+    pe: &Pe,
+    stride: usize,
+    items: impl Iterator<Item = (u32, T)> + Clone,
+) -> Result<(Vec<u32>, Vec<T>)> {
+    let mut places = [0; RADIX + 1];
+    items.clone().for_each(|(distance, _)| places[distance as usize % RADIX + 1] += 1);
+    (0..RADIX).for_each(|digit| places[digit + 1] += places[digit]);
     let starts = pe.alloc::<usize>(places.len())?;
     starts.put_slice(pe.rank(), 0, &places);
-    let mut sorted = pe.alloc::<T>(pe.world().max(places[pe.size()])?)?;
-    sorted.with_local(|sorted| {
-        items.for_each(|(rank, item)| {
-            sorted[places[rank]] = item;
-            places[rank] += 1;
-        });
-    })?;
+    let most = pe.world().max(places[RADIX])?;
+    let (mut distances, mut sorted) = (pe.alloc::<u32>(most)?, pe.alloc::<T>(most)?);
+    distances.with_local(|distances| {
+        sorted.with_local(|sorted| {
+            items.for_each(|(distance, item)| {
+                let place = &mut places[distance as usize % RADIX];
+                (distances[*place], sorted[*place]) = (distance / RADIX as u32, item);
+                *place += 1;
+            });
+        })
+    })??;
 
-    let mut piece = vec![T::zeroed(); PIECE.min(sorted.len())];
-    for source in (pe.rank()..pe.size()).chain(0..pe.rank()) {
-        let mut part = [0; 2];
-        starts.get_slice(source, pe.rank(), &mut part);
-        for start in (part[0]..part[1]).step_by(PIECE) {
-            let piece = &mut piece[..PIECE.min(part[1] - start)];
-            sorted.get_slice(source, start, piece);
-            piece.iter().for_each(|&item| receive(item));
-        }
+    let mut fetched = (Vec::new(), Vec::new());
+    for digit in (0..RADIX).take_while(|digit| digit * stride < pe.size()) {
+        let (source, mut part) = ((pe.rank() + pe.size() - digit * stride) % pe.size(), [0; 2]);
+        starts.get_slice(source, digit, &mut part);
+        append(&mut fetched.0, &distances, source, part);
+        append(&mut fetched.1, &sorted, source, part);
     }
-    sorted.free()
+    drop(distances);
+    sorted.free().map(|()| fetched)
+}
+
+fn append<T: Pod>(to: &mut Vec<T>, array: &Symmetric<T>, source: usize, [start, end]: [usize; 2]) {
+    let old = to.len();
+    to.resize(old + end - start, T::zeroed());
+    array.get_slice(source, start, &mut to[old..]);
 }

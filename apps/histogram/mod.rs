@@ -22,7 +22,7 @@ pub fn prepare<'pe>(
     input: &Input,
     options: &TableOptions,
 ) -> Result<Box<dyn Kernel + 'pe>> {
-    let targets = Targets::new(pe, input, options, 2)?;
+    let targets = Targets::new(pe, input, options, 4)?;
     let (counts, expected) = (pe.alloc::<u64>(targets.table.most_local())?, targets.counts(pe)?);
     counts.prefer_huge_pages();
     Ok(Box::new(Histogram { pe, targets, counts, expected, conveyor: Conveyor::new(pe.world())? }))

@@ -5,8 +5,8 @@ use windrow::{Pe, Result};
 
 use crate::harness::{Input, Size, count};
 
-/// The most memory that an entry takes at one time: in the matrix, its transpose, and their making.
-const BYTES_PER_ENTRY: f64 = 48.0;
+/// The most memory that an entry takes at one time: in the matrix, its transpose, and the check.
+const BYTES_PER_ENTRY: f64 = 64.0;
 const BYTES_PER_ROW: f64 = 128.0;
 
 #[derive(clap::Args)]
