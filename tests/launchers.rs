@@ -1,0 +1,78 @@
+//! Jobs on one machine under the launchers of MPICH and Open MPI, which Windrow detects by itself.
+
+#[path = "common/command.rs"]
+mod command;
+#[path = "common/sandbox.rs"]
+mod sandbox;
+
+use command::{Running, WINDROW};
+use rustix::process::{Signal, kill_process};
+use sandbox::{LONG_JOB, ROUNDS, Sandbox, assert_one_message};
+
+/// A program and its options.
+type Launcher = &'static [&'static str];
+
+fn start(sandbox: &Sandbox, launcher: Launcher, words: &str) -> Running {
+    let mut command = sandbox.command(launcher[0]);
+    Running::start(command.args(&launcher[1..]).args(["-n", "3", WINDROW]).args(words.split(' ')))
+}
+
+fn verify(launcher: Launcher, options: &str, fabric: &str) {
+    let Some(sandbox) = Sandbox::new(&launcher[..1]) else { return };
+    let words = format!("histogram -n 1K --repeat 1 --json{options}");
+    let rows = start(&sandbox, launcher, &words).finish().rows();
+    assert_eq!(rows.len(), 2, "{rows:?}");
+    for row in rows {
+        assert!(row["verified"] == true && row["pes"] == 3 && row["fabric"] == fabric, "{row}");
+    }
+}
+
+fn kill_a_pe(launcher: Launcher) {
+    let Some(sandbox) = Sandbox::new(&launcher[..1]) else { return };
+    // Fewer rounds, as Open MPI may take a second over each.
+    for victim in [0, 1, 2, 0, 1, 2] {
+        let job = start(&sandbox, launcher, LONG_JOB);
+        kill_process(sandbox.joined(3)[victim], Signal::KILL).unwrap();
+        assert_one_message(&sandbox.failure_of(job), &[&format!("PE {victim}"), "died"]);
+    }
+}
+
+fn miss_a_file(launcher: Launcher) {
+    let Some(sandbox) = Sandbox::new(&launcher[..1]) else { return };
+    for _ in 0..ROUNDS {
+        let job = start(&sandbox, launcher, "histogram -f /no/such.mtx");
+        assert_one_message(&sandbox.failure_of(job), &["/no/such.mtx", "No such file"]);
+    }
+}
+
+macro_rules! under {
+    ($name:ident, $launcher:expr) => {
+        mod $name {
+            use super::*;
+
+            #[test]
+            fn a_kernel_verifies_on_shared_memory() {
+                verify($launcher, "", "shm");
+            }
+
+            #[test]
+            fn a_kernel_verifies_on_libfabric() {
+                verify($launcher, " --fabric ofi", "ofi");
+            }
+
+            #[test]
+            fn a_killed_pe_ends_the_job_and_is_named() {
+                kill_a_pe($launcher);
+            }
+
+            #[test]
+            fn an_error_on_every_pe_is_reported_once() {
+                miss_a_file($launcher);
+            }
+        }
+    };
+}
+
+under!(hydra, &["mpiexec.hydra"]);
+// In a sandbox every user is root, and the machine may have fewer than three cores.
+under!(open_mpi, &["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"]);
