@@ -23,6 +23,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 ITEMS = 5_000_000
+DIRECT_ITEMS = 20_000
 TABLES = {"10K": 10_000, "16M": 16_000_000}
 KERNELS = {"histogram": ("histogram", "histo"), "index-gather": ("gather", "ig")}
 
@@ -40,6 +41,8 @@ class Ratio:
     below: str
     at_most: float | None = None
     at_least: float | None = None
+    # How many times more items `below` moves than `above`.
+    scale: float = 1.0
 
 
 def run(command: list[str], **variables: str) -> str:
@@ -63,11 +66,16 @@ def windrow(program: str, name: str, arguments: str) -> Times:
     return {f"{name} {row['mode']}": row["seconds"] for row in rows}
 
 
+def pairs(command: list[str], prefix: str, **variables: str) -> Times:
+    """Runs a program that prints a name and its seconds on each line."""
+    lines = run(command, **variables).splitlines()
+    return {f"{prefix} {name}": float(seconds) for name, seconds in map(str.split, lines)}
+
+
 def floor(program: str, table: str) -> Times:
     # Windrow gives a table of this size huge pages, so the floor gets them too.
     huge = {"FLOOR_HUGE": "1"} if TABLES[table] * 8 >= 2 << 20 else {}
-    lines = run([program, str(ITEMS), str(TABLES[table])], **huge).splitlines()
-    return {f"floor {table} {name}": float(seconds) for name, seconds in map(str.split, lines)}
+    return pairs([program, str(ITEMS), str(TABLES[table])], f"floor {table}", **huge)
 
 
 def bale(command: list[str], name: str, arguments: str, **variables: str) -> Times:
@@ -120,12 +128,28 @@ def plan(options: argparse.Namespace, scratch: Path) -> Iterator[Probe | Ratio]:
     yield from beside_bale("toposort", "toposort conveyor", "topo", "-n 200000 -z 10", 2.0)
 
     for kernel in KERNELS:
-        crowd = f"{kernel} --mode conveyor --pes 8 --pes-per-node 2 -n {ITEMS // 4} -T 10000 --hops"
+        crowd = f"{kernel} --fabric shm --mode conveyor --pes 8 --pes-per-node 2 -n {ITEMS // 4} -T 10000 --hops"
         for hops in (1, 3):
             yield partial(windrow, ours, f"{kernel} 8x{hops}", f"{crowd} {hops}")
         one, three, two = f"{kernel} 8x1 conveyor", f"{kernel} 8x3 conveyor", f"{kernel}, T = 10K conveyor"
         yield Ratio(f"{kernel}: 8 PEs / 2 PEs, same total work", one, two, at_most=2.0)
         yield Ratio(f"{kernel}, 8 PEs: three hops / one", three, one, at_most=3.0)
+
+    for kernel, (floor_name, app) in KERNELS.items():
+        name, job = f"TCP {kernel}", f"{kernel} --pes 2 --fabric ofi -T 10000"
+        yield partial(windrow, ours, name, f"{job} -n {ITEMS} --mode conveyor")
+        yield partial(windrow, ours, name, f"{job} -n {DIRECT_ITEMS} --mode direct --repeat 3")
+        own, direct = f"{name} conveyor", f"{name} direct"
+        yield Ratio(f"{name}: conveyor / bare ring in memory", own, f"floor 10K ring_{floor_name}", at_most=2.2)
+        yield Ratio(f"{name}: direct / conveyor, for each item", direct, own, scale=ITEMS / DIRECT_ITEMS)
+        if options.bale_tcp:
+            command = [*shlex.split(options.oshrun_tcp), str(options.bale_tcp / app)]
+            yield partial(bale, command, f"bale {name}", f"-n {ITEMS} -T 10000", CONVEY_BUFFER_SIZE="131072")
+            yield Ratio(f"{name}: tuned bale / conveyor", f"bale {name}", own, at_least=2.0 if app == "histo" else 3.0)
+        if options.raw_tcp:
+            yield Ratio(f"{name}: direct / Sandia OpenSHMEM", direct, f"raw direct_{floor_name}", at_most=1.0)
+    if options.raw_tcp:
+        yield partial(pairs, [*shlex.split(options.raw_tcp), str(DIRECT_ITEMS), "10000"], "raw")
 
     pushes = build("push", "bench", "--no-run", "--bench")
     for links in (64, 2080):
@@ -141,7 +165,7 @@ def plan(options: argparse.Namespace, scratch: Path) -> Iterator[Probe | Ratio]:
 
 def row(ratio: Ratio, samples: dict[str, list[float]]) -> str:
     above, below = (statistics.median(samples[name]) for name in (ratio.above, ratio.below))
-    value, goal = above / below, ""
+    value, goal = ratio.scale * above / below, ""
     if ratio.at_most:
         goal = f"≤ {ratio.at_most:g}, {'met' if value <= ratio.at_most else '**missed**'}"
     elif ratio.at_least:
@@ -157,20 +181,24 @@ def main() -> None:
     parser.add_argument("--bale-shipped", type=Path, metavar="DIR", help="the same, as shipped")
     parser.add_argument("--empty-job", type=Path, metavar="FILE", help="an OpenSHMEM program that only starts and ends")
     parser.add_argument("--oshrun", default="oshrun -np 2 --bind-to core --mca memory ^patcher", help="starts those on two PEs")
+    parser.add_argument("--bale-tcp", type=Path, metavar="DIR", help="holds histo and ig, tuned for TCP")
+    parser.add_argument("--oshrun-tcp", default="env UCX_TLS=tcp,self UCX_NET_DEVICES=lo oshrun -np 2 --bind-to core --mca memory ^patcher", help="starts those")
+    parser.add_argument("--raw-tcp", metavar="COMMAND", help="times Sandia OpenSHMEM's raw operations, with floor.c's arguments and output")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
         steps = list(plan(options, Path(scratch)))
         ratios = [step for step in steps if isinstance(step, Ratio) and re.search(options.only, step.title)]
         wanted = {name for ratio in ratios for name in (ratio.above, ratio.below)}
-        # The first round is a warm-up, which also shows what each probe measures.
-        probes = [step for step in steps if not isinstance(step, Ratio) and wanted & step().keys()]
+        probes = [step for step in steps if not isinstance(step, Ratio)]
         samples: dict[str, list[float]] = defaultdict(list)
         for number in range(options.rounds):
             print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
-            for probe in probes:
-                for name, seconds in probe().items():
-                    samples[name].append(seconds)
+            results = [(probe, probe()) for probe in probes]
+            # The first round shows which probes the chosen rows need.
+            probes = [probe for probe, times in results if wanted & times.keys()]
+            for name, seconds in (pair for _, times in results for pair in times.items()):
+                samples[name].append(seconds)
     print("| Times compared | ms | Ratio | Goal |\n|---|---|---|---|")
     print("\n".join(row(ratio, samples) for ratio in ratios))
 

@@ -254,3 +254,22 @@ fn dropped_conveyors_give_their_memory_back() {
         assert!(refusal.unwrap().to_string().contains("WINDROW_ARENA_SIZE"));
     }
 }
+
+#[test]
+fn large_buffers_arrive_whole() {
+    for (hops, style) in [(1, 0), (2, 1), (3, 2)] {
+        let (pes, per_node, buffer_bytes, most_items) = (4, 2, 20_000, 40_000);
+        let traffic = Traffic {
+            pes,
+            per_node,
+            hops,
+            buffer_bytes,
+            most_items,
+            size: 3,
+            style,
+            steady: false,
+            seed: 5,
+        };
+        job(pes, move |pe| traffic.deliver(pe).and_then(|()| traffic.ask(pe)));
+    }
+}

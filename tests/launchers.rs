@@ -7,7 +7,7 @@ mod sandbox;
 
 use command::{Running, WINDROW};
 use rustix::process::{Signal, kill_process};
-use sandbox::{LONG_JOB, ROUNDS, Sandbox, assert_one_message};
+use sandbox::{LONG_JOB, ROUNDS, Sandbox, assert_one_message, messages};
 
 /// A program and its options.
 type Launcher = &'static [&'static str];
@@ -33,7 +33,13 @@ fn kill_a_pe(launcher: Launcher) {
     for victim in [0, 1, 2, 0, 1, 2] {
         let job = start(&sandbox, launcher, LONG_JOB);
         kill_process(sandbox.joined(3)[victim], Signal::KILL).unwrap();
-        assert_one_message(&sandbox.failure_of(job), &[&format!("PE {victim}"), "died"]);
+        let outcome = sandbox.failure_of(job);
+        // Hydra may kill the other PEs before any can speak, and then gives its own account.
+        if launcher[0] == "mpiexec.hydra" && messages(&outcome).is_empty() {
+            assert!(outcome.out.contains("BAD TERMINATION"), "{outcome:?}");
+        } else {
+            assert_one_message(&outcome, &[&format!("PE {victim}"), "died"]);
+        }
     }
 }
 

@@ -82,10 +82,8 @@ impl Links {
     /// Every member of the team reserved `block` for this same plan, and makes each side of each
     /// hop once.
     pub unsafe fn new(team: &Team, block: &Rc<Block>, plan: &Plan, hop: usize, side: Side) -> Self {
-        let (far_side, passage): (_, fn(&Context, usize, usize, usize) -> Passage) = match side {
-            Side::Sending => (Side::Receiving, Passage::outbound),
-            Side::Receiving => (Side::Sending, Passage::inbound),
-        };
+        let far_side = if side == Side::Sending { Side::Receiving } else { Side::Sending };
+        let passage = if side == Side::Sending { Passage::outbound } else { Passage::inbound };
         let (start, own) = (block.bytes.start, plan.area(team.rank(), hop, side));
         let peers = plan.peers(team.rank(), hop, side);
         let ends = peers.iter().enumerate().map(|(link, peer)| {

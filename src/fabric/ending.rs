@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -14,9 +14,10 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use super::segment::Segment;
 use crate::{Error, ErrorKind, Result};
 
-/// How long a PE leaves another to speak first: for a fault that all PEs meet, and for its own.
+/// How long a PE leaves PE 0 to speak first, of a fault that all PEs may have met.
 const SHARED_DELAY: Duration = Duration::from_millis(1200);
-const OWN_DELAY: Duration = Duration::from_millis(50);
+/// How long a message is given to get through the launcher, which drops output once it sees an exit.
+const FLUSH: Duration = Duration::from_millis(100);
 
 /// The first failure of a job whose PEs are threads.
 pub(crate) type Verdict = Arc<OnceLock<Error>>;
@@ -71,23 +72,25 @@ impl Exit {
     }
 
     fn abort(&self, error: &Error) -> ! {
-        // PEs on other machines may have the same to say. The launcher kills those that wait.
-        let is_turn = |delay| {
-            let mut waited = Duration::ZERO;
-            while self.rank != 0 && waited < delay && !self.is_said(false) {
-                thread::sleep(OWN_DELAY);
-                waited += OWN_DELAY;
+        exit_after(|| {
+            if self.prints {
+                self.print_once(error);
             }
-            !self.is_said(true)
-        };
-        exit_after(|| match self.prints {
-            false => (self.tell_launcher)(error),
-            true if is_turn(if error.pe().is_some() { OWN_DELAY } else { SHARED_DELAY }) => {
-                print(error);
-                (self.tell_launcher)(error);
-            }
-            true => thread::sleep(OWN_DELAY),
+            (self.tell_launcher)(error);
         })
+    }
+
+    fn print_once(&self, error: &Error) {
+        // PEs on other machines may have the same to say. The launcher kills those that wait.
+        let start = Instant::now();
+        let defers = self.rank != 0 && error.pe().is_none();
+        while defers && start.elapsed() < SHARED_DELAY && !self.is_said(false) {
+            thread::sleep(FLUSH / 4);
+        }
+        if !self.is_said(true) {
+            print(error);
+        }
+        thread::sleep(FLUSH);
     }
 
     /// Whether a PE of this machine has reported a failure. `claim` says that this one will if not.
@@ -130,7 +133,10 @@ impl Exit {
     ) -> Result<()> {
         match pidfd_open(pid, PidfdFlags::empty()) {
             Ok(process) => self.when(process, PollFlags::IN, then),
-            Err(rustix::io::Errno::SRCH) => Ok(then(self.clone())),
+            Err(rustix::io::Errno::SRCH) => {
+                then(self.clone());
+                Ok(())
+            }
             Err(_) => Ok(()),
         }
     }

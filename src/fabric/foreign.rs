@@ -103,7 +103,8 @@ pub(super) fn check_claims(headers: &[&str], flags: &[String], claims: Vec<(Stri
     );
     if !compile(includes.clone()).is_ok_and(|output| output.status.success()) {
         assert!(std::env::var_os("CI").is_none(), "{headers:?} are missing");
-        return writeln!(std::io::stderr(), "skipped: {} is missing", headers[0]).unwrap();
+        let notice = format!("skipped: {} is missing\n", headers[0]);
+        return std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     let checks = claims
         .iter()

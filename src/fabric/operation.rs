@@ -101,6 +101,7 @@ impl Atomic {
     ///
     /// As for [`store`], of one grain.
     #[inline(always)]
+    #[allow(clippy::useless_conversion, reason = "it is needed for the other widths")]
     pub unsafe fn apply(self, shared: *mut u8, grain: Grain) -> u64 {
         with_grain!(grain, Cell, Word, {
             // SAFETY: the caller's terms.
@@ -117,7 +118,7 @@ impl Atomic {
                     old
                 }
             };
-            old as u64
+            u64::from(old)
         })
     }
 }

@@ -162,7 +162,9 @@ impl Fabric for Shm {
         self.idle_with(wait, |time, stalled| {
             if stalled.is_some() && self.job.rank == 0 {
                 let deadlock = self.watch.borrow_mut().deadlock(self.home.segment.controls());
-                deadlock.into_iter().for_each(|error| self.abort(error));
+                if let Some(error) = deadlock {
+                    self.abort(error);
+                }
             }
             let timeout = futex::Timespec::try_from(time).ok();
             self.home.control().doorbell.0.sleep(seen, |word, value| {

@@ -104,7 +104,7 @@ pub fn skipped(missing: &str) -> bool {
     use std::io::Write;
     assert!(std::env::var_os("CI").is_none(), "{missing} is missing");
     // Unlike `eprintln!`, this is not captured.
-    writeln!(std::io::stderr(), "skipped: {missing} is missing").unwrap();
+    std::io::stderr().write_all(format!("skipped: {missing} is missing\n").as_bytes()).unwrap();
     false
 }
 

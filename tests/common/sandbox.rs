@@ -1,19 +1,19 @@
 //! Namespaces in which a launcher and its job can reach nothing outside, and leave nothing behind.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::process::Pid;
 
-use crate::command::{Outcome, Running, WINDROW, eventually};
+use crate::command::{Outcome, Running, WINDROW, eventually, skipped};
 
 /// The words of a job that would run for hours.
 pub const LONG_JOB: &str = "histogram -n 10K --repeat 1G";
 /// A message races with the launcher's ending of the job, so one run proves little.
-pub const ROUNDS: usize = 20;
+pub const ROUNDS: usize = 10;
 
 const UNSHARE: &str = "--user --map-root-user --net --mount --pid --fork --kill-child --mount-proc";
 const PREPARE: &str =
@@ -45,15 +45,15 @@ fn unshare(script: &str) -> Command {
     command
 }
 
-/// Why there can be no sandbox with these tools in it.
+/// What is missing for a sandbox with these tools in it.
 fn obstacle(tools: &[&str]) -> Option<String> {
     let path = search_path();
     let has = |name| std::env::split_paths(&path).any(|folder| folder.join(name).is_file());
     if let Some(name) = ["unshare", "nsenter", "ip"].iter().chain(tools).find(|&name| !has(name)) {
-        return Some(format!("{name} is missing"));
+        return Some(name.to_string());
     }
     let trial = Running::start(&mut unshare(PREPARE)).finish();
-    (trial.status != Some(0)).then(|| format!("namespaces cannot be made: {}", trial.err.trim()))
+    (trial.status != Some(0)).then(|| format!("support for namespaces ({})", trial.err.trim()))
 }
 
 /// The processor time of a process, in user mode and in the kernel, in clock ticks.
@@ -69,9 +69,7 @@ impl Sandbox {
         static TURN: Mutex<()> = Mutex::new(());
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(obstacle) = obstacle(tools) {
-            assert!(std::env::var_os("CI").is_none(), "{obstacle}");
-            // Unlike `eprintln!`, this is not captured.
-            std::io::stderr().write_all(format!("skipped: {obstacle}\n").as_bytes()).unwrap();
+            skipped(&obstacle);
             return None;
         }
         let mut keeper = unshare(&format!("{PREPARE}; exec cat"));

@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::event::PollFlags;
 use rustix::io::FdFlags;
@@ -25,6 +26,8 @@ pub(super) struct Pmi {
     store: String,
     /// Cards shared so far.
     round: Cell<u32>,
+    /// Set once a launcher may hang up without being dead, as hydra does.
+    is_released: Arc<AtomicBool>,
 }
 
 fn number<T: std::str::FromStr>(variable: &str) -> Result<T> {
@@ -62,6 +65,7 @@ impl Pmi {
             size,
             store: String::new(),
             round: Cell::new(0),
+            is_released: Arc::default(),
         };
         pmi.ask("init pmi_version=1 pmi_subversion=1", "rc")?;
         pmi.store = pmi.ask("get_my_kvsname", "kvsname")?;
@@ -74,7 +78,12 @@ impl Pmi {
             // A launcher that cannot hear sees the exit.
             let _ = (&*socket).write_all(line.as_bytes());
         }));
-        pmi.exit.when(watched, PollFlags::RDHUP, |exit| exit.orphaned())?;
+        let is_released = pmi.is_released.clone();
+        pmi.exit.when(watched, PollFlags::RDHUP, move |exit| {
+            if !is_released.load(Ordering::SeqCst) {
+                exit.orphaned();
+            }
+        })?;
         if rank == 0 && is_own {
             // `windrow run` has the kernel kill its PEs when it dies. One stays to say why.
             rustix::process::set_parent_process_death_signal(None).map_err(failure)?;
@@ -134,6 +143,7 @@ impl Launcher for Pmi {
     }
 
     fn finalize(&self) -> Result<()> {
+        self.is_released.store(self.kind() != Kind::Own, Ordering::SeqCst);
         self.ask("finalize", "cmd").map(drop)
     }
 }
