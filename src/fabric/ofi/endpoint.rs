@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::{self, null_mut};
 
@@ -328,16 +329,16 @@ impl Endpoint {
         }
     }
 
-    /// Drives the provider, and returns up to `N` completions.
-    pub fn completions<const N: usize>(
+    /// Drives the provider, and returns as many completions as there are and `room` can hold.
+    pub fn completions<'a>(
         &self,
-    ) -> Outcome<impl ExactSizeIterator<Item = fi_cq_data_entry> + use<N>> {
+        room: &'a mut [MaybeUninit<fi_cq_data_entry>],
+    ) -> Outcome<&'a [fi_cq_data_entry]> {
         let queue = self.queue.0;
-        // SAFETY: entries are plain data, and the buffers have the room that libfabric is told of. Its
+        // SAFETY: libfabric fills as many entries as it says, in the room that it is told of. Its
         // entry for an error has grown between versions, so that one has plenty.
         unsafe {
-            let mut entries: [fi_cq_data_entry; N] = std::mem::zeroed();
-            let count = ((*(*queue).ops).read)(queue, entries.as_mut_ptr(), N);
+            let count = ((*(*queue).ops).read)(queue, room.as_mut_ptr().cast(), room.len());
             if count == -FI_EAVAIL {
                 let mut room = [0_u64; 32];
                 let entry = room.as_mut_ptr().cast::<fi_cq_err_entry>();
@@ -349,7 +350,7 @@ impl Endpoint {
                 });
             }
             taken("fi_cq_read", count)?;
-            Ok(entries.into_iter().take(count.max(0) as usize))
+            Ok(room[..count.max(0) as usize].assume_init_ref())
         }
     }
 

@@ -38,6 +38,9 @@ use crate::{Error, ErrorKind, Result};
 /// A PE that only posts serves its peers after this many operations.
 const POSTS_PER_POLL: u32 = 32;
 
+/// Reading the clock at every poll would lengthen a round trip.
+const POLLS_PER_CHECK: u64 = 8;
+
 fn random() -> u64 {
     getrandom::u64().expect("Linux has random numbers")
 }
@@ -106,9 +109,11 @@ impl Ofi {
     }
 
     fn serve(&self, transport: &mut Transport) -> Result<()> {
-        self.network.polls.store(self.network.polls.load(Relaxed).wrapping_add(1), Relaxed);
+        let polls = self.network.polls.load(Relaxed) + 1;
+        self.network.polls.store(polls, Relaxed);
         self.posts.set(0);
-        transport.poll()
+        transport.poll()?;
+        if polls.is_multiple_of(POLLS_PER_CHECK) { transport.check_peers() } else { Ok(()) }
     }
 
     fn pass_token(&self, transport: &mut Transport, stalled: Stalled) -> Result<()> {

@@ -91,7 +91,8 @@ impl ProgressThread {
                 let is_stopped = if std::mem::replace(&mut seen, polls) != polls {
                     sleep(WATCH, Some(&stopped), None)
                 } else {
-                    network.lock().as_mut().map_or(Ok(()), Transport::poll)?;
+                    let serve = |it: &mut Transport| it.poll().and_then(|()| it.check_peers());
+                    network.lock().as_mut().map_or(Ok(()), serve)?;
                     network.sleep(LONGEST_SLEEP, Some(&stopped))
                 };
                 if is_stopped {

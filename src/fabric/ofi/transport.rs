@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use super::endpoint::Failure;
@@ -105,22 +106,27 @@ impl Transport {
 
     /// Does all that can be done without waiting.
     pub fn poll(&mut self) -> Result<()> {
+        let mut room = [const { MaybeUninit::uninit() }; BATCH];
         for _ in 0..MOST_BATCHES {
-            let mut completions = self.port.endpoint.completions::<BATCH>().map_err(|failure| {
+            let completions = self.port.endpoint.completions(&mut room).map_err(|failure| {
                 match self.port.packet_of(failure.context).and_then(|it| self.outbox.peer_of(it)) {
                     Some(pe) => lost((pe, failure)),
                     None => broken(failure),
                 }
             })?;
-            let more = completions.len() == BATCH;
-            completions.try_for_each(|completion| self.complete(&completion))?;
+            completions.iter().try_for_each(|completion| self.complete(completion))?;
+            // Answers first, as peers wait for them.
+            self.pay()?;
             self.post_receives()?;
-            if !more {
+            if completions.len() < BATCH {
                 break;
             }
         }
-        self.outbox.retry(&mut self.port).map_err(lost)?;
-        self.pay()?;
+        self.outbox.retry(&mut self.port).map_err(lost)
+    }
+
+    /// Pings the peers that have been quiet, and fails if one stays so.
+    pub fn check_peers(&mut self) -> Result<()> {
         for pe in self.liveness.check()? {
             if self.tell(pe, Body::Ping)? {
                 self.liveness.pinged(pe);

@@ -227,7 +227,7 @@ mod tests {
 
     fn is_inside(at: Address, bytes: usize, grain: Grain) -> bool {
         at.offset + bytes <= BOUNDS.regions[at.region as usize]
-            && (at.offset | bytes) % grain as usize == 0
+            && (at.offset | bytes).is_multiple_of(grain as usize)
     }
 
     #[test]
