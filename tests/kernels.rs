@@ -164,6 +164,23 @@ fn outputs_are_in_the_numbering_of_the_input() {
 }
 
 #[test]
+fn an_output_never_destroys_what_it_should_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, link) = (save(folder.path(), (1, 2), &[[1, 2]]), folder.path().join("link"));
+    std::os::unix::fs::symlink("nowhere", &link).unwrap();
+    let words = "histogram --pes 2 -f {} --output {}";
+    for (output, cause) in
+        [(&file, "the input"), (&link, "not there"), (&folder.path().join("new/"), "not there")]
+    {
+        windrow(words, &[&file, output]).assert_failure(1, &["cannot write", cause]);
+    }
+    for output in ["-", "/dev/stdout"] {
+        let text = windrow(words, &[&file, Path::new(output)]).out;
+        assert!(text.starts_with("1\t0\n2\t1\nhistogram:"), "{text}");
+    }
+}
+
+#[test]
 fn a_matrix_with_no_triangular_form_is_refused_and_leaves_no_output() {
     let cases: [(_, &[[u64; 2]], _); 4] = [
         ((2, 3), &[[1, 1], [2, 2]], "not square"),

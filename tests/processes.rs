@@ -177,9 +177,14 @@ fn pes_get_a_share_of_the_cores_when_there_are_enough() {
 }
 
 #[test]
-fn a_file_may_be_a_pipe() {
-    let text = "%%%%MatrixMarket matrix coordinate pattern symmetric\\n3 3 2\\n2 1\\n3 3\\n";
-    let script = format!("printf '{text}' | '{WINDROW}' histogram --pes 3 --json -f /dev/stdin");
-    let rows = Running::start(Command::new("sh").args(["-c", &script])).finish().rows();
-    assert_eq!(rows[0]["result"]["total"], 3);
+fn a_file_may_be_standard_input_that_only_one_pe_sees() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "%%MatrixMarket matrix coordinate pattern symmetric\n3 3 2\n2 1\n3 3\n")
+        .unwrap();
+    let (path, kernel) =
+        (file.path().display(), format!("'{WINDROW}' histogram --pes 3 --json -f /dev/stdin"));
+    for script in [format!("cat '{path}' | {kernel}"), format!("{kernel} < '{path}'")] {
+        let rows = Running::start(Command::new("sh").args(["-c", &script])).finish().rows();
+        assert_eq!(rows[0]["result"]["total"], 3);
+    }
 }

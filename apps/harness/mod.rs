@@ -101,7 +101,7 @@ pub struct KernelOptions<T: Args> {
     /// Timed runs of each mode, after one warm-up
     #[arg(long, value_name = "R", default_value_t = 5, value_parser = count::<1>)]
     repeat: u64,
-    /// Write the answer here, as tab-separated text
+    /// Write the answer here, as tab-separated text; `-` is standard output
     #[arg(long, value_name = "F")]
     output: Option<PathBuf>,
     /// Print one JSON object a line for each mode, and nothing else
@@ -142,7 +142,11 @@ impl<T: Size> KernelOptions<T> {
 
     fn measure(&self, pe: &Pe, name: &str, prepare: Prepare<T>) -> Result<()> {
         let world = pe.world();
-        let output = self.output.as_deref().map(|path| Output::open(pe, path)).transpose()?;
+        let output = self
+            .output
+            .as_deref()
+            .map(|path| Output::open(pe, path, self.input.file.as_deref()))
+            .transpose()?;
         let mut modes = Vec::new();
         for &mode in if self.mode.is_empty() { Mode::value_variants() } else { &self.mode } {
             modes.extend((!modes.contains(&mode)).then_some(mode));

@@ -1,7 +1,10 @@
 //! Writes a kernel's answer to a file that is either whole or not there.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
@@ -40,21 +43,47 @@ fn unwritable(path: &Path, cause: io::Error) -> Error {
     Error::new(ErrorKind::Setting, format!("cannot write {}: {cause}", path.display()))
 }
 
+impl Sink {
+    fn open(path: &Path, input: Option<&Path>) -> io::Result<Self> {
+        let refuse = |cause: &str| Err(io::Error::other(cause));
+        let path = if path == "-" { Path::new("/dev/stdout") } else { path };
+        let Ok(target) = fs::metadata(path) else {
+            return match path.is_symlink() || path.as_os_str().as_bytes().ends_with(b"/") {
+                true => refuse("it names a folder or a link's target that is not there"),
+                false => AtomicWriteFile::open(path).map(Self::Whole),
+            };
+        };
+        let is_target = |facts: io::Result<Metadata>| {
+            facts.is_ok_and(|facts| (facts.dev(), facts.ino()) == (target.dev(), target.ino()))
+        };
+        // Opened anew, these would not share their position with the report.
+        for stream in [io::stdout().as_fd(), io::stderr().as_fd()] {
+            let stream = File::from(stream.try_clone_to_owned()?);
+            if is_target(stream.metadata()) {
+                return Ok(Self::Stream(stream));
+            }
+        }
+        let writable = File::options().append(true).open(path)?;
+        if !target.is_file() {
+            Ok(Self::Stream(writable))
+        } else if input.is_some_and(|input| is_target(fs::metadata(input))) {
+            refuse("it is the input")
+        } else {
+            // A link stays a link.
+            AtomicWriteFile::open(fs::canonicalize(path)?).map(Self::Whole)
+        }
+    }
+}
+
 impl<'a> Output<'a> {
     /// Collective. It comes before the run, so that a wrong path costs no time.
-    pub fn open(pe: &'a Pe, path: &'a Path) -> Result<Self> {
-        let open = || match fs::metadata(path) {
-            Ok(facts)
-                if !facts.is_file() || path.starts_with("/dev/fd") || path == "/dev/stdout" =>
-            {
-                File::options().append(true).open(path).map(Sink::Stream)
-            }
-            // A link stays a link.
-            Ok(_) => AtomicWriteFile::open(fs::canonicalize(path)?).map(Sink::Whole),
-            Err(_) => AtomicWriteFile::open(path).map(Sink::Whole),
-        };
-        let sink = (pe.rank() == 0).then(open).transpose().map_err(|cause| unwritable(path, cause));
-        Ok(Self { pe, path, sink: pe.world().agree(sink)? })
+    pub fn open(pe: &'a Pe, path: &'a Path, input: Option<&Path>) -> Result<Self> {
+        let sink = (pe.rank() == 0).then(|| Sink::open(path, input)).transpose();
+        Ok(Self {
+            pe,
+            path,
+            sink: pe.world().agree(sink.map_err(|cause| unwritable(path, cause)))?,
+        })
     }
 
     /// Collective: PE 0 fetches the lines a window at a time, and writes them in order.

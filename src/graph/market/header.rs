@@ -34,7 +34,9 @@ impl Header {
             {
                 lines.count = 0;
                 return Err(
-                    "this is not plain Matrix Market text: it has no %%MatrixMarket banner".into(),
+                    "this is not plain Matrix Market text (ASCII or UTF-8, not compressed): \
+                     it has no %%MatrixMarket banner"
+                        .into(),
                 );
             }
             let line = String::from_utf8_lossy(lines.line()).to_lowercase();

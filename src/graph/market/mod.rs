@@ -65,7 +65,8 @@ impl SparseMatrix {
     }
 }
 
-/// Collective: the header, and this PE's share of the lines after it. A pipe is PE 0's alone.
+/// Collective: the header, and this PE's share of the lines after it. PE 0 reads them all
+/// unless every PE sees the same regular file.
 fn open(team: &Team, path: &Path) -> Result<(Header, Option<FileLines>)> {
     let unreadable = |cause: io::Error| fault(path, 0, cause);
     let read_header = || {
@@ -84,6 +85,8 @@ fn open(team: &Team, path: &Path) -> Result<(Header, Option<FileLines>)> {
     team.broadcast(0, &mut data)?;
 
     let ([start, end], rank) = (data, team.rank() as u64);
+    let is_same = std::fs::metadata(path).is_ok_and(|facts| facts.is_file() && facts.len() == end);
+    let end = if team.min(u8::from(is_same))? == 1 { end } else { 0 };
     let each = end.saturating_sub(start).div_ceil(team.size() as u64);
     let (from, to) = (start + rank * each, start + (rank + 1) * each);
     let open_share = || {
