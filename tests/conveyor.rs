@@ -273,3 +273,19 @@ fn large_buffers_arrive_whole() {
         job(pes, move |pe| traffic.deliver(pe).and_then(|()| traffic.ask(pe)));
     }
 }
+
+#[test]
+fn a_steady_conveyor_does_not_hold_back_a_trickle() {
+    job(1, |pe| {
+        let mut conveyor =
+            Conveyor::<u64>::with_options(pe.world(), Options::new().hops(3).steady())?;
+        conveyor.begin()?;
+        let mut turn =
+            |_| conveyor.push(0, 7) && conveyor.advance(false) && conveyor.pull().is_some();
+        assert!((0..100).any(&mut turn));
+        while conveyor.advance(true) {
+            conveyor.pull_batch();
+        }
+        Ok(())
+    });
+}

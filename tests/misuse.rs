@@ -194,6 +194,20 @@ fn a_pe_that_leaves_its_loop_early_is_a_deadlock() {
 }
 
 #[test]
+fn a_loop_that_does_small_work_of_its_own_is_no_deadlock() {
+    job(2, |pe| {
+        let (mut conveyor, word) = (Conveyor::<u8>::new(pe.world())?, pe.alloc::<u64>(1)?);
+        conveyor.begin()?;
+        match pe.rank() {
+            0 => (0..2000).for_each(|_| word.add(1, 0, conveyor.advance(true).into())),
+            _ => _ = word.wait_until(0, Compare::Equal, 2000),
+        }
+        while conveyor.advance(true) {}
+        Ok(())
+    });
+}
+
+#[test]
 fn a_slow_pe_is_no_deadlock() {
     job(3, |pe| {
         let mut conveyor = Conveyor::<u8>::new(pe.world())?;

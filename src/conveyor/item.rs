@@ -6,7 +6,7 @@ use super::buffer::{Cargo, ITEM_ALIGN};
 use super::engine::Manifest;
 use crate::rma::type_terms;
 
-/// Plain data: any [`Pod`] type that is not empty and is aligned to at most 64 bytes.
+/// Plain data: any [`Pod`] type of 1 byte to 128 KiB that is aligned to at most 64 bytes.
 ///
 /// ```
 /// use windrow::bytemuck::{Pod, Zeroable};
@@ -42,6 +42,8 @@ impl<T: Pod> Item for T {}
 
 const fn check<T>() {
     assert!(size_of::<T>() > 0, "an item must have at least one byte");
+    // Items are passed by value, so a few must fit on a thread's stack.
+    assert!(size_of::<T>() <= 128 << 10, "an item may have 128 KiB at most");
     assert!(align_of::<T>() <= ITEM_ALIGN, "an item may be aligned to 64 bytes at most");
 }
 

@@ -6,6 +6,9 @@ use super::links::{Links, Slot};
 use super::replies::Replies;
 use super::trail::Trail;
 
+/// A buffer that a trickle keeps growing counts as at rest after this many looks.
+const MOST_LOOKS: u8 = 8;
+
 pub(super) struct Outlet {
     pub lanes: Lanes,
     /// Whoever writes a request to a lane notes the link here.
@@ -15,8 +18,9 @@ pub(super) struct Outlet {
     replies: Option<Replies>,
     /// Links whose last buffer of the session has not gone, in the order to send them.
     unfinished: Vec<u32>,
-    /// For each link, the position of its lane at the last look for buffers at rest.
-    rested_at: Box<[u32]>,
+    /// For each link, the position of its lane at the last look for buffers at rest, and the looks
+    /// that its buffer has been through.
+    looks: Box<[(u32, u8)]>,
     /// Calls of `flush_resting` since that look, and `buffers` at the last of them.
     calls: usize,
     buffers_at_call: u64,
@@ -33,7 +37,7 @@ impl Outlet {
             frame: Frame::default(),
             replies: (trail_length > 0).then(|| Replies::new(links.len(), slots)),
             unfinished: Vec::with_capacity(links.len()),
-            rested_at: vec![0; links.len()].into(),
+            looks: vec![(0, 0); links.len()].into(),
             links,
             calls: 0,
             buffers_at_call: 0,
@@ -72,7 +76,9 @@ impl Outlet {
         self.collect();
         for link in 0..self.links.len() {
             let position = self.lanes.passed_bytes(link) as u32;
-            let rested = std::mem::replace(&mut self.rested_at[link], position) == position;
+            let (before, looks) = self.looks[link];
+            self.looks[link] = (position, looks.saturating_add((position > 0).into()));
+            let rested = position == before || looks >= MOST_LOOKS;
             if position > 0 && rested && self.links.all_here(link) {
                 self.flush(link);
             }
@@ -128,7 +134,7 @@ impl Outlet {
         let header = Header { items: count as u32, sequence, last: last.into(), op: 0 };
         slot[HEADER].copy_from_slice(bytemuck::bytes_of(&header));
         self.replies.iter_mut().for_each(|replies| replies.expect(&slot, count));
-        self.rested_at[slot.link()] = 0;
+        self.looks[slot.link()] = (0, 0);
         self.items += count as u64;
         self.buffers += 1;
         self.links.pass(slot, HEADER.start..self.frame.records(count).end);

@@ -1,8 +1,9 @@
 //! Finds that every PE of a machine waits for another.
 //!
 //! A PE that has long been idle says so. PE 0 notes when all have, and then waits for each to look
-//! for work many more times without leaving its stall. None of them wrote anything in that time, so
-//! none ever will. A PE that is slow, computing or stopped does not poll, and is never blamed.
+//! for work many more times without leaving its stall. A blocked PE writes nothing, so none of
+//! them will ever go on. A PE that is slow, computing or stopped does not poll, and is never blamed.
+//! One in a loop of its own is only presumed to be stuck, and so is given much longer.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -14,7 +15,7 @@ use crate::{Error, ErrorKind};
 
 const BLOCKED_PATIENCE: Duration = Duration::from_millis(200);
 /// Longer, as the program's own loop might yet break off and do something else.
-const POLLING_PATIENCE: Duration = Duration::from_secs(2);
+const POLLING_PATIENCE: Duration = Duration::from_secs(10);
 /// Enough for a loop over many conveyors to have come round to each.
 const POLLS: u64 = 64;
 

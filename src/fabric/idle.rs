@@ -7,6 +7,8 @@ use super::Wait;
 /// A peer that is running answers within this time. A PE that shares its core does not spin.
 const SPIN: Duration = Duration::from_micros(20);
 const YIELD: Duration = Duration::from_micros(500);
+/// Longer for a program's own loop, as a sleep would slow any small work between its polls.
+const POLLING_YIELD: Duration = Duration::from_millis(100);
 /// A plain put rings no doorbell, so a sleeper looks again at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 /// A program that takes this long between polls has work of its own.
@@ -49,9 +51,10 @@ impl Idler {
                 self.reset();
             }
         }
+        let yield_for = if let Wait::Polling(_) = wait { POLLING_YIELD } else { YIELD };
         match now - *self.since.get_or_insert(now) {
             idle_for if idle_for < SPIN && !crowded => Pause::Spin,
-            idle_for if idle_for < YIELD => Pause::Yield,
+            idle_for if idle_for < yield_for => Pause::Yield,
             idle_for => Pause::Sleep { time: LONGEST_SLEEP.min(idle_for / 8), idle_for },
         }
     }

@@ -256,13 +256,10 @@ pub fn one_sided(pe: &Pe) -> Result<()> {
     assert_eq!(small.fetch_and(right, 1, 0b0111), 0b1110);
     assert_eq!(small.fetch_xor(right, 1, -1), 0b0110);
     assert_eq!(small.compare_swap(right, 1, 3, 9), !0b0110);
-    for update in [
-        |it: &windrow::rma::Symmetric<i32>, pe| it.set(pe, 1, 6),
-        |it: &windrow::rma::Symmetric<i32>, pe| it.and(pe, 1, 3),
-    ] {
-        update(&small, right);
-        pe.quiet();
-    }
+    small.set(right, 1, 6);
+    pe.fence();
+    small.and(right, 1, 3);
+    pe.quiet();
     small.or(right, 1, 8);
     small.xor(right, 1, 1);
     world.barrier()?;
@@ -276,7 +273,8 @@ pub fn collectives(pe: &Pe) -> Result<()> {
     let value = |rank: u64, index: u64| {
         (rank + 3).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(index as u32)
     };
-    let models: [(Reduce, fn(u64, u64) -> u64); 7] = [
+    type Model = fn(u64, u64) -> u64;
+    let models: [(Reduce, Model); 7] = [
         (Reduce::Sum, u64::wrapping_add),
         (Reduce::Product, u64::wrapping_mul),
         (Reduce::Min, u64::min),
