@@ -133,13 +133,15 @@ fn a_host_program_starts_a_job_with_its_own_all_gather() {
     println!("met over {}", fabric.unwrap());
 }
 
-/// The local address, the remote address and the state of each TCP socket of a process.
-fn sockets(pid: Pid) -> Vec<[String; 3]> {
-    let links = fs::read_dir(format!("/proc/{pid}/fd"))
-        .unwrap()
-        .flatten()
-        .flat_map(|it| fs::read_link(it.path()));
-    let links = BTreeSet::from_iter(links.map(|link| link.display().to_string()));
+fn open_files(pid: impl std::fmt::Display) -> BTreeSet<String> {
+    let files = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+    files.flat_map(|it| fs::read_link(it.path())).map(|link| link.display().to_string()).collect()
+}
+
+/// The local address, the remote address and the state of each TCP socket that a PE has opened.
+fn sockets(job: &Running, pid: Pid) -> Vec<[String; 3]> {
+    // libfabric's sockets in other tests of this process are inherited.
+    let links = &open_files(pid) - &open_files(job.child.id());
     let tables = ["tcp", "tcp6"]
         .map(|it| fs::read_to_string(format!("/proc/{pid}/net/{it}")).unwrap_or_default());
     let rows = tables
@@ -156,7 +158,7 @@ fn long_job(pes: usize, options: &str, connections: usize) -> (Running, Vec<Pid>
         format!("histogram --fabric ofi --pes {pes} --mode conveyor -n 10K --repeat 1G {options}");
     let job = Running::start(&mut command(words.trim(), &[]));
     let is_connected =
-        |&pid: &Pid| sockets(pid).iter().filter(|it| it[2] == "01").count() >= connections;
+        |&pid: &Pid| sockets(&job, pid).iter().filter(|it| it[2] == "01").count() >= connections;
     let pes = eventually("the PEs have connected", || {
         Some(job.children()).filter(|all| all.len() == pes && all.iter().all(is_connected))
     });
@@ -168,9 +170,9 @@ fn a_job_of_one_machine_listens_on_loopback_and_connects_only_to_the_peers_that_
     if !has_libfabric() {
         return;
     }
-    let (_job, pes) = long_job(27, "--hops 3", 4);
+    let (job, pes) = long_job(27, "--hops 3", 4);
     std::thread::sleep(Duration::from_secs(1));
-    let all = Vec::from_iter(pes.iter().flat_map(|&pid| sockets(pid)));
+    let all = Vec::from_iter(pes.iter().flat_map(|&pid| sockets(&job, pid)));
     assert!(all.iter().all(|[local, ..]| local.starts_with("0100007F:")), "{all:?}");
     // Each has 4 peers for the conveyor, and some more for the tree and for the kernel's check.
     let peers = all.iter().filter(|it| it[2] == "01").count() / pes.len();

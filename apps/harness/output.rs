@@ -97,7 +97,7 @@ impl<'a> Output<'a> {
             for line in 0..answer.lines.len() {
                 let (rank, offset) = answer.lines.locate(line);
                 let start = offset * answer.width;
-                if start % each == 0 {
+                if start.is_multiple_of(each) {
                     fields.get_slice(
                         rank,
                         start,

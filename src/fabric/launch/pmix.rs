@@ -63,6 +63,19 @@ fn check(call: &str, status: c_int) -> Result<()> {
     }
 }
 
+type Abort = unsafe extern "C" fn(c_int, *const c_char, *mut pmix_proc, usize) -> c_int;
+
+/// Asks the launcher to end the job, which Slurm does not do by default when a task fails. The call
+/// waits for the launcher, which may be dead, so it gets a thread and a moment.
+fn end_job(abort: Abort) {
+    let (sender, done) = std::sync::mpsc::channel();
+    // SAFETY: the library is initialised, and no list of processes means all of them.
+    let call = move || sender.send(unsafe { abort(1, c"".as_ptr(), null_mut(), 0) });
+    if std::thread::Builder::new().spawn(call).is_ok() {
+        let _ = done.recv_timeout(std::time::Duration::from_millis(200));
+    }
+}
+
 /// A value whose first bytes are these.
 fn value(kind: u16, first: [u8; 8]) -> pmix_value {
     pmix_value { kind, data: [usize::from_ne_bytes(first), 0, 0] }
@@ -83,6 +96,7 @@ impl Pmix {
             let library = Library::open(c"libpmix.so.2", libc::RTLD_GLOBAL).map_err(missing)?;
             let init: unsafe extern "C" fn(*mut pmix_proc, *mut pmix_info, usize) -> c_int =
                 library.function(c"PMIx_Init", None).map_err(missing)?;
+            let abort: Abort = library.function(c"PMIx_Abort", None).map_err(missing)?;
             let mut own = pmix_proc { nspace: [0; 256], rank: 0 };
             check("PMIx_Init", init(&mut own, null_mut(), 0))?;
             Self {
@@ -91,7 +105,7 @@ impl Pmix {
                 fence: library.function(c"PMIx_Fence", None).map_err(missing)?,
                 get: library.function(c"PMIx_Get", None).map_err(missing)?,
                 finalize: library.function(c"PMIx_Finalize", None).map_err(missing)?,
-                exit: Arc::new(Exit::new(own.rank as usize, true, |_| {})),
+                exit: Arc::new(Exit::new(own.rank as usize, true, move |_| end_job(abort))),
                 own,
                 size: 0,
                 round: Cell::new(0),

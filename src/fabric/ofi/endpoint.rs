@@ -79,17 +79,21 @@ impl<T> Drop for Object<T> {
 }
 
 /// Registered memory.
-pub(super) struct Registration(Object<fid_mr>);
+pub(super) struct Registration {
+    region: Object<fid_mr>,
+    /// The memory itself, if it was made for the purpose.
+    pub owned: Vec<u8>,
+}
 
 impl Registration {
     pub fn key(&self) -> u64 {
         // SAFETY: the object is open.
-        unsafe { (*self.0.0).key }
+        unsafe { (*self.region.0).key }
     }
 
     pub fn descriptor(&self) -> *mut c_void {
         // SAFETY: the object is open.
-        unsafe { (*self.0.0).mem_desc }
+        unsafe { (*self.region.0).mem_desc }
     }
 }
 
@@ -125,6 +129,15 @@ pub(super) struct Endpoint {
     domain: Object<fid_domain>,
     fabric: Object<fid_fabric>,
     pub needs: Needs,
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        // An endpoint refuses to close while registrations are bound to it.
+        if self.needs.bound_keys {
+            self.registrations.clear();
+        }
+    }
 }
 
 impl Endpoint {
@@ -237,7 +250,7 @@ impl Endpoint {
             region.bind(&self.endpoint, 0)?;
             region.enable()?;
         }
-        Ok(Registration(region))
+        Ok(Registration { region, owned: Vec::new() })
     }
 
     /// Posts a buffer for a message from anyone. False if the provider has no room now.

@@ -13,6 +13,8 @@ use crate::fabric::foreign::{Library, text};
 use crate::{Error, ErrorKind, Result};
 
 const API_VERSION: u32 = 1 << 16 | 17;
+/// Longer transfers go in pieces, so that a ping does not wait behind one until the timeout.
+const MOST_PIECE_BYTES: usize = 1 << 20;
 /// Set by tests, to be given the least that a provider may give: see `Needs::strict`.
 const STRICT_VARIABLE: &str = "WINDROW_TEST_STRICT_PROVIDER";
 
@@ -27,7 +29,7 @@ type GetInfo = unsafe extern "C" fn(
 pub(super) type OpenFabric =
     unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, *mut u8) -> c_int;
 
-/// One of libfabric's descriptions of an endpoint. It is never changed or freed.
+/// One of libfabric's descriptions of an endpoint. Once listed, it is never changed or freed.
 #[derive(Clone, Copy)]
 pub(super) struct Info(pub *mut fi_info);
 
@@ -119,6 +121,8 @@ impl Libfabric {
             let hints = new_info(ptr::null()).as_mut().ok_or("out of memory")?;
             ask(hints, strict);
             let offers = list(0, hints).map(|info| {
+                // Each operation says how it completes, and efa would add this to all of them.
+                (*info.tx_attr).op_flags = 0;
                 let (offer, mut needs) = describe(info);
                 needs.wait_set = version.0 == 1 && matches!(&*offer.provider, "net" | "tcp");
                 (offer, if strict { needs.strict() } else { needs }, Info(info))
@@ -188,9 +192,10 @@ unsafe fn describe(info: &fi_info) -> (Offer, Needs) {
             pinned: asks(FI_MR_ALLOCATED | FI_MR_BASIC),
             bound_keys: asks(FI_MR_ENDPOINT),
             key_bytes: domain.mr_key_size,
-            write_data: domain.cq_data_size >= 4,
+            // cxi states a size, but refuses the flag on `fi_writemsg`.
+            write_data: domain.cq_data_size >= 4 && offer.provider != "cxi",
             inject_bytes: (*info.tx_attr).inject_size,
-            most_bytes: (*info.ep_attr).max_msg_size,
+            most_bytes: (*info.ep_attr).max_msg_size.min(MOST_PIECE_BYTES),
             wait_set: false,
             receives: (*info.rx_attr).size,
         };

@@ -31,6 +31,33 @@ struct Bulk {
     registration: Option<Registration>,
 }
 
+impl Bulk {
+    /// # Safety
+    ///
+    /// `local` is valid for `bytes` as long as the result lives.
+    unsafe fn new(
+        port: &Port,
+        how: Transfer,
+        mut local: *mut u8,
+        remote: Address,
+        bytes: usize,
+    ) -> Result<Self, Failure> {
+        let access = if let Transfer::Read = how { sys::FI_READ } else { sys::FI_WRITE };
+        // SAFETY: the caller's terms.
+        let (descriptor, registration) = match unsafe { port.describe(local, bytes, access) } {
+            Err(_) if access == sys::FI_WRITE => {
+                // SAFETY: as above.
+                let mut copy =
+                    port.register_copy(unsafe { std::slice::from_raw_parts(local, bytes) })?;
+                local = copy.owned.as_mut_ptr();
+                (copy.descriptor(), Some(copy))
+            }
+            described => described?,
+        };
+        Ok(Self { how, local, descriptor, remote, bytes, registration })
+    }
+}
+
 /// An operation. It has the packet with its own index.
 #[derive(Default)]
 struct Entry {
@@ -122,11 +149,9 @@ impl Outbox {
         let (&Operation { pe, at, grain, action }, needs) = (operation, port.endpoint.needs);
         let mut entry = Entry { pe, completions: Some(done.clone()), ..Entry::default() };
         let mut bulk = |how, local, bytes| {
-            let access = if let Transfer::Read = how { sys::FI_READ } else { sys::FI_WRITE };
             // SAFETY: the buffer outlives the operation.
-            let (descriptor, registration) =
-                unsafe { port.describe(local, bytes, access) }.map_err(|it| (pe, it))?;
-            entry.bulk = Some(Bulk { how, local, descriptor, remote: at, bytes, registration });
+            let bulk = unsafe { Bulk::new(port, how, local, at, bytes) };
+            entry.bulk = Some(bulk.map_err(|failure| (pe, failure))?);
             Ok(())
         };
         let (body, result) = match action {

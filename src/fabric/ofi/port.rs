@@ -126,10 +126,19 @@ impl Port {
         } else if let Some(region) = Region::ALL.into_iter().find(holds) {
             Ok((self.endpoint.registrations[region as usize].descriptor(), None))
         } else {
-            // SAFETY: the caller's terms; peers are given no access.
+            // SAFETY: the caller's terms; no peer is told the key.
             let own = unsafe { self.endpoint.register(start, bytes, access) }?;
             Ok((own.descriptor(), Some(own)))
         }
+    }
+
+    /// Registers a copy of `data`. verbs cannot register memory that is read-only, even to read it.
+    pub fn register_copy(&self, data: &[u8]) -> Outcome<Registration> {
+        let copy = data.to_vec();
+        // SAFETY: the registration keeps the copy, and no peer is told the key.
+        let mut own = unsafe { self.endpoint.register(copy.as_ptr(), copy.len(), sys::FI_WRITE) }?;
+        own.owned = copy;
+        Ok(own)
     }
 
     /// The first `bytes` of a packet, to be posted.
