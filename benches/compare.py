@@ -98,8 +98,21 @@ def wall(name: str, command: list[str]) -> Times:
     return {name: time.perf_counter() - start}
 
 
-def plan(options: argparse.Namespace, scratch: Path) -> Iterator[Probe | Ratio]:
-    ours = build("windrow", "build", "--release", "--bin")
+def memory(program: str, kernel: str) -> str:
+    """The row for the mean memory of a PE, with shared pages split among their users."""
+    job = f"{kernel} --pes 16 --fabric ofi --mode conveyor -n 200K --repeat 1G"
+    with subprocess.Popen([program, *job.split()], stderr=subprocess.DEVNULL) as launcher:
+        time.sleep(10)
+        try:
+            pes = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split()
+            maps = "".join(Path(f"/proc/{pe}/smaps_rollup").read_text() for pe in pes)
+        finally:
+            launcher.terminate()
+    megabytes = statistics.mean(map(int, re.findall(r"^Pss: +(\d+)", maps, re.MULTILINE))) * 1024 / 1e6
+    return f"| {kernel} | {megabytes:.1f} | < 32, {'met' if megabytes < 32 else '**missed**'} |"
+
+
+def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Probe | Ratio]:
     bare = str(scratch / "floor")
     run(["cc", "-O3", "-pthread", "benches/floor.c", "-o", bare])
     oshrun = shlex.split(options.oshrun)
@@ -186,8 +199,9 @@ def main() -> None:
     parser.add_argument("--raw-tcp", metavar="COMMAND", help="times Sandia OpenSHMEM's raw operations, with floor.c's arguments and output")
     options = parser.parse_args()
 
+    ours = build("windrow", "build", "--release", "--bin")
     with tempfile.TemporaryDirectory() as scratch:
-        steps = list(plan(options, Path(scratch)))
+        steps = list(plan(options, ours, Path(scratch)))
         ratios = [step for step in steps if isinstance(step, Ratio) and re.search(options.only, step.title)]
         wanted = {name for ratio in ratios for name in (ratio.above, ratio.below)}
         probes = [step for step in steps if not isinstance(step, Ratio)]
@@ -201,6 +215,9 @@ def main() -> None:
                 samples[name].append(seconds)
     print("| Times compared | ms | Ratio | Goal |\n|---|---|---|---|")
     print("\n".join(row(ratio, samples) for ratio in ratios))
+    if re.search(options.only, "memory"):
+        print("\n| Memory of a PE | MB | Goal |\n|---|---|---|")
+        print("\n".join(memory(ours, kernel) for kernel in KERNELS))
 
 
 if __name__ == "__main__":
