@@ -11,6 +11,8 @@ use super::links::Slot;
 /// cursor, and many machines hold every later load back until they know that address (they must, if
 /// speculative store bypass is off). A group pays for that wait once.
 pub(super) const GROUP: usize = 4;
+/// Routing takes registers, so a group of four would spill.
+pub(super) const ROUTED_GROUP: usize = 3;
 
 /// `next..end` is a whole number of records in the lane's slot, and is empty if it has none.
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use super::buffer::{TAG_BYTES, write_record};
 use super::engine::Engine;
-use super::lanes::{Cursors, GROUP};
+use super::lanes::{Cursors, GROUP, ROUTED_GROUP};
 use super::trail::Pen;
 
 /// Larger items are not grouped: copying them costs more than grouping saves.
@@ -71,8 +71,10 @@ impl Engine<'_> {
     ) -> bool {
         if feed.taken.is_empty() && !feed.ended {
             feed.ended = match size_of::<T>() <= MOST_GROUPED_BYTES {
-                true => self.fill::<T, REPLIES, GROUP>(&mut feed.items, &mut feed.taken),
-                false => self.fill::<T, REPLIES, 1>(&mut feed.items, &mut feed.taken),
+                true => {
+                    self.fill::<T, REPLIES, GROUP, ROUTED_GROUP>(&mut feed.items, &mut feed.taken)
+                }
+                false => self.fill::<T, REPLIES, 1, 1>(&mut feed.items, &mut feed.taken),
             };
         }
         while let Some(&(destination, item)) = feed.taken.front() {
@@ -84,13 +86,13 @@ impl Engine<'_> {
         feed.ended
     }
 
-    /// Writes groups of `N` items to open buffers, and leaves the first that does not fit, or is not
-    /// whole, in `rest`. Returns whether `items` has ended.
+    /// Writes groups of `N` or `ROUTED` items to open buffers, and leaves the first that does not
+    /// fit, or is not whole, in `rest`. Returns whether `items` has ended.
     ///
     /// It is out of line so that the compiler knows that buffers alias none of its arguments, and
     /// keeps the loop's state in registers.
     #[inline(never)]
-    fn fill<T: Pod, const REPLIES: bool, const N: usize>(
+    fn fill<T: Pod, const REPLIES: bool, const N: usize, const ROUTED: usize>(
         &mut self,
         items: &mut impl Iterator<Item = (usize, T)>,
         rest: &mut VecDeque<(usize, T)>,
@@ -101,7 +103,7 @@ impl Engine<'_> {
         }
         let cursors = lanes.cursors(size_of::<T>() + TAG_BYTES).expect("set by begin");
         let step = self.first_step;
-        write_groups::<T, N, _>(cursors, &mut pen, items, rest, |rank| step.link(rank))
+        write_groups::<T, ROUTED, _>(cursors, &mut pen, items, rest, |rank| step.link(rank))
     }
 }
 

@@ -115,22 +115,22 @@ impl Routes {
         }
     }
 
-    /// The first rank of the last group. Capping a rank at this makes its group a plain quotient.
-    fn ceiling(&self) -> usize {
-        (self.groups() - 1) * self.group
+    /// The ranks below this are in whole groups, and find theirs by a plain division.
+    fn regular(&self) -> usize {
+        self.groups() * self.group
     }
 
     pub fn first_step(&self, rank: usize) -> FirstStep {
         let links = if self.hops == 3 { self.size_of(self.split(rank).0) } else { self.groups() };
         let fraction = (u64::MAX / (self.group * links) as u64).wrapping_add(1);
-        FirstStep { ranks: self.ranks, ceiling: self.ceiling(), fraction, links: links as u64 }
+        FirstStep { ranks: self.ranks, regular: self.regular(), fraction, links: links as u64 }
     }
 
     /// How `rank` forwards items that came from `source` on the first of three hops.
     pub fn middle_step(&self, rank: usize, source: usize) -> MiddleStep {
         let span = self.group * self.size_of(self.split(rank).0);
         MiddleStep {
-            ceiling: self.ceiling(),
+            last_regular: self.regular() - 1,
             reciprocal: (1_usize << MiddleStep::SHIFT).div_ceil(span),
             stamp: (self.split(source).1 as u32) << RANK_BITS,
         }
@@ -148,7 +148,7 @@ impl Routes {
 #[derive(Clone, Copy)]
 pub(super) struct FirstStep {
     ranks: usize,
-    ceiling: usize,
+    regular: usize,
     fraction: u64,
     links: u64,
 }
@@ -157,9 +157,13 @@ impl FirstStep {
     /// `None` if there is no such rank.
     #[inline(always)]
     pub fn link(&self, destination: usize) -> Option<usize> {
-        let fraction = self.fraction.wrapping_mul(destination.min(self.ceiling) as u64);
-        let link = (u128::from(fraction) * u128::from(self.links)) >> u64::BITS;
-        (destination < self.ranks).then_some(link as usize)
+        let mut rank = destination;
+        if rank >= self.regular {
+            std::hint::cold_path();
+            rank = (rank < self.ranks).then_some(self.regular - 1)?;
+        }
+        let fraction = self.fraction.wrapping_mul(rank as u64);
+        Some(((u128::from(fraction) * u128::from(self.links)) >> u64::BITS) as usize)
     }
 }
 
@@ -170,7 +174,7 @@ pub(super) trait Step: Copy {
 
 #[derive(Clone, Copy)]
 pub(super) struct MiddleStep {
-    ceiling: usize,
+    last_regular: usize,
     reciprocal: usize,
     stamp: u32,
 }
@@ -183,7 +187,7 @@ impl MiddleStep {
 impl Step for MiddleStep {
     #[inline(always)]
     fn forward(&self, tag: u32) -> (usize, u32) {
-        (((tag as usize).min(self.ceiling) * self.reciprocal) >> Self::SHIFT, tag | self.stamp)
+        (((tag as usize).min(self.last_regular) * self.reciprocal) >> Self::SHIFT, tag | self.stamp)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use super::buffer::{TAG_BYTES, read_record, with_size, write_record};
-use super::lanes::{Cursors, GROUP};
+use super::lanes::{Cursors, ROUTED_GROUP};
 use super::outlet::Outlet;
 use super::route::Step;
 use super::trail::Pen;
@@ -28,7 +28,8 @@ fn sort_as<'a, const SIZE: usize, const TAG: usize, const REPLIES: bool>(
     let size = if SIZE > 0 { SIZE } else { outlet.frame.item_bytes };
     let mut cursors = outlet.lanes.cursors(size + TAG).expect("set by begin");
     let mut pen = outlet.trail.pen::<REPLIES>();
-    let rest = sort_groups::<GROUP, _>(&mut cursors, &mut pen, records, size + TAG_BYTES, step);
+    let rest =
+        sort_groups::<ROUTED_GROUP, _>(&mut cursors, &mut pen, records, size + TAG_BYTES, step);
     sort_groups::<1, _>(&mut cursors, &mut pen, rest, size + TAG_BYTES, step)
 }
 
