@@ -27,6 +27,7 @@ struct Cluster(Sandbox);
 
 impl Cluster {
     fn new() -> Option<Self> {
+        command::has_libfabric().then_some(())?;
         let cluster = Self(Sandbox::new(&["mpiexec.hydra", "nft", "hostname"])?);
         cluster.run(NETWORK, &[]);
         Some(cluster)

@@ -63,7 +63,9 @@ macro_rules! under {
 
             #[test]
             fn a_kernel_verifies_on_libfabric() {
-                verify($launcher, " --fabric ofi", "ofi");
+                if command::has_libfabric() {
+                    verify($launcher, " --fabric ofi", "ofi");
+                }
             }
 
             #[test]

@@ -12,15 +12,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
-use command::{Running, command, eventually, skipped, windrow};
+use command::{Running, command, eventually, has_libfabric, windrow};
 use common::{in_time, programs};
 use rustix::process::{Pid, Signal, kill_process};
 use windrow::{Pe, Result, Settings};
-
-fn has_libfabric() -> bool {
-    let found = windrow::describe_network(&Settings::default()).starts_with("libfabric");
-    found || skipped("libfabric")
-}
 
 fn ofi_job<R: Send + 'static>(
     pes: usize,

@@ -13,6 +13,7 @@ const POLLING_YIELD: Duration = Duration::from_millis(100);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 /// A program that takes this long between polls has work of its own.
 const OWN_WORK: Duration = Duration::from_micros(50);
+const OWN_WORK_POLLS: u8 = 4;
 /// A PE that is not held up yields once in this many polls.
 const FREE_POLLS: u32 = 32;
 
@@ -28,8 +29,8 @@ pub(super) struct Idler {
     since: Option<Instant>,
     /// When the last pause ended.
     resumed: Option<Instant>,
-    /// Whether the program took long before the last poll too. Once may be the scheduler's doing.
-    was_away: bool,
+    /// The polls in a row before which the program took long. A few may be the scheduler's doing.
+    absences: u8,
     free_polls: u32,
 }
 
@@ -47,7 +48,8 @@ impl Idler {
         let now = Instant::now();
         if let Wait::Polling(_) = wait {
             let away = self.resumed.is_some_and(|resumed| now - resumed > OWN_WORK);
-            if std::mem::replace(&mut self.was_away, away) && away {
+            self.absences = if away { self.absences.saturating_add(1) } else { 0 };
+            if self.absences >= OWN_WORK_POLLS {
                 self.reset();
             }
         }

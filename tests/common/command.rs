@@ -108,6 +108,11 @@ pub fn skipped(missing: &str) -> bool {
     false
 }
 
+pub fn has_libfabric() -> bool {
+    let found = windrow::describe_network(&windrow::Settings::default()).starts_with("libfabric");
+    found || skipped("libfabric")
+}
+
 /// The folder of real matrices beside the project.
 pub fn shared_data() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
