@@ -20,7 +20,8 @@ pub(super) struct Machine {
     pub cores: usize,
 }
 
-pub(super) fn hash(value: impl Hash) -> u64 {
+/// The same for equal values on every PE that runs this build.
+pub(crate) fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 

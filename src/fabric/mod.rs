@@ -38,6 +38,7 @@ use std::sync::Arc;
 use std::sync::atomic::{self, AtomicU64};
 
 pub(crate) use ending::{Ending, panic_error};
+pub(crate) use machine::hash;
 pub use ofi::describe_network;
 pub(crate) use operation::{Action, Atomic, Grain, Operation, Signal, SignalOp, load, store};
 pub(crate) use signal::take_flags;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytemuck::{Pod, Zeroable};
 use rustix::process::Pid;
 
-use super::launch::{Kind, Launcher};
+use super::launch::{Kind, Launcher, failure};
 use super::machine::{self, Machine};
 use super::ofi::{self, Ofi, Provider};
 use super::placement::Placement;
@@ -55,10 +55,6 @@ struct Whereabouts {
 
 fn given(setting: usize) -> Option<usize> {
     (setting > 0).then_some(setting)
-}
-
-fn failure(message: String) -> Error {
-    Error::new(ErrorKind::Launch, message)
 }
 
 impl Hello {
@@ -158,7 +154,7 @@ fn meet(launcher: &dyn Launcher, settings: &Settings) -> Result<(Hello, Placemen
     launcher.share_card(&own)?;
     let first: Hello = launcher.card(0)?;
     if first.version != own.version {
-        return Err(failure("PE 0 runs another version of Windrow".into()));
+        return Err(failure("PE 0 runs another version of Windrow"));
     }
     let together = |cores| Placement::together(rank, pes, first.machine.memory_bytes, cores);
     let placement = match launcher.kind() {
@@ -237,7 +233,7 @@ fn watch(
     let segment = exit.segment.get_or_init(|| Arc::downgrade(segment)).clone();
     exit.when_dead(pid, move |exit| {
         if segment.upgrade().is_some_and(|it| it.controls()[index].finished.load(Acquire) == 0) {
-            let error = Error::new(ErrorKind::Launch, "died or exited before the job was over");
+            let error = failure("died or exited before the job was over");
             Ending::Process(exit).fail(error.on(rank));
         }
     })

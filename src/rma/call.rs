@@ -1,7 +1,8 @@
 //! What a PE says about a collective call, so that PEs which disagree find out.
 
 use std::fmt;
-use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::fabric::hash;
 
 /// The words that must be equal on every PE.
 pub(super) type Signature = [u64; 14];
@@ -34,10 +35,4 @@ impl Call<'_> {
 pub(crate) fn type_terms<T>() -> [u64; 2] {
     let layout = (size_of::<T>() as u64) << 6 | u64::from(align_of::<T>().trailing_zeros());
     [layout, hash(std::any::type_name::<T>())]
-}
-
-fn hash(text: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    text.hash(&mut hasher);
-    hasher.finish()
 }

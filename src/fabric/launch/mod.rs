@@ -63,7 +63,7 @@ impl dyn Launcher + '_ {
     }
 }
 
-fn failure(message: impl std::fmt::Display) -> Error {
+pub(super) fn failure(message: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Launch, message)
 }
 
