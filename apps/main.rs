@@ -11,9 +11,9 @@ mod toposort;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::harness::{KernelOptions, TableOptions};
+use crate::harness::{KernelOptions, Mode, TableOptions};
 
 /// Moves billions of small messages between the PEs of a parallel job.
 #[derive(Parser)]
@@ -39,9 +39,13 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Histogram(options) => options.start("histogram", histogram::prepare),
-        Command::IndexGather(options) => options.start("index-gather", index_gather::prepare),
-        Command::Toposort(options) => options.start("toposort", toposort::prepare),
+        Command::Histogram(options) => {
+            options.start("histogram", Mode::value_variants(), histogram::prepare)
+        }
+        Command::IndexGather(options) => {
+            options.start("index-gather", Mode::USUAL, index_gather::prepare)
+        }
+        Command::Toposort(options) => options.start("toposort", Mode::USUAL, toposort::prepare),
         Command::Run(options) => options.start(),
         Command::Info(options) => info::show(&options),
     };

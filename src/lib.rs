@@ -7,7 +7,8 @@
 //!
 //! | Module | Has |
 //! |---|---|
-//! | [`conveyor`] | the queues |
+//! | [`queue`] | queues of ops, with no loop to write; most programs start here |
+//! | [`conveyor`] | push, pull and advance, on which those are built |
 //! | [`rma`] | symmetric memory, puts, gets, atomics and collectives |
 //! | [`graph`] | a distributed sparse matrix, and its reader |
 //!
@@ -25,6 +26,7 @@ mod error;
 mod fabric;
 pub mod graph;
 mod job;
+pub mod queue;
 pub mod rma;
 mod settings;
 
@@ -33,5 +35,6 @@ pub use conveyor::{Conveyor, RequestReply};
 pub use error::{Error, ErrorKind, Result};
 pub use fabric::describe_network;
 pub use job::{launched, run, run_hosted, run_threads, run_threads_with, run_with};
+pub use queue::Queue;
 pub use rma::Pe;
 pub use settings::{Setting, Settings};

@@ -75,11 +75,16 @@ const TABLE: &[Setting] = &[
         variable: "WINDROW_NETWORK_TIMEOUT",
         values: "SECONDS",
         help: "End the job when a peer is silent this long; needs the progress thread [default: 60]",
+        store: |to, text| seconds(text).map(|time| to.network_timeout = Some(time)),
+    },
+    Setting {
+        name: "stall-report",
+        variable: "WINDROW_STALL_REPORT",
+        values: "SECONDS|off",
+        help: "Have a PE that is stuck this long say what it waits in, and for whom [default: 120]",
         store: |to, text| {
-            let seconds = text.parse().ok().filter(|seconds| (0.1..=1e9).contains(seconds));
-            to.network_timeout =
-                Some(Duration::from_secs_f64(seconds.ok_or("0.1 seconds or more")?));
-            Ok(())
+            let time = word(text, &["off"]).map(|_| Duration::MAX).or_else(|_| seconds(text));
+            time.map(|time| to.stall_report = Some(time)).map_err(|wanted| wanted + ", or off")
         },
     },
     Setting {
@@ -109,8 +114,15 @@ const TABLE: &[Setting] = &[
         name: "memory-budget",
         variable: "WINDROW_MEMORY_BUDGET",
         values: "B",
-        help: "Memory of one conveyor on each PE [default: 16MiB]",
+        help: "Buffers of one conveyor or queue on each PE [default: 16MiB]",
         store: |to, text| bytes(text, MOST_BYTES).map(|size| to.memory_budget = Some(size)),
+    },
+    Setting {
+        name: "spill-limit",
+        variable: "WINDROW_SPILL_LIMIT",
+        values: "B",
+        help: "What one queue may hold outside its buffers [default: a quarter of a PE's share of memory]",
+        store: |to, text| bytes(text, MOST_BYTES).map(|size| to.spill_limit = Some(size)),
     },
     Setting {
         name: "bind",
@@ -159,10 +171,12 @@ pub struct Settings {
     pub(crate) interface: Option<String>,
     pub(crate) no_progress_thread: bool,
     pub(crate) network_timeout: Option<Duration>,
+    pub(crate) stall_report: Option<Duration>,
     pub(crate) pes_per_node: Option<usize>,
     pub(crate) hops: Option<usize>,
     pub(crate) buffer_bytes: Option<usize>,
     pub(crate) memory_budget: Option<usize>,
+    pub(crate) spill_limit: Option<usize>,
     pub(crate) symmetric_size: Option<usize>,
     pub(crate) arena_size: Option<usize>,
 }
@@ -219,6 +233,11 @@ fn word(text: &str, words: &[&str]) -> Parsed<usize> {
 
 fn name(text: &str) -> Parsed<String> {
     Some(text.to_owned()).filter(|name| !name.is_empty()).ok_or("a name".into())
+}
+
+fn seconds(text: &str) -> Parsed<Duration> {
+    let seconds = text.parse().ok().filter(|seconds| (0.1..=1e9).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("0.1 seconds or more".into())
 }
 
 fn count(text: &str, range: RangeInclusive<usize>) -> Parsed<usize> {

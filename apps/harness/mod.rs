@@ -10,13 +10,14 @@ use std::process::Command;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
+use windrow::conveyor::{Shape, Statistics};
 use windrow::{Error, ErrorKind, Pe, Result};
 
 pub use self::deliver::deliver;
 pub use self::output::Answer;
 use self::output::Output;
 use self::report::{Measurement, Report};
-pub use self::targets::{TableOptions, Targets, unpack};
+pub use self::targets::{RANK_BITS, TableOptions, Targets, unpack};
 use crate::Failure;
 use crate::job_options::JobOptions;
 
@@ -27,15 +28,29 @@ pub enum Mode {
     Conveyor,
     /// One raw put, get or atomic for each item
     Direct,
+    /// As ops in a queue
+    Queue,
+    /// As ops that merge at their sender; histogram only
+    Combine,
 }
+
+impl Mode {
+    /// The modes that every kernel has.
+    pub const USUAL: &[Self] = &[Self::Conveyor, Self::Direct, Self::Queue];
+
+    fn name(self) -> String {
+        self.to_possible_value().expect("no mode is hidden").get_name().into()
+    }
+}
+
+/// A mode's conveyor or queue, and what it has done on this PE.
+pub type Carrier = (Shape, Statistics);
 
 /// The size of a kernel's run.
 pub struct Work {
     /// Over the whole job.
     pub items: u64,
     pub item_bytes: usize,
-    /// In conveyor mode.
-    pub hops: usize,
 }
 
 /// What a check found, over the whole job.
@@ -45,15 +60,29 @@ pub struct Verdict {
     pub result: Vec<(&'static str, u64)>,
 }
 
-/// A kernel with its input. Every method but `work` is collective, and only `run` is timed.
+/// A kernel with its input. Its methods that can fail are collective, and only `run` is timed.
 pub trait Kernel {
     fn work(&self) -> Work;
-    /// Wipes out the last answer, so that a run which does nothing fails its check.
+    /// `None` for a mode that has none.
+    fn carrier(&self, mode: Mode) -> Option<Carrier>;
+    /// Wipes out the last answer, so that a run which does nothing fails its check. The first time
+    /// for a mode, it makes what that needs.
     fn reset(&mut self, mode: Mode) -> Result<()>;
     fn run(&mut self, mode: Mode) -> Result<()>;
-    /// Checks the whole answer, by means that neither mode uses.
+    /// Checks the whole answer, by means that no mode uses.
     fn check(&mut self) -> Result<Verdict>;
     fn answer(&mut self) -> Result<Answer>;
+}
+
+/// Makes what a mode needs, unless it is there.
+pub fn make<T>(place: &mut Option<T>, new: impl FnOnce() -> Result<T>) -> Result<&mut T> {
+    let value = place.take().map_or_else(new, Ok)?;
+    Ok(place.insert(value))
+}
+
+/// What [`make`] has made for a mode.
+pub fn made<T>(place: &mut Option<T>) -> &mut T {
+    place.as_mut().expect("reset comes before run")
 }
 
 /// The options that say how large a kernel's generated input is.
@@ -95,7 +124,7 @@ pub struct KernelOptions<T: Args> {
     own: T,
     #[command(flatten)]
     input: Input,
-    /// Modes to run [default: all]
+    /// Modes to run [default: all that the kernel has]
     #[arg(long, value_name = "A,B", value_delimiter = ',', ignore_case = true)]
     mode: Vec<Mode>,
     /// Timed runs of each mode, after one warm-up
@@ -119,11 +148,22 @@ pub fn count<const LEAST: u64>(text: &str) -> std::result::Result<u64, String> {
 
 impl<T: Size> KernelOptions<T> {
     /// Runs as one PE if a launcher started this process, and else starts the PEs.
-    pub fn start(&self, name: &str, prepare: Prepare<T>) -> std::result::Result<(), Failure> {
-        let settings = self.job.settings()?;
+    pub fn start(
+        &self,
+        name: &str,
+        known: &[Mode],
+        prepare: Prepare<T>,
+    ) -> std::result::Result<(), Failure> {
+        let (settings, mut modes) = (self.job.settings()?, Vec::new());
+        for &mode in if self.mode.is_empty() { known } else { &self.mode } {
+            if !known.contains(&mode) {
+                return Err(Failure::usage(format!("{name} has no {} mode", mode.name())));
+            }
+            modes.extend((!modes.contains(&mode)).then_some(mode));
+        }
         if windrow::launched() {
             let program = |pe: &Pe| match settings.pes().filter(|&pes| pes != pe.size()) {
-                None => self.measure(pe, name, prepare),
+                None => self.measure(pe, name, &modes, prepare),
                 Some(pes) => {
                     let message = format!("--pes is {pes}, but the launcher started {}", pe.size());
                     Err(Error::new(ErrorKind::Setting, message))
@@ -140,24 +180,23 @@ impl<T: Size> KernelOptions<T> {
         crate::run::launch(&settings, again).map_err(|failure| Failure { status: 1, ..failure })
     }
 
-    fn measure(&self, pe: &Pe, name: &str, prepare: Prepare<T>) -> Result<()> {
+    fn measure(&self, pe: &Pe, name: &str, modes: &[Mode], prepare: Prepare<T>) -> Result<()> {
         let world = pe.world();
         let output = self
             .output
             .as_deref()
             .map(|path| Output::open(pe, path, self.input.file.as_deref()))
             .transpose()?;
-        let mut modes = Vec::new();
-        for &mode in if self.mode.is_empty() { Mode::value_variants() } else { &self.mode } {
-            modes.extend((!modes.contains(&mode)).then_some(mode));
-        }
         // Over a network, `direct` would take hundreds of times as long as the others.
-        let is_slow = modes.len() > 1 && self.input.file.is_none() && pe.provider().is_some();
+        let is_slow = modes.len() > 1
+            && modes.contains(&Mode::Direct)
+            && self.input.file.is_none()
+            && pe.provider().is_some();
         let reduced = self.own.reduced().filter(|_| is_slow);
         let inputs = [&self.own].into_iter().chain(&reduced);
         let mut kernels =
             inputs.map(|own| prepare(pe, &self.input, own)).collect::<Result<Vec<_>>>()?;
-        let mut modes = Vec::from_iter(modes.into_iter().map(|mode| {
+        let mut modes = Vec::from_iter(modes.iter().map(|&mode| {
             let reduced = reduced.is_some() && mode == Mode::Direct;
             Measurement::new(mode, kernels[usize::from(reduced)].work(), reduced)
         }));
@@ -166,12 +205,19 @@ impl<T: Size> KernelOptions<T> {
             for measurement in &mut modes {
                 let kernel = &mut kernels[usize::from(measurement.reduced)];
                 kernel.reset(measurement.mode)?;
+                let before = kernel.carrier(measurement.mode);
                 world.barrier()?;
                 let start = Instant::now();
                 kernel.run(measurement.mode)?;
                 world.barrier()?;
                 let seconds = world.max(start.elapsed().as_secs_f64())?;
                 measurement.seconds.extend((round > 0).then_some(seconds));
+                if let (Some((shape, before)), Some((_, after))) =
+                    (before, kernel.carrier(measurement.mode))
+                {
+                    measurement.hops = shape.hops;
+                    measurement.sent_bytes = Some(world.sum(after.bytes - before.bytes)?);
+                }
                 let Verdict { wrong, result } = kernel.check()?;
                 (measurement.wrong, measurement.result) = (measurement.wrong.max(wrong), result);
             }

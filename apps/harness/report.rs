@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 
-use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 use windrow::{Error, ErrorKind, Pe, Result};
 
@@ -17,6 +16,9 @@ pub struct Measurement {
     work: Work,
     /// Whether the mode was given fewer items than were asked for.
     pub reduced: bool,
+    pub hops: usize,
+    /// What all PEs sent in buffers in the last run, if the mode has buffers.
+    pub sent_bytes: Option<u64>,
     /// Of each timed run.
     pub seconds: Vec<f64>,
     /// The most that any check found wrong.
@@ -26,19 +28,20 @@ pub struct Measurement {
 
 impl Measurement {
     pub fn new(mode: Mode, work: Work, reduced: bool) -> Self {
-        Self { mode, work, reduced, seconds: Vec::new(), wrong: 0, result: Vec::new() }
-    }
-
-    fn hops(&self) -> usize {
-        if self.mode == Mode::Direct { 1 } else { self.work.hops }
+        Self {
+            mode,
+            work,
+            reduced,
+            hops: 1,
+            sent_bytes: None,
+            seconds: Vec::new(),
+            wrong: 0,
+            result: Vec::new(),
+        }
     }
 
     fn rate(&self) -> f64 {
         self.work.items as f64 / self.median()
-    }
-
-    fn name(&self) -> String {
-        self.mode.to_possible_value().expect("no mode is hidden").get_name().into()
     }
 
     fn median(&self) -> f64 {
@@ -57,7 +60,7 @@ pub struct Report<'a> {
 impl Report<'_> {
     pub fn verified(&self) -> Result<()> {
         let Some(failed) = self.modes.iter().find(|mode| mode.wrong > 0) else { return Ok(()) };
-        let (kernel, mode, wrong) = (self.kernel, failed.name(), failed.wrong);
+        let (kernel, mode, wrong) = (self.kernel, failed.mode.name(), failed.wrong);
         Err(Error::new(
             ErrorKind::Other,
             format!("{kernel} in {mode} mode got {wrong} values wrong"),
@@ -77,14 +80,15 @@ impl Report<'_> {
         json!({
             "format": FORMAT,
             "kernel": self.kernel,
-            "mode": measurement.name(),
+            "mode": measurement.mode.name(),
             "pes": self.pe.size(),
             "fabric": self.pe.fabric(),
             "provider": self.pe.provider(),
-            "hops": measurement.hops(),
+            "hops": measurement.hops,
             "items": measurement.work.items,
             "reduced": measurement.reduced,
             "item_bytes": measurement.work.item_bytes,
+            "sent_bytes": measurement.sent_bytes,
             "seconds": measurement.median(),
             "items_per_second": measurement.rate(),
             "verified": measurement.wrong == 0,
@@ -100,16 +104,19 @@ impl Report<'_> {
         let provider = self.pe.provider().map(|name| format!(" ({name})")).unwrap_or_default();
         write!(out, "{kernel}: {items} items of {item_bytes} bytes ")?;
         writeln!(out, "on {pes} PE{plural} over {fabric}{provider}\n")?;
-        writeln!(out, "mode      hops    seconds  M items/s  verified  result")?;
+        writeln!(out, "mode      hops    seconds  M items/s   MB sent  verified  result")?;
         for measurement in &self.modes {
             let result = measurement.result.iter().map(|(name, value)| format!("{name} {value}"));
             writeln!(
                 out,
-                "{:8}  {:4}  {:9.6}  {:9.3}  {:8}  {}",
-                measurement.name(),
-                measurement.hops(),
+                "{:8}  {:4}  {:9.6}  {:9.3}  {:>8}  {:8}  {}",
+                measurement.mode.name(),
+                measurement.hops,
                 measurement.median(),
                 measurement.rate() / 1e6,
+                measurement
+                    .sent_bytes
+                    .map_or("-".into(), |bytes| format!("{:.1}", bytes as f64 / 1e6)),
                 if measurement.wrong == 0 { "yes" } else { "NO" },
                 Vec::from_iter(result).join(", "),
             )?;

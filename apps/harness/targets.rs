@@ -1,11 +1,15 @@
 //! The input of histogram and index-gather: unsorted cells of a distributed table.
 
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand_distr::{Distribution, Zipf};
 use windrow::graph::{Cyclic, SparseMatrix};
 use windrow::{Pe, Result};
 
 use super::{Input, Size, count, deliver};
 
-const RANK_BITS: u32 = 22;
+/// A word of [`Targets::words`] has the rank in so many bits, below the offset.
+pub const RANK_BITS: u32 = 22;
 
 #[derive(clap::Args)]
 pub struct TableOptions {
@@ -15,6 +19,14 @@ pub struct TableOptions {
     /// Table words for each PE
     #[arg(short = 'T', long, value_name = "N", default_value = "10K", value_parser = count::<1>, conflicts_with = "file")]
     table_words: u64,
+    /// Zipf exponent of the targets: cell k is chosen in proportion to 1 / (k + 1)^S; 0 is uniform
+    #[arg(long, value_name = "S", default_value_t = 0.0, value_parser = skew, conflicts_with = "file")]
+    skew: f64,
+}
+
+fn skew(text: &str) -> std::result::Result<f64, &'static str> {
+    let value = text.parse().ok().filter(|value| (0.0..=100.0).contains(value));
+    value.ok_or("expected a number from 0 to 100, such as 1.2")
 }
 
 impl Size for TableOptions {
@@ -55,19 +67,28 @@ impl Targets {
             let words = matrix.local_entries().map(|(_, column)| pack(table.locate(column)));
             (table, words.collect(), Some(matrix))
         } else {
-            let &TableOptions { items, table_words } = options;
+            let &TableOptions { items, table_words, skew } = options;
             let words = items.saturating_mul(copies).saturating_add(table_words.saturating_mul(2));
             pe.check_memory(&format!("-n {items} -T {table_words}"), words.saturating_mul(8))?;
             let table = Cyclic::new(pe.world(), table_words * pe.size() as u64);
             let mut random = input.random(pe.rank() as u64);
-            let words = (0..items).map(|_| pack(table.locate(random.u64(..table.len()))));
+            let zipf = Zipf::new(table.len() as f64, skew).expect("both are in range");
+            let mut skewed = Xoshiro256PlusPlus::seed_from_u64(random.clone().u64(..));
+            let words = (0..items).map(|_| {
+                let cell = if skew > 0.0 {
+                    zipf.sample(&mut skewed) as u64 - 1
+                } else {
+                    random.u64(..table.len())
+                };
+                pack(table.locate(cell))
+            });
             (table, words.collect(), None)
         };
         let total = pe.world().sum(words.len() as u64)?;
         Ok(Self { table, words, total, matrix, first_index: input.first_index() })
     }
 
-    /// Collective: how often each of this PE's cells is a target, found by neither mode's means.
+    /// Collective: how often each of this PE's cells is a target, found by no mode's means.
     pub fn counts(&self, pe: &Pe) -> Result<Vec<u64>> {
         let mut counts = vec![0; self.table.most_local()];
         deliver(pe, self.words.iter().map(|&word| unpack(word)), |offset| {

@@ -1,10 +1,16 @@
 //! Histogram: every item adds 1 to a cell of a distributed table.
 
-use windrow::conveyor::prefetch;
-use windrow::rma::Symmetric;
-use windrow::{Conveyor, Pe, Result};
+mod ops;
 
-use crate::harness::{Answer, Input, Kernel, Mode, TableOptions, Targets, Verdict, Work, unpack};
+use windrow::conveyor::prefetch;
+use windrow::queue::Combining;
+use windrow::rma::Symmetric;
+use windrow::{Conveyor, Pe, Queue, Result};
+
+use self::ops::{Add, Increment};
+use crate::harness::{
+    Answer, Carrier, Input, Kernel, Mode, TableOptions, Targets, Verdict, Work, made, make, unpack,
+};
 
 /// How many groups of items ahead the table is prefetched.
 const AHEAD: usize = 3;
@@ -14,7 +20,9 @@ struct Histogram<'pe> {
     targets: Targets,
     counts: Symmetric<'pe, u64>,
     expected: Vec<u64>,
-    conveyor: Conveyor<'pe, u64>,
+    conveyor: Option<Conveyor<'pe, u64>>,
+    queue: Option<Queue<'pe, Increment>>,
+    combining: Option<Queue<'pe, Combining<Add>>>,
 }
 
 pub fn prepare<'pe>(
@@ -25,23 +33,29 @@ pub fn prepare<'pe>(
     let targets = Targets::new(pe, input, options, 4)?;
     let (counts, expected) = (pe.alloc::<u64>(targets.table.most_local())?, targets.counts(pe)?);
     counts.prefer_huge_pages();
-    Ok(Box::new(Histogram { pe, targets, counts, expected, conveyor: Conveyor::new(pe.world())? }))
+    let (conveyor, queue, combining) = (None, None, None);
+    Ok(Box::new(Histogram { pe, targets, counts, expected, conveyor, queue, combining }))
 }
 
 fn by_conveyor(conveyor: &mut Conveyor<u64>, words: &[u64], counts: &mut [u64]) -> Result<()> {
-    conveyor.exchange(words.iter().map(|&word| unpack(word)), |offsets| add(&offsets, counts))
+    let offsets = words.iter().map(|&word| unpack(word));
+    conveyor.exchange(offsets, |offsets| add(&offsets, counts, |offset| (offset, 1)))
 }
 
-fn add(offsets: &[u64], counts: &mut [u64]) {
-    // Loading several offsets before the first store keeps the loads from waiting on it.
-    let (groups, rest) = offsets.as_chunks::<8>();
-    for (index, &group) in groups.iter().enumerate() {
-        if let Some(later) = groups.get(index + AHEAD) {
-            later.iter().for_each(|&offset| prefetch(counts, offset as usize));
-        }
-        group.iter().for_each(|&offset| counts[offset as usize] += 1);
-    }
-    rest.iter().for_each(|&offset| counts[offset as usize] += 1);
+fn by_queue(queue: &mut Queue<Increment>, words: &[u64], counts: &mut [u64]) -> Result<()> {
+    let targets = words.iter().map(|&word| unpack(word));
+    queue.push_all(counts, targets.map(|(rank, offset)| (rank, Increment(offset))));
+    queue.finish(counts)
+}
+
+fn by_combining(
+    queue: &mut Queue<Combining<Add>>,
+    words: &[u64],
+    counts: &mut [u64],
+) -> Result<()> {
+    let targets = words.iter().map(|&word| unpack(word));
+    queue.push_all(counts, targets.map(|(rank, offset)| (rank, Add::one(offset))));
+    queue.finish(counts)
 }
 
 fn directly(words: &[u64], counts: &Symmetric<u64>) {
@@ -51,22 +65,57 @@ fn directly(words: &[u64], counts: &Symmetric<u64>) {
     }
 }
 
+/// Adds each item to its cell. `split` gives an item's offset and amount.
+#[inline(never)]
+fn add<T: Copy>(items: &[T], counts: &mut [u64], split: impl Fn(T) -> (u64, u64)) {
+    // Loading several items before the first store keeps the loads from waiting on it.
+    let (groups, rest) = items.as_chunks::<8>();
+    let add = |counts: &mut [u64], (offset, amount): (u64, u64)| counts[offset as usize] += amount;
+    for (index, &group) in groups.iter().enumerate() {
+        if let Some(later) = groups.get(index + AHEAD) {
+            later.iter().for_each(|&item| prefetch(counts, split(item).0 as usize));
+        }
+        group.iter().for_each(|&item| add(counts, split(item)));
+    }
+    rest.iter().for_each(|&item| add(counts, split(item)));
+}
+
 impl Kernel for Histogram<'_> {
     fn work(&self) -> Work {
-        Work { items: self.targets.total, item_bytes: 8, hops: self.conveyor.shape().hops }
+        Work { items: self.targets.total, item_bytes: 8 }
     }
 
-    fn reset(&mut self, _: Mode) -> Result<()> {
+    fn carrier(&self, mode: Mode) -> Option<Carrier> {
+        match mode {
+            Mode::Conveyor => self.conveyor.as_ref().map(|it| (it.shape(), it.statistics())),
+            Mode::Queue => self.queue.as_ref().map(|it| (it.shape(), it.statistics())),
+            Mode::Combine => self.combining.as_ref().map(|it| (it.shape(), it.statistics())),
+            Mode::Direct => None,
+        }
+    }
+
+    fn reset(&mut self, mode: Mode) -> Result<()> {
+        let world = self.pe.world();
+        match mode {
+            Mode::Conveyor => _ = make(&mut self.conveyor, || Conveyor::new(world))?,
+            Mode::Queue => _ = make(&mut self.queue, || Queue::new(world))?,
+            Mode::Combine => _ = make(&mut self.combining, || Queue::new(world))?,
+            Mode::Direct => {}
+        }
         self.counts.with_local(|counts| counts.fill(0))
     }
 
     fn run(&mut self, mode: Mode) -> Result<()> {
-        let words = &self.targets.words;
+        let Self { targets: Targets { words, .. }, counts, conveyor, queue, combining, .. } = self;
         match mode {
             Mode::Conveyor => {
-                self.counts.with_local(|own| by_conveyor(&mut self.conveyor, words, own))??
+                counts.with_local(|own| by_conveyor(made(conveyor), words, own))??
             }
-            Mode::Direct => directly(words, &self.counts),
+            Mode::Queue => counts.with_local(|own| by_queue(made(queue), words, own))??,
+            Mode::Combine => {
+                counts.with_local(|own| by_combining(made(combining), words, own))??
+            }
+            Mode::Direct => directly(words, counts),
         }
         Ok(())
     }

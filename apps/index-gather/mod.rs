@@ -1,11 +1,14 @@
 //! Index-gather: every item fetches a cell of a distributed table.
 
+use bytemuck::{Pod, Zeroable};
 use windrow::graph::Cyclic;
+use windrow::queue::{Asking, Outbox, Request};
 use windrow::rma::Symmetric;
-use windrow::{Pe, RequestReply, Result};
+use windrow::{Pe, Queue, RequestReply, Result};
 
 use crate::harness::{
-    Answer, Input, Kernel, Mode, TableOptions, Targets, Verdict, Work, deliver, unpack,
+    Answer, Carrier, Input, Kernel, Mode, TableOptions, Targets, Verdict, Work, deliver, made,
+    make, unpack,
 };
 
 struct IndexGather<'pe> {
@@ -16,7 +19,8 @@ struct IndexGather<'pe> {
     fetched: Vec<u64>,
     /// An answer that the owners of the cells have confirmed, once there is one.
     confirmed: Option<Vec<u64>>,
-    conveyor: RequestReply<'pe, u64, u64>,
+    conveyor: Option<RequestReply<'pe, u64, u64>>,
+    queue: Option<Queue<'pe, Asking<Fetch>>>,
 }
 
 pub fn prepare<'pe>(
@@ -33,8 +37,16 @@ pub fn prepare<'pe>(
         // No two cells are alike, so a reply from the wrong one shows.
         None => (0..table.len()).for_each(|offset| table[offset] = targets.table.index(offset)),
     })?;
-    let (fetched, conveyor) = (vec![0; targets.words.len()], RequestReply::new(pe.world())?);
-    Ok(Box::new(IndexGather { pe, targets, table, fetched, confirmed: None, conveyor }))
+    let (fetched, confirmed) = (vec![0; targets.words.len()], None);
+    Ok(Box::new(IndexGather {
+        pe,
+        targets,
+        table,
+        fetched,
+        confirmed,
+        conveyor: None,
+        queue: None,
+    }))
 }
 
 fn by_conveyor(
@@ -45,6 +57,44 @@ fn by_conveyor(
 ) -> Result<()> {
     let requests = words.iter().map(|&word| unpack(word));
     conveyor.gather(requests, move |offset| table[offset as usize], fetched)
+}
+
+/// Asks for the cell at this offset.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Fetch(u64);
+
+struct Gathering<'a> {
+    table: &'a [u64],
+    /// The places whose replies are still to come.
+    unfilled: &'a mut [u64],
+}
+
+impl Request for Fetch {
+    type State<'a> = Gathering<'a>;
+    type Reply = u64;
+    type Sends = ();
+
+    fn answer(self, gathering: &mut Gathering, _: &mut Outbox<()>) -> u64 {
+        gathering.table[self.0 as usize]
+    }
+
+    fn receive(values: &[u64], gathering: &mut Gathering, _: &mut Outbox<()>) {
+        let places = gathering.unfilled.split_off_mut(..values.len());
+        places.expect("each request has a place").copy_from_slice(values);
+    }
+}
+
+fn by_queue(
+    queue: &mut Queue<Asking<Fetch>>,
+    words: &[u64],
+    table: &[u64],
+    fetched: &mut [u64],
+) -> Result<()> {
+    let (mut state, targets) =
+        (Gathering { table, unfilled: fetched }, words.iter().map(|&word| unpack(word)));
+    queue.push_all(&mut state, targets.map(|(rank, offset)| (rank, Fetch(offset))));
+    queue.finish(&mut state)
 }
 
 fn directly(words: &[u64], table: &Symmetric<u64>, fetched: &mut [u64]) {
@@ -73,21 +123,35 @@ impl IndexGather<'_> {
 
 impl Kernel for IndexGather<'_> {
     fn work(&self) -> Work {
-        Work { items: self.targets.total, item_bytes: 8, hops: self.conveyor.shape().hops }
+        Work { items: self.targets.total, item_bytes: 8 }
     }
 
-    fn reset(&mut self, _: Mode) -> Result<()> {
+    fn carrier(&self, mode: Mode) -> Option<Carrier> {
+        match mode {
+            Mode::Conveyor => self.conveyor.as_ref().map(|it| (it.shape(), it.statistics())),
+            Mode::Queue => self.queue.as_ref().map(|it| (it.shape(), it.statistics())),
+            _ => None,
+        }
+    }
+
+    fn reset(&mut self, mode: Mode) -> Result<()> {
+        match mode {
+            Mode::Conveyor => _ = make(&mut self.conveyor, || RequestReply::new(self.pe.world()))?,
+            Mode::Queue => _ = make(&mut self.queue, || Queue::new(self.pe.world()))?,
+            _ => {}
+        }
         self.fetched.fill(u64::MAX);
         Ok(())
     }
 
     fn run(&mut self, mode: Mode) -> Result<()> {
-        let Self { targets: Targets { words, .. }, table, fetched, conveyor, .. } = self;
+        let Self { targets: Targets { words, .. }, table, fetched, conveyor, queue, .. } = self;
         match mode {
             Mode::Conveyor => {
-                table.with_local(|own| by_conveyor(conveyor, words, own, fetched))??
+                table.with_local(|own| by_conveyor(made(conveyor), words, own, fetched))??
             }
-            Mode::Direct => directly(words, table, fetched),
+            Mode::Queue => table.with_local(|own| by_queue(made(queue), words, own, fetched))??,
+            _ => directly(words, table, fetched),
         }
         Ok(())
     }

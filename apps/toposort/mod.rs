@@ -9,19 +9,22 @@ mod check;
 mod conveyor;
 mod direct;
 mod input;
+mod queue;
 
 use std::path::PathBuf;
 
+use windrow::conveyor::prefetch;
 use windrow::graph::SparseMatrix;
 use windrow::rma::Team;
-use windrow::{Error, ErrorKind, Pe, Result};
+use windrow::{Conveyor, Error, ErrorKind, Pe, Queue, Result};
 
-use self::conveyor::ByConveyor;
 use self::direct::Direct;
 pub use self::input::Options;
-use crate::harness::{Answer, Input, Kernel, Mode, Verdict, Work};
+use crate::harness::{Answer, Carrier, Input, Kernel, Mode, Verdict, Work, made, make};
 
 const UNPLACED: u64 = u64::MAX;
+/// How many items ahead memory is prefetched.
+const AHEAD: usize = 16;
 
 /// The new places of one PE's rows and columns.
 struct Order {
@@ -52,13 +55,49 @@ fn tallies(matrix: &SparseMatrix) -> impl Iterator<Item = [u64; 2]> {
     rows.map(|row| [row.len() as u64, row.iter().fold(0_u64, |sum, &it| sum.wrapping_add(it))])
 }
 
+/// One PE's rows, as their owner strikes columns out of them.
+#[derive(Default)]
+struct Rows {
+    /// The count and the sum of the columns that each has left.
+    tallies: Vec<[u64; 2]>,
+    /// Those that have come down to one column since the last level.
+    ready: Vec<usize>,
+}
+
+impl Rows {
+    fn new(matrix: &SparseMatrix) -> Self {
+        let tallies = Vec::from_iter(tallies(matrix));
+        Self { ready: (0..tallies.len()).filter(|&row| tallies[row][0] == 1).collect(), tallies }
+    }
+
+    /// This PE's part of the next level, as `[row offset, its last column]`.
+    fn take_level(&mut self) -> Vec<[u64; 2]> {
+        let still_ready = self.ready.drain(..).filter(|&row| self.tallies[row][0] == 1);
+        still_ready.map(|row| [row as u64, self.tallies[row][1]]).collect()
+    }
+
+    /// Takes notices of `[row offset, column that is gone]`.
+    fn strike(&mut self, notices: &[[u64; 2]]) {
+        let tallies = &mut self.tallies[..];
+        for (index, &[row, column]) in notices.iter().enumerate() {
+            notices.get(index + AHEAD).inspect(|&&[later, _]| prefetch(tallies, later as usize));
+            let [count, sum] = &mut tallies[row as usize];
+            (*count, *sum) = (*count - 1, sum.wrapping_sub(column));
+            if *count == 1 {
+                self.ready.push(row as usize);
+            }
+        }
+    }
+}
+
 struct Toposort<'pe> {
     pe: &'pe Pe,
     matrix: SparseMatrix,
     transpose: SparseMatrix,
     order: Order,
-    by_conveyor: ByConveyor<'pe>,
-    /// Made when it is first needed, as it copies the matrix.
+    rows: Rows,
+    conveyor: Option<Conveyor<'pe, [u64; 2]>>,
+    queue: Option<Queue<'pe, queue::Ops>>,
     direct: Option<Direct<'pe>>,
     file: Option<PathBuf>,
     first_index: u64,
@@ -85,7 +124,9 @@ pub fn prepare<'pe>(
         transpose: matrix.transpose(pe.world())?,
         matrix,
         order: Order { rows: places.clone(), columns: places, free: 0, levels: 0 },
-        by_conveyor: ByConveyor::new(pe)?,
+        rows: Rows::default(),
+        conveyor: None,
+        queue: None,
         direct: None,
         file: input.file.clone(),
         first_index: input.first_index(),
@@ -100,27 +141,39 @@ fn refusal(file: &Option<PathBuf>, cause: String) -> Error {
 
 impl Kernel for Toposort<'_> {
     fn work(&self) -> Work {
-        Work { items: self.matrix.entry_count(), item_bytes: 16, hops: self.by_conveyor.hops() }
+        Work { items: self.matrix.entry_count(), item_bytes: 16 }
+    }
+
+    fn carrier(&self, mode: Mode) -> Option<Carrier> {
+        match mode {
+            Mode::Conveyor => self.conveyor.as_ref().map(|it| (it.shape(), it.statistics())),
+            Mode::Queue => self.queue.as_ref().map(|it| (it.shape(), it.statistics())),
+            _ => None,
+        }
     }
 
     fn reset(&mut self, mode: Mode) -> Result<()> {
         self.order.rows.fill(UNPLACED);
         self.order.columns.fill(UNPLACED);
         (self.order.free, self.order.levels) = (self.matrix.rows().len(), 0);
-        match (mode, &mut self.direct) {
-            (Mode::Conveyor, _) => self.by_conveyor.reset(&self.matrix),
-            (Mode::Direct, Some(direct)) => direct.reset(&self.matrix)?,
-            (Mode::Direct, none) => {
-                none.insert(Direct::new(self.pe, &self.transpose)?).reset(&self.matrix)?
-            }
+        self.rows = Rows::new(&self.matrix);
+        match mode {
+            Mode::Conveyor => make(&mut self.conveyor, || Conveyor::new(self.pe.world())).map(drop),
+            Mode::Queue => make(&mut self.queue, || Queue::new(self.pe.world())).map(drop),
+            _ => make(&mut self.direct, || Direct::new(self.pe, &self.transpose))?
+                .reset(&self.matrix),
         }
-        Ok(())
     }
 
     fn run(&mut self, mode: Mode) -> Result<()> {
+        let (world, transpose) = (self.pe.world(), &self.transpose);
+        let (rows, order) = (&mut self.rows, &mut self.order);
         match mode {
-            Mode::Conveyor => self.by_conveyor.run(&self.transpose, &mut self.order),
-            Mode::Direct => self.direct.as_mut().expect("made by reset").run(&mut self.order),
+            Mode::Conveyor => {
+                conveyor::run(world, made(&mut self.conveyor), transpose, rows, order)
+            }
+            Mode::Queue => queue::run(world, made(&mut self.queue), transpose, rows, order),
+            _ => made(&mut self.direct).run(order),
         }
     }
 

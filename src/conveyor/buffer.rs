@@ -8,6 +8,8 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::rma::Load;
+
 /// Items start on a multiple of this, which is also a cache line.
 pub(super) const ITEM_ALIGN: usize = 64;
 pub(super) const TAG_BYTES: usize = size_of::<u32>();
@@ -21,8 +23,6 @@ pub(super) struct Header {
     pub sequence: u32,
     /// Not zero in the last buffer of a link's session.
     pub last: u32,
-    /// Zero: room for an op type.
-    pub op: u32,
 }
 
 /// The sizes of what a session carries.
@@ -31,6 +31,9 @@ pub(super) struct Cargo {
     pub item_bytes: usize,
     /// Zero if items get no reply.
     pub reply_bytes: usize,
+    /// Whether items vary in length. Each is then a run of records of `item_bytes`, and has its tag
+    /// in the first.
+    pub elastic: bool,
 }
 
 impl Cargo {
@@ -56,16 +59,30 @@ pub(super) struct Frame {
     pub record_bytes: usize,
     /// Items in a full buffer; at least one.
     pub capacity: usize,
+    pub elastic: bool,
     replies_at: usize,
 }
 
 impl Frame {
     pub fn new(buffer_bytes: usize, cargo: Cargo, tagged: bool) -> Self {
-        let Cargo { item_bytes, reply_bytes } = cargo;
+        let Cargo { item_bytes, reply_bytes, elastic } = cargo;
+        let tagged = tagged && !elastic;
         let record_bytes = item_bytes + if tagged { TAG_BYTES } else { 0 };
         let capacity = buffer_bytes / cargo.footprint(tagged);
         let kept = if reply_bytes > item_bytes { capacity * record_bytes } else { 0 };
-        Self { item_bytes, reply_bytes, record_bytes, capacity, replies_at: HEADER.end + kept }
+        Self {
+            item_bytes,
+            reply_bytes,
+            record_bytes,
+            capacity,
+            elastic,
+            replies_at: HEADER.end + kept,
+        }
+    }
+
+    /// The load of these items, which take so many records.
+    pub fn load(&self, items: usize, records: usize) -> Load {
+        Load { ops: items, bytes: records * self.item_bytes }
     }
 
     pub fn is_tagged(&self) -> bool {

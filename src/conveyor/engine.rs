@@ -9,11 +9,11 @@ use super::links::Links;
 use super::outlet::Outlet;
 use super::plan::{Plan, Site};
 use super::relay::Relay;
-use super::route::{FirstStep, Side};
+use super::route::{FirstStep, Routes, Side};
 use super::{Options, Statistics};
 use crate::Result;
-use crate::fabric::{Region, Wait};
-use crate::rma::{Call, Duty, Team};
+use crate::fabric::{Hold, Region, Wait};
+use crate::rma::{Block, Call, Context, Duty, Members, Team};
 
 /// Where a conveyor is in a session, on one PE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,25 +49,25 @@ impl Duty for Relays {
     }
 }
 
-pub(super) struct Engine<'team> {
+pub(super) struct Engine {
     /// The first hop, and the last.
     pub outlet: Outlet,
     pub inlet: Inlet,
     relays: Rc<Relays>,
     pub first_step: FirstStep,
-    pub team: &'team Team,
+    pub context: Rc<Context>,
+    pub members: Members,
+    pub block: Rc<Block>,
     pub plan: Plan,
     pub options: Options,
-    /// Tells this conveyor from the others of its team.
-    id: usize,
     pub state: State,
     /// Whether a push has found no room since the last advance.
     refused: bool,
 }
 
-impl<'team> Engine<'team> {
+impl Engine {
     /// Collective.
-    pub fn new(team: &'team Team, mut options: Options, manifest: Manifest) -> Result<Self> {
+    pub fn new(team: &Team, mut options: Options, manifest: Manifest) -> Result<Self> {
         let (settings, job) = (&team.settings, team.context.job);
         options.hops = options.hops.or(settings.hops);
         options.buffer_bytes = options.buffer_bytes.or(settings.buffer_bytes);
@@ -106,10 +106,11 @@ impl<'team> Engine<'team> {
             inlet: inlet(last),
             relays: Rc::new(Relays(RefCell::new(relays.collect()))),
             first_step: routes.first_step(team.rank()),
-            team,
+            context: team.context.clone(),
+            members: team.members(),
             plan,
             options,
-            id: block.bytes.start,
+            block,
             state: State::Dormant,
             refused: false,
         })
@@ -117,10 +118,10 @@ impl<'team> Engine<'team> {
 
     /// Collective. As all PEs have left the last session by then, no item can cross into this one.
     #[track_caller]
-    pub fn begin(&mut self, manifest: Manifest) -> Result<()> {
+    pub fn begin(&mut self, team: &Team, manifest: Manifest) -> Result<()> {
         self.expect_between_sessions("begin");
-        let (Manifest { cargo, terms: [item, _], name }, id) = (manifest, self.id);
-        self.team.meet(&Call {
+        let (Manifest { cargo, terms: [item, _], name }, id) = (manifest, self.block.bytes.start);
+        team.meet(&Call {
             what: "begins a conveyor's session",
             terms: &[id as u64, item[0], item[1]],
             text: format_args!(
@@ -128,6 +129,12 @@ impl<'team> Engine<'team> {
                 cargo.item_bytes
             ),
         })?;
+        self.open(cargo);
+        Ok(())
+    }
+
+    /// Starts a session on this PE, which has just met the others.
+    pub fn open(&mut self, cargo: Cargo) {
         let hops = self.plan.routes.hops;
         let tagged = |hop: usize| hop + 1 < hops || (hops > 1 && self.options.origin);
         let frame = |hop| Frame::new(self.plan.buffer_bytes, cargo, tagged(hop));
@@ -136,9 +143,26 @@ impl<'team> Engine<'team> {
         for (hop, relay) in self.relays.0.borrow_mut().iter_mut().enumerate() {
             relay.begin(frame(hop), frame(hop + 1), self.options.steady);
         }
-        self.team.context.take_on(self.relays.clone());
+        self.context.take_on(self.relays.clone());
         self.state = State::Working;
-        Ok(())
+    }
+
+    /// Ends the session on this PE, with no word to the others.
+    pub fn close(&mut self) {
+        self.context.relieve(&*self.relays);
+        self.state = State::Complete;
+    }
+
+    /// The first link on the way to a rank. Ends the job if there is no such rank.
+    #[inline]
+    #[track_caller]
+    pub fn link_to(&self, destination: usize) -> usize {
+        let Routes { ranks, hops, .. } = self.plan.routes;
+        let Some(first_link) = self.first_step.link(destination) else {
+            let what = format_args!("destination {destination} is out of range for {ranks} PEs");
+            self.context.misuse(what)
+        };
+        if hops == 1 { destination } else { first_link }
     }
 
     /// Makes room for an item that did not fit its lane. False if the link has no credit.
@@ -148,39 +172,30 @@ impl<'team> Engine<'team> {
         if self.state != State::Working {
             self.wrong_state("push");
         }
-        let ranks = self.plan.routes.ranks;
-        let Some(first_link) = self.first_step.link(destination) else {
-            let what = format_args!("destination {destination} is out of range for {ranks} PEs");
-            self.team.context.misuse(what)
-        };
-        let link = if self.plan.routes.hops == 1 { destination } else { first_link };
-        let has_room = self.outlet.turn(link);
+        let has_room = self.outlet.turn(self.link_to(destination));
         self.refused |= !has_room;
         has_room
     }
 
-    /// Moves buffers. `owns_loop` says that no code of the user's decides what happens next.
+    /// Moves buffers. `held` says how the PE is held up, if it is done or has no room.
     #[track_caller]
-    pub fn advance(&mut self, done: bool, owns_loop: bool) {
+    pub fn advance(&mut self, done: bool, held: Hold) {
         match self.state {
             State::Complete => return,
             State::Dormant => self.wrong_state("advance"),
             State::Endgame | State::Cleanup if !done => self.wrong_state("advance(false)"),
             State::Working if done => {
                 self.state = State::Endgame;
-                self.team.context.stir();
+                self.context.stir();
             }
             _ => {}
         }
-        let reason = match done {
-            true => "waits for the end of a conveyor's session",
-            false => "waits for room in a conveyor",
+        let (hold, reason) = match (done, std::mem::take(&mut self.refused)) {
+            (false, false) => (Hold::Free, "polls a conveyor"),
+            (false, true) => (held, "waits for room in a conveyor"),
+            (true, _) => (held, "waits for the end of a conveyor's session"),
         };
-        self.team.context.progress(match done | std::mem::take(&mut self.refused) {
-            true if owns_loop => Wait::Blocked(reason),
-            true => Wait::Polling(reason),
-            false => Wait::Free,
-        });
+        self.context.progress(Wait { hold, reason, peers: &|| self.awaited() });
         self.inlet.collect();
         if self.state == State::Endgame {
             if self.outlet.finish() && self.relays.0.borrow().iter().all(Relay::is_finished) {
@@ -195,20 +210,32 @@ impl<'team> Engine<'team> {
     /// the session goes on.
     pub fn settle(&mut self, has_taken_all: bool) -> bool {
         if self.state == State::Cleanup && self.inlet.is_finished() && has_taken_all {
-            self.team.context.relieve(&*self.relays);
-            self.state = State::Complete;
+            self.close();
         }
         self.state != State::Complete
+    }
+
+    /// The PEs that hold up the buffers of this one; or once it is done, that are not.
+    pub fn awaited(&self) -> Vec<usize> {
+        let relays = self.relays.0.borrow();
+        let inlets = relays.iter().map(|relay| &relay.inlet).chain([&self.inlet]);
+        let unfinished =
+            inlets.flat_map(Inlet::unfinished).filter(|_| self.state != State::Working);
+        let outlets = relays.iter().map(|relay| &relay.outlet).chain([&self.outlet]);
+        outlets.flat_map(Outlet::awaited).chain(unfinished).collect()
     }
 
     pub fn statistics(&self) -> Statistics {
         let relays = self.relays.0.borrow();
         let outlets = || relays.iter().map(|relay| &relay.outlet);
+        let inlets = relays.iter().map(|relay| &relay.inlet);
         Statistics {
             pushed: self.outlet.items,
             forwarded: outlets().map(|outlet| outlet.items).sum(),
             delivered: self.inlet.items,
             buffers: self.outlet.buffers + outlets().map(|outlet| outlet.buffers).sum::<u64>(),
+            bytes: outlets().chain([&self.outlet]).map(|outlet| outlet.links.bytes).sum::<u64>()
+                + inlets.chain([&self.inlet]).map(|inlet| inlet.links.bytes).sum::<u64>(),
         }
     }
 
@@ -232,14 +259,14 @@ impl<'team> Engine<'team> {
             State::Endgame | State::Cleanup => "after advance(true), with the session not over",
             State::Complete => "after the session was over",
         };
-        self.team.context.misuse(format_args!("called {call} on a conveyor {when}"))
+        self.context.misuse(format_args!("called {call} on a conveyor {when}"))
     }
 }
 
-impl Drop for Engine<'_> {
+impl Drop for Engine {
     fn drop(&mut self) {
         if self.is_in_session() {
-            self.team.context.record_fault("dropped a conveyor in the middle of a session");
+            self.context.record_fault("dropped a conveyor in the middle of a session");
         }
     }
 }

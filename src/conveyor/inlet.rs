@@ -1,6 +1,7 @@
 //! The receiving side of one hop: it queues the buffers that arrive, and gives them back.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use bytemuck::Pod;
 
@@ -35,32 +36,64 @@ impl Arrival {
             tag
         }));
     }
+
+    /// Replaces these requests by their replies. All before them have been answered.
+    #[inline(always)]
+    pub fn answer<Q: Pod, R: Pod>(
+        &mut self,
+        frame: Frame,
+        requests: Range<usize>,
+        mut serve: impl FnMut(Q) -> R,
+    ) {
+        let slot = &mut *self.slot;
+        if size_of::<Q>() == size_of::<R>() {
+            let bytes = frame.records(requests.start).end..frame.records(requests.end).end;
+            for item in slot[bytes].chunks_exact_mut(size_of::<Q>()) {
+                let reply = serve(bytemuck::pod_read_unaligned(item));
+                item.copy_from_slice(bytemuck::bytes_of(&reply));
+            }
+            return;
+        }
+        // A reply may overwrite its own request and earlier ones, never a later one.
+        for index in requests {
+            let request =
+                &slot[frame.records(0).start + index * size_of::<Q>()..][..size_of::<Q>()];
+            let reply = serve(bytemuck::pod_read_unaligned(request));
+            let place =
+                &mut slot[frame.replies(0).start + index * size_of::<R>()..][..size_of::<R>()];
+            place.copy_from_slice(bytemuck::bytes_of(&reply));
+        }
+    }
 }
 
 pub(super) struct Inlet {
     pub frame: Frame,
-    links: Links,
+    pub links: Links,
     /// In order for each link.
     queue: VecDeque<Slot>,
     /// Links whose last buffer of the session has not been taken from the queue.
     unfinished: usize,
+    /// For each link, whether it is one of those.
+    is_unfinished: Box<[bool]>,
     pub items: u64,
 }
 
 impl Inlet {
     pub fn new(links: Links, slots: usize) -> Self {
         let queue = VecDeque::with_capacity(links.len() * slots);
-        Self { frame: Frame::default(), links, queue, unfinished: 0, items: 0 }
+        let is_unfinished = vec![false; links.len()].into();
+        Self { frame: Frame::default(), links, queue, unfinished: 0, is_unfinished, items: 0 }
     }
 
     pub fn begin(&mut self, frame: Frame) {
         (self.frame, self.unfinished) = (frame, self.links.len());
+        self.is_unfinished.fill(true);
     }
 
     /// Queues the buffers that have come.
     pub fn collect(&mut self) {
         self.links
-            .collect(|links, link| self.queue.extend(std::iter::from_fn(|| links.take(link))));
+            .collect(|links, link, _| self.queue.extend(std::iter::from_fn(|| links.take(link))));
     }
 
     /// The next buffer in the queue that has items.
@@ -70,11 +103,12 @@ impl Inlet {
             let header: Header = bytemuck::pod_read_unaligned(&slot[HEADER]);
             let (count, source) = (header.items as usize, self.links.rank(slot.link()));
             let in_turn = header.sequence == self.links.next_sequence(slot.link());
-            if !in_turn || count > self.frame.capacity || self.unfinished == 0 {
+            if !in_turn || count > self.frame.capacity || !self.is_unfinished[slot.link()] {
                 let message = format!("got a damaged buffer from rank {source}: {header:?}");
                 self.links.context().abort(Error::new(ErrorKind::Other, message));
             }
             self.unfinished -= usize::from(header.last != 0);
+            self.is_unfinished[slot.link()] = header.last == 0;
             self.items += count as u64;
             let arrival = Arrival { slot, count, source };
             if count > 0 {
@@ -87,6 +121,11 @@ impl Inlet {
     /// Gives a buffer back to its sender, as a credit and with any replies.
     pub fn release(&mut self, arrival: Arrival) {
         self.links.pass(arrival.slot, self.frame.replies(arrival.count));
+    }
+
+    /// The PEs whose last buffer of the session has not been taken from the queue.
+    pub fn unfinished(&self) -> impl Iterator<Item = usize> {
+        (0..self.links.len()).filter(|&it| self.is_unfinished[it]).map(|link| self.links.pe(link))
     }
 
     /// Whether every buffer of the session has been taken from the queue.

@@ -29,16 +29,18 @@ pub(super) struct Lanes {
     record_bytes: usize,
     /// The slot of each open lane, and the bytes that the lane started with.
     slots: Box<[Option<(Slot, usize)>]>,
+    /// How many of those there are.
+    open: usize,
 }
 
 impl Lanes {
     pub fn new(links: usize) -> Self {
         let slots = (0..links).map(|_| None).collect();
-        Self { cursors: vec![CLOSED; links].into(), record_bytes: 0, slots }
+        Self { cursors: vec![CLOSED; links].into(), record_bytes: 0, slots, open: 0 }
     }
 
     pub fn set_record_bytes(&mut self, bytes: usize) {
-        assert!(bytes == self.record_bytes || self.slots.iter().all(Option::is_none));
+        assert!(bytes == self.record_bytes || self.are_closed());
         self.record_bytes = bytes;
     }
 
@@ -49,14 +51,31 @@ impl Lanes {
         // SAFETY: the range was just used on the slot.
         let [next, end] = [bytes.start, bytes.end].map(|at| unsafe { slot.as_non_null().add(at) });
         self.cursors[link] = Cursor { next, end };
-        self.slots[link] = Some((slot, length));
+        self.open += usize::from(self.slots[link].replace((slot, length)).is_none());
     }
 
     /// Ends a lane. If it was open, returns its slot and how many records it has passed.
     pub fn close(&mut self, link: usize) -> Option<(Slot, usize)> {
         let passed = self.passed_bytes(link);
         self.cursors[link] = CLOSED;
+        self.open -= usize::from(self.slots[link].is_some());
         self.slots[link].take().map(|(slot, _)| (slot, passed / self.record_bytes))
+    }
+
+    pub fn are_closed(&self) -> bool {
+        self.open == 0
+    }
+
+    /// The next `count` records of a lane, if it has that many left.
+    #[inline]
+    pub fn claim_run(&mut self, link: usize, count: usize) -> Option<&mut [u8]> {
+        let (cursor, bytes) = (self.cursors.get_mut(link)?, count.checked_mul(self.record_bytes)?);
+        let start = cursor.next;
+        // SAFETY: the records are left in a slot that the borrowed lanes own.
+        (bytes <= cursor.end.addr().get() - start.addr().get()).then(|| unsafe {
+            cursor.next = start.add(bytes);
+            slice::from_raw_parts_mut(start.as_ptr(), bytes)
+        })
     }
 
     /// Zero if the lane is closed.

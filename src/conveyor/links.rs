@@ -74,6 +74,8 @@ pub(super) struct Links {
     slot_bytes: usize,
     /// The doorbell when the flags were last all taken.
     seen: Option<u32>,
+    /// The bytes of all slots that were passed, as far as they were used.
+    pub bytes: u64,
 }
 
 impl Links {
@@ -106,6 +108,7 @@ impl Links {
             slots: plan.slots,
             slot_bytes: slot_bytes(plan.buffer_bytes),
             seen: None,
+            bytes: 0,
         }
     }
 
@@ -122,6 +125,11 @@ impl Links {
         self.ends[link].rank
     }
 
+    /// The PE at the far end of a link.
+    pub fn pe(&self, link: usize) -> usize {
+        self.ends[link].passage.pe()
+    }
+
     /// Whether no slot of a link is at the far end, or on its way.
     pub fn all_here(&self, link: usize) -> bool {
         self.ends[link].ring.all_here()
@@ -133,8 +141,8 @@ impl Links {
         std::mem::replace(sequence, sequence.wrapping_add(1))
     }
 
-    /// Finds the slots that have come to this end, and calls `landed` with the link of each.
-    pub fn collect(&mut self, mut landed: impl FnMut(&mut Self, usize)) {
+    /// Finds the slots that have come to this end, and calls `landed` with the link and index of each.
+    pub fn collect(&mut self, mut landed: impl FnMut(&mut Self, usize, usize)) {
         let doorbell = Some(self.context().doorbell());
         if std::mem::replace(&mut self.seen, doorbell) == doorbell {
             return;
@@ -147,7 +155,7 @@ impl Links {
                 let flag = word * 64 + flags.trailing_zeros() as usize;
                 flags &= flags - 1;
                 self.ends[flag / self.slots].ring.land(flag % self.slots);
-                landed(self, flag / self.slots);
+                landed(self, flag / self.slots, flag % self.slots);
             }
         }
     }
@@ -167,6 +175,7 @@ impl Links {
         let is_ours = end.passage.memory().as_ptr().wrapping_add(start) == slot.memory.as_ptr();
         assert!(is_ours && bytes.end <= slot.bytes);
         end.ring.pass();
+        self.bytes += bytes.len() as u64;
         let flag = end.peer_flag + slot.index();
         let (bytes, raise) = (start + bytes.start..start + bytes.end, 1 << (flag % 64));
         // SAFETY: the bytes are in the slot, which is given up until the peer raises its flag here.

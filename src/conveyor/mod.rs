@@ -7,7 +7,9 @@
 
 mod batch;
 mod buffer;
+mod elastic;
 mod engine;
+mod haul;
 mod inlet;
 mod item;
 mod lanes;
@@ -18,6 +20,8 @@ mod outlet;
 mod plan;
 mod prefetch;
 mod push;
+// Its public name is `windrow::queue`.
+pub(crate) mod queue;
 mod relay;
 mod replies;
 mod ring;

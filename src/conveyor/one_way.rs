@@ -6,6 +6,7 @@ use super::engine::{Engine, Manifest};
 use super::inlet::Arrival;
 use super::push::Feed;
 use super::{Batch, Item, Options, Shape, State, Statistics};
+use crate::fabric::Hold;
 use crate::rma::Team;
 use crate::{Error, ErrorKind, Result};
 
@@ -36,7 +37,8 @@ use crate::{Error, ErrorKind, Result};
 /// A destination out of range, a call in the wrong [`State`], and dropping the conveyor during a
 /// session each end the job.
 pub struct Conveyor<'team, T> {
-    engine: Engine<'team>,
+    team: &'team Team,
+    engine: Engine,
     /// The buffer that is being pulled from.
     current: Option<Arrival>,
     /// The origins of its items, if they were forwarded with them.
@@ -58,11 +60,13 @@ impl<'team, T: Item> Conveyor<'team, T> {
 
     /// Collective: makes a conveyor, and reserves all the memory that it will ever use.
     pub fn with_options(team: &'team Team, options: Options) -> Result<Self> {
-        Engine::new(team, options, Manifest::one_way::<T>()).map(Self::around)
+        Engine::new(team, options, Manifest::one_way::<T>())
+            .map(|engine| Self::around(team, engine))
     }
 
-    fn around(engine: Engine<'team>) -> Self {
+    fn around(team: &'team Team, engine: Engine) -> Self {
         Self {
+            team,
             engine,
             current: None,
             origins: Vec::new(),
@@ -85,7 +89,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
             let message = format!("an item needs {needed} bytes, and a buffer has {buffer_bytes}");
             return Err(Error::new(ErrorKind::Setting, message));
         }
-        Ok(Conveyor::around(self.engine))
+        Ok(Conveyor::around(self.team, self.engine))
     }
 
     /// Collective: a whole session. Pushes each `(destination, item)`, and gives `receive` every
@@ -112,7 +116,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
         let mut feed = Feed::new(items.into_iter());
         loop {
             let done = self.engine.feed::<T, false>(&mut feed);
-            self.engine.advance(done, true);
+            self.engine.advance(done, Hold::Blocked);
             while let Some(batch) = self.pull_batch() {
                 receive(batch);
             }
@@ -125,7 +129,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
     /// Collective: begins a session.
     #[track_caller]
     pub fn begin(&mut self) -> Result<()> {
-        self.engine.begin(Manifest::one_way::<T>())
+        self.engine.begin(self.team, Manifest::one_way::<T>())
     }
 
     /// Queues an item for the PE with this rank. False if there is no room: advance, pull, and push
@@ -188,7 +192,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
         let recent = self.recent;
         if count > recent {
             let what = format_args!("cannot unpull {count} items, as the last pull left {recent}");
-            self.engine.team.context.misuse(what);
+            self.engine.context.misuse(what);
         }
         self.recent -= count;
         self.pulled -= count;
@@ -202,9 +206,9 @@ impl<'team, T: Item> Conveyor<'team, T> {
     #[track_caller]
     pub fn advance(&mut self, done: bool) -> bool {
         if self.pulled != self.pulled_at_advance {
-            self.engine.team.context.stir();
+            self.engine.context.stir();
         }
-        self.engine.advance(done, false);
+        self.engine.advance(done, Hold::Polling);
         self.recent = 0;
         self.turn_if_spent();
         self.pulled_at_advance = self.pulled;
@@ -238,7 +242,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
         self.recent = items.len();
         self.pulled += items.len();
         let source = self.engine.options.origin.then_some(current.source);
-        Some(Batch { items, origins, source, context: &self.engine.team.context })
+        Some(Batch { items, origins, source, context: &self.engine.context })
     }
 
     #[inline(always)]

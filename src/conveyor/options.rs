@@ -24,6 +24,8 @@ pub struct Options {
     pub(super) steady: bool,
     pub(super) origin: bool,
     pub(super) loops: Option<usize>,
+    /// The other conveyors that share the budget.
+    pub(super) sharers: usize,
 }
 
 impl Options {
@@ -82,7 +84,7 @@ pub struct Shape {
     pub memory_bytes: usize,
 }
 
-/// What one PE's part of a conveyor has done since it was made. Items count as their buffer goes.
+/// What one PE's part of a conveyor or queue has done since it was made. Items count as their buffer goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Statistics {
@@ -94,4 +96,6 @@ pub struct Statistics {
     pub delivered: u64,
     /// Buffers that it sent, on any hop.
     pub buffers: u64,
+    /// The bytes that it sent in buffers, with their tags and headers, and with its replies.
+    pub bytes: u64,
 }

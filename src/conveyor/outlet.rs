@@ -5,6 +5,7 @@ use super::lanes::Lanes;
 use super::links::{Links, Slot};
 use super::replies::Replies;
 use super::trail::Trail;
+use crate::rma::Load;
 
 /// A buffer that a trickle keeps growing counts as at rest after this many looks.
 const MOST_LOOKS: u8 = 8;
@@ -14,7 +15,7 @@ pub(super) struct Outlet {
     /// Whoever writes a request to a lane notes the link here.
     pub trail: Trail,
     pub frame: Frame,
-    links: Links,
+    pub links: Links,
     replies: Option<Replies>,
     /// Links whose last buffer of the session has not gone, in the order to send them.
     unfinished: Vec<u32>,
@@ -24,6 +25,13 @@ pub(super) struct Outlet {
     /// Calls of `flush_resting` since that look, and `buffers` at the last of them.
     calls: usize,
     buffers_at_call: u64,
+    /// For each link, the records in its lane that only continue an elastic item.
+    pub continued: Box<[u32]>,
+    /// For each slot of each link, the items and records that it has gone with and not come back.
+    carried: Box<[[u32; 2]]>,
+    slots: usize,
+    /// All of those together.
+    away: Load,
     pub items: u64,
     pub buffers: u64,
 }
@@ -38,6 +46,10 @@ impl Outlet {
             replies: (trail_length > 0).then(|| Replies::new(links.len(), slots)),
             unfinished: Vec::with_capacity(links.len()),
             looks: vec![(0, 0); links.len()].into(),
+            continued: vec![0; links.len()].into(),
+            carried: vec![[0; 2]; links.len() * slots].into(),
+            slots,
+            away: Load::default(),
             links,
             calls: 0,
             buffers_at_call: 0,
@@ -47,12 +59,28 @@ impl Outlet {
     }
 
     pub fn begin(&mut self, frame: Frame) {
+        self.write_off();
         self.frame = frame;
         self.lanes.set_record_bytes(frame.record_bytes);
         self.replies.iter_mut().for_each(|replies| replies.begin(&frame));
-        // Each PE starts at another link, so that not all write to the same peer first.
-        let (links, first) = (self.links.len(), self.links.context().job.rank + 1);
-        self.unfinished.extend((0..links).map(|step| ((first + step) % links) as u32));
+        self.unfinished.extend(self.staggered().map(|link| link as u32));
+    }
+
+    /// All links. Each PE starts at another, so that not all write to the same peer first.
+    fn staggered(&self) -> impl Iterator<Item = usize> + use<> {
+        let links = self.links.len();
+        let first = (self.links.context().job.rank + 1).checked_rem(links).unwrap_or(0);
+        (first..links).chain(0..first)
+    }
+
+    /// Sends every buffer that is open.
+    pub fn flush_all(&mut self) {
+        for link in self.staggered() {
+            if self.lanes.are_closed() {
+                return;
+            }
+            self.flush(link);
+        }
     }
 
     /// Sends the link's buffer, if one is open, and opens the next. False if there is no credit.
@@ -67,6 +95,9 @@ impl Outlet {
     ///
     /// A look visits every link, so an outlet that is busy sending looks only now and then.
     pub fn flush_resting(&mut self) {
+        if self.lanes.are_closed() {
+            return self.collect();
+        }
         self.calls += 1;
         let busy = std::mem::replace(&mut self.buffers_at_call, self.buffers) != self.buffers;
         if busy && self.calls < self.links.len().max(16) {
@@ -88,6 +119,7 @@ impl Outlet {
     /// Sends each link's last buffer of the session, as credits allow. True once all have gone.
     /// No lane is open after the first call.
     pub fn finish(&mut self) -> bool {
+        self.collect();
         let mut unfinished = std::mem::take(&mut self.unfinished);
         unfinished.retain(|&link| {
             let open = self.lanes.close(link as usize);
@@ -105,8 +137,41 @@ impl Outlet {
         replies.merge(&mut self.links, &mut self.trail, out)
     }
 
-    fn collect(&mut self) {
-        self.links.collect(|_, _| {});
+    /// Notes the slots that have come back.
+    pub fn collect(&mut self) {
+        self.links.collect(|_, link, index| {
+            let [ops, records] = std::mem::take(&mut self.carried[link * self.slots + index]);
+            self.away = self.away - self.frame.load(ops as usize, records as usize);
+        });
+    }
+
+    /// The items in open buffers, and in those that have not come back.
+    pub fn outstanding(&self) -> Load {
+        let open = (0..self.links.len()).map(|link| {
+            let records = self.lanes.passed_bytes(link) / self.frame.record_bytes;
+            self.frame.load(records - self.continued[link] as usize, records)
+        });
+        self.away + open.sum()
+    }
+
+    /// What all the buffers can hold.
+    pub fn capacity(&self) -> Load {
+        let records = self.carried.len() * self.frame.capacity;
+        self.frame.load(records, records)
+    }
+
+    /// Counts all that was sent as dealt with, though its credits may still be on their way.
+    pub fn write_off(&mut self) {
+        if std::mem::take(&mut self.away) != Load::default() {
+            self.carried.fill([0; 2]);
+        }
+    }
+
+    /// The PEs that keep this one's buffers, where it has more to send them or waits for replies.
+    pub fn awaited(&self) -> impl Iterator<Item = usize> {
+        let waits = !self.unfinished.is_empty() || !self.trail.is_empty();
+        let kept = move |&link: &usize| waits && !self.links.all_here(link);
+        (0..self.links.len()).filter(kept).map(|link| self.links.pe(link))
     }
 
     fn credit(&mut self, link: usize) -> Option<Slot> {
@@ -123,7 +188,8 @@ impl Outlet {
         }
     }
 
-    fn flush(&mut self, link: usize) {
+    /// Sends the link's buffer, if one is open.
+    pub fn flush(&mut self, link: usize) {
         if let Some((slot, count)) = self.lanes.close(link) {
             self.send(slot, count, false);
         }
@@ -131,11 +197,14 @@ impl Outlet {
 
     fn send(&mut self, mut slot: Slot, count: usize, last: bool) {
         let sequence = self.links.next_sequence(slot.link());
-        let header = Header { items: count as u32, sequence, last: last.into(), op: 0 };
+        let header = Header { items: count as u32, sequence, last: last.into() };
         slot[HEADER].copy_from_slice(bytemuck::bytes_of(&header));
         self.replies.iter_mut().for_each(|replies| replies.expect(&slot, count));
         self.looks[slot.link()] = (0, 0);
-        self.items += count as u64;
+        let items = count - std::mem::take(&mut self.continued[slot.link()]) as usize;
+        self.carried[slot.link() * self.slots + slot.index()] = [items as u32, count as u32];
+        self.away = self.away + self.frame.load(items, count);
+        self.items += items as u64;
         self.buffers += 1;
         self.links.pass(slot, HEADER.start..self.frame.records(count).end);
     }

@@ -3,7 +3,7 @@
 
 use super::buffer::{Cargo, slot_bytes};
 use super::route::{MOST_LINKS, MOST_RANKS, Peer, Routes, Side};
-use super::{Options, Shape};
+use super::{Options, Shape, haul};
 use crate::error::size;
 use crate::settings::MOST_BUFFER_BYTES;
 use crate::{Error, ErrorKind, Result};
@@ -14,9 +14,9 @@ const GOOD_SIZES: [(usize, usize); 6] =
     [(4, 64 << 10), (4, 32 << 10), (4, 16 << 10), (4, 8 << 10), (2, 8 << 10), (2, 4 << 10)];
 const POOR_SIZES: [(usize, usize); 4] = [(2, 2 << 10), (2, 1 << 10), (2, 512), (2, 256)];
 /// Private memory for both ends of a link, rounded up.
-const LINK_STATE_BYTES: usize = 256;
+const LINK_STATE_BYTES: usize = 272;
 /// More of it for each slot of a link.
-const SLOT_STATE_BYTES: usize = 128;
+const SLOT_STATE_BYTES: usize = 136;
 /// Each PE shifts its buffers by some cache lines, or all that one PE fills would share a set.
 const SHIFTS: usize = 64;
 const LINE: usize = 64;
@@ -88,8 +88,9 @@ impl Plan {
         let poor = POOR_SIZES.iter().flat_map(|&sizes| ordered().map(move |&it| plan(it, sizes)));
         let plans: Vec<_> = good.chain(poor).filter(|_| ranks <= MOST_RANKS).collect();
 
-        let budget = options.memory_budget.unwrap_or(DEFAULT_BUDGET);
-        let fitting = plans.iter().find(|plan| plan.memory_bytes() <= budget);
+        let (budget, shares) =
+            (options.memory_budget.unwrap_or(DEFAULT_BUDGET), options.sharers + 1);
+        let fitting = plans.iter().find(|plan| plan.memory_bytes() * shares <= budget);
         match (fitting, plans.iter().min_by_key(|plan| plan.memory_bytes())) {
             (Some(plan), _) => Ok(*plan),
             // The default budget gives way to what was asked for.
@@ -97,7 +98,7 @@ impl Plan {
             (None, Some(least)) => refuse(format!(
                 "a conveyor of {ranks} PEs needs {} on each, and its memory budget is {}; \
                  raise that, or allow more hops or smaller buffers",
-                size(least.memory_bytes()),
+                size(least.memory_bytes() * shares),
                 size(budget),
             )),
             (None, None) => refuse(format!(
@@ -148,7 +149,18 @@ impl Plan {
 
     /// The size of the block that each PE reserves.
     pub fn block_bytes(&self) -> usize {
+        self.haul_offset()
+            + if self.cargo.elastic { haul::area_bytes(self.piece_bytes()) } else { 0 }
+    }
+
+    /// Where items that are too large for a buffer pass through the block.
+    pub fn haul_offset(&self) -> usize {
         self.hop_offset(self.routes.hops) + SHIFTS * LINE
+    }
+
+    /// How much of such an item moves at one time.
+    pub fn piece_bytes(&self) -> usize {
+        self.link_bytes().clamp(64 << 10, 256 << 10)
     }
 
     pub fn area(&self, rank: usize, hop: usize, side: Side) -> Area {
@@ -183,7 +195,8 @@ mod tests {
 
     fn shape(ranks: usize, per_node: usize, options: Options) -> Result<Shape> {
         let site = Site { ranks, per_node, in_place: per_node == ranks };
-        Plan::choose(site, &options, Cargo { item_bytes: 8, reply_bytes: 0 }).map(|it| it.shape())
+        Plan::choose(site, &options, Cargo { item_bytes: 8, reply_bytes: 0, elastic: false })
+            .map(|it| it.shape())
     }
 
     #[test]

@@ -26,7 +26,7 @@ impl<I: Iterator<Item = (usize, T)>, T> Feed<I, T> {
     }
 }
 
-impl Engine<'_> {
+impl Engine {
     /// False if there is no room now.
     #[inline(always)]
     #[track_caller]
@@ -51,7 +51,11 @@ impl Engine<'_> {
     /// Outside a session no buffer is open, and a wrong destination has none, so neither needs a
     /// check here.
     #[inline(always)]
-    fn write<T: Pod, const REPLIES: bool>(&mut self, destination: usize, item: T) -> bool {
+    pub(super) fn write<T: Pod, const REPLIES: bool>(
+        &mut self,
+        destination: usize,
+        item: T,
+    ) -> bool {
         let (lanes, mut pen) = (&mut self.outlet.lanes, self.outlet.trail.pen::<REPLIES>());
         let group = [(destination, item)];
         match lanes.cursors(size_of::<T>()) {
@@ -70,12 +74,7 @@ impl Engine<'_> {
         feed: &mut Feed<impl Iterator<Item = (usize, T)>, T>,
     ) -> bool {
         if feed.taken.is_empty() && !feed.ended {
-            feed.ended = match size_of::<T>() <= MOST_GROUPED_BYTES {
-                true => {
-                    self.fill::<T, REPLIES, GROUP, ROUTED_GROUP>(&mut feed.items, &mut feed.taken)
-                }
-                false => self.fill::<T, REPLIES, 1, 1>(&mut feed.items, &mut feed.taken),
-            };
+            feed.ended = self.fill_groups::<T, REPLIES>(&mut feed.items, &mut feed.taken);
         }
         while let Some(&(destination, item)) = feed.taken.front() {
             if !self.push::<T, REPLIES>(destination, item) {
@@ -84,6 +83,19 @@ impl Engine<'_> {
             feed.taken.pop_front();
         }
         feed.ended
+    }
+
+    /// As [`Engine::fill`], in the groups that suit the items.
+    #[inline(always)]
+    pub(super) fn fill_groups<T: Pod, const REPLIES: bool>(
+        &mut self,
+        items: &mut impl Iterator<Item = (usize, T)>,
+        rest: &mut VecDeque<(usize, T)>,
+    ) -> bool {
+        match size_of::<T>() <= MOST_GROUPED_BYTES {
+            true => self.fill::<T, REPLIES, GROUP, ROUTED_GROUP>(items, rest),
+            false => self.fill::<T, REPLIES, 1, 1>(items, rest),
+        }
     }
 
     /// Writes groups of `N` or `ROUTED` items to open buffers, and leaves the first that does not

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use super::buffer::{Frame, read_record};
+use super::elastic;
 use super::inlet::{Arrival, Inlet};
 use super::outlet::Outlet;
 use super::route::{Routes, Step};
@@ -16,13 +17,13 @@ pub(super) struct Relay {
     rank: usize,
     /// The hop of the inlet.
     hop: usize,
-    inlet: Inlet,
+    pub inlet: Inlet,
     pub outlet: Outlet,
     steady: bool,
     /// The buffers that have not been given back, oldest first. All but the newest are forwarded,
     /// and wait for replies.
     held: VecDeque<Arrival>,
-    /// Items of the newest buffer that are still to be forwarded.
+    /// Records of the newest buffer that are still to be forwarded.
     unsent: usize,
     /// Replies that the oldest buffer has been given.
     answered: usize,
@@ -92,6 +93,10 @@ impl Relay {
         let (arrival, frame) = (self.held.back().expect("it has unsent items"), self.inlet.frame);
         let all = &arrival.slot[frame.records(arrival.count)];
         let mut rest = &all[all.len() - self.unsent * frame.record_bytes..];
+        if frame.elastic {
+            self.unsent = elastic::forward(&mut self.outlet, rest, step).len() / frame.record_bytes;
+            return self.unsent == 0;
+        }
         loop {
             rest = sort(&mut self.outlet, rest, step);
             self.unsent = rest.len() / frame.record_bytes;

@@ -8,10 +8,11 @@ use super::inlet::Arrival;
 use super::push::Feed;
 use super::{Item, Options, Shape, State, Statistics};
 use crate::Result;
+use crate::fabric::Hold;
 use crate::rma::Team;
 
 /// How much `exchange` merges before it hands replies over: well within the first-level cache.
-const MERGE_BYTES: usize = 8 << 10;
+pub(super) const MERGE_BYTES: usize = 8 << 10;
 
 /// A conveyor of requests `Q`, each of which gets one reply `R` from its destination.
 ///
@@ -33,7 +34,8 @@ const MERGE_BYTES: usize = 8 << 10;
 /// # windrow::Result::Ok(())
 /// ```
 pub struct RequestReply<'team, Q, R> {
-    engine: Engine<'team>,
+    team: &'team Team,
+    engine: Engine,
     items: PhantomData<(Q, R)>,
 }
 
@@ -47,6 +49,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     pub fn with_options(team: &'team Team, options: Options) -> Result<Self> {
         let options = Options { steady: true, origin: false, ..options };
         Ok(Self {
+            team,
             engine: Engine::new(team, options, Manifest::two_way::<Q, R>())?,
             items: PhantomData,
         })
@@ -99,7 +102,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         if filled < places || surplus {
             let how = if surplus { "more" } else { "fewer" };
             let what = format_args!("gather was given {how} requests than its {places} places");
-            self.engine.team.context.misuse(what);
+            self.engine.context.misuse(what);
         }
         Ok(())
     }
@@ -115,7 +118,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         let mut feed = Feed::new(requests);
         loop {
             let done = self.engine.feed::<Q, true>(&mut feed);
-            self.engine.advance(done, true);
+            self.engine.advance(done, Hold::Blocked);
             self.serve(&mut serve);
             pull_all(self);
             if !self.settle() {
@@ -127,7 +130,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     /// Collective: begins a session.
     #[track_caller]
     pub fn begin(&mut self) -> Result<()> {
-        self.engine.begin(Manifest::two_way::<Q, R>())
+        self.engine.begin(self.team, Manifest::two_way::<Q, R>())
     }
 
     /// Queues a request for the PE with this rank. False if there is no room: advance, pull, and
@@ -155,7 +158,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         }
         let count = self.engine.outlet.merge(bytemuck::cast_slice_mut(replies));
         if count > 0 {
-            self.engine.team.context.stir();
+            self.engine.context.stir();
         }
         count
     }
@@ -164,7 +167,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     /// session goes on. `done` promises that this PE will push no more in it.
     #[track_caller]
     pub fn advance(&mut self, done: bool, mut serve: impl FnMut(Q) -> R) -> bool {
-        self.engine.advance(done, false);
+        self.engine.advance(done, Hold::Polling);
         self.serve(&mut serve);
         self.settle()
     }
@@ -200,19 +203,5 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
 /// Out of line, so that the compiler knows that the buffer does not alias what `serve` captures.
 #[inline(never)]
 fn answer<Q: Item, R: Item>(arrival: &mut Arrival, frame: Frame, serve: &mut impl FnMut(Q) -> R) {
-    let (count, slot) = (arrival.count, &mut *arrival.slot);
-    if size_of::<Q>() == size_of::<R>() {
-        for item in slot[frame.records(count)].chunks_exact_mut(size_of::<Q>()) {
-            let reply = serve(bytemuck::pod_read_unaligned(item));
-            item.copy_from_slice(bytemuck::bytes_of(&reply));
-        }
-        return;
-    }
-    // A reply may overwrite its own request and earlier ones, never a later one.
-    for index in 0..count {
-        let request = &slot[frame.records(0).start + index * size_of::<Q>()..][..size_of::<Q>()];
-        let reply = serve(bytemuck::pod_read_unaligned(request));
-        let place = &mut slot[frame.replies(0).start + index * size_of::<R>()..][..size_of::<R>()];
-        place.copy_from_slice(bytemuck::bytes_of(&reply));
-    }
+    arrival.answer(frame, 0..arrival.count, serve);
 }

@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use super::Wait;
 use super::control::{Control, Stall};
+use super::{Hold, Wait};
 use crate::{Error, ErrorKind};
 
 const BLOCKED_PATIENCE: Duration = Duration::from_millis(200);
@@ -21,12 +21,12 @@ const POLLS: u64 = 64;
 
 /// A long wait in which a PE has got nowhere.
 #[derive(Clone, Copy)]
-pub(super) struct Stalled {
+pub(super) struct Stalled<'a> {
     /// Differs from that of the PE's other stalls, and from zero.
     pub id: u64,
     /// Grows with each fruitless poll.
     pub polls: u64,
-    pub reason: &'static str,
+    pub reason: &'a str,
 }
 
 #[derive(Default)]
@@ -46,10 +46,15 @@ impl Watch {
     }
 
     /// Notes a fruitless poll, and returns the stall if the PE has been idle long enough for one.
-    pub fn poll(&mut self, own: &Stall, wait: Wait, idle_for: Duration) -> Option<Stalled> {
-        let reason = match wait {
-            Wait::Blocked(reason) if idle_for > BLOCKED_PATIENCE => reason,
-            Wait::Polling(reason) if idle_for > POLLING_PATIENCE => reason,
+    pub fn poll<'a>(
+        &mut self,
+        own: &Stall,
+        wait: Wait<'a>,
+        idle_for: Duration,
+    ) -> Option<Stalled<'a>> {
+        let reason = match wait.hold {
+            Hold::Blocked if idle_for > BLOCKED_PATIENCE => wait.reason,
+            Hold::Polling if idle_for > POLLING_PATIENCE => wait.reason,
             _ => {
                 self.clear(own);
                 return None;

@@ -88,7 +88,7 @@ impl Exit {
             thread::sleep(FLUSH / 4);
         }
         if !self.is_said(true) {
-            print(error);
+            say("error", error);
         }
         thread::sleep(FLUSH);
     }
@@ -105,7 +105,7 @@ impl Exit {
     pub(super) fn orphaned(&self) -> ! {
         exit_after(|| {
             if self.rank == 0 {
-                print(&"PE 0: the launcher died, so the job ends");
+                say("error", "PE 0: the launcher died, so the job ends");
             }
         })
     }
@@ -143,8 +143,8 @@ impl Exit {
 }
 
 /// In one write, so that nothing comes between its parts. Nobody may be left to hear.
-fn print(message: &dyn std::fmt::Display) {
-    let _ = std::io::stderr().write_all(format!("error: {message}\n").as_bytes());
+pub(super) fn say(label: &str, message: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("{label}: {message}\n").as_bytes());
 }
 
 /// Lets the first thread that gets here say its last words.

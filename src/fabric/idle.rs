@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Wait;
+use super::Hold;
 
 /// A peer that is running answers within this time. A PE that shares its core does not spin.
 const SPIN: Duration = Duration::from_micros(20);
@@ -25,35 +25,35 @@ pub(super) enum Pause {
 
 #[derive(Default)]
 pub(super) struct Idler {
-    /// When the PE was first seen idle, if it has been so ever since.
+    /// When the PE was first seen held up, if it has been so ever since.
     since: Option<Instant>,
-    /// When the last pause ended.
+    /// When it was first seen to get nowhere, held up or not; and for how long it has been seen so.
+    stuck: Option<(Instant, Duration)>,
+    is_reported: bool,
+    /// When the last pause of a program's own loop ended.
     resumed: Option<Instant>,
-    /// The polls in a row before which the program took long. A few may be the scheduler's doing.
+    /// The looks in a row before which the program took long. A few may be the scheduler's doing.
     absences: u8,
     free_polls: u32,
 }
 
 impl Idler {
     pub fn reset(&mut self) {
-        self.since = None;
+        (self.since, self.stuck, self.is_reported) = (None, None, false);
     }
 
-    pub fn next(&mut self, wait: Wait, crowded: bool) -> Pause {
-        if let Wait::Free = wait {
-            self.reset();
-            self.free_polls = (self.free_polls + 1) % FREE_POLLS;
-            return if self.free_polls == 0 { Pause::Yield } else { Pause::Spin };
-        }
-        let now = Instant::now();
-        if let Wait::Polling(_) = wait {
-            let away = self.resumed.is_some_and(|resumed| now - resumed > OWN_WORK);
-            self.absences = if away { self.absences.saturating_add(1) } else { 0 };
-            if self.absences >= OWN_WORK_POLLS {
-                self.reset();
+    pub fn next(&mut self, hold: Hold, crowded: bool) -> Pause {
+        if hold == Hold::Free {
+            (self.since, self.free_polls) = (None, (self.free_polls + 1) % FREE_POLLS);
+            if self.free_polls > 0 {
+                return Pause::Spin;
             }
+            self.look(Some(OWN_WORK * FREE_POLLS));
+            return Pause::Yield;
         }
-        let yield_for = if let Wait::Polling(_) = wait { POLLING_YIELD } else { YIELD };
+        let now = self.look((hold == Hold::Polling).then_some(OWN_WORK));
+        self.stuck.take_if(|_| hold == Hold::Threads);
+        let yield_for = if hold == Hold::Polling { POLLING_YIELD } else { YIELD };
         match now - *self.since.get_or_insert(now) {
             idle_for if idle_for < SPIN && !crowded => Pause::Spin,
             idle_for if idle_for < yield_for => Pause::Yield,
@@ -61,9 +61,30 @@ impl Idler {
         }
     }
 
-    pub fn resume(&mut self, wait: Wait) {
-        if let Wait::Polling(_) = wait {
+    /// Reads the clock. A program that keeps taking longer than `own_work` between looks is busy.
+    fn look(&mut self, own_work: Option<Duration>) -> Instant {
+        let now = Instant::now();
+        if let Some(own_work) = own_work {
+            let away = self.resumed.is_some_and(|resumed| now - resumed > own_work);
+            self.absences = if away { self.absences.saturating_add(1) } else { 0 };
+            if self.absences >= OWN_WORK_POLLS {
+                self.reset();
+            }
+        }
+        let (since, time) = self.stuck.get_or_insert((now, Duration::ZERO));
+        *time = now - *since;
+        now
+    }
+
+    pub fn resume(&mut self, hold: Hold) {
+        if hold == Hold::Polling || hold == Hold::Free && self.free_polls == 0 {
             self.resumed = Some(Instant::now());
         }
+    }
+
+    /// True once, when the PE has got nowhere for this long.
+    pub fn is_overdue(&mut self, patience: Duration) -> bool {
+        self.stuck.is_some_and(|(_, time)| time >= patience)
+            && !std::mem::replace(&mut self.is_reported, true)
     }
 }

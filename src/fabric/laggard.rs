@@ -125,6 +125,14 @@ impl Fabric for Laggard {
         self.shm.idle(wait, seen);
     }
 
+    fn awaited(&self) -> Vec<usize> {
+        Vec::new()
+    }
+
+    fn now(&self) -> std::time::Duration {
+        self.shm.now()
+    }
+
     fn stir(&self) {
         self.shm.stir();
     }

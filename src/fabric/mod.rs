@@ -8,13 +8,15 @@
 //! - An operation may make no headway until both its source and its target [poll](Fabric::poll).
 //! - Operations take effect in any order, also between one pair of PEs, and a write may land in
 //!   pieces. A piece is a whole number of the operation's grain.
-//! - The source of a write longer than [`INJECT_BYTES`] may be read at any time until it lands.
+//! - The source of a write longer than [`INJECT_BYTES`] may be read at any time until it lands,
+//!   and so may a batch.
 //!
 //! It promises that a signal takes effect after the data of its own write, and then rings the
 //! target's [doorbell](Fabric::doorbell); and that an operation counts as complete only once it has
 //! taken effect. The exception is a write of data that raises a flag, whose target is sure to wait
 //! for it: that may count as soon as its source has been read.
 
+mod batch;
 mod control;
 mod deadlock;
 mod ending;
@@ -31,18 +33,22 @@ mod segment;
 mod shm;
 mod signal;
 mod start;
+mod wait;
 
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{self, AtomicU64};
+use std::time::Duration;
 
+pub(crate) use batch::{BATCH_WORDS, Deed, ENTRY_BYTES, Entry};
 pub(crate) use ending::{Ending, panic_error};
 pub(crate) use machine::hash;
 pub use ofi::describe_network;
 pub(crate) use operation::{Action, Atomic, Grain, Operation, Signal, SignalOp, load, store};
 pub(crate) use signal::take_flags;
 pub(crate) use start::join;
+pub(crate) use wait::{Hold, Wait};
 
 use crate::Error;
 
@@ -88,17 +94,6 @@ pub(crate) struct Job {
     pub provider: Option<&'static str>,
 }
 
-/// Why a PE has nothing to do. The text completes "PE 3 ..." in the report of a deadlock.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Wait {
-    /// It is in a call that only a peer can end.
-    Blocked(&'static str),
-    /// It needs a peer, but its own code runs between polls.
-    Polling(&'static str),
-    /// It polls, and may find work of its own at any time.
-    Free,
-}
-
 /// Counts the operations of one context that have taken effect.
 pub(crate) type Completions = Arc<AtomicU64>;
 
@@ -131,7 +126,13 @@ pub(crate) trait Fabric {
     fn doorbell(&self) -> u32;
 
     /// Lets others run. It may sleep, briefly, if the doorbell still reads `seen`.
-    fn idle(&self, wait: Wait, seen: u32);
+    fn idle(&self, wait: Wait<'_>, seen: u32);
+
+    /// The targets of this PE's operations that are not complete.
+    fn awaited(&self) -> Vec<usize>;
+
+    /// The time since this PE joined.
+    fn now(&self) -> Duration;
 
     /// Notes that this PE has got somewhere since it last idled.
     fn stir(&self);

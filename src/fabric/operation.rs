@@ -3,9 +3,9 @@
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
-use super::{Address, Region, signal};
+use super::{Address, Region, batch, signal};
 
 /// The width of every access to some memory that PEs share. Racing accesses are defined only if
 /// they are atomic and of one width.
@@ -18,6 +18,9 @@ pub(crate) enum Grain {
 }
 
 impl Grain {
+    /// Each at the index of its logarithm.
+    pub const ALL: [Self; 4] = [Self::One, Self::Two, Self::Four, Self::Eight];
+
     /// The widest grain that divides both the size and the alignment of `T`.
     pub const fn of<T>() -> Self {
         match align_of::<T>() {
@@ -92,9 +95,47 @@ pub(crate) enum Atomic {
     Xor(u64),
     Swap(u64),
     CompareSwap { expected: u64, new: u64 },
+    Min(u64),
+    Max(u64),
+    SignedMin(u64),
+    SignedMax(u64),
 }
 
 impl Atomic {
+    /// A code below 15, and the operands.
+    #[inline(always)]
+    pub(super) fn encode(self) -> (u8, [u64; 2]) {
+        match self {
+            Self::Add(value) => (0, [value, 0]),
+            Self::And(value) => (1, [value, 0]),
+            Self::Or(value) => (2, [value, 0]),
+            Self::Xor(value) => (3, [value, 0]),
+            Self::Swap(value) => (4, [value, 0]),
+            Self::CompareSwap { expected, new } => (5, [new, expected]),
+            Self::Min(value) => (6, [value, 0]),
+            Self::Max(value) => (7, [value, 0]),
+            Self::SignedMin(value) => (8, [value, 0]),
+            Self::SignedMax(value) => (9, [value, 0]),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn decode(code: u8, [value, expected]: [u64; 2]) -> Option<Self> {
+        Some(match code {
+            0 => Self::Add(value),
+            1 => Self::And(value),
+            2 => Self::Or(value),
+            3 => Self::Xor(value),
+            4 => Self::Swap(value),
+            5 => Self::CompareSwap { expected, new: value },
+            6 => Self::Min(value),
+            7 => Self::Max(value),
+            8 => Self::SignedMin(value),
+            9 => Self::SignedMax(value),
+            _ => return None,
+        })
+    }
+
     /// Updates the word, and returns what it held.
     ///
     /// # Safety
@@ -117,6 +158,14 @@ impl Atomic {
                         cell.compare_exchange(expected as Word, new as Word, Relaxed, Relaxed);
                     old
                 }
+                Self::Min(value) => cell.fetch_min(value as Word, Relaxed),
+                Self::Max(value) => cell.fetch_max(value as Word, Relaxed),
+                Self::SignedMin(value) => cell.update(Relaxed, Relaxed, |old| {
+                    old.cast_signed().min((value as Word).cast_signed()).cast_unsigned()
+                }),
+                Self::SignedMax(value) => cell.update(Relaxed, Relaxed, |old| {
+                    old.cast_signed().max((value as Word).cast_signed()).cast_unsigned()
+                }),
             };
             u64::from(old)
         })
@@ -140,9 +189,25 @@ pub(crate) struct Signal {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Action {
-    Write { from: *const u8, bytes: usize, signal: Option<Signal> },
-    Read { into: *mut u8, bytes: usize },
-    Atomic { op: Atomic, old: Option<NonNull<u64>> },
+    Write {
+        from: *const u8,
+        bytes: usize,
+        signal: Option<Signal>,
+    },
+    Read {
+        into: *mut u8,
+        bytes: usize,
+    },
+    Atomic {
+        op: Atomic,
+        old: Option<NonNull<u64>>,
+    },
+    /// Its entries name their own places and grains. `done` is set once `results` is filled.
+    Batch {
+        entries: *const [u64],
+        results: *mut [u64],
+        done: NonNull<AtomicBool>,
+    },
 }
 
 /// An action on the memory of one PE.
@@ -161,8 +226,24 @@ impl Operation {
     /// # Safety
     ///
     /// The addresses lie inside their regions, and with the action's pointers they meet the terms
-    /// of [`store`]. A signal's grain is eight bytes.
+    /// of [`store`]. A signal's grain is eight bytes. A batch meets the terms of [`batch::apply`].
     pub unsafe fn apply(&self, base: impl Fn(Region) -> NonNull<u8>) -> bool {
+        // SAFETY: the caller's terms.
+        unsafe {
+            let Action::Batch { entries, results, done } = self.action else {
+                return self.apply_one(base);
+            };
+            batch::apply(&*entries, base(Region::Heap), results.cast());
+            done.as_ref().store(true, Release);
+        }
+        false
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Operation::apply`].
+    #[inline(always)]
+    pub(super) unsafe fn apply_one(&self, base: impl Fn(Region) -> NonNull<u8>) -> bool {
         // SAFETY: the caller's terms.
         unsafe {
             let place = |at: Address| base(at.region).add(at.offset).as_ptr();
@@ -185,6 +266,7 @@ impl Operation {
                         old.write(value);
                     }
                 }
+                Action::Batch { .. } => unreachable!("a batch holds no batch"),
             }
         }
         false

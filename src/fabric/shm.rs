@@ -6,12 +6,13 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::thread::futex;
 
 use super::control::Control;
 use super::deadlock::{Stalled, Watch};
+use super::ending::say;
 use super::idle::{Idler, Pause};
 use super::launch::Launcher;
 use super::segment::Segment;
@@ -85,6 +86,9 @@ pub(crate) struct Shm {
     ending: Ending,
     /// Whether the machine's PEs outnumber the cores that they may use.
     crowded: bool,
+    /// How long the PE may get nowhere before it says so.
+    stall_report: Duration,
+    joined: Instant,
     idler: RefCell<Idler>,
     watch: RefCell<Watch>,
 }
@@ -96,11 +100,12 @@ impl Shm {
         (neighbours, mapped): (Option<Vec<usize>>, Range<usize>),
         ending: Ending,
         crowded: bool,
+        stall_report: Duration,
     ) -> Self {
         // The count wraps within the first rings of every job, so that path cannot rot unseen.
         home.control().doorbell.0.0.fetch_sub(64, Relaxed);
-        let (idler, watch) = Default::default();
-        Self { job, home, neighbours, mapped, ending, crowded, idler, watch }
+        let ((idler, watch), joined) = (Default::default(), Instant::now());
+        Self { job, home, neighbours, mapped, ending, crowded, stall_report, joined, idler, watch }
     }
 
     pub(super) fn home(&self) -> &Home {
@@ -120,7 +125,14 @@ impl Shm {
     /// Spins or yields; or calls `sleep` with a time, and the PE's stall if it is in one.
     pub(super) fn idle_with(&self, wait: Wait, sleep: impl FnOnce(Duration, Option<Stalled>)) {
         let (pause, stall) =
-            (self.idler.borrow_mut().next(wait, self.crowded), &self.home.control().stall);
+            (self.idler.borrow_mut().next(wait.hold, self.crowded), &self.home.control().stall);
+        if self.idler.borrow_mut().is_overdue(self.stall_report) {
+            let (rank, seconds) = (self.job.rank, self.stall_report.as_secs_f64());
+            say(
+                "warning",
+                format_args!("PE {rank} has been stuck for {seconds} s: it {}", wait.describe()),
+            );
+        }
         let idle_for =
             if let Pause::Sleep { idle_for, .. } = pause { idle_for } else { Duration::ZERO };
         let stalled = self.watch.borrow_mut().poll(stall, wait, idle_for);
@@ -129,7 +141,7 @@ impl Shm {
             Pause::Yield => std::thread::yield_now(),
             Pause::Sleep { time, .. } => sleep(time, stalled),
         }
-        self.idler.borrow_mut().resume(wait);
+        self.idler.borrow_mut().resume(wait.hold);
     }
 }
 
@@ -172,6 +184,14 @@ impl Fabric for Shm {
                 let _ = futex::wait(word, futex::Flags::empty(), value, timeout.as_ref());
             });
         });
+    }
+
+    fn awaited(&self) -> Vec<usize> {
+        Vec::new()
+    }
+
+    fn now(&self) -> Duration {
+        self.joined.elapsed()
     }
 
     fn stir(&self) {

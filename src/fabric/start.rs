@@ -27,6 +27,7 @@ const PINNED_ARENA_BYTES: usize = 128 << 20;
 /// Room for the world team's mailboxes, on top of what is asked for conveyors.
 const ARENA_EXTRA_BYTES: usize = 1 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const DEFAULT_STALL_REPORT: Duration = Duration::from_secs(120);
 
 /// A PE's first card. The settings are PE 0's for the whole job, and zero where it has none.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -34,7 +35,9 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 struct Hello {
     version: u64,
     machine: Machine,
-    fabric: usize,
+    fabric: u32,
+    /// Not zero if nodes that are only pretended must make do with shared memory.
+    lacks_libfabric: u32,
     pes_per_node: usize,
     heap_bytes: usize,
     arena_bytes: usize,
@@ -60,15 +63,15 @@ fn given(setting: usize) -> Option<usize> {
 impl Hello {
     fn new(settings: &Settings, pes: usize) -> Self {
         let pes_per_node = settings.pes_per_node.map_or(0, |count| count.min(pes));
-        // Nodes that are only pretended make do with shared memory if there is no libfabric.
-        let is_stuck = (1..pes).contains(&pes_per_node)
+        let lacks_libfabric = (1..pes).contains(&pes_per_node)
             && settings.fabric == FabricChoice::Auto
             && !ofi::is_installed();
         let timeout = settings.network_timeout.unwrap_or(DEFAULT_TIMEOUT);
         Self {
             version: machine::hash(env!("CARGO_PKG_VERSION")),
             machine: Machine::here(),
-            fabric: settings.fabric as usize | usize::from(is_stuck) << 8,
+            fabric: settings.fabric as u32,
+            lacks_libfabric: lacks_libfabric.into(),
             pes_per_node,
             heap_bytes: settings.symmetric_size.unwrap_or(0),
             arena_bytes: settings.arena_size.unwrap_or(0),
@@ -78,16 +81,16 @@ impl Hello {
 
     /// The size of the blocks of ranks within which PEs of one machine use shared memory.
     fn shared_block(&self, pes: usize, one_machine: bool) -> Result<usize> {
-        match self.fabric {
-            choice if choice == FabricChoice::Ofi as usize => Ok(1),
-            choice if choice == FabricChoice::Shm as usize && !one_machine => {
-                let message = "the PEs are on several machines, so --fabric shm cannot join them";
-                Err(Error::new(ErrorKind::Setting, message))
-            }
-            choice if choice == FabricChoice::Auto as usize => {
-                Ok(given(self.pes_per_node).unwrap_or(pes))
-            }
-            _ => Ok(pes),
+        let asks_for = |choice: FabricChoice| self.fabric == choice as u32;
+        if asks_for(FabricChoice::Ofi) {
+            Ok(1)
+        } else if asks_for(FabricChoice::Shm) && !one_machine {
+            let message = "the PEs are on several machines, so --fabric shm cannot join them";
+            Err(Error::new(ErrorKind::Setting, message))
+        } else if asks_for(FabricChoice::Shm) || self.lacks_libfabric != 0 {
+            Ok(pes)
+        } else {
+            Ok(given(self.pes_per_node).unwrap_or(pes))
         }
     }
 }
@@ -141,8 +144,15 @@ pub(super) fn join_machine(
     };
     let home = share_segment(launcher, &job, placement.neighbours.as_deref())?;
     let mapped = rank / block * block..pes.min((rank / block + 1) * block);
-    let shm =
-        Shm::new(job, home, (placement.neighbours, mapped), launcher.ending(), placement.crowded);
+    let stall_report = settings.stall_report.unwrap_or(DEFAULT_STALL_REPORT);
+    let shm = Shm::new(
+        job,
+        home,
+        (placement.neighbours, mapped),
+        launcher.ending(),
+        placement.crowded,
+        stall_report,
+    );
     let timeout = (terms.timeout_ms > 0).then(|| Duration::from_millis(terms.timeout_ms));
     Ok((shm, provider.map(|provider| (provider, timeout))))
 }

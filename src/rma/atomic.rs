@@ -11,19 +11,21 @@ use crate::fabric::{Action, Atomic};
 
 mod sealed {
     pub trait Bits {
+        const SIGNED: bool;
         fn widen(self) -> u64;
         fn narrow(bits: u64) -> Self;
     }
 }
 
 /// An integer of 32 or 64 bits, on which atomics work.
-pub trait Word: Pod + Ord + sealed::Bits {}
+pub trait Word: Pod + Ord + Send + Sync + sealed::Bits {}
 
 macro_rules! words {
     ($($word:ty),*) => {$(
         const _: () = assert!(size_of::<$word>() == align_of::<$word>());
         impl Word for $word {}
         impl sealed::Bits for $word {
+            const SIGNED: bool = <$word>::MIN != 0;
             #[inline(always)]
             fn widen(self) -> u64 {
                 self as u64
@@ -54,6 +56,46 @@ pub enum Compare {
     Greater,
     /// The word is not below the value.
     GreaterOrEqual,
+}
+
+/// An atomic update, for a [`CommQueue`](super::CommQueue).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Update<T> {
+    /// Stores the value.
+    Set(T),
+    /// Adds the value, and wraps.
+    Add(T),
+    /// Adds 1, and wraps.
+    Increment,
+    /// Ands the value in.
+    And(T),
+    /// Ors the value in.
+    Or(T),
+    /// Xors the value in.
+    Xor(T),
+    /// Stores the value if it is less.
+    Min(T),
+    /// Stores the value if it is greater.
+    Max(T),
+}
+
+impl<T: Word> Update<T> {
+    #[inline(always)]
+    pub(super) fn atomic(self) -> Atomic {
+        match self {
+            Self::Set(value) => Atomic::Swap(value.widen()),
+            Self::Add(value) => Atomic::Add(value.widen()),
+            Self::Increment => Atomic::Add(1),
+            Self::And(value) => Atomic::And(value.widen()),
+            Self::Or(value) => Atomic::Or(value.widen()),
+            Self::Xor(value) => Atomic::Xor(value.widen()),
+            Self::Min(value) if T::SIGNED => Atomic::SignedMin(value.widen()),
+            Self::Max(value) if T::SIGNED => Atomic::SignedMax(value.widen()),
+            Self::Min(value) => Atomic::Min(value.widen()),
+            Self::Max(value) => Atomic::Max(value.widen()),
+        }
+    }
 }
 
 macro_rules! updates {
@@ -117,7 +159,7 @@ impl<T: Word> Symmetric<'_, T> {
             Compare::GreaterOrEqual => *word >= value,
         };
         let look = || Some(self.get(context.job.rank, index)).filter(holds);
-        let word = context.wait("waits in wait_until", look);
+        let word = context.wait("waits in wait_until", &Vec::new, look);
         fence(Ordering::Acquire);
         word
     }
@@ -126,7 +168,13 @@ impl<T: Word> Symmetric<'_, T> {
     /// store it for the slow one, and a store keeps atomics from overlapping.
     #[inline(always)]
     #[track_caller]
-    fn update(&self, pe: usize, index: usize, op: impl Fn() -> Atomic, fetch: bool) -> T {
+    pub(super) fn update(
+        &self,
+        pe: usize,
+        index: usize,
+        op: impl Fn() -> Atomic,
+        fetch: bool,
+    ) -> T {
         T::narrow(match self.mapped(pe, index) {
             // SAFETY: the element is in the array, and is one grain wide.
             Some(element) => unsafe { op().apply(element, Self::GRAIN) },

@@ -11,15 +11,15 @@ pub(super) type Signature = [u64; 14];
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
     /// Names the kind of call, and completes "PE 3 ...".
-    pub what: &'static str,
+    pub what: &'a str,
     /// Everything else that the PEs must agree on; fewer words than a signature has.
     pub terms: &'a [u64],
     /// The terms in words, formatted only if the PEs disagree.
     pub text: fmt::Arguments<'a>,
 }
 
-impl Call<'_> {
-    pub fn plain(what: &'static str) -> Self {
+impl<'a> Call<'a> {
+    pub fn plain(what: &'a str) -> Self {
         Self { what, terms: &[], text: format_args!("") }
     }
 

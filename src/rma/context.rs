@@ -1,14 +1,15 @@
 //! The default context: it posts a PE's operations, counts them, and keeps things moving in a wait.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 use std::panic::Location;
 use std::rc::Rc;
 use std::sync::atomic::{self, Ordering};
+use std::time::Duration;
 
 use super::window::Window;
-use crate::fabric::{Completions, Fabric, Job, Operation, Wait};
+use crate::fabric::{Completions, Fabric, Hold, Job, Operation, Wait};
 use crate::{Error, ErrorKind};
 
 /// Work that peers depend on, and that goes on whenever this PE waits. It runs no user's code.
@@ -23,14 +24,14 @@ pub(crate) struct Context {
     /// Operations posted so far. Never behind `completed`.
     posted: Cell<u64>,
     completed: Completions,
-    /// One for each open session of a conveyor.
+    /// Those of each queue, and of each open session of a conveyor.
     duties: RefCell<Vec<Rc<dyn Duty>>>,
     /// Whether this PE has done anything since it last paused.
     stirred: Cell<bool>,
     /// The doorbell at the last pause. All that it counts has been polled for since.
     seen: Cell<u32>,
     /// A misuse found by a `Drop`, which must not hide the error that caused it by ending the job.
-    fault: Cell<Option<&'static str>>,
+    fault: OnceCell<String>,
 }
 
 impl Context {
@@ -44,7 +45,7 @@ impl Context {
             duties: RefCell::default(),
             stirred: Cell::new(true),
             seen: Cell::new(0),
-            fault: Cell::new(None),
+            fault: OnceCell::new(),
         }
     }
 
@@ -58,8 +59,7 @@ impl Context {
         // SAFETY: the caller's terms.
         while unsafe { self.fabric.post(operation, &self.completed) }.is_err() {
             // No duties here: one of them may be the caller.
-            self.pause(Wait::Blocked("waits for room in the network"));
-            self.poll();
+            self.await_network("waits for room in the network");
         }
         self.stir();
         self.posted.set(self.posted.get() + 1);
@@ -71,8 +71,7 @@ impl Context {
         self.stir();
         // Duties would post more, and the wait might never end.
         while !is_quiet() {
-            self.pause(Wait::Blocked("waits for its puts, gets and atomics to complete"));
-            self.poll();
+            self.await_network("waits for its puts, gets and atomics to complete");
         }
         atomic::fence(Ordering::SeqCst);
     }
@@ -85,8 +84,18 @@ impl Context {
         }
     }
 
-    /// Blocks until `ready` gives a value. `reason` completes "PE 3 ...".
-    pub(super) fn wait<T>(&self, reason: &'static str, mut ready: impl FnMut() -> Option<T>) -> T {
+    fn await_network(&self, reason: &str) {
+        self.pause(Wait { hold: Hold::Blocked, reason, peers: &|| self.awaited() });
+        self.poll();
+    }
+
+    /// Blocks until `ready` gives a value. `reason` and `peers` are those of a [`Wait`].
+    pub(super) fn wait<T>(
+        &self,
+        reason: &str,
+        peers: &dyn Fn() -> Vec<usize>,
+        mut ready: impl FnMut() -> Option<T>,
+    ) -> T {
         self.report_fault();
         self.stir();
         loop {
@@ -94,7 +103,7 @@ impl Context {
                 self.stir();
                 return value;
             }
-            self.progress(Wait::Blocked(reason));
+            self.progress(Wait { hold: Hold::Blocked, reason, peers });
         }
     }
 
@@ -115,7 +124,7 @@ impl Context {
         }
     }
 
-    fn poll(&self) {
+    pub(super) fn poll(&self) {
         if self.fabric.poll() {
             self.stir();
         }
@@ -129,6 +138,14 @@ impl Context {
     /// A count that changes after each signal to this PE.
     pub fn doorbell(&self) -> u32 {
         self.fabric.doorbell()
+    }
+
+    pub(super) fn awaited(&self) -> Vec<usize> {
+        self.fabric.awaited()
+    }
+
+    pub fn now(&self) -> Duration {
+        self.fabric.now()
     }
 
     pub fn take_on(&self, duty: Rc<dyn Duty>) {
@@ -145,8 +162,8 @@ impl Context {
     }
 
     /// Records a misuse, to end the job when this PE next waits.
-    pub fn record_fault(&self, fault: &'static str) {
-        self.fault.set(Some(fault));
+    pub fn record_fault(&self, fault: impl Into<String>) {
+        self.fault.get_or_init(|| fault.into());
     }
 
     pub(super) fn report_fault(&self) {

@@ -18,9 +18,14 @@
 //! ```
 
 mod atomic;
+mod batcher;
 mod block;
 mod call;
+mod comm;
+mod comm_pusher;
 mod context;
+mod handover;
+mod limits;
 mod passage;
 mod pe;
 mod reduce;
@@ -31,14 +36,20 @@ mod team;
 mod tree;
 mod window;
 
-pub use atomic::{Compare, Word};
+pub use atomic::{Compare, Update, Word};
 pub(crate) use block::Block;
 pub(crate) use call::{Call, type_terms};
+pub use comm::CommQueue;
+pub use comm_pusher::CommPusher;
 pub(crate) use context::{Context, Duty};
+pub(crate) use handover::{Hand, host};
+pub use limits::{Limits, Size};
+pub(crate) use limits::{Load, Meter};
 pub(crate) use passage::Passage;
 pub use pe::Pe;
 pub use reduce::{Number, Reduce};
 pub use scope::Scope;
 pub use signal::Signal;
 pub use symmetric::Symmetric;
+pub(crate) use team::Members;
 pub use team::Team;

@@ -35,6 +35,10 @@ impl Passage {
         Self { pe, memory: context.own_arena(here), copy }
     }
 
+    pub fn pe(&self) -> usize {
+        self.pe
+    }
+
     pub fn memory(&self) -> NonNull<u8> {
         self.memory
     }

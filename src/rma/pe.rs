@@ -32,7 +32,8 @@ impl Pe {
         let context = &self.world.context;
         context.report_fault();
         if context.drop_duties() {
-            let message = "returned in the middle of a conveyor's session";
+            let message =
+                "returned in the middle of a conveyor's session, or without dropping a queue";
             return Err(Error::new(ErrorKind::Misuse, message));
         }
         context.quiet();

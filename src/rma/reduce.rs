@@ -121,6 +121,29 @@ impl Team {
         self.fold(&call, bytemuck::cast_slice_mut(&mut sums), &mut Prefix(Vec::new()))?;
         Ok(sums.into())
     }
+
+    /// The sums of the members' counts, which wrap. `work` is called for as long as this PE waits.
+    pub(crate) fn tally<const N: usize>(
+        &self,
+        call: &Call<'_>,
+        mut counts: [u64; N],
+        work: &mut dyn FnMut(),
+    ) -> Result<[u64; N]> {
+        self.fold(call, bytemuck::cast_slice_mut(&mut counts), &mut Tally(work)).map(|()| counts)
+    }
+}
+
+struct Tally<'a>(&'a mut dyn FnMut());
+
+impl Fold for Tally<'_> {
+    fn up(&mut self, own: &mut [u8], child: &[u8]) {
+        let pairs = bytemuck::cast_slice_mut(own).iter_mut().zip(bytemuck::cast_slice(child));
+        pairs.for_each(|(own, &child): (&mut u64, _)| *own = own.wrapping_add(child));
+    }
+
+    fn meanwhile(&mut self) {
+        (self.0)();
+    }
 }
 
 /// Carries `[sum before, total]`, and keeps the sum of this PE's subtree before each child.

@@ -33,6 +33,19 @@ pub struct Team {
     tree: RefCell<Tree>,
 }
 
+/// Which PEs a team's ranks are.
+#[derive(Clone, Copy)]
+pub(crate) struct Members {
+    first: usize,
+    stride: usize,
+}
+
+impl Members {
+    pub fn pe_of(self, rank: usize) -> usize {
+        self.first + rank * self.stride
+    }
+}
+
 impl Team {
     pub(super) fn world(context: Rc<Context>, settings: Settings) -> Self {
         let job = context.job;
@@ -58,7 +71,11 @@ impl Team {
 
     /// The PE that has this rank.
     pub(crate) fn pe_of(&self, rank: usize) -> usize {
-        rank
+        self.members().pe_of(rank)
+    }
+
+    pub(crate) fn members(&self) -> Members {
+        Members { first: 0, stride: 1 }
     }
 
     /// Completes this PE's operations, and waits until every member has done the same.
@@ -129,7 +146,12 @@ impl Team {
         // Even with no bytes there is one round.
         let (first, rest) = bytes.split_at_mut(bytes.len().min(PAYLOAD_BYTES));
         for piece in std::iter::once(first).chain(rest.chunks_mut(PAYLOAD_BYTES)) {
-            let outcome = self.tree.borrow_mut().round(&self.context, call, piece, fold);
+            let Ok(mut tree) = self.tree.try_borrow_mut() else {
+                let message = "made a collective call in a queue's handler";
+                self.context.abort(Error::new(ErrorKind::Misuse, message))
+            };
+            let outcome = tree.round(&self.context, call, piece, fold);
+            drop(tree);
             if let Err([one, other]) = outcome {
                 let own = format!("{}{}", call.what, call.text);
                 let (said, heard) =

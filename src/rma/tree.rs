@@ -43,6 +43,7 @@ impl Letter {
 
 struct Edge {
     rank: usize,
+    pe: usize,
     passage: Passage,
     /// The offsets of the words that announce a letter, in this PE's arena and in the peer's.
     own_signal: usize,
@@ -59,6 +60,9 @@ pub(super) trait Fold {
     fn down(&mut self, _index: usize, own: &[u8], child: &mut [u8]) {
         child.copy_from_slice(own);
     }
+
+    /// Called again and again while this PE waits for a letter.
+    fn meanwhile(&mut self) {}
 }
 
 impl<F: FnMut(&mut [u8], &[u8])> Fold for F {
@@ -95,7 +99,8 @@ impl Tree {
                 [own_slot, peer_slot].map(|at| offset + at * EDGE_BYTES);
             let end = if own_slot == 0 { Passage::outbound } else { Passage::inbound };
             let (here, there) = (own_signal + SIGNAL_BYTES, peer_signal + SIGNAL_BYTES);
-            Edge { rank, passage: end(context, pe_of(rank), here, there), own_signal, peer_signal }
+            let pe = pe_of(rank);
+            Edge { rank, pe, passage: end(context, pe, here, there), own_signal, peer_signal }
         };
         // A rank's parent is that rank without its lowest digit that is not zero.
         let (mut parent, mut children) = (None, Vec::new());
@@ -131,7 +136,7 @@ impl Tree {
         let mut discord = None;
         for child in &self.children {
             // SAFETY: this PE last wrote here in the round before.
-            let letter = unsafe { self.receive(context, child, call) };
+            let letter = unsafe { self.receive(context, child, call, fold) };
             let differs = (letter.signature != signature).then_some([self.rank, child.rank]);
             discord = discord.or(differs).or(letter.discord());
             if discord.is_none() {
@@ -145,7 +150,7 @@ impl Tree {
                     letter.signature = signature;
                     letter.payload[..bytes].copy_from_slice(payload);
                 });
-                self.receive(context, parent, call)
+                self.receive(context, parent, call, fold)
             };
             discord = answer.discord();
             if discord.is_none() {
@@ -169,10 +174,24 @@ impl Tree {
     /// # Safety
     ///
     /// The peer has the turn, or has just passed it. The letter is dropped before the next `send`.
-    unsafe fn receive<'a>(&self, context: &Context, edge: &'a Edge, call: &Call<'_>) -> &'a Letter {
+    unsafe fn receive<'a>(
+        &self,
+        context: &Context,
+        edge: &'a Edge,
+        call: &Call<'_>,
+        fold: &mut impl Fold,
+    ) -> &'a Letter {
         // SAFETY: reserved by the terms of `new`.
-        let signal = unsafe { &context.signal_words(edge.own_signal, 1)[0] };
-        context.wait(call.what, || (signal.load(Acquire) == self.round).then_some(()));
+        let signal = |edge: &Edge| unsafe { &context.signal_words(edge.own_signal, 1)[0] };
+        let late = || {
+            let children = self.children.iter().filter(|it| signal(it).load(Acquire) != self.round);
+            children.chain([edge]).map(|edge| edge.pe).collect()
+        };
+        let awaited = signal(edge);
+        context.wait(call.what, &late, || {
+            fold.meanwhile();
+            (awaited.load(Acquire) == self.round).then_some(())
+        });
         // SAFETY: the signal passes the turn, and any bytes are a `Letter`.
         unsafe { edge.passage.memory().cast().as_ref() }
     }

@@ -186,6 +186,14 @@ impl Fabric for Ofi {
         });
     }
 
+    fn awaited(&self) -> Vec<usize> {
+        self.with(|transport| Ok(transport.awaited()))
+    }
+
+    fn now(&self) -> Duration {
+        self.shm.now()
+    }
+
     fn stir(&self) {
         self.shm.stir();
     }

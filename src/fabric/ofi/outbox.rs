@@ -7,12 +7,14 @@
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Release;
 
 use super::endpoint::{Buffer, Failure, Registration, Transfer};
 use super::port::{Port, SENDING};
 use super::sys;
-use super::wire::{Answer, Body, Message, PAYLOAD_BYTES};
+use super::wire::{Body, Message, PAYLOAD_BYTES};
 use crate::fabric::{Action, Address, Completions, Operation, Region, Signal, SignalOp};
 
 /// Packets that the program's operations leave free, so that this PE can always answer its peers.
@@ -71,6 +73,8 @@ struct Entry {
     ticket: Option<u64>,
     /// Where the answer's value goes, and how many bytes of it.
     result: Option<(*mut u8, usize)>,
+    /// A batch's flag, to be set once it has its results.
+    done: Option<NonNull<AtomicBool>>,
     /// `None` for the fabric's own messages.
     completions: Option<Completions>,
 }
@@ -127,6 +131,16 @@ impl Outbox {
         Some(self.entries.get(packet)?.as_ref()?.pe)
     }
 
+    /// The peers of the program's operations that are not complete.
+    pub fn awaited(&self) -> Vec<usize> {
+        self.entries
+            .iter()
+            .flatten()
+            .filter(|it| it.completions.is_some())
+            .map(|it| it.pe)
+            .collect()
+    }
+
     /// Gives up the registrations of unfinished operations, to be closed after the endpoint.
     pub fn abandon(&mut self) -> impl Iterator<Item = Registration> {
         self.entries.drain(..).filter_map(|entry| entry?.bulk?.registration)
@@ -177,6 +191,12 @@ impl Outbox {
             Action::Atomic { op, old } => {
                 (Some(Body::Atomic { at, grain, op }), old.map(|old| (old.as_ptr().cast(), 8)))
             }
+            Action::Batch { entries, results, done } => {
+                entry.done = Some(done);
+                // SAFETY: the caller's terms.
+                let body = Body::Batch { entries: unsafe { &*entries }, results: results.len() };
+                (Some(body), Some((results.cast(), results.len() * size_of::<u64>())))
+            }
         };
         self.unfinished += 1;
         self.add(port, Entry { result, ..entry }, body)
@@ -212,10 +232,17 @@ impl Outbox {
     }
 
     /// Takes an answer from `source`. False if it answers nothing that was asked of that PE.
-    pub fn answered(&mut self, port: &mut Port, source: usize, answer: &Answer) -> Sent<bool> {
-        let index = usize::from(answer.ticket as u16);
+    pub fn answered(
+        &mut self,
+        port: &mut Port,
+        source: usize,
+        ticket: u64,
+        value: &[u64],
+    ) -> Sent<bool> {
+        let index = usize::from(ticket as u16);
         let is_asked = |entry: &&mut Entry| {
-            (entry.pe, entry.unsent, entry.ticket) == (source, 0, Some(answer.ticket))
+            (entry.pe, entry.unsent, entry.ticket) == (source, 0, Some(ticket))
+                && entry.result.is_none_or(|(_, bytes)| bytes <= size_of_val(value))
         };
         let Some(entry) = self.entries.get_mut(index).and_then(Option::as_mut).filter(is_asked)
         else {
@@ -223,8 +250,12 @@ impl Outbox {
         };
         entry.ticket = None;
         if let Some((into, bytes)) = entry.result {
-            // SAFETY: the poster keeps this valid, for at most 8 bytes, until the operation completes.
-            unsafe { into.copy_from_nonoverlapping((&raw const answer.value).cast(), bytes) };
+            // SAFETY: the poster keeps this valid until the operation completes.
+            unsafe { into.copy_from_nonoverlapping(value.as_ptr().cast(), bytes) };
+        }
+        if let Some(done) = entry.done {
+            // SAFETY: the poster keeps the flag until it sees it set.
+            unsafe { done.as_ref() }.store(true, Release);
         }
         self.step(port, index).map(|_| true)
     }

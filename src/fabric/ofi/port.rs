@@ -51,9 +51,9 @@ pub(super) struct Port {
 
 impl Port {
     pub fn new(mut endpoint: Endpoint, home: Home, pes: usize) -> Outcome<Self> {
-        let empty =
-            || Packet { context: fi_context2 { internal: [0; 8] }, message: [0; MESSAGE_BYTES] };
-        let packets: Box<[_]> = (0..PACKETS).map(|_| UnsafeCell::new(empty())).collect();
+        // SAFETY: a packet is integers. Its pages take no memory until long messages touch them.
+        let packets: Box<[UnsafeCell<Packet>]> =
+            unsafe { Box::new_zeroed_slice(PACKETS).assume_init() };
         let bounds = Bounds {
             cookie: super::random(),
             pes,

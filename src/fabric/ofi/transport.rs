@@ -12,7 +12,7 @@ use super::port::{PACKETS, Port, SENDING};
 use super::sys::{FI_REMOTE_CQ_DATA, FI_SEND, FI_WRITE, fi_cq_data_entry};
 use super::token::Token;
 use super::wire::{Answer, Body, MESSAGE_BYTES, Message, PAYLOAD_BYTES, Refusal};
-use crate::fabric::{Action, Completions, Grain, Operation, Region, Signal, SignalOp};
+use crate::fabric::{Action, Completions, Grain, Operation, Region, Signal, SignalOp, batch};
 use crate::{Error, ErrorKind, Result};
 
 /// Completions that are read at one time, and the most such reads in one poll.
@@ -27,6 +27,8 @@ pub(super) struct Transport {
     unposted: Vec<usize>,
     /// For each peer that is owed a message, the answers to put in it.
     owed: BTreeMap<usize, Vec<Answer>>,
+    /// The results of batches that there has been no packet for: whose they are, and their ticket.
+    results: Vec<(usize, u64, Vec<u64>)>,
     pub liveness: Liveness,
     /// The token that looks for a deadlock, while this PE has it.
     pub token: Option<Token>,
@@ -60,6 +62,7 @@ impl Transport {
             outbox,
             unposted,
             owed,
+            results: Vec::new(),
             liveness,
             token,
             sleeps: 0,
@@ -94,9 +97,16 @@ impl Transport {
         (self.outbox.unfinished == 0).then(|| self.outbox.told.wrapping_sub(self.told))
     }
 
+    pub fn awaited(&self) -> Vec<usize> {
+        self.outbox.awaited()
+    }
+
     /// Whether nothing will need doing until the provider's alarm goes off.
     pub fn is_at_rest(&self) -> bool {
-        self.outbox.is_sent() && self.owed.is_empty() && self.unposted.is_empty()
+        self.outbox.is_sent()
+            && self.owed.is_empty()
+            && self.results.is_empty()
+            && self.unposted.is_empty()
     }
 
     /// Whether it is safe to sleep on the provider's alarm.
@@ -150,6 +160,12 @@ impl Transport {
 
     /// Sends the answers that are owed, many to a message.
     fn pay(&mut self) -> Result<()> {
+        while let Some((pe, ticket, words)) = self.results.pop() {
+            if !self.tell(pe, Body::Results { ticket, words: &words })? {
+                self.results.push((pe, ticket, words));
+                break;
+            }
+        }
         while let Some((pe, mut answers)) = self.owed.pop_first() {
             let kept = answers.len().saturating_sub(PAYLOAD_BYTES / size_of::<Answer>());
             if !self.tell(pe, Body::Answers(&answers[kept..]))? {
@@ -203,6 +219,13 @@ impl Transport {
         Ok(())
     }
 
+    fn take_answer(&mut self, source: usize, ticket: u64, value: &[u64]) -> Result<()> {
+        match self.outbox.answered(&mut self.port, source, ticket, value).map_err(lost)? {
+            true => Ok(()),
+            false => Err(broken(format!("PE {source} answered what was not asked"))),
+        }
+    }
+
     fn obey(&mut self, Message { source, ticket, body, .. }: Message<'_>) -> Result<()> {
         self.liveness.heard(source);
         let mut value = 0;
@@ -216,14 +239,19 @@ impl Transport {
             Body::Atomic { at, grain, op } => {
                 (at, grain, Action::Atomic { op, old: Some(NonNull::from(&mut value)) })
             }
+            Body::Batch { entries, results } => {
+                let (mut words, heap) = (vec![0; results], self.port.home.base(Region::Heap));
+                // SAFETY: decoding checked the batch, and its source keeps to the grains.
+                unsafe { batch::apply(entries, heap, words.as_mut_ptr()) };
+                self.served += 1;
+                self.results.push((source, ticket, words));
+                return Ok(());
+            }
+            Body::Results { ticket, words } => return self.take_answer(source, ticket, words),
             Body::Answers(answers) => {
-                return answers.iter().try_for_each(|answer| {
-                    let is_known =
-                        self.outbox.answered(&mut self.port, source, answer).map_err(lost)?;
-                    is_known
-                        .then_some(())
-                        .ok_or_else(|| broken(format!("PE {source} answered what was not asked")))
-                });
+                return answers
+                    .iter()
+                    .try_for_each(|it| self.take_answer(source, it.ticket, &[it.value]));
             }
             Body::Ping => return Ok(_ = self.owed.entry(source).or_default()),
             Body::Token(bytes) => {

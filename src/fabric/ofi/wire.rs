@@ -5,11 +5,12 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::fabric::{Address, Atomic, Grain, Region, Signal, SignalOp};
+use crate::fabric::{Address, Atomic, BATCH_WORDS, Grain, Region, Signal, SignalOp, batch};
 
 pub(super) const HEADER_BYTES: usize = size_of::<Header>();
+/// The most data in any message but a batch or its results.
 pub(super) const PAYLOAD_BYTES: usize = 512;
-pub(super) const MESSAGE_BYTES: usize = HEADER_BYTES + PAYLOAD_BYTES;
+pub(super) const MESSAGE_BYTES: usize = HEADER_BYTES + BATCH_WORDS * size_of::<u64>();
 
 /// What a message asks of its target.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,6 +31,16 @@ pub(super) enum Body<'a> {
         at: Address,
         grain: Grain,
         op: Atomic,
+    },
+    /// `results` counts the words that it gives.
+    Batch {
+        entries: &'a [u64],
+        results: usize,
+    },
+    /// What the target's batch with this ticket found.
+    Results {
+        ticket: u64,
+        words: &'a [u64],
     },
     /// Requests of the target that have been carried out. With none, it answers a ping.
     Answers(&'a [Answer]),
@@ -126,19 +137,16 @@ impl<'a> Message<'a> {
             }
             Body::Read { at, grain, bytes } => (access(1, at, grain, 0, [bytes as u64, 0]), &[]),
             Body::Atomic { at, grain, op } => {
-                let (op, operands) = match op {
-                    Atomic::Add(value) => (0, [value, 0]),
-                    Atomic::And(value) => (1, [value, 0]),
-                    Atomic::Or(value) => (2, [value, 0]),
-                    Atomic::Xor(value) => (3, [value, 0]),
-                    Atomic::Swap(value) => (4, [value, 0]),
-                    Atomic::CompareSwap { expected, new } => (5, [new, expected]),
-                };
+                let (op, operands) = op.encode();
                 (access(2, at, grain, op, operands), &[])
             }
             Body::Answers(answers) => (plain(3), bytemuck::cast_slice(answers)),
             Body::Ping => (plain(4), &[]),
             Body::Token(token) => (plain(5), token),
+            Body::Batch { entries, .. } => (plain(6), bytemuck::cast_slice(entries)),
+            Body::Results { ticket, words } => {
+                (Header { operands: [ticket, 0], ..plain(7) }, bytemuck::cast_slice(words))
+            }
         };
         out[..HEADER_BYTES].copy_from_slice(bytemuck::bytes_of(&header));
         out[HEADER_BYTES..][..payload.len()].copy_from_slice(payload);
@@ -160,8 +168,7 @@ impl<'a> Message<'a> {
 
 impl Header {
     fn body<'a>(&self, payload: &'a [u8], bounds: &Bounds) -> Option<Body<'a>> {
-        let grains = [Grain::One, Grain::Two, Grain::Four, Grain::Eight];
-        let grain = grains.into_iter().find(|&grain| grain as u8 == self.grain);
+        let grain = Grain::ALL.into_iter().find(|&grain| grain as u8 == self.grain);
         let at = |bytes| bounds.address(self.regions, self.offset, bytes, grain?);
         let [value, other] = self.operands;
         Some(match self.kind {
@@ -179,25 +186,20 @@ impl Header {
             1 if value <= 8 => {
                 Body::Read { at: at(value as usize)?, grain: grain?, bytes: value as usize }
             }
-            2 => {
-                use Atomic::{Add, And, CompareSwap, Or, Swap, Xor};
-                let ops = [
-                    Add(value),
-                    And(value),
-                    Or(value),
-                    Xor(value),
-                    Swap(value),
-                    CompareSwap { expected: other, new: value },
-                ];
-                Body::Atomic {
-                    at: at(grain? as usize)?,
-                    grain: grain?,
-                    op: *ops.get(usize::from(self.op))?,
-                }
-            }
+            2 => Body::Atomic {
+                at: at(grain? as usize)?,
+                grain: grain?,
+                op: Atomic::decode(self.op, self.operands)?,
+            },
             3 => Body::Answers(bytemuck::try_cast_slice(payload).ok()?),
             4 => Body::Ping,
             5 => Body::Token(payload),
+            6 => {
+                let entries = bytemuck::try_cast_slice(payload).ok()?;
+                let results = batch::check(entries, bounds.regions[Region::Heap as usize])?;
+                Body::Batch { entries, results }
+            }
+            7 => Body::Results { ticket: value, words: bytemuck::try_cast_slice(payload).ok()? },
             _ => return None,
         })
     }
@@ -220,6 +222,7 @@ mod tests {
             Body::Read { at, grain, bytes: 8 },
             Body::Atomic { at, grain, op: Atomic::CompareSwap { expected: 1, new: 2 } },
             Body::Answers(&[Answer { ticket: 1, value: 2 }]),
+            Body::Results { ticket: 3, words: &[4, 5] },
             Body::Ping,
         ];
         bodies.into_iter().map(|body| Message { cookie: 77, source: 3, ticket: 5, body })

@@ -1,0 +1,168 @@
+//! Ops that reply.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::channel::Channel;
+use super::channels::Channels;
+use super::kind::{Description, Fixed, Kind, Name};
+use super::{Ops, Outbox, list};
+use crate::conveyor::Item;
+use crate::conveyor::buffer::Frame;
+use crate::conveyor::engine::Manifest;
+use crate::conveyor::inlet::Arrival;
+use crate::conveyor::two_way::MERGE_BYTES;
+
+/// An op that gets one reply. A queue lists it as [`Asking`].
+///
+/// A PE gets the replies to its requests of one type in the order that it pushed those, whatever
+/// their destinations. So a request needs no number, and no sender's rank.
+///
+/// ```
+/// use windrow::bytemuck::{Pod, Zeroable};
+/// use windrow::queue::{Asking, Outbox, Queue, Request};
+///
+/// #[derive(Clone, Copy, Pod, Zeroable)]
+/// #[bytemuck(crate = "windrow::bytemuck")]
+/// #[repr(C)]
+/// struct Scale(u32);
+///
+/// struct Shop {
+///     factor: u32,
+///     replies: Vec<u32>,
+/// }
+///
+/// impl Request for Scale {
+///     type State<'a> = Shop;
+///     type Reply = u32;
+///     type Sends = ();
+///
+///     fn answer(self, shop: &mut Shop, _: &mut Outbox<()>) -> u32 {
+///         self.0 * shop.factor
+///     }
+///
+///     fn receive(replies: &[u32], shop: &mut Shop, _: &mut Outbox<()>) {
+///         shop.replies.extend(replies);
+///     }
+/// }
+///
+/// windrow::run_threads(3, |pe| {
+///     let mut shop = Shop { factor: pe.rank() as u32, replies: Vec::new() };
+///     let mut queue = Queue::<Asking<Scale>>::new(pe.world())?;
+///     queue.push_all(&mut shop, [(2, Scale(10)), (0, Scale(20)), (1, Scale(30))]);
+///     queue.finish(&mut shop)?;
+///     assert_eq!(shop.replies, [20, 0, 30]);
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
+pub trait Request: Item {
+    /// What it and its reply work on. This may borrow for `'a`.
+    type State<'a>: ?Sized;
+    /// What its target replies.
+    type Reply: Item;
+    /// The op types that either handler may push, as the queue lists them: one, a tuple, or `()`.
+    type Sends: Ops;
+
+    /// Carries the request out, on its target.
+    fn answer(self, state: &mut Self::State<'_>, out: &mut Outbox<'_, Self::Sends>) -> Self::Reply;
+
+    /// Takes the replies to this PE's oldest requests.
+    fn receive(
+        replies: &[Self::Reply],
+        state: &mut Self::State<'_>,
+        out: &mut Outbox<'_, Self::Sends>,
+    );
+}
+
+/// Stands for a [`Request`] in a list of op types.
+pub struct Asking<Q>(PhantomData<Q>);
+
+/// Memory that is aligned for any reply.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct Line([u8; 64]);
+
+impl<Q: Request> Asking<Q> {
+    fn receive_all(channels: &mut Channels, index: usize, state: &mut Q::State<'_>) {
+        let size = size_of::<Q::Reply>();
+        let mut lines = std::mem::take(&mut channels.all[index].replies);
+        let mut out = Outbox::new(channels, index);
+        let bytes = MERGE_BYTES.div_ceil(size).min(out.stride()) * size;
+        lines.resize(bytes.div_ceil(size_of::<Line>()), Line::zeroed());
+        let room = &mut bytemuck::cast_slice_mut(&mut lines)[..bytes];
+        while !out.is_held_up()
+            && let count @ 1.. = out.channels.all[index].engine.outlet.merge(room)
+        {
+            Q::receive(bytemuck::cast_slice(&room[..count * size]), state, &mut out);
+            out.channels.spill.context.stir();
+        }
+        channels.all[index].replies = lines;
+    }
+}
+
+impl<Q: Request> Kind for Asking<Q> {
+    type Pushed = Q;
+    type State<'a> = Q::State<'a>;
+    type Sends = Q::Sends;
+
+    fn describe() -> Description {
+        Description {
+            name: Name::of::<Self>(),
+            manifest: Manifest::two_way::<Q, Q::Reply>(),
+            sends: list::names::<Q::Sends>(),
+            evict: None,
+            drain: Channel::drain::<Q, true>,
+            unpack: Channel::unpack::<Q, true>,
+        }
+    }
+
+    fn serve(channels: &mut Channels, index: usize, state: &mut Q::State<'_>) -> bool {
+        // Peers wait for their answers, so those come first.
+        let Some((mut arrival, first)) = channels.all[index].take() else {
+            Self::receive_all(channels, index, state);
+            return false;
+        };
+        let frame = channels.all[index].engine.inlet.frame;
+        let (mut out, mut next) = (Outbox::new(channels, index), first);
+        while next < arrival.count && !out.is_held_up() {
+            let end = next + out.stride().min(arrival.count - next);
+            answer::<Q>(&mut arrival, frame, next..end, state, &mut out);
+            next = end;
+        }
+        channels.all[index].handled += (next - first) as u64;
+        channels.all[index].put_back(arrival, next);
+        next > first
+    }
+}
+
+/// Out of line, so that the compiler knows that the buffer does not alias the state.
+#[inline(never)]
+fn answer<Q: Request>(
+    arrival: &mut Arrival,
+    frame: Frame,
+    requests: Range<usize>,
+    state: &mut Q::State<'_>,
+    out: &mut Outbox<'_, Q::Sends>,
+) {
+    arrival.answer(frame, requests, |request: Q| request.answer(state, out));
+}
+
+impl<Q: Request> Fixed for Asking<Q> {
+    #[inline(always)]
+    fn offer(channel: &mut Channel, destination: usize, request: Q) -> bool {
+        channel.offer::<Q, true>(destination, request)
+    }
+
+    #[inline]
+    fn push(channel: &mut Channel, destination: usize, request: Q) {
+        channel.push::<Q, true>(destination, request);
+    }
+
+    #[inline]
+    fn push_some(channel: &mut Channel, requests: &mut impl Iterator<Item = (usize, Q)>) -> bool {
+        channel.push_some::<Q, true>(requests)
+    }
+}

@@ -1,0 +1,153 @@
+//! The channels of a queue, and which of them may wait for which.
+//!
+//! A handler cannot wait, as it holds the state; what it pushes without room goes to a backlog. But
+//! its op type takes no more input while a *stage* that it feeds has a backlog: an op type that cannot
+//! lead back to it. That bounds those backlogs, and no cycle of waits can form. Only a backlog in a
+//! cycle grows with the job.
+
+use std::rc::Rc;
+
+use super::Options;
+use super::channel::Channel;
+use super::kind::{Description, short};
+use crate::error::size;
+use crate::rma::{Context, Load, Team};
+use crate::{Error, ErrorKind, Result, conveyor};
+
+pub struct Channels {
+    pub(super) all: Box<[Channel]>,
+    pub(super) spill: Rc<Spill>,
+}
+
+/// The limit on what a queue holds outside its buffers.
+pub(super) struct Spill {
+    pub context: Rc<Context>,
+    pub queue: String,
+    limit: usize,
+}
+
+impl Spill {
+    /// Ends the job if `bytes` are past the limit. `what` says what they are.
+    #[inline]
+    pub fn check(&self, bytes: usize, what: &str) {
+        if bytes > self.limit {
+            self.fail(what);
+        }
+    }
+
+    #[cold]
+    fn fail(&self, what: &str) -> ! {
+        let (queue, limit) = (&self.queue, size(self.limit));
+        let message = format!(
+            "queue `{queue}` holds more than {limit} of {what}; \
+             raise WINDROW_SPILL_LIMIT, or the spill_limit in its options"
+        );
+        self.context.abort(Error::new(ErrorKind::Memory, message))
+    }
+}
+
+impl Channels {
+    /// Collective.
+    pub(super) fn new(
+        team: &Team,
+        options: &Options,
+        queue: String,
+        types: Vec<Description>,
+    ) -> Result<Self> {
+        let sends = team.agree(find_sends(&queue, &types))?;
+        let conveyor = conveyor::Options {
+            steady: true,
+            origin: false,
+            loops: None,
+            sharers: types.len() - 1,
+            ..options.conveyor
+        };
+        let all = types.into_iter().map(|description| Channel::new(team, conveyor, description));
+        let mut all: Box<[_]> = all.collect::<Result<_>>()?;
+        for (index, channel) in all.iter_mut().enumerate() {
+            for (place, &next) in sends[index].iter().enumerate() {
+                channel.sends[place] = next as u8;
+                channel.stages |= u16::from(!leads_to(&sends, next, index)) << next;
+            }
+        }
+        let limit = options.spill_limit.or(team.settings.spill_limit);
+        let limit = limit.unwrap_or(team.context.job.memory_bytes / 4);
+        Ok(Self { all, spill: Rc::new(Spill { context: team.context.clone(), queue, limit }) })
+    }
+
+    /// Whether any of these channels, a bit for each, has a backlog.
+    #[inline]
+    pub(super) fn any_backlog(&self, mut channels: u16) -> bool {
+        while channels != 0 && self.all[channels.trailing_zeros() as usize].backlog.is_empty() {
+            channels &= channels - 1;
+        }
+        channels != 0
+    }
+
+    /// Ends the job if handlers have spilled too much.
+    #[inline]
+    pub(super) fn check_spill(&self) {
+        let bytes = self.all.iter().map(|channel| channel.backlog.bytes()).sum();
+        self.spill.check(bytes, "ops that its handlers pushed");
+    }
+
+    /// Moves what it can from the backlogs to the buffers.
+    pub(super) fn drain(&mut self) {
+        for channel in self.all.iter_mut().filter(|channel| !channel.backlog.is_empty()) {
+            let before = channel.backlog.removed;
+            (channel.description.drain)(channel);
+            if channel.backlog.removed != before {
+                self.spill.context.stir();
+            }
+        }
+    }
+
+    pub(super) fn flush(&mut self, all: bool) {
+        self.all.iter_mut().for_each(|channel| channel.flush(all));
+    }
+
+    pub(super) fn outstanding(&self) -> Load {
+        self.all.iter().map(Channel::outstanding).sum()
+    }
+
+    /// The ops that this PE has sent, and those that it has handled.
+    pub(super) fn counts(&self) -> [u64; 2] {
+        let sent = self.all.iter().map(|channel| channel.engine.outlet.items);
+        [sent.sum(), self.all.iter().map(|channel| channel.handled).sum()]
+    }
+
+    /// The PEs that hold up this one's ops.
+    pub(super) fn awaited(&self) -> Vec<usize> {
+        let hauls = self.all.iter().flat_map(|it| &it.haul).flat_map(|haul| haul.peers());
+        self.all.iter().flat_map(|channel| channel.engine.awaited()).chain(hauls).collect()
+    }
+}
+
+/// For each op type, the indices of those that its handlers may push.
+fn find_sends(queue: &str, types: &[Description]) -> Result<Vec<Vec<usize>>> {
+    let refuse = |what: String| Error::new(ErrorKind::Setting, format!("queue `{queue}` {what}"));
+    if types.is_empty() {
+        return Err(refuse("has no op type".into()));
+    }
+    let sends = types.iter().map(|sender| {
+        let indices = sender.sends.iter().map(|sent| {
+            types.iter().position(|listed| listed.name.id == sent.id).ok_or_else(|| {
+                let (sender, sent) = (short(sender.name.text), short(sent.text));
+                refuse(format!("does not list {sent}, which is among the Sends of {sender}"))
+            })
+        });
+        indices.collect()
+    });
+    sends.collect()
+}
+
+/// Whether handling an op of the type `from` can come to push one of the type `to`, or they are one.
+fn leads_to(sends: &[Vec<usize>], from: usize, to: usize) -> bool {
+    let mut reached = vec![from];
+    for index in 0..sends.len() {
+        for &next in reached.get(index).map_or(&[][..], |&sender| &sends[sender]) {
+            reached.extend((!reached.contains(&next)).then_some(next));
+        }
+    }
+    reached.contains(&to)
+}

@@ -1,0 +1,75 @@
+//! What a queue needs to know of each kind of op type. Users can name none of this.
+
+use std::any::{TypeId, type_name};
+
+use super::Ops;
+use super::channel::Channel;
+use super::channels::Channels;
+use crate::conveyor::Item;
+use crate::conveyor::engine::Manifest;
+
+/// An entry in a list of op types.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an op type",
+    note = "implement `Op` for it, or list it as `Asking<_>`, `WithBytes<_>` or `Combining<_>`"
+)]
+pub trait Kind: 'static {
+    /// The type by which a push finds this entry.
+    type Pushed;
+    type State<'a>: ?Sized;
+    type Sends: Ops;
+
+    fn describe() -> Description;
+
+    /// Handles ops from one buffer, and any replies. False if no op could be handled.
+    fn serve(channels: &mut Channels, index: usize, state: &mut Self::State<'_>) -> bool;
+}
+
+/// An op type of one size.
+pub trait Fixed: Kind<Pushed: Item> {
+    /// Pushes an op if that takes next to nothing, and says whether it did.
+    fn offer(channel: &mut Channel, destination: usize, op: Self::Pushed) -> bool;
+
+    /// Pushes an op, to the backlog if need be.
+    #[track_caller]
+    fn push(channel: &mut Channel, destination: usize, op: Self::Pushed);
+
+    /// Pushes ops until about one buffer has gone, and returns whether they have ended.
+    #[track_caller]
+    fn push_some(
+        channel: &mut Channel,
+        ops: &mut impl Iterator<Item = (usize, Self::Pushed)>,
+    ) -> bool;
+}
+
+/// An op type, with its types erased.
+pub struct Description {
+    pub(super) name: Name,
+    pub(super) manifest: Manifest,
+    /// The op types that its handlers may push.
+    pub(super) sends: Vec<Name>,
+    /// If ops merge in a table: pushes all that it has.
+    pub(super) evict: Option<fn(&mut Channel)>,
+    /// Moves what it can from the backlog to the buffers.
+    pub(super) drain: fn(&mut Channel),
+    /// Pushes the records that a thread has handed over, which are like the backlog's.
+    pub(super) unpack: fn(&mut Channel, &[u8]),
+}
+
+#[derive(Clone, Copy)]
+pub struct Name {
+    pub(super) id: TypeId,
+    pub(super) text: &'static str,
+}
+
+impl Name {
+    pub(super) fn of<K: 'static>() -> Self {
+        Self { id: TypeId::of::<K>(), text: type_name::<K>() }
+    }
+}
+
+/// The name of a type, without the paths of its parts.
+pub(super) fn short(name: &str) -> String {
+    let parts = name.split_inclusive(['<', '(', '[', ' ']);
+    parts.filter_map(|part| part.rsplit("::").next()).collect()
+}

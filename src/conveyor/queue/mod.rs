@@ -1,0 +1,29 @@
+//! Data queues. Each op type has a conveyor of its own, whose one session lasts as long as the queue.
+
+mod asking;
+mod backlog;
+mod bytes;
+mod channel;
+mod channels;
+mod combine;
+mod finish;
+mod front;
+mod kind;
+mod list;
+mod op;
+mod options;
+mod outbox;
+mod plain;
+mod pusher;
+mod table;
+
+pub use asking::{Asking, Request};
+pub use bytes::{BytesOp, MOST_ITEM_BYTES, WithBytes};
+pub use combine::{Combine, Combining};
+pub use front::Queue;
+pub use list::{Has, HasBytes, Ops};
+pub use op::Op;
+pub use options::Options;
+pub use outbox::Outbox;
+pub use plain::PlainQueue;
+pub use pusher::Pusher;

@@ -1,0 +1,131 @@
+//! Plain ops: those of one size that get no reply.
+
+use super::channel::Channel;
+use super::channels::Channels;
+use super::kind::{Description, Fixed, Kind, Name};
+use super::{Ops, Outbox, list};
+use crate::conveyor::Item;
+use crate::conveyor::engine::Manifest;
+
+/// Plain data, and what it does to the state of the PE that it is pushed to.
+///
+/// ```
+/// use windrow::bytemuck::{Pod, Zeroable};
+/// use windrow::queue::{Op, Outbox, Queue};
+///
+/// /// Goes round the ranks until it has no hops left.
+/// #[derive(Clone, Copy, Pod, Zeroable)]
+/// #[bytemuck(crate = "windrow::bytemuck")]
+/// #[repr(C)]
+/// struct Token(u32);
+///
+/// struct Ring<'a> {
+///     next: usize,
+///     seen: &'a mut Vec<u32>,
+/// }
+///
+/// impl Op for Token {
+///     type State<'a> = Ring<'a>;
+///     type Sends = Token;
+///
+///     fn apply(self, ring: &mut Ring, out: &mut Outbox<Token>) {
+///         ring.seen.push(self.0);
+///         if self.0 > 0 {
+///             out.push(ring.next, Token(self.0 - 1));
+///         }
+///     }
+/// }
+///
+/// let seen = windrow::run_threads(3, |pe| {
+///     let mut seen = Vec::new();
+///     let mut ring = Ring { next: (pe.rank() + 1) % 3, seen: &mut seen };
+///     let mut queue = Queue::<Token>::new(pe.world())?;
+///     if pe.rank() == 0 {
+///         queue.push(&mut ring, 0, Token(4));
+///     }
+///     queue.finish(&mut ring)?;
+///     Ok(seen)
+/// })?;
+/// assert_eq!(seen, [vec![4, 1], vec![3, 0], vec![2]]);
+/// # windrow::Result::Ok(())
+/// ```
+///
+/// An op that points into its sender's memory, or has padding, is not plain data:
+///
+/// ```compile_fail,E0277
+/// # use windrow::queue::{Op, Outbox};
+/// #[derive(Clone, Copy)]
+/// struct Greet(&'static str);
+///
+/// impl Op for Greet {
+///     type State<'a> = ();
+///     type Sends = ();
+///     fn apply(self, _: &mut (), _: &mut Outbox<()>) {}
+/// }
+/// ```
+pub trait Op: Item {
+    /// What it works on. This may borrow for `'a`.
+    type State<'a>: ?Sized;
+    /// The op types that it may push, as the queue lists them: one, a tuple, or `()`.
+    type Sends: Ops;
+
+    /// Carries the op out, on its target.
+    fn apply(self, state: &mut Self::State<'_>, out: &mut Outbox<'_, Self::Sends>);
+
+    /// Applies ops that came together, in order. A version of one's own can
+    /// [prefetch](crate::conveyor::prefetch).
+    #[inline]
+    fn apply_all(ops: &[Self], state: &mut Self::State<'_>, out: &mut Outbox<'_, Self::Sends>) {
+        ops.iter().for_each(|op| op.apply(state, out));
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<O: Op> Kind for O {
+    type Pushed = O;
+    type State<'a> = <O as Op>::State<'a>;
+    type Sends = <O as Op>::Sends;
+
+    fn describe() -> Description {
+        Description {
+            name: Name::of::<O>(),
+            manifest: Manifest::one_way::<O>(),
+            sends: list::names::<<O as Op>::Sends>(),
+            evict: None,
+            drain: Channel::drain::<O, false>,
+            unpack: Channel::unpack::<O, false>,
+        }
+    }
+
+    fn serve(channels: &mut Channels, index: usize, state: &mut <O as Op>::State<'_>) -> bool {
+        let Some((arrival, first)) = channels.all[index].take() else { return false };
+        let (mut out, mut next) = (Outbox::new(channels, index), first);
+        for ops in arrival.items::<O>()[first..].chunks(out.stride()) {
+            if out.is_held_up() {
+                break;
+            }
+            O::apply_all(ops, state, &mut out);
+            next += ops.len();
+        }
+        channels.all[index].handled += (next - first) as u64;
+        channels.all[index].put_back(arrival, next);
+        next > first
+    }
+}
+
+impl<O: Op> Fixed for O {
+    #[inline(always)]
+    fn offer(channel: &mut Channel, destination: usize, op: O) -> bool {
+        channel.offer::<O, false>(destination, op)
+    }
+
+    #[inline]
+    fn push(channel: &mut Channel, destination: usize, op: O) {
+        channel.push::<O, false>(destination, op);
+    }
+
+    #[inline]
+    fn push_some(channel: &mut Channel, ops: &mut impl Iterator<Item = (usize, O)>) -> bool {
+        channel.push_some::<O, false>(ops)
+    }
+}

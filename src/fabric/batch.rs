@@ -1,0 +1,175 @@
+//! Many small operations on one PE's heap, packed so that they travel and are carried out as one.
+//!
+//! Each is a word that says what to do where, and then its operand or data, padded to whole words.
+//! What the reads and the fetching atomics find comes back in the same order, padded likewise.
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+
+use super::{Action, Address, Atomic, Grain, Operation, Region};
+
+/// The most words of a batch, and of its results. A message of them stays within the 16 KiB that
+/// providers send without a handshake.
+pub(crate) const BATCH_WORDS: usize = 2040;
+/// The most bytes that one entry reads or writes; a multiple of every grain.
+pub(crate) const ENTRY_BYTES: usize = 1024;
+
+const KIND_BITS: u32 = 5;
+const GRAIN_BITS: u32 = 2;
+const LENGTH_BITS: u32 = 11;
+const FETCHES: u64 = 16;
+const WRITE: u64 = 15;
+const READ: u64 = WRITE | FETCHES;
+
+/// What an entry does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Deed<'a> {
+    Write(&'a [u8]),
+    Read {
+        bytes: usize,
+    },
+    /// Never a compare-and-swap, which has two operands.
+    Atomic {
+        op: Atomic,
+        fetches: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Entry<'a> {
+    /// In the heap.
+    pub offset: usize,
+    pub grain: Grain,
+    pub deed: Deed<'a>,
+}
+
+impl<'a> Entry<'a> {
+    /// The bytes of the heap that it touches.
+    #[inline(always)]
+    pub fn bytes(&self) -> usize {
+        match self.deed {
+            Deed::Write(data) => data.len(),
+            Deed::Read { bytes } => bytes,
+            Deed::Atomic { .. } => self.grain as usize,
+        }
+    }
+
+    /// The words that it takes in a batch, and in the results.
+    #[inline(always)]
+    pub fn words(&self) -> [usize; 2] {
+        match self.deed {
+            Deed::Write(data) => [1 + data.len().div_ceil(8), 0],
+            Deed::Read { bytes } => [1, bytes.div_ceil(8)],
+            Deed::Atomic { fetches, .. } => [2, fetches.into()],
+        }
+    }
+
+    #[inline(always)]
+    pub fn append_to(&self, batch: &mut Vec<u64>) {
+        let head = |kind: u64| {
+            let place = (self.offset << LENGTH_BITS | self.bytes()) as u64;
+            (place << GRAIN_BITS | u64::from((self.grain as u8).ilog2())) << KIND_BITS | kind
+        };
+        match self.deed {
+            Deed::Write(data) => {
+                batch.push(head(WRITE));
+                batch.extend(data.chunks(8).map(|piece| {
+                    let mut word = [0; 8];
+                    word[..piece.len()].copy_from_slice(piece);
+                    u64::from_ne_bytes(word)
+                }));
+            }
+            Deed::Read { .. } => batch.push(head(READ)),
+            Deed::Atomic { op, fetches } => {
+                let (code, [operand, _]) = op.encode();
+                batch.extend([head(u64::from(code) | if fetches { FETCHES } else { 0 }), operand]);
+            }
+        }
+    }
+
+    /// The first entry of a batch, unless there is none or it is damaged.
+    #[inline(always)]
+    fn first_of(batch: &'a [u64]) -> Option<Self> {
+        let (&head, rest) = batch.split_first()?;
+        let field = |shift: u32, bits: u32| head >> shift & ((1 << bits) - 1);
+        let bytes = field(KIND_BITS + GRAIN_BITS, LENGTH_BITS) as usize;
+        let deed = match field(0, KIND_BITS) {
+            WRITE => Deed::Write(bytemuck::cast_slice(rest).get(..bytes)?),
+            READ => Deed::Read { bytes },
+            kind => Deed::Atomic {
+                op: Atomic::decode((kind & !FETCHES) as u8, [*rest.first()?, 0])?,
+                fetches: kind & FETCHES != 0,
+            },
+        };
+        let offset = (head >> (KIND_BITS + GRAIN_BITS + LENGTH_BITS)) as usize;
+        Some(Self { offset, grain: Grain::ALL[field(KIND_BITS, GRAIN_BITS) as usize], deed })
+    }
+}
+
+/// The words of a batch's results, if all its entries are whole and stay inside a heap of this size.
+pub(super) fn check(mut batch: &[u64], heap_bytes: usize) -> Option<usize> {
+    let mut results = 0;
+    while !batch.is_empty() {
+        let entry = Entry::first_of(batch)?;
+        let is_aligned = (entry.offset | entry.bytes()) & (entry.grain as usize - 1) == 0;
+        if !is_aligned || entry.offset + entry.bytes() > heap_bytes {
+            return None;
+        }
+        let [taken, given] = entry.words();
+        (batch, results) = (&batch[taken..], results + given);
+    }
+    (results <= BATCH_WORDS).then_some(results)
+}
+
+/// Carries out the entries in order.
+///
+/// # Safety
+///
+/// The batch would pass [`check`] for this heap, `results` has room for the words that it gives,
+/// and each entry keeps to the grain of the memory that it names.
+pub(super) unsafe fn apply(mut batch: &[u64], heap: NonNull<u8>, mut results: *mut u64) {
+    while let Some(entry @ Entry { offset, grain, deed }) = Entry::first_of(batch) {
+        let action = match deed {
+            Deed::Write(data) => {
+                Action::Write { from: data.as_ptr(), bytes: data.len(), signal: None }
+            }
+            Deed::Read { bytes } => Action::Read { into: results.cast(), bytes },
+            Deed::Atomic { op, fetches } => {
+                Action::Atomic { op, old: NonNull::new(results).filter(|_| fetches) }
+            }
+        };
+        let at = Address { region: Region::Heap, offset };
+        // SAFETY: the caller's terms.
+        unsafe { Operation { pe: 0, at, grain, action }.apply_one(|_| heap) };
+        let [taken, given] = entry.words();
+        (batch, results) = (&batch[taken..], results.wrapping_add(given));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_batch_is_refused_or_stays_inside_the_heap() {
+        let (mut sound, mut random) = (Vec::new(), fastrand::Rng::with_seed(1));
+        let add = Deed::Atomic { op: Atomic::Add(5), fetches: true };
+        for (offset, deed) in
+            [(52, Deed::Write(&[1; 12])), (60, add), (48, Deed::Read { bytes: 16 })]
+        {
+            Entry { offset, grain: Grain::Four, deed }.append_to(&mut sound);
+        }
+        assert_eq!((check(&sound, 64), check(&sound, 63)), (Some(3), None));
+        for _ in 0..20_000 {
+            let mut batch = sound[..random.usize(1..=sound.len())].to_vec();
+            let word = random.usize(..batch.len());
+            batch[word] ^= 1 << random.u32(..32);
+            let Some(words) = check(&batch, 64) else { continue };
+            let (mut heap, mut results) = ([0_u64; 300], [0_u64; 300]);
+            heap[..8].fill(u64::MAX);
+            // SAFETY: the batch is checked, and nothing races.
+            unsafe { apply(&batch, NonNull::from(&mut heap).cast(), results.as_mut_ptr()) };
+            assert!(heap[8..].iter().chain(&results[words..]).all(|&word| word == 0));
+        }
+    }
+}

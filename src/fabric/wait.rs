@@ -1,0 +1,40 @@
+//! What a PE with nothing to do says about itself.
+
+/// What keeps a PE from going on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hold {
+    /// It is in a call that only a peer can end.
+    Blocked,
+    /// It needs a peer, but its own code runs between polls.
+    Polling,
+    /// It polls, and may find work of its own at any time.
+    Free,
+    /// It waits for other threads of its own.
+    Threads,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Wait<'a> {
+    pub hold: Hold,
+    /// Completes "PE 3 ..." in a report.
+    pub reason: &'a str,
+    /// The PEs that it waits for, as far as it knows them. Only a report asks.
+    pub peers: &'a dyn Fn() -> Vec<usize>,
+}
+
+impl Wait<'_> {
+    /// The reason, and the first few of the peers.
+    pub fn describe(&self) -> String {
+        const MOST_NAMED: usize = 8;
+        let mut peers = (self.peers)();
+        peers.sort_unstable();
+        peers.dedup();
+        let named = Vec::from_iter(peers.iter().take(MOST_NAMED).map(usize::to_string)).join(", ");
+        match peers.len() {
+            0 => self.reason.into(),
+            1 => format!("{}, for PE {named}", self.reason),
+            2..=MOST_NAMED => format!("{}, for PEs {named}", self.reason),
+            all => format!("{}, for PEs {named} and {} more", self.reason, all - MOST_NAMED),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Queues of ops: a program says what an op does at its target, pushes ops, and calls `finish`.
+//!
+#![doc = include_str!("../docs/queues.md")]
+
+pub use crate::conveyor::queue::{
+    Asking, BytesOp, Combine, Combining, Has, HasBytes, MOST_ITEM_BYTES, Op, Ops, Options, Outbox,
+    PlainQueue, Pusher, Queue, Request, WithBytes,
+};
+pub use crate::rma::{CommPusher, CommQueue, Limits, Size, Update};

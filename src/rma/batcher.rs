@@ -1,0 +1,161 @@
+//! Sorts small operations into a batch for each PE, and sends those to be carried out there.
+//!
+//! A PE has one batch on its way at a time, while the next fills. So its operations keep their order.
+#![allow(unsafe_code)]
+
+use std::collections::HashMap;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Acquire;
+
+use super::{Context, Load};
+use crate::fabric::{Action, Address, BATCH_WORDS, Entry, Grain, Operation, Region};
+
+/// Where the result of an entry goes.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Bytes(*mut u8, usize),
+    /// The value that an atomic of 32 bits found.
+    Narrow(*mut u32),
+}
+
+#[derive(Default)]
+struct Batch {
+    entries: Vec<u64>,
+    /// One for each entry that has a result.
+    places: Vec<Place>,
+    result_words: usize,
+    load: Load,
+}
+
+/// A batch that the fabric may read, and whose results it may write, until `done` is set.
+struct Flight {
+    batch: Batch,
+    results: Vec<u64>,
+    done: Arc<AtomicBool>,
+}
+
+#[derive(Default)]
+struct Lane {
+    open: Batch,
+    flight: Option<Flight>,
+    /// The length of `open` at the last look for batches at rest.
+    seen: usize,
+}
+
+impl Lane {
+    /// Whether no batch is on its way, once that which has come back is dealt with.
+    fn is_clear(&mut self) -> bool {
+        if let Some(Flight { batch, results, .. }) = self.flight.take_if(|it| it.done.load(Acquire))
+        {
+            let mut rest = &results[..];
+            for place in batch.places {
+                // SAFETY: the terms of `add`, by which there is also a result for each place.
+                rest = unsafe {
+                    match place {
+                        Place::Bytes(into, bytes) => {
+                            into.copy_from_nonoverlapping(rest.as_ptr().cast(), bytes);
+                            &rest[bytes.div_ceil(8)..]
+                        }
+                        Place::Narrow(into) => {
+                            into.write(rest[0] as u32);
+                            &rest[1..]
+                        }
+                    }
+                };
+            }
+        }
+        self.flight.is_none()
+    }
+
+    /// Sends the open batch, unless it is empty or has to wait for the last.
+    fn send(&mut self, context: &Context, pe: usize) {
+        if !self.is_clear() || self.open.entries.is_empty() {
+            return;
+        }
+        let next =
+            Batch { entries: Vec::with_capacity(self.open.entries.len()), ..Batch::default() };
+        let (batch, done) = (std::mem::replace(&mut self.open, next), Arc::default());
+        let flight =
+            self.flight.insert(Flight { results: vec![0; batch.result_words], batch, done });
+        let action = Action::Batch {
+            entries: &raw const flight.batch.entries[..],
+            results: &raw mut flight.results[..],
+            done: NonNull::from(&*flight.done),
+        };
+        let at = Address { region: Region::Heap, offset: 0 };
+        // SAFETY: the terms of `add`. A flight is freed only when it is done.
+        unsafe { context.post(&Operation { pe, at, grain: Grain::Eight, action }) };
+    }
+}
+
+pub(super) struct Batcher<'a> {
+    pub context: &'a Context,
+    /// The PEs with operations that are not complete.
+    lanes: HashMap<usize, Lane, ahash::RandomState>,
+}
+
+impl<'a> Batcher<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        // Each PE has an order of its own, so that not all send to the same peer first.
+        let order = ahash::RandomState::with_seeds(context.job.rank as u64, 1, 2, 3);
+        Self { context, lanes: HashMap::with_hasher(order) }
+    }
+
+    /// Whether an entry can be added for `pe` now. It sends a batch that has no room for it.
+    #[inline]
+    pub fn has_room(&mut self, pe: usize, entry: &Entry<'_>) -> bool {
+        let (lane, [words, results]) = (self.lanes.entry(pe).or_default(), entry.words());
+        let fits = |open: &Batch| {
+            (open.entries.len() + words).max(open.result_words + results) <= BATCH_WORDS
+        };
+        fits(&lane.open) || {
+            lane.send(self.context, pe);
+            fits(&lane.open)
+        }
+    }
+
+    /// Adds an entry, which counts as `load` until it is complete.
+    ///
+    /// # Safety
+    ///
+    /// `has_room` has just said so. The entry names checked memory of a PE of the job, in its grain.
+    /// `place` is there just if the entry has a result, suits that, and can be written to by this
+    /// thread in any later call of the batcher.
+    #[inline]
+    pub unsafe fn add(&mut self, pe: usize, entry: &Entry<'_>, place: Option<Place>, load: Load) {
+        let open = &mut self.lanes.entry(pe).or_default().open;
+        entry.append_to(&mut open.entries);
+        open.places.extend(place);
+        (open.result_words, open.load) = (open.result_words + entry.words()[1], open.load + load);
+    }
+
+    /// Takes the results that have come, and sends each batch that can go: `all`, or those that have
+    /// not grown since the last call. Returns whether every operation is complete.
+    pub fn advance(&mut self, all: bool) -> bool {
+        self.lanes.retain(|&pe, lane| {
+            let length = lane.open.entries.len();
+            if std::mem::replace(&mut lane.seen, length) == length || all {
+                lane.send(self.context, pe);
+            }
+            !lane.is_clear() || !lane.open.entries.is_empty()
+        });
+        self.lanes.is_empty()
+    }
+
+    pub fn outstanding(&self) -> Load {
+        let flying = self.lanes.values().filter_map(|lane| lane.flight.as_ref());
+        self.lanes.values().map(|lane| lane.open.load).chain(flying.map(|it| it.batch.load)).sum()
+    }
+}
+
+impl Drop for Batcher<'_> {
+    fn drop(&mut self) {
+        if self.outstanding() != Load::default() {
+            self.context.record_fault("dropped a communication queue that was not flushed");
+        }
+        // The fabric may still be using these.
+        self.lanes.drain().for_each(|(_, lane)| std::mem::forget(lane.flight));
+    }
+}

@@ -1,0 +1,288 @@
+//! The communication queue: puts, gets and atomics that travel in batches.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+
+use bytemuck::Pod;
+
+use super::batcher::{Batcher, Place};
+use super::{Limits, Load, Meter, Pe, Size, Symmetric, Update, Word};
+use crate::fabric::{Deed, ENTRY_BYTES, Entry, Hold, Wait};
+
+const DEFAULT_MOST_BYTES: usize = 8 << 20;
+/// What an op takes in a batch, besides its value.
+const HEAD_BYTES: usize = 8;
+const ROOM: &str = "waits for room in a communication queue";
+
+/// A queue of puts, gets and atomics on symmetric arrays, which sends those for one PE together.
+///
+/// It belongs to one PE: none of its calls is collective, and its targets need make no call at all.
+/// Ops on one PE take effect in the order that they were pushed, and all have done so when
+/// [`flush`](CommQueue::flush) returns. Those on a PE of the same node take effect at once.
+///
+/// ```
+/// use std::cell::Cell;
+/// use windrow::queue::{CommQueue, Update};
+///
+/// windrow::run_threads(3, |pe| {
+///     let (table, before) = (pe.alloc::<i64>(10)?, Cell::new(0));
+///     let mut queue = CommQueue::new(pe);
+///     for target in 0..pe.size() {
+///         queue.push(&table, target, 4, Update::Min(-(pe.rank() as i64)));
+///     }
+///     queue.fetch(&table, 0, 9, Update::Increment, &before);
+///     queue.flush();
+///     assert!(before.get() < 3);
+///     pe.world().barrier()?;
+///     assert_eq!(table.get(pe.rank(), 4), -2);
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
+///
+/// A PE or an index out of range ends the job, and so does dropping the queue with ops outstanding.
+/// The arrays and cells that it is given must outlive it:
+///
+/// ```compile_fail,E0597
+/// windrow::run(|pe| {
+///     let table = pe.alloc::<u64>(1)?;
+///     let mut queue = windrow::queue::CommQueue::new(pe);
+///     {
+///         let short_lived = std::cell::Cell::new(0);
+///         queue.get(&table, 0, 0, &short_lived);
+///     }
+///     queue.flush();
+///     Ok(())
+/// });
+/// ```
+///
+/// Nor can an array become a plain slice meanwhile:
+///
+/// ```compile_fail,E0502
+/// windrow::run(|pe| {
+///     let mut table = pe.alloc::<u64>(1)?;
+///     let mut queue = windrow::queue::CommQueue::new(pe);
+///     queue.put(&table, 0, 0, 7);
+///     table.with_local(|own| own[0] = 1)?;
+///     queue.flush();
+///     Ok(())
+/// });
+/// ```
+pub struct CommQueue<'a> {
+    pub(super) batcher: Batcher<'a>,
+    meter: Meter,
+}
+
+impl<'a> CommQueue<'a> {
+    /// Makes a queue that holds up to 8 MiB of ops.
+    pub fn new(pe: &'a Pe) -> Self {
+        Self::with_limits(pe, Limits::new())
+    }
+
+    /// As [`CommQueue::new`], with these limits. An op takes 8 bytes more than its value.
+    pub fn with_limits(pe: &'a Pe, limits: Limits) -> Self {
+        let meter = Meter::new(limits.or_most_bytes(DEFAULT_MOST_BYTES));
+        Self { batcher: Batcher::new(&pe.world().context), meter }
+    }
+
+    /// Stores one element.
+    #[inline]
+    #[track_caller]
+    pub fn put<T: Pod>(&mut self, array: &'a Symmetric<T>, pe: usize, index: usize, value: T) {
+        if self.is_near(array, pe, index) {
+            return array.put(pe, index, value);
+        }
+        let pieces = bytemuck::bytes_of(&value).chunks(ENTRY_BYTES);
+        // SAFETY: the pieces are those of one element, and have no results.
+        unsafe { self.add(array, pe, index, pieces.map(|piece| (Deed::Write(piece), None))) }
+    }
+
+    /// Loads one element into a cell, which has it after the next flush.
+    ///
+    /// [`Cell::from_mut`] and [`Cell::as_slice_of_cells`] make cells of a slice.
+    #[inline]
+    #[track_caller]
+    pub fn get<T: Pod>(
+        &mut self,
+        array: &'a Symmetric<T>,
+        pe: usize,
+        index: usize,
+        into: &'a Cell<T>,
+    ) {
+        if self.is_near(array, pe, index) {
+            return into.set(array.get(pe, index));
+        }
+        let pieces = (0..size_of::<T>()).step_by(ENTRY_BYTES).map(|start| {
+            let bytes = ENTRY_BYTES.min(size_of::<T>() - start);
+            let place = Place::Bytes(into.as_ptr().cast::<u8>().wrapping_add(start), bytes);
+            (Deed::Read { bytes }, Some(place))
+        });
+        // SAFETY: the pieces are those of one element. The cell outlives the queue, stays on its
+        // thread, and may hold any bytes.
+        unsafe { self.add(array, pe, index, pieces) }
+    }
+
+    /// Updates one element atomically. It waits if there is no room.
+    #[inline]
+    #[track_caller]
+    pub fn push<T: Word>(
+        &mut self,
+        array: &'a Symmetric<T>,
+        pe: usize,
+        index: usize,
+        update: Update<T>,
+    ) {
+        if self.is_near(array, pe, index) {
+            array.update(pe, index, move || update.atomic(), false);
+            return;
+        }
+        let deed = Deed::Atomic { op: update.atomic(), fetches: false };
+        // SAFETY: a word is one grain, and there is no result.
+        unsafe { self.add(array, pe, index, [(deed, None)]) }
+    }
+
+    /// As [`CommQueue::push`], but false if there is no room: call [`CommQueue::progress`], and push
+    /// it again.
+    #[must_use = "the op was not pushed if this is false"]
+    #[track_caller]
+    pub fn try_push<T: Word>(
+        &mut self,
+        array: &'a Symmetric<T>,
+        pe: usize,
+        index: usize,
+        update: Update<T>,
+    ) -> bool {
+        if !self.is_near(array, pe, index) {
+            let deed = Deed::Atomic { op: update.atomic(), fetches: false };
+            let entry = Entry {
+                offset: array.address(pe, index, 1).offset,
+                grain: Symmetric::<T>::GRAIN,
+                deed,
+            };
+            if !(self.batcher.has_room(pe, &entry) && self.admit(Self::load::<T>())) {
+                return false;
+            }
+            // SAFETY: there is room; the address is checked, and there is no result.
+            unsafe { self.batcher.add(pe, &entry, None, Self::load::<T>()) };
+            self.flush_if_due();
+        } else {
+            self.push(array, pe, index, update);
+        }
+        true
+    }
+
+    /// As [`CommQueue::push`], and puts what the element held into a cell, as [`CommQueue::get`] does.
+    #[inline]
+    #[track_caller]
+    pub fn fetch<T: Word>(
+        &mut self,
+        array: &'a Symmetric<T>,
+        pe: usize,
+        index: usize,
+        update: Update<T>,
+        into: &'a Cell<T>,
+    ) {
+        if self.is_near(array, pe, index) {
+            return into.set(array.update(pe, index, move || update.atomic(), true));
+        }
+        let place = match size_of::<T>() {
+            4 => Place::Narrow(into.as_ptr().cast()),
+            bytes => Place::Bytes(into.as_ptr().cast(), bytes),
+        };
+        let deed = Deed::Atomic { op: update.atomic(), fetches: true };
+        // SAFETY: a word is one grain. The cell outlives the queue, and stays on its thread.
+        unsafe { self.add(array, pe, index, [(deed, Some(place))]) }
+    }
+
+    /// Takes the results that have come, and sends the batches that have not grown since the last
+    /// call. It never waits for another PE.
+    pub fn progress(&mut self) {
+        self.turn(Hold::Free);
+    }
+
+    pub(super) fn turn(&mut self, hold: Hold) {
+        let context = self.batcher.context;
+        let reason = "polls a communication queue";
+        context.progress(Wait { hold, reason, peers: &|| context.awaited() });
+        let is_due = self.meter.is_due(context, false);
+        self.batcher.advance(is_due);
+    }
+
+    /// Waits until every op has taken effect, for all PEs to see, and every cell has its result.
+    pub fn flush(&mut self) {
+        self.wait("waits for a communication queue to flush", |this| this.batcher.advance(true));
+        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+    }
+
+    /// The ops that are not known to be complete, and the room for more.
+    pub fn size(&self) -> Size {
+        let unlimited = Load { ops: usize::MAX, bytes: usize::MAX };
+        self.meter.size(self.batcher.outstanding(), unlimited, Self::load::<u64>().bytes)
+    }
+
+    fn load<T>() -> Load {
+        Load { ops: 1, bytes: HEAD_BYTES + size_of::<T>().next_multiple_of(8) }
+    }
+
+    /// Whether loads and stores reach the element.
+    #[inline(always)]
+    #[track_caller]
+    fn is_near<T: Pod>(&self, array: &Symmetric<T>, pe: usize, index: usize) -> bool {
+        array.belongs_to(self.batcher.context);
+        array.mapped(pe, index).is_some()
+    }
+
+    /// # Safety
+    ///
+    /// The deeds touch consecutive parts of one element, in its grain; the places are as
+    /// [`Batcher::add`] needs them; and the array is of this job.
+    #[inline]
+    #[track_caller]
+    unsafe fn add<'d, T: Pod>(
+        &mut self,
+        array: &'a Symmetric<T>,
+        pe: usize,
+        index: usize,
+        pieces: impl IntoIterator<Item = (Deed<'d>, Option<Place>)>,
+    ) {
+        let (start, load) = (array.address(pe, index, 1).offset, Self::load::<T>());
+        let mut offset = start;
+        if !self.admit(load) {
+            self.wait(ROOM, |this| this.admit(load));
+        }
+        for (deed, place) in pieces {
+            let entry = Entry { offset, grain: Symmetric::<T>::GRAIN, deed };
+            if !self.batcher.has_room(pe, &entry) {
+                self.wait(ROOM, |this| this.batcher.has_room(pe, &entry));
+            }
+            offset += entry.bytes();
+            let counted = if offset == start + size_of::<T>() { load } else { Load::default() };
+            // SAFETY: the caller's terms; there is room, and the address is checked.
+            unsafe { self.batcher.add(pe, &entry, place, counted) };
+        }
+        self.flush_if_due();
+    }
+
+    /// Takes room for an op, or else starts to make some.
+    #[inline]
+    fn admit(&mut self, load: Load) -> bool {
+        self.meter.admit(load.bytes, || self.batcher.outstanding()) || {
+            self.batcher.advance(true);
+            false
+        }
+    }
+
+    #[inline]
+    fn flush_if_due(&mut self) {
+        if self.meter.is_due(self.batcher.context, true) {
+            self.batcher.context.poll();
+            self.batcher.advance(true);
+        }
+    }
+
+    #[cold]
+    fn wait(&mut self, reason: &str, mut ready: impl FnMut(&mut Self) -> bool) {
+        let context = self.batcher.context;
+        context.wait(reason, &|| context.awaited(), || ready(self).then_some(()));
+    }
+}

@@ -1,0 +1,95 @@
+//! How other threads of a PE get their buffers to the PE's own, which alone talks to the fabric.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_queue::ArrayQueue;
+
+use super::Context;
+
+/// Parcels that can wait for the PE. Threads with more to hand over wait themselves.
+const MOST_PARCELS: usize = 64;
+const RETRY: Duration = Duration::from_micros(50);
+
+struct Counter<P> {
+    parcels: ArrayQueue<P>,
+    /// Hands that have not been dropped.
+    hands: AtomicUsize,
+    /// Set once the PE takes no more, which before the end means that it has failed.
+    closed: AtomicBool,
+}
+
+/// One thread's way to hand over parcels.
+pub(crate) struct Hand<'a, P>(&'a Counter<P>);
+
+impl<'a, P> Hand<'a, P> {
+    fn new(counter: &'a Counter<P>) -> Self {
+        counter.hands.fetch_add(1, Relaxed);
+        Self(counter)
+    }
+
+    /// Waits until the PE has room for a parcel.
+    pub fn give(&self, mut parcel: P) {
+        while let Err(refused) = self.0.parcels.push(parcel) {
+            if self.0.closed.load(Relaxed) {
+                return;
+            }
+            parcel = refused;
+            thread::sleep(RETRY);
+        }
+    }
+}
+
+impl<P> Clone for Hand<'_, P> {
+    fn clone(&self) -> Self {
+        Self::new(self.0)
+    }
+}
+
+impl<P> Drop for Hand<'_, P> {
+    fn drop(&mut self) {
+        self.0.hands.fetch_sub(1, Release);
+    }
+}
+
+/// Sets a flag, also while its thread unwinds.
+struct SetOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for SetOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Release);
+    }
+}
+
+/// Runs `body` on another thread. Until it returns, this one calls `serve` with each parcel that is
+/// handed over, and with `None` whenever there is none.
+#[track_caller]
+pub(crate) fn host<P: Send, R: Send>(
+    context: &Context,
+    body: impl FnOnce(Hand<'_, P>) -> R + Send,
+    mut serve: impl FnMut(Option<P>),
+) -> R {
+    let (hands, closed, returned) =
+        (AtomicUsize::new(0), AtomicBool::new(false), AtomicBool::new(false));
+    let counter = Counter { parcels: ArrayQueue::new(MOST_PARCELS), hands, closed };
+    let outcome = thread::scope(|scope| {
+        let _closed = SetOnDrop(&counter.closed);
+        let thread = scope.spawn(|| {
+            let _returned = SetOnDrop(&returned);
+            body(Hand::new(&counter))
+        });
+        loop {
+            match (returned.load(Acquire), counter.parcels.pop()) {
+                (true, None) => return thread.join(),
+                (_, parcel) => serve(parcel.inspect(|_| context.stir())),
+            }
+        }
+    });
+    let result = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    if counter.hands.load(Acquire) > 0 {
+        context.misuse(format_args!("leaked a pusher, and with it any ops that it held"));
+    }
+    result
+}
