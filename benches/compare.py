@@ -6,6 +6,7 @@ medians over the rounds. Run it on two cores with nothing else running.
 """
 
 import argparse
+import itertools
 import json
 import os
 import re
@@ -63,7 +64,9 @@ def build(target: str, *arguments: str) -> str:
 
 def windrow(program: str, name: str, arguments: str) -> Times:
     rows = map(json.loads, run([program, *arguments.split(), "--json"]).splitlines())
-    return {f"{name} {row['mode']}": row["seconds"] for row in rows}
+    # A thousand megabytes stand in the tables as a second does.
+    fields = (("", "seconds", 1), (" bytes", "sent_bytes", 1e9))
+    return {f"{name} {row['mode']}{end}": row[key] / unit for row in rows for end, key, unit in fields if row[key]}
 
 
 def pairs(command: list[str], prefix: str, **variables: str) -> Times:
@@ -130,7 +133,7 @@ def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Prob
         yield partial(floor, bare, table)
         for kernel, (floor_name, app) in KERNELS.items():
             name, size = f"{kernel}, T = {table}", f"-n {ITEMS} -T {words}"
-            yield partial(windrow, ours, name, f"{kernel} --pes 2 {size}")
+            yield partial(windrow, ours, name, f"{kernel} --pes 2 {size} --mode conveyor,direct")
             ring, direct = (f"floor {table} {way}_{floor_name}" for way in ("ring", "direct"))
             yield Ratio(f"{name}: conveyor / bare ring", f"{name} conveyor", ring, at_most=1.2)
             yield Ratio(f"{name}: direct / bare direct", f"{name} direct", direct, at_most=1.3)
@@ -163,6 +166,24 @@ def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Prob
             yield Ratio(f"{name}: direct / Sandia OpenSHMEM", direct, f"raw direct_{floor_name}", at_most=1.0)
     if options.raw_tcp:
         yield partial(pairs, [*shlex.split(options.raw_tcp), str(DIRECT_ITEMS), "10000"], "raw")
+
+    for kernel, fabric, table in itertools.product(KERNELS, ("shm", "ofi"), TABLES):
+        name = f"queues: {kernel}, {fabric}, T = {table}"
+        yield partial(windrow, ours, name, f"{kernel} --pes 2 --fabric {fabric} -n {ITEMS} -T {table} --mode conveyor,queue")
+        yield Ratio(f"{name}: queue / conveyor", f"{name} queue", f"{name} conveyor", at_most=1.15)
+    yield partial(windrow, ours, "by queue", "toposort --pes 2 -n 200000 --mode conveyor,queue --repeat 3")
+    yield Ratio("queues: toposort, shm: queue / conveyor", "by queue queue", "by queue conveyor")
+    for skew, table, goal in ((1.2, "16M", 1.0), (0, "16M", 1.2), (0, "10K", 1.2)):
+        name = f"queues: histogram, ofi, T = {table}, skew {skew}"
+        job = f"histogram --pes 2 --fabric ofi -n {ITEMS} -T {table} --skew {skew}"
+        yield partial(windrow, ours, name, f"{job} --mode queue,combine")
+        yield Ratio(f"{name}: combine / queue", f"{name} combine", f"{name} queue", at_most=goal)
+        if skew:
+            yield Ratio(f"{name}: the same, in MB sent", f"{name} combine bytes", f"{name} queue bytes", at_most=0.33)
+    for pes in (3, 4, 5, 6, 9):
+        yield partial(windrow, ours, f"{pes} PEs", f"histogram --pes {pes} -n {2 * ITEMS // pes} --mode queue")
+        if pes != 4:
+            yield Ratio(f"queues: histogram, shm: {pes} PEs / 4 PEs, same total work", f"{pes} PEs queue", "4 PEs queue")
 
     pushes = build("push", "bench", "--no-run", "--bench")
     for links in (64, 2080):

@@ -10,10 +10,12 @@ use std::path::{Path, PathBuf};
 use command::{shared_data, windrow};
 use serde_json::{Value, json};
 
-/// Runs both modes, checks that they verify and agree, and returns their result.
+/// Runs all modes, checks that they verify and agree, and returns their result.
 fn result(words: &str, paths: &[&Path]) -> Value {
     let rows = windrow(&format!("{words} --json --repeat 1"), paths).rows();
-    assert_eq!(Vec::from_iter(rows.iter().map(|row| row["mode"].clone())), ["conveyor", "direct"]);
+    let modes =
+        &["conveyor", "direct", "queue", "combine"][..3 + usize::from(words.starts_with("hist"))];
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| row["mode"].clone())), modes);
     assert!(rows.iter().all(|row| row["verified"] == true && row["result"] == rows[0]["result"]));
     rows[0]["result"].clone()
 }
@@ -91,7 +93,7 @@ fn a_real_matrix_is_sorted_on_every_shape_however_it_is_shuffled() {
     let expected = result("toposort --pes 1 -f {}", &[&original]);
     for (file, entries) in [(&original, &entries), (&shuffled, &mixed)] {
         for (shape, mode) in
-            shapes().flat_map(|shape| ["conveyor", "direct"].map(|it| (shape.clone(), it)))
+            shapes().flat_map(|shape| ["conveyor", "direct", "queue"].map(|it| (shape.clone(), it)))
         {
             let words =
                 format!("toposort {shape} --mode {mode} --repeat 1 --json -f {{}} --output {{}}");
@@ -116,6 +118,18 @@ fn generated_input_verifies_on_one_pe_and_on_uneven_nodes() {
             assert!(sum.unwrap() <= count * pes * (7 * pes - 1));
         }
     }
+}
+
+#[test]
+fn skewed_targets_follow_zipf_and_combine_into_few_bytes() {
+    let rows =
+        windrow("histogram --pes 2 -n 200K -T 500K --skew 1.2 --repeat 1 --json", &[]).rows();
+    let share = 1.0 / (1..=1_000_000).map(|rank| f64::from(rank).powf(-1.2)).sum::<f64>();
+    assert!((rows[0]["result"]["max"].as_f64().unwrap() / 400_000.0 / share - 1.0).abs() < 0.02);
+    let bytes = Vec::from_iter(rows.iter().map(|row| row["sent_bytes"].as_u64()));
+    assert!(bytes[0] >= Some(3_200_000) && bytes[1].is_none() && bytes[3] < Some(3_200_000 / 3));
+    assert_eq!(result("histogram --pes 2 -n 100 --skew 100", &[])["max"], 200);
+    windrow("toposort --mode combine", &[]).assert_failure(2, &["toposort has no combine mode"]);
 }
 
 #[test]
@@ -189,7 +203,7 @@ fn a_matrix_with_no_triangular_form_is_refused_and_leaves_no_output() {
         ((3, 3), &[[1, 1], [2, 1], [3, 2], [3, 3]], "2 of 3 columns are left"),
     ];
     for ((size, entries, words), mode) in
-        cases.into_iter().flat_map(|it| [(it, "conveyor"), (it, "direct")])
+        cases.into_iter().flat_map(|it| [(it, "conveyor"), (it, "direct"), (it, "queue")])
     {
         let folder = tempfile::tempdir().unwrap();
         let (file, output) = (save(folder.path(), size, entries), folder.path().join("out"));

@@ -19,12 +19,19 @@ fn shell(options: &str, script: &str) -> Outcome {
 
 /// Runs `program` on three PEs, each of which is this test binary running only the calling test.
 fn launch(program: fn(&Pe) -> windrow::Result<()>) -> Outcome {
+    launch_with("-n 3", program)
+}
+
+fn launch_with(options: &str, program: fn(&Pe) -> windrow::Result<()>) -> Outcome {
     if windrow::launched() {
         windrow::run(program).unwrap();
         std::process::exit(0);
     }
     let (thread, binary) = (std::thread::current(), std::env::current_exe().unwrap());
-    windrow(&format!("run -n 3 {{}} --exact {} --nocapture", thread.name().unwrap()), &[&binary])
+    windrow(
+        &format!("run {options} {{}} --exact {} --nocapture", thread.name().unwrap()),
+        &[&binary],
+    )
 }
 
 fn is_alive(pid: Pid) -> bool {
@@ -95,6 +102,60 @@ fn shared_memory_has_no_name_and_is_closed_to_other_users() {
     // Only root may look this closely.
     let file = format!("/proc/{}/map_files/{}", pes[2], segment.split(' ').next().unwrap());
     assert!(fs::metadata(file).ok().is_none_or(|facts| facts.permissions().mode() & 0o077 == 0));
+}
+
+#[test]
+fn each_stuck_pe_says_once_what_it_waits_in_and_for_whom() {
+    let outcome = launch_with("-n 5 --stall-report 0.3 --hops 1 --buffer-bytes 64", |pe| {
+        let options = windrow::queue::Options::new().name("edges");
+        let mut queue = windrow::queue::PlainQueue::with_options(pe.world(), options)?;
+        match pe.rank() {
+            1 => std::thread::sleep(std::time::Duration::from_secs(3)),
+            2 => (0..1000).for_each(|item| queue.push(1, item)),
+            3 => while queue.pop().is_none() {},
+            _ => {}
+        }
+        if pe.rank() == 1 {
+            queue.push(3, 0);
+            queue.progress();
+            queue.progress();
+        }
+        queue.finish()
+    });
+    let mut lines = Vec::from_iter(outcome.err.lines());
+    lines.sort_unstable();
+    let expected = [
+        (0, "waits for the end of queue `edges`, for PEs 1, 2, 3"),
+        (2, "waits for room in queue `edges`, for PE 1"),
+        (3, "polls queue `edges`"),
+        (4, "waits for the end of queue `edges`, for PE 0"),
+    ];
+    let line = |(pe, what)| format!("warning: PE {pe} has been stuck for 0.3 s: it {what}");
+    assert_eq!(lines, expected.map(line));
+    assert_eq!(outcome.status, Some(0));
+}
+
+#[test]
+fn a_panic_in_a_handler_ends_the_job() {
+    #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+    #[repr(C)]
+    struct Fail(u8);
+
+    impl windrow::queue::Op for Fail {
+        type State<'a> = ();
+        type Sends = ();
+
+        fn apply(self, (): &mut (), _: &mut windrow::queue::Outbox<()>) {
+            panic!("out of sheep");
+        }
+    }
+
+    let outcome = launch(|pe| {
+        let mut queue = windrow::Queue::<Fail>::new(pe.world())?;
+        queue.push(&mut (), 1, Fail(0));
+        queue.finish(&mut ())
+    });
+    outcome.assert_failure(1, &["PE 1: panicked at tests/processes.rs", "out of sheep"]);
 }
 
 #[test]

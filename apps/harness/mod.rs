@@ -17,7 +17,7 @@ pub use self::deliver::deliver;
 pub use self::output::Answer;
 use self::output::Output;
 use self::report::{Measurement, Report};
-pub use self::targets::{RANK_BITS, TableOptions, Targets, unpack};
+pub use self::targets::{TableOptions, Targets, unpack};
 use crate::Failure;
 use crate::job_options::JobOptions;
 

@@ -8,8 +8,7 @@ use windrow::{Pe, Result};
 
 use super::{Input, Size, count, deliver};
 
-/// A word of [`Targets::words`] has the rank in so many bits, below the offset.
-pub const RANK_BITS: u32 = 22;
+const RANK_BITS: u32 = 22;
 
 #[derive(clap::Args)]
 pub struct TableOptions {

@@ -5,7 +5,7 @@ mod ops;
 use windrow::conveyor::prefetch;
 use windrow::queue::Combining;
 use windrow::rma::Symmetric;
-use windrow::{Conveyor, Pe, Queue, Result};
+use windrow::{Conveyor, Error, ErrorKind, Pe, Queue, Result};
 
 use self::ops::{Add, Increment};
 use crate::harness::{
@@ -54,7 +54,10 @@ fn by_combining(
     counts: &mut [u64],
 ) -> Result<()> {
     let targets = words.iter().map(|&word| unpack(word));
-    queue.push_all(counts, targets.map(|(rank, offset)| (rank, Add::one(offset))));
+    queue.push_all(
+        counts,
+        targets.map(|(rank, offset)| (rank, Add { offset: offset as u32, amount: 1 })),
+    );
     queue.finish(counts)
 }
 
@@ -99,6 +102,13 @@ impl Kernel for Histogram<'_> {
         match mode {
             Mode::Conveyor => _ = make(&mut self.conveyor, || Conveyor::new(world))?,
             Mode::Queue => _ = make(&mut self.queue, || Queue::new(world))?,
+            Mode::Combine
+                if world.max(self.targets.words.len().max(self.counts.len()))? >> 32 > 0 =>
+            {
+                let message =
+                    "combine mode takes fewer than 2^32 items and table words for each PE";
+                return Err(Error::new(ErrorKind::Input, message));
+            }
             Mode::Combine => _ = make(&mut self.combining, || Queue::new(world))?,
             Mode::Direct => {}
         }
@@ -121,12 +131,13 @@ impl Kernel for Histogram<'_> {
     }
 
     fn check(&mut self) -> Result<Verdict> {
-        let (mut wrong, mut total, mut most) = (0, 0, 0);
-        self.counts.with_local(|counts| {
+        let (wrong, total, most) = self.counts.with_local(|counts| {
+            let (mut wrong, mut total, mut most) = (0, 0, 0);
             for (&count, &expected) in counts.iter().zip(&self.expected) {
                 wrong += u64::from(count != expected);
                 (total, most) = (count.wrapping_add(total), count.max(most));
             }
+            (wrong, total, most)
         })?;
         let world = self.pe.world();
         let result = vec![("total", world.sum(total)?), ("max", world.max(most)?)];

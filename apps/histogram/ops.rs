@@ -4,7 +4,6 @@ use bytemuck::{Pod, Zeroable};
 use windrow::queue::{Combine, Op, Outbox};
 
 use super::add;
-use crate::harness::RANK_BITS;
 
 /// Adds 1 to the cell at this offset.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -24,23 +23,12 @@ impl Op for Increment {
     }
 }
 
-/// Adds an amount to a cell. It is no larger than an [`Increment`], as the amount has the high bits
-/// that no offset needs.
+/// Adds an amount to a cell. It is no larger than an [`Increment`].
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Add(u64);
-
-const ONE: u64 = 1 << (u64::BITS - RANK_BITS);
-
-impl Add {
-    pub fn one(offset: u64) -> Self {
-        Self(ONE | offset)
-    }
-
-    /// The offset and the amount.
-    fn split(self) -> (u64, u64) {
-        (self.0 % ONE, self.0 / ONE)
-    }
+pub struct Add {
+    pub offset: u32,
+    pub amount: u32,
 }
 
 impl Op for Add {
@@ -52,18 +40,19 @@ impl Op for Add {
     }
 
     fn apply_all(ops: &[Self], counts: &mut [u64], _: &mut Outbox<()>) {
-        add(ops, counts, Self::split);
+        add(ops, counts, |op| (op.offset.into(), op.amount.into()));
     }
 }
 
 impl Combine for Add {
-    type Key = u64;
+    type Key = u32;
 
-    fn key(&self) -> u64 {
-        self.split().0
+    fn key(&self) -> u32 {
+        self.offset
     }
 
+    /// A PE has too few items for an amount to wrap.
     fn merge(self, later: Self) -> Option<Self> {
-        self.0.checked_add(later.split().1 * ONE).map(Self)
+        Some(Self { amount: self.amount.wrapping_add(later.amount), ..self })
     }
 }

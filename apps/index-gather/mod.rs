@@ -1,6 +1,7 @@
 //! Index-gather: every item fetches a cell of a distributed table.
 
 use bytemuck::{Pod, Zeroable};
+use windrow::conveyor::prefetch;
 use windrow::graph::Cyclic;
 use windrow::queue::{Asking, Outbox, Request};
 use windrow::rma::Symmetric;
@@ -10,6 +11,9 @@ use crate::harness::{
     Answer, Carrier, Input, Kernel, Mode, TableOptions, Targets, Verdict, Work, deliver, made,
     make, unpack,
 };
+
+/// How many replies ahead their places are prefetched.
+const AHEAD: usize = 256;
 
 struct IndexGather<'pe> {
     pe: &'pe Pe,
@@ -82,6 +86,7 @@ impl Request for Fetch {
     fn receive(values: &[u64], gathering: &mut Gathering, _: &mut Outbox<()>) {
         let places = gathering.unfilled.split_off_mut(..values.len());
         places.expect("each request has a place").copy_from_slice(values);
+        (0..values.len()).step_by(8).for_each(|next| prefetch(gathering.unfilled, AHEAD + next));
     }
 }
 

@@ -1,6 +1,7 @@
 //! Toposort with a queue: a claim's handler sends the notices, so a level takes one `finish`.
 
 use bytemuck::{Pod, Zeroable};
+use windrow::conveyor::prefetch;
 use windrow::graph::SparseMatrix;
 use windrow::queue::{Op, Outbox};
 use windrow::rma::Team;
@@ -36,6 +37,14 @@ impl Op for Claim {
                 out.push(rank, Notice([offset as u64, layout.index(self.offset)]));
             }
         }
+    }
+
+    fn apply_all(claims: &[Self], sorting: &mut Sorting, out: &mut Outbox<Notice>) {
+        for claim in claims {
+            prefetch(&sorting.order.columns, claim.offset);
+            prefetch(sorting.transpose.row(claim.offset), 0);
+        }
+        claims.iter().for_each(|claim| claim.apply(sorting, out));
     }
 }
 

@@ -130,9 +130,9 @@ impl Outlet {
         self.unfinished.is_empty()
     }
 
-    /// Copies replies into `out` in the order of their requests, and returns how many.
+    /// Copies the replies that have been collected into `out` in the order of their requests, and returns how many.
+    #[inline]
     pub fn merge(&mut self, out: &mut [u8]) -> usize {
-        self.collect();
         let replies = self.replies.as_mut().expect("these items get replies");
         replies.merge(&mut self.links, &mut self.trail, out)
     }

@@ -114,6 +114,7 @@ impl Relay {
             let is_done = if frame.reply_bytes == 0 {
                 self.unsent == 0
             } else {
+                self.outlet.collect();
                 let replies = &mut oldest.slot[frame.replies(oldest.count)];
                 self.answered +=
                     self.outlet.merge(&mut replies[self.answered * frame.reply_bytes..]);

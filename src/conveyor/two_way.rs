@@ -12,7 +12,7 @@ use crate::fabric::Hold;
 use crate::rma::Team;
 
 /// How much `exchange` merges before it hands replies over: well within the first-level cache.
-pub(super) const MERGE_BYTES: usize = 8 << 10;
+const MERGE_BYTES: usize = 8 << 10;
 
 /// A conveyor of requests `Q`, each of which gets one reply `R` from its destination.
 ///
@@ -156,6 +156,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         if self.engine.state == State::Dormant {
             self.engine.wrong_state("pull");
         }
+        self.engine.outlet.collect();
         let count = self.engine.outlet.merge(bytemuck::cast_slice_mut(replies));
         if count > 0 {
             self.engine.context.stir();

@@ -9,6 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Acquire;
 
+use rustc_hash::FxSeededState;
+
 use super::{Context, Load};
 use crate::fabric::{Action, Address, BATCH_WORDS, Entry, Grain, Operation, Region};
 
@@ -93,13 +95,13 @@ impl Lane {
 pub(super) struct Batcher<'a> {
     pub context: &'a Context,
     /// The PEs with operations that are not complete.
-    lanes: HashMap<usize, Lane, ahash::RandomState>,
+    lanes: HashMap<usize, Lane, FxSeededState>,
 }
 
 impl<'a> Batcher<'a> {
     pub fn new(context: &'a Context) -> Self {
         // Each PE has an order of its own, so that not all send to the same peer first.
-        let order = ahash::RandomState::with_seeds(context.job.rank as u64, 1, 2, 3);
+        let order = FxSeededState::with_seed(context.job.rank);
         Self { context, lanes: HashMap::with_hasher(order) }
     }
 

@@ -135,6 +135,10 @@ impl Meter {
         true
     }
 
+    pub fn is_over(&self, outstanding: Load) -> bool {
+        outstanding.ops > 1 && outstanding - self.most != Load::default()
+    }
+
     /// Notes that ops may have been pushed that were not admitted.
     pub fn forget_room(&mut self) {
         self.room = Load::default();

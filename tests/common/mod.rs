@@ -1,6 +1,8 @@
 //! Runs jobs of threads under a deadline.
 #![allow(dead_code)]
 
+pub mod batches;
+pub mod op_graph;
 pub mod programs;
 
 use std::sync::mpsc;

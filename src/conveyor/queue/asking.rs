@@ -13,7 +13,9 @@ use crate::conveyor::Item;
 use crate::conveyor::buffer::Frame;
 use crate::conveyor::engine::Manifest;
 use crate::conveyor::inlet::Arrival;
-use crate::conveyor::two_way::MERGE_BYTES;
+
+/// Replies are handed over in so few bytes that what a handler stores drains while more are merged.
+const MERGE_BYTES: usize = 512;
 
 /// An op that gets one reply. A queue lists it as [`Asking`].
 ///
@@ -90,11 +92,12 @@ impl<Q: Request> Asking<Q> {
         let size = size_of::<Q::Reply>();
         let mut lines = std::mem::take(&mut channels.all[index].replies);
         let mut out = Outbox::new(channels, index);
-        let bytes = MERGE_BYTES.div_ceil(size).min(out.stride()) * size;
+        let bytes = MERGE_BYTES.next_multiple_of(size);
         lines.resize(bytes.div_ceil(size_of::<Line>()), Line::zeroed());
         let room = &mut bytemuck::cast_slice_mut(&mut lines)[..bytes];
-        while !out.is_held_up()
-            && let count @ 1.. = out.channels.all[index].engine.outlet.merge(room)
+        while let Some(most) = out.allowance()
+            && let asked = &mut room[..most.saturating_mul(size).min(bytes)]
+            && let count @ 1.. = out.channels.all[index].engine.outlet.merge(asked)
         {
             Q::receive(bytemuck::cast_slice(&room[..count * size]), state, &mut out);
             out.channels.spill.context.stir();
@@ -127,8 +130,10 @@ impl<Q: Request> Kind for Asking<Q> {
         };
         let frame = channels.all[index].engine.inlet.frame;
         let (mut out, mut next) = (Outbox::new(channels, index), first);
-        while next < arrival.count && !out.is_held_up() {
-            let end = next + out.stride().min(arrival.count - next);
+        while next < arrival.count
+            && let Some(most) = out.allowance()
+        {
+            let end = next + most.min(arrival.count - next);
             answer::<Q>(&mut arrival, frame, next..end, state, &mut out);
             next = end;
         }

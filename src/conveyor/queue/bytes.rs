@@ -179,7 +179,7 @@ impl<O: BytesOp> Kind for WithBytes<O> {
         let frame = channels.all[index].engine.inlet.frame;
         let (words, mut next) = (&arrival.slot[frame.records(arrival.count)], first);
         let mut out = Outbox::new(channels, index);
-        while next < arrival.count && !out.is_held_up() {
+        while next < arrival.count && out.allowance().is_some() {
             let Run { tag, length, item } = frame.first_run(&words[next * WORD_BYTES..]);
             let Channel { engine, haul, handled, .. } = &mut out.channels.all[index];
             let hauled = haul.as_ref().filter(|_| item.is_none()).and_then(|haul| {

@@ -37,6 +37,8 @@ pub struct Channel {
     pub(super) sends: [u8; MOST_TYPES],
     /// A bit for each of those that cannot lead back to this one, so that it is safe to wait for.
     pub(super) stages: u16,
+    /// If there are such: how many ops to handle before the next look at their backlogs.
+    pub(super) stride: usize,
     pub(super) description: Description,
 }
 
@@ -52,7 +54,7 @@ impl Channel {
         let haul = || Rc::new(unsafe { Haul::new(block, plan.haul_offset(), plan.piece_bytes()) });
         Ok(Self {
             haul: cargo.elastic.then(haul).inspect(|haul| team.context.take_on(haul.clone())),
-            table: description.evict.map(|_| Table::new(cargo.item_bytes)).unwrap_or_default(),
+            table: Table::default(),
             engine,
             backlog: Backlog::default(),
             waiting: 0,
@@ -61,6 +63,7 @@ impl Channel {
             handled: 0,
             sends: [0; MOST_TYPES],
             stages: 0,
+            stride: 1,
             description,
         })
     }
@@ -104,9 +107,16 @@ impl Channel {
         ended
     }
 
-    pub(super) fn unpack<T: Pod, const REPLIES: bool>(&mut self, records: &[u8]) {
-        let mut ops = backlog::read_all::<T>(records);
+    #[track_caller]
+    pub(super) fn push_all<T: Pod, const REPLIES: bool>(
+        &mut self,
+        mut ops: impl Iterator<Item = (usize, T)>,
+    ) {
         while !self.push_some::<T, REPLIES>(&mut ops) {}
+    }
+
+    pub(super) fn unpack<T: Pod, const REPLIES: bool>(&mut self, records: &[u8]) {
+        self.push_all::<T, REPLIES>(backlog::read_all(records));
     }
 
     pub(super) fn drain<T: Pod, const REPLIES: bool>(&mut self) {

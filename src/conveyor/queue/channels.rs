@@ -16,6 +16,8 @@ use crate::{Error, ErrorKind, Result, conveyor};
 
 pub struct Channels {
     pub(super) all: Box<[Channel]>,
+    /// A bit for each op type that can lead back to itself.
+    cyclic: u16,
     pub(super) spill: Rc<Spill>,
 }
 
@@ -64,15 +66,21 @@ impl Channels {
         };
         let all = types.into_iter().map(|description| Channel::new(team, conveyor, description));
         let mut all: Box<[_]> = all.collect::<Result<_>>()?;
+        let mut cyclic = 0;
         for (index, channel) in all.iter_mut().enumerate() {
             for (place, &next) in sends[index].iter().enumerate() {
                 channel.sends[place] = next as u8;
-                channel.stages |= u16::from(!leads_to(&sends, next, index)) << next;
+                *if leads_to(&sends, next, index) { &mut cyclic } else { &mut channel.stages } |=
+                    1 << next;
             }
         }
         let limit = options.spill_limit.or(team.settings.spill_limit);
         let limit = limit.unwrap_or(team.context.job.memory_bytes / 4);
-        Ok(Self { all, spill: Rc::new(Spill { context: team.context.clone(), queue, limit }) })
+        Ok(Self {
+            all,
+            cyclic,
+            spill: Rc::new(Spill { context: team.context.clone(), queue, limit }),
+        })
     }
 
     /// Whether any of these channels, a bit for each, has a backlog.
@@ -84,10 +92,11 @@ impl Channels {
         channels != 0
     }
 
-    /// Ends the job if handlers have spilled too much.
+    /// Ends the job if cyclic handlers have spilled too much.
     #[inline]
     pub(super) fn check_spill(&self) {
-        let bytes = self.all.iter().map(|channel| channel.backlog.bytes()).sum();
+        let cyclic = self.all.iter().enumerate().filter(|(index, _)| self.cyclic >> index & 1 == 1);
+        let bytes = cyclic.map(|(_, channel)| channel.backlog.bytes()).sum();
         self.spill.check(bytes, "ops that its handlers pushed");
     }
 

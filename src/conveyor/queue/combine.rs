@@ -4,16 +4,11 @@ use std::hash::Hash;
 use std::marker::PhantomData;
 
 use super::Op;
-use super::backlog::record_bytes;
+use super::backlog;
 use super::channel::Channel;
 use super::channels::Channels;
 use super::kind::{Description, Fixed, Kind, Name};
-use super::table::Stop;
-
-/// Room for the ops that a bulk push evicts at one time: well within the first-level cache.
-const SPARE_BYTES: usize = 12 << 10;
-/// A bulk push that merges nearly all fills no buffer, so it also stops after filling this often.
-const MOST_ROUNDS: usize = 16;
+use super::table::MOST_PENDING;
 
 /// An [`Op`] that can stand for several with the same key and destination. It merges with those if
 /// the queue lists it as [`Combining`].
@@ -69,12 +64,34 @@ pub trait Combine: Op {
     /// Its key.
     fn key(&self) -> Self::Key;
 
-    /// One op that does what this and a later one with its key do; `None` if there is no such op.
+    /// One op that does what this and a later one with its key do; `None` if there is no such op,
+    /// as when a count would overflow. The queue also tries an op with itself, and drops the result.
     fn merge(self, later: Self) -> Option<Self>;
 }
 
 /// Stands for an op type that is to [`Combine`], in a list of op types.
 pub struct Combining<O>(PhantomData<O>);
+
+impl<O: Combine> Combining<O> {
+    fn unpack(channel: &mut Channel, records: &[u8]) {
+        let mut ops = backlog::read_all(records);
+        while !Self::push_some(channel, &mut ops) {}
+    }
+
+    fn insert_pending(channel: &mut Channel) {
+        let mut pending = std::mem::take(&mut channel.table.pending);
+        Self::unpack(channel, &pending);
+        pending.clear();
+        (channel.table.pending, channel.table.pending_ops) = (pending, 0);
+    }
+
+    fn evict(channel: &mut Channel) {
+        Self::insert_pending(channel);
+        let mut places = channel.table.lend::<O>(channel.engine.plan.routes.ranks);
+        channel.push_all::<O, false>(places.evict_all());
+        channel.table.take_back(places);
+    }
+}
 
 impl<O: Combine> Kind for Combining<O> {
     type Pushed = O;
@@ -84,14 +101,8 @@ impl<O: Combine> Kind for Combining<O> {
     fn describe() -> Description {
         Description {
             name: Name::of::<Self>(),
-            evict: Some(|channel| {
-                let records = channel.table.take_all(record_bytes::<O>());
-                channel.unpack::<O, false>(&records);
-            }),
-            unpack: |channel, records| {
-                let mut ops = super::backlog::read_all(records);
-                while !Self::push_some(channel, &mut ops) {}
-            },
+            evict: Some(Self::evict),
+            unpack: Self::unpack,
             ..O::describe()
         }
     }
@@ -107,46 +118,36 @@ impl<O: Combine> Fixed for Combining<O> {
         if channel.table.is_resting() {
             return O::offer(channel, destination, op);
         }
-        let Channel { table, backlog, engine, .. } = channel;
-        (destination < engine.plan.routes.ranks && !table.is_window_over())
-            && table.insert(destination, op, |destination, op| {
-                backlog.is_empty() && engine.write::<O, false>(destination, op)
-            })
+        let Channel { table, engine, .. } = channel;
+        let has_room = destination < engine.plan.routes.ranks && table.pending_ops < MOST_PENDING;
+        if has_room {
+            backlog::append(&mut table.pending, destination, op);
+            table.pending_ops += 1;
+        }
+        has_room
     }
 
     fn push(channel: &mut Channel, destination: usize, op: O) {
         channel.engine.link_to(destination);
-        channel.table.judge(channel.engine.outlet.items);
-        let mut evicted = Some((destination, op));
-        if !channel.table.is_resting() {
-            evicted = None;
-            channel.table.insert(destination, op, |to, old| evicted.replace((to, old)).is_none());
+        if channel.table.pending_ops == MOST_PENDING {
+            Self::insert_pending(channel);
         }
-        if let Some((destination, op)) = evicted {
+        channel.table.wake(channel.engine.outlet.items);
+        if !Self::offer(channel, destination, op) {
             O::push(channel, destination, op);
         }
     }
 
     fn push_some(channel: &mut Channel, ops: &mut impl Iterator<Item = (usize, O)>) -> bool {
-        let (buffers, ranks) = (channel.engine.outlet.buffers, channel.engine.plan.routes.ranks);
-        for _ in 0..MOST_ROUNDS {
-            channel.table.judge(channel.engine.outlet.items);
-            if channel.table.is_resting() {
-                return O::push_some(channel, ops);
-            }
-            let mut spare = std::mem::take(&mut channel.table.spare);
-            spare.resize(SPARE_BYTES.max(record_bytes::<O>()), 0);
-            let (bytes, stop) = channel.table.insert_all(ops, ranks, &mut spare);
-            channel.unpack::<O, false>(&spare[..bytes]);
-            channel.table.spare = spare;
-            match stop {
-                Stop::Ended => return true,
-                Stop::Stray(destination) => _ = channel.engine.link_to(destination),
-                Stop::Full
-                    if channel.engine.outlet.buffers == buffers && channel.backlog.is_empty() => {}
-                Stop::Full => break,
-            }
+        channel.table.wake(channel.engine.outlet.items);
+        if channel.table.is_resting() {
+            return O::push_some(channel, ops);
         }
-        false
+        let mut places = channel.table.lend::<O>(channel.engine.plan.routes.ranks);
+        let inserted = places.insert(ops);
+        channel.table.judge(&inserted, channel.engine.outlet.items);
+        channel.push_all::<O, false>(places.leaving(&inserted));
+        channel.table.take_back(places);
+        inserted.ended
     }
 }

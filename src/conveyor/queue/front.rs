@@ -128,10 +128,10 @@ impl<'team, L: Ops> Queue<'team, L> {
             return;
         }
         loop {
-            let ended = L::Kind::push_some(&mut self.channels.all[L::INDEX], &mut ops);
-            if !(ended && self.channels.all[L::INDEX].backlog.is_empty()) {
-                self.make_way(state, L::INDEX);
-            }
+            let channel = &mut self.channels.all[L::INDEX];
+            let buffers = channel.engine.outlet.buffers;
+            let ended = L::Kind::push_some(channel, &mut ops);
+            self.make_way(state, L::INDEX, buffers);
             if ended {
                 return;
             }
@@ -258,14 +258,17 @@ impl<'team, L: Ops> Queue<'team, L> {
         bytes: usize,
         op: impl Push,
     ) {
-        while !self.admit(bytes) {
-            self.turn(state, Hold::Blocked, Reason::Room);
-        }
-        let channel = &mut self.channels.all[index];
+        // The op gets its place in line before any handler can push another.
+        let (mut is_over, channel) = (!self.admit(bytes), &mut self.channels.all[index]);
         let buffers = channel.engine.outlet.buffers;
         op.push(channel);
-        if channel.engine.outlet.buffers != buffers || !channel.backlog.is_empty() {
-            self.make_way(state, index);
+        self.make_way(state, index, buffers);
+        while is_over {
+            self.turn(state, Hold::Blocked, Reason::Room);
+            is_over = self.meter.as_ref().is_some_and(|it| it.is_over(self.channels.outstanding()));
+            if is_over {
+                self.channels.flush(true);
+            }
         }
         self.flush_if_due(true);
     }
@@ -307,9 +310,14 @@ impl<'team, L: Ops> Queue<'team, L> {
         }
     }
 
-    /// Takes one turn, and more until all that is in a channel's backlog now has left it.
-    fn make_way(&mut self, state: &mut L::State<'_>, index: usize) {
-        let end = self.channels.all[index].backlog.added;
+    /// Takes a turn if a channel has sent more than these `buffers`, and turns until all that is in its
+    /// backlog now has left it.
+    fn make_way(&mut self, state: &mut L::State<'_>, index: usize, buffers: u64) {
+        let Channel { engine, backlog, .. } = &self.channels.all[index];
+        if engine.outlet.buffers == buffers && backlog.is_empty() {
+            return;
+        }
+        let end = backlog.added;
         self.team.context.stir();
         loop {
             self.turn(state, Hold::Blocked, Reason::Room);

@@ -13,6 +13,7 @@ mod list;
 mod op;
 mod options;
 mod outbox;
+mod places;
 mod plain;
 mod pusher;
 mod table;

@@ -100,10 +100,10 @@ impl<O: Op> Kind for O {
     fn serve(channels: &mut Channels, index: usize, state: &mut <O as Op>::State<'_>) -> bool {
         let Some((arrival, first)) = channels.all[index].take() else { return false };
         let (mut out, mut next) = (Outbox::new(channels, index), first);
-        for ops in arrival.items::<O>()[first..].chunks(out.stride()) {
-            if out.is_held_up() {
-                break;
-            }
+        while next < arrival.count
+            && let Some(most) = out.allowance()
+        {
+            let ops = &arrival.items::<O>()[next..][..most.min(arrival.count - next)];
             O::apply_all(ops, state, &mut out);
             next += ops.len();
         }

@@ -8,6 +8,8 @@ use super::list::MOST_TYPES;
 use super::{BytesOp, Has, HasBytes, Ops};
 use crate::conveyor::Item;
 
+const MOST_STRIDE: usize = 128;
+
 /// Takes the ops that a handler pushes, which are of the types `L`. It never waits, and runs no
 /// handler.
 ///
@@ -29,8 +31,9 @@ pub struct Outbox<'a, L> {
     pub(super) channels: &'a mut Channels,
     /// The channel of each type in `L`.
     sends: [u8; MOST_TYPES],
-    /// The channels whose backlog holds up the handlers.
-    pub(super) stages: u16,
+    /// The channel whose handlers these are, and its stages.
+    index: usize,
+    stages: u16,
     types: PhantomData<fn(L)>,
 }
 
@@ -39,19 +42,20 @@ impl<'a, L: Ops> Outbox<'a, L> {
     #[inline]
     pub(super) fn new(channels: &'a mut Channels, index: usize) -> Self {
         let (sends, stages) = (channels.all[index].sends, channels.all[index].stages);
-        Self { channels, sends, stages, types: PhantomData }
+        Self { channels, sends, index, stages, types: PhantomData }
     }
 
-    /// Whether handlers must take no more input for now.
+    /// How many ops to handle next; none if a stage that they feed has a backlog. The number is low
+    /// after that has happened, so that handlers which push much overshoot by little.
     #[inline]
-    pub(super) fn is_held_up(&self) -> bool {
-        self.channels.any_backlog(self.stages)
-    }
-
-    /// The most ops to handle before asking that again.
-    #[inline]
-    pub(super) fn stride(&self) -> usize {
-        if self.stages == 0 { usize::MAX } else { 1 }
+    pub(super) fn allowance(&mut self) -> Option<usize> {
+        if self.stages == 0 {
+            return Some(usize::MAX);
+        }
+        let is_held_up = self.channels.any_backlog(self.stages);
+        let stride = &mut self.channels.all[self.index].stride;
+        let next = if is_held_up { 1 } else { (2 * *stride).min(MOST_STRIDE) };
+        Some(std::mem::replace(stride, next)).filter(|_| !is_held_up)
     }
 
     /// Pushes an op to the PE with this rank.

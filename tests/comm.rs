@@ -1,0 +1,119 @@
+//! The promises of communication queues.
+
+mod common;
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use common::batches::communicate;
+use common::{fails, job, seeded};
+use proptest::prelude::*;
+use rayon::prelude::*;
+use windrow::ErrorKind::Misuse;
+use windrow::queue::{CommQueue, Limits, Update};
+
+proptest! {
+    #![proptest_config(seeded(12))]
+
+    #[test]
+    fn ops_take_effect_in_order(pes in 1..6_usize, ops in 0..8000_usize, seed: u64) {
+        job(pes, move |pe| communicate(pe, ops, seed));
+    }
+}
+
+#[test]
+fn updates_from_all_pes_and_their_threads_are_atomic() {
+    let tickets = job(4, |pe| {
+        let (words, tickets) = (pe.alloc::<u32>(2)?, vec![Cell::new(0); 5000]);
+        let mut queue = CommQueue::new(pe);
+        for ticket in &tickets {
+            queue.fetch(&words, 0, 0, Update::Increment, ticket);
+            words.add(pe.rank(), 1, 1);
+        }
+        queue.share(&words, |pusher| {
+            let steps = (0..40_000_usize).into_par_iter();
+            steps.for_each_with(pusher, |pusher, step| pusher.push(step % 4, 1, Update::Add(2)));
+        });
+        queue.flush();
+        pe.world().barrier()?;
+        assert_eq!(words.get(pe.rank(), 1), 5000 + 80_000);
+        Ok(Vec::from_iter(tickets.iter().map(Cell::get)))
+    });
+    let mut tickets = tickets.concat();
+    tickets.sort_unstable();
+    assert!(tickets.into_iter().eq(0..20_000));
+}
+
+#[test]
+fn a_flush_returns_and_is_seen_by_all_while_its_target_computes() {
+    static FLUSHED: AtomicBool = AtomicBool::new(false);
+    static SEEN: AtomicBool = AtomicBool::new(false);
+    let compute_until = |flag: &AtomicBool| {
+        while !flag.load(Ordering::Acquire) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    };
+    job(3, move |pe| {
+        let words = pe.alloc::<u64>(1)?;
+        match pe.rank() {
+            0 => {
+                let mut queue = CommQueue::new(pe);
+                (0..100_000).for_each(|_| queue.push(&words, 2, 0, Update::Increment));
+                queue.flush();
+                FLUSHED.store(true, Ordering::Release);
+            }
+            1 => {
+                compute_until(&FLUSHED);
+                assert_eq!(words.get(2, 0), 100_000);
+                SEEN.store(true, Ordering::Release);
+            }
+            _ => compute_until(&SEEN),
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn progress_alone_brings_results_and_limits_hold() {
+    job(4, |pe| {
+        let (words, cell) = (pe.alloc::<u64>(2)?, Cell::new(9));
+        let (mut queue, far) =
+            (CommQueue::with_limits(pe, Limits::new().most_elements(10)), (pe.rank() + 2) % 4);
+        queue.get(&words, far, 0, &cell);
+        while cell.get() != 0 {
+            queue.progress();
+        }
+        for _ in 0..500 {
+            queue.push(&words, far, 1, Update::Increment);
+            assert_eq!(queue.size().outstanding + queue.size().available, 10);
+        }
+        queue.flush();
+        Ok(())
+    });
+}
+
+#[test]
+fn misuse_ends_the_job() {
+    fails(2, Misuse, &["index 4", "comm.rs"], |pe| {
+        let words = pe.alloc::<u64>(4)?;
+        CommQueue::new(pe).push(&words, 1, 4, Update::Increment);
+        Ok(())
+    });
+    fails(2, Misuse, &["PE 2 is out of range", "comm.rs"], |pe| {
+        let words = pe.alloc::<u8>(4)?;
+        CommQueue::new(pe).put(&words, 2, 0, 1);
+        Ok(())
+    });
+    let outcome = common::try_job(2, &[], |pe| {
+        let words = pe.alloc::<u8>(4)?;
+        CommQueue::new(pe).put(&words, 1 - pe.rank(), 0, 1);
+        pe.world().barrier()?;
+        Ok(words.get(pe.rank(), 0))
+    });
+    // Within a node, an op takes effect at once.
+    match outcome {
+        Ok(values) => assert_eq!(values, [1, 1]),
+        Err(error) => common::assert_error(&error, Misuse, &["dropped a communication queue"]),
+    }
+}
