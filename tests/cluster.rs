@@ -119,10 +119,13 @@ fn kernels_verify_with_three_hops() {
 }
 
 #[test]
-fn kernels_verify_in_both_modes_with_ranks_dealt_round_robin() {
+fn kernels_verify_in_all_modes_with_ranks_dealt_round_robin() {
     let Some(cluster) = Cluster::new() else { return };
     for kernel in KERNELS {
-        assert_eq!(cluster.verify(ROUND_ROBIN, &format!("{kernel} --hops 2")).len(), 2);
+        assert_eq!(
+            cluster.verify(ROUND_ROBIN, &format!("{kernel} --hops 2")).len(),
+            3 + usize::from(kernel.starts_with("histogram"))
+        );
     }
 }
 

@@ -143,7 +143,10 @@ fn json_has_the_promised_fields() {
     assert!(
         row["result"]["max"].take().as_u64().unwrap() >= 5000 && row["fabric"].take().is_string()
     );
+    // On two hops, an item crosses the first with its tag.
+    assert!((200_000..201_000).contains(&row["sent_bytes"].take().as_u64().unwrap()));
     let expected = json!({
+        "sent_bytes": null,
         "format": 1, "kernel": "histogram", "mode": "conveyor", "pes": 2, "fabric": null, "hops": 2,
         "provider": null, "items": 10_000, "reduced": false, "item_bytes": 8, "seconds": null, "items_per_second": null,
         "verified": true, "result": {"total": 10_000, "max": null},

@@ -21,7 +21,7 @@ fn verify(launcher: Launcher, options: &str, fabric: &str) {
     let Some(sandbox) = Sandbox::new(&launcher[..1]) else { return };
     let words = format!("histogram -n 1K --repeat 1 --json{options}");
     let rows = start(&sandbox, launcher, &words).finish().rows();
-    assert_eq!(rows.len(), 2, "{rows:?}");
+    assert_eq!(rows.len(), 4, "{rows:?}");
     for row in rows {
         assert!(row["verified"] == true && row["pes"] == 3 && row["fabric"] == fabric, "{row}");
     }

@@ -222,7 +222,7 @@ fn a_failed_job_leaves_not_even_its_grandchildren() {
 fn a_kernel_joins_the_launcher_that_started_it() {
     let rows =
         windrow("run -n 3 --hops 3 {} histogram -n 100 --json", &[Path::new(WINDROW)]).rows();
-    assert_eq!((rows.len(), &rows[0]["pes"], &rows[0]["hops"]), (2, &3.into(), &3.into()));
+    assert_eq!((rows.len(), &rows[0]["pes"], &rows[0]["hops"]), (4, &3.into(), &3.into()));
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! Index-gather: every item fetches a cell of a distributed table.
 
 use bytemuck::{Pod, Zeroable};
-use windrow::conveyor::prefetch;
 use windrow::graph::Cyclic;
 use windrow::queue::{Asking, Outbox, Request};
 use windrow::rma::Symmetric;
@@ -11,9 +10,6 @@ use crate::harness::{
     Answer, Carrier, Input, Kernel, Mode, TableOptions, Targets, Verdict, Work, deliver, made,
     make, unpack,
 };
-
-/// How many replies ahead their places are prefetched.
-const AHEAD: usize = 256;
 
 struct IndexGather<'pe> {
     pe: &'pe Pe,
@@ -86,7 +82,6 @@ impl Request for Fetch {
     fn receive(values: &[u64], gathering: &mut Gathering, _: &mut Outbox<()>) {
         let places = gathering.unfilled.split_off_mut(..values.len());
         places.expect("each request has a place").copy_from_slice(values);
-        (0..values.len()).step_by(8).for_each(|next| prefetch(gathering.unfilled, AHEAD + next));
     }
 }
 
