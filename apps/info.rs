@@ -1,19 +1,51 @@
-//! `windrow info`: what this machine offers, and the settings that a job would get.
+//! `windrow info`: what this machine offers, and the settings and conveyors that a job would get.
 
 use std::io::Write;
 
-use windrow::Settings;
+use windrow::conveyor::Options;
+use windrow::{Conveyor, Settings};
 
 use crate::Failure;
 use crate::job_options::JobOptions;
 
 pub fn show(job: &JobOptions) -> Result<(), Failure> {
-    let network = windrow::describe_network(&job.settings()?);
+    let settings = job.settings()?;
+    let network = windrow::describe_network(&settings);
     let mut text = format!("windrow {}\n\n{network}\n", env!("CARGO_PKG_VERSION"));
     for setting in Settings::table() {
         let value = job.value(setting).map_or("not set".into(), |(value, _)| value);
         text +=
             &format!("--{}, {}: {value}\n    {}\n", setting.name, setting.variable, setting.help);
     }
+    if let Some(pes) = settings.pes() {
+        text += &shapes(&settings, pes);
+    }
     std::io::stdout().write_all(text.as_bytes()).map_err(|cause| Failure::new(1, cause))
+}
+
+/// A table of the conveyor that a job would get with each hop count.
+fn shapes(settings: &Settings, pes: usize) -> String {
+    let shape = |options: Options| Conveyor::<u64>::shape_in(settings, options);
+    let unforced = settings.clone().with("hops", "auto");
+    let auto = unforced.and_then(|job| Conveyor::<u64>::shape_in(&job, Options::new())).ok();
+    let mut text = format!("\nA conveyor of 8-byte items on each of {pes} PEs:\n");
+    text += "hops    group   links     buffers a link     memory\n";
+    for hops in 1..=3 {
+        text += &match shape(Options::new().hops(hops)) {
+            Ok(it) => {
+                let [buffer, memory] = [it.buffer_bytes, it.memory_bytes]
+                    .map(|bytes| bytesize::ByteSize(bytes as u64).to_string());
+                let (buffers, choice) = (
+                    format!("{} x {buffer}", it.slots),
+                    if auto == Some(it) { "  auto" } else { "" },
+                );
+                format!(
+                    "{hops:4}  {:7}  {:6}  {buffers:>17}  {memory:>9}{choice}\n",
+                    it.group, it.links
+                )
+            }
+            Err(refusal) => format!("{hops:4}  {refusal}\n"),
+        };
+    }
+    text
 }

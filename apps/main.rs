@@ -33,7 +33,8 @@ enum Command {
     Toposort(KernelOptions<toposort::Options>),
     /// Start a program as the PEs of a job on this machine
     Run(run::Options),
-    /// Show libfabric's providers and interfaces, the choice among them, and every setting
+    /// Show libfabric's providers and interfaces, the choice among them, and every setting; with
+    /// --pes, the links and memory of a conveyor in such a job
     Info(job_options::JobOptions),
 }
 

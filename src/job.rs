@@ -1,6 +1,7 @@
 //! The ways into a job: as a process of a launcher or a host program, or as threads of this one.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -8,6 +9,8 @@ use std::thread;
 use crate::fabric::launch::{self, Host, Launcher, ThreadJob};
 use crate::fabric::{self, Fabric, panic_error};
 use crate::{Error, ErrorKind, Pe, Result, Settings};
+
+const MOST_THREADS: usize = 4096;
 
 /// Whether a launcher started this process, so that [`run`] joins its job.
 pub fn launched() -> bool {
@@ -38,7 +41,13 @@ pub fn run_with<R>(settings: &Settings, program: impl FnOnce(&Pe) -> Result<R>) 
 
 fn start<R>(settings: Result<Settings>, program: impl FnOnce(&Pe) -> Result<R>) -> Result<R> {
     if !launched() {
-        return run_thread(&ThreadJob::new(1), 0, &settings?, fabric::join, program);
+        let (settings, job) = (settings?, ThreadJob::new(1));
+        if !settings.simulates() {
+            return run_thread(&job, 0, &settings, fabric::join, program);
+        }
+        let program = Cell::new(Some(program));
+        let once = |pe: &Pe| program.take().expect("there is one PE")(pe);
+        return simulate(&job, &settings, once).map(|mut results| results.remove(0));
     }
     // A launcher serves one job to a process, over one connection.
     static JOINED: AtomicBool = AtomicBool::new(false);
@@ -77,6 +86,8 @@ pub fn run_hosted<R>(
 ///
 /// A thread cannot be killed, so after a failure each PE ends when it next waits for another.
 ///
+/// With the fabric `sim`, the PEs take turns on the calling thread instead, as a seed decides.
+///
 /// ```
 /// let sums = windrow::run_threads(3, |pe| pe.world().sum(pe.rank()))?;
 /// assert_eq!(sums, [3, 3, 3]);
@@ -95,20 +106,18 @@ pub fn run_threads_with<R: Send>(
     settings: &Settings,
     program: impl Fn(&Pe) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    spawn_all(pes, &settings.clone().with("pes", pes)?, fabric::join, program)
-}
-
-pub(crate) fn spawn_all<R: Send>(
-    pes: usize,
-    settings: &Settings,
-    join: impl Fn(&dyn Launcher, &Settings) -> Result<Box<dyn Fabric>> + Sync,
-    program: impl Fn(&Pe) -> Result<R> + Sync,
-) -> Result<Vec<R>> {
-    let (job, join, program) = (&ThreadJob::new(pes), &join, &program);
+    let (settings, job, program) =
+        (&settings.clone().with("pes", pes)?, &ThreadJob::new(pes), &program);
+    if settings.simulates() {
+        return simulate(job, settings, program);
+    } else if pes > MOST_THREADS {
+        let message = format!("a job has up to {MOST_THREADS} threads, not {pes}");
+        return Err(Error::new(ErrorKind::Setting, message));
+    }
     thread::scope(|scope| {
         let spawn = |rank: usize| {
             let thread = thread::Builder::new().name(format!("PE {rank}"));
-            let pe = move || run_thread(job, rank, settings, join, program);
+            let pe = move || run_thread(job, rank, settings, fabric::join, program);
             thread.spawn_scoped(scope, pe).map_err(|cause| {
                 let error = Error::new(ErrorKind::Launch, format!("cannot start: {cause}"));
                 job.verdict.get_or_init(|| error.on(rank)).clone()
@@ -116,6 +125,16 @@ pub(crate) fn spawn_all<R: Send>(
         };
         let threads = (0..pes).map(spawn).collect::<Result<Vec<_>>>()?;
         threads.into_iter().map(|thread| thread.join().expect("a PE catches its panics")).collect()
+    })
+}
+
+fn simulate<R>(
+    job: &ThreadJob,
+    settings: &Settings,
+    program: impl Fn(&Pe) -> Result<R>,
+) -> Result<Vec<R>> {
+    fabric::simulate(job.pes, settings, &job.verdict, |rank, fabric| {
+        run_thread(job, rank, settings, |_, _| Ok(fabric), &program)
     })
 }
 

@@ -17,9 +17,10 @@
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("Windrow runs on 64-bit Linux");
 
-// Lets unit tests share code with the tests of the public API.
-#[cfg(test)]
-extern crate self as windrow;
+/// Runs the examples of the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/simulator.md")]
+struct Manual;
 
 pub mod conveyor;
 mod error;
@@ -33,7 +34,7 @@ mod settings;
 pub use bytemuck;
 pub use conveyor::{Conveyor, RequestReply};
 pub use error::{Error, ErrorKind, Result};
-pub use fabric::describe_network;
+pub use fabric::{Traffic, describe_network};
 pub use job::{launched, run, run_hosted, run_threads, run_threads_with, run_with};
 pub use queue::Queue;
 pub use rma::Pe;

@@ -4,10 +4,11 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use crate::fabric::Fault;
 use crate::{Error, ErrorKind, Result};
 
-/// The most PEs that a launcher or a thread job starts on one machine.
-const MOST_LOCAL_PES: usize = 4096;
+/// The most PEs of a job.
+const MOST_PES: usize = 1 << 22;
 /// The largest buffer of a conveyor.
 pub(crate) const MOST_BUFFER_BYTES: usize = 1 << 30;
 /// The largest heap, arena or budget: more than a node holds, less than it can address.
@@ -36,17 +37,19 @@ const TABLE: &[Setting] = &[
         variable: "WINDROW_PES",
         values: "N",
         help: "PEs to start [default: the cores that this process may use]",
-        store: |to, text| count(text, 1..=MOST_LOCAL_PES).map(|pes| to.pes = Some(pes)),
+        store: |to, text| count(text, 1..=MOST_PES).map(|pes| to.pes = Some(pes)),
     },
     Setting {
         name: "fabric",
         variable: "WINDROW_FABRIC",
-        values: "auto|shm|ofi",
-        help: "What carries bytes between PEs [default: auto, which is shared memory within a node \
+        values: "auto|shm|ofi|sim",
+        help: "What carries bytes between PEs; sim is a simulated network in one process \
+               [default: auto, which is shared memory within a node \
                and libfabric between nodes]",
         store: |to, text| {
-            let choices = [FabricChoice::Auto, FabricChoice::Shm, FabricChoice::Ofi];
-            word(text, &["auto", "shm", "ofi"]).map(|choice| to.fabric = choices[choice])
+            let choices =
+                [FabricChoice::Auto, FabricChoice::Shm, FabricChoice::Ofi, FabricChoice::Sim];
+            word(text, &["auto", "shm", "ofi", "sim"]).map(|choice| to.fabric = choices[choice])
         },
     },
     Setting {
@@ -145,6 +148,34 @@ const TABLE: &[Setting] = &[
         help: "Room for all the conveyors of each PE [default: 1GiB]",
         store: |to, text| bytes(text, MOST_BYTES).map(|size| to.arena_size = Some(size)),
     },
+    Setting {
+        name: "sim-seed",
+        variable: "WINDROW_SIM_SEED",
+        values: "S",
+        help: "Fixes all that the simulated network does [default: 1]",
+        store: |to, text| {
+            text.parse().map(|seed| to.sim_seed = Some(seed)).or(Err("a whole number".into()))
+        },
+    },
+    Setting {
+        name: "sim-fault",
+        variable: "WINDROW_SIM_FAULT",
+        values: "kill:PE:N|cut:PE-PE:N",
+        help: "Have the simulator kill a PE, or cut a link, after N of its operations [default: neither]",
+        store: |to, text| {
+            let fault = Fault::parse(text).ok_or("a fault such as kill:3:100 or cut:0-2:50")?;
+            Ok(to.sim_fault = Some(fault))
+        },
+    },
+    Setting {
+        name: "sim-steps",
+        variable: "WINDROW_SIM_STEPS",
+        values: "N",
+        help: "End a simulation after N turns of its PEs, with what each is doing [default: never]",
+        store: |to, text| {
+            count(text, 1..=usize::MAX).map(|steps| to.sim_steps = Some(steps as u64))
+        },
+    },
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -153,6 +184,7 @@ pub(crate) enum FabricChoice {
     Auto,
     Shm,
     Ofi,
+    Sim,
 }
 
 /// The settings of a job.
@@ -179,6 +211,9 @@ pub struct Settings {
     pub(crate) spill_limit: Option<usize>,
     pub(crate) symmetric_size: Option<usize>,
     pub(crate) arena_size: Option<usize>,
+    pub(crate) sim_seed: Option<u64>,
+    pub(crate) sim_fault: Option<Fault>,
+    pub(crate) sim_steps: Option<u64>,
 }
 
 impl Settings {
@@ -208,6 +243,11 @@ impl Settings {
     /// How many PEs a launcher is asked to start.
     pub fn pes(&self) -> Option<usize> {
         self.pes
+    }
+
+    /// Whether the fabric is `sim`, whose PEs no launcher can start: see [`run_threads`](crate::run_threads).
+    pub fn simulates(&self) -> bool {
+        self.fabric == FabricChoice::Sim
     }
 
     /// Whether a launcher is asked to bind PEs to cores.

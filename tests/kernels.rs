@@ -133,6 +133,35 @@ fn skewed_targets_follow_zipf_and_combine_into_few_bytes() {
 }
 
 #[test]
+fn the_simulator_verifies_counts_and_claims_no_time() {
+    for kernel in ["histogram -T 9", "index-gather -T 9", "toposort"] {
+        let job = format!("{kernel} --fabric sim --pes 70 --pes-per-node 8 --hops 3 -n 30 --json");
+        let rows = |seed: u64| windrow(&format!("{job} --sim-seed {seed}"), &[]).rows();
+        let first = rows(1);
+        for row in &first {
+            assert!(row["verified"] == true && row["fabric"] == "sim" && row["seconds"].is_null());
+            assert!(row["network_bytes"].as_u64() > Some(0), "{row}");
+        }
+        assert!(first == rows(1) && first != rows(2));
+    }
+    let killed =
+        windrow("histogram --fabric sim --pes 5 -n 9 --sim-fault kill:3:40 --sim-seed 6", &[]);
+    killed.assert_failure(1, &["PE 3: was killed", "WINDROW_SIM_SEED=6"]);
+    windrow("histogram --fabric sim --pes 20000", &[]).assert_failure(1, &["up to 16384 PEs"]);
+    windrow("histogram --pes 5000", &[]).assert_failure(2, &["up to 4096 on one machine"]);
+    windrow("run -n 2 --fabric sim true", &[]).assert_failure(2, &["one process"]);
+}
+
+#[test]
+fn info_gives_the_shapes_of_a_job_of_any_size() {
+    let outcome = windrow("info --pes 65536 --pes-per-node 32 --memory-budget 4000000", &[]);
+    let rows = Vec::from_iter(outcome.out.lines().rev().take(3));
+    let words = Vec::from_iter(rows[0].split_whitespace());
+    assert_eq!((&words[..3], words.last()), (&["3", "32", "128"][..], Some(&"auto")), "{rows:?}");
+    assert!(rows[2].contains("memory budget") && !rows[1].contains("auto"), "{rows:?}");
+}
+
+#[test]
 fn json_has_the_promised_fields() {
     let mut row = windrow("histogram --pes 2 --hops 2 -n 5K -T 1 --mode conveyor --json", &[])
         .rows()
@@ -145,8 +174,11 @@ fn json_has_the_promised_fields() {
     );
     // On two hops, an item crosses the first with its tag.
     assert!((200_000..201_000).contains(&row["sent_bytes"].take().as_u64().unwrap()));
+    assert!(row["fill"].take().as_f64().is_some_and(|fill| fill > 0.1 && fill < 1.0));
+    assert!(["memory_bytes", "buffers"].iter().all(|&name| row[name].take().as_u64() > Some(0)));
     let expected = json!({
-        "sent_bytes": null,
+        "links": 3, "memory_bytes": null, "buffers": null, "fill": null, "sent_bytes": null,
+        "network_messages": null, "network_bytes": null,
         "format": 1, "kernel": "histogram", "mode": "conveyor", "pes": 2, "fabric": null, "hops": 2,
         "provider": null, "items": 10_000, "reduced": false, "item_bytes": 8, "seconds": null, "items_per_second": null,
         "verified": true, "result": {"total": 10_000, "max": null},

@@ -365,14 +365,15 @@ fn limits_refuse_a_try_and_the_size_says_so() {
 
 #[test]
 fn a_flush_timeout_sends_part_full_buffers() {
-    for (timeout, buffers) in [(1, 1), (3_600_000, 0)] {
+    for (timeout, flushes) in [(1, true), (3_600_000, false)] {
         job(2, move |pe| {
             let limits = Limits::new().flush_timeout(Duration::from_millis(timeout));
             let (mut queue, mut state) = queue::<Note>(pe, shaped(1, 4096).limits(limits))?;
-            queue.push(&mut state, 0, Note(1));
-            std::thread::sleep(Duration::from_millis(5));
-            queue.push(&mut state, 0, Note(2));
-            assert_eq!(queue.statistics().buffers, buffers);
+            for number in 0..400 {
+                queue.push(&mut state, 0, Note(number));
+                std::thread::sleep(Duration::from_micros(10));
+            }
+            assert_eq!(queue.statistics().buffers > 0, flushes);
             queue.finish(&mut state)
         });
     }

@@ -1,5 +1,6 @@
 //! What all kernels share: their flags, their launch, and the timing and checking of their runs.
 
+mod counts;
 mod deliver;
 mod output;
 mod report;
@@ -13,6 +14,7 @@ use clap::{Args, ValueEnum};
 use windrow::conveyor::{Shape, Statistics};
 use windrow::{Error, ErrorKind, Pe, Result};
 
+use self::counts::Counts;
 pub use self::deliver::deliver;
 pub use self::output::Answer;
 use self::output::Output;
@@ -86,7 +88,7 @@ pub fn made<T>(place: &mut Option<T>) -> &mut T {
 }
 
 /// The options that say how large a kernel's generated input is.
-pub trait Size: Args + Sized {
+pub trait Size: Args + Sized + Sync {
     /// A size that `direct` gets through in a moment over a network, if this one is larger.
     fn reduced(&self) -> Option<Self>;
 }
@@ -127,9 +129,9 @@ pub struct KernelOptions<T: Args> {
     /// Modes to run [default: all that the kernel has]
     #[arg(long, value_name = "A,B", value_delimiter = ',', ignore_case = true)]
     mode: Vec<Mode>,
-    /// Timed runs of each mode, after one warm-up
-    #[arg(long, value_name = "R", default_value_t = 5, value_parser = count::<1>)]
-    repeat: u64,
+    /// Timed runs of each mode, after one warm-up [default: 5; on sim, one run and no warm-up]
+    #[arg(long, value_name = "R", value_parser = count::<1>)]
+    repeat: Option<u64>,
     /// Write the answer here, as tab-separated text; `-` is standard output
     #[arg(long, value_name = "F")]
     output: Option<PathBuf>,
@@ -171,13 +173,21 @@ impl<T: Size> KernelOptions<T> {
             };
             return windrow::run_with(&settings, program).map_err(|cause| Failure::new(1, cause));
         }
+        let pes = crate::run::pes(&settings)?;
+        if settings.simulates() {
+            let outcome = windrow::run_threads_with(pes, &settings, |pe| {
+                self.measure(pe, name, &modes, prepare)
+            });
+            return outcome.map(drop).map_err(|cause| Failure::new(1, cause));
+        }
         let program = std::env::current_exe().map_err(|cause| Failure::new(1, cause))?;
         let again = || {
             let mut command = Command::new(&program);
             command.args(std::env::args_os().skip(1));
             command
         };
-        crate::run::launch(&settings, again).map_err(|failure| Failure { status: 1, ..failure })
+        crate::run::launch(pes, settings.binds(), again)
+            .map_err(|failure| Failure { status: 1, ..failure })
     }
 
     fn measure(&self, pe: &Pe, name: &str, modes: &[Mode], prepare: Prepare<T>) -> Result<()> {
@@ -191,7 +201,7 @@ impl<T: Size> KernelOptions<T> {
         let is_slow = modes.len() > 1
             && modes.contains(&Mode::Direct)
             && self.input.file.is_none()
-            && pe.provider().is_some();
+            && pe.fabric() != "shm";
         let reduced = self.own.reduced().filter(|_| is_slow);
         let inputs = [&self.own].into_iter().chain(&reduced);
         let mut kernels =
@@ -201,23 +211,23 @@ impl<T: Size> KernelOptions<T> {
             Measurement::new(mode, kernels[usize::from(reduced)].work(), reduced)
         }));
         // The modes take turns, so that a noisy spell slows them alike.
-        for round in 0..=self.repeat {
+        let is_timed = pe.traffic().is_none();
+        let rounds =
+            if is_timed { 0..=self.repeat.unwrap_or(5) } else { 1..=self.repeat.unwrap_or(1) };
+        for round in rounds {
             for measurement in &mut modes {
                 let kernel = &mut kernels[usize::from(measurement.reduced)];
                 kernel.reset(measurement.mode)?;
                 let before = kernel.carrier(measurement.mode);
                 world.barrier()?;
-                let start = Instant::now();
+                let (start, traffic) = (Instant::now(), pe.traffic());
                 kernel.run(measurement.mode)?;
+                let traffic = traffic.zip(pe.traffic());
                 world.barrier()?;
                 let seconds = world.max(start.elapsed().as_secs_f64())?;
-                measurement.seconds.extend((round > 0).then_some(seconds));
-                if let (Some((shape, before)), Some((_, after))) =
-                    (before, kernel.carrier(measurement.mode))
-                {
-                    measurement.hops = shape.hops;
-                    measurement.sent_bytes = Some(world.sum(after.bytes - before.bytes)?);
-                }
+                measurement.seconds.extend((is_timed && round > 0).then_some(seconds));
+                measurement.counts =
+                    Counts::sum(world, before.zip(kernel.carrier(measurement.mode)), traffic)?;
                 let Verdict { wrong, result } = kernel.check()?;
                 (measurement.wrong, measurement.result) = (measurement.wrong.max(wrong), result);
             }

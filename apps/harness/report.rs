@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde_json::{Map, Value, json};
 use windrow::{Error, ErrorKind, Pe, Result};
 
-use super::{Mode, Work};
+use super::{Counts, Mode, Work};
 
 /// The version of the JSON fields.
 const FORMAT: u32 = 1;
@@ -16,9 +16,8 @@ pub struct Measurement {
     work: Work,
     /// Whether the mode was given fewer items than were asked for.
     pub reduced: bool,
-    pub hops: usize,
-    /// What all PEs sent in buffers in the last run, if the mode has buffers.
-    pub sent_bytes: Option<u64>,
+    /// Of the last run.
+    pub counts: Counts,
     /// Of each timed run.
     pub seconds: Vec<f64>,
     /// The most that any check found wrong.
@@ -32,22 +31,48 @@ impl Measurement {
             mode,
             work,
             reduced,
-            hops: 1,
-            sent_bytes: None,
+            counts: Counts::default(),
             seconds: Vec::new(),
             wrong: 0,
             result: Vec::new(),
         }
     }
 
-    fn rate(&self) -> f64 {
-        self.work.items as f64 / self.median()
+    fn rate(&self) -> Option<f64> {
+        Some(self.work.items as f64 / self.median()?)
     }
 
-    fn median(&self) -> f64 {
+    /// `None` if no run was timed.
+    fn median(&self) -> Option<f64> {
         let mut seconds = self.seconds.clone();
         seconds.sort_by(f64::total_cmp);
-        f64::midpoint(seconds[(seconds.len() - 1) / 2], seconds[seconds.len() / 2])
+        Some(f64::midpoint(seconds[seconds.len().checked_sub(1)? / 2], seconds[seconds.len() / 2]))
+    }
+
+    /// The title and the text of each column of its row in the table.
+    fn columns(&self) -> Vec<(&'static str, String)> {
+        let Counts { buffers, network } = self.counts;
+        let fixed = |value: Option<f64>, places: usize| {
+            value.map_or("-".into(), |it| format!("{it:.places$}"))
+        };
+        let megabytes = |bytes: Option<u64>| fixed(bytes.map(|bytes| bytes as f64 / 1e6), 1);
+        let mut columns = vec![("hops", self.counts.hops().to_string())];
+        columns.extend(match network {
+            None => vec![
+                ("seconds", fixed(self.median(), 6)),
+                ("M items/s", fixed(self.rate().map(|rate| rate / 1e6), 3)),
+                ("MB sent", megabytes(buffers.map(|it| it.sent_bytes))),
+            ],
+            Some(network) => vec![
+                ("links", fixed(buffers.map(|it| it.shape.links as f64), 0)),
+                ("MB a PE", megabytes(buffers.map(|it| it.shape.memory_bytes as u64))),
+                ("% full", fixed(buffers.and_then(|it| it.fill).map(|fill| 100.0 * fill), 1)),
+                ("messages", network.messages.to_string()),
+                ("MB between nodes", megabytes(Some(network.bytes))),
+            ],
+        });
+        columns.push(("verified", if self.wrong == 0 { "yes" } else { "NO" }.into()));
+        columns
     }
 }
 
@@ -77,6 +102,7 @@ impl Report<'_> {
 
     fn json(&self, measurement: &Measurement) -> Value {
         let result = measurement.result.iter().map(|&(name, value)| (name.into(), value.into()));
+        let Counts { buffers, network } = measurement.counts;
         json!({
             "format": FORMAT,
             "kernel": self.kernel,
@@ -84,11 +110,17 @@ impl Report<'_> {
             "pes": self.pe.size(),
             "fabric": self.pe.fabric(),
             "provider": self.pe.provider(),
-            "hops": measurement.hops,
+            "hops": measurement.counts.hops(),
             "items": measurement.work.items,
             "reduced": measurement.reduced,
             "item_bytes": measurement.work.item_bytes,
-            "sent_bytes": measurement.sent_bytes,
+            "links": buffers.map(|it| it.shape.links),
+            "memory_bytes": buffers.map(|it| it.shape.memory_bytes),
+            "buffers": buffers.map(|it| it.count),
+            "fill": buffers.and_then(|it| it.fill),
+            "sent_bytes": buffers.map(|it| it.sent_bytes),
+            "network_messages": network.map(|it| it.messages),
+            "network_bytes": network.map(|it| it.bytes),
             "seconds": measurement.median(),
             "items_per_second": measurement.rate(),
             "verified": measurement.wrong == 0,
@@ -104,38 +136,35 @@ impl Report<'_> {
         let provider = self.pe.provider().map(|name| format!(" ({name})")).unwrap_or_default();
         write!(out, "{kernel}: {items} items of {item_bytes} bytes ")?;
         writeln!(out, "on {pes} PE{plural} over {fabric}{provider}\n")?;
-        writeln!(out, "mode      hops    seconds  M items/s   MB sent  verified  result")?;
-        for measurement in &self.modes {
+        let rows = Vec::from_iter(self.modes.iter().map(Measurement::columns));
+        let width = |index: usize| {
+            rows.iter().map(|row| row[index].1.len()).fold(rows[0][index].0.len(), usize::max)
+        };
+        let line = |cells: &mut dyn Iterator<Item = &str>| {
+            String::from_iter(
+                cells.enumerate().map(|(index, cell)| format!("  {cell:>0$}", width(index))),
+            )
+        };
+        writeln!(out, "mode    {}  result", line(&mut rows[0].iter().map(|column| column.0)))?;
+        for (measurement, row) in self.modes.iter().zip(&rows) {
             let result = measurement.result.iter().map(|(name, value)| format!("{name} {value}"));
-            writeln!(
-                out,
-                "{:8}  {:4}  {:9.6}  {:9.3}  {:>8}  {:8}  {}",
-                measurement.mode.name(),
-                measurement.hops,
-                measurement.median(),
-                measurement.rate() / 1e6,
-                measurement
-                    .sent_bytes
-                    .map_or("-".into(), |bytes| format!("{:.1}", bytes as f64 / 1e6)),
-                if measurement.wrong == 0 { "yes" } else { "NO" },
-                Vec::from_iter(result).join(", "),
-            )?;
+            let (name, cells) = (measurement.mode.name(), line(&mut row.iter().map(|it| &*it.1)));
+            writeln!(out, "{name:8}{cells}  {}", Vec::from_iter(result).join(", "))?;
         }
         let find = |mode| self.modes.iter().find(|measurement| measurement.mode == mode);
-        if let (Some(conveyor), Some(direct), 1..) =
-            (find(Mode::Conveyor), find(Mode::Direct), items)
-        {
-            let ratio = conveyor.rate() / direct.rate();
+        let rate = |mode| find(mode).and_then(Measurement::rate).filter(|_| items > 0);
+        let ratio = rate(Mode::Conveyor).zip(rate(Mode::Direct)).map(|(one, other)| one / other);
+        if let Some(ratio) = ratio {
             writeln!(out, "\nconveyor runs at {ratio:.2}x the rate of direct")?;
-            if direct.reduced {
-                let items = direct.work.items;
-                writeln!(out, "(direct was given only {items} items; alone, it gets them all)")?;
-            } else if ratio < 1.0 && fabric == "shm" {
-                writeln!(
-                    out,
-                    "(within one machine, plain loads and atomics can beat any aggregation)"
-                )?;
-            }
+        }
+        if let Some(direct) = find(Mode::Direct).filter(|direct| direct.reduced) {
+            let items = direct.work.items;
+            writeln!(out, "(direct was given only {items} items; alone, it gets them all)")?;
+        } else if ratio.is_some_and(|ratio| ratio < 1.0) && fabric == "shm" {
+            writeln!(
+                out,
+                "(within one machine, plain loads and atomics can beat any aggregation)"
+            )?;
         }
         Ok(())
     }

@@ -12,6 +12,8 @@ use windrow::Settings;
 use crate::Failure;
 use crate::job_options::JobOptions;
 
+const MOST_PES: usize = 4096;
+
 #[derive(clap::Args)]
 #[command(mut_arg("pes", |pes| pes.short('n')))]
 pub struct Options {
@@ -24,7 +26,13 @@ pub struct Options {
 
 impl Options {
     pub fn start(&self) -> Result<(), Failure> {
-        launch(&self.job.settings()?, || {
+        let settings = self.job.settings()?;
+        if settings.simulates() {
+            return Err(Failure::usage(
+                "--fabric sim runs all PEs in one process: start a kernel by itself, or call windrow::run_threads",
+            ));
+        }
+        launch(pes(&settings)?, settings.binds(), || {
             let mut command = Command::new(&self.command[0]);
             command.args(&self.command[1..]).envs(self.job.variables());
             command
@@ -33,7 +41,17 @@ impl Options {
 }
 
 /// Runs `command` once for each PE, and fails with the status of the first that does.
-pub fn launch(settings: &Settings, command: impl Fn() -> Command) -> Result<(), Failure> {
+pub fn launch(pes: usize, binds: bool, command: impl Fn() -> Command) -> Result<(), Failure> {
+    supervisor::supervise(pes, binds, command)
+}
+
+/// The PEs to start.
+pub fn pes(settings: &Settings) -> Result<usize, Failure> {
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-    supervisor::supervise(settings.pes().unwrap_or_else(cores), settings.binds(), command)
+    match settings.pes().unwrap_or_else(cores) {
+        pes if pes <= MOST_PES || settings.simulates() => Ok(pes),
+        pes => {
+            Err(Failure::usage(format!("--pes takes up to {MOST_PES} on one machine, not {pes}")))
+        }
+    }
 }

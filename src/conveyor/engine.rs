@@ -67,14 +67,16 @@ pub(super) struct Engine {
 
 impl Engine {
     /// Collective.
-    pub fn new(team: &Team, mut options: Options, manifest: Manifest) -> Result<Self> {
-        let (settings, job) = (&team.settings, team.context.job);
-        options.hops = options.hops.or(settings.hops);
-        options.buffer_bytes = options.buffer_bytes.or(settings.buffer_bytes);
-        options.memory_budget = options.memory_budget.or(settings.memory_budget);
+    pub fn new(team: &Team, options: Options, manifest: Manifest) -> Result<Self> {
+        let (options, job) = (options.or(&team.settings), team.context.job);
         let site =
             Site { ranks: team.size(), per_node: job.pes_per_node, in_place: job.all_mapped };
-        let plan = team.agree(Plan::choose(site, &options, manifest.cargo))?;
+        let plan = Plan::choose(site, &options, manifest.cargo).and_then(|plan| {
+            let task = format!("a conveyor with {} links, beside any others,", plan.shape().links);
+            team.check_memory(&task, (team.context.buffer_bytes.get() + plan.least_bytes()) as u64)
+                .map(|()| plan)
+        });
+        let plan = team.agree(plan)?;
 
         let (Options { steady, origin, .. }, [item, reply]) = (options, manifest.terms);
         let Plan { routes, slots, buffer_bytes, .. } = plan;
@@ -101,6 +103,7 @@ impl Engine {
         let last = routes.hops - 1;
         let relays =
             (0..last).map(|hop| Relay::new(routes, team.rank(), hop, inlet(hop), outlet(hop + 1)));
+        team.context.buffer_bytes.update(|bytes| bytes + plan.least_bytes());
         Ok(Self {
             outlet: outlet(0),
             inlet: inlet(last),
@@ -226,17 +229,18 @@ impl Engine {
     }
 
     pub fn statistics(&self) -> Statistics {
-        let relays = self.relays.0.borrow();
-        let outlets = || relays.iter().map(|relay| &relay.outlet);
-        let inlets = relays.iter().map(|relay| &relay.inlet);
-        Statistics {
+        let part = |inlet: &Inlet, outlet: &Outlet| {
+            let sent = outlet.statistics();
+            Statistics { bytes: sent.bytes + inlet.links.bytes, ..sent }
+        };
+        let ends = Statistics {
             pushed: self.outlet.items,
-            forwarded: outlets().map(|outlet| outlet.items).sum(),
             delivered: self.inlet.items,
-            buffers: self.outlet.buffers + outlets().map(|outlet| outlet.buffers).sum::<u64>(),
-            bytes: outlets().chain([&self.outlet]).map(|outlet| outlet.links.bytes).sum::<u64>()
-                + inlets.chain([&self.inlet]).map(|inlet| inlet.links.bytes).sum::<u64>(),
-        }
+            ..part(&self.inlet, &self.outlet)
+        };
+        self.relays.0.borrow().iter().fold(ends, |sum, Relay { inlet, outlet, .. }| {
+            sum.plus(Statistics { forwarded: outlet.items, ..part(inlet, outlet) })
+        })
     }
 
     fn is_in_session(&self) -> bool {
@@ -265,6 +269,7 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
+        self.context.buffer_bytes.update(|bytes| bytes - self.plan.least_bytes());
         if self.is_in_session() {
             self.context.record_fault("dropped a conveyor in the middle of a session");
         }

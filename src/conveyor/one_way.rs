@@ -4,11 +4,12 @@ use std::marker::PhantomData;
 
 use super::engine::{Engine, Manifest};
 use super::inlet::Arrival;
+use super::plan::{Plan, Site};
 use super::push::Feed;
 use super::{Batch, Item, Options, Shape, State, Statistics};
 use crate::fabric::Hold;
 use crate::rma::Team;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Settings};
 
 /// A queue from every PE of a team to every other, which moves items in large buffers.
 ///
@@ -62,6 +63,20 @@ impl<'team, T: Item> Conveyor<'team, T> {
     pub fn with_options(team: &'team Team, options: Options) -> Result<Self> {
         Engine::new(team, options, Manifest::one_way::<T>())
             .map(|engine| Self::around(team, engine))
+    }
+
+    /// The shape that such a conveyor would get in a job of any size, which need not exist. The
+    /// settings give its `pes`, and its `pes-per-node` unless it has one node.
+    ///
+    /// ```
+    /// let job = windrow::Settings::default().with("pes", 65_536)?.with("pes-per-node", 32)?;
+    /// let shape = windrow::Conveyor::<u64>::shape_in(&job, Default::default())?;
+    /// assert_eq!((shape.hops, shape.links), (3, 128));
+    /// # windrow::Result::Ok(())
+    /// ```
+    pub fn shape_in(job: &Settings, options: Options) -> Result<Shape> {
+        let plan = Plan::choose(Site::of(job), &options.or(job), Manifest::one_way::<T>().cargo)?;
+        Ok(plan.shape())
     }
 
     fn around(team: &'team Team, engine: Engine) -> Self {

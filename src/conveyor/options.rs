@@ -1,9 +1,11 @@
 //! What a program may ask of a conveyor, and what a conveyor tells about itself.
 
+use crate::Settings;
+
 /// How to make a conveyor. Every PE gives the same options.
 ///
 /// Hops, buffer size and budget that are not set here come from the job's
-/// [`Settings`](crate::Settings), and else are chosen for the job.
+/// [`Settings`], and else are chosen for the job.
 ///
 /// ```
 /// use windrow::conveyor::{Conveyor, Options};
@@ -60,6 +62,15 @@ impl Options {
         Self { origin: true, ..self }
     }
 
+    pub(super) fn or(self, settings: &Settings) -> Self {
+        Self {
+            hops: self.hops.or(settings.hops),
+            buffer_bytes: self.buffer_bytes.or(settings.buffer_bytes),
+            memory_budget: self.memory_budget.or(settings.memory_budget),
+            ..self
+        }
+    }
+
     /// For benchmarks, and not part of the API: gives a team of one PE this many destinations, each
     /// with a link of its own that leads back to it.
     #[doc(hidden)]
@@ -74,6 +85,8 @@ impl Options {
 pub struct Shape {
     /// The links that each item crosses.
     pub hops: usize,
+    /// The PEs of a routing group, but for the last, which takes the remainder too.
+    pub group: usize,
     /// The most links that a PE sends on, over all hops.
     pub links: usize,
     /// The buffers of each link.
@@ -98,4 +111,22 @@ pub struct Statistics {
     pub buffers: u64,
     /// The bytes that it sent in buffers, with their tags and headers, and with its replies.
     pub bytes: u64,
+    /// The bytes that items and their tags took in those buffers.
+    pub filled_bytes: u64,
+    /// The most that they could have taken.
+    pub room_bytes: u64,
+}
+
+impl Statistics {
+    pub(super) fn plus(self, other: Self) -> Self {
+        Self {
+            pushed: self.pushed + other.pushed,
+            forwarded: self.forwarded + other.forwarded,
+            delivered: self.delivered + other.delivered,
+            buffers: self.buffers + other.buffers,
+            bytes: self.bytes + other.bytes,
+            filled_bytes: self.filled_bytes + other.filled_bytes,
+            room_bytes: self.room_bytes + other.room_bytes,
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! The sending side of one hop: it opens buffers for items, and decides when each goes.
 
+use super::Statistics;
 use super::buffer::{Frame, HEADER, Header};
 use super::lanes::Lanes;
 use super::links::{Links, Slot};
@@ -34,6 +35,8 @@ pub(super) struct Outlet {
     away: Load,
     pub items: u64,
     pub buffers: u64,
+    filled_bytes: u64,
+    room_bytes: u64,
 }
 
 impl Outlet {
@@ -55,6 +58,8 @@ impl Outlet {
             buffers_at_call: 0,
             items: 0,
             buffers: 0,
+            filled_bytes: 0,
+            room_bytes: 0,
         }
     }
 
@@ -154,6 +159,18 @@ impl Outlet {
         self.away + open.sum()
     }
 
+    /// All but the items.
+    pub fn statistics(&self) -> Statistics {
+        let Self { buffers, filled_bytes, room_bytes, .. } = *self;
+        Statistics {
+            buffers,
+            bytes: self.links.bytes,
+            filled_bytes,
+            room_bytes,
+            ..Statistics::default()
+        }
+    }
+
     /// What all the buffers can hold.
     pub fn capacity(&self) -> Load {
         let records = self.carried.len() * self.frame.capacity;
@@ -206,6 +223,8 @@ impl Outlet {
         self.away = self.away + self.frame.load(items, count);
         self.items += items as u64;
         self.buffers += 1;
+        self.filled_bytes += self.frame.records(count).len() as u64;
+        self.room_bytes += self.frame.records(self.frame.capacity).len() as u64;
         self.links.pass(slot, HEADER.start..self.frame.records(count).end);
     }
 }

@@ -5,8 +5,8 @@ use super::buffer::{Cargo, slot_bytes};
 use super::route::{MOST_LINKS, MOST_RANKS, Peer, Routes, Side};
 use super::{Options, Shape, haul};
 use crate::error::size;
-use crate::settings::MOST_BUFFER_BYTES;
-use crate::{Error, ErrorKind, Result};
+use crate::settings::{FabricChoice, MOST_BUFFER_BYTES};
+use crate::{Error, ErrorKind, Result, Settings};
 
 const DEFAULT_BUDGET: usize = 16 << 20;
 /// Slots and buffer sizes, best first. Below the last of these, another hop is the better bargain.
@@ -20,6 +20,7 @@ const SLOT_STATE_BYTES: usize = 136;
 /// Each PE shifts its buffers by some cache lines, or all that one PE fills would share a set.
 const SHIFTS: usize = 64;
 const LINE: usize = 64;
+const PAGE: usize = 4096;
 
 /// The team that a conveyor is planned for.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +29,21 @@ pub(super) struct Site {
     pub per_node: usize,
     /// Whether all ranks write straight into each other's buffers, and need no copies of their own.
     pub in_place: bool,
+}
+
+impl Site {
+    /// That of the world team, in a job with these settings.
+    pub fn of(job: &Settings) -> Self {
+        let ranks = job.pes().unwrap_or(1);
+        let per_node =
+            job.pes_per_node.unwrap_or(if job.simulates() { 1 } else { ranks }).min(ranks);
+        let in_place = match job.fabric {
+            FabricChoice::Shm => true,
+            FabricChoice::Ofi => ranks == 1,
+            FabricChoice::Auto | FabricChoice::Sim => per_node == ranks,
+        };
+        Self { ranks, per_node, in_place }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -111,6 +127,7 @@ impl Plan {
     pub fn shape(&self) -> Shape {
         Shape {
             hops: self.routes.hops,
+            group: self.routes.group,
             links: self.links(),
             slots: self.slots,
             buffer_bytes: self.buffer_bytes,
@@ -122,10 +139,19 @@ impl Plan {
         (0..self.routes.hops).map(|hop| self.routes.most_links(hop)).sum()
     }
 
+    /// What a PE takes once each link has carried one short buffer, as pages are taken when touched.
+    pub fn least_bytes(&self) -> usize {
+        let buffers = self.link_bytes().min(PAGE) * if self.in_place { 1 } else { 2 };
+        self.links() * buffers + self.state_bytes()
+    }
+
+    fn state_bytes(&self) -> usize {
+        self.links() * (LINK_STATE_BYTES + self.slots * SLOT_STATE_BYTES)
+    }
+
     fn memory_bytes(&self) -> usize {
-        let state = self.links() * (LINK_STATE_BYTES + self.slots * SLOT_STATE_BYTES);
         let trails = (0..self.routes.hops).map(|hop| self.trail_length(hop) * size_of::<u16>());
-        self.block_bytes() + state + trails.sum::<usize>()
+        self.block_bytes() + self.state_bytes() + trails.sum::<usize>()
     }
 
     /// A power of two that is no less than the requests that one hop of a PE can have unanswered.

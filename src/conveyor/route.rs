@@ -97,21 +97,24 @@ impl Routes {
 
     /// The far ends of the links that `rank` has on one side of a hop, in order of their index.
     pub fn links(&self, rank: usize, hop: usize, side: Side) -> Vec<Peer> {
+        (0..).map_while(|index| self.link(rank, hop, side, index)).collect()
+    }
+
+    fn link(&self, rank: usize, hop: usize, side: Side, index: usize) -> Option<Peer> {
         let (n, groups) = (self.group, self.groups());
         let (own, place) = self.split(rank);
         let peer = |group: usize, place, link| Peer { rank: group * n + place, link };
         match (self.hops, hop, side) {
             // Ranks `place`, `place + n` and so on all send through the members at `place`.
-            (2, 0, Side::Sending) => (0..groups).map(|to| peer(to, rank % n, rank / n)).collect(),
-            (2, 0, Side::Receiving) if place >= n => Vec::new(),
+            (2, 0, Side::Sending) => (index < groups).then(|| peer(index, rank % n, rank / n)),
             (2, 0, Side::Receiving) => {
-                (place..self.ranks).step_by(n).map(|rank| Peer { rank, link: own }).collect()
+                Some(peer(index, place, own)).filter(|peer| place < n && peer.rank < self.ranks)
             }
-            (3, 1, _) => (place..groups)
-                .step_by(self.size_of(own))
-                .map(|other| peer(other, own % self.size_of(other), own / self.size_of(other)))
-                .collect(),
-            _ => (0..self.size_of(own)).map(|member| peer(own, member, place)).collect(),
+            (3, 1, _) => {
+                let other = Some(place + index * self.size_of(own)).filter(|&it| it < groups)?;
+                Some(peer(other, own % self.size_of(other), own / self.size_of(other)))
+            }
+            _ => (index < self.size_of(own)).then(|| peer(own, index, place)),
         }
     }
 

@@ -77,7 +77,10 @@ impl Watch {
                 let reason = control.stall.reason.iter().map(|cell| cell.load(Relaxed));
                 reasons.entry(reason.collect()).or_insert((0, pe)).0 += 1;
             }
-            report(reasons.into_iter().map(|(reason, (count, first))| (count, first, reason)))
+            report(
+                "deadlock",
+                reasons.into_iter().map(|(reason, (count, first))| (count, first, reason)),
+            )
         })
     }
 
@@ -99,10 +102,18 @@ impl Watch {
 
 /// Says what PEs wait for, from each reason's count, first PE and text padded with zeros. The rarest
 /// comes first, as that is where the fault is likely to be.
-pub(super) fn report(reasons: impl Iterator<Item = (usize, usize, Vec<u8>)>) -> Error {
-    let parts = BTreeSet::from_iter(reasons).into_iter().map(|(count, pe, reason)| {
-        let more = if count > 1 { format!(" (and {} more)", count - 1) } else { String::new() };
-        format!("PE {pe}{more} {}", String::from_utf8_lossy(&reason).trim_end_matches('\0'))
-    });
-    Error::new(ErrorKind::Deadlock, format!("deadlock: {}", Vec::from_iter(parts).join("; ")))
+pub(super) fn report(
+    finding: &str,
+    reasons: impl Iterator<Item = (usize, usize, Vec<u8>)>,
+) -> Error {
+    const MOST_REASONS: usize = 24;
+    let mut reasons = BTreeSet::from_iter(reasons).into_iter();
+    let mut parts =
+        Vec::from_iter(reasons.by_ref().take(MOST_REASONS).map(|(count, pe, reason)| {
+            let more = if count > 1 { format!(" (and {} more)", count - 1) } else { String::new() };
+            format!("PE {pe}{more} {}", String::from_utf8_lossy(&reason).trim_end_matches('\0'))
+        }));
+    let others: usize = reasons.map(|(count, ..)| count).sum();
+    parts.extend((others > 0).then(|| format!("and {others} other PEs wait too")));
+    Error::new(ErrorKind::Deadlock, format!("{finding}: {}", parts.join("; ")))
 }

@@ -22,8 +22,6 @@ mod deadlock;
 mod ending;
 mod foreign;
 mod idle;
-#[cfg(test)]
-mod laggard;
 pub(crate) mod launch;
 mod machine;
 mod ofi;
@@ -32,6 +30,7 @@ mod placement;
 mod segment;
 mod shm;
 mod signal;
+mod sim;
 mod start;
 mod wait;
 
@@ -47,6 +46,8 @@ pub(crate) use machine::hash;
 pub use ofi::describe_network;
 pub(crate) use operation::{Action, Atomic, Grain, Operation, Signal, SignalOp, load, store};
 pub(crate) use signal::take_flags;
+pub use sim::Traffic;
+pub(crate) use sim::{Fault, simulate};
 pub(crate) use start::join;
 pub(crate) use wait::{Hold, Wait};
 
@@ -85,6 +86,9 @@ pub(crate) struct Job {
     pub pes_per_node: usize,
     /// Whether every PE maps the memory of every other.
     pub all_mapped: bool,
+    /// Whether PEs take turns, and give way only in calls of the fabric. Loads and stores of
+    /// symmetric memory then go through those too, so that a PE which spins on a word does.
+    pub is_simulated: bool,
     pub heap_bytes: usize,
     pub arena_bytes: usize,
     /// One PE's share of its machine's memory.
@@ -133,6 +137,11 @@ pub(crate) trait Fabric {
 
     /// The time since this PE joined.
     fn now(&self) -> Duration;
+
+    /// What this PE has sent, if the fabric counts that.
+    fn traffic(&self) -> Option<Traffic> {
+        None
+    }
 
     /// Notes that this PE has got somewhere since it last idled.
     fn stir(&self);

@@ -63,7 +63,7 @@ impl Home {
     }
 
     /// Rings the doorbell of the part at `index`.
-    pub fn ring(&self, index: usize) {
+    fn ring(&self, index: usize) {
         let doorbell = &self.segment.controls()[index].doorbell.0;
         if doorbell.ring() {
             // Should this fail, the sleeper wakes by its timeout.

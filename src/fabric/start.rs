@@ -20,12 +20,12 @@ use super::{Ending, Fabric, Job};
 use crate::settings::FabricChoice;
 use crate::{Error, ErrorKind, Result, Settings};
 
-const DEFAULT_ARENA_BYTES: usize = 1 << 30;
+pub(super) const DEFAULT_ARENA_BYTES: usize = 1 << 30;
 /// The defaults where a provider pins memory, so that it is all taken whether used or not.
 const PINNED_HEAP_BYTES: usize = 512 << 20;
 const PINNED_ARENA_BYTES: usize = 128 << 20;
 /// Room for the world team's mailboxes, on top of what is asked for conveyors.
-const ARENA_EXTRA_BYTES: usize = 1 << 20;
+pub(super) const ARENA_EXTRA_BYTES: usize = 1 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const DEFAULT_STALL_REPORT: Duration = Duration::from_secs(120);
 
@@ -97,6 +97,11 @@ impl Hello {
 
 /// Collective: joins a job.
 pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Box<dyn Fabric>> {
+    if settings.simulates() {
+        let message = "--fabric sim runs all PEs in one process, so no launcher can start them; \
+                       start a kernel by itself, or call windrow::run_threads";
+        return Err(Error::new(ErrorKind::Setting, message));
+    }
     let (shm, network) = join_machine(launcher, settings)?;
     Ok(match network {
         Some((provider, timeout)) => Box::new(Ofi::connect(shm, provider, launcher, timeout)?),
@@ -107,10 +112,7 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Box<d
 /// The provider that a job needs, and the timeout if it has progress threads.
 type Network = (Provider, Option<Duration>);
 
-pub(super) fn join_machine(
-    launcher: &dyn Launcher,
-    settings: &Settings,
-) -> Result<(Shm, Option<Network>)> {
+fn join_machine(launcher: &dyn Launcher, settings: &Settings) -> Result<(Shm, Option<Network>)> {
     let (rank, pes) = (launcher.rank(), launcher.size());
     let (terms, placement) = meet(launcher, settings)?;
     if launcher.kind() == Kind::Foreign && settings.binds() {
@@ -130,6 +132,7 @@ pub(super) fn join_machine(
         pes,
         pes_per_node: given(terms.pes_per_node).unwrap_or(placement.pes_per_node),
         all_mapped,
+        is_simulated: false,
         heap_bytes: given(terms.heap_bytes).unwrap_or(heap),
         arena_bytes: given(terms.arena_bytes).unwrap_or(arena) + ARENA_EXTRA_BYTES,
         memory_bytes: placement.memory_bytes,

@@ -21,6 +21,8 @@ pub(crate) struct Context {
     pub(super) fabric: Box<dyn Fabric>,
     pub job: Job,
     pub(super) heaps: Window,
+    /// The least memory that this PE's conveyors take once each link has been used.
+    pub buffer_bytes: Cell<usize>,
     /// Operations posted so far. Never behind `completed`.
     posted: Cell<u64>,
     completed: Completions,
@@ -40,6 +42,7 @@ impl Context {
             job: fabric.job(),
             heaps: Window::around_self(&*fabric),
             fabric,
+            buffer_bytes: Cell::new(0),
             posted: Cell::new(0),
             completed: Completions::default(),
             duties: RefCell::default(),

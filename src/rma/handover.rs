@@ -74,6 +74,8 @@ pub(crate) fn host<P: Send, R: Send>(
     let (hands, closed, returned) =
         (AtomicUsize::new(0), AtomicBool::new(false), AtomicBool::new(false));
     let counter = Counter { parcels: ArrayQueue::new(MOST_PARCELS), hands, closed };
+    // No seed decides when a thread runs, so a simulated PE does nothing else until `body` is done.
+    let mut kept = Vec::new();
     let outcome = thread::scope(|scope| {
         let _closed = SetOnDrop(&counter.closed);
         let thread = scope.spawn(|| {
@@ -83,11 +85,14 @@ pub(crate) fn host<P: Send, R: Send>(
         loop {
             match (returned.load(Acquire), counter.parcels.pop()) {
                 (true, None) => return thread.join(),
+                (_, None) if context.job.is_simulated => thread::sleep(RETRY),
+                (_, Some(parcel)) if context.job.is_simulated => kept.push(parcel),
                 (_, parcel) => serve(parcel.inspect(|_| context.stir())),
             }
         }
     });
     let result = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    kept.into_iter().for_each(|parcel| serve(Some(parcel)));
     if counter.hands.load(Acquire) > 0 {
         context.misuse(format_args!("leaked a pusher, and with it any ops that it held"));
     }

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::{Call, Context, Scope, Symmetric, Team};
 use crate::fabric::Fabric;
 use crate::fabric::launch::Launcher;
-use crate::{Error, ErrorKind, Result, Settings};
+use crate::{Error, ErrorKind, Result, Settings, Traffic};
 
 /// One processing element of a job, with its default context.
 ///
@@ -59,7 +59,7 @@ impl Pe {
         &self.world
     }
 
-    /// What carries bytes between the PEs: `shm`, `ofi` or `shm+ofi`.
+    /// What carries bytes between the PEs: `shm`, `ofi`, `shm+ofi` or `sim`.
     pub fn fabric(&self) -> &'static str {
         self.world.context.job.fabric
     }
@@ -67,6 +67,11 @@ impl Pe {
     /// The provider of libfabric that the job uses, if it uses one.
     pub fn provider(&self) -> Option<&'static str> {
         self.world.context.job.provider
+    }
+
+    /// What this PE has sent to other nodes so far, if the fabric is `sim`.
+    pub fn traffic(&self) -> Option<Traffic> {
+        self.world.context.fabric.traffic()
     }
 
     /// Refuses a task that needs more than a PE's share of its machine's memory, before the system

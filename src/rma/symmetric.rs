@@ -160,7 +160,8 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         };
         self.context().quiet();
         meet("enters with_local")?;
-        let own = self.window.get(self.context().job.rank).expect("a PE is in its own window");
+        let heap = self.context().fabric.map(self.context().job.rank, Region::Heap);
+        let own = heap.expect("a PE maps its own memory").as_ptr().wrapping_add(offset);
         // SAFETY: every PE has completed its operations on the array, and its handle refuses new
         // ones until all have met again. The block is aligned, and any bytes are a `T`.
         let result = body(unsafe { slice::from_raw_parts_mut(own.cast(), len) });

@@ -2,7 +2,7 @@
 
 use crate::fabric::{Fabric, Region};
 
-/// A run of PEs, this one among them, whose heaps are mapped at even steps.
+/// A run of PEs, this one among them, whose heaps are mapped at even steps. The simulator has none.
 #[derive(Clone, Copy)]
 pub(super) struct Window {
     first: usize,
@@ -21,7 +21,8 @@ impl Window {
         let step = gap(job.rank).or_else(|| gap(job.rank.checked_sub(1)?));
         let continues = |pe: &usize| step.is_some() && gap(*pe) == step;
         let first = job.rank - (0..job.rank).rev().take_while(continues).count();
-        let count = 1 + (first..job.pes).take_while(continues).count();
+        let run = 1 + (first..job.pes).take_while(continues).count();
+        let count = if job.is_simulated { 0 } else { run };
         let start = heap(first).expect("a PE maps its own memory").as_ptr();
         Self { first, count, start, step: step.unwrap_or(0) }
     }

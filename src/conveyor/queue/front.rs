@@ -230,14 +230,9 @@ impl<'team, L: Ops> Queue<'team, L> {
     /// What this PE has sent and handled, over all op types. Ops that have merged count as one.
     pub fn statistics(&self) -> Statistics {
         self.channels.all.iter().fold(Statistics::default(), |sum, channel| {
-            let Statistics { pushed, forwarded, buffers, bytes, .. } = channel.engine.statistics();
-            Statistics {
-                pushed: sum.pushed + pushed,
-                forwarded: sum.forwarded + forwarded,
-                delivered: sum.delivered + channel.handled,
-                buffers: sum.buffers + buffers,
-                bytes: sum.bytes + bytes + channel.haul.as_ref().map_or(0, |haul| haul.sent()),
-            }
+            let (own, hauled) =
+                (channel.engine.statistics(), channel.haul.as_ref().map_or(0, |it| it.sent()));
+            sum.plus(Statistics { delivered: channel.handled, bytes: own.bytes + hauled, ..own })
         })
     }
 

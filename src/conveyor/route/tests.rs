@@ -7,15 +7,15 @@ fn all_routes(ranks: usize, per_node: usize) -> impl Iterator<Item = Routes> {
 }
 
 /// The ranks that an item visits after its source, and the origin that it arrives with.
-fn follow(routes: &Routes, source: usize, destination: usize) -> (Vec<usize>, usize) {
+fn follow(routes: &Routes, source: usize, destination: usize) -> ([usize; 3], usize) {
     let (mut link, mut tag) = match routes.hops {
         1 => (destination, source as u32),
         _ => (routes.first_step(source).link(destination).unwrap(), destination as u32),
     };
-    let (mut at, mut path) = (source, Vec::new());
+    let (mut at, mut path) = (source, [destination; 3]);
     for hop in 0..routes.hops {
-        let next = routes.links(at, hop, Side::Sending)[link];
-        let back = routes.links(next.rank, hop, Side::Receiving)[next.link];
+        let next = routes.link(at, hop, Side::Sending, link).unwrap();
+        let back = routes.link(next.rank, hop, Side::Receiving, next.link).unwrap();
         assert_eq!(back, Peer { rank: at, link }, "{routes:?}");
         (link, tag) = match routes.hops - hop {
             3 => routes.middle_step(next.rank, at).forward(tag),
@@ -23,9 +23,60 @@ fn follow(routes: &Routes, source: usize, destination: usize) -> (Vec<usize>, us
             _ => (link, tag),
         };
         at = next.rank;
-        path.push(at);
+        path[hop] = at;
     }
     (path, tag as usize)
+}
+
+/// Checks that an item arrives on its last hop, with its origin.
+fn forwarders(
+    routes: &Routes,
+    source: usize,
+    destination: usize,
+) -> impl Iterator<Item = usize> + use<> {
+    let (path, origin) = follow(routes, source, destination);
+    assert_eq!((path[routes.hops - 1], origin), (destination, source), "{routes:?}");
+    path.into_iter().take(routes.hops - 1)
+}
+
+/// What each member of a group forwards when each rank sends one item to each. It follows only those
+/// to and from one member, as the others' take the same forwarders; the test of small jobs shows that.
+fn loads(routes: &Routes, group: usize) -> Vec<usize> {
+    let (first, size) = (group * routes.group, routes.size_of(group));
+    let (member, mut loads) = (first + size - 1, vec![0; size]);
+    for other in 0..routes.ranks {
+        loads[forwarders(routes, other, member).last().unwrap() - first] += size;
+        let mut outward = forwarders(routes, member, other);
+        if routes.hops == 3 {
+            loads[outward.next().unwrap() - first] += size;
+        }
+    }
+    loads
+}
+
+#[test]
+fn up_to_a_million_ranks_none_forwards_more_than_twice_the_mean() {
+    // Many nodes, few, one PE to each, and a short last one.
+    let shapes = [
+        (65_536, 32),
+        (65_537, 32),
+        (20_000, 7000),
+        (5000, 512),
+        (100_001, 1),
+        (1_000_000, 1),
+        (1_000_003, 96),
+        (1 << 20, 500_000),
+    ];
+    for (ranks, per_node) in shapes {
+        for hops in [2, 3] {
+            let routes =
+                Routes::along_nodes(ranks, hops, per_node).unwrap_or(Routes::compact(ranks, hops));
+            for group in [0, routes.groups() - 1] {
+                let most = loads(&routes, group).into_iter().max().unwrap();
+                assert!(most <= 2 * (hops - 1) * ranks, "{routes:?}: {most}");
+            }
+        }
+    }
 }
 
 #[test]
@@ -37,9 +88,13 @@ fn every_pair_arrives_and_no_rank_forwards_more_than_twice_the_mean() {
         for routes in shapes {
             let mut forwarded = vec![0; ranks];
             for (source, destination) in (0..ranks * ranks).map(|n| (n / ranks, n % ranks)) {
-                let (mut path, origin) = follow(&routes, source, destination);
-                assert_eq!((path.pop(), origin), (Some(destination), source), "{routes:?}");
-                path.iter().for_each(|&rank| forwarded[rank] += 1);
+                forwarders(&routes, source, destination).for_each(|rank| forwarded[rank] += 1);
+            }
+            for group in (0..routes.groups()).filter(|_| routes.hops > 1) {
+                assert_eq!(
+                    loads(&routes, group),
+                    forwarded[group * routes.group..][..routes.size_of(group)]
+                );
             }
             let mean = (routes.hops - 1) * ranks;
             assert!(forwarded.iter().all(|&count| count <= 2 * mean), "{routes:?}: {forwarded:?}");
@@ -70,8 +125,7 @@ fn large_jobs_route_correctly() {
                 (0..100).map(|_| random.usize(..ranks)).chain([0, ranks - 1]).collect::<Vec<_>>()
             {
                 let source = random.usize(..ranks);
-                let (path, origin) = follow(&routes, source, destination);
-                assert_eq!((path.last(), origin), (Some(&destination), source), "{routes:?}");
+                assert_eq!(forwarders(&routes, source, destination).count(), routes.hops - 1);
             }
         }
     }

@@ -50,7 +50,10 @@ impl Token {
 
     fn deadlock(&self) -> Error {
         let reasons = self.reasons.iter().filter(|reason| reason.count > 0);
-        report(reasons.map(|it| (it.count as usize, it.first_pe as usize, it.text.to_vec())))
+        report(
+            "deadlock",
+            reasons.map(|it| (it.count as usize, it.first_pe as usize, it.text.to_vec())),
+        )
     }
 }
 

@@ -1,0 +1,63 @@
+//! What the PEs of a job have sent in one run of a kernel.
+
+use windrow::conveyor::Shape;
+use windrow::rma::{Reduce, Team};
+use windrow::{Result, Traffic};
+
+use super::Carrier;
+
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    /// If the mode has any.
+    pub buffers: Option<Buffers>,
+    /// If the fabric counts it.
+    pub network: Option<Network>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Buffers {
+    pub shape: Shape,
+    pub count: u64,
+    pub sent_bytes: u64,
+    /// How full they were, from 0 to 1, if any were sent.
+    pub fill: Option<f64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Network {
+    pub messages: u64,
+    pub bytes: u64,
+}
+
+impl Counts {
+    /// Collective. Each pair is what this PE had before the run, and after it.
+    pub fn sum(
+        world: &Team,
+        carrier: Option<(Carrier, Carrier)>,
+        traffic: Option<(Traffic, Traffic)>,
+    ) -> Result<Self> {
+        let mut counts = Self::default();
+        if let Some(((shape, before), (_, after))) = carrier {
+            let [before, after] =
+                [before, after].map(|it| [it.buffers, it.bytes, it.filled_bytes, it.room_bytes]);
+            let [count, sent_bytes, filled, room] = growth(world, before, after)?;
+            let fill = (room > 0).then(|| filled as f64 / room as f64);
+            counts.buffers = Some(Buffers { shape, count, sent_bytes, fill });
+        }
+        if let Some((before, after)) = traffic {
+            let [messages, bytes] =
+                growth(world, [before.messages, before.bytes], [after.messages, after.bytes])?;
+            counts.network = Some(Network { messages, bytes });
+        }
+        Ok(counts)
+    }
+
+    pub fn hops(&self) -> usize {
+        self.buffers.map_or(1, |buffers| buffers.shape.hops)
+    }
+}
+
+fn growth<const N: usize>(world: &Team, before: [u64; N], after: [u64; N]) -> Result<[u64; N]> {
+    let mut sums = std::array::from_fn(|index| after[index] - before[index]);
+    world.reduce(Reduce::Sum, &mut sums).map(|()| sums)
+}

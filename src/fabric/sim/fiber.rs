@@ -1,0 +1,67 @@
+//! Stacks of their own for the PEs of one thread.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+use corosensei::stack::DefaultStack;
+use corosensei::{Coroutine, Yielder};
+
+use crate::{Error, ErrorKind, Result};
+
+/// As a thread has. It takes memory only as it is used.
+const STACK_BYTES: usize = 2 << 20;
+
+/// The yielder of a fiber, while that is the one that runs.
+type Running = Rc<Cell<Option<NonNull<Yielder<(), ()>>>>>;
+
+pub(super) struct Fiber(Coroutine<(), (), ()>);
+
+impl Fiber {
+    pub fn has_started(&self) -> bool {
+        self.0.started()
+    }
+
+    /// Runs the fiber until it suspends itself. Returns whether it has ended.
+    pub fn resume(&mut self) -> bool {
+        self.0.done() || self.0.resume(()).as_return().is_some()
+    }
+}
+
+/// What a fiber suspends itself with.
+pub(super) struct Suspender(Running);
+
+impl Suspender {
+    pub fn suspend(&self) {
+        let yielder = self.0.take().expect("only a fiber that runs can suspend itself");
+        // SAFETY: it is set only while its fiber runs, on whose stack it lies. This cannot leave the
+        // thread, and so is called on that fiber, or on one that it has started.
+        unsafe { yielder.as_ref() }.suspend(());
+        self.0.set(Some(yielder));
+    }
+}
+
+/// Lends `body` so many fibers, each of which runs `program` with its index. Any that has not ended
+/// by then is unwound.
+pub(super) fn with_fibers(
+    count: usize,
+    program: &dyn Fn(usize, Suspender),
+    body: impl FnOnce(&mut [Fiber]),
+) -> Result<()> {
+    let fiber = |index: usize| {
+        let stack = DefaultStack::new(STACK_BYTES).map_err(|cause| {
+            Error::new(ErrorKind::Launch, format!("cannot make stacks for {count} PEs: {cause}"))
+        })?;
+        let run = move |yielder: &Yielder<(), ()>, ()| {
+            let running = Rc::new(Cell::new(Some(NonNull::from(yielder))));
+            program(index, Suspender(running.clone()));
+            running.set(None);
+        };
+        // SAFETY: the fibers are dropped before this function returns, and `body` can get no other
+        // to swap one with, as this is the only place that makes any.
+        Ok(Fiber(unsafe { Coroutine::with_stack_unchecked(stack, run) }))
+    };
+    body(&mut (0..count).map(fiber).collect::<Result<Vec<_>>>()?);
+    Ok(())
+}

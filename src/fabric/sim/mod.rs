@@ -1,0 +1,155 @@
+//! A simulated network inside one process, which is as unhelpful as a fabric's contract allows.
+//!
+//! Each PE is a fiber on the calling thread, and gives way to others only inside a call of its
+//! fabric. One seed makes every choice, so a run can be replayed exactly.
+
+mod fault;
+mod fiber;
+mod network;
+mod port;
+mod schedule;
+mod weather;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub(crate) use self::fault::Fault;
+use self::fiber::Fiber;
+use self::network::Network;
+pub use self::network::Traffic;
+use self::port::Port;
+use self::schedule::{Next, Schedule};
+use super::ending::Verdict;
+use super::machine::Machine;
+use super::segment::{Segment, Sizes};
+use super::shm::Home;
+use super::start::{ARENA_EXTRA_BYTES, DEFAULT_ARENA_BYTES};
+use super::{Fabric, Job, deadlock};
+use crate::{Error, ErrorKind, Result, Settings};
+
+/// Each PE's stack takes two of the 65,530 mappings that Linux allows a process by default.
+const MOST_PES: usize = 16_384;
+const DEFAULT_SEED: u64 = 1;
+
+/// What all PEs share. None holds it while another runs.
+struct World {
+    schedule: Schedule,
+    network: Network,
+    /// PEs whose programs have returned.
+    finished: usize,
+    /// While the PEs are asked what they wait for: the answer of the last.
+    inquiry: Option<String>,
+}
+
+/// Runs `pe` with each rank and its fabric, and returns what they all return, or the first failure.
+/// `pe` puts its own failure into `verdict`, and does not unwind.
+pub(crate) fn simulate<R>(
+    pes: usize,
+    settings: &Settings,
+    verdict: &Verdict,
+    pe: impl Fn(usize, Box<dyn Fabric>) -> Result<R>,
+) -> Result<Vec<R>> {
+    let (job, seed) = (plan(pes, settings)?, settings.sim_seed.unwrap_or(DEFAULT_SEED));
+    let sizes = Sizes { pes, heap: job.heap_bytes, arena: job.arena_bytes };
+    let segment = Arc::new(Segment::map(&Segment::create(sizes)?, sizes)?);
+    let homes = (0..pes).map(|rank| Home::new(segment.clone(), rank));
+    let network = Network::new(homes.clone(), settings.sim_fault);
+    let world = World { schedule: Schedule::new(pes, seed), network, finished: 0, inquiry: None };
+    let (world, results) = (Rc::new(RefCell::new(world)), RefCell::new(BTreeMap::new()));
+    let program = |rank: usize, fiber| {
+        let port =
+            Port::new(Job { rank, ..job }, segment.clone(), world.clone(), verdict.clone(), fiber);
+        let result = pe(rank, Box::new(port));
+        results.borrow_mut().insert(rank, result);
+    };
+    fiber::with_fibers(pes, &program, |fibers| {
+        if let Err(error) = drive(&world, fibers, verdict, settings.sim_steps.unwrap_or(u64::MAX)) {
+            verdict.get_or_init(|| error);
+        }
+        // Each that is left finds the verdict, and unwinds.
+        fibers.iter_mut().filter(|fiber| fiber.has_started()).for_each(|fiber| _ = fiber.resume());
+    })?;
+    match verdict.get() {
+        Some(error) if matches!(error.kind(), ErrorKind::Input | ErrorKind::Setting) => {
+            Err(error.clone())
+        }
+        Some(error) => {
+            Err(error.clone().adding(format_args!(" (WINDROW_SIM_SEED={seed} replays this)")))
+        }
+        None => results.into_inner().into_values().collect(),
+    }
+}
+
+fn plan(pes: usize, settings: &Settings) -> Result<Job> {
+    let refuse = |message: String| Err(Error::new(ErrorKind::Setting, message));
+    if pes > MOST_PES {
+        return refuse(format!("the simulator runs up to {MOST_PES} PEs, not {pes}"));
+    } else if let Some(stray) = settings.sim_fault.map(Fault::highest_pe).filter(|&pe| pe >= pes) {
+        return refuse(format!("sim-fault names PE {stray}, in a job of {pes}"));
+    }
+    let (pes_per_node, memory_bytes) =
+        (settings.pes_per_node.unwrap_or(1).min(pes), Machine::here().memory_bytes / pes);
+    Ok(Job {
+        rank: 0,
+        pes,
+        pes_per_node,
+        all_mapped: pes_per_node == pes,
+        is_simulated: true,
+        heap_bytes: settings.symmetric_size.unwrap_or(memory_bytes),
+        arena_bytes: settings.arena_size.unwrap_or(DEFAULT_ARENA_BYTES) + ARENA_EXTRA_BYTES,
+        memory_bytes,
+        fabric: "sim",
+        provider: None,
+    })
+}
+
+/// Runs the job until all PEs are done, or there is a verdict.
+fn drive(
+    world: &RefCell<World>,
+    fibers: &mut [Fiber],
+    verdict: &Verdict,
+    most_steps: u64,
+) -> Result<()> {
+    let (mut running, mut steps) = (fibers.len(), 0);
+    while running > 0 && verdict.get().is_none() {
+        let next = world.borrow_mut().schedule.next();
+        match next {
+            Next::Run(_) if steps == most_steps => {
+                return Err(inquire(world, fibers, &format!("no end after {steps} steps")));
+            }
+            Next::Run(rank) => {
+                steps += 1;
+                running -= usize::from(fibers[rank].resume());
+            }
+            Next::Arrive(rank, packet) => {
+                let World { schedule, network, .. } = &mut *world.borrow_mut();
+                network.arrive(rank, packet);
+                schedule.wake(rank);
+            }
+            Next::Fail(error) => return Err(error),
+            Next::Deadlock => return Err(inquire(world, fibers, "deadlock")),
+        }
+    }
+    Ok(())
+}
+
+/// Asks each PE what it is doing.
+fn inquire(world: &RefCell<World>, fibers: &mut [Fiber], finding: &str) -> Error {
+    let mut answers = BTreeMap::<String, (usize, usize)>::new();
+    for (rank, fiber) in fibers.iter_mut().enumerate() {
+        world.borrow_mut().inquiry = Some("is running".into());
+        if fiber.has_started() {
+            fiber.resume();
+        }
+        answers
+            .entry(world.borrow_mut().inquiry.take().unwrap_or_default())
+            .or_insert((0, rank))
+            .0 += 1;
+    }
+    deadlock::report(
+        finding,
+        answers.into_iter().map(|(text, (count, first))| (count, first, text.into())),
+    )
+}

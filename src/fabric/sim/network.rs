@@ -1,0 +1,250 @@
+//! Operations on their way between nodes. One takes effect only when its target polls, and counts as
+//! complete only when its source polls after that.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::Ordering::Release;
+
+use super::Fault;
+use super::schedule::{Next, Schedule};
+use super::weather::{Trouble, Weather};
+use crate::fabric::shm::Home;
+use crate::fabric::{Action, Completions, INJECT_BYTES, Operation, Signal, SignalOp, TryAgain};
+use crate::{Error, ErrorKind};
+
+/// What a PE has sent to other nodes over the [simulated network](crate::Pe::traffic).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// Puts, gets, atomics and batches: the program's, and the buffers, credits and collectives'.
+    pub messages: u64,
+    /// The data that those have moved, either way.
+    pub bytes: u64,
+}
+
+pub(super) struct Flight {
+    source: usize,
+    /// What is left to do.
+    operation: Operation,
+    /// `None` once it has been counted as complete.
+    completions: Option<Completions>,
+    /// The data of a write whose source has been read, which `operation` points into.
+    copy: Vec<u8>,
+}
+
+pub(super) enum Packet {
+    Flight(Box<Flight>),
+    /// An operation on this PE is complete.
+    Receipt(usize, Completions),
+}
+
+struct Station {
+    home: Home,
+    /// Operations that set out when this PE next polls, and packets that it takes then.
+    held: Vec<Flight>,
+    inbox: Vec<Packet>,
+    /// The targets of its operations that are not complete, unless those are many.
+    targets: Vec<usize>,
+    under_way: usize,
+    traffic: Traffic,
+}
+
+pub(super) struct Network {
+    stations: Box<[Station]>,
+    /// It counts down, and strikes at zero.
+    fault: Option<Fault>,
+}
+
+/// A report names no more targets than this.
+const MOST_TARGETS: usize = 16;
+
+impl Flight {
+    /// # Safety
+    ///
+    /// The source of the write can still be read.
+    unsafe fn read_source(&mut self) {
+        if let Action::Write { from, bytes, .. } = &mut self.operation.action {
+            // SAFETY: the caller's terms.
+            self.copy = unsafe { std::slice::from_raw_parts(*from, *bytes) }.to_vec();
+            *from = self.copy.as_ptr();
+        }
+    }
+
+    /// Splits off the start or the end of a transfer, or all of its data and leaves its signal.
+    fn split(&mut self, weather: &mut Weather) -> Option<Operation> {
+        let (Action::Write { bytes: all @ 1.., .. } | Action::Read { bytes: all @ 1.., .. }) =
+            self.operation.action
+        else {
+            return None;
+        };
+        let grain = self.operation.grain as usize;
+        let cut = grain * weather.below(all / grain + 1);
+        let part = |start: usize, bytes: usize, keeps_signal: bool| {
+            let mut part = self.operation;
+            part.at.offset += start;
+            part.action = match part.action {
+                Action::Write { from, signal, .. } => Action::Write {
+                    from: from.wrapping_add(start),
+                    bytes,
+                    signal: signal.filter(|_| keeps_signal),
+                },
+                Action::Read { into, .. } => Action::Read { into: into.wrapping_add(start), bytes },
+                other => other,
+            };
+            part
+        };
+        let piece;
+        (piece, self.operation) = match weather.below(2) {
+            0 => (part(0, cut, false), part(cut, all - cut, true)),
+            _ => (part(cut, all - cut, false), part(0, cut, true)),
+        };
+        Some(piece)
+    }
+}
+
+impl Network {
+    pub fn new(homes: impl Iterator<Item = Home>, fault: Option<Fault>) -> Self {
+        let station = |home| {
+            let (held, inbox, targets, traffic) = Default::default();
+            Station { home, held, inbox, targets, under_way: 0, traffic }
+        };
+        Self { stations: homes.map(station).collect(), fault }
+    }
+
+    pub fn home(&self, rank: usize) -> &Home {
+        &self.stations[rank].home
+    }
+
+    pub fn traffic(&self, rank: usize) -> Traffic {
+        self.stations[rank].traffic
+    }
+
+    pub fn awaited(&self, rank: usize) -> Vec<usize> {
+        self.stations[rank].targets.clone()
+    }
+
+    /// Whether a poll would do anything.
+    pub fn has_work(&self, rank: usize) -> bool {
+        !(self.stations[rank].inbox.is_empty() && self.stations[rank].held.is_empty())
+    }
+
+    /// Whether a PE dies instead of starting another operation. The job then ends some time later.
+    pub fn kills(&mut self, rank: usize, schedule: &mut Schedule) -> bool {
+        let Some(Fault::Kill { pe, after }) = &mut self.fault else { return false };
+        let dies = *pe == rank && std::mem::replace(after, after.saturating_sub(1)) == 0;
+        if dies {
+            let error = Error::new(ErrorKind::Launch, "was killed by the simulator").on(rank);
+            let ticks = schedule.weather.timeout();
+            schedule.plan(ticks, Next::Fail(error));
+        }
+        dies
+    }
+
+    /// # Safety
+    ///
+    /// As for `Fabric::post`; and no PE polls once one has aborted.
+    pub unsafe fn post(
+        &mut self,
+        source: usize,
+        operation: &Operation,
+        done: &Completions,
+        schedule: &mut Schedule,
+    ) -> Result<(), TryAgain> {
+        let station = &mut self.stations[source];
+        if station.under_way >= schedule.weather.window || schedule.weather.brings(Trouble::Refusal)
+        {
+            return Err(TryAgain);
+        }
+        station.under_way += 1;
+        station.targets.extend((station.targets.len() < MOST_TARGETS).then_some(operation.pe));
+        station.traffic.messages += 1;
+        station.traffic.bytes += match operation.action {
+            Action::Write { bytes, .. } | Action::Read { bytes, .. } => bytes,
+            Action::Atomic { .. } => operation.grain as usize,
+            Action::Batch { entries, results, .. } => {
+                (entries.len() + results.len()) * size_of::<u64>()
+            }
+        } as u64;
+        let completions = Some(done.clone());
+        let mut flight = Flight { source, operation: *operation, completions, copy: Vec::new() };
+        if let Action::Write { bytes: ..=INJECT_BYTES, .. } = operation.action {
+            // SAFETY: the caller's terms.
+            unsafe { flight.read_source() };
+        }
+        match schedule.weather.brings(Trouble::Holding) {
+            true => station.held.push(flight),
+            false => self.depart(flight, schedule),
+        }
+        Ok(())
+    }
+
+    fn depart(&mut self, mut flight: Flight, schedule: &mut Schedule) {
+        let (source, target) = (flight.source, flight.operation.pe);
+        if let Some(Fault::Cut { pes, after }) = &mut self.fault
+            && (*pes == [source, target] || *pes == [target, source])
+            && std::mem::replace(after, after.saturating_sub(1)) == 0
+        {
+            let message = format!("lost its connection to PE {target} (cut by the simulator)");
+            let ticks = schedule.weather.timeout();
+            return schedule
+                .plan(ticks, Next::Fail(Error::new(ErrorKind::Network, message).on(source)));
+        }
+        if let Action::Write {
+            bytes: 1.., signal: Some(Signal { op: SignalOp::Raise(_), .. }), ..
+        } = flight.operation.action
+            && schedule.weather.brings(Trouble::EarlyCompletion)
+        {
+            // SAFETY: the operation is not complete yet.
+            unsafe { flight.read_source() };
+            Self::complete(&mut flight, schedule);
+        }
+        Self::send(target, Packet::Flight(Box::new(flight)), schedule);
+    }
+
+    fn complete(flight: &mut Flight, schedule: &mut Schedule) {
+        if let Some(completions) = flight.completions.take() {
+            Self::send(flight.source, Packet::Receipt(flight.operation.pe, completions), schedule);
+        }
+    }
+
+    fn send(to: usize, packet: Packet, schedule: &mut Schedule) {
+        let ticks = schedule.weather.transit();
+        schedule.plan(ticks, Next::Arrive(to, packet));
+    }
+
+    pub fn arrive(&mut self, rank: usize, packet: Packet) {
+        self.stations[rank].inbox.push(packet);
+    }
+
+    /// Does all that waits for a PE to poll, and says whether there was anything.
+    pub fn poll(&mut self, rank: usize, schedule: &mut Schedule) -> bool {
+        let has_work = self.has_work(rank);
+        for flight in std::mem::take(&mut self.stations[rank].held) {
+            self.depart(flight, schedule);
+        }
+        let Station { home, inbox, targets, under_way, .. } = &mut self.stations[rank];
+        for packet in inbox.drain(..) {
+            match packet {
+                Packet::Receipt(target, completions) => {
+                    targets
+                        .iter()
+                        .position(|&it| it == target)
+                        .map(|index| targets.swap_remove(index));
+                    *under_way -= 1;
+                    completions.fetch_add(1, Release);
+                }
+                Packet::Flight(mut flight) => {
+                    let weather = &mut schedule.weather;
+                    let piece =
+                        weather.brings(Trouble::Splitting).then(|| flight.split(weather)).flatten();
+                    // SAFETY: it is all or part of an operation whose poster met the terms.
+                    unsafe { home.apply(&piece.unwrap_or(flight.operation)) };
+                    match piece {
+                        Some(_) => Self::send(rank, Packet::Flight(flight), schedule),
+                        None => Self::complete(&mut flight, schedule),
+                    }
+                }
+            }
+        }
+        has_work
+    }
+}

@@ -1,0 +1,187 @@
+//! One simulated PE's fabric. The PEs of a node map each other, as they do on a cluster.
+#![allow(unsafe_code)]
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+use std::time::Duration;
+
+use super::fiber::Suspender;
+use super::weather::Trouble;
+use super::{Traffic, World};
+use crate::fabric::ending::Verdict;
+use crate::fabric::launch::Launcher;
+use crate::fabric::segment::Segment;
+use crate::fabric::{Completions, Ending, Fabric, Hold, Job, Operation, Region, TryAgain, Wait};
+use crate::{Error, Result};
+
+/// A PE that only posts serves its peers at one in so many operations.
+const POSTS_PER_POLL: usize = 8;
+/// A PE's clock gains this at each reading, as no time passes while it runs. A tick is a nanosecond.
+const READING: Duration = Duration::from_micros(10);
+
+pub(super) struct Port {
+    job: Job,
+    segment: Arc<Segment>,
+    world: Rc<RefCell<World>>,
+    ending: Ending,
+    fiber: Suspender,
+    /// Whether anything has moved since the PE last called `poll`.
+    moved: Cell<bool>,
+    readings: Cell<Duration>,
+}
+
+impl Port {
+    pub fn new(
+        job: Job,
+        segment: Arc<Segment>,
+        world: Rc<RefCell<World>>,
+        verdict: Verdict,
+        fiber: Suspender,
+    ) -> Self {
+        let (moved, readings) = Default::default();
+        Self { job, segment, world, ending: Ending::Threads(verdict), fiber, moved, readings }
+    }
+
+    fn is_near(&self, pe: usize) -> bool {
+        pe / self.job.pes_per_node == self.job.rank / self.job.pes_per_node
+    }
+
+    fn end_if_failed(&self) {
+        if let Some(error) = self.ending.verdict() {
+            self.abort(error);
+        }
+    }
+
+    /// Lets others run, until the schedule comes back to this PE.
+    fn give_way(&self, wait: Option<Wait>) {
+        self.fiber.suspend();
+        while self.world.borrow().inquiry.is_some() {
+            if let Some(text) = wait.as_ref().map(Wait::describe) {
+                self.world.borrow_mut().inquiry = Some(text);
+            }
+            self.fiber.suspend();
+        }
+        self.end_if_failed();
+    }
+
+    fn perhaps_give_way(&self) {
+        let mut world = self.world.borrow_mut();
+        if world.schedule.weather.brings(Trouble::Preemption) {
+            world.schedule.run_later(self.job.rank);
+            drop(world);
+            self.give_way(None);
+        }
+    }
+
+    fn serve(&self) {
+        let World { schedule, network, .. } = &mut *self.world.borrow_mut();
+        if network.poll(self.job.rank, schedule) {
+            self.moved.set(true);
+            schedule.stir(self.job.rank);
+        }
+    }
+}
+
+impl Fabric for Port {
+    fn job(&self) -> Job {
+        self.job
+    }
+
+    fn map(&self, pe: usize, region: Region) -> Option<NonNull<u8>> {
+        self.is_near(pe).then(|| self.segment.base(pe, region))
+    }
+
+    unsafe fn post(
+        &self,
+        operation: &Operation,
+        done: &Completions,
+    ) -> std::result::Result<(), TryAgain> {
+        self.end_if_failed();
+        let (rank, mut world) = (self.job.rank, self.world.borrow_mut());
+        let World { schedule, network, .. } = &mut *world;
+        schedule.stir(rank);
+        if network.kills(rank, schedule) {
+            drop(world);
+            self.give_way(Some(Wait { hold: Hold::Blocked, reason: "is dead", peers: &Vec::new }));
+            unreachable!("a dead PE is resumed only to end");
+        } else if self.is_near(operation.pe) {
+            // SAFETY: the caller's terms.
+            unsafe { network.home(operation.pe).apply(operation) };
+            done.fetch_add(1, Release);
+            schedule.wake(operation.pe);
+        } else {
+            // SAFETY: the caller's terms; every call ends a PE if there is a verdict.
+            unsafe { network.post(rank, operation, done, schedule) }?;
+        }
+        let polls = schedule.weather.below(POSTS_PER_POLL) == 0;
+        drop(world);
+        if polls {
+            self.serve();
+        }
+        self.perhaps_give_way();
+        Ok(())
+    }
+
+    fn poll(&self) -> bool {
+        self.end_if_failed();
+        self.serve();
+        self.perhaps_give_way();
+        self.moved.take()
+    }
+
+    fn doorbell(&self) -> u32 {
+        self.segment.controls()[self.job.rank].doorbell.0.read()
+    }
+
+    fn idle(&self, wait: Wait, _: u32) {
+        self.end_if_failed();
+        let (rank, mut world) = (self.job.rank, self.world.borrow_mut());
+        match world.network.has_work(rank) {
+            true => world.schedule.run_later(rank),
+            false => world.schedule.idle(rank, wait.hold),
+        }
+        drop(world);
+        self.give_way(Some(wait));
+    }
+
+    fn awaited(&self) -> Vec<usize> {
+        self.world.borrow().network.awaited(self.job.rank)
+    }
+
+    fn now(&self) -> Duration {
+        self.readings.update(|time| time + READING);
+        Duration::from_nanos(self.world.borrow().schedule.now) + self.readings.get()
+    }
+
+    fn traffic(&self) -> Option<Traffic> {
+        Some(self.world.borrow().network.traffic(self.job.rank))
+    }
+
+    fn stir(&self) {
+        self.world.borrow_mut().schedule.stir(self.job.rank);
+    }
+
+    unsafe fn release(&self, region: Region, bytes: Range<usize>) {
+        // SAFETY: the caller's terms.
+        unsafe { self.segment.release(self.job.rank, region, bytes) }
+    }
+
+    fn prefer_huge_pages(&self, _: Range<usize>) {}
+
+    fn finish(&self, _: &dyn Launcher) -> Result<()> {
+        self.world.borrow_mut().finished += 1;
+        while self.world.borrow().finished < self.job.pes {
+            self.idle(Wait { hold: Hold::Blocked, reason: "has returned", peers: &Vec::new }, 0);
+            self.poll();
+        }
+        Ok(())
+    }
+
+    fn abort(&self, error: Error) -> ! {
+        self.ending.abort(error.on(self.job.rank))
+    }
+}

@@ -1,0 +1,116 @@
+//! What happens next: a PE runs, or a packet arrives. It also knows when nothing ever will.
+//!
+//! A PE that keeps getting nowhere is parked until something comes to it. As a PE may yet go on after
+//! polls that seem to have no effect, all that are parked get another turn now and then: a *sweep*.
+
+use std::collections::BTreeMap;
+
+use super::network::Packet;
+use super::weather::Weather;
+use crate::Error;
+use crate::fabric::Hold;
+
+/// A PE is parked after so many polls in a row with no effect.
+const PROMPT_POLLS: u32 = 2;
+/// While other things happen, a sweep comes after so many events for each PE.
+const EVENTS_PER_SWEEP: usize = 16;
+/// So many sweeps with no effect are a deadlock: more than any wait of the library counts turns.
+const BLOCKED_SWEEPS: usize = 128;
+/// The program's own loops may count more. They get so many polls between them, within these bounds.
+const OWN_POLLS: usize = 1 << 20;
+const MOST_SWEEPS: usize = 1 << 16;
+
+pub(super) enum Next {
+    Run(usize),
+    Arrive(usize, Packet),
+    Fail(Error),
+    Deadlock,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Runner {
+    /// How it is held up, if it is parked.
+    parked: Option<Hold>,
+    /// Polls since it last got anywhere.
+    idle_polls: u32,
+}
+
+pub(super) struct Schedule {
+    pub weather: Weather,
+    /// In ticks.
+    pub now: u64,
+    /// By their time, and then by the order in which they were planned.
+    events: BTreeMap<(u64, u64), Next>,
+    planned: u64,
+    runners: Box<[Runner]>,
+    since_sweep: usize,
+    /// Sweeps, with nothing else left to happen, since any PE got anywhere.
+    vain_sweeps: usize,
+}
+
+impl Schedule {
+    pub fn new(pes: usize, seed: u64) -> Self {
+        let (weather, runners) = (Weather::new(seed), vec![Runner::default(); pes].into());
+        let events = BTreeMap::new();
+        let mut schedule =
+            Self { weather, now: 0, events, planned: 0, runners, since_sweep: 0, vain_sweeps: 0 };
+        (0..pes).for_each(|rank| schedule.run_later(rank));
+        schedule
+    }
+
+    pub fn plan(&mut self, ticks: u64, event: Next) {
+        self.planned += 1;
+        self.events.insert((self.now + ticks, self.planned), event);
+    }
+
+    /// Plans the next turn of a PE that is giving way.
+    pub fn run_later(&mut self, rank: usize) {
+        let ticks = self.weather.pause();
+        self.plan(ticks, Next::Run(rank));
+    }
+
+    /// Notes that a PE has got somewhere, or has reason to think that it will.
+    pub fn stir(&mut self, rank: usize) {
+        (self.runners[rank].idle_polls, self.vain_sweeps) = (0, 0);
+    }
+
+    /// As [`Schedule::run_later`], for a PE whose last poll had no effect. It may be parked instead.
+    pub fn idle(&mut self, rank: usize, hold: Hold) {
+        let runner = &mut self.runners[rank];
+        runner.idle_polls = runner.idle_polls.saturating_add(1);
+        match runner.idle_polls > PROMPT_POLLS {
+            true => runner.parked = Some(hold),
+            false => self.run_later(rank),
+        }
+    }
+
+    pub fn wake(&mut self, rank: usize) {
+        if self.runners[rank].parked.take().is_some() {
+            self.run_later(rank);
+        }
+    }
+
+    pub fn next(&mut self) -> Next {
+        self.since_sweep += 1;
+        if self.events.is_empty() {
+            self.vain_sweeps += 1;
+            if self.vain_sweeps > self.patience() {
+                return Next::Deadlock;
+            }
+        }
+        if self.events.is_empty() || self.since_sweep > EVENTS_PER_SWEEP * self.runners.len() {
+            self.since_sweep = 0;
+            (0..self.runners.len()).for_each(|rank| self.wake(rank));
+        }
+        let Some(((time, _), event)) = self.events.pop_first() else { return Next::Deadlock };
+        self.now = time;
+        event
+    }
+
+    fn patience(&self) -> usize {
+        match self.runners.iter().all(|runner| runner.parked.is_none_or(|it| it == Hold::Blocked)) {
+            true => BLOCKED_SWEEPS,
+            false => (OWN_POLLS / self.runners.len()).clamp(2 * BLOCKED_SWEEPS, MOST_SWEEPS),
+        }
+    }
+}

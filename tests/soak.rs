@@ -1,0 +1,135 @@
+//! Programs that check themselves, on the simulator, with all else drawn from a seed.
+//!
+//! `SOAK_SECONDS` makes it run for that long instead of for a fixed count of seeds, and
+//! `SOAK_FIRST_SEED` says where to start. `SOAK_SECONDS=0` runs that one seed.
+
+mod common;
+
+use std::fmt::Debug;
+use std::time::{Duration, Instant};
+
+use common::batches::communicate;
+use common::op_graph::{OpGraph, op_graph};
+use common::programs::{Traffic, collectives, one_sided, traffic};
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use windrow::{ErrorKind, Pe, Result, Settings};
+
+const SEEDS: u64 = 1000;
+/// Far more than any of these jobs takes, so that one which never ends fails with a report.
+const MOST_STEPS: u64 = 50_000_000;
+
+#[derive(Clone, Copy, Debug)]
+enum Part {
+    Deliver(Traffic),
+    Ask(Traffic),
+    Ops(OpGraph),
+    Communicate { ops: usize, seed: u64 },
+    OneSided,
+    Collectives,
+}
+
+/// One job. Its parts follow each other with no barrier, and reuse each other's memory.
+#[derive(Debug)]
+struct Scenario {
+    pes: usize,
+    per_node: usize,
+    parts: Vec<Part>,
+    fault: Option<String>,
+}
+
+fn draw<T: Debug>(strategy: impl Strategy<Value = T>, seed: u64) -> T {
+    let config = Config { rng_seed: RngSeed::Fixed(seed), ..common::seeded(1) };
+    strategy.new_tree(&mut TestRunner::new(config)).unwrap().current()
+}
+
+impl Scenario {
+    fn new(seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(!seed);
+        let pes = if random.u8(..25) == 0 { random.usize(14..=70) } else { random.usize(1..=13) };
+        let per_node = if random.bool() { 1 } else { random.usize(1..=pes) };
+        // Larger jobs move less for each PE.
+        let less = |count: usize| count / pes.div_ceil(7).pow(2).min(count.max(1));
+        let parts = Vec::from_iter((0..random.usize(1..=2)).map(|_| {
+            let seed = random.u64(..);
+            let (items, graph) = (draw(traffic(), seed), draw(op_graph(), seed));
+            let items = Traffic { pes, most_items: less(items.most_items / 2), ..items };
+            match random.u8(..12) {
+                0..3 => Part::Deliver(items),
+                3..5 => Part::Ask(items),
+                5..9 => Part::Ops(OpGraph { pes, most_roots: less(graph.most_roots), ..graph }),
+                9 => Part::Communicate { ops: less(3000) >> random.u8(..8), seed },
+                10 => Part::OneSided,
+                _ => Part::Collectives,
+            }
+        }));
+        let (one, other, after) =
+            (random.usize(..pes), random.usize(..pes), random.u32(..4000) >> random.u8(..12));
+        let fault = match random.u8(..10) {
+            0 => Some(format!("kill:{one}:{after}")),
+            1 => Some(format!("cut:{one}-{other}:{}", after / 4)),
+            _ => None,
+        };
+        Self { pes, per_node, parts, fault }
+    }
+
+    fn program(&self, pe: &Pe) -> Result<()> {
+        self.parts.iter().try_for_each(|part| match *part {
+            Part::Deliver(traffic) => traffic.deliver(pe),
+            Part::Ask(traffic) => traffic.ask(pe),
+            Part::Ops(graph) => graph.run(pe),
+            Part::Communicate { ops, seed } => communicate(pe, ops, seed),
+            Part::OneSided => one_sided(pe),
+            Part::Collectives => collectives(pe),
+        })
+    }
+
+    /// Returns whether its fault struck. Any other failure is an error.
+    fn run(&self, seed: u64) -> Result<bool> {
+        let settings = Settings::default().with("fabric", "sim")?.with("sim-seed", seed)?;
+        let settings =
+            settings.with("pes-per-node", self.per_node)?.with("sim-steps", MOST_STEPS)?;
+        let settings =
+            self.fault.iter().try_fold(settings, |it, fault| it.with("sim-fault", fault))?;
+        match windrow::run_threads_with(self.pes, &settings, |pe| self.program(pe)) {
+            Ok(_) => Ok(false),
+            Err(error) => {
+                let names_pe = |fault: &String| {
+                    fault.split([':', '-']).take(3).any(|it| it.parse().ok() == error.pe())
+                };
+                let is_fault = matches!(error.kind(), ErrorKind::Launch | ErrorKind::Network);
+                if is_fault && self.fault.as_ref().is_some_and(names_pe) {
+                    Ok(true)
+                } else {
+                    Err(error)
+                }
+            }
+        }
+    }
+}
+
+fn variable(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().expect("a whole number"))
+}
+
+#[test]
+fn no_seed_hangs_or_loses_an_item() {
+    let (first, start) = (variable("SOAK_FIRST_SEED").unwrap_or(0), Instant::now());
+    let (mut seeds, mut faults) = (0, 0);
+    while seeds == 0
+        || variable("SOAK_SECONDS")
+            .map_or(seeds < SEEDS, |it| start.elapsed() < Duration::from_secs(it))
+    {
+        let seed = first + seeds;
+        match common::in_time(move || Scenario::new(seed).run(seed)) {
+            Ok(has_struck) => faults += u64::from(has_struck),
+            Err(error) => panic!(
+                "{error}\n{:?}\nreplay: SOAK_FIRST_SEED={seed} SOAK_SECONDS=0 cargo test --test soak",
+                Scenario::new(seed)
+            ),
+        }
+        seeds += 1;
+    }
+    println!("{seeds} seeds from {first} in {:.0?}; a fault ended {faults}", start.elapsed());
+    assert!(seeds < SEEDS || faults > seeds / 20, "faults are meant to strike");
+}
