@@ -163,8 +163,9 @@ const TABLE: &[Setting] = &[
         values: "kill:PE:N|cut:PE-PE:N",
         help: "Have the simulator kill a PE, or cut a link, after N of its operations [default: neither]",
         store: |to, text| {
-            let fault = Fault::parse(text).ok_or("a fault such as kill:3:100 or cut:0-2:50")?;
-            Ok(to.sim_fault = Some(fault))
+            to.sim_fault =
+                Some(Fault::parse(text).ok_or("a fault such as kill:3:100 or cut:0-2:50")?);
+            Ok(())
         },
     },
     Setting {
@@ -203,7 +204,7 @@ pub struct Settings {
     pub(crate) interface: Option<String>,
     pub(crate) no_progress_thread: bool,
     pub(crate) network_timeout: Option<Duration>,
-    pub(crate) stall_report: Option<Duration>,
+    stall_report: Option<Duration>,
     pub(crate) pes_per_node: Option<usize>,
     pub(crate) hops: Option<usize>,
     pub(crate) buffer_bytes: Option<usize>,
@@ -253,6 +254,10 @@ impl Settings {
     /// Whether a launcher is asked to bind PEs to cores.
     pub fn binds(&self) -> bool {
         !self.unbound
+    }
+
+    pub(crate) fn stall_report(&self) -> Duration {
+        self.stall_report.unwrap_or(Duration::from_secs(120))
     }
 
     fn store(mut self, setting: &Setting, label: &str, text: &str) -> Result<Self> {

@@ -12,6 +12,7 @@ use proptest::prelude::*;
 use rayon::prelude::*;
 use windrow::ErrorKind::Misuse;
 use windrow::queue::{CommQueue, Limits, Update};
+use windrow::{Pe, Result, Settings};
 
 proptest! {
     #![proptest_config(seeded(12))]
@@ -105,15 +106,32 @@ fn misuse_ends_the_job() {
         CommQueue::new(pe).put(&words, 2, 0, 1);
         Ok(())
     });
-    let outcome = common::try_job(2, &[], |pe| {
+    let outcome = simulated(2, |pe| {
         let words = pe.alloc::<u8>(4)?;
         CommQueue::new(pe).put(&words, 1 - pe.rank(), 0, 1);
-        pe.world().barrier()?;
-        Ok(words.get(pe.rank(), 0))
+        pe.world().barrier()
     });
-    // Within a node, an op takes effect at once.
-    match outcome {
-        Ok(values) => assert_eq!(values, [1, 1]),
-        Err(error) => common::assert_error(&error, Misuse, &["dropped a communication queue"]),
-    }
+    common::assert_error(&outcome.unwrap_err(), Misuse, &["dropped a communication queue"]);
+}
+
+fn simulated(pes: usize, program: fn(&Pe) -> Result<()>) -> Result<Vec<()>> {
+    let settings = Settings::default().with("fabric", "sim")?;
+    common::in_time(move || windrow::run_threads_with(pes, &settings, program))
+}
+
+#[test]
+fn any_push_looks_at_the_flush_timeout() {
+    job(4, |pe| {
+        let (words, far) = (pe.alloc::<u64>(2)?, (pe.rank() + 2) % 4);
+        let mut queue =
+            CommQueue::with_limits(pe, Limits::new().flush_timeout(Duration::from_millis(1)));
+        for count in 1..=20 {
+            queue.push(&words, far, 0, Update::Increment);
+            while words.get(far, 0) < count {
+                queue.push(&words, pe.rank(), 1, Update::Increment);
+            }
+        }
+        queue.flush();
+        Ok(())
+    });
 }

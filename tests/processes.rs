@@ -136,6 +136,33 @@ fn each_stuck_pe_says_once_what_it_waits_in_and_for_whom() {
 }
 
 #[test]
+fn a_pe_that_is_busy_within_its_node_is_not_stuck() {
+    let outcome = launch_with("-n 1 --stall-report 0.1", |pe| {
+        let (words, start) = (pe.alloc::<u64>(1)?, std::time::Instant::now());
+        let mut queue = windrow::queue::CommQueue::new(pe);
+        while start.elapsed().as_millis() < 400 {
+            queue.push(&words, 0, 0, windrow::queue::Update::Increment);
+            queue.progress();
+        }
+        Ok(())
+    });
+    assert_eq!((outcome.status, &*outcome.err), (Some(0), ""));
+}
+
+#[test]
+fn threads_that_a_handler_keeps_waiting_say_so() {
+    let outcome = launch_with("-n 1 --stall-report 0.1", |pe| {
+        let (mut queue, mut seconds) = (windrow::queue::PlainQueue::new(pe.world())?, 1);
+        let receive = |_: &[u64]| {
+            std::thread::sleep(std::time::Duration::from_secs(std::mem::take(&mut seconds)))
+        };
+        queue.share(receive, |mut pusher| (0..1 << 20).for_each(|item| pusher.push(0, item)));
+        queue.finish_with(|_| {})
+    });
+    outcome.assert_failure(0, &["PE 0 has been stuck", "no handler may wait"]);
+}
+
+#[test]
 fn a_panic_in_a_handler_ends_the_job() {
     #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
     #[repr(C)]

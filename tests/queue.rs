@@ -97,6 +97,47 @@ impl BytesOp for Text {
     }
 }
 
+/// Has its source and its number.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Page(usize, usize);
+
+fn page(Page(source, number): Page) -> Vec<u8> {
+    // A buffer of 1,024 bytes holds a page of 1,000.
+    let largest = if source == 1 { 64 << 20 } else { 600_001 };
+    let lengths = [1, 0, 999, 1000, 1001, 0, largest, 0, 5, 1023, 1024, 1025, 0, 70_000, 2, 0];
+    let mut bytes = vec![0; lengths[number]];
+    fastrand::Rng::with_seed((source * 16 + number) as u64).fill(&mut bytes);
+    bytes
+}
+
+impl BytesOp for Page {
+    type State<'a> = [usize; 4];
+    type Sends = ();
+
+    fn apply(self, bytes: &[u8], next: &mut [usize; 4], _: &mut Outbox<()>) {
+        assert!(self.1 == next[self.0] && bytes == page(self), "page {} of {}", self.1, self.0);
+        next[self.0] += 1;
+    }
+}
+
+/// Answers bytes with none.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Echo;
+
+impl BytesOp for Echo {
+    type State<'a> = State;
+    type Sends = WithBytes<Echo>;
+
+    fn apply(self, bytes: &[u8], state: &mut State, out: &mut Outbox<WithBytes<Echo>>) {
+        state.count += 1;
+        if !bytes.is_empty() {
+            out.push_bytes(0, Echo, &[]);
+        }
+    }
+}
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Next(u64);
@@ -137,10 +178,16 @@ fn no_op_crosses_into_the_next_round() {
     for hops in [1, 3] {
         job(9, move |pe| {
             let (mut queue, mut state) = queue::<Note>(pe, shaped(hops, 64))?;
+            let mut plain = PlainQueue::with_options(pe.world(), shaped(hops, 64))?;
             for round in 0..100 {
                 queue.push_all(&mut state, (0..45).map(|n| (n % 9, Note(round))));
                 queue.finish(&mut state)?;
                 assert_eq!(std::mem::take(&mut state.seen), [round; 45]);
+            }
+            for round in 0..100 {
+                (0..180).for_each(|n| plain.push(n % 9, round));
+                plain.finish()?;
+                assert_eq!(Vec::from_iter(std::iter::from_fn(|| plain.pop())), [round; 180]);
             }
             Ok(())
         });
@@ -173,30 +220,26 @@ fn a_chain_of_a_million_does_not_grow_the_stack() {
 fn items_of_any_length_arrive_whole_and_in_order() {
     for hops in 1..=3 {
         job(4, move |pe| {
-            let (mut queue, mut state) = queue::<WithBytes<Text>>(pe, shaped(hops, 1024))?;
-            let texts = |source: usize| {
-                let largest = if source == 1 { 64 << 20 } else { 600_001 };
-                let lengths = [1, 1015, 1016, 1017, 5, largest, 1023, 1024, 1025, 7, 70_000, 2];
-                lengths.into_iter().map(move |length| {
-                    let mut text = vec![0; length];
-                    fastrand::Rng::with_seed(length as u64).fill(&mut text);
-                    text[0] = source as u8;
-                    text
-                })
-            };
-            for text in texts(pe.rank()) {
-                queue.push_bytes(&mut state, 2, Text, &text);
-                queue.push_bytes(&mut state, 2, Text, &[]);
+            let (mut queue, mut next) =
+                (queue::<WithBytes<Page>>(pe, shaped(hops, 1024))?.0, [0; 4]);
+            for head in (0..16).map(|number| Page(pe.rank(), number)) {
+                queue.push_bytes(&mut next, 2, head, &page(head));
             }
-            queue.finish(&mut state)?;
-            assert_eq!(state.texts.len(), if pe.rank() == 2 { 4 * 24 } else { 0 });
-            for source in (0..4).filter(|_| pe.rank() == 2) {
-                let all = state.texts.iter().cloned();
-                assert!(all.filter(|text| text.first() == Some(&(source as u8))).eq(texts(source)));
-            }
+            queue.finish(&mut next)?;
+            assert_eq!(next, [if pe.rank() == 2 { 16 } else { 0 }; 4]);
             Ok(())
         });
     }
+}
+
+#[test]
+fn what_the_program_pushes_is_no_spill() {
+    let counts = job(2, |pe| {
+        let (mut queue, mut state) = queue::<WithBytes<Echo>>(pe, shaped(1, 64).spill_limit(4096))?;
+        (0..8).for_each(|_| queue.push_bytes(&mut state, 1 - pe.rank(), Echo, &[1; 100_000]));
+        queue.finish(&mut state).map(|()| state.count)
+    });
+    assert_eq!(counts, [24, 8]);
 }
 
 #[test]
@@ -318,7 +361,7 @@ fn combining_merges_repeated_keys_and_backs_off_from_others() {
             let (mut queue, mut state) = queue::<Combining<Count>>(pe, Options::new())?;
             let mut sent_of = |count: u64, keys: u64| {
                 let before = queue.statistics().pushed;
-                let ops = (0..count).map(|n| (n as usize % 2, Count(1 << 32 | n % keys)));
+                let ops = (0..count).map(|n| (n as usize % 2, Count((1 << 32) | (n % keys))));
                 match one_by_one {
                     true => ops.for_each(|(target, op)| queue.push(&mut state, target, op)),
                     false => queue.push_all(&mut state, ops),
@@ -356,8 +399,11 @@ fn limits_refuse_a_try_and_the_size_says_so() {
                 queue.push(&mut state, 1 - pe.rank(), Note(number));
                 assert!(queue.size().outstanding <= pushed);
             }
+            let target = 1 - pe.rank();
+            queue.share(&mut state, |mut it| (2000..4000).for_each(|n| it.push(target, Note(n))));
+            assert!(queue.size().outstanding <= pushed);
             queue.finish(&mut state)?;
-            assert!(state.seen.into_iter().eq(0..2000) && queue.size().outstanding == 0);
+            assert!(state.seen.into_iter().eq(0..4000) && queue.size().outstanding == 0);
             Ok(())
         });
     }
@@ -386,7 +432,7 @@ fn threads_share_a_queue() {
         let (mut queue, mut state) = queue::<All>(pe, shaped(2, 512))?;
         let answer = queue.share(&mut state, |mut pusher| {
             (0..300_000_u64).into_par_iter().for_each_with(pusher.clone(), |pusher, n| {
-                pusher.push(n as usize % 3, Count(1 << 32 | n % 5000));
+                pusher.push(n as usize % 3, Count((1 << 32) | (n % 5000)));
                 if n % 1000 == 0 {
                     pusher.push_bytes(n as usize % 3, Text, &vec![1; n as usize / 100]);
                 }
@@ -433,6 +479,15 @@ fn plain_items_are_popped_in_order_and_pile_up_only_to_the_limit() {
         assert_eq!((queue.arrived(), queue.pop()), (0, None));
         Ok(())
     });
+    let sums = job(2, |pe| {
+        let (mut queue, mut sum) =
+            (PlainQueue::with_options(pe.world(), shaped(1, 64).spill_limit(4096))?, 0);
+        let mut add = |numbers: &[u64]| sum += numbers.iter().sum::<u64>();
+        let count = 10_000 * pe.rank() as u64;
+        queue.share(&mut add, |mut pusher| (0..count).for_each(|number| pusher.push(0, number)));
+        queue.finish_with(add).map(|()| sum)
+    });
+    assert_eq!(sums, [49_995_000, 0]);
     fails(2, Memory, &["PE 0:", "queue `u64`", "not popped"], |pe| {
         let mut queue = PlainQueue::with_options(pe.world(), shaped(1, 64).spill_limit(4096))?;
         (0..10_000_u64).for_each(|number| queue.push(0, number));

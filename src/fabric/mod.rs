@@ -49,7 +49,7 @@ pub(crate) use signal::take_flags;
 pub use sim::Traffic;
 pub(crate) use sim::{Fault, simulate};
 pub(crate) use start::join;
-pub(crate) use wait::{Hold, Wait};
+pub(crate) use wait::{Hold, Wait, report_stall};
 
 use crate::Error;
 

@@ -12,11 +12,10 @@ use rustix::thread::futex;
 
 use super::control::Control;
 use super::deadlock::{Stalled, Watch};
-use super::ending::say;
 use super::idle::{Idler, Pause};
 use super::launch::Launcher;
 use super::segment::Segment;
-use super::{Completions, Ending, Fabric, Job, Operation, Region, TryAgain, Wait};
+use super::{Completions, Ending, Fabric, Job, Operation, Region, TryAgain, Wait, report_stall};
 use crate::Error;
 
 /// One PE's part of its machine's segment.
@@ -127,11 +126,7 @@ impl Shm {
         let (pause, stall) =
             (self.idler.borrow_mut().next(wait.hold, self.crowded), &self.home.control().stall);
         if self.idler.borrow_mut().is_overdue(self.stall_report) {
-            let (rank, seconds) = (self.job.rank, self.stall_report.as_secs_f64());
-            say(
-                "warning",
-                format_args!("PE {rank} has been stuck for {seconds} s: it {}", wait.describe()),
-            );
+            report_stall(self.job.rank, self.stall_report, &wait.describe());
         }
         let idle_for =
             if let Pause::Sleep { idle_for, .. } = pause { idle_for } else { Duration::ZERO };

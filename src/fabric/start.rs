@@ -27,7 +27,6 @@ const PINNED_ARENA_BYTES: usize = 128 << 20;
 /// Room for the world team's mailboxes, on top of what is asked for conveyors.
 pub(super) const ARENA_EXTRA_BYTES: usize = 1 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-const DEFAULT_STALL_REPORT: Duration = Duration::from_secs(120);
 
 /// A PE's first card. The settings are PE 0's for the whole job, and zero where it has none.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -147,7 +146,7 @@ fn join_machine(launcher: &dyn Launcher, settings: &Settings) -> Result<(Shm, Op
     };
     let home = share_segment(launcher, &job, placement.neighbours.as_deref())?;
     let mapped = rank / block * block..pes.min((rank / block + 1) * block);
-    let stall_report = settings.stall_report.unwrap_or(DEFAULT_STALL_REPORT);
+    let stall_report = settings.stall_report();
     let shm = Shm::new(
         job,
         home,

@@ -1,5 +1,9 @@
 //! What a PE with nothing to do says about itself.
 
+use std::time::Duration;
+
+use super::ending::say;
+
 /// What keeps a PE from going on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Hold {
@@ -37,4 +41,12 @@ impl Wait<'_> {
             all => format!("{}, for PEs {named} and {} more", self.reason, all - MOST_NAMED),
         }
     }
+}
+
+/// Says on standard error that a PE has got nowhere for this long. `what` completes "it ...".
+pub(crate) fn report_stall(rank: usize, time: Duration, what: &str) {
+    say(
+        "warning",
+        format_args!("PE {rank} has been stuck for {} s: it {what}", time.as_secs_f64()),
+    );
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{Ordering, fence};
 use bytemuck::Pod;
 
 use super::Symmetric;
-use crate::fabric::{Action, Atomic};
+use crate::fabric::{Action, Atomic, load};
 
 mod sealed {
     pub trait Bits {
@@ -158,7 +158,12 @@ impl<T: Word> Symmetric<'_, T> {
             Compare::Greater => *word > value,
             Compare::GreaterOrEqual => *word >= value,
         };
-        let look = || Some(self.get(context.job.rank, index)).filter(holds);
+        let (element, mut word) = (self.own().wrapping_add(index), value);
+        let look = || {
+            // SAFETY: the index is checked, and all PEs access the array in this grain.
+            unsafe { load(element.cast(), (&raw mut word).cast(), size_of::<T>(), Self::GRAIN) };
+            Some(word).filter(holds)
+        };
         let word = context.wait("waits in wait_until", &Vec::new, look);
         fence(Ordering::Acquire);
         word

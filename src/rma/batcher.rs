@@ -146,6 +146,10 @@ impl<'a> Batcher<'a> {
         self.lanes.is_empty()
     }
 
+    pub fn has_unsent(&self) -> bool {
+        self.lanes.values().any(|lane| !lane.open.entries.is_empty())
+    }
+
     pub fn outstanding(&self) -> Load {
         let flying = self.lanes.values().filter_map(|lane| lane.flight.as_ref());
         self.lanes.values().map(|lane| lane.open.load).chain(flying.map(|it| it.batch.load)).sum()

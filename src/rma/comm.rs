@@ -6,7 +6,7 @@ use std::cell::Cell;
 use bytemuck::Pod;
 
 use super::batcher::{Batcher, Place};
-use super::{Limits, Load, Meter, Pe, Size, Symmetric, Update, Word};
+use super::{Limits, Load, Meter, Pe, Size, Symmetric, Team, Update, Word};
 use crate::fabric::{Deed, ENTRY_BYTES, Entry, Hold, Wait};
 
 const DEFAULT_MOST_BYTES: usize = 8 << 20;
@@ -69,7 +69,8 @@ const ROOM: &str = "waits for room in a communication queue";
 /// });
 /// ```
 pub struct CommQueue<'a> {
-    pub(super) batcher: Batcher<'a>,
+    pub(super) team: &'a Team,
+    batcher: Batcher<'a>,
     meter: Meter,
 }
 
@@ -82,7 +83,7 @@ impl<'a> CommQueue<'a> {
     /// As [`CommQueue::new`], with these limits. An op takes 8 bytes more than its value.
     pub fn with_limits(pe: &'a Pe, limits: Limits) -> Self {
         let meter = Meter::new(limits.or_most_bytes(DEFAULT_MOST_BYTES));
-        Self { batcher: Batcher::new(&pe.world().context), meter }
+        Self { team: pe.world(), batcher: Batcher::new(&pe.world().context), meter }
     }
 
     /// Stores one element.
@@ -164,7 +165,7 @@ impl<'a> CommQueue<'a> {
             }
             // SAFETY: there is room; the address is checked, and there is no result.
             unsafe { self.batcher.add(pe, &entry, None, Self::load::<T>()) };
-            self.flush_if_due();
+            self.flush_if_due(true);
         } else {
             self.push(array, pe, index, update);
         }
@@ -204,8 +205,8 @@ impl<'a> CommQueue<'a> {
         let context = self.batcher.context;
         let reason = "polls a communication queue";
         context.progress(Wait { hold, reason, peers: &|| context.awaited() });
-        let is_due = self.meter.is_due(context, false);
-        self.batcher.advance(is_due);
+        self.batcher.advance(false);
+        self.flush_if_due(false);
     }
 
     /// Waits until every op has taken effect, for all PEs to see, and every cell has its result.
@@ -224,12 +225,17 @@ impl<'a> CommQueue<'a> {
         Load { ops: 1, bytes: HEAD_BYTES + size_of::<T>().next_multiple_of(8) }
     }
 
-    /// Whether loads and stores reach the element.
+    /// Whether loads and stores reach the element, so that the caller is about to use those.
     #[inline(always)]
     #[track_caller]
-    fn is_near<T: Pod>(&self, array: &Symmetric<T>, pe: usize, index: usize) -> bool {
+    fn is_near<T: Pod>(&mut self, array: &Symmetric<T>, pe: usize, index: usize) -> bool {
         array.belongs_to(self.batcher.context);
-        array.mapped(pe, index).is_some()
+        let is_near = array.mapped(pe, index).is_some();
+        if is_near {
+            self.batcher.context.stir();
+            self.flush_if_due(false);
+        }
+        is_near
     }
 
     /// # Safety
@@ -260,7 +266,7 @@ impl<'a> CommQueue<'a> {
             // SAFETY: the caller's terms; there is room, and the address is checked.
             unsafe { self.batcher.add(pe, &entry, place, counted) };
         }
-        self.flush_if_due();
+        self.flush_if_due(true);
     }
 
     /// Takes room for an op, or else starts to make some.
@@ -273,10 +279,19 @@ impl<'a> CommQueue<'a> {
     }
 
     #[inline]
-    fn flush_if_due(&mut self) {
-        if self.meter.is_due(self.batcher.context, true) {
-            self.batcher.context.poll();
-            self.batcher.advance(true);
+    fn flush_if_due(&mut self, pushed: bool) {
+        if self.meter.is_due(self.batcher.context, pushed) {
+            self.flush_overdue();
+        }
+    }
+
+    /// A batch that has to wait for the one before it stays overdue.
+    #[cold]
+    fn flush_overdue(&mut self) {
+        self.batcher.context.poll();
+        self.batcher.advance(true);
+        if self.batcher.has_unsent() {
+            self.meter.stay_due();
         }
     }
 

@@ -75,9 +75,8 @@ impl<'a> CommQueue<'a> {
         array: &'a Symmetric<T>,
         body: impl FnOnce(CommPusher<'_, T>) -> R + Send,
     ) -> R {
-        let context = self.batcher.context;
         host(
-            context,
+            self.team,
             |hand| body(CommPusher { hand, parcel: Vec::new() }),
             |parcel: Option<Parcel<T>>| match parcel {
                 Some(ops) => {

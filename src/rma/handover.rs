@@ -3,11 +3,12 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_queue::ArrayQueue;
 
-use super::Context;
+use super::Team;
+use crate::fabric::report_stall;
 
 /// Parcels that can wait for the PE. Threads with more to hand over wait themselves.
 const MOST_PARCELS: usize = 64;
@@ -19,6 +20,10 @@ struct Counter<P> {
     hands: AtomicUsize,
     /// Set once the PE takes no more, which before the end means that it has failed.
     closed: AtomicBool,
+    rank: usize,
+    /// How long a thread waits for room before it says so, and whether one has.
+    stall_report: Duration,
+    is_reported: AtomicBool,
 }
 
 /// One thread's way to hand over parcels.
@@ -32,9 +37,14 @@ impl<'a, P> Hand<'a, P> {
 
     /// Waits until the PE has room for a parcel.
     pub fn give(&self, mut parcel: P) {
-        while let Err(refused) = self.0.parcels.push(parcel) {
-            if self.0.closed.load(Relaxed) {
-                return;
+        let (Counter { parcels, closed, rank, stall_report, is_reported, .. }, start) =
+            (self.0, Instant::now());
+        while let Err(refused) = parcels.push(parcel)
+            && !closed.load(Relaxed)
+        {
+            if start.elapsed() > *stall_report && !is_reported.swap(true, Relaxed) {
+                let what = "takes no ops from the threads that share its queue; no handler may wait for those";
+                report_stall(*rank, *stall_report, what);
             }
             parcel = refused;
             thread::sleep(RETRY);
@@ -67,13 +77,21 @@ impl Drop for SetOnDrop<'_> {
 /// handed over, and with `None` whenever there is none.
 #[track_caller]
 pub(crate) fn host<P: Send, R: Send>(
-    context: &Context,
+    team: &Team,
     body: impl FnOnce(Hand<'_, P>) -> R + Send,
     mut serve: impl FnMut(Option<P>),
 ) -> R {
-    let (hands, closed, returned) =
-        (AtomicUsize::new(0), AtomicBool::new(false), AtomicBool::new(false));
-    let counter = Counter { parcels: ArrayQueue::new(MOST_PARCELS), hands, closed };
+    let (context, (hands, closed, is_reported)) = (&team.context, Default::default());
+    let returned = AtomicBool::new(false);
+    let (rank, stall_report) = (context.job.rank, team.settings.stall_report());
+    let counter = Counter {
+        parcels: ArrayQueue::new(MOST_PARCELS),
+        hands,
+        closed,
+        rank,
+        stall_report,
+        is_reported,
+    };
     // No seed decides when a thread runs, so a simulated PE does nothing else until `body` is done.
     let mut kept = Vec::new();
     let outcome = thread::scope(|scope| {

@@ -155,6 +155,11 @@ impl Meter {
         self.due.take_if(|due| now >= *due).is_some()
     }
 
+    /// Notes that not all could be flushed.
+    pub fn stay_due(&mut self) {
+        self.due = Some(Duration::ZERO);
+    }
+
     /// `capacity` is what the buffers hold, and `least_bytes` what the smallest op takes.
     pub fn size(&self, outstanding: Load, capacity: Load, least_bytes: usize) -> Size {
         let (limit, buffers) = (self.most - outstanding, capacity - outstanding);

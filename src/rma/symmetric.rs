@@ -160,11 +160,9 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         };
         self.context().quiet();
         meet("enters with_local")?;
-        let heap = self.context().fabric.map(self.context().job.rank, Region::Heap);
-        let own = heap.expect("a PE maps its own memory").as_ptr().wrapping_add(offset);
         // SAFETY: every PE has completed its operations on the array, and its handle refuses new
         // ones until all have met again. The block is aligned, and any bytes are a `T`.
-        let result = body(unsafe { slice::from_raw_parts_mut(own.cast(), len) });
+        let result = body(unsafe { slice::from_raw_parts_mut(self.own(), len) });
         self.context().quiet();
         meet("leaves with_local")?;
         self.len = len;
@@ -239,6 +237,12 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         if self.context().fabric.map(pe, Region::Heap).is_none() {
             self.context().quiet();
         }
+    }
+
+    /// This PE's first element.
+    pub(super) fn own(&self) -> *mut T {
+        let heap = self.context().fabric.map(self.context().job.rank, Region::Heap);
+        heap.expect("a PE maps its own memory").as_ptr().wrapping_add(self.block.bytes.start).cast()
     }
 
     /// The element, if it exists and is in the window.

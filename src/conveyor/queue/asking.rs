@@ -5,10 +5,9 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::channel::Channel;
 use super::channels::Channels;
-use super::kind::{Description, Fixed, Kind, Name};
-use super::{Ops, Outbox, list};
+use super::kind::{Description, Fixed, Kind};
+use super::{Ops, Outbox};
 use crate::conveyor::Item;
 use crate::conveyor::buffer::Frame;
 use crate::conveyor::engine::Manifest;
@@ -112,14 +111,7 @@ impl<Q: Request> Kind for Asking<Q> {
     type Sends = Q::Sends;
 
     fn describe() -> Description {
-        Description {
-            name: Name::of::<Self>(),
-            manifest: Manifest::two_way::<Q, Q::Reply>(),
-            sends: list::names::<Q::Sends>(),
-            evict: None,
-            drain: Channel::drain::<Q, true>,
-            unpack: Channel::unpack::<Q, true>,
-        }
+        Description::fixed::<Self, true>(Manifest::two_way::<Q, Q::Reply>())
     }
 
     fn serve(channels: &mut Channels, index: usize, state: &mut Q::State<'_>) -> bool {
@@ -156,18 +148,5 @@ fn answer<Q: Request>(
 }
 
 impl<Q: Request> Fixed for Asking<Q> {
-    #[inline(always)]
-    fn offer(channel: &mut Channel, destination: usize, request: Q) -> bool {
-        channel.offer::<Q, true>(destination, request)
-    }
-
-    #[inline]
-    fn push(channel: &mut Channel, destination: usize, request: Q) {
-        channel.push::<Q, true>(destination, request);
-    }
-
-    #[inline]
-    fn push_some(channel: &mut Channel, requests: &mut impl Iterator<Item = (usize, Q)>) -> bool {
-        channel.push_some::<Q, true>(requests)
-    }
+    const REPLIES: bool = true;
 }

@@ -1,6 +1,7 @@
 //! The ops of one type that have found no room in a buffer yet, oldest first.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use bytemuck::Pod;
 
@@ -18,6 +19,8 @@ pub(super) struct Backlog {
     /// Bytes ever added, and ever taken.
     pub added: u64,
     pub removed: u64,
+    /// Which of those the program's last push added. The others are its handlers'.
+    pub pushed: Range<u64>,
 }
 
 impl Backlog {
@@ -29,6 +32,12 @@ impl Backlog {
     #[inline]
     pub fn bytes(&self) -> usize {
         (self.added - self.removed) as usize
+    }
+
+    /// The bytes that handlers have added.
+    #[inline]
+    pub fn spilled(&self) -> usize {
+        self.bytes() - self.pushed.end.saturating_sub(self.pushed.start.max(self.removed)) as usize
     }
 
     /// The chunk to append a record of this length to. One that is `alone` shares it with no other.

@@ -42,6 +42,11 @@ pub struct Channel {
     pub(super) description: Description,
 }
 
+pub(super) struct Mark {
+    buffers: u64,
+    added: u64,
+}
+
 impl Channel {
     /// Collective.
     pub(super) fn new(team: &Team, options: Options, description: Description) -> Result<Self> {
@@ -129,6 +134,17 @@ impl Channel {
                 return;
             }
         }
+    }
+
+    /// What it has sent and put in its backlog so far.
+    pub(super) fn mark(&self) -> Mark {
+        Mark { buffers: self.engine.outlet.buffers, added: self.backlog.added }
+    }
+
+    /// Notes that the program has pushed all since `mark`, and says whether a buffer has gone.
+    pub(super) fn note_push(&mut self, mark: Mark) -> bool {
+        self.backlog.pushed = mark.added..self.backlog.added;
+        self.engine.outlet.buffers != mark.buffers
     }
 
     /// The buffer to handle next, and the first of its records that is not handled.

@@ -96,7 +96,7 @@ impl Channels {
     #[inline]
     pub(super) fn check_spill(&self) {
         let cyclic = self.all.iter().enumerate().filter(|(index, _)| self.cyclic >> index & 1 == 1);
-        let bytes = cyclic.map(|(_, channel)| channel.backlog.bytes()).sum();
+        let bytes = cyclic.map(|(_, channel)| channel.backlog.spilled()).sum();
         self.spill.check(bytes, "ops that its handlers pushed");
     }
 

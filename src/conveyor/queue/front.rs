@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::marker::PhantomData;
 
-use super::channel::Channel;
+use super::channel::{Channel, Mark};
 use super::channels::Channels;
 use super::kind::{Fixed, short};
 use super::list::List;
@@ -129,9 +129,9 @@ impl<'team, L: Ops> Queue<'team, L> {
         }
         loop {
             let channel = &mut self.channels.all[L::INDEX];
-            let buffers = channel.engine.outlet.buffers;
+            let mark = channel.mark();
             let ended = L::Kind::push_some(channel, &mut ops);
-            self.make_way(state, L::INDEX, buffers);
+            self.make_way(state, L::INDEX, mark);
             if ended {
                 return;
             }
@@ -254,16 +254,12 @@ impl<'team, L: Ops> Queue<'team, L> {
         op: impl Push,
     ) {
         // The op gets its place in line before any handler can push another.
-        let (mut is_over, channel) = (!self.admit(bytes), &mut self.channels.all[index]);
-        let buffers = channel.engine.outlet.buffers;
+        let (is_admitted, channel) = (self.admit(bytes), &mut self.channels.all[index]);
+        let mark = channel.mark();
         op.push(channel);
-        self.make_way(state, index, buffers);
-        while is_over {
-            self.turn(state, Hold::Blocked, Reason::Room);
-            is_over = self.meter.as_ref().is_some_and(|it| it.is_over(self.channels.outstanding()));
-            if is_over {
-                self.channels.flush(true);
-            }
+        self.make_way(state, index, mark);
+        if !is_admitted {
+            self.await_limits(state);
         }
         self.flush_if_due(true);
     }
@@ -275,7 +271,10 @@ impl<'team, L: Ops> Queue<'team, L> {
         self.channels.drain();
         let has_room = self.channels.all[index].backlog.is_empty() && self.admit(bytes);
         if has_room {
-            op.push(&mut self.channels.all[index]);
+            let channel = &mut self.channels.all[index];
+            let mark = channel.mark();
+            op.push(channel);
+            channel.note_push(mark);
         }
         self.refused |= !has_room;
         self.flush_if_due(has_room);
@@ -295,7 +294,16 @@ impl<'team, L: Ops> Queue<'team, L> {
         }
     }
 
-    pub(super) fn forget_room(&mut self) {
+    /// Sends all, and takes turns, until no more is outstanding than the limits allow.
+    pub(super) fn await_limits(&mut self, state: &mut L::State<'_>) {
+        self.forget_room();
+        while self.meter.as_ref().is_some_and(|meter| meter.is_over(self.channels.outstanding())) {
+            self.channels.flush(true);
+            self.turn(state, Hold::Blocked, Reason::Room);
+        }
+    }
+
+    fn forget_room(&mut self) {
         self.meter.iter_mut().for_each(Meter::forget_room);
     }
 
@@ -305,14 +313,14 @@ impl<'team, L: Ops> Queue<'team, L> {
         }
     }
 
-    /// Takes a turn if a channel has sent more than these `buffers`, and turns until all that is in its
-    /// backlog now has left it.
-    fn make_way(&mut self, state: &mut L::State<'_>, index: usize, buffers: u64) {
-        let Channel { engine, backlog, .. } = &self.channels.all[index];
-        if engine.outlet.buffers == buffers && backlog.is_empty() {
+    /// After a push: takes a turn if a buffer has gone since `mark`, and turns until all that is in the
+    /// channel's backlog now has left it.
+    fn make_way(&mut self, state: &mut L::State<'_>, index: usize, mark: Mark) {
+        let channel = &mut self.channels.all[index];
+        if !channel.note_push(mark) && channel.backlog.is_empty() {
             return;
         }
-        let end = backlog.added;
+        let end = channel.backlog.added;
         self.team.context.stir();
         loop {
             self.turn(state, Hold::Blocked, Reason::Room);

@@ -2,9 +2,9 @@
 
 use std::any::{TypeId, type_name};
 
-use super::Ops;
 use super::channel::Channel;
 use super::channels::Channels;
+use super::{Ops, list};
 use crate::conveyor::Item;
 use crate::conveyor::engine::Manifest;
 
@@ -27,19 +27,39 @@ pub trait Kind: 'static {
 
 /// An op type of one size.
 pub trait Fixed: Kind<Pushed: Item> {
+    const REPLIES: bool = false;
+
     /// Pushes an op if that takes next to nothing, and says whether it did.
-    fn offer(channel: &mut Channel, destination: usize, op: Self::Pushed) -> bool;
+    #[inline(always)]
+    fn offer(channel: &mut Channel, destination: usize, op: Self::Pushed) -> bool {
+        match Self::REPLIES {
+            true => channel.offer::<_, true>(destination, op),
+            false => channel.offer::<_, false>(destination, op),
+        }
+    }
 
     /// Pushes an op, to the backlog if need be.
+    #[inline]
     #[track_caller]
-    fn push(channel: &mut Channel, destination: usize, op: Self::Pushed);
+    fn push(channel: &mut Channel, destination: usize, op: Self::Pushed) {
+        match Self::REPLIES {
+            true => channel.push::<_, true>(destination, op),
+            false => channel.push::<_, false>(destination, op),
+        }
+    }
 
     /// Pushes ops until about one buffer has gone, and returns whether they have ended.
+    #[inline]
     #[track_caller]
     fn push_some(
         channel: &mut Channel,
         ops: &mut impl Iterator<Item = (usize, Self::Pushed)>,
-    ) -> bool;
+    ) -> bool {
+        match Self::REPLIES {
+            true => channel.push_some::<_, true>(ops),
+            false => channel.push_some::<_, false>(ops),
+        }
+    }
 }
 
 /// An op type, with its types erased.
@@ -54,6 +74,20 @@ pub struct Description {
     pub(super) drain: fn(&mut Channel),
     /// Pushes the records that a thread has handed over, which are like the backlog's.
     pub(super) unpack: fn(&mut Channel, &[u8]),
+}
+
+impl Description {
+    /// Of an op type of one size that does not combine.
+    pub(super) fn fixed<K: Fixed, const REPLIES: bool>(manifest: Manifest) -> Self {
+        Self {
+            name: Name::of::<K>(),
+            manifest,
+            sends: list::names::<K::Sends>(),
+            evict: None,
+            drain: Channel::drain::<K::Pushed, REPLIES>,
+            unpack: Channel::unpack::<K::Pushed, REPLIES>,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -1,9 +1,8 @@
 //! Plain ops: those of one size that get no reply.
 
-use super::channel::Channel;
 use super::channels::Channels;
-use super::kind::{Description, Fixed, Kind, Name};
-use super::{Ops, Outbox, list};
+use super::kind::{Description, Fixed, Kind};
+use super::{Ops, Outbox};
 use crate::conveyor::Item;
 use crate::conveyor::engine::Manifest;
 
@@ -87,14 +86,7 @@ impl<O: Op> Kind for O {
     type Sends = <O as Op>::Sends;
 
     fn describe() -> Description {
-        Description {
-            name: Name::of::<O>(),
-            manifest: Manifest::one_way::<O>(),
-            sends: list::names::<<O as Op>::Sends>(),
-            evict: None,
-            drain: Channel::drain::<O, false>,
-            unpack: Channel::unpack::<O, false>,
-        }
+        Description::fixed::<O, false>(Manifest::one_way::<O>())
     }
 
     fn serve(channels: &mut Channels, index: usize, state: &mut <O as Op>::State<'_>) -> bool {
@@ -113,19 +105,4 @@ impl<O: Op> Kind for O {
     }
 }
 
-impl<O: Op> Fixed for O {
-    #[inline(always)]
-    fn offer(channel: &mut Channel, destination: usize, op: O) -> bool {
-        channel.offer::<O, false>(destination, op)
-    }
-
-    #[inline]
-    fn push(channel: &mut Channel, destination: usize, op: O) {
-        channel.push::<O, false>(destination, op);
-    }
-
-    #[inline]
-    fn push_some(channel: &mut Channel, ops: &mut impl Iterator<Item = (usize, O)>) -> bool {
-        channel.push_some::<O, false>(ops)
-    }
-}
+impl<O: Op> Fixed for O {}

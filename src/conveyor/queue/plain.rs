@@ -1,21 +1,22 @@
 //! A data queue with no handler: its items wait to be popped.
 
 use std::collections::VecDeque;
+use std::marker::PhantomData;
 use std::rc::Rc;
 
-use bytemuck::{Pod, TransparentWrapper, Zeroable};
-
-use super::channels::Spill;
-use super::{Op, Options, Outbox, Queue};
+use super::channels::{Channels, Spill};
+use super::kind::{Description, Fixed, Kind};
+use super::{Options, Pusher, Queue};
 use crate::Result;
 use crate::conveyor::Item;
+use crate::conveyor::engine::Manifest;
 use crate::rma::{Size, Team};
 
 /// A queue of items that their target pops, in order for each source.
 ///
 /// A PE that has to wait, in `push` or `finish`, sets aside the items that come to it. Those count
-/// against the [spill limit](Options::spill_limit). One that uses `try_push` and `pop` sets aside no
-/// more than its buffers hold.
+/// against the [spill limit](Options::spill_limit). One that uses `try_push`, `pop` and `finish_with`
+/// sets aside no more than its buffers hold.
 ///
 /// ```
 /// let sums = windrow::run_threads(2, |pe| {
@@ -28,32 +29,50 @@ use crate::rma::{Size, Team};
 /// # windrow::Result::Ok(())
 /// ```
 pub struct PlainQueue<'team, T: Item> {
-    queue: Queue<'team, Kept<T>>,
+    queue: Queue<'team, Plain<T>>,
     inbox: Inbox<T>,
+    /// The items of the inbox that were pushed before the last `finish`, until `pop` has said that
+    /// there are no more.
+    finished: Option<usize>,
 }
-
-#[derive(Clone, Copy, Pod, TransparentWrapper, Zeroable)]
-#[repr(transparent)]
-struct Kept<T>(T);
 
 struct Inbox<T> {
     items: VecDeque<T>,
     spill: Rc<Spill>,
 }
 
-impl<T: Item> Op for Kept<T> {
-    type State<'a> = Inbox<T>;
-    type Sends = ();
-
-    fn apply(self, inbox: &mut Inbox<T>, out: &mut Outbox<()>) {
-        Self::apply_all(&[self], inbox, out);
-    }
-
-    fn apply_all(items: &[Self], inbox: &mut Inbox<T>, _: &mut Outbox<()>) {
-        inbox.spill.check(inbox.items.len() * size_of::<T>(), "items that were not popped");
-        inbox.items.extend(Self::peel_slice(items));
+impl<T: Item> Inbox<T> {
+    fn set_aside(&mut self) -> impl FnMut(&[T]) {
+        |items| {
+            self.spill.check(self.items.len() * size_of::<T>(), "items that were not popped");
+            self.items.extend(items);
+        }
     }
 }
+
+/// The op type of a plain queue, whose state is whatever takes its items.
+pub struct Plain<T>(PhantomData<T>);
+
+impl<T: Item> Kind for Plain<T> {
+    type Pushed = T;
+    type State<'a> = dyn FnMut(&[T]) + 'a;
+    type Sends = ();
+
+    fn describe() -> Description {
+        Description::fixed::<Self, false>(Manifest::one_way::<T>())
+    }
+
+    fn serve(channels: &mut Channels, index: usize, receive: &mut Self::State<'_>) -> bool {
+        let channel = &mut channels.all[index];
+        let Some((arrival, _)) = channel.take() else { return false };
+        receive(arrival.items());
+        channel.handled += arrival.count as u64;
+        channel.engine.inlet.release(arrival);
+        true
+    }
+}
+
+impl<T: Item> Fixed for Plain<T> {}
 
 impl<'team, T: Item> PlainQueue<'team, T> {
     /// Collective: makes a queue with the default options.
@@ -67,6 +86,7 @@ impl<'team, T: Item> PlainQueue<'team, T> {
         Ok(Self {
             inbox: Inbox { items: VecDeque::new(), spill: queue.channels.spill.clone() },
             queue,
+            finished: None,
         })
     }
 
@@ -75,7 +95,7 @@ impl<'team, T: Item> PlainQueue<'team, T> {
     #[track_caller]
     pub fn push(&mut self, destination: usize, item: T) {
         if !self.try_push(destination, item) {
-            self.queue.push(&mut self.inbox, destination, Kept(item));
+            self.queue.push(&mut self.inbox.set_aside(), destination, item);
         }
     }
 
@@ -84,13 +104,18 @@ impl<'team, T: Item> PlainQueue<'team, T> {
     #[must_use = "the item was not pushed if this is false"]
     #[track_caller]
     pub fn try_push(&mut self, destination: usize, item: T) -> bool {
-        self.queue.try_push(destination, Kept(item))
+        self.queue.try_push(destination, item)
     }
 
     /// Takes the next item that has come. If none has, it first makes [progress](Self::progress).
+    ///
+    /// After a `finish`, it gives `None` once between the items from before that and any later ones.
     #[inline]
     pub fn pop(&mut self) -> Option<T> {
-        if self.inbox.items.is_empty() {
+        if let Some(left) = self.finished {
+            self.finished = left.checked_sub(1);
+            self.finished?;
+        } else if self.inbox.items.is_empty() {
             self.progress();
         }
         self.inbox.items.pop_front()
@@ -98,12 +123,34 @@ impl<'team, T: Item> PlainQueue<'team, T> {
 
     /// As [`Queue::progress`]: sets aside the items that have come.
     pub fn progress(&mut self) {
-        self.queue.progress(&mut self.inbox);
+        self.queue.progress(&mut self.inbox.set_aside());
     }
 
     /// Collective: waits until every item of every PE can be popped.
     pub fn finish(&mut self) -> Result<()> {
-        self.queue.finish(&mut self.inbox)
+        self.queue.finish(&mut self.inbox.set_aside())?;
+        self.finished = Some(self.inbox.items.len());
+        Ok(())
+    }
+
+    /// As [`PlainQueue::finish`], but gives `receive` the items that were not popped, as they come.
+    pub fn finish_with(&mut self, mut receive: impl FnMut(&[T])) -> Result<()> {
+        let (older, newer) = self.inbox.items.as_slices();
+        [older, newer].into_iter().filter(|items| !items.is_empty()).for_each(&mut receive);
+        self.inbox.items.clear();
+        self.finished = Some(0);
+        self.queue.finish(&mut receive)
+    }
+
+    /// As [`Queue::share`]. It gives `receive` the items that come meanwhile, which are newer than
+    /// any that are set aside.
+    #[track_caller]
+    pub fn share<R: Send>(
+        &mut self,
+        mut receive: impl FnMut(&[T]),
+        body: impl FnOnce(Pusher<'_, Plain<T>>) -> R + Send,
+    ) -> R {
+        self.queue.share(&mut receive, body)
     }
 
     /// The items that are set aside, and can be popped with no progress.

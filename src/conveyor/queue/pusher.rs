@@ -104,6 +104,9 @@ impl<L: Ops> Queue<'_, L> {
     /// Runs `body` on another thread, with a pusher that it can clone for more threads. Meanwhile
     /// this thread pushes what they hand over, and runs the handlers. When it returns, all is pushed.
     ///
+    /// The threads may wait for this one, so no handler may wait for them: not for their locks, nor
+    /// for work on their rayon pool.
+    ///
     /// ```
     /// # use windrow::{bytemuck::{Pod, Zeroable}, queue::{Op, Outbox, Queue}};
     /// # #[derive(Clone, Copy, Pod, Zeroable)] #[bytemuck(crate = "windrow::bytemuck")] #[repr(C)]
@@ -141,16 +144,16 @@ impl<L: Ops> Queue<'_, L> {
         state: &mut L::State<'_>,
         body: impl FnOnce(Pusher<'_, L>) -> R + Send,
     ) -> R {
-        let (context, ranks) = (&self.team.context, self.team.size());
+        let ranks = self.team.size();
         host(
-            context,
+            self.team,
             |hand| body(Pusher::new(hand, ranks)),
             |parcel: Option<Parcel>| {
                 let Some((index, records)) = parcel else {
                     return self.poll(state, Hold::Threads, Reason::Poll);
                 };
                 self.push_slowly(state, index, records.len(), &records[..]);
-                self.forget_room();
+                self.await_limits(state);
             },
         )
     }

@@ -13,7 +13,7 @@ fn follow(routes: &Routes, source: usize, destination: usize) -> ([usize; 3], us
         _ => (routes.first_step(source).link(destination).unwrap(), destination as u32),
     };
     let (mut at, mut path) = (source, [destination; 3]);
-    for hop in 0..routes.hops {
+    for (hop, stop) in path[..routes.hops].iter_mut().enumerate() {
         let next = routes.link(at, hop, Side::Sending, link).unwrap();
         let back = routes.link(next.rank, hop, Side::Receiving, next.link).unwrap();
         assert_eq!(back, Peer { rank: at, link }, "{routes:?}");
@@ -23,7 +23,7 @@ fn follow(routes: &Routes, source: usize, destination: usize) -> ([usize; 3], us
             _ => (link, tag),
         };
         at = next.rank;
-        path[hop] = at;
+        *stop = at;
     }
     (path, tag as usize)
 }
