@@ -128,7 +128,7 @@ fn drive(
                 network.arrive(rank, packet);
                 schedule.wake(rank);
             }
-            Next::Fail(error) => return Err(error),
+            Next::Fail(error) => return Err(*error),
             Next::Deadlock => return Err(inquire(world, fibers, "deadlock")),
         }
     }

@@ -50,7 +50,7 @@ struct Station {
 
 pub(super) struct Network {
     stations: Box<[Station]>,
-    /// It counts down, and strikes at zero.
+    /// A cut counts down, and strikes at zero.
     fault: Option<Fault>,
 }
 
@@ -127,14 +127,13 @@ impl Network {
         !(self.stations[rank].inbox.is_empty() && self.stations[rank].held.is_empty())
     }
 
-    /// Whether a PE dies instead of starting another operation. The job then ends some time later.
-    pub fn kills(&mut self, rank: usize, schedule: &mut Schedule) -> bool {
-        let Some(Fault::Kill { pe, after }) = &mut self.fault else { return false };
-        let dies = *pe == rank && std::mem::replace(after, after.saturating_sub(1)) == 0;
+    /// Whether a PE that has started so many operations dies now. The job then ends some time later.
+    pub fn kills(&self, pe: usize, after: u64, schedule: &mut Schedule) -> bool {
+        let dies = self.fault == Some(Fault::Kill { pe, after });
         if dies {
-            let error = Error::new(ErrorKind::Launch, "was killed by the simulator").on(rank);
+            let error = Error::new(ErrorKind::Launch, "was killed by the simulator").on(pe);
             let ticks = schedule.weather.timeout();
-            schedule.plan(ticks, Next::Fail(error));
+            schedule.plan(ticks, Next::Fail(error.into()));
         }
         dies
     }
@@ -150,8 +149,11 @@ impl Network {
         schedule: &mut Schedule,
     ) -> Result<(), TryAgain> {
         let station = &mut self.stations[source];
-        if station.under_way >= schedule.weather.window || schedule.weather.brings(Trouble::Refusal)
-        {
+        if station.under_way >= schedule.weather.window {
+            return Err(TryAgain);
+        } else if schedule.weather.brings(Trouble::Refusal) {
+            // No packet will come to end this wait.
+            schedule.stir(source);
             return Err(TryAgain);
         }
         station.under_way += 1;
@@ -185,8 +187,10 @@ impl Network {
         {
             let message = format!("lost its connection to PE {target} (cut by the simulator)");
             let ticks = schedule.weather.timeout();
-            return schedule
-                .plan(ticks, Next::Fail(Error::new(ErrorKind::Network, message).on(source)));
+            return schedule.plan(
+                ticks,
+                Next::Fail(Error::new(ErrorKind::Network, message).on(source).into()),
+            );
         }
         if let Action::Write {
             bytes: 1.., signal: Some(Signal { op: SignalOp::Raise(_), .. }), ..

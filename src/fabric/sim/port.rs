@@ -20,6 +20,8 @@ use crate::{Error, Result};
 
 /// A PE that only posts serves its peers at one in so many operations.
 const POSTS_PER_POLL: usize = 8;
+/// A poll shows peers nothing new, so it is less often a chance to give way than a post is.
+const POLLS_PER_CHANCE: usize = 16;
 /// A PE's clock gains this at each reading, as no time passes while it runs. A tick is a nanosecond.
 const READING: Duration = Duration::from_micros(10);
 
@@ -32,6 +34,8 @@ pub(super) struct Port {
     /// Whether anything has moved since the PE last called `poll`.
     moved: Cell<bool>,
     readings: Cell<Duration>,
+    /// The operations that it has started.
+    started: Cell<u64>,
 }
 
 impl Port {
@@ -42,8 +46,17 @@ impl Port {
         verdict: Verdict,
         fiber: Suspender,
     ) -> Self {
-        let (moved, readings) = Default::default();
-        Self { job, segment, world, ending: Ending::Threads(verdict), fiber, moved, readings }
+        let (moved, readings, started) = Default::default();
+        Self {
+            job,
+            segment,
+            world,
+            ending: Ending::Threads(verdict),
+            fiber,
+            moved,
+            readings,
+            started,
+        }
     }
 
     fn is_near(&self, pe: usize) -> bool {
@@ -77,6 +90,10 @@ impl Port {
         }
     }
 
+    fn is_one_in(&self, cases: usize) -> bool {
+        self.world.borrow_mut().schedule.weather.below(cases) == 0
+    }
+
     fn serve(&self) {
         let World { schedule, network, .. } = &mut *self.world.borrow_mut();
         if network.poll(self.job.rank, schedule) {
@@ -103,8 +120,7 @@ impl Fabric for Port {
         self.end_if_failed();
         let (rank, mut world) = (self.job.rank, self.world.borrow_mut());
         let World { schedule, network, .. } = &mut *world;
-        schedule.stir(rank);
-        if network.kills(rank, schedule) {
+        if network.kills(rank, self.started.get(), schedule) {
             drop(world);
             self.give_way(Some(Wait { hold: Hold::Blocked, reason: "is dead", peers: &Vec::new }));
             unreachable!("a dead PE is resumed only to end");
@@ -117,9 +133,10 @@ impl Fabric for Port {
             // SAFETY: the caller's terms; every call ends a PE if there is a verdict.
             unsafe { network.post(rank, operation, done, schedule) }?;
         }
-        let polls = schedule.weather.below(POSTS_PER_POLL) == 0;
+        schedule.stir(rank);
+        self.started.update(|count| count + 1);
         drop(world);
-        if polls {
+        if self.is_one_in(POSTS_PER_POLL) {
             self.serve();
         }
         self.perhaps_give_way();
@@ -129,7 +146,9 @@ impl Fabric for Port {
     fn poll(&self) -> bool {
         self.end_if_failed();
         self.serve();
-        self.perhaps_give_way();
+        if self.is_one_in(POLLS_PER_CHANCE) {
+            self.perhaps_give_way();
+        }
         self.moved.take()
     }
 
@@ -140,12 +159,10 @@ impl Fabric for Port {
     fn idle(&self, wait: Wait, _: u32) {
         self.end_if_failed();
         let (rank, mut world) = (self.job.rank, self.world.borrow_mut());
-        match world.network.has_work(rank) {
-            true => world.schedule.run_later(rank),
-            false => world.schedule.idle(rank, wait.hold),
+        if !world.network.has_work(rank) && world.schedule.parks(rank, wait.hold) {
+            drop(world);
+            self.give_way(Some(wait));
         }
-        drop(world);
-        self.give_way(Some(wait));
     }
 
     fn awaited(&self) -> Vec<usize> {

@@ -3,7 +3,10 @@
 //! A PE that keeps getting nowhere is parked until something comes to it. As a PE may yet go on after
 //! polls that seem to have no effect, all that are parked get another turn now and then: a *sweep*.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use slab::Slab;
 
 use super::network::Packet;
 use super::weather::Weather;
@@ -23,7 +26,7 @@ const MOST_SWEEPS: usize = 1 << 16;
 pub(super) enum Next {
     Run(usize),
     Arrive(usize, Packet),
-    Fail(Error),
+    Fail(Box<Error>),
     Deadlock,
 }
 
@@ -39,9 +42,9 @@ pub(super) struct Schedule {
     pub weather: Weather,
     /// In ticks.
     pub now: u64,
-    /// By their time, and then by the order in which they were planned.
-    events: BTreeMap<(u64, u64), Next>,
-    planned: u64,
+    /// The time of each event, and its index among those that are planned.
+    events: BinaryHeap<Reverse<(u64, usize)>>,
+    planned: Slab<Next>,
     runners: Box<[Runner]>,
     since_sweep: usize,
     /// Sweeps, with nothing else left to happen, since any PE got anywhere.
@@ -51,16 +54,15 @@ pub(super) struct Schedule {
 impl Schedule {
     pub fn new(pes: usize, seed: u64) -> Self {
         let (weather, runners) = (Weather::new(seed), vec![Runner::default(); pes].into());
-        let events = BTreeMap::new();
+        let (events, planned) = Default::default();
         let mut schedule =
-            Self { weather, now: 0, events, planned: 0, runners, since_sweep: 0, vain_sweeps: 0 };
+            Self { weather, now: 0, events, planned, runners, since_sweep: 0, vain_sweeps: 0 };
         (0..pes).for_each(|rank| schedule.run_later(rank));
         schedule
     }
 
     pub fn plan(&mut self, ticks: u64, event: Next) {
-        self.planned += 1;
-        self.events.insert((self.now + ticks, self.planned), event);
+        self.events.push(Reverse((self.now + ticks, self.planned.insert(event))));
     }
 
     /// Plans the next turn of a PE that is giving way.
@@ -74,14 +76,12 @@ impl Schedule {
         (self.runners[rank].idle_polls, self.vain_sweeps) = (0, 0);
     }
 
-    /// As [`Schedule::run_later`], for a PE whose last poll had no effect. It may be parked instead.
-    pub fn idle(&mut self, rank: usize, hold: Hold) {
+    /// Notes a poll that had no effect, and says whether the PE is parked for that.
+    pub fn parks(&mut self, rank: usize, hold: Hold) -> bool {
         let runner = &mut self.runners[rank];
         runner.idle_polls = runner.idle_polls.saturating_add(1);
-        match runner.idle_polls > PROMPT_POLLS {
-            true => runner.parked = Some(hold),
-            false => self.run_later(rank),
-        }
+        runner.parked = (runner.idle_polls > PROMPT_POLLS).then_some(hold);
+        runner.parked.is_some()
     }
 
     pub fn wake(&mut self, rank: usize) {
@@ -102,9 +102,9 @@ impl Schedule {
             self.since_sweep = 0;
             (0..self.runners.len()).for_each(|rank| self.wake(rank));
         }
-        let Some(((time, _), event)) = self.events.pop_first() else { return Next::Deadlock };
+        let Some(Reverse((time, index))) = self.events.pop() else { return Next::Deadlock };
         self.now = time;
-        event
+        self.planned.remove(index)
     }
 
     fn patience(&self) -> usize {
