@@ -18,18 +18,32 @@ pub fn show(job: &JobOptions) -> Result<(), Failure> {
             &format!("--{}, {}: {value}\n    {}\n", setting.name, setting.variable, setting.help);
     }
     if let Some(pes) = settings.pes() {
-        text += &shapes(&settings, pes);
+        let per_node = Settings::table()
+            .iter()
+            .find(|it| it.name == "pes-per-node")
+            .and_then(|it| job.value(it));
+        let nodes = per_node.map_or(
+            if settings.simulates() {
+                "1 to a node".into()
+            } else {
+                "all on one node (see --pes-per-node)".into()
+            },
+            |(count, _)| format!("{count} to a node"),
+        );
+        text += &format!(
+            "\nA conveyor of 8-byte items on each of {pes} PEs, {nodes}:\n{}",
+            shapes(&settings)
+        );
     }
     std::io::stdout().write_all(text.as_bytes()).map_err(|cause| Failure::new(1, cause))
 }
 
 /// A table of the conveyor that a job would get with each hop count.
-fn shapes(settings: &Settings, pes: usize) -> String {
+fn shapes(settings: &Settings) -> String {
     let shape = |options: Options| Conveyor::<u64>::shape_in(settings, options);
     let unforced = settings.clone().with("hops", "auto");
     let auto = unforced.and_then(|job| Conveyor::<u64>::shape_in(&job, Options::new())).ok();
-    let mut text = format!("\nA conveyor of 8-byte items on each of {pes} PEs:\n");
-    text += "hops    group   links     buffers a link     memory\n";
+    let mut text = String::from("hops    group   links     buffers a link     memory\n");
     for hops in 1..=3 {
         text += &match shape(Options::new().hops(hops)) {
             Ok(it) => {
@@ -47,5 +61,5 @@ fn shapes(settings: &Settings, pes: usize) -> String {
             Err(refusal) => format!("{hops:4}  {refusal}\n"),
         };
     }
-    text
+    text + "(auto needs buffers of 4 KiB within the budget, and prefers groups that are nodes; a hop count\n that is asked for may pass the default budget)\n"
 }

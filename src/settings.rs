@@ -101,7 +101,8 @@ const TABLE: &[Setting] = &[
         name: "hops",
         variable: "WINDROW_HOPS",
         values: "auto|1|2|3",
-        help: "Hops of a conveyor [default: auto, the fewest that fit the memory budget]",
+        help: "Hops of a conveyor [default: auto, the fewest that fit the memory budget with \
+               buffers of 4KiB or more, along nodes if possible]",
         store: |to, text| {
             word(text, &["auto", "1", "2", "3"]).map(|hops| to.hops = (hops > 0).then_some(hops))
         },
@@ -169,6 +170,13 @@ const TABLE: &[Setting] = &[
         },
     },
     Setting {
+        name: "sim-polls",
+        variable: "WINDROW_SIM_POLLS",
+        values: "N",
+        help: "Polls to no effect, in a simulated program's own loops, that mean deadlock [default: 2M]",
+        store: |to, text| count(text, 1..=usize::MAX).map(|polls| to.sim_polls = Some(polls)),
+    },
+    Setting {
         name: "sim-steps",
         variable: "WINDROW_SIM_STEPS",
         values: "N",
@@ -214,6 +222,7 @@ pub struct Settings {
     pub(crate) arena_size: Option<usize>,
     pub(crate) sim_seed: Option<u64>,
     pub(crate) sim_fault: Option<Fault>,
+    pub(crate) sim_polls: Option<usize>,
     pub(crate) sim_steps: Option<u64>,
 }
 

@@ -146,7 +146,7 @@ fn the_simulator_verifies_counts_and_claims_no_time() {
     }
     let killed =
         windrow("histogram --fabric sim --pes 5 -n 9 --sim-fault kill:3:40 --sim-seed 6", &[]);
-    killed.assert_failure(1, &["PE 3: was killed", "WINDROW_SIM_SEED=6"]);
+    killed.assert_failure(1, &["PE 3: was killed", "(sim-seed 6)"]);
     windrow("histogram --fabric sim --pes 20000", &[]).assert_failure(1, &["up to 16384 PEs"]);
     windrow("histogram --pes 5000", &[]).assert_failure(2, &["up to 4096 on one machine"]);
     windrow("run -n 2 --fabric sim true", &[]).assert_failure(2, &["one process"]);
@@ -155,7 +155,7 @@ fn the_simulator_verifies_counts_and_claims_no_time() {
 #[test]
 fn info_gives_the_shapes_of_a_job_of_any_size() {
     let outcome = windrow("info --pes 65536 --pes-per-node 32 --memory-budget 4000000", &[]);
-    let rows = Vec::from_iter(outcome.out.lines().rev().take(3));
+    let rows = Vec::from_iter(outcome.out.lines().rev().skip(2).take(3));
     let words = Vec::from_iter(rows[0].split_whitespace());
     assert_eq!((&words[..3], words.last()), (&["3", "32", "128"][..], Some(&"auto")), "{rows:?}");
     assert!(rows[2].contains("memory budget") && !rows[1].contains("auto"), "{rows:?}");

@@ -93,22 +93,35 @@ fn a_pe_that_spins_on_a_word_lets_its_peers_run() {
 
 #[test]
 fn a_deadlock_is_reported_with_what_each_pe_waits_for() {
-    let error = simulate(4, 9, &[("buffer-bytes", "64")], |pe| {
+    let error = simulate(5, 9, &[("buffer-bytes", "64"), ("sim-polls", "10K")], |pe| {
         let (word, mut queue) = (pe.alloc::<u32>(1)?, PlainQueue::new(pe.world())?);
         match pe.rank() {
             0 => pe.world().barrier()?,
             1 => _ = word.wait_until(0, Compare::Equal, 1),
             2 => (0..1000_u64).for_each(|item| queue.push(1, item)),
-            _ => while queue.pop().is_none() {},
+            3 => while queue.pop().is_none() {},
+            _ => while word.get(4, 0) == 0 {},
         }
         Ok(())
     });
     let words = [
-        "deadlock: PE 0 waits in a barrier, for PEs 1, 2, 3; PE 1 waits in wait_until; ",
+        "presumed deadlock, after 10000 polls",
+        "PE 0 waits in a barrier, for PEs 1, 2, 3, 4; PE 1 waits in wait_until; ",
         "PE 2 waits for room in queue `u64`, for PE 1; PE 3 polls queue `u64`",
-        "WINDROW_SIM_SEED=9",
+        "PE 4 keeps reading a word",
+        "(sim-seed 9)",
     ];
     assert_error(&error.unwrap_err(), Deadlock, &words);
+}
+
+#[test]
+fn a_pe_that_polls_while_it_computes_is_no_deadlock() {
+    let outcome = simulate(64, 1, &[], |pe| {
+        let mut queue = PlainQueue::<u8>::new(pe.world())?;
+        (0..if pe.rank() == 5 { 100_000 } else { 0 }).for_each(|_| queue.progress());
+        queue.finish()
+    });
+    assert_eq!(outcome.unwrap().len(), 64);
 }
 
 #[test]
@@ -125,12 +138,19 @@ fn a_job_that_never_ends_is_stopped_after_its_steps() {
 fn a_fault_ends_the_job_and_names_its_pes() {
     for seed in 0..20 {
         let error = simulate(5, seed, &[("sim-fault", "kill:3:30")], all_to_all).unwrap_err();
-        assert_error(&error, Launch, &["PE 3: was killed", &format!("SEED={seed} ")]);
+        assert_error(&error, Launch, &["PE 3: was killed", &format!("(sim-seed {seed})")]);
         let error = simulate(5, seed, &[("sim-fault", "cut:0-4:9")], all_to_all).unwrap_err();
         assert_error(&error, Network, &["lost its connection", "PE 0", "PE 4"]);
     }
-    let error = simulate(2, 1, &[("sim-fault", "kill:2:0")], all_to_all).unwrap_err();
-    assert_error(&error, Setting, &["PE 2, in a job of 2"]);
+    let harmless: [(&[_], _); 4] = [
+        (&[("sim-fault", "kill:2:0")], "PE 2, in a job of 2"),
+        (&[("sim-fault", "kill:1:1M")], "was over before"),
+        (&[("sim-fault", "cut:0-1:0"), ("pes-per-node", "2")], "share a node"),
+        (&[("sim-fault", "kill:1:0"), ("fabric", "shm")], "needs the fabric sim"),
+    ];
+    for (changes, words) in harmless {
+        assert_error(&simulate(2, 1, changes, all_to_all).unwrap_err(), Setting, &[words]);
+    }
 }
 
 #[test]
@@ -148,7 +168,7 @@ fn a_panic_names_its_seed_and_every_pe_unwinds() {
         assert!(pe.rank() != 4, "out of sheep");
         pe.world().barrier()
     });
-    assert_error(&error.unwrap_err(), Panic, &["PE 4:", "out of sheep", "WINDROW_SIM_SEED=77"]);
+    assert_error(&error.unwrap_err(), Panic, &["PE 4:", "out of sheep", "(sim-seed 77)"]);
     assert_eq!(*DROPS.lock().unwrap(), 6);
 }
 

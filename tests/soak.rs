@@ -15,7 +15,7 @@ use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use windrow::{ErrorKind, Pe, Result, Settings};
 
-const SEEDS: u64 = 1000;
+const SEEDS: u64 = 2000;
 /// Far more than any of these jobs takes, so that one which never ends fails with a report.
 const MOST_STEPS: u64 = 50_000_000;
 
@@ -35,7 +35,8 @@ struct Scenario {
     pes: usize,
     per_node: usize,
     parts: Vec<Part>,
-    fault: Option<String>,
+    /// The setting, and the PEs that the job's end may name.
+    fault: Option<(String, [usize; 2])>,
 }
 
 fn draw<T: Debug>(strategy: impl Strategy<Value = T>, seed: u64) -> T {
@@ -66,8 +67,10 @@ impl Scenario {
         let (one, other, after) =
             (random.usize(..pes), random.usize(..pes), random.u32(..4000) >> random.u8(..12));
         let fault = match random.u8(..10) {
-            0 => Some(format!("kill:{one}:{after}")),
-            1 => Some(format!("cut:{one}-{other}:{}", after / 4)),
+            0 => Some((format!("kill:{one}:{after}"), [one; 2])),
+            1 if one / per_node != other / per_node => {
+                Some((format!("cut:{one}-{other}:{}", after / 4), [one, other]))
+            }
             _ => None,
         };
         Self { pes, per_node, parts, fault }
@@ -89,21 +92,25 @@ impl Scenario {
         let settings = Settings::default().with("fabric", "sim")?.with("sim-seed", seed)?;
         let settings =
             settings.with("pes-per-node", self.per_node)?.with("sim-steps", MOST_STEPS)?;
-        let settings =
-            self.fault.iter().try_fold(settings, |it, fault| it.with("sim-fault", fault))?;
-        match windrow::run_threads_with(self.pes, &settings, |pe| self.program(pe)) {
-            Ok(_) => Ok(false),
-            Err(error) => {
-                let names_pe = |fault: &String| {
-                    fault.split([':', '-']).take(3).any(|it| it.parse().ok() == error.pe())
-                };
-                let is_fault = matches!(error.kind(), ErrorKind::Launch | ErrorKind::Network);
-                if is_fault && self.fault.as_ref().is_some_and(names_pe) {
-                    Ok(true)
-                } else {
-                    Err(error)
-                }
-            }
+        let run = |settings| windrow::run_threads_with(self.pes, &settings, |pe| self.program(pe));
+        let Some((fault, pes)) = &self.fault else { return run(settings).map(|_| false) };
+        let error = run(settings.with("sim-fault", fault)?).unwrap_err();
+        match (error.kind(), error.pe()) {
+            (ErrorKind::Launch | ErrorKind::Network, Some(pe)) if pes.contains(&pe) => Ok(true),
+            (ErrorKind::Setting, _) if error.to_string().contains("was over before") => Ok(false),
+            _ => Err(error),
+        }
+    }
+}
+
+/// Says how to replay a seed if the test fails while this lives, however it does.
+struct Replay(u64);
+
+impl Drop for Replay {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("{:?}", Scenario::new(self.0));
+            println!("replay: SOAK_FIRST_SEED={} SOAK_SECONDS=0 cargo test --test soak", self.0);
         }
     }
 }
@@ -120,14 +127,8 @@ fn no_seed_hangs_or_loses_an_item() {
         || variable("SOAK_SECONDS")
             .map_or(seeds < SEEDS, |it| start.elapsed() < Duration::from_secs(it))
     {
-        let seed = first + seeds;
-        match common::in_time(move || Scenario::new(seed).run(seed)) {
-            Ok(has_struck) => faults += u64::from(has_struck),
-            Err(error) => panic!(
-                "{error}\n{:?}\nreplay: SOAK_FIRST_SEED={seed} SOAK_SECONDS=0 cargo test --test soak",
-                Scenario::new(seed)
-            ),
-        }
+        let (seed, _replay) = (first + seeds, Replay(first + seeds));
+        faults += u64::from(common::in_time(move || Scenario::new(seed).run(seed)).unwrap());
         seeds += 1;
     }
     println!("{seeds} seeds from {first} in {:.0?}; a fault ended {faults}", start.elapsed());

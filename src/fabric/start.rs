@@ -100,6 +100,8 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Box<d
         let message = "--fabric sim runs all PEs in one process, so no launcher can start them; \
                        start a kernel by itself, or call windrow::run_threads";
         return Err(Error::new(ErrorKind::Setting, message));
+    } else if settings.sim_fault.is_some() {
+        return Err(Error::new(ErrorKind::Setting, "sim-fault needs the fabric sim"));
     }
     let (shm, network) = join_machine(launcher, settings)?;
     Ok(match network {

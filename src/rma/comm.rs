@@ -230,9 +230,10 @@ impl<'a> CommQueue<'a> {
     #[track_caller]
     fn is_near<T: Pod>(&mut self, array: &Symmetric<T>, pe: usize, index: usize) -> bool {
         array.belongs_to(self.batcher.context);
-        let is_near = array.mapped(pe, index).is_some();
+        let context = self.batcher.context;
+        let is_near = array.mapped(pe, index).is_some() || pe < context.job.pes && context.maps(pe);
         if is_near {
-            self.batcher.context.stir();
+            context.stir();
             self.flush_if_due(false);
         }
         is_near

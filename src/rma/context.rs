@@ -9,7 +9,7 @@ use std::sync::atomic::{self, Ordering};
 use std::time::Duration;
 
 use super::window::Window;
-use crate::fabric::{Completions, Fabric, Hold, Job, Operation, Wait};
+use crate::fabric::{Action, Completions, Fabric, Hold, Job, Operation, Region, Wait};
 use crate::{Error, ErrorKind};
 
 /// Work that peers depend on, and that goes on whenever this PE waits. It runs no user's code.
@@ -58,14 +58,21 @@ impl Context {
     ///
     /// As for [`Fabric::post`].
     pub(super) unsafe fn post(&self, operation: &Operation) {
-        self.stir();
+        // A load is no headway: it may be a poll.
+        let is_load = matches!(operation.action, Action::Read { .. }) && self.maps(operation.pe);
+        self.stirred.update(|stirred| stirred || !is_load);
         // SAFETY: the caller's terms.
         while unsafe { self.fabric.post(operation, &self.completed) }.is_err() {
             // No duties here: one of them may be the caller.
             self.await_network("waits for room in the network");
         }
-        self.stir();
+        self.stirred.update(|stirred| stirred || !is_load);
         self.posted.set(self.posted.get() + 1);
+    }
+
+    /// Whether loads and stores reach a PE of the job.
+    pub(super) fn maps(&self, pe: usize) -> bool {
+        self.fabric.map(pe, Region::Heap).is_some()
     }
 
     /// Waits until all that this PE has posted has taken effect.

@@ -21,9 +21,19 @@ struct Counter<P> {
     /// Set once the PE takes no more, which before the end means that it has failed.
     closed: AtomicBool,
     rank: usize,
-    /// How long a thread waits for room before it says so, and whether one has.
+    /// How long a thread waits before it says so, and whether one has.
     stall_report: Duration,
     is_reported: AtomicBool,
+}
+
+impl<P> Counter<P> {
+    /// Sleeps for a moment of a wait that began at `start`. `what` is for the report of a stall.
+    fn wait(&self, start: Instant, what: &str) {
+        if start.elapsed() > self.stall_report && !self.is_reported.swap(true, Relaxed) {
+            report_stall(self.rank, self.stall_report, what);
+        }
+        thread::sleep(RETRY);
+    }
 }
 
 /// One thread's way to hand over parcels.
@@ -37,17 +47,15 @@ impl<'a, P> Hand<'a, P> {
 
     /// Waits until the PE has room for a parcel.
     pub fn give(&self, mut parcel: P) {
-        let (Counter { parcels, closed, rank, stall_report, is_reported, .. }, start) =
-            (self.0, Instant::now());
-        while let Err(refused) = parcels.push(parcel)
-            && !closed.load(Relaxed)
+        let start = Instant::now();
+        while let Err(refused) = self.0.parcels.push(parcel)
+            && !self.0.closed.load(Relaxed)
         {
-            if start.elapsed() > *stall_report && !is_reported.swap(true, Relaxed) {
-                let what = "takes no ops from the threads that share its queue; no handler may wait for those";
-                report_stall(*rank, *stall_report, what);
-            }
             parcel = refused;
-            thread::sleep(RETRY);
+            self.0.wait(
+                start,
+                "takes no ops from the threads that share its queue; no handler may wait for those",
+            );
         }
     }
 }
@@ -93,7 +101,7 @@ pub(crate) fn host<P: Send, R: Send>(
         is_reported,
     };
     // No seed decides when a thread runs, so a simulated PE does nothing else until `body` is done.
-    let mut kept = Vec::new();
+    let (mut kept, start) = (Vec::new(), Instant::now());
     let outcome = thread::scope(|scope| {
         let _closed = SetOnDrop(&counter.closed);
         let thread = scope.spawn(|| {
@@ -103,7 +111,12 @@ pub(crate) fn host<P: Send, R: Send>(
         loop {
             match (returned.load(Acquire), counter.parcels.pop()) {
                 (true, None) => return thread.join(),
-                (_, None) if context.job.is_simulated => thread::sleep(RETRY),
+                (_, None) if context.job.is_simulated => {
+                    counter.wait(
+                        start,
+                        "is simulated, so the body of `share` must not wait for any PE",
+                    );
+                }
                 (_, Some(parcel)) if context.job.is_simulated => kept.push(parcel),
                 (_, parcel) => serve(parcel.inspect(|_| context.stir())),
             }

@@ -234,7 +234,7 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
 
     /// Waits for this PE's operations on `pe`. Those on mapped memory are over at once.
     pub(super) fn complete(&self, pe: usize) {
-        if self.context().fabric.map(pe, Region::Heap).is_none() {
+        if !self.context().maps(pe) {
             self.context().quiet();
         }
     }

@@ -35,9 +35,11 @@ pub struct OpGraph {
 
 pub fn op_graph() -> impl Strategy<Value = OpGraph> {
     let shape = (1..=9_usize, 1..=5_usize, 1..=3_usize, prop_oneof![1..300_usize, Just(4096)]);
-    let usage = (0..60_usize, 0..5_u32, 0..3_usize, any::<[u32; 2]>(), 0..6_usize, any::<u64>());
+    // A few long chains are what most easily fools a count of ops.
+    let spread = prop_oneof![(0..60_usize, 0..5_u32), (Just(1), 6..13_u32)];
+    let usage = (spread, 0..3_usize, any::<[u32; 2]>(), 0..6_usize, any::<u64>());
     (shape, usage).prop_map(|((pes, per_node, hops, buffer_bytes), usage)| {
-        let (most_roots, depth, declared, [some, more], style, seed) = usage;
+        let ((most_roots, depth), declared, [some, more], style, seed) = usage;
         let edges = some | more;
         OpGraph {
             pes,

@@ -10,8 +10,8 @@ use corosensei::{Coroutine, Yielder};
 
 use crate::{Error, ErrorKind, Result};
 
-/// As a thread has. It takes memory only as it is used.
-const STACK_BYTES: usize = 2 << 20;
+/// As a main thread has, unless `RUST_MIN_STACK` asks for more. It takes memory only as it is used.
+const STACK_BYTES: usize = 8 << 20;
 
 /// The yielder of a fiber, while that is the one that runs.
 type Running = Rc<Cell<Option<NonNull<Yielder<(), ()>>>>>;
@@ -49,8 +49,9 @@ pub(super) fn with_fibers(
     program: &dyn Fn(usize, Suspender),
     body: impl FnOnce(&mut [Fiber]),
 ) -> Result<()> {
+    let asked = std::env::var("RUST_MIN_STACK").ok().and_then(|bytes| bytes.parse().ok());
     let fiber = |index: usize| {
-        let stack = DefaultStack::new(STACK_BYTES).map_err(|cause| {
+        let stack = DefaultStack::new(STACK_BYTES.max(asked.unwrap_or(0))).map_err(|cause| {
             Error::new(ErrorKind::Launch, format!("cannot make stacks for {count} PEs: {cause}"))
         })?;
         let run = move |yielder: &Yielder<(), ()>, ()| {

@@ -32,6 +32,7 @@ use crate::{Error, ErrorKind, Result, Settings};
 /// Each PE's stack takes two of the 65,530 mappings that Linux allows a process by default.
 const MOST_PES: usize = 16_384;
 const DEFAULT_SEED: u64 = 1;
+const DEFAULT_POLLS: usize = 2_000_000;
 
 /// What all PEs share. None holds it while another runs.
 struct World {
@@ -56,7 +57,12 @@ pub(crate) fn simulate<R>(
     let segment = Arc::new(Segment::map(&Segment::create(sizes)?, sizes)?);
     let homes = (0..pes).map(|rank| Home::new(segment.clone(), rank));
     let network = Network::new(homes.clone(), settings.sim_fault);
-    let world = World { schedule: Schedule::new(pes, seed), network, finished: 0, inquiry: None };
+    let world = World {
+        schedule: Schedule::new(pes, seed, settings.sim_polls.unwrap_or(DEFAULT_POLLS)),
+        network,
+        finished: 0,
+        inquiry: None,
+    };
     let (world, results) = (Rc::new(RefCell::new(world)), RefCell::new(BTreeMap::new()));
     let program = |rank: usize, fiber| {
         let port =
@@ -71,15 +77,13 @@ pub(crate) fn simulate<R>(
         // Each that is left finds the verdict, and unwinds.
         fibers.iter_mut().filter(|fiber| fiber.has_started()).for_each(|fiber| _ = fiber.resume());
     })?;
-    match verdict.get() {
-        Some(error) if matches!(error.kind(), ErrorKind::Input | ErrorKind::Setting) => {
-            Err(error.clone())
-        }
-        Some(error) => {
-            Err(error.clone().adding(format_args!(" (WINDROW_SIM_SEED={seed} replays this)")))
-        }
-        None => results.into_inner().into_values().collect(),
+    if let Some(error) = verdict.get() {
+        return Err(error.clone().adding(format_args!(" (sim-seed {seed})")));
+    } else if settings.sim_fault.is_some() {
+        let message = "the job was over before its sim-fault could strike";
+        return Err(Error::new(ErrorKind::Setting, message));
     }
+    results.into_inner().into_values().collect()
 }
 
 fn plan(pes: usize, settings: &Settings) -> Result<Job> {
@@ -91,6 +95,13 @@ fn plan(pes: usize, settings: &Settings) -> Result<Job> {
     }
     let (pes_per_node, memory_bytes) =
         (settings.pes_per_node.unwrap_or(1).min(pes), Machine::here().memory_bytes / pes);
+    if let Some(Fault::Cut { pes: [one, other], .. }) = settings.sim_fault
+        && one / pes_per_node == other / pes_per_node
+    {
+        return refuse(format!(
+            "sim-fault cannot cut PE {one} from PE {other}, as they share a node"
+        ));
+    }
     Ok(Job {
         rank: 0,
         pes,
@@ -129,7 +140,12 @@ fn drive(
                 schedule.wake(rank);
             }
             Next::Fail(error) => return Err(*error),
-            Next::Deadlock => return Err(inquire(world, fibers, "deadlock")),
+            Next::Deadlock { polls: None } => return Err(inquire(world, fibers, "deadlock")),
+            Next::Deadlock { polls: Some(polls) } => {
+                let finding =
+                    format!("presumed deadlock, after {polls} polls to no effect (see sim-polls)");
+                return Err(inquire(world, fibers, &finding));
+            }
         }
     }
     Ok(())

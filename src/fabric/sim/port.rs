@@ -15,7 +15,9 @@ use super::{Traffic, World};
 use crate::fabric::ending::Verdict;
 use crate::fabric::launch::Launcher;
 use crate::fabric::segment::Segment;
-use crate::fabric::{Completions, Ending, Fabric, Hold, Job, Operation, Region, TryAgain, Wait};
+use crate::fabric::{
+    Action, Address, Completions, Ending, Fabric, Hold, Job, Operation, Region, TryAgain, Wait,
+};
 use crate::{Error, Result};
 
 /// A PE that only posts serves its peers at one in so many operations.
@@ -36,6 +38,8 @@ pub(super) struct Port {
     readings: Cell<Duration>,
     /// The operations that it has started.
     started: Cell<u64>,
+    /// The last places in its node that it has read.
+    reads: Cell<[Option<(usize, Address)>; 4]>,
 }
 
 impl Port {
@@ -46,7 +50,7 @@ impl Port {
         verdict: Verdict,
         fiber: Suspender,
     ) -> Self {
-        let (moved, readings, started) = Default::default();
+        let (moved, readings, started, reads) = Default::default();
         Self {
             job,
             segment,
@@ -56,6 +60,7 @@ impl Port {
             moved,
             readings,
             started,
+            reads,
         }
     }
 
@@ -88,6 +93,19 @@ impl Port {
             drop(world);
             self.give_way(None);
         }
+    }
+
+    /// Whether an operation only reads one of the last few places that this PE has read.
+    fn is_rereading(&self, operation: &Operation) -> bool {
+        let Action::Read { .. } = operation.action else { return false };
+        let (place, mut recent) = (Some((operation.pe, operation.at)), self.reads.get());
+        if recent.contains(&place) {
+            return true;
+        }
+        recent.rotate_right(1);
+        recent[0] = place;
+        self.reads.set(recent);
+        false
     }
 
     fn is_one_in(&self, cases: usize) -> bool {
@@ -128,6 +146,15 @@ impl Fabric for Port {
             // SAFETY: the caller's terms.
             unsafe { network.home(operation.pe).apply(operation) };
             done.fetch_add(1, Release);
+            if self.is_rereading(operation) {
+                drop(world);
+                self.idle(
+                    Wait { hold: Hold::Polling, reason: "keeps reading a word", peers: &Vec::new },
+                    0,
+                );
+                self.serve();
+                return Ok(());
+            }
             schedule.wake(operation.pe);
         } else {
             // SAFETY: the caller's terms; every call ends a PE if there is a verdict.

@@ -19,15 +19,15 @@ const PROMPT_POLLS: u32 = 2;
 const EVENTS_PER_SWEEP: usize = 16;
 /// So many sweeps with no effect are a deadlock: more than any wait of the library counts turns.
 const BLOCKED_SWEEPS: usize = 128;
-/// The program's own loops may count more. They get so many polls between them, within these bounds.
-const OWN_POLLS: usize = 1 << 20;
-const MOST_SWEEPS: usize = 1 << 16;
 
 pub(super) enum Next {
     Run(usize),
     Arrive(usize, Packet),
     Fail(Box<Error>),
-    Deadlock,
+    /// It is only presumed, after so many polls, if some PEs are in loops of their own.
+    Deadlock {
+        polls: Option<usize>,
+    },
 }
 
 #[derive(Clone, Copy, Default)]
@@ -49,14 +49,27 @@ pub(super) struct Schedule {
     since_sweep: usize,
     /// Sweeps, with nothing else left to happen, since any PE got anywhere.
     vain_sweeps: usize,
+    /// After enough of those to rule out the PEs that are blocked: the others.
+    pollers: Vec<usize>,
+    /// The polls that those get between them.
+    most_polls: usize,
 }
 
 impl Schedule {
-    pub fn new(pes: usize, seed: u64) -> Self {
+    pub fn new(pes: usize, seed: u64, most_polls: usize) -> Self {
         let (weather, runners) = (Weather::new(seed), vec![Runner::default(); pes].into());
         let (events, planned) = Default::default();
-        let mut schedule =
-            Self { weather, now: 0, events, planned, runners, since_sweep: 0, vain_sweeps: 0 };
+        let mut schedule = Self {
+            weather,
+            now: 0,
+            events,
+            planned,
+            runners,
+            since_sweep: 0,
+            vain_sweeps: 0,
+            pollers: Vec::new(),
+            most_polls,
+        };
         (0..pes).for_each(|rank| schedule.run_later(rank));
         schedule
     }
@@ -92,25 +105,36 @@ impl Schedule {
 
     pub fn next(&mut self) -> Next {
         self.since_sweep += 1;
-        if self.events.is_empty() {
-            self.vain_sweeps += 1;
-            if self.vain_sweeps > self.patience() {
-                return Next::Deadlock;
+        self.vain_sweeps += usize::from(self.events.is_empty());
+        if self.events.is_empty() && self.vain_sweeps > BLOCKED_SWEEPS {
+            if let Some(deadlock) = self.sweep_pollers() {
+                return deadlock;
             }
-        }
-        if self.events.is_empty() || self.since_sweep > EVENTS_PER_SWEEP * self.runners.len() {
+        } else if self.events.is_empty() || self.since_sweep > EVENTS_PER_SWEEP * self.runners.len()
+        {
             self.since_sweep = 0;
             (0..self.runners.len()).for_each(|rank| self.wake(rank));
         }
-        let Some(Reverse((time, index))) = self.events.pop() else { return Next::Deadlock };
+        let Some(Reverse((time, index))) = self.events.pop() else {
+            return Next::Deadlock { polls: None };
+        };
         self.now = time;
         self.planned.remove(index)
     }
 
-    fn patience(&self) -> usize {
-        match self.runners.iter().all(|runner| runner.parked.is_none_or(|it| it == Hold::Blocked)) {
-            true => BLOCKED_SWEEPS,
-            false => (OWN_POLLS / self.runners.len()).clamp(2 * BLOCKED_SWEEPS, MOST_SWEEPS),
+    /// Wakes only the PEs that are in loops of their own, unless those have had all their polls.
+    fn sweep_pollers(&mut self) -> Option<Next> {
+        let sweeps = self.vain_sweeps - BLOCKED_SWEEPS - 1;
+        if sweeps == 0 {
+            let polls =
+                |&rank: &usize| self.runners[rank].parked.is_some_and(|it| it != Hold::Blocked);
+            self.pollers = (0..self.runners.len()).filter(polls).collect();
         }
+        if sweeps * self.pollers.len() >= self.most_polls {
+            return Some(Next::Deadlock { polls: Some(self.most_polls) });
+        }
+        self.since_sweep = 0;
+        (0..self.pollers.len()).for_each(|index| self.wake(self.pollers[index]));
+        None
     }
 }
