@@ -27,7 +27,8 @@ struct Cli {
 enum Command {
     /// Add 1 to random cells of a distributed table; with a file, count each column's entries
     Histogram(KernelOptions<TableOptions>),
-    /// Fetch random cells of a distributed table; with a file, each entry fetches its column's count
+    /// Fetch random cells of a distributed table; with a file, each entry fetches its column's
+    /// count
     IndexGather(KernelOptions<TableOptions>),
     /// Permute a sparse matrix to upper-triangular form with a full diagonal
     Toposort(KernelOptions<toposort::Options>),

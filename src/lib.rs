@@ -1,5 +1,5 @@
-//! Windrow moves billions of small messages between the processing elements (PEs) of a parallel job,
-//! by sorting them into large buffers.
+//! Windrow moves billions of small messages between the processing elements (PEs) of a parallel
+//! job, by sorting them into large buffers.
 //!
 //! ```
 #![doc = include_str!("../examples/histogram.rs")]

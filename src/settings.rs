@@ -255,7 +255,8 @@ impl Settings {
         self.pes
     }
 
-    /// Whether the fabric is `sim`, whose PEs no launcher can start: see [`run_threads`](crate::run_threads).
+    /// Whether the fabric is `sim`, whose PEs no launcher can start: see
+    /// [`run_threads`](crate::run_threads).
     pub fn simulates(&self) -> bool {
         self.fabric == FabricChoice::Sim
     }

@@ -1,4 +1,5 @@
-//! The memory of conveyors and queues does not grow with the items sent. This test has a process to itself.
+//! The memory of conveyors and queues does not grow with the items sent. This test has a process to
+//! itself.
 
 mod common;
 

@@ -36,7 +36,8 @@ impl Mailbox {
         }
     }
 
-    /// Waits for the ring's next slot as links do: flags are looked at only after the doorbell moves.
+    /// Waits for the ring's next slot as links do: flags are looked at only after the doorbell
+    /// moves.
     fn take(&self, ring: &mut Ring, seen: &mut Option<u32>) -> usize {
         loop {
             if let Some(slot) = ring.take() {

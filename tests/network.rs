@@ -1,4 +1,5 @@
-//! What is particular to libfabric, on loopback. The other tests run on it too, by `WINDROW_FABRIC`.
+//! What is particular to libfabric, on loopback. The other tests run on it too, by
+//! `WINDROW_FABRIC`.
 
 #[path = "common/command.rs"]
 mod command;

@@ -1,8 +1,8 @@
 //! Where things lie in a buffer.
 //!
-//! A header comes first, and then a record for each item: the item, followed by a tag if it is to be
-//! forwarded or has an origin. Users see items only once any tags are taken out, so tags disturb no
-//! alignment. Replies overwrite their requests, unless they are larger and lie behind them.
+//! A header comes first, and then a record for each item: the item, followed by a tag if it is to
+//! be forwarded or has an origin. Users see items only once any tags are taken out, so tags disturb
+//! no alignment. Replies overwrite their requests, unless they are larger and lie behind them.
 
 use std::ops::Range;
 

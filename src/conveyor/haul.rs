@@ -1,8 +1,8 @@
 //! Moves an item that is too large for a buffer straight from its source to its target.
 //!
-//! The target calls for each piece when it has reached the item's place in line, and calls once more
-//! when it has all. A PE sends one such item and receives one at a time. So each of its two counters
-//! has one writer at a time, and its memory does not grow with the PEs that send to it.
+//! The target calls for each piece when it has reached the item's place in line, and calls once
+//! more when it has all. A PE sends one such item and receives one at a time. So each of its two
+//! counters has one writer at a time, and its memory does not grow with the PEs that send to it.
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, RefCell};
@@ -50,8 +50,8 @@ pub(super) struct Haul {
 impl Haul {
     /// # Safety
     ///
-    /// On every member, the [`area_bytes`] at `offset` in the block are for one haul alone. `offset`
-    /// and `piece_bytes` are multiples of 8.
+    /// On every member, the [`area_bytes`] at `offset` in the block are for one haul alone.
+    /// `offset` and `piece_bytes` are multiples of 8.
     pub unsafe fn new(block: Rc<Block>, offset: usize, piece_bytes: usize) -> Self {
         let (start, (outgoing, incoming, sent)) = (block.bytes.start + offset, Default::default());
         Self { block, start, piece_bytes, outgoing, incoming, sent }
@@ -76,8 +76,8 @@ impl Haul {
         assert!(before.is_none());
     }
 
-    /// Calls for the item that `pe` has announced, and returns it once all of it has come. The calls
-    /// until then are for the same item.
+    /// Calls for the item that `pe` has announced, and returns it once all of it has come. The
+    /// calls until then are for the same item.
     pub fn receive(&self, pe: usize, length: usize) -> Option<Vec<u8>> {
         let Side { transfer, signals } = &mut *self.incoming.borrow_mut();
         let transfer = match transfer {

@@ -141,7 +141,8 @@ impl Links {
         std::mem::replace(sequence, sequence.wrapping_add(1))
     }
 
-    /// Finds the slots that have come to this end, and calls `landed` with the link and index of each.
+    /// Finds the slots that have come to this end, and calls `landed` with the link and index of
+    /// each.
     pub fn collect(&mut self, mut landed: impl FnMut(&mut Self, usize, usize)) {
         let doorbell = Some(self.context().doorbell());
         if std::mem::replace(&mut self.seen, doorbell) == doorbell {

@@ -200,8 +200,8 @@ impl<'team, T: Item> Conveyor<'team, T> {
         self.take(usize::MAX)
     }
 
-    /// Puts back the last `count` items of the last pull, for the next to give again. No advance may
-    /// come between the two.
+    /// Puts back the last `count` items of the last pull, for the next to give again. No advance
+    /// may come between the two.
     #[track_caller]
     pub fn unpull(&mut self, count: usize) {
         let recent = self.recent;

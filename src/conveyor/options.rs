@@ -97,7 +97,8 @@ pub struct Shape {
     pub memory_bytes: usize,
 }
 
-/// What one PE's part of a conveyor or queue has done since it was made. Items count as their buffer goes.
+/// What one PE's part of a conveyor or queue has done since it was made. Items count as their
+/// buffer goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Statistics {

@@ -135,7 +135,8 @@ impl Outlet {
         self.unfinished.is_empty()
     }
 
-    /// Copies the replies that have been collected into `out` in the order of their requests, and returns how many.
+    /// Copies the replies that have been collected into `out` in the order of their requests, and
+    /// returns how many.
     #[inline]
     pub fn merge(&mut self, out: &mut [u8]) -> usize {
         let replies = self.replies.as_mut().expect("these items get replies");

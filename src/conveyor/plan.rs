@@ -139,7 +139,8 @@ impl Plan {
         (0..self.routes.hops).map(|hop| self.routes.most_links(hop)).sum()
     }
 
-    /// What a PE takes once each link has carried one short buffer, as pages are taken when touched.
+    /// What a PE takes once each link has carried one short buffer, as pages are taken when
+    /// touched.
     pub fn least_bytes(&self) -> usize {
         let buffers = self.link_bytes().min(PAGE) * if self.in_place { 1 } else { 2 };
         self.links() * buffers + self.state_bytes()

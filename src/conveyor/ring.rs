@@ -1,8 +1,8 @@
 //! Whose turn it is with each slot of a link, as one end knows it.
 //!
 //! A slot belongs to one end at a time, and passes to the other when that one sees its flag raised:
-//! to the receiver with items, and back as a credit or with replies. Flags may come in any order, but
-//! each end takes the slots in turn. tests/model.rs checks this file, so it names nothing else.
+//! to the receiver with items, and back as a credit or with replies. Flags may come in any order,
+//! but each end takes the slots in turn. tests/model.rs checks this file, so it names nothing else.
 
 pub(super) struct Ring {
     /// A power of two, at most 8.

@@ -1,15 +1,15 @@
 //! Which PEs an item passes through: a pure function of ranks that knows nothing of buffers.
 //!
-//! Consecutive ranks form groups of `n`, and the last group takes the remainder as well. From member
-//! `i` of group `g` to member `j` of group `h`, where `|g|` is the size of a group:
+//! Consecutive ranks form groups of `n`, and the last group takes the remainder as well. From
+//! member `i` of group `g` to member `j` of group `h`, where `|g|` is the size of a group:
 //!
 //! | Hops | Through |
 //! |---|---|
 //! | 2 | `(h, i mod n)` |
 //! | 3 | `(g, h mod \|g\|)`, then `(h, g mod \|h\|)` |
 //!
-//! On the way, an item's 32-bit tag holds its destination. Each forwarder adds a *stamp* for the link
-//! that the item came by, so that on the last hop the tag can be the rank of the origin.
+//! On the way, an item's 32-bit tag holds its destination. Each forwarder adds a *stamp* for the
+//! link that the item came by, so that on the last hop the tag can be the rank of the origin.
 
 const RANK_BITS: u32 = 22;
 /// The most ranks that can be routed among.
@@ -146,8 +146,8 @@ impl Routes {
     }
 }
 
-/// Finds the first link of a rank's items, on two or three hops: the destination's group, modulo the
-/// number of links. It multiplies by a fixed-point reciprocal, and scales the fraction.
+/// Finds the first link of a rank's items, on two or three hops: the destination's group, modulo
+/// the number of links. It multiplies by a fixed-point reciprocal, and scales the fraction.
 #[derive(Clone, Copy)]
 pub(super) struct FirstStep {
     ranks: usize,

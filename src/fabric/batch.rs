@@ -106,7 +106,8 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// The words of a batch's results, if all its entries are whole and stay inside a heap of this size.
+/// The words of a batch's results, if all its entries are whole and stay inside a heap of this
+/// size.
 pub(super) fn check(mut batch: &[u64], heap_bytes: usize) -> Option<usize> {
     let mut results = 0;
     while !batch.is_empty() {

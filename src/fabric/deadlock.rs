@@ -2,8 +2,8 @@
 //!
 //! A PE that has long been idle says so. PE 0 notes when all have, and then waits for each to look
 //! for work many more times without leaving its stall. A blocked PE writes nothing, so none of
-//! them will ever go on. A PE that is slow, computing or stopped does not poll, and is never blamed.
-//! One in a loop of its own is only presumed to be stuck, and so is given much longer.
+//! them will ever go on. A PE that is slow, computing or stopped does not poll, and is never
+//! blamed. One in a loop of its own is only presumed to be stuck, and so is given much longer.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -100,8 +100,8 @@ impl Watch {
     }
 }
 
-/// Says what PEs wait for, from each reason's count, first PE and text padded with zeros. The rarest
-/// comes first, as that is where the fault is likely to be.
+/// Says what PEs wait for, from each reason's count, first PE and text padded with zeros. The
+/// rarest comes first, as that is where the fault is likely to be.
 pub(super) fn report(
     finding: &str,
     reasons: impl Iterator<Item = (usize, usize, Vec<u8>)>,

@@ -16,7 +16,8 @@ use crate::{Error, ErrorKind, Result};
 
 /// How long a PE leaves PE 0 to speak first, of a fault that all PEs may have met.
 const SHARED_DELAY: Duration = Duration::from_millis(1200);
-/// How long a message is given to get through the launcher, which drops output once it sees an exit.
+/// How long a message is given to get through the launcher, which drops output once it sees an
+/// exit.
 const FLUSH: Duration = Duration::from_millis(100);
 
 /// The first failure of a job whose PEs are threads.

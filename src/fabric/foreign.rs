@@ -55,9 +55,11 @@ pub(super) unsafe fn text(string: *const c_char) -> String {
     unsafe { CStr::from_ptr(string) }.to_string_lossy().into_owned()
 }
 
-/// Declares C's constants and structs under C's names, and lists them for a test against C's headers.
+/// Declares C's constants and structs under C's names, and lists them for a test against C's
+/// headers.
 ///
-/// A `#[prefix]` struct is only ever pointed to, and leaves out the fields after the last that is used.
+/// A `#[prefix]` struct is only ever pointed to, and leaves out the fields after the last that is
+/// used.
 macro_rules! c_declarations {
     (
         $(const $constant:ident: $kind:ty = $value:expr;)*

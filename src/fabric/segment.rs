@@ -1,8 +1,8 @@
 //! The memory that the PEs of one machine share.
 //!
 //! It is one anonymous file (`memfd_create`). That has no name for another user to open, takes no
-//! room in /dev/shm, and goes when the last process that maps it does. Pages cost nothing until they
-//! are touched.
+//! room in /dev/shm, and goes when the last process that maps it does. Pages cost nothing until
+//! they are touched.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -63,7 +63,8 @@ pub(crate) struct Segment {
     pub(super) sizes: Sizes,
 }
 
-// SAFETY: the mapping belongs to the process, and a segment gives out only atomics and raw pointers.
+// SAFETY: the mapping belongs to the process, and a segment gives out only atomics and raw
+// pointers.
 unsafe impl Send for Segment {}
 // SAFETY: as above.
 unsafe impl Sync for Segment {}

@@ -1,5 +1,5 @@
-//! Brings the PEs of a job together: it finds their machines, shares a segment on each, and connects
-//! them if there are several nodes.
+//! Brings the PEs of a job together: it finds their machines, shares a segment on each, and
+//! connects them if there are several nodes.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;

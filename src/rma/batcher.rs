@@ -1,6 +1,7 @@
 //! Sorts small operations into a batch for each PE, and sends those to be carried out there.
 //!
-//! A PE has one batch on its way at a time, while the next fills. So its operations keep their order.
+//! A PE has one batch on its way at a time, while the next fills. So its operations keep their
+//! order.
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
@@ -122,9 +123,9 @@ impl<'a> Batcher<'a> {
     ///
     /// # Safety
     ///
-    /// `has_room` has just said so. The entry names checked memory of a PE of the job, in its grain.
-    /// `place` is there just if the entry has a result, suits that, and can be written to by this
-    /// thread in any later call of the batcher.
+    /// `has_room` has just said so. The entry names checked memory of a PE of the job, in its
+    /// grain. `place` is there just if the entry has a result, suits that, and can be written to by
+    /// this thread in any later call of the batcher.
     #[inline]
     pub unsafe fn add(&mut self, pe: usize, entry: &Entry<'_>, place: Option<Place>, load: Load) {
         let open = &mut self.lanes.entry(pe).or_default().open;
@@ -133,8 +134,8 @@ impl<'a> Batcher<'a> {
         (open.result_words, open.load) = (open.result_words + entry.words()[1], open.load + load);
     }
 
-    /// Takes the results that have come, and sends each batch that can go: `all`, or those that have
-    /// not grown since the last call. Returns whether every operation is complete.
+    /// Takes the results that have come, and sends each batch that can go: `all`, or those that
+    /// have not grown since the last call. Returns whether every operation is complete.
     pub fn advance(&mut self, all: bool) -> bool {
         self.lanes.retain(|&pe, lane| {
             let length = lane.open.entries.len();

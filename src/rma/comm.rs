@@ -142,8 +142,8 @@ impl<'a> CommQueue<'a> {
         unsafe { self.add(array, pe, index, [(deed, None)]) }
     }
 
-    /// As [`CommQueue::push`], but false if there is no room: call [`CommQueue::progress`], and push
-    /// it again.
+    /// As [`CommQueue::push`], but false if there is no room: call [`CommQueue::progress`], and
+    /// push it again.
     #[must_use = "the op was not pushed if this is false"]
     #[track_caller]
     pub fn try_push<T: Word>(
@@ -172,7 +172,8 @@ impl<'a> CommQueue<'a> {
         true
     }
 
-    /// As [`CommQueue::push`], and puts what the element held into a cell, as [`CommQueue::get`] does.
+    /// As [`CommQueue::push`], and puts what the element held into a cell, as [`CommQueue::get`]
+    /// does.
     #[inline]
     #[track_caller]
     pub fn fetch<T: Word>(

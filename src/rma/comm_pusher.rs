@@ -48,8 +48,9 @@ impl<T> Drop for CommPusher<'_, T> {
 }
 
 impl<'a> CommQueue<'a> {
-    /// Runs `body` on another thread, with a pusher of updates to `array` that it can clone for more
-    /// threads. Meanwhile this thread pushes what they hand over; when it returns, all is pushed.
+    /// Runs `body` on another thread, with a pusher of updates to `array` that it can clone for
+    /// more threads. Meanwhile this thread pushes what they hand over; when it returns, all is
+    /// pushed.
     ///
     /// ```
     /// use rayon::prelude::*;

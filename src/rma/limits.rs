@@ -6,8 +6,8 @@ use super::Context;
 
 /// Limits on one PE's part of a queue. With none, only the queue's buffers limit it.
 ///
-/// When ops that are [outstanding](Size) reach a limit, all their buffers are sent, and a push waits
-/// for room. One op is always let in, however large.
+/// When ops that are [outstanding](Size) reach a limit, all their buffers are sent, and a push
+/// waits for room. One op is always let in, however large.
 ///
 /// ```
 /// use std::time::Duration;
@@ -57,7 +57,8 @@ impl Limits {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Size {
-    /// Ops that were pushed here, and that the next PE on their way is not yet known to be done with.
+    /// Ops that were pushed here, and that the next PE on their way is not yet known to be done
+    /// with.
     pub outstanding: usize,
     /// The bytes that they take.
     pub outstanding_bytes: usize,

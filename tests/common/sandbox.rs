@@ -94,7 +94,8 @@ impl Sandbox {
         command
     }
 
-    /// The processes inside that run `windrow`, each with its folder in /proc. The dead run nothing.
+    /// The processes inside that run `windrow`, each with its folder in /proc. The dead run
+    /// nothing.
     fn pes(&self) -> Vec<(Pid, PathBuf)> {
         let inside = fs::read_link(self.process_namespace()).unwrap();
         let windrow = fs::canonicalize(WINDROW).unwrap();

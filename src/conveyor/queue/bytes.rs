@@ -16,7 +16,8 @@ pub const MOST_ITEM_BYTES: usize = 1 << 30;
 /// A record in a backlog is a destination and a length, and then the op and its bytes.
 const HEAD_BYTES: usize = size_of::<[u32; 2]>();
 
-/// An op that comes with bytes, from none to [`MOST_ITEM_BYTES`]. A queue lists it as [`WithBytes`].
+/// An op that comes with bytes, from none to [`MOST_ITEM_BYTES`]. A queue lists it as
+/// [`WithBytes`].
 ///
 /// The op itself may be empty.
 ///

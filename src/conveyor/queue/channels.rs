@@ -1,9 +1,9 @@
 //! The channels of a queue, and which of them may wait for which.
 //!
 //! A handler cannot wait, as it holds the state; what it pushes without room goes to a backlog. But
-//! its op type takes no more input while a *stage* that it feeds has a backlog: an op type that cannot
-//! lead back to it. That bounds those backlogs, and no cycle of waits can form. Only a backlog in a
-//! cycle grows with the job.
+//! its op type takes no more input while a *stage* that it feeds has a backlog: an op type that
+//! cannot lead back to it. That bounds those backlogs, and no cycle of waits can form. Only a
+//! backlog in a cycle grows with the job.
 
 use std::rc::Rc;
 
@@ -150,7 +150,8 @@ fn find_sends(queue: &str, types: &[Description]) -> Result<Vec<Vec<usize>>> {
     sends.collect()
 }
 
-/// Whether handling an op of the type `from` can come to push one of the type `to`, or they are one.
+/// Whether handling an op of the type `from` can come to push one of the type `to`, or they are
+/// one.
 fn leads_to(sends: &[Vec<usize>], from: usize, to: usize) -> bool {
     let mut reached = vec![from];
     for index in 0..sends.len() {

@@ -65,7 +65,8 @@ pub trait Combine: Op {
     fn key(&self) -> Self::Key;
 
     /// One op that does what this and a later one with its key do; `None` if there is no such op,
-    /// as when a count would overflow. The queue also tries an op with itself, and drops the result.
+    /// as when a count would overflow. The queue also tries an op with itself, and drops the
+    /// result.
     fn merge(self, later: Self) -> Option<Self>;
 }
 

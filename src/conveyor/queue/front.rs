@@ -1,17 +1,18 @@
-//! The data queue as a program sees it: pushes that never fail, and the turns that run its handlers.
+//! The data queue as a program sees it: its pushes, and what it tells about itself.
 
 use std::any::type_name;
 use std::marker::PhantomData;
 
-use super::channel::{Channel, Mark};
+use super::channel::Channel;
 use super::channels::Channels;
 use super::kind::{Fixed, short};
 use super::list::List;
+use super::turn::{Pushed, Reason};
 use super::{BytesOp, Has, HasBytes, Ops, Options, bytes};
+use crate::Result;
 use crate::conveyor::{Item, Shape, Statistics};
-use crate::fabric::{Hold, Wait};
+use crate::fabric::Hold;
 use crate::rma::{Limits, Meter, Size, Team};
-use crate::{Error, ErrorKind, Result};
 
 /// A queue from every PE of a team to every other, for ops of the types `L`.
 ///
@@ -51,24 +52,16 @@ pub struct Queue<'team, L> {
     pub(super) team: &'team Team,
     pub(super) channels: Channels,
     /// `None` if there are no limits.
-    meter: Option<Meter>,
+    pub(super) meter: Option<Meter>,
     /// What the PE says while it waits for room, polls, and waits for the end.
     pub(super) reasons: [String; 3],
     /// Whether `try_push` has found no room since the last `progress`.
-    refused: bool,
+    pub(super) refused: bool,
     /// Set while handlers run. If it is still set at the next turn, one has unwound.
-    serving: bool,
+    pub(super) serving: bool,
     /// The ops that this PE had sent at the last `finish`.
     pub(super) finished: u64,
     types: PhantomData<fn(L)>,
-}
-
-/// An index into [`Queue::reasons`].
-#[derive(Clone, Copy)]
-pub(super) enum Reason {
-    Room,
-    Poll,
-    End,
 }
 
 impl<'team, L: Ops> Queue<'team, L> {
@@ -111,7 +104,7 @@ impl<'team, L: Ops> Queue<'team, L> {
         }
     }
 
-    /// Pushes each `(destination, op)`. That is about twice as fast as a loop of pushes.
+    /// Pushes each `(destination, op)`. That is faster than a loop of pushes.
     #[track_caller]
     pub fn push_all<O: Item, At>(
         &mut self,
@@ -192,8 +185,8 @@ impl<'team, L: Ops> Queue<'team, L> {
         self.try_slowly(L::INDEX, bytes::record_bytes(op, bytes), (destination, op, bytes))
     }
 
-    /// Handles the ops that have come, and sends the buffers that have not grown since the last call.
-    /// It waits for no other PE, though it may let one have the core.
+    /// Handles the ops that have come, and sends the buffers that have not grown since the last
+    /// call. It waits for no other PE, though it may let one have the core.
     pub fn progress(&mut self, state: &mut L::State<'_>) {
         let (hold, reason) = match std::mem::take(&mut self.refused) {
             true => (Hold::Polling, Reason::Room),
@@ -242,162 +235,6 @@ impl<'team, L: Ops> Queue<'team, L> {
         L: Has<O, At>,
     {
         self.meter.is_none() && L::Kind::offer(&mut self.channels.all[L::INDEX], destination, op)
-    }
-
-    #[inline(never)]
-    #[track_caller]
-    pub(super) fn push_slowly(
-        &mut self,
-        state: &mut L::State<'_>,
-        index: usize,
-        bytes: usize,
-        op: impl Push,
-    ) {
-        // The op gets its place in line before any handler can push another.
-        let (is_admitted, channel) = (self.admit(bytes), &mut self.channels.all[index]);
-        let mark = channel.mark();
-        op.push(channel);
-        self.make_way(state, index, mark);
-        if !is_admitted {
-            self.await_limits(state);
-        }
-        self.flush_if_due(true);
-    }
-
-    /// The last op that is let in may wait in the backlog.
-    #[inline(never)]
-    #[track_caller]
-    fn try_slowly(&mut self, index: usize, bytes: usize, op: impl Push) -> bool {
-        self.channels.drain();
-        let has_room = self.channels.all[index].backlog.is_empty() && self.admit(bytes);
-        if has_room {
-            let channel = &mut self.channels.all[index];
-            let mark = channel.mark();
-            op.push(channel);
-            channel.note_push(mark);
-        }
-        self.refused |= !has_room;
-        self.flush_if_due(has_room);
-        has_room
-    }
-
-    /// Takes room for an op within the limits, or else starts to make some.
-    fn admit(&mut self, bytes: usize) -> bool {
-        let Some(meter) = &mut self.meter else { return true };
-        let outstanding = || {
-            self.channels.all.iter_mut().for_each(|channel| channel.engine.outlet.collect());
-            self.channels.outstanding()
-        };
-        meter.admit(bytes, outstanding) || {
-            self.channels.flush(true);
-            false
-        }
-    }
-
-    /// Sends all, and takes turns, until no more is outstanding than the limits allow.
-    pub(super) fn await_limits(&mut self, state: &mut L::State<'_>) {
-        self.forget_room();
-        while self.meter.as_ref().is_some_and(|meter| meter.is_over(self.channels.outstanding())) {
-            self.channels.flush(true);
-            self.turn(state, Hold::Blocked, Reason::Room);
-        }
-    }
-
-    fn forget_room(&mut self) {
-        self.meter.iter_mut().for_each(Meter::forget_room);
-    }
-
-    fn flush_if_due(&mut self, pushed: bool) {
-        if self.meter.as_mut().is_some_and(|meter| meter.is_due(&self.team.context, pushed)) {
-            self.channels.flush(true);
-        }
-    }
-
-    /// After a push: takes a turn if a buffer has gone since `mark`, and turns until all that is in the
-    /// channel's backlog now has left it.
-    fn make_way(&mut self, state: &mut L::State<'_>, index: usize, mark: Mark) {
-        let channel = &mut self.channels.all[index];
-        if !channel.note_push(mark) && channel.backlog.is_empty() {
-            return;
-        }
-        let end = channel.backlog.added;
-        self.team.context.stir();
-        loop {
-            self.turn(state, Hold::Blocked, Reason::Room);
-            if self.channels.all[index].backlog.removed >= end {
-                return;
-            }
-        }
-    }
-
-    pub(super) fn poll(&mut self, state: &mut L::State<'_>, hold: Hold, reason: Reason) {
-        self.turn(state, hold, reason);
-        self.channels.flush(false);
-        self.flush_if_due(false);
-    }
-
-    /// Pauses if the PE has got nowhere since the last turn, and then does what it can.
-    fn turn(&mut self, state: &mut L::State<'_>, hold: Hold, reason: Reason) {
-        self.pause(hold, reason);
-        self.serve(state);
-        // Replies come in order, so a request in a part-full buffer holds up all after it.
-        let asking = self.channels.all.iter_mut().filter(|it| !it.engine.outlet.trail.is_empty());
-        asking.for_each(|channel| channel.flush(false));
-    }
-
-    pub(super) fn pause(&self, hold: Hold, reason: Reason) {
-        let reason = &self.reasons[reason as usize];
-        self.team.context.progress(Wait { hold, reason, peers: &|| self.channels.awaited() });
-    }
-
-    /// Handles all that has come and can be handled, and says whether there was any such op.
-    pub(super) fn serve(&mut self, state: &mut L::State<'_>) -> bool {
-        if std::mem::replace(&mut self.serving, true) {
-            let message =
-                format!("used queue `{}` after a handler had failed", self.channels.spill.queue);
-            self.team.context.abort(Error::new(ErrorKind::Misuse, message));
-        }
-        for channel in &mut self.channels.all {
-            channel.engine.inlet.collect();
-            channel.engine.outlet.collect();
-        }
-        let mut has_served = false;
-        self.channels.drain();
-        while L::List::serve(&mut self.channels, 0, state) {
-            self.team.context.stir();
-            self.channels.drain();
-            has_served = true;
-        }
-        self.forget_room();
-        self.serving = false;
-        has_served
-    }
-}
-
-/// An op on its way into a channel. A closure would hide the caller's line.
-pub(super) trait Push {
-    #[track_caller]
-    fn push(self, channel: &mut Channel);
-}
-
-struct Pushed<K: Fixed>(usize, K::Pushed);
-
-impl<K: Fixed> Push for Pushed<K> {
-    fn push(self, channel: &mut Channel) {
-        K::push(channel, self.0, self.1);
-    }
-}
-
-impl Push for (usize, &[u8], &[u8]) {
-    fn push(self, channel: &mut Channel) {
-        channel.push_bytes(self.0, self.1, self.2);
-    }
-}
-
-/// Records that a thread has handed over.
-impl Push for &[u8] {
-    fn push(self, channel: &mut Channel) {
-        (channel.description.unpack)(channel, self);
     }
 }
 

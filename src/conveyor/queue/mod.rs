@@ -1,4 +1,5 @@
-//! Data queues. Each op type has a conveyor of its own, whose one session lasts as long as the queue.
+//! Data queues. Each op type has a conveyor of its own, whose one session lasts as long as the
+//! queue.
 
 mod asking;
 mod backlog;
@@ -17,6 +18,7 @@ mod places;
 mod plain;
 mod pusher;
 mod table;
+mod turn;
 
 pub use asking::{Asking, Request};
 pub use bytes::{BytesOp, MOST_ITEM_BYTES, WithBytes};

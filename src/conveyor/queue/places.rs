@@ -139,8 +139,8 @@ impl<O: Combine> Places<O> {
         Inserted { ops: taken, leaving, ended: false }
     }
 
-    /// Gives so many ops that have missed their places, and has those that they evict leave instead.
-    /// Returns how many those are.
+    /// Gives so many ops that have missed their places, and has those that they evict leave
+    /// instead. Returns how many those are.
     #[inline(never)]
     fn admit(&mut self, missed: usize) -> usize {
         let (places, ops) = (&mut self.places[..Self::COUNT], &mut self.leaving[..missed]);

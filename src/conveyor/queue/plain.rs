@@ -15,8 +15,8 @@ use crate::rma::{Size, Team};
 /// A queue of items that their target pops, in order for each source.
 ///
 /// A PE that has to wait, in `push` or `finish`, sets aside the items that come to it. Those count
-/// against the [spill limit](Options::spill_limit). One that uses `try_push`, `pop` and `finish_with`
-/// sets aside no more than its buffers hold.
+/// against the [spill limit](Options::spill_limit). One that uses `try_push`, `pop` and
+/// `finish_with` sets aside no more than its buffers hold.
 ///
 /// ```
 /// let sums = windrow::run_threads(2, |pe| {
@@ -109,7 +109,8 @@ impl<'team, T: Item> PlainQueue<'team, T> {
 
     /// Takes the next item that has come. If none has, it first makes [progress](Self::progress).
     ///
-    /// After a `finish`, it gives `None` once between the items from before that and any later ones.
+    /// After a `finish`, it gives `None` once between the items from before that and any later
+    /// ones.
     #[inline]
     pub fn pop(&mut self) -> Option<T> {
         if let Some(left) = self.finished {

@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 
 use super::backlog::{self, CHUNK_BYTES};
-use super::front::Reason;
 use super::list::MOST_TYPES;
+use super::turn::Reason;
 use super::{BytesOp, Has, HasBytes, MOST_ITEM_BYTES, Ops, Queue, bytes};
 use crate::conveyor::Item;
 use crate::fabric::Hold;
@@ -15,8 +15,8 @@ type Parcel = (usize, Vec<u8>);
 
 /// One thread's buffers of ops for a shared [`Queue`]. Clone it for each thread.
 ///
-/// It hands a buffer to the PE when that is full, and all when it is flushed or dropped; it waits if
-/// the PE is far behind. It cannot leave the call that it was lent to:
+/// It hands a buffer to the PE when that is full, and all when it is flushed or dropped; it waits
+/// if the PE is far behind. It cannot leave the call that it was lent to:
 ///
 /// ```compile_fail
 /// # use windrow::queue::{Ops, Queue};
@@ -102,7 +102,8 @@ impl<L> Drop for Pusher<'_, L> {
 
 impl<L: Ops> Queue<'_, L> {
     /// Runs `body` on another thread, with a pusher that it can clone for more threads. Meanwhile
-    /// this thread pushes what they hand over, and runs the handlers. When it returns, all is pushed.
+    /// this thread pushes what they hand over, and runs the handlers. When it returns, all is
+    /// pushed.
     ///
     /// The threads may wait for this one, so no handler may wait for them: not for their locks, nor
     /// for work on their rayon pool.

@@ -39,8 +39,9 @@ fn forwarders(
     path.into_iter().take(routes.hops - 1)
 }
 
-/// What each member of a group forwards when each rank sends one item to each. It follows only those
-/// to and from one member, as the others' take the same forwarders; the test of small jobs shows that.
+/// What each member of a group forwards when each rank sends one item to each. It follows only
+/// those to and from one member, as the others' take the same forwarders; the test of small jobs
+/// shows that.
 fn loads(routes: &Routes, group: usize) -> Vec<usize> {
     let (first, size) = (group * routes.group, routes.size_of(group));
     let (member, mut loads) = (first + size - 1, vec![0; size]);

@@ -1,4 +1,5 @@
-//! The client of PMIx, for Open MPI's `mpirun` and `srun --mpi=pmix`. Its library is loaded at run time.
+//! The client of PMIx, for Open MPI's `mpirun` and `srun --mpi=pmix`. Its library is loaded at run
+//! time.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -122,7 +123,8 @@ impl Pmix {
     /// The first word of a value of this kind. If that points to anything, the caller frees it.
     fn fetch(&self, rank: u32, key: &CStr, kind: u16) -> Result<usize> {
         let (owner, mut value) = (pmix_proc { rank, ..self.own }, null_mut());
-        // SAFETY: on success the library has allocated a value with `malloc`, for the caller to free.
+        // SAFETY: on success the library has allocated a value with `malloc`, for the caller to
+        // free.
         unsafe {
             check("PMIx_Get", (self.get)(&owner, key.as_ptr(), null(), 0, &mut value))?;
             let found = value.read();

@@ -224,7 +224,8 @@ impl Endpoint {
     ///
     /// # Safety
     ///
-    /// The memory outlives the registration, and peers with the key may do all that `access` allows.
+    /// The memory outlives the registration, and peers with the key may do all that `access`
+    /// allows.
     pub unsafe fn register(
         &self,
         start: *const u8,

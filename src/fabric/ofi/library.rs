@@ -61,7 +61,8 @@ pub(super) struct Needs {
 }
 
 impl Needs {
-    /// What the most demanding card might need, as far as a software provider can be made to play it.
+    /// What the most demanding card might need, as far as a software provider can be made to play
+    /// it.
     fn strict(self) -> Self {
         Self {
             local_keys: true,

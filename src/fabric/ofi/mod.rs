@@ -214,8 +214,9 @@ impl Fabric for Ofi {
         }
     }
 
-    /// Peers may still need this PE's answers, and the launcher's barrier does not drive the network.
-    /// So a thread does, which takes no failure to heart: peers close as they leave the barrier.
+    /// Peers may still need this PE's answers, and the launcher's barrier does not drive the
+    /// network. So a thread does, which takes no failure to heart: peers close as they leave the
+    /// barrier.
     fn finish(&self, launcher: &dyn Launcher) -> Result<()> {
         self.thread.take();
         self.with(|transport| transport.poll().map(|()| transport.liveness.timeout = None));

@@ -34,7 +34,8 @@ pub(super) struct Transport {
     pub token: Option<Token>,
     /// Times that anyone has slept on the network since the last completion.
     pub sleeps: u64,
-    /// Peers' operations that have taken effect here; and of those, the writes that told of themselves.
+    /// Peers' operations that have taken effect here; and of those, the writes that told of
+    /// themselves.
     served: u64,
     told: u64,
 }
@@ -92,7 +93,8 @@ impl Transport {
         self.served + self.outbox.completed
     }
 
-    /// If this PE has no operation under way: the writes that tell of themselves, sent less received.
+    /// If this PE has no operation under way: the writes that tell of themselves, sent less
+    /// received.
     pub fn balance(&self) -> Option<u64> {
         (self.outbox.unfinished == 0).then(|| self.outbox.told.wrapping_sub(self.told))
     }

@@ -1,7 +1,8 @@
 //! The messages between PEs, and the checks that one must pass before anything is done for it.
 //!
 //! Small puts and gets, signals and all atomics are messages that the target's processor carries
-//! out. So they need nothing of a provider, never tear, and are atomic against the target's own node.
+//! out. So they need nothing of a provider, never tear, and are atomic against the target's own
+//! node.
 
 use bytemuck::{Pod, Zeroable};
 

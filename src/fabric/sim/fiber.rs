@@ -35,8 +35,8 @@ pub(super) struct Suspender(Running);
 impl Suspender {
     pub fn suspend(&self) {
         let yielder = self.0.take().expect("only a fiber that runs can suspend itself");
-        // SAFETY: it is set only while its fiber runs, on whose stack it lies. This cannot leave the
-        // thread, and so is called on that fiber, or on one that it has started.
+        // SAFETY: it is set only while its fiber runs, on whose stack it lies. This cannot leave
+        // the thread, and so is called on that fiber, or on one that it has started.
         unsafe { yielder.as_ref() }.suspend(());
         self.0.set(Some(yielder));
     }

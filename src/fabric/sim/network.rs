@@ -1,5 +1,5 @@
-//! Operations on their way between nodes. One takes effect only when its target polls, and counts as
-//! complete only when its source polls after that.
+//! Operations on their way between nodes. One takes effect only when its target polls, and counts
+//! as complete only when its source polls after that.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::Ordering::Release;
@@ -127,7 +127,8 @@ impl Network {
         !(self.stations[rank].inbox.is_empty() && self.stations[rank].held.is_empty())
     }
 
-    /// Whether a PE that has started so many operations dies now. The job then ends some time later.
+    /// Whether a PE that has started so many operations dies now. The job then ends some time
+    /// later.
     pub fn kills(&self, pe: usize, after: u64, schedule: &mut Schedule) -> bool {
         let dies = self.fault == Some(Fault::Kill { pe, after });
         if dies {

@@ -24,7 +24,8 @@ use crate::{Error, Result};
 const POSTS_PER_POLL: usize = 8;
 /// A poll shows peers nothing new, so it is less often a chance to give way than a post is.
 const POLLS_PER_CHANCE: usize = 16;
-/// A PE's clock gains this at each reading, as no time passes while it runs. A tick is a nanosecond.
+/// A PE's clock gains this at each reading, as no time passes while it runs. A tick is a
+/// nanosecond.
 const READING: Duration = Duration::from_micros(10);
 
 pub(super) struct Port {

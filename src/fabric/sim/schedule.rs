@@ -1,7 +1,8 @@
 //! What happens next: a PE runs, or a packet arrives. It also knows when nothing ever will.
 //!
-//! A PE that keeps getting nowhere is parked until something comes to it. As a PE may yet go on after
-//! polls that seem to have no effect, all that are parked get another turn now and then: a *sweep*.
+//! A PE that keeps getting nowhere is parked until something comes to it. As a PE may yet go on
+//! after polls that seem to have no effect, all that are parked get another turn now and then: a
+//! *sweep*.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

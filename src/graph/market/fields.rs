@@ -16,8 +16,8 @@ fn is_gap(byte: u8) -> bool {
 }
 
 impl<'a> Fields<'a> {
-    /// Splits at spaces, tabs, semicolons and bars, and drops quotes. Commas split too if one follows
-    /// the first field; if not, they are decimal marks.
+    /// Splits at spaces, tabs, semicolons and bars, and drops quotes. Commas split too if one
+    /// follows the first field; if not, they are decimal marks.
     pub fn new(line: &'a [u8]) -> Self {
         let mut rest = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         let (mut fields, mut count, mut commas) = ([&line[..0]; MOST_FIELDS], 0, true);

@@ -31,8 +31,8 @@ impl SparseMatrix {
     /// Collective: reads the places of the entries of a Matrix Market file.
     ///
     /// It takes every format, field and symmetry of the standard. A symmetric file stands for both
-    /// triangles, and a stored zero is an entry. If anything is wrong, every PE gets the same error,
-    /// with the file and line.
+    /// triangles, and a stored zero is an entry. If anything is wrong, every PE gets the same
+    /// error, with the file and line.
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;
