@@ -185,6 +185,10 @@ def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Prob
         if pes != 4:
             yield Ratio(f"queues: histogram, shm: {pes} PEs / 4 PEs, same total work", f"{pes} PEs queue", "4 PEs queue")
 
+    yield partial(pairs, [build("batches", "bench", "--no-run", "--bench")], "batches", WINDROW_FABRIC="ofi")
+    for op in ("add", "get"):
+        yield Ratio(f"batches: a million {op}s, ofi: raw / communication queue", f"batches raw_{op}", f"batches queued_{op}")
+
     pushes = build("push", "bench", "--no-run", "--bench")
     for links in (64, 2080):
         yield partial(sorting, pushes, links)

@@ -243,6 +243,50 @@ fn what_the_program_pushes_is_no_spill() {
 }
 
 #[test]
+fn the_largest_ops_of_one_size_fit_on_the_stack() {
+    #[derive(Clone, Copy, Pod, Zeroable)]
+    #[repr(transparent)]
+    struct Block<const WORDS: usize>([u64; WORDS]);
+
+    impl<const WORDS: usize> Op for Block<WORDS> {
+        type State<'a> = u64;
+        type Sends = ();
+
+        fn apply(self, sum: &mut u64, _: &mut Outbox<()>) {
+            *sum += self.0[WORDS - 1];
+        }
+    }
+
+    impl Combine for Block<512> {
+        type Key = u64;
+
+        fn key(&self) -> u64 {
+            self.0[0]
+        }
+
+        fn merge(mut self, later: Self) -> Option<Self> {
+            self.0[511] += later.0[511];
+            Some(self)
+        }
+    }
+
+    job(3, |pe| {
+        type Largest = Block<{ 16 << 10 }>;
+        let (mut queue, mut sum) =
+            (queue::<(Largest, Combining<Block<512>>)>(pe, shaped(3, 64))?.0, 0);
+        let (largest, combining): (Largest, _) = (Block([1; _]), Block([100; 512]));
+        queue.push_all(&mut sum, (0..30).map(|n| (n % 3, largest)));
+        for n in 0..30 {
+            queue.push(&mut sum, n % 3, largest);
+            queue.push(&mut sum, n % 3, combining);
+        }
+        queue.finish(&mut sum)?;
+        assert!(sum == 3060 && queue.statistics().pushed < 90);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_large_item_arrives_while_its_source_waits_elsewhere() {
     job(2, |pe| {
         let (mut queue, mut state) = queue::<WithBytes<Text>>(pe, shaped(1, 64))?;

@@ -13,7 +13,7 @@ use super::table::MOST_PENDING;
 /// An [`Op`] that can stand for several with the same key and destination. It merges with those if
 /// the queue lists it as [`Combining`].
 ///
-/// Which ops merge is up to the queue, and they keep no order.
+/// Which ops merge is up to the queue, and they keep no order. Such an op has 4 KiB at most.
 ///
 /// ```
 /// use windrow::bytemuck::{Pod, Zeroable};
@@ -100,6 +100,8 @@ impl<O: Combine> Kind for Combining<O> {
     type Sends = <O as Op>::Sends;
 
     fn describe() -> Description {
+        // Groups of them are passed by value.
+        const { assert!(size_of::<O>() <= 4 << 10, "an op that combines may have 4 KiB at most") };
         Description {
             name: Name::of::<Self>(),
             evict: Some(Self::evict),
