@@ -21,9 +21,14 @@ impl JobOptions {
     /// The value of a setting if it has one, and what to put before its name in a message.
     pub fn value(&self, setting: &Setting) -> Option<(String, String)> {
         let flag = self.0.iter().find(|(given, _)| given.name == setting.name);
-        let variable = std::env::var(setting.variable).ok().filter(|value| !value.is_empty());
-        let variable = variable.map(|value| (value, format!("{}: ", setting.variable)));
+        let variable = setting.in_env().map(|(name, value)| (value, format!("{name}: ")));
         flag.map(|(_, value)| (value.clone(), "--".into())).or(variable)
+    }
+
+    pub fn is_set(&self, name: &str) -> bool {
+        Settings::table()
+            .iter()
+            .any(|setting| setting.name == name && self.value(setting).is_some())
     }
 
     /// The flags, as variables for another program.

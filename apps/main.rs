@@ -6,6 +6,7 @@ mod histogram;
 mod index_gather;
 mod info;
 mod job_options;
+mod rma;
 mod run;
 mod toposort;
 
@@ -32,6 +33,8 @@ enum Command {
     IndexGather(KernelOptions<TableOptions>),
     /// Permute a sparse matrix to upper-triangular form with a full diagonal
     Toposort(KernelOptions<toposort::Options>),
+    /// Measure the latency, rate and bandwidth of puts, gets, atomics, barriers and reductions
+    Rma(rma::Options),
     /// Start a program as the PEs of a job on this machine
     Run(run::Options),
     /// Show libfabric's providers and interfaces, the choice among them, and every setting; with
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
             options.start("index-gather", Mode::USUAL, index_gather::prepare)
         }
         Command::Toposort(options) => options.start("toposort", Mode::USUAL, toposort::prepare),
+        Command::Rma(options) => options.start(),
         Command::Run(options) => options.start(),
         Command::Info(options) => info::show(&options),
     };

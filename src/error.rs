@@ -29,11 +29,13 @@ pub enum ErrorKind {
     Input,
     /// An error of the program's own.
     Other,
+    /// A PE called [`global_exit`](crate::Pe::global_exit).
+    Exit,
 }
 
 impl ErrorKind {
     /// Every kind, at the index by which PEs name it to each other.
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Setting,
         Self::Launch,
         Self::Network,
@@ -44,6 +46,7 @@ impl ErrorKind {
         Self::Panic,
         Self::Input,
         Self::Other,
+        Self::Exit,
     ];
 }
 
@@ -63,12 +66,23 @@ pub struct Error {
     kind: ErrorKind,
     pe: Option<usize>,
     message: String,
+    exit_status: Option<u8>,
 }
 
 impl Error {
     /// Makes an error with this message.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, pe: None, message: message.to_string() }
+        Self { kind, pe: None, message: message.to_string(), exit_status: None }
+    }
+
+    pub(crate) fn exit(status: u8) -> Self {
+        let message = format!("ended the job with status {status}");
+        Self { exit_status: Some(status), ..Self::new(ErrorKind::Exit, message) }
+    }
+
+    /// The status that [`global_exit`](crate::Pe::global_exit) was given, if that ended the job.
+    pub fn exit_status(&self) -> Option<u8> {
+        self.exit_status
     }
 
     /// What sort of thing went wrong.

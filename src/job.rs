@@ -41,13 +41,11 @@ pub fn run_with<R>(settings: &Settings, program: impl FnOnce(&Pe) -> Result<R>) 
 
 fn start<R>(settings: Result<Settings>, program: impl FnOnce(&Pe) -> Result<R>) -> Result<R> {
     if !launched() {
-        let (settings, job) = (settings?, ThreadJob::new(1));
-        if !settings.simulates() {
-            return run_thread(&job, 0, &settings, fabric::join, program);
+        let outcome = run_alone(&settings?, program);
+        if let Some(status) = outcome.as_ref().err().and_then(Error::exit_status) {
+            std::process::exit(status.into());
         }
-        let program = Cell::new(Some(program));
-        let once = |pe: &Pe| program.take().expect("there is one PE")(pe);
-        return simulate(&job, &settings, once).map(|mut results| results.remove(0));
+        return outcome;
     }
     // A launcher serves one job to a process, over one connection.
     static JOINED: AtomicBool = AtomicBool::new(false);
@@ -56,6 +54,16 @@ fn start<R>(settings: Result<Settings>, program: impl FnOnce(&Pe) -> Result<R>) 
         return Err(Error::new(ErrorKind::Misuse, message));
     }
     Ok(run_process(&*launch::connect()?, settings, program))
+}
+
+fn run_alone<R>(settings: &Settings, program: impl FnOnce(&Pe) -> Result<R>) -> Result<R> {
+    let job = ThreadJob::new(1);
+    if !settings.simulates() {
+        return run_thread(&job, 0, settings, fabric::join, program);
+    }
+    let program = Cell::new(Some(program));
+    let once = |pe: &Pe| program.take().expect("there is one PE")(pe);
+    simulate(&job, settings, once).map(|mut results| results.remove(0))
 }
 
 /// As [`run`], in a program that has started its own processes, with MPI say. Each calls this with

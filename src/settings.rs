@@ -4,11 +4,11 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::fabric::Fault;
+use crate::fabric::{Fault, Job, MOST_RESOURCES, say};
 use crate::{Error, ErrorKind, Result};
 
 /// The most PEs of a job.
-const MOST_PES: usize = 1 << 22;
+pub(crate) const MOST_PES: usize = 1 << 22;
 /// The largest buffer of a conveyor.
 pub(crate) const MOST_BUFFER_BYTES: usize = 1 << 30;
 /// The largest heap, arena or budget: more than a node holds, less than it can address.
@@ -29,6 +29,18 @@ pub struct Setting {
     /// What it does, and its default.
     pub help: &'static str,
     store: fn(&mut Settings, &str) -> Parsed<()>,
+}
+
+impl Setting {
+    /// The variable that sets it here, and its value. `SMA_` is an older spelling of `SHMEM_`.
+    pub fn in_env(&self) -> Option<(String, String)> {
+        [self.variable.into(), self.variable.replace("SHMEM_", "SMA_")].into_iter().find_map(
+            |name| {
+                let value = std::env::var_os(&name).filter(|value| !value.is_empty())?;
+                Some((name, value.to_string_lossy().into_owned()))
+            },
+        )
+    }
 }
 
 const TABLE: &[Setting] = &[
@@ -140,14 +152,53 @@ const TABLE: &[Setting] = &[
         variable: "SHMEM_SYMMETRIC_SIZE",
         values: "B",
         help: "Symmetric heap of each PE [default: its share of the machine's memory]",
-        store: |to, text| bytes(text, MOST_BYTES).map(|size| to.symmetric_size = Some(size)),
+        store: |to, text| heap_bytes(text).map(|size| to.symmetric_size = Some(size)),
     },
     Setting {
         name: "arena-size",
         variable: "WINDROW_ARENA_SIZE",
         values: "B",
-        help: "Room for all the conveyors of each PE [default: 1GiB]",
+        help: "Room for all the conveyors and teams of each PE [default: 1GiB]",
         store: |to, text| bytes(text, MOST_BYTES).map(|size| to.arena_size = Some(size)),
+    },
+    Setting {
+        name: "context-resources",
+        variable: "WINDROW_CONTEXT_RESOURCES",
+        values: "N",
+        help: "Endpoints of each PE for the contexts that it makes; more contexts share them [default: 16]",
+        store: |to, text| {
+            count(text, 0..=MOST_RESOURCES).map(|most| to.context_resources = Some(most))
+        },
+    },
+    Setting {
+        name: "context-pool",
+        variable: "WINDROW_CONTEXT_POOL",
+        values: "demand|start",
+        help: "Open those endpoints as they are needed, or all at the start [default: demand]",
+        store: |to, text| {
+            word(text, &["demand", "start"]).map(|it| to.opens_pool_at_start = it == 1)
+        },
+    },
+    Setting {
+        name: "say-version",
+        variable: "SHMEM_VERSION",
+        values: "ANY",
+        help: "Print the library's version at the start",
+        store: |to, text| name(text).map(|_| to.says_version = true),
+    },
+    Setting {
+        name: "say-settings",
+        variable: "SHMEM_INFO",
+        values: "ANY",
+        help: "Print what each of these variables does at the start",
+        store: |to, text| name(text).map(|_| to.says_settings = true),
+    },
+    Setting {
+        name: "debug",
+        variable: "SHMEM_DEBUG",
+        values: "ANY",
+        help: "Have each PE print its fabric and sizes, and each resource that it opens",
+        store: |to, text| name(text).map(|_| to.debugs = true),
     },
     Setting {
         name: "sim-seed",
@@ -220,6 +271,11 @@ pub struct Settings {
     pub(crate) spill_limit: Option<usize>,
     pub(crate) symmetric_size: Option<usize>,
     pub(crate) arena_size: Option<usize>,
+    pub(crate) context_resources: Option<usize>,
+    pub(crate) opens_pool_at_start: bool,
+    says_version: bool,
+    says_settings: bool,
+    pub(crate) debugs: bool,
     pub(crate) sim_seed: Option<u64>,
     pub(crate) sim_fault: Option<Fault>,
     pub(crate) sim_polls: Option<usize>,
@@ -234,11 +290,9 @@ impl Settings {
 
     /// The defaults, changed by each variable of the table that is set and not empty.
     pub fn from_env() -> Result<Self> {
-        TABLE.iter().try_fold(Self::default(), |settings, setting| {
-            match std::env::var_os(setting.variable).filter(|text| !text.is_empty()) {
-                Some(text) => settings.store(setting, setting.variable, &text.to_string_lossy()),
-                None => Ok(settings),
-            }
+        TABLE.iter().try_fold(Self::default(), |settings, setting| match setting.in_env() {
+            Some((variable, text)) => settings.store(setting, &variable, &text),
+            None => Ok(settings),
         })
     }
 
@@ -268,6 +322,27 @@ impl Settings {
 
     pub(crate) fn stall_report(&self) -> Duration {
         self.stall_report.unwrap_or(Duration::from_secs(120))
+    }
+
+    /// Prints what OpenSHMEM's variables ask for, on standard error.
+    pub(crate) fn announce(&self, job: &Job) {
+        if job.rank == 0 && self.says_version {
+            say("info", concat!("Windrow ", env!("CARGO_PKG_VERSION"), ", OpenSHMEM 1.6"));
+        }
+        if job.rank == 0 && self.says_settings {
+            TABLE.iter().for_each(|it| {
+                say("info", format_args!("{}={}: {}", it.variable, it.values, it.help))
+            });
+        }
+        if self.debugs {
+            let (Job { rank, pes, fabric, .. }, provider) = (job, job.provider.unwrap_or("none"));
+            let [heap, arena] = [job.heap_bytes, job.arena_bytes].map(crate::error::size);
+            let sizes = format_args!("heap {heap}, arena {arena}");
+            say(
+                "debug",
+                format_args!("PE {rank} of {pes}: fabric {fabric}, provider {provider}, {sizes}"),
+            );
+        }
     }
 
     fn store(mut self, setting: &Setting, label: &str, text: &str) -> Result<Self> {
@@ -303,7 +378,21 @@ fn count(text: &str, range: RangeInclusive<usize>) -> Parsed<usize> {
     })
 }
 
-/// K, M, G and T are powers of 1024 here, as OpenSHMEM has it for `SHMEM_SYMMETRIC_SIZE`.
+/// As OpenSHMEM has it: any number, rounded up, with nothing read after a multiplier.
+fn heap_bytes(text: &str) -> Parsed<usize> {
+    let text = text.to_ascii_lowercase();
+    let (number, power) = match text.find(['k', 'm', 'g', 't']) {
+        Some(at) => (&text[..at], 1 + "kmgt".find(&text[at..=at]).unwrap_or(0)),
+        None => (text.trim_end_matches('b'), 0),
+    };
+    let value =
+        number.trim().parse().map(|number: f64| (number * 1024_f64.powi(power as i32)).ceil());
+    let value = value.ok().filter(|value| (0.0..=MOST_BYTES as f64).contains(value));
+    let wanted = || format!("a size such as 64M, up to {}", crate::error::size(MOST_BYTES));
+    value.map(|value| (value as usize).max(1)).ok_or_else(wanted)
+}
+
+/// K, M, G and T are powers of 1024 here, as they are for the heap.
 fn bytes(text: &str, most: usize) -> Parsed<usize> {
     let value = parse_size::Config::new().with_binary().parse_size(text).ok();
     let value = value.map(|value| value as usize).filter(|value| (1..=most).contains(value));

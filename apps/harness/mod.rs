@@ -4,21 +4,23 @@ mod counts;
 mod deliver;
 mod output;
 mod report;
+mod start;
 mod targets;
 
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
 use windrow::conveyor::{Shape, Statistics};
-use windrow::{Error, ErrorKind, Pe, Result};
+use windrow::{Pe, Result};
 
 use self::counts::Counts;
 pub use self::deliver::deliver;
 pub use self::output::Answer;
 use self::output::Output;
+pub use self::report::{FORMAT, median, name, place, unprinted};
 use self::report::{Measurement, Report};
+pub use self::start::start;
 pub use self::targets::{TableOptions, Targets, unpack};
 use crate::Failure;
 use crate::job_options::JobOptions;
@@ -39,10 +41,6 @@ pub enum Mode {
 impl Mode {
     /// The modes that every kernel has.
     pub const USUAL: &[Self] = &[Self::Conveyor, Self::Direct, Self::Queue];
-
-    fn name(self) -> String {
-        self.to_possible_value().expect("no mode is hidden").get_name().into()
-    }
 }
 
 /// A mode's conveyor or queue, and what it has done on this PE.
@@ -149,7 +147,6 @@ pub fn count<const LEAST: u64>(text: &str) -> std::result::Result<u64, String> {
 }
 
 impl<T: Size> KernelOptions<T> {
-    /// Runs as one PE if a launcher started this process, and else starts the PEs.
     pub fn start(
         &self,
         name: &str,
@@ -159,35 +156,11 @@ impl<T: Size> KernelOptions<T> {
         let (settings, mut modes) = (self.job.settings()?, Vec::new());
         for &mode in if self.mode.is_empty() { known } else { &self.mode } {
             if !known.contains(&mode) {
-                return Err(Failure::usage(format!("{name} has no {} mode", mode.name())));
+                return Err(Failure::usage(format!("{name} has no {} mode", self::name(mode))));
             }
             modes.extend((!modes.contains(&mode)).then_some(mode));
         }
-        if windrow::launched() {
-            let program = |pe: &Pe| match settings.pes().filter(|&pes| pes != pe.size()) {
-                None => self.measure(pe, name, &modes, prepare),
-                Some(pes) => {
-                    let message = format!("--pes is {pes}, but the launcher started {}", pe.size());
-                    Err(Error::new(ErrorKind::Setting, message))
-                }
-            };
-            return windrow::run_with(&settings, program).map_err(|cause| Failure::new(1, cause));
-        }
-        let pes = crate::run::pes(&settings)?;
-        if settings.simulates() {
-            let outcome = windrow::run_threads_with(pes, &settings, |pe| {
-                self.measure(pe, name, &modes, prepare)
-            });
-            return outcome.map(drop).map_err(|cause| Failure::new(1, cause));
-        }
-        let program = std::env::current_exe().map_err(|cause| Failure::new(1, cause))?;
-        let again = || {
-            let mut command = Command::new(&program);
-            command.args(std::env::args_os().skip(1));
-            command
-        };
-        crate::run::launch(pes, settings.binds(), again)
-            .map_err(|failure| Failure { status: 1, ..failure })
+        start(&settings, |pe| self.measure(pe, name, &modes, prepare))
     }
 
     fn measure(&self, pe: &Pe, name: &str, modes: &[Mode], prepare: Prepare<T>) -> Result<()> {
@@ -239,8 +212,6 @@ impl<T: Size> KernelOptions<T> {
             output.write(&kernels[0].answer()?)?;
         }
         let printed = if pe.rank() == 0 { report.print(self.json) } else { Ok(()) };
-        let unprinted =
-            |cause| Error::new(ErrorKind::Other, format!("cannot print results: {cause}"));
         world.agree(printed.map_err(unprinted).and(verified))
     }
 }

@@ -2,13 +2,36 @@
 
 use std::io::{self, Write};
 
+use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 use windrow::{Error, ErrorKind, Pe, Result};
 
 use super::{Counts, Mode, Work};
 
 /// The version of the JSON fields.
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
+
+/// As the command line has it.
+pub fn name(value: impl ValueEnum) -> String {
+    value.to_possible_value().expect("no value is hidden").get_name().into()
+}
+
+pub fn median(values: &[f64]) -> Option<f64> {
+    let mut values = values.to_vec();
+    values.sort_by(f64::total_cmp);
+    Some(f64::midpoint(values[values.len().checked_sub(1)? / 2], values[values.len() / 2]))
+}
+
+/// Such as "on 2 PEs over shm".
+pub fn place(pe: &Pe) -> String {
+    let plural = if pe.size() == 1 { "" } else { "s" };
+    let provider = pe.provider().map(|name| format!(" ({name})")).unwrap_or_default();
+    format!("on {} PE{plural} over {}{provider}", pe.size(), pe.fabric())
+}
+
+pub fn unprinted(cause: io::Error) -> Error {
+    Error::new(ErrorKind::Other, format!("cannot print results: {cause}"))
+}
 
 /// The runs of one mode.
 pub struct Measurement {
@@ -44,9 +67,7 @@ impl Measurement {
 
     /// `None` if no run was timed.
     fn median(&self) -> Option<f64> {
-        let mut seconds = self.seconds.clone();
-        seconds.sort_by(f64::total_cmp);
-        Some(f64::midpoint(seconds[seconds.len().checked_sub(1)? / 2], seconds[seconds.len() / 2]))
+        median(&self.seconds)
     }
 
     /// The title and the text of each column of its row in the table.
@@ -85,7 +106,7 @@ pub struct Report<'a> {
 impl Report<'_> {
     pub fn verified(&self) -> Result<()> {
         let Some(failed) = self.modes.iter().find(|mode| mode.wrong > 0) else { return Ok(()) };
-        let (kernel, mode, wrong) = (self.kernel, failed.mode.name(), failed.wrong);
+        let (kernel, mode, wrong) = (self.kernel, name(failed.mode), failed.wrong);
         Err(Error::new(
             ErrorKind::Other,
             format!("{kernel} in {mode} mode got {wrong} values wrong"),
@@ -106,7 +127,7 @@ impl Report<'_> {
         json!({
             "format": FORMAT,
             "kernel": self.kernel,
-            "mode": measurement.mode.name(),
+            "mode": name(measurement.mode),
             "pes": self.pe.size(),
             "fabric": self.pe.fabric(),
             "provider": self.pe.provider(),
@@ -131,11 +152,7 @@ impl Report<'_> {
     fn table(&self, out: &mut impl Write) -> io::Result<()> {
         let full = self.modes.iter().find(|measurement| !measurement.reduced);
         let Work { items, item_bytes, .. } = full.expect("only one mode is ever reduced").work;
-        let (kernel, pes, fabric) = (self.kernel, self.pe.size(), self.pe.fabric());
-        let plural = if pes == 1 { "" } else { "s" };
-        let provider = self.pe.provider().map(|name| format!(" ({name})")).unwrap_or_default();
-        write!(out, "{kernel}: {items} items of {item_bytes} bytes ")?;
-        writeln!(out, "on {pes} PE{plural} over {fabric}{provider}\n")?;
+        writeln!(out, "{}: {items} items of {item_bytes} bytes {}\n", self.kernel, place(self.pe))?;
         let rows = Vec::from_iter(self.modes.iter().map(Measurement::columns));
         let width = |index: usize| {
             rows.iter().map(|row| row[index].1.len()).fold(rows[0][index].0.len(), usize::max)
@@ -148,7 +165,7 @@ impl Report<'_> {
         writeln!(out, "mode    {}  result", line(&mut rows[0].iter().map(|column| column.0)))?;
         for (measurement, row) in self.modes.iter().zip(&rows) {
             let result = measurement.result.iter().map(|(name, value)| format!("{name} {value}"));
-            let (name, cells) = (measurement.mode.name(), line(&mut row.iter().map(|it| &*it.1)));
+            let (name, cells) = (name(measurement.mode), line(&mut row.iter().map(|it| &*it.1)));
             writeln!(out, "{name:8}{cells}  {}", Vec::from_iter(result).join(", "))?;
         }
         let find = |mode| self.modes.iter().find(|measurement| measurement.mode == mode);
@@ -160,7 +177,7 @@ impl Report<'_> {
         if let Some(direct) = find(Mode::Direct).filter(|direct| direct.reduced) {
             let items = direct.work.items;
             writeln!(out, "(direct was given only {items} items; alone, it gets them all)")?;
-        } else if ratio.is_some_and(|ratio| ratio < 1.0) && fabric == "shm" {
+        } else if ratio.is_some_and(|ratio| ratio < 1.0) && self.pe.fabric() == "shm" {
             writeln!(
                 out,
                 "(within one machine, plain loads and atomics can beat any aggregation)"

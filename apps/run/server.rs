@@ -69,8 +69,10 @@ impl Server {
     }
 
     fn answer(&mut self, rank: usize, line: &str) -> Result<(), Failure> {
-        // A message is our own addition: it comes last, with NUL for each line end.
-        let (line, message) = line.split_once(" message=").unwrap_or((line, ""));
+        // A message is our own addition: it comes last, with NUL for each line end. An empty one
+        // means that nothing went wrong.
+        let (line, message) =
+            line.split_once(" message=").map_or((line, None), |it| (it.0, Some(it.1)));
         let fields: HashMap<_, _> =
             line.split(' ').filter_map(|word| word.split_once('=')).collect();
         let field = |name: &str| fields.get(name).copied().unwrap_or("");
@@ -103,8 +105,9 @@ impl Server {
             "abort" => {
                 let status = field("exitcode").parse().unwrap_or(1);
                 return Err(match message {
-                    "" => Failure::new(status, format!("PE {rank} ended the job")),
-                    message => Failure::new(status, message.replace('\0', "\n")),
+                    None => Failure::new(status, format!("PE {rank} ended the job")),
+                    Some("") => Failure { message: None, status },
+                    Some(message) => Failure::new(status, message.replace('\0', "\n")),
                 });
             }
             other => {

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use crate::rma::Context;
+use crate::rma::DefaultContext;
 
 /// Items that arrived together; a slice, which also knows who pushed each.
 pub struct Batch<'a, T> {
@@ -11,7 +11,7 @@ pub struct Batch<'a, T> {
     pub(super) origins: &'a [u32],
     /// The rank that sent the buffer, if origins were asked for.
     pub(super) source: Option<usize>,
-    pub(super) context: &'a Context,
+    pub(super) context: &'a DefaultContext,
 }
 
 impl<T> Batch<'_, T> {

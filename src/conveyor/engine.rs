@@ -13,7 +13,7 @@ use super::route::{FirstStep, Routes, Side};
 use super::{Options, Statistics};
 use crate::Result;
 use crate::fabric::{Hold, Region, Wait};
-use crate::rma::{Block, Call, Context, Duty, Members, Team};
+use crate::rma::{Block, Call, DefaultContext, Duty, Members, Team};
 
 /// Where a conveyor is in a session, on one PE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +55,7 @@ pub(super) struct Engine {
     pub inlet: Inlet,
     relays: Rc<Relays>,
     pub first_step: FirstStep,
-    pub context: Rc<Context>,
+    pub context: Rc<DefaultContext>,
     pub members: Members,
     pub block: Rc<Block>,
     pub plan: Plan,
@@ -69,8 +69,8 @@ impl Engine {
     /// Collective.
     pub fn new(team: &Team, options: Options, manifest: Manifest) -> Result<Self> {
         let (options, job) = (options.or(&team.settings), team.context.job);
-        let site =
-            Site { ranks: team.size(), per_node: job.pes_per_node, in_place: job.all_mapped };
+        let per_node = team.members.nodes(job.pes_per_node).even_ranks();
+        let site = Site { ranks: team.size(), per_node, in_place: job.all_mapped };
         let plan = Plan::choose(site, &options, manifest.cargo).and_then(|plan| {
             let task = format!("a conveyor with {} links, beside any others,", plan.shape().links);
             team.check_memory(&task, (team.context.buffer_bytes.get() + plan.least_bytes()) as u64)
@@ -110,7 +110,7 @@ impl Engine {
             relays: Rc::new(Relays(RefCell::new(relays.collect()))),
             first_step: routes.first_step(team.rank()),
             context: team.context.clone(),
-            members: team.members(),
+            members: team.members.clone(),
             plan,
             options,
             block,

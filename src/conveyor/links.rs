@@ -10,7 +10,7 @@ use super::plan::Plan;
 use super::ring::Ring;
 use super::route::Side;
 use crate::fabric::{SignalOp, take_flags};
-use crate::rma::{Block, Context, Passage, Team};
+use crate::rma::{Block, DefaultContext, Passage, Team};
 
 /// The memory of one buffer, while it is this PE's turn with it.
 ///
@@ -116,7 +116,7 @@ impl Links {
         self.ends.len()
     }
 
-    pub fn context(&self) -> &Context {
+    pub fn context(&self) -> &DefaultContext {
         &self.block.context
     }
 

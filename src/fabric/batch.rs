@@ -136,7 +136,7 @@ pub(super) unsafe fn apply(mut batch: &[u64], heap: NonNull<u8>, mut results: *m
             }
             Deed::Read { bytes } => Action::Read { into: results.cast(), bytes },
             Deed::Atomic { op, fetches } => {
-                Action::Atomic { op, old: NonNull::new(results).filter(|_| fetches) }
+                Action::Atomic { op, old: NonNull::new(results.cast()).filter(|_| fetches) }
             }
         };
         let at = Address { region: Region::Heap, offset };

@@ -1,6 +1,6 @@
 //! The words by which the PEs of one machine wake and watch each other.
 
-use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU64};
 
 use super::signal::Doorbell;
 
@@ -17,6 +17,8 @@ pub(super) struct Control {
     pub finished: AtomicU8,
     /// In the machine's first: not zero once one of its PEs has reported a failure.
     pub failed: AtomicU8,
+    /// In the machine's first: one more than the status of a global exit; else zero.
+    pub exit: AtomicU16,
 }
 
 /// What a PE that has long been idle tells its peers. Only that PE writes here.

@@ -71,17 +71,8 @@ impl Watch {
 
     /// The deadlock, if these are all the PEs of the job and they are in one.
     pub fn deadlock(&mut self, controls: &[Control]) -> Option<Error> {
-        self.all_stuck(controls).then(|| {
-            let mut reasons = BTreeMap::<Vec<u8>, (usize, usize)>::new();
-            for (pe, control) in controls.iter().enumerate() {
-                let reason = control.stall.reason.iter().map(|cell| cell.load(Relaxed));
-                reasons.entry(reason.collect()).or_insert((0, pe)).0 += 1;
-            }
-            report(
-                "deadlock",
-                reasons.into_iter().map(|(reason, (count, first))| (count, first, reason)),
-            )
-        })
+        let reason = |it: &Control| it.stall.reason.iter().map(|cell| cell.load(Relaxed)).collect();
+        self.all_stuck(controls).then(|| report_each("deadlock", controls.iter().map(reason)))
     }
 
     fn all_stuck(&mut self, controls: &[Control]) -> bool {
@@ -98,6 +89,13 @@ impl Watch {
         }
         now.iter().zip(&self.suspects).all(|(now, then)| now.1 - then.1 >= POLLS)
     }
+}
+
+/// As [`report`], from the reason of each PE in order of rank.
+pub(super) fn report_each(finding: &str, reasons: impl Iterator<Item = Vec<u8>>) -> Error {
+    let mut groups = BTreeMap::<Vec<u8>, (usize, usize)>::new();
+    reasons.enumerate().for_each(|(pe, reason)| groups.entry(reason).or_insert((0, pe)).0 += 1);
+    report(finding, groups.into_iter().map(|(reason, (count, first))| (count, first, reason)))
 }
 
 /// Says what PEs wait for, from each reason's count, first PE and text padded with zeros. The

@@ -73,12 +73,23 @@ impl Exit {
     }
 
     fn abort(&self, error: &Error) -> ! {
-        exit_after(|| {
-            if self.prints {
-                self.print_once(error);
-            }
-            (self.tell_launcher)(error);
-        })
+        let segment = self.segment.get().and_then(Weak::upgrade);
+        let exit = segment.as_ref().map(|segment| &segment.controls()[0].exit);
+        let asked = exit.and_then(|exit| exit.load(Relaxed).checked_sub(1));
+        match (asked, error.exit_status()) {
+            // This PE has only noticed that a neighbour is ending the job.
+            (Some(status), _) => exit_after(status as u8, || {}),
+            (None, Some(status)) => exit_after(status, || {
+                exit.inspect(|exit| exit.store(u16::from(status) + 1, Relaxed));
+                (self.tell_launcher)(error);
+            }),
+            (None, None) => exit_after(1, || {
+                if self.prints {
+                    self.print_once(error);
+                }
+                (self.tell_launcher)(error);
+            }),
+        }
     }
 
     fn print_once(&self, error: &Error) {
@@ -104,7 +115,7 @@ impl Exit {
 
     /// Exits because the launcher is gone.
     pub(super) fn orphaned(&self) -> ! {
-        exit_after(|| {
+        exit_after(1, || {
             if self.rank == 0 {
                 say("error", "PE 0: the launcher died, so the job ends");
             }
@@ -144,12 +155,12 @@ impl Exit {
 }
 
 /// In one write, so that nothing comes between its parts. Nobody may be left to hear.
-pub(super) fn say(label: &str, message: impl std::fmt::Display) {
+pub(crate) fn say(label: &str, message: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("{label}: {message}\n").as_bytes());
 }
 
 /// Lets the first thread that gets here say its last words.
-fn exit_after(last_words: impl FnOnce()) -> ! {
+fn exit_after(status: u8, last_words: impl FnOnce()) -> ! {
     static EXITING: Mutex<()> = Mutex::new(());
     let _first = EXITING.lock();
     last_words();
@@ -157,7 +168,7 @@ fn exit_after(last_words: impl FnOnce()) -> ! {
     #[allow(unsafe_code)]
     // SAFETY: it only ends the process.
     unsafe {
-        libc::_exit(1)
+        libc::_exit(status.into())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Hold;
+use super::{Hold, Wait, report_stall};
 
 /// A peer that is running answers within this time. A PE that shares its core does not spin.
 const SPIN: Duration = Duration::from_micros(20);
@@ -21,6 +21,16 @@ pub(super) enum Pause {
     Spin,
     Yield,
     Sleep { time: Duration, idle_for: Duration },
+}
+
+impl Pause {
+    pub fn take(self, sleep: impl FnOnce(Duration)) {
+        match self {
+            Self::Spin => std::hint::spin_loop(),
+            Self::Yield => std::thread::yield_now(),
+            Self::Sleep { time, .. } => sleep(time),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -86,5 +96,25 @@ impl Idler {
     pub fn is_overdue(&mut self, patience: Duration) -> bool {
         self.stuck.is_some_and(|(_, time)| time >= patience)
             && !std::mem::replace(&mut self.is_reported, true)
+    }
+}
+
+/// Passes the time for a thread other than the PE's own, which has no doorbell to sleep on.
+#[derive(Default)]
+pub(crate) struct ThreadIdler(Idler);
+
+impl ThreadIdler {
+    /// Notes that the thread has got somewhere.
+    pub fn stir(&mut self) {
+        self.0.reset();
+    }
+
+    pub fn idle(&mut self, wait: Wait, rank: usize, stall_report: Duration) {
+        // Nothing says that it has a core to itself.
+        let pause = self.0.next(wait.hold, true);
+        if self.0.is_overdue(stall_report) {
+            report_stall(rank, stall_report, &format!("has a thread that {}", wait.describe()));
+        }
+        pause.take(std::thread::sleep);
     }
 }

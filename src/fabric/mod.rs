@@ -8,8 +8,8 @@
 //! - An operation may make no headway until both its source and its target [poll](Fabric::poll).
 //! - Operations take effect in any order, also between one pair of PEs, and a write may land in
 //!   pieces. A piece is a whole number of the operation's grain.
-//! - The source of a write longer than [`INJECT_BYTES`] may be read at any time until it lands,
-//!   and so may a batch.
+//! - A batch, or the source of a write, may be read at any time until it lands; but see
+//!   [`INJECT_BYTES`].
 //!
 //! It promises that a signal takes effect after the data of its own write, and then rings the
 //! target's [doorbell](Fabric::doorbell); and that an operation counts as complete only once it has
@@ -17,13 +17,17 @@
 //! for it: that may count as soon as its source has been read.
 
 mod batch;
+mod biased;
+mod completions;
 mod control;
 mod deadlock;
 mod ending;
 mod foreign;
+mod gateway;
 mod idle;
 pub(crate) mod launch;
 mod machine;
+mod near;
 mod ofi;
 mod operation;
 mod placement;
@@ -37,24 +41,29 @@ mod wait;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{self, AtomicU64};
+use std::sync::atomic;
 use std::time::Duration;
 
 pub(crate) use batch::{BATCH_WORDS, Deed, ENTRY_BYTES, Entry};
-pub(crate) use ending::{Ending, panic_error};
+pub(crate) use biased::Biased;
+pub(crate) use completions::Completions;
+pub(crate) use ending::{Ending, panic_error, say};
+pub(crate) use gateway::{Gateway, MOST_RESOURCES};
+pub(crate) use idle::ThreadIdler;
 pub(crate) use machine::hash;
 pub use ofi::describe_network;
 pub(crate) use operation::{Action, Atomic, Grain, Operation, Signal, SignalOp, load, store};
+pub(crate) use segment::REGION_ALIGN;
 pub(crate) use signal::take_flags;
 pub use sim::Traffic;
 pub(crate) use sim::{Fault, simulate};
-pub(crate) use start::join;
+pub(crate) use start::{ARENA_EXTRA_BYTES, join};
 pub(crate) use wait::{Hold, Wait, report_stall};
 
 use crate::Error;
 
-/// A write of up to this many bytes is copied as it is posted.
-pub(crate) const INJECT_BYTES: usize = 64;
+/// A write to the heap of up to this many bytes is copied as it is posted.
+pub(crate) const INJECT_BYTES: usize = 8 << 10;
 
 /// A stretch of memory that every PE has and that its peers can reach. It starts on a page, zeroed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,23 +107,29 @@ pub(crate) struct Job {
     pub provider: Option<&'static str>,
 }
 
-/// Counts the operations of one context that have taken effect.
-pub(crate) type Completions = Arc<AtomicU64>;
-
 /// The fabric has no room for the operation now; poll, and post it again.
 #[derive(Debug)]
 pub(crate) struct TryAgain;
 
-/// One PE's way to its peers.
+/// One PE's way to its peers, for its own thread.
 #[allow(unsafe_code)]
 pub(crate) trait Fabric {
     fn job(&self) -> Job;
+
+    fn gateway(&self) -> Arc<dyn Gateway>;
 
     /// Where a PE's region lies in this process, for as long as the fabric lives, if loads and
     /// stores reach it. They always reach a PE's own, and if A maps B then B maps A.
     fn map(&self, pe: usize, region: Region) -> Option<NonNull<u8>>;
 
-    /// Starts an operation, and adds one to `completions` when it has taken effect.
+    /// Carries out an operation on a PE that is mapped.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Operation::apply`].
+    unsafe fn apply(&self, operation: &Operation);
+
+    /// Starts an operation on any other PE. It counts in `completions` until it has taken effect.
     ///
     /// # Safety
     ///
@@ -131,9 +146,6 @@ pub(crate) trait Fabric {
 
     /// Lets others run. It may sleep, briefly, if the doorbell still reads `seen`.
     fn idle(&self, wait: Wait<'_>, seen: u32);
-
-    /// The targets of this PE's operations that are not complete.
-    fn awaited(&self) -> Vec<usize>;
 
     /// The time since this PE joined.
     fn now(&self) -> Duration;

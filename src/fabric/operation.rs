@@ -1,6 +1,7 @@
 //! What one PE can do to another's memory, and how that is done to memory at hand.
 #![allow(unsafe_code)]
 
+use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
@@ -49,6 +50,23 @@ macro_rules! with_grain {
     }};
 }
 
+/// Copies of more grains than this are left to the C library.
+const MOST_LOOPED_GRAINS: usize = 8;
+
+/// The C library's `memcpy`, which the compiler cannot see to be that. All that it can do to shared
+/// memory, relaxed atomics of any one grain could do too, with values that are mixed in a race.
+///
+/// # Safety
+///
+/// As for [`store`] or [`load`].
+#[inline(always)]
+unsafe fn copy_opaquely(to: *mut u8, from: *const u8, bytes: usize) {
+    static COPY: unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void =
+        libc::memcpy;
+    // SAFETY: the caller's terms.
+    unsafe { (&raw const COPY).read_volatile()(to.cast(), from.cast(), bytes) };
+}
+
 /// Copies private bytes into shared memory.
 ///
 /// # Safety
@@ -57,6 +75,10 @@ macro_rules! with_grain {
 /// whatever races with this is atomic and of the same grain.
 #[inline(always)]
 pub(crate) unsafe fn store(shared: *mut u8, private: *const u8, bytes: usize, grain: Grain) {
+    if bytes > MOST_LOOPED_GRAINS * grain as usize {
+        // SAFETY: the caller's terms.
+        return unsafe { copy_opaquely(shared, private, bytes) };
+    }
     with_grain!(grain, Cell, Word, {
         for index in 0..bytes / size_of::<Word>() {
             // SAFETY: the caller's terms; `index` stays below `bytes`.
@@ -75,6 +97,10 @@ pub(crate) unsafe fn store(shared: *mut u8, private: *const u8, bytes: usize, gr
 /// As for [`store`].
 #[inline(always)]
 pub(crate) unsafe fn load(shared: *mut u8, private: *mut u8, bytes: usize, grain: Grain) {
+    if bytes > MOST_LOOPED_GRAINS * grain as usize {
+        // SAFETY: the caller's terms.
+        return unsafe { copy_opaquely(private, shared, bytes) };
+    }
     with_grain!(grain, Cell, Word, {
         for index in 0..bytes / size_of::<Word>() {
             // SAFETY: the caller's terms; `index` stays below `bytes`.
@@ -198,9 +224,10 @@ pub(crate) enum Action {
         into: *mut u8,
         bytes: usize,
     },
+    /// `old` is given one grain, and need not be aligned.
     Atomic {
         op: Atomic,
-        old: Option<NonNull<u64>>,
+        old: Option<NonNull<u8>>,
     },
     /// Its entries name their own places and grains. `done` is set once `results` is filled.
     Batch {
@@ -263,7 +290,12 @@ impl Operation {
                 Action::Atomic { op, old } => {
                     let value = op.apply(place(self.at), self.grain);
                     if let Some(old) = old {
-                        old.write(value);
+                        with_grain!(
+                            self.grain,
+                            _Cell,
+                            Word,
+                            old.cast().write_unaligned(value as Word)
+                        );
                     }
                 }
                 Action::Batch { .. } => unreachable!("a batch holds no batch"),

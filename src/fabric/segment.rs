@@ -19,7 +19,7 @@ use crate::error::size;
 use crate::{Error, ErrorKind, Result};
 
 /// Regions start on multiples of this, which is a huge page and a multiple of any small one.
-const ALIGN: usize = 2 << 20;
+pub(crate) const REGION_ALIGN: usize = 2 << 20;
 
 /// The sizes that fix a segment's layout: all the controls, then each PE's arena and heap.
 #[derive(Clone, Copy, Debug)]
@@ -31,11 +31,11 @@ pub(super) struct Sizes {
 
 impl Sizes {
     fn controls(&self) -> usize {
-        (self.pes * size_of::<Control>()).next_multiple_of(ALIGN)
+        (self.pes * size_of::<Control>()).next_multiple_of(REGION_ALIGN)
     }
 
     fn stride(&self) -> usize {
-        self.arena.next_multiple_of(ALIGN) + self.heap.next_multiple_of(ALIGN)
+        self.arena.next_multiple_of(REGION_ALIGN) + self.heap.next_multiple_of(REGION_ALIGN)
     }
 
     fn total(&self) -> usize {
@@ -56,9 +56,9 @@ impl Sizes {
 }
 
 pub(crate) struct Segment {
-    /// The address space that is held: `ALIGN` more than `sizes.total()`.
+    /// The address space that is held: `REGION_ALIGN` more than `sizes.total()`.
     reserved: *mut u8,
-    /// The file's bytes, on a multiple of `ALIGN` inside that, as huge pages need.
+    /// The file's bytes, on a multiple of `REGION_ALIGN` inside that, as huge pages need.
     memory: *mut u8,
     pub(super) sizes: Sizes,
 }
@@ -72,7 +72,7 @@ unsafe impl Sync for Segment {}
 impl Drop for Segment {
     fn drop(&mut self) {
         // SAFETY: `map` reserved exactly this, and all that points into it holds the segment.
-        let _ = unsafe { mm::munmap(self.reserved.cast(), self.sizes.total() + ALIGN) };
+        let _ = unsafe { mm::munmap(self.reserved.cast(), self.sizes.total() + REGION_ALIGN) };
     }
 }
 
@@ -97,12 +97,12 @@ impl Segment {
     pub(super) fn map(file: &File, sizes: Sizes) -> Result<Self> {
         let (total, refusal) =
             (sizes.total(), |cause: rustix::io::Errno| sizes.refusal(cause.into()));
-        let (anywhere, room) = (std::ptr::null_mut(), total.saturating_add(ALIGN));
+        let (anywhere, room) = (std::ptr::null_mut(), total.saturating_add(REGION_ALIGN));
         // SAFETY: the kernel chooses an unused address.
         let reserved =
             unsafe { mm::mmap_anonymous(anywhere, room, ProtFlags::empty(), MapFlags::PRIVATE) };
         let reserved: *mut u8 = reserved.map_err(refusal)?.cast();
-        let memory = reserved.map_addr(|address| address.next_multiple_of(ALIGN));
+        let memory = reserved.map_addr(|address| address.next_multiple_of(REGION_ALIGN));
         let segment = Self { reserved, memory, sizes };
         let (access, fixed) =
             (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
@@ -154,13 +154,13 @@ impl Segment {
         const MADV_COLLAPSE: i32 = 25;
         assert!(bytes.end <= self.sizes.heap);
         let heap = self.offset(pe, Region::Heap);
-        let pages = bytes.start.div_ceil(ALIGN)..bytes.end / ALIGN;
-        for start in pages.map(|page| heap + page * ALIGN) {
+        let pages = bytes.start.div_ceil(REGION_ALIGN)..bytes.end / REGION_ALIGN;
+        for start in pages.map(|page| heap + page * REGION_ALIGN) {
             // SAFETY: neither advice changes any contents.
             unsafe {
                 // A huge page is made only around a small one.
                 self.advise(start..start + 1, libc::MADV_POPULATE_WRITE);
-                self.advise(start..start + ALIGN, MADV_COLLAPSE);
+                self.advise(start..start + REGION_ALIGN, MADV_COLLAPSE);
             }
         }
     }
@@ -180,7 +180,7 @@ impl Segment {
         let start = self.sizes.controls() + pe * self.sizes.stride();
         match region {
             Region::Arena => start,
-            Region::Heap => start + self.sizes.arena.next_multiple_of(ALIGN),
+            Region::Heap => start + self.sizes.arena.next_multiple_of(REGION_ALIGN),
         }
     }
 }

@@ -12,10 +12,11 @@ use rustix::process::Pid;
 
 use super::launch::{Kind, Launcher, failure};
 use super::machine::{self, Machine};
+use super::near::{Home, Near};
 use super::ofi::{self, Ofi, Provider};
 use super::placement::Placement;
 use super::segment::{Segment, Sizes};
-use super::shm::{Home, Shm};
+use super::shm::Shm;
 use super::{Ending, Fabric, Job};
 use crate::settings::FabricChoice;
 use crate::{Error, ErrorKind, Result, Settings};
@@ -24,8 +25,8 @@ pub(super) const DEFAULT_ARENA_BYTES: usize = 1 << 30;
 /// The defaults where a provider pins memory, so that it is all taken whether used or not.
 const PINNED_HEAP_BYTES: usize = 512 << 20;
 const PINNED_ARENA_BYTES: usize = 128 << 20;
-/// Room for the world team's mailboxes, on top of what is asked for conveyors.
-pub(super) const ARENA_EXTRA_BYTES: usize = 1 << 20;
+/// Room for the mailboxes of the world and shared teams, on top of what is asked for.
+pub(crate) const ARENA_EXTRA_BYTES: usize = 10 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A PE's first card. The settings are PE 0's for the whole job, and zero where it has none.
@@ -148,15 +149,9 @@ fn join_machine(launcher: &dyn Launcher, settings: &Settings) -> Result<(Shm, Op
     };
     let home = share_segment(launcher, &job, placement.neighbours.as_deref())?;
     let mapped = rank / block * block..pes.min((rank / block + 1) * block);
-    let stall_report = settings.stall_report();
-    let shm = Shm::new(
-        job,
-        home,
-        (placement.neighbours, mapped),
-        launcher.ending(),
-        placement.crowded,
-        stall_report,
-    );
+    let near =
+        Near { job, home, neighbours: placement.neighbours, mapped, ending: launcher.ending() };
+    let shm = Shm::new(near, placement.crowded, settings.stall_report());
     let timeout = (terms.timeout_ms > 0).then(|| Duration::from_millis(terms.timeout_ms));
     Ok((shm, provider.map(|provider| (provider, timeout))))
 }

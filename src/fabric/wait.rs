@@ -9,6 +9,8 @@ use super::ending::say;
 pub(crate) enum Hold {
     /// It is in a call that only a peer can end.
     Blocked,
+    /// It is in such a call, but other threads may yet act for its PE.
+    Accompanied,
     /// It needs a peer, but its own code runs between polls.
     Polling,
     /// It polls, and may find work of its own at any time.

@@ -5,9 +5,9 @@ use std::cell::Cell;
 
 use bytemuck::Pod;
 
-use super::batcher::{Batcher, Place};
-use super::{Limits, Load, Meter, Pe, Size, Symmetric, Team, Update, Word};
-use crate::fabric::{Deed, ENTRY_BYTES, Entry, Hold, Wait};
+use super::context::{Batcher, Place, Via};
+use super::{Access, DefaultContext, Limits, Load, Meter, Pe, Size, Symmetric, Team, Update, Word};
+use crate::fabric::{Deed, ENTRY_BYTES, Entry, Hold, Operation, Wait};
 
 const DEFAULT_MOST_BYTES: usize = 8 << 20;
 /// What an op takes in a batch, besides its value.
@@ -70,7 +70,7 @@ const ROOM: &str = "waits for room in a communication queue";
 /// ```
 pub struct CommQueue<'a> {
     pub(super) team: &'a Team,
-    batcher: Batcher<'a>,
+    batcher: Batcher,
     meter: Meter,
 }
 
@@ -83,7 +83,7 @@ impl<'a> CommQueue<'a> {
     /// As [`CommQueue::new`], with these limits. An op takes 8 bytes more than its value.
     pub fn with_limits(pe: &'a Pe, limits: Limits) -> Self {
         let meter = Meter::new(limits.or_most_bytes(DEFAULT_MOST_BYTES));
-        Self { team: pe.world(), batcher: Batcher::new(&pe.world().context), meter }
+        Self { team: pe.world(), batcher: Batcher::new(pe.rank()), meter }
     }
 
     /// Stores one element.
@@ -115,7 +115,7 @@ impl<'a> CommQueue<'a> {
         }
         let pieces = (0..size_of::<T>()).step_by(ENTRY_BYTES).map(|start| {
             let bytes = ENTRY_BYTES.min(size_of::<T>() - start);
-            let place = Place::Bytes(into.as_ptr().cast::<u8>().wrapping_add(start), bytes);
+            let place = Place { into: into.as_ptr().cast::<u8>().wrapping_add(start), bytes };
             (Deed::Read { bytes }, Some(place))
         });
         // SAFETY: the pieces are those of one element. The cell outlives the queue, stays on its
@@ -134,8 +134,7 @@ impl<'a> CommQueue<'a> {
         update: Update<T>,
     ) {
         if self.is_near(array, pe, index) {
-            array.update(pe, index, move || update.atomic(), false);
-            return;
+            return array.update(pe, index, update);
         }
         let deed = Deed::Atomic { op: update.atomic(), fetches: false };
         // SAFETY: a word is one grain, and there is no result.
@@ -153,23 +152,17 @@ impl<'a> CommQueue<'a> {
         index: usize,
         update: Update<T>,
     ) -> bool {
-        if !self.is_near(array, pe, index) {
-            let deed = Deed::Atomic { op: update.atomic(), fetches: false };
-            let entry = Entry {
-                offset: array.address(pe, index, 1).offset,
-                grain: Symmetric::<T>::GRAIN,
-                deed,
-            };
-            if !(self.batcher.has_room(pe, &entry) && self.admit(Self::load::<T>())) {
-                return false;
-            }
-            // SAFETY: there is room; the address is checked, and there is no result.
-            unsafe { self.batcher.add(pe, &entry, None, Self::load::<T>()) };
-            self.flush_if_due(true);
-        } else {
-            self.push(array, pe, index, update);
+        if self.is_near(array, pe, index) {
+            array.update(pe, index, update);
+            return true;
         }
-        true
+        let (offset, load) = (array.address(index, 1).offset, Self::load::<T>());
+        let deed = Deed::Atomic { op: update.atomic(), fetches: false };
+        let entry = Entry { offset, grain: Access::<T>::GRAIN, deed };
+        // SAFETY: the place is checked, and there is no result.
+        let is_added = self.admit(load) && unsafe { self.try_add(pe, &entry, None, load) };
+        self.flush_if_due(is_added);
+        is_added
     }
 
     /// As [`CommQueue::push`], and puts what the element held into a cell, as [`CommQueue::get`]
@@ -185,12 +178,9 @@ impl<'a> CommQueue<'a> {
         into: &'a Cell<T>,
     ) {
         if self.is_near(array, pe, index) {
-            return into.set(array.update(pe, index, move || update.atomic(), true));
+            return into.set(array.fetch_update(pe, index, update));
         }
-        let place = match size_of::<T>() {
-            4 => Place::Narrow(into.as_ptr().cast()),
-            bytes => Place::Bytes(into.as_ptr().cast(), bytes),
-        };
+        let place = Place { into: into.as_ptr().cast(), bytes: size_of::<T>() };
         let deed = Deed::Atomic { op: update.atomic(), fetches: true };
         // SAFETY: a word is one grain. The cell outlives the queue, and stays on its thread.
         unsafe { self.add(array, pe, index, [(deed, Some(place))]) }
@@ -203,16 +193,16 @@ impl<'a> CommQueue<'a> {
     }
 
     pub(super) fn turn(&mut self, hold: Hold) {
-        let context = self.batcher.context;
+        let context = self.context();
         let reason = "polls a communication queue";
         context.progress(Wait { hold, reason, peers: &|| context.awaited() });
-        self.batcher.advance(false);
+        self.advance(false);
         self.flush_if_due(false);
     }
 
     /// Waits until every op has taken effect, for all PEs to see, and every cell has its result.
     pub fn flush(&mut self) {
-        self.wait("waits for a communication queue to flush", |this| this.batcher.advance(true));
+        self.wait("waits for a communication queue to flush", |this| this.advance(true));
         std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
     }
 
@@ -226,13 +216,15 @@ impl<'a> CommQueue<'a> {
         Load { ops: 1, bytes: HEAD_BYTES + size_of::<T>().next_multiple_of(8) }
     }
 
-    /// Whether loads and stores reach the element, so that the caller is about to use those.
+    /// Whether loads and stores reach the element, so that the caller is about to use those. Ends
+    /// the job if there is no such PE.
     #[inline(always)]
     #[track_caller]
     fn is_near<T: Pod>(&mut self, array: &Symmetric<T>, pe: usize, index: usize) -> bool {
-        array.belongs_to(self.batcher.context);
-        let context = self.batcher.context;
-        let is_near = array.mapped(pe, index).is_some() || pe < context.job.pes && context.maps(pe);
+        let context = self.context();
+        array.belongs_to(&context.commons);
+        let is_near =
+            array.mapped(pe, index).is_some() || context.maps(Via::Default(context).pe_of(pe));
         if is_near {
             context.stir();
             self.flush_if_due(false);
@@ -243,7 +235,7 @@ impl<'a> CommQueue<'a> {
     /// # Safety
     ///
     /// The deeds touch consecutive parts of one element, in its grain; the places are as
-    /// [`Batcher::add`] needs them; and the array is of this job.
+    /// [`Batcher::try_add`] needs them; and the array and the PE are of this job.
     #[inline]
     #[track_caller]
     unsafe fn add<'d, T: Pod>(
@@ -253,36 +245,67 @@ impl<'a> CommQueue<'a> {
         index: usize,
         pieces: impl IntoIterator<Item = (Deed<'d>, Option<Place>)>,
     ) {
-        let (start, load) = (array.address(pe, index, 1).offset, Self::load::<T>());
+        let (start, load) = (array.address(index, 1).offset, Self::load::<T>());
         let mut offset = start;
         if !self.admit(load) {
             self.wait(ROOM, |this| this.admit(load));
         }
         for (deed, place) in pieces {
-            let entry = Entry { offset, grain: Symmetric::<T>::GRAIN, deed };
-            if !self.batcher.has_room(pe, &entry) {
-                self.wait(ROOM, |this| this.batcher.has_room(pe, &entry));
-            }
+            let entry = Entry { offset, grain: Access::<T>::GRAIN, deed };
             offset += entry.bytes();
             let counted = if offset == start + size_of::<T>() { load } else { Load::default() };
-            // SAFETY: the caller's terms; there is room, and the address is checked.
-            unsafe { self.batcher.add(pe, &entry, place, counted) };
+            // SAFETY: the caller's terms; the address is checked.
+            let add = |this: &mut Self| unsafe { this.try_add(pe, &entry, place, counted) };
+            if !add(self) {
+                self.wait(ROOM, add);
+            }
         }
         self.flush_if_due(true);
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Batcher::try_add`].
+    #[inline]
+    unsafe fn try_add(
+        &mut self,
+        pe: usize,
+        entry: &Entry,
+        place: Option<Place>,
+        load: Load,
+    ) -> bool {
+        // SAFETY: the caller's terms.
+        unsafe { self.batcher.try_add(pe, entry, place, load, &mut self.poster()) }
+    }
+
+    fn advance(&mut self, all: bool) -> bool {
+        self.batcher.advance(all, &mut self.poster())
+    }
+
+    #[inline]
+    fn poster(&self) -> impl FnMut(&Operation) + use<'a> {
+        let context = self.context();
+        // SAFETY: only the batcher is given this, which sends sound batches.
+        move |batch| unsafe { context.post(batch) }
+    }
+
+    #[inline(always)]
+    fn context(&self) -> &'a DefaultContext {
+        &self.team.context
     }
 
     /// Takes room for an op, or else starts to make some.
     #[inline]
     fn admit(&mut self, load: Load) -> bool {
         self.meter.admit(load.bytes, || self.batcher.outstanding()) || {
-            self.batcher.advance(true);
+            self.advance(true);
             false
         }
     }
 
     #[inline]
     fn flush_if_due(&mut self, pushed: bool) {
-        if self.meter.is_due(self.batcher.context, pushed) {
+        if self.meter.is_due(&self.team.context, pushed) {
             self.flush_overdue();
         }
     }
@@ -290,8 +313,8 @@ impl<'a> CommQueue<'a> {
     /// A batch that has to wait for the one before it stays overdue.
     #[cold]
     fn flush_overdue(&mut self) {
-        self.batcher.context.poll();
-        self.batcher.advance(true);
+        self.context().poll();
+        self.advance(true);
         if self.batcher.has_unsent() {
             self.meter.stay_due();
         }
@@ -299,7 +322,15 @@ impl<'a> CommQueue<'a> {
 
     #[cold]
     fn wait(&mut self, reason: &str, mut ready: impl FnMut(&mut Self) -> bool) {
-        let context = self.batcher.context;
+        let context = self.context();
         context.wait(reason, &|| context.awaited(), || ready(self).then_some(()));
+    }
+}
+
+impl Drop for CommQueue<'_> {
+    fn drop(&mut self) {
+        if self.batcher.outstanding() != Load::default() {
+            self.context().record_fault("dropped a communication queue that was not flushed");
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Context;
+use super::DefaultContext;
 
 /// Limits on one PE's part of a queue. With none, only the queue's buffers limit it.
 ///
@@ -147,7 +147,7 @@ impl Meter {
 
     /// Whether it is time to flush. `pushed` says that an op has just been pushed.
     #[inline]
-    pub fn is_due(&mut self, context: &Context, pushed: bool) -> bool {
+    pub fn is_due(&mut self, context: &DefaultContext, pushed: bool) -> bool {
         let Some(timeout) = self.timeout.filter(|_| pushed || self.due.is_some()) else {
             return false;
         };

@@ -17,39 +17,26 @@
 //! # windrow::Result::Ok(())
 //! ```
 
-mod atomic;
-mod batcher;
-mod block;
-mod call;
+mod array;
 mod comm;
 mod comm_pusher;
 mod context;
 mod handover;
 mod limits;
-mod passage;
 mod pe;
-mod reduce;
-mod scope;
-mod signal;
-mod symmetric;
 mod team;
-mod tree;
-mod window;
 
-pub use atomic::{Compare, Update, Word};
-pub(crate) use block::Block;
-pub(crate) use call::{Call, type_terms};
+pub use array::{
+    Access, Compare, LockGuard, Locks, Scalar, Scope, Signal, Strides, Symmetric, Update, View,
+    Watch, Word,
+};
 pub use comm::CommQueue;
 pub use comm_pusher::CommPusher;
-pub(crate) use context::{Context, Duty};
+pub use context::{Context, Contexts, Private, Resource, Serialized, Shared, Threading};
+pub(crate) use context::{DefaultContext, Duty, Passage};
 pub(crate) use handover::{Hand, host};
 pub use limits::{Limits, Size};
 pub(crate) use limits::{Load, Meter};
-pub(crate) use passage::Passage;
 pub use pe::Pe;
-pub use reduce::{Number, Reduce};
-pub use scope::Scope;
-pub use signal::Signal;
-pub use symmetric::Symmetric;
-pub(crate) use team::Members;
-pub use team::Team;
+pub(crate) use team::{Block, Call, Members, type_terms};
+pub use team::{Number, Reduce, Team, TeamConfig};

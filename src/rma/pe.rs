@@ -1,10 +1,13 @@
 //! The handle that a PE's program is given.
 
+use std::cell::OnceCell;
+use std::io::Write;
 use std::rc::Rc;
 
 use bytemuck::Pod;
 
-use super::{Call, Context, Scope, Symmetric, Team};
+use super::context::Via;
+use super::{Call, DefaultContext, Scope, Symmetric, Team};
 use crate::fabric::Fabric;
 use crate::fabric::launch::Launcher;
 use crate::{Error, ErrorKind, Result, Settings, Traffic};
@@ -15,11 +18,14 @@ use crate::{Error, ErrorKind, Result, Settings, Traffic};
 /// its thread, and all that is made from it borrows it.
 pub struct Pe {
     world: Team,
+    shared: OnceCell<Team>,
 }
 
 impl Pe {
     pub(crate) fn new(fabric: Box<dyn Fabric>, settings: &Settings) -> Self {
-        Self { world: Team::world(Rc::new(Context::new(fabric)), settings.clone()) }
+        let context = Rc::new(DefaultContext::new(fabric, settings));
+        settings.announce(&context.job);
+        Self { world: Team::world(context, settings.clone()), shared: OnceCell::new() }
     }
 
     /// Runs a program, and then waits for the other PEs to finish theirs.
@@ -36,9 +42,10 @@ impl Pe {
                 "returned in the middle of a conveyor's session, or without dropping a queue";
             return Err(Error::new(ErrorKind::Misuse, message));
         }
-        context.quiet();
+        self.world.quiet_all_contexts();
         self.world.meet(&Call::plain("has returned"))?;
         context.quiet();
+        context.record_fault("used a team after its job was over");
         context.fabric.finish(launcher).map(|()| result)
     }
 
@@ -57,6 +64,13 @@ impl Pe {
     /// The team of all PEs.
     pub fn world(&self) -> &Team {
         &self.world
+    }
+
+    /// The team of the PEs whose memory this one's loads and stores reach.
+    pub fn shared(&self) -> &Team {
+        #[allow(unsafe_code)]
+        // SAFETY: the cell calls this once.
+        self.shared.get_or_init(|| unsafe { self.world.shared() })
     }
 
     /// What carries bytes between the PEs: `shm`, `ofi`, `shm+ofi` or `sim`.
@@ -89,21 +103,74 @@ impl Pe {
     ///
     /// If the heap has no room, every PE gets an error of kind [`ErrorKind::Memory`] and can go on.
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Symmetric<'_, T>> {
-        Symmetric::new(&self.world, len)
+        Symmetric::new(&self.world, len, 1)
     }
 
-    /// Orders this PE's puts and atomics: at each target, those before take effect before those
+    /// As [`Pe::alloc`], at a multiple of `align`, which is a power of two up to 2 MiB.
+    pub fn alloc_aligned<T: Pod>(&self, len: usize, align: usize) -> Result<Symmetric<'_, T>> {
+        Symmetric::new(&self.world, len, align)
+    }
+
+    #[inline]
+    fn via(&self) -> Via<'_> {
+        Via::Default(&self.world.context)
+    }
+
+    /// Orders the context's puts and atomics: at each target, those before take effect before those
     /// after.
+    #[inline]
     pub fn fence(&self) {
-        self.world.context.fence();
+        self.via().fence();
     }
 
-    /// Waits until all of this PE's puts and atomics have taken effect.
+    /// Waits until all of the context's puts and atomics have taken effect.
+    #[inline]
     pub fn quiet(&self) {
-        self.world.context.quiet();
+        self.via().quiet();
     }
 
-    /// Runs `body`, which may start non-blocking puts and gets, and waits for all of them.
+    /// As [`Pe::quiet`], for the operations on these PEs alone.
+    #[track_caller]
+    pub fn quiet_pes(&self, pes: &[usize]) {
+        self.via().quiet_pes(pes);
+    }
+
+    /// Lets the context hold back its small puts, gets and atomics on other nodes, and send those
+    /// for one PE together. A batch goes when it is full, or when the context waits, tests or quiets.
+    /// A fence between batched operations costs nothing.
+    ///
+    /// ```
+    /// windrow::run_threads(2, |pe| {
+    ///     let counts = pe.alloc::<u64>(10)?;
+    ///     pe.start_batch();
+    ///     (0..1000).for_each(|step| counts.add(step % 2, step % 10, 1));
+    ///     pe.stop_batch();
+    ///     pe.world().barrier()?;
+    ///     assert_eq!(counts.get(1, 3), 200);
+    ///     Ok(())
+    /// })?;
+    /// # windrow::Result::Ok(())
+    /// ```
+    pub fn start_batch(&self) {
+        self.via().set_batching(true);
+    }
+
+    /// Sends what was held back, and holds back no more. It completes nothing.
+    pub fn stop_batch(&self) {
+        self.via().set_batching(false);
+    }
+
+    /// Ends every PE at once, and the job with this status. It is not collective, and says nothing.
+    ///
+    /// A job of [threads](crate::run_threads) returns an error with that
+    /// [`exit_status`](Error::exit_status) instead.
+    pub fn global_exit(&self, status: u8) -> ! {
+        // Nobody is left to tell if this fails.
+        let _ = std::io::stdout().flush();
+        self.world.context.abort(Error::exit(status))
+    }
+
+    /// Runs `body`, which may start non-blocking operations, and waits for all of them.
     ///
     /// ```
     /// windrow::run_threads(2, |pe| {
@@ -121,8 +188,9 @@ impl Pe {
     /// })?;
     /// # windrow::Result::Ok(())
     /// ```
+    #[inline]
     pub fn scope<'env, R>(&'env self, body: impl FnOnce(&Scope<'env>) -> R) -> R {
-        Scope::run(&self.world.context, body)
+        Scope::run(self.via(), body)
     }
 }
 

@@ -11,7 +11,7 @@ use super::Options;
 use super::channel::Channel;
 use super::kind::{Description, short};
 use crate::error::size;
-use crate::rma::{Context, Load, Team};
+use crate::rma::{DefaultContext, Load, Team};
 use crate::{Error, ErrorKind, Result, conveyor};
 
 pub struct Channels {
@@ -23,7 +23,7 @@ pub struct Channels {
 
 /// The limit on what a queue holds outside its buffers.
 pub(super) struct Spill {
-    pub context: Rc<Context>,
+    pub context: Rc<DefaultContext>,
     pub queue: String,
     limit: usize,
 }
@@ -98,6 +98,11 @@ impl Channels {
         let cyclic = self.all.iter().enumerate().filter(|(index, _)| self.cyclic >> index & 1 == 1);
         let bytes = cyclic.map(|(_, channel)| channel.backlog.spilled()).sum();
         self.spill.check(bytes, "ops that its handlers pushed");
+    }
+
+    /// Whether a push may leave its op in a backlog. Half the limit is kept for handlers.
+    pub(super) fn can_set_aside(&self) -> bool {
+        self.all.iter().map(|channel| channel.backlog.bytes()).sum::<usize>() < self.spill.limit / 2
     }
 
     /// Moves what it can from the backlogs to the buffers.

@@ -2,6 +2,7 @@
 
 use std::any::type_name;
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use super::channel::Channel;
 use super::channels::Channels;
@@ -61,6 +62,8 @@ pub struct Queue<'team, L> {
     pub(super) serving: bool,
     /// The ops that this PE had sent at the last `finish`.
     pub(super) finished: u64,
+    /// How much had left the backlogs when that last changed in a wait for room, and the time.
+    pub(super) stuck: Option<(u64, Duration)>,
     types: PhantomData<fn(L)>,
 }
 
@@ -79,14 +82,17 @@ impl<'team, L: Ops> Queue<'team, L> {
         let (name, mut types) = (options.name.map_or(short(type_name), String::from), Vec::new());
         L::List::describe(&mut types);
         let verbs = ["waits for room in", "polls", "waits for the end of"];
+        let channels = Channels::new(team, &options, name.clone(), types)?;
+        team.context.queues.update(|count| count + 1);
         Ok(Self {
             team,
             reasons: verbs.map(|verb| format!("{verb} queue `{name}`")),
-            channels: Channels::new(team, &options, name, types)?,
+            channels,
             meter: (options.limits != Limits::new()).then(|| Meter::new(options.limits)),
             refused: false,
             serving: false,
             finished: 0,
+            stuck: None,
             types: PhantomData,
         })
     }
@@ -240,6 +246,7 @@ impl<'team, L: Ops> Queue<'team, L> {
 
 impl<L> Drop for Queue<'_, L> {
     fn drop(&mut self) {
+        self.team.context.queues.update(|count| count - 1);
         let [sent, _] = self.channels.counts();
         if sent != self.finished || !self.channels.all.iter().all(Channel::is_idle) {
             let name = &self.channels.spill.queue;

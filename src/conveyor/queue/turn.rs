@@ -1,6 +1,8 @@
 //! A queue's turns, in which it runs handlers: those that a push takes when it finds no room, or
 //! reaches a limit, and those of `progress`.
 
+use std::time::Duration;
+
 use super::channel::{Channel, Mark};
 use super::kind::Fixed;
 use super::list::List;
@@ -8,6 +10,9 @@ use super::{Ops, Queue};
 use crate::fabric::{Hold, Wait};
 use crate::rma::Meter;
 use crate::{Error, ErrorKind};
+
+/// After so long with no room, a push supposes that its target is in another queue.
+const PATIENCE: Duration = Duration::from_millis(2);
 
 /// An index into [`Queue::reasons`].
 #[derive(Clone, Copy)]
@@ -97,11 +102,20 @@ impl<L: Ops> Queue<'_, L> {
         let end = channel.backlog.added;
         self.team.context.stir();
         loop {
-            self.turn(state, Hold::Blocked, Reason::Room);
-            if self.channels.all[index].backlog.removed >= end {
+            // The target may be waiting for this PE in another queue, which only the program serves.
+            let may_leave = self.team.context.queues.get() > 1 && self.channels.can_set_aside();
+            self.turn(state, if may_leave { Hold::Polling } else { Hold::Blocked }, Reason::Room);
+            if self.channels.all[index].backlog.removed >= end || may_leave && self.is_stuck() {
                 return;
             }
         }
+    }
+
+    fn is_stuck(&mut self) -> bool {
+        let removed = self.channels.all.iter().map(|channel| channel.backlog.removed).sum();
+        let now = self.team.context.now();
+        self.stuck.take_if(|stuck| stuck.0 != removed);
+        now - self.stuck.get_or_insert((removed, now)).1 >= PATIENCE
     }
 
     pub(super) fn poll(&mut self, state: &mut L::State<'_>, hold: Hold, reason: Reason) {

@@ -72,9 +72,10 @@ impl Pmi {
 
         let (is_own, watched) = (pmi.kind() == Kind::Own, socket.clone());
         pmi.exit = Arc::new(Exit::new(rank, !is_own, move |error: &Error| {
-            let message =
-                is_own.then(|| format!(" message={}", error.to_string().replace('\n', "\0")));
-            let line = format!("cmd=abort exitcode=1{}\n", message.unwrap_or_default());
+            let text = error.exit_status().map_or(error.to_string(), |_| String::new());
+            let message = is_own.then(|| format!(" message={}", text.replace('\n', "\0")));
+            let status = error.exit_status().unwrap_or(1);
+            let line = format!("cmd=abort exitcode={status}{}\n", message.unwrap_or_default());
             // A launcher that cannot hear sees the exit.
             let _ = (&*socket).write_all(line.as_bytes());
         }));

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use self::sys::*;
 use super::{Kind, Launcher, decode, failure};
-use crate::Result;
 use crate::fabric::ending::{Ending, Exit};
 use crate::fabric::foreign::{Library, text};
+use crate::{Error, Result};
 
 #[allow(non_camel_case_types)]
 mod sys {
@@ -68,10 +68,11 @@ type Abort = unsafe extern "C" fn(c_int, *const c_char, *mut pmix_proc, usize) -
 
 /// Asks the launcher to end the job, which Slurm does not do by default when a task fails. The call
 /// waits for the launcher, which may be dead, so it gets a thread and a moment.
-fn end_job(abort: Abort) {
+fn end_job(abort: Abort, error: &Error) {
+    let status = error.exit_status().unwrap_or(1).into();
     let (sender, done) = std::sync::mpsc::channel();
     // SAFETY: the library is initialised, and no list of processes means all of them.
-    let call = move || sender.send(unsafe { abort(1, c"".as_ptr(), null_mut(), 0) });
+    let call = move || sender.send(unsafe { abort(status, c"".as_ptr(), null_mut(), 0) });
     if std::thread::Builder::new().spawn(call).is_ok() {
         let _ = done.recv_timeout(std::time::Duration::from_millis(200));
     }
@@ -106,7 +107,9 @@ impl Pmix {
                 fence: library.function(c"PMIx_Fence", None).map_err(missing)?,
                 get: library.function(c"PMIx_Get", None).map_err(missing)?,
                 finalize: library.function(c"PMIx_Finalize", None).map_err(missing)?,
-                exit: Arc::new(Exit::new(own.rank as usize, true, move |_| end_job(abort))),
+                exit: Arc::new(Exit::new(own.rank as usize, true, move |error| {
+                    end_job(abort, error)
+                })),
                 own,
                 size: 0,
                 round: Cell::new(0),

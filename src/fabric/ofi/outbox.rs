@@ -14,8 +14,11 @@ use std::sync::atomic::Ordering::Release;
 use super::endpoint::{Buffer, Failure, Registration, Transfer};
 use super::port::{Port, SENDING};
 use super::sys;
-use super::wire::{Body, Message, PAYLOAD_BYTES};
-use crate::fabric::{Action, Address, Completions, Operation, Region, Signal, SignalOp};
+use super::wire::{Body, Message, PAYLOAD_BYTES, Peer};
+use crate::fabric::completions::Started;
+use crate::fabric::{
+    Action, Address, Completions, INJECT_BYTES, Operation, Region, Signal, SignalOp,
+};
 
 /// Packets that the program's operations leave free, so that this PE can always answer its peers.
 const RESERVED: usize = 64;
@@ -63,7 +66,7 @@ impl Bulk {
 /// An operation. It has the packet with its own index.
 #[derive(Default)]
 struct Entry {
-    pe: usize,
+    to: Peer,
     bulk: Option<Bulk>,
     /// The length of the message in the packet, until that is sent.
     unsent: usize,
@@ -76,11 +79,10 @@ struct Entry {
     /// A batch's flag, to be set once it has its results.
     done: Option<NonNull<AtomicBool>>,
     /// `None` for the fabric's own messages.
-    completions: Option<Completions>,
+    started: Option<Started>,
 }
 
 pub(super) struct Outbox {
-    rank: usize,
     entries: Vec<Option<Entry>>,
     free: Vec<usize>,
     /// Entries whose next step the provider had no room for.
@@ -107,10 +109,9 @@ fn flag_of(signal: Option<Signal>) -> Option<u32> {
 }
 
 impl Outbox {
-    pub fn new(rank: usize) -> Self {
+    pub fn new() -> Self {
         let (entries, free) = ((0..SENDING).map(|_| None).collect(), (0..SENDING).collect());
         Self {
-            rank,
             entries,
             free,
             refused: VecDeque::new(),
@@ -128,17 +129,7 @@ impl Outbox {
 
     /// The peer of the operation that has this packet.
     pub fn peer_of(&self, packet: usize) -> Option<usize> {
-        Some(self.entries.get(packet)?.as_ref()?.pe)
-    }
-
-    /// The peers of the program's operations that are not complete.
-    pub fn awaited(&self) -> Vec<usize> {
-        self.entries
-            .iter()
-            .flatten()
-            .filter(|it| it.completions.is_some())
-            .map(|it| it.pe)
-            .collect()
+        Some(self.entries.get(packet)?.as_ref()?.to.pe)
     }
 
     /// Gives up the registrations of unfinished operations, to be closed after the endpoint.
@@ -157,11 +148,12 @@ impl Outbox {
         operation: &Operation,
         done: &Completions,
     ) -> Sent<bool> {
-        if self.free.len() <= RESERVED {
+        // No context takes more for one peer than it leaves, so one that is stalled holds up no other.
+        if self.free.len() <= RESERVED + done.under_way() as usize {
             return Ok(false);
         }
         let (&Operation { pe, at, grain, action }, needs) = (operation, port.endpoint.needs);
-        let mut entry = Entry { pe, completions: Some(done.clone()), ..Entry::default() };
+        let mut entry = Entry { to: Peer::first(pe), ..Entry::default() };
         let mut bulk = |how, local, bytes| {
             // SAFETY: the buffer outlives the operation.
             let bulk = unsafe { Bulk::new(port, how, local, at, bytes) };
@@ -169,7 +161,9 @@ impl Outbox {
             Ok(())
         };
         let (body, result) = match action {
-            Action::Write { from, bytes: bytes @ ..=PAYLOAD_BYTES, signal } => {
+            Action::Write { from, bytes, signal }
+                if bytes <= PAYLOAD_BYTES || bytes <= INJECT_BYTES && flag_of(signal).is_none() =>
+            {
                 // SAFETY: the caller's terms.
                 let data = unsafe { std::slice::from_raw_parts(from, bytes) };
                 (Some(Body::Write { at, grain, data, signal }), None)
@@ -188,9 +182,10 @@ impl Outbox {
             Action::Read { into, bytes } => {
                 bulk(Transfer::Read, into, bytes).map(|()| (None, None))?
             }
-            Action::Atomic { op, old } => {
-                (Some(Body::Atomic { at, grain, op }), old.map(|old| (old.as_ptr().cast(), 8)))
-            }
+            Action::Atomic { op, old } => (
+                Some(Body::Atomic { at, grain, op }),
+                old.map(|old| (old.as_ptr(), grain as usize)),
+            ),
             Action::Batch { entries, results, done } => {
                 entry.done = Some(done);
                 // SAFETY: the caller's terms.
@@ -199,12 +194,12 @@ impl Outbox {
             }
         };
         self.unfinished += 1;
-        self.add(port, Entry { result, ..entry }, body)
+        self.add(port, Entry { result, started: Some(done.start()), ..entry }, body)
     }
 
     /// Sends a message that gets no answer. False if there is no packet for it now.
-    pub fn tell(&mut self, port: &mut Port, pe: usize, body: Body<'_>) -> Sent<bool> {
-        self.add(port, Entry { pe, ..Entry::default() }, Some(body))
+    pub fn tell(&mut self, port: &mut Port, to: Peer, body: Body<'_>) -> Sent<bool> {
+        self.add(port, Entry { to, ..Entry::default() }, Some(body))
     }
 
     fn add(&mut self, port: &mut Port, mut entry: Entry, body: Option<Body<'_>>) -> Sent<bool> {
@@ -212,9 +207,9 @@ impl Outbox {
         if let Some(body) = body {
             self.tickets = self.tickets.wrapping_add(1);
             let ticket = self.tickets << 16 | index as u64;
-            entry.ticket = entry.completions.is_some().then_some(ticket);
+            entry.ticket = entry.started.is_some().then_some(ticket);
             let message =
-                Message { cookie: port.cookie_of(entry.pe), source: self.rank, ticket, body };
+                Message { cookie: port.cookie_of(entry.to.pe), source: port.own, ticket, body };
             // SAFETY: a free packet is not the provider's.
             entry.unsent = message.encode(unsafe { port.message(index) });
         }
@@ -241,7 +236,7 @@ impl Outbox {
     ) -> Sent<bool> {
         let index = usize::from(ticket as u16);
         let is_asked = |entry: &&mut Entry| {
-            (entry.pe, entry.unsent, entry.ticket) == (source, 0, Some(ticket))
+            (entry.to.pe, entry.unsent, entry.ticket) == (source, 0, Some(ticket))
                 && entry.result.is_none_or(|(_, bytes)| bytes <= size_of_val(value))
         };
         let Some(entry) = self.entries.get_mut(index).and_then(Option::as_mut).filter(is_asked)
@@ -265,11 +260,11 @@ impl Outbox {
         let mut stuck = Vec::new();
         for _ in 0..self.refused.len() {
             let index = self.refused.pop_front().expect("counted");
-            let pe = self.peer_of(index).expect("a refused entry stays");
-            if stuck.contains(&pe) {
+            let to = self.entries[index].as_ref().expect("a refused entry stays").to;
+            if stuck.contains(&to) {
                 self.refused.push_back(index);
             } else if !self.step(port, index)? {
-                stuck.push(pe);
+                stuck.push(to);
             }
         }
         Ok(())
@@ -278,17 +273,15 @@ impl Outbox {
     /// Takes an entry as far as it can go now. False if the provider refused it.
     fn step(&mut self, port: &mut Port, index: usize) -> Sent<bool> {
         let entry = self.entries[index].as_mut().expect("only entries take steps");
-        if !entry.posted && !entry.post(port, index).map_err(|failure| (entry.pe, failure))? {
+        if !entry.posted && !entry.post(port, index).map_err(|failure| (entry.to.pe, failure))? {
             self.refused.push_back(index);
             return Ok(false);
         }
         if !entry.posted && entry.ticket.is_none() {
             // The entry goes first, as its registration must not outlast the program's buffer.
-            if let Some(completions) =
-                self.entries[index].take().and_then(|entry| entry.completions)
-            {
+            if let Some(started) = self.entries[index].take().and_then(|entry| entry.started) {
                 (self.unfinished, self.completed) = (self.unfinished - 1, self.completed + 1);
-                completions.fetch_add(1, Release);
+                started.complete();
             }
             self.free.push(index);
         }
@@ -300,13 +293,14 @@ impl Entry {
     /// Gives the provider the next piece of the transfer, or else the message, if either is left.
     /// False if it was refused.
     fn post(&mut self, port: &mut Port, index: usize) -> Result<bool, Failure> {
-        let (peer, packet) = (port.address_of(self.pe), port.buffer(index, self.unsent));
+        let Some(peer) = port.address_of(self.to) else { return Ok(false) };
+        let packet = port.buffer(index, self.unsent);
         if let Some(bulk) = self.bulk.as_mut().filter(|bulk| bulk.bytes > 0) {
             let bytes = bulk.bytes.min(port.endpoint.needs.most_bytes / 8 * 8);
             let local = Buffer { start: bulk.local, bytes, descriptor: bulk.descriptor, ..packet };
             // SAFETY: the poster keeps its buffer valid, and the packet is held while it is posted.
             self.posted = unsafe {
-                port.endpoint.transfer(bulk.how, peer, port.locate(self.pe, bulk.remote), local)
+                port.endpoint.transfer(bulk.how, peer, port.locate(self.to.pe, bulk.remote), local)
             }?;
             let bytes = if self.posted { bytes } else { 0 };
             (bulk.local, bulk.bytes) = (bulk.local.wrapping_add(bytes), bulk.bytes - bytes);

@@ -2,15 +2,17 @@
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
+use std::collections::BTreeMap;
 use std::ffi::c_void;
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
 use super::endpoint::{Buffer, Endpoint, NAME_BYTES, Outcome, Registration};
 use super::sys::{self, fi_context2};
-use super::wire::{Bounds, MESSAGE_BYTES};
-use crate::fabric::shm::Home;
-use crate::fabric::{Address, Region};
+use super::wire::{Bounds, MESSAGE_BYTES, Peer};
+use crate::fabric::near::Home;
+use crate::fabric::{Address, Job, Region};
 
 /// Packets below this index carry operations, and the rest wait for messages.
 pub(super) const SENDING: usize = 320;
@@ -27,12 +29,6 @@ struct Packet {
 #[repr(C)]
 pub(super) struct Card {
     name: [u8; NAME_BYTES],
-    reach: Reach,
-}
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Reach {
     cookie: u64,
     /// For each region, what its first byte is called, and its key.
     regions: [[u64; 2]; 2],
@@ -45,18 +41,28 @@ pub(super) struct Port {
     packets: Box<[UnsafeCell<Packet>]>,
     pub home: Home,
     pub bounds: Bounds,
-    /// By rank, its address and how to reach its memory.
-    peers: Vec<(u64, Reach)>,
+    pub own: Peer,
+    /// By rank.
+    cards: Arc<[Card]>,
+    addresses: Vec<u64>,
+    /// The addresses of peers' other endpoints, as far as those have given their names.
+    guests: BTreeMap<Peer, u64>,
+}
+
+/// The first of a port's registrations is that of its packets.
+fn registration_of(region: Region) -> usize {
+    1 + region as usize
 }
 
 impl Port {
-    pub fn new(mut endpoint: Endpoint, home: Home, pes: usize) -> Outcome<Self> {
+    /// Only resource 0 lets peers at the PE's memory.
+    pub fn new(mut endpoint: Endpoint, home: Home, job: &Job, resource: u8) -> Outcome<Self> {
         // SAFETY: a packet is integers. Its pages take no memory until long messages touch them.
         let packets: Box<[UnsafeCell<Packet>]> =
             unsafe { Box::new_zeroed_slice(PACKETS).assume_init() };
         let bounds = Bounds {
             cookie: super::random(),
-            pes,
+            pes: job.pes,
             regions: Region::ALL.map(|region| home.len(region)),
         };
         let remote = sys::FI_READ | sys::FI_WRITE | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
@@ -66,9 +72,12 @@ impl Port {
         // SAFETY: the port keeps the regions and packets until the endpoint has closed. Regions are
         // there for peers to read and write.
         let register = |(start, bytes, access)| unsafe { endpoint.register(start, bytes, access) };
+        let regions = regions.into_iter().filter(|_| resource == 0);
         endpoint.registrations =
-            regions.into_iter().chain([own]).map(register).collect::<Outcome<_>>()?;
-        Ok(Self { endpoint, packets, home, bounds, peers: Vec::with_capacity(pes) })
+            [own].into_iter().chain(regions).map(register).collect::<Outcome<_>>()?;
+        let (own, (cards, addresses, guests)) =
+            (Peer { pe: job.rank, resource }, Default::default());
+        Ok(Self { endpoint, packets, home, bounds, own, cards, addresses, guests })
     }
 
     pub fn card(&self) -> Outcome<Card> {
@@ -78,31 +87,40 @@ impl Port {
             } else {
                 0
             };
-            [start as u64, self.endpoint.registrations[region as usize].key()]
+            [start as u64, self.endpoint.registrations[registration_of(region)].key()]
         });
-        Ok(Card {
-            name: self.endpoint.name()?,
-            reach: Reach { cookie: self.bounds.cookie, regions },
-        })
+        Ok(Card { name: self.endpoint.name()?, cookie: self.bounds.cookie, regions })
     }
 
-    /// Learns of the next rank.
-    pub fn meet(&mut self, card: &Card) -> Outcome<()> {
-        self.peers.push((self.endpoint.insert(&card.name)?, card.reach));
+    /// Learns of every rank. All endpoints of a PE have the cookie on its card.
+    pub fn meet(&mut self, cards: Arc<[Card]>) -> Outcome<()> {
+        self.addresses =
+            cards.iter().map(|card| self.endpoint.insert(&card.name)).collect::<Outcome<_>>()?;
+        (self.bounds.cookie, self.cards) = (cards[self.own.pe].cookie, cards);
         Ok(())
     }
 
-    pub fn address_of(&self, pe: usize) -> u64 {
-        self.peers[pe].0
+    pub fn welcome(&mut self, guest: Peer, name: &[u8; NAME_BYTES]) -> Outcome<()> {
+        self.guests.insert(guest, self.endpoint.insert(name)?);
+        Ok(())
+    }
+
+    /// `None` while its name is still on the way.
+    pub fn address_of(&self, peer: Peer) -> Option<u64> {
+        if peer.resource == 0 {
+            Some(self.addresses[peer.pe])
+        } else {
+            self.guests.get(&peer).copied()
+        }
     }
 
     pub fn cookie_of(&self, pe: usize) -> u64 {
-        self.peers[pe].1.cookie
+        self.cards[pe].cookie
     }
 
     /// The address and key by which the provider knows a place on a peer.
     pub fn locate(&self, pe: usize, at: Address) -> (u64, u64) {
-        let [start, key] = self.peers[pe].1.regions[at.region as usize];
+        let [start, key] = self.cards[pe].regions[at.region as usize];
         (start + at.offset as u64, key)
     }
 
@@ -123,8 +141,10 @@ impl Port {
         };
         if !self.endpoint.needs.local_keys {
             Ok((std::ptr::null_mut(), None))
-        } else if let Some(region) = Region::ALL.into_iter().find(holds) {
-            Ok((self.endpoint.registrations[region as usize].descriptor(), None))
+        } else if let Some(region) = Region::ALL.into_iter().find(holds)
+            && self.own.resource == 0
+        {
+            Ok((self.endpoint.registrations[registration_of(region)].descriptor(), None))
         } else {
             // SAFETY: the caller's terms; no peer is told the key.
             let own = unsafe { self.endpoint.register(start, bytes, access) }?;
@@ -144,7 +164,7 @@ impl Port {
     /// The first `bytes` of a packet, to be posted.
     pub fn buffer(&self, packet: usize, bytes: usize) -> Buffer {
         let context: *mut fi_context2 = self.packets[packet].get().cast();
-        let descriptor = self.endpoint.registrations[Region::ALL.len()].descriptor();
+        let descriptor = self.endpoint.registrations[0].descriptor();
         Buffer { start: context.wrapping_add(1).cast(), bytes, descriptor, context }
     }
 

@@ -2,14 +2,14 @@
 
 use std::io::{PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::atomic::AtomicU64;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
+use super::network::Network;
 use super::transport::Transport;
 use crate::fabric::Ending;
 use crate::{Error, Result};
@@ -25,20 +25,7 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 /// A lost connection most likely means a dead PE, of which the launcher can say more.
 const GRACE: Duration = Duration::from_millis(500);
 
-/// What a PE and its progress thread share.
-pub(super) struct Network {
-    /// `None` once it is closed.
-    pub transport: Mutex<Option<Transport>>,
-    pub alarm: Option<OwnedFd>,
-    /// Changes whenever the PE itself polls.
-    pub polls: AtomicU64,
-}
-
 impl Network {
-    pub fn lock(&self) -> MutexGuard<'_, Option<Transport>> {
-        self.transport.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Sleeps until the network has work, `stop` is readable, or `most` has passed. Returns whether
     /// it was `stop`.
     pub fn sleep(&self, most: Duration, stop: Option<&PipeReader>) -> bool {
@@ -47,9 +34,13 @@ impl Network {
         // An alarm that keeps ringing for nothing would make this a busy loop.
         transport.sleeps += 1;
         let alarm = self.alarm.as_ref().filter(|_| transport.sleeps % MOST_FALSE_ALARMS != 0);
+        // No alarm tells when a context leaves work on another endpoint.
+        let most = if self.has_sides() { most.min(WATCH) } else { most };
         let time = match alarm {
             Some(_) if !transport.arm() => Duration::ZERO,
-            Some(_) if transport.is_at_rest() => most.min(transport.liveness.interval()),
+            Some(_) if transport.is_at_rest() && !self.has_busy_side() => {
+                most.min(transport.liveness.interval())
+            }
             _ => most.min(BLIND),
         };
         drop(guard);
@@ -87,6 +78,7 @@ impl ProgressThread {
         let serve = move || {
             let mut seen = None;
             loop {
+                network.tend()?;
                 let polls = Some(network.polls.load(Relaxed));
                 let is_stopped = if std::mem::replace(&mut seen, polls) != polls {
                     sleep(WATCH, Some(&stopped), None)

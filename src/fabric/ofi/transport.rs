@@ -1,7 +1,7 @@
-//! Drives one PE's endpoint: it serves its peers' requests and moves its own along.
+//! Drives an endpoint: it serves its peers' requests and moves its own along.
 #![allow(unsafe_code)]
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
@@ -11,24 +11,30 @@ use super::outbox::Outbox;
 use super::port::{PACKETS, Port, SENDING};
 use super::sys::{FI_REMOTE_CQ_DATA, FI_SEND, FI_WRITE, fi_cq_data_entry};
 use super::token::Token;
-use super::wire::{Answer, Body, MESSAGE_BYTES, Message, PAYLOAD_BYTES, Refusal};
+use super::wire::{Answer, Body, MESSAGE_BYTES, Message, PAYLOAD_BYTES, Peer, Refusal};
 use crate::fabric::{Action, Completions, Grain, Operation, Region, Signal, SignalOp, batch};
 use crate::{Error, ErrorKind, Result};
 
 /// Completions that are read at one time, and the most such reads in one poll.
 const BATCH: usize = 32;
 const MOST_BATCHES: usize = 16;
+/// Reading the clock at every poll would lengthen a round trip.
+const POLLS_PER_CHECK: u64 = 8;
 
 pub(super) struct Transport {
     port: Port,
-    rank: usize,
     outbox: Outbox,
     /// Packets for messages that the provider has not been given.
     unposted: Vec<usize>,
     /// For each peer that is owed a message, the answers to put in it.
-    owed: BTreeMap<usize, Vec<Answer>>,
+    owed: BTreeMap<Peer, Vec<Answer>>,
     /// The results of batches that there has been no packet for: whose they are, and their ticket.
-    results: Vec<(usize, u64, Vec<u64>)>,
+    results: Vec<(Peer, u64, Vec<u64>)>,
+    /// The PEs that this endpoint has given its name, unless it is the first.
+    introduced: BTreeSet<usize>,
+    polls: u64,
+    /// Operations started since the last poll.
+    pub posts: u32,
     pub liveness: Liveness,
     /// The token that looks for a deadlock, while this PE has it.
     pub token: Option<Token>,
@@ -53,17 +59,19 @@ fn broken(cause: impl std::fmt::Display) -> Error {
 }
 
 impl Transport {
-    pub fn new(port: Port, rank: usize, liveness: Liveness) -> Result<Self> {
+    pub fn new(port: Port, liveness: Liveness) -> Result<Self> {
         let unposted = (SENDING..PACKETS).take(port.endpoint.needs.receives).collect();
         let (outbox, owed, token) =
-            (Outbox::new(rank), BTreeMap::new(), (rank == 0).then(Token::first));
+            (Outbox::new(), BTreeMap::new(), (port.own == Peer::first(0)).then(Token::first));
         let mut transport = Self {
             port,
-            rank,
             outbox,
             unposted,
             owed,
             results: Vec::new(),
+            introduced: BTreeSet::new(),
+            polls: 0,
+            posts: 0,
             liveness,
             token,
             sleeps: 0,
@@ -77,15 +85,24 @@ impl Transport {
     ///
     /// As for `Fabric::post`.
     pub unsafe fn start(&mut self, operation: &Operation, done: &Completions) -> Result<bool> {
-        self.liveness.watch(operation.pe);
+        let pe = operation.pe;
+        if !self.is_first() && !self.introduced.contains(&pe) {
+            let name = self.port.endpoint.name().map_err(broken)?;
+            if !self.tell(Peer::first(pe), Body::Name(&name))? {
+                return Ok(false);
+            }
+            self.introduced.insert(pe);
+        }
+        self.posts += 1;
+        self.liveness.watch(pe);
         // SAFETY: the caller's terms.
         unsafe { self.outbox.start(&mut self.port, operation, done) }.map_err(lost)
     }
 
     /// Sends a message that gets no answer. False if it must be tried again.
-    pub fn tell(&mut self, pe: usize, body: Body<'_>) -> Result<bool> {
-        self.liveness.watch(pe);
-        self.outbox.tell(&mut self.port, pe, body).map_err(lost)
+    pub fn tell(&mut self, to: Peer, body: Body<'_>) -> Result<bool> {
+        self.liveness.watch(to.pe);
+        self.outbox.tell(&mut self.port, to, body).map_err(lost)
     }
 
     /// Grows whenever one of the program's operations, or a peer's, gets done here.
@@ -99,8 +116,8 @@ impl Transport {
         (self.outbox.unfinished == 0).then(|| self.outbox.told.wrapping_sub(self.told))
     }
 
-    pub fn awaited(&self) -> Vec<usize> {
-        self.outbox.awaited()
+    pub fn is_first(&self) -> bool {
+        self.port.own.resource == 0
     }
 
     /// Whether nothing will need doing until the provider's alarm goes off.
@@ -114,6 +131,13 @@ impl Transport {
     /// Whether it is safe to sleep on the provider's alarm.
     pub fn arm(&self) -> bool {
         self.port.endpoint.arm()
+    }
+
+    /// Polls, and now and then checks on the peers.
+    pub fn serve(&mut self) -> Result<()> {
+        (self.polls, self.posts) = (self.polls + 1, 0);
+        self.poll()?;
+        if self.polls.is_multiple_of(POLLS_PER_CHECK) { self.check_peers() } else { Ok(()) }
     }
 
     /// Does all that can be done without waiting.
@@ -140,7 +164,7 @@ impl Transport {
     /// Pings the peers that have been quiet, and fails if one stays so.
     pub fn check_peers(&mut self) -> Result<()> {
         for pe in self.liveness.check()? {
-            if self.tell(pe, Body::Ping)? {
+            if self.tell(Peer::first(pe), Body::Ping)? {
                 self.liveness.pinged(pe);
             }
         }
@@ -216,12 +240,22 @@ impl Transport {
         (self.served, self.told) = (self.served + 1, self.told + 1);
         // SAFETY: the address is checked, and there is no data.
         unsafe {
-            self.port.home.apply(&Operation { pe: self.rank, at, grain: Grain::Eight, action })
+            self.port.home.apply(&Operation {
+                pe: self.port.own.pe,
+                at,
+                grain: Grain::Eight,
+                action,
+            })
         };
         Ok(())
     }
 
-    fn take_answer(&mut self, source: usize, ticket: u64, value: &[u64]) -> Result<()> {
+    fn take_answer(
+        &mut self,
+        Peer { pe: source, .. }: Peer,
+        ticket: u64,
+        value: &[u64],
+    ) -> Result<()> {
         match self.outbox.answered(&mut self.port, source, ticket, value).map_err(lost)? {
             true => Ok(()),
             false => Err(broken(format!("PE {source} answered what was not asked"))),
@@ -229,7 +263,7 @@ impl Transport {
     }
 
     fn obey(&mut self, Message { source, ticket, body, .. }: Message<'_>) -> Result<()> {
-        self.liveness.heard(source);
+        self.liveness.heard(source.pe);
         let mut value = 0;
         let (at, grain, action) = match body {
             Body::Write { at, grain, data, signal } => {
@@ -239,7 +273,7 @@ impl Transport {
                 (at, grain, Action::Read { into: (&raw mut value).cast(), bytes })
             }
             Body::Atomic { at, grain, op } => {
-                (at, grain, Action::Atomic { op, old: Some(NonNull::from(&mut value)) })
+                (at, grain, Action::Atomic { op, old: Some(NonNull::from(&mut value).cast()) })
             }
             Body::Batch { entries, results } => {
                 let (mut words, heap) = (vec![0; results], self.port.home.base(Region::Heap));
@@ -255,6 +289,9 @@ impl Transport {
                     .iter()
                     .try_for_each(|it| self.take_answer(source, it.ticket, &[it.value]));
             }
+            Body::Name(name) => {
+                return self.port.welcome(source, name.try_into().map_err(broken)?).map_err(broken);
+            }
             Body::Ping => return Ok(_ = self.owed.entry(source).or_default()),
             Body::Token(bytes) => {
                 self.token = Some(bytemuck::try_pod_read_unaligned(bytes).map_err(broken)?);
@@ -263,7 +300,7 @@ impl Transport {
         };
         // SAFETY: decoding checked the addresses and lengths, and the source, a PE of this job,
         // keeps to the grain of what it names.
-        unsafe { self.port.home.apply(&Operation { pe: self.rank, at, grain, action }) };
+        unsafe { self.port.home.apply(&Operation { pe: self.port.own.pe, at, grain, action }) };
         self.served += 1;
         self.owed.entry(source).or_default().push(Answer { ticket, value });
         Ok(())

@@ -9,9 +9,24 @@ use bytemuck::{Pod, Zeroable};
 use crate::fabric::{Address, Atomic, BATCH_WORDS, Grain, Region, Signal, SignalOp, batch};
 
 pub(super) const HEADER_BYTES: usize = size_of::<Header>();
-/// The most data in any message but a batch or its results.
+/// The most answers that a message has room for, in bytes; and the most data that goes in one when a
+/// write with a flag would do.
 pub(super) const PAYLOAD_BYTES: usize = 512;
 pub(super) const MESSAGE_BYTES: usize = HEADER_BYTES + BATCH_WORDS * size_of::<u64>();
+
+/// One endpoint of a PE.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Peer {
+    pub pe: usize,
+    pub resource: u8,
+}
+
+impl Peer {
+    /// The endpoint that serves.
+    pub fn first(pe: usize) -> Self {
+        Self { pe, resource: 0 }
+    }
+}
 
 /// What a message asks of its target.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +63,8 @@ pub(super) enum Body<'a> {
     Ping,
     /// The token that looks for a deadlock.
     Token(&'a [u8]),
+    /// The name by which to answer the source, if that is not its PE's first endpoint.
+    Name(&'a [u8]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
@@ -62,7 +79,7 @@ pub(super) struct Answer {
 pub(super) struct Message<'a> {
     /// The target's secret, which only the job's PEs know.
     pub cookie: u64,
-    pub source: usize,
+    pub source: Peer,
     /// Names a request in its answer.
     pub ticket: u64,
     pub body: Body<'a>,
@@ -75,6 +92,7 @@ struct Header {
     ticket: u64,
     offset: u64,
     operands: [u64; 2],
+    /// The PE, above 8 bits for the resource.
     source: u32,
     kind: u8,
     /// The kind of atomic or signal.
@@ -113,7 +131,8 @@ impl Bounds {
 impl<'a> Message<'a> {
     /// Returns the length.
     pub fn encode(&self, out: &mut [u8; MESSAGE_BYTES]) -> usize {
-        let (cookie, ticket, source) = (self.cookie, self.ticket, self.source as u32);
+        let (cookie, ticket) = (self.cookie, self.ticket);
+        let source = (self.source.pe as u32) << 8 | u32::from(self.source.resource);
         let plain = |kind| Header { cookie, ticket, source, kind, ..Header::zeroed() };
         let access = |kind, at: Address, grain: Grain, op, operands| Header {
             offset: at.offset as u64,
@@ -144,6 +163,7 @@ impl<'a> Message<'a> {
             Body::Answers(answers) => (plain(3), bytemuck::cast_slice(answers)),
             Body::Ping => (plain(4), &[]),
             Body::Token(token) => (plain(5), token),
+            Body::Name(name) => (plain(8), name),
             Body::Batch { entries, .. } => (plain(6), bytemuck::cast_slice(entries)),
             Body::Results { ticket, words } => {
                 (Header { operands: [ticket, 0], ..plain(7) }, bytemuck::cast_slice(words))
@@ -162,8 +182,9 @@ impl<'a> Message<'a> {
         if cookie != bounds.cookie {
             return Err(Refusal::Stranger);
         }
-        let body = header.body(payload, bounds).filter(|_| (source as usize) < bounds.pes);
-        Ok(Self { cookie, source: source as usize, ticket, body: body.ok_or(Refusal::Malformed)? })
+        let source = Peer { pe: source as usize >> 8, resource: source as u8 };
+        let body = header.body(payload, bounds).filter(|_| source.pe < bounds.pes);
+        Ok(Self { cookie, source, ticket, body: body.ok_or(Refusal::Malformed)? })
     }
 }
 
@@ -201,6 +222,7 @@ impl Header {
                 Body::Batch { entries, results }
             }
             7 => Body::Results { ticket: value, words: bytemuck::try_cast_slice(payload).ok()? },
+            8 => Body::Name(payload),
             _ => return None,
         })
     }
@@ -225,8 +247,14 @@ mod tests {
             Body::Answers(&[Answer { ticket: 1, value: 2 }]),
             Body::Results { ticket: 3, words: &[4, 5] },
             Body::Ping,
+            Body::Name(&[6; 128]),
         ];
-        bodies.into_iter().map(|body| Message { cookie: 77, source: 3, ticket: 5, body })
+        bodies.into_iter().map(|body| Message {
+            cookie: 77,
+            source: Peer { pe: 3, resource: 9 },
+            ticket: 5,
+            body,
+        })
     }
 
     fn is_inside(at: Address, bytes: usize, grain: Grain) -> bool {
@@ -249,7 +277,7 @@ mod tests {
                 let length = message.encode(buffer) + random.usize(..2) * random.usize(..40);
                 buffer[random.usize(8..HEADER_BYTES)] = random.u8(..) >> random.u8(..8);
                 let Ok(damaged) = Message::decode(&buffer[..length], &BOUNDS) else { continue };
-                assert!(damaged.source < BOUNDS.pes);
+                assert!(damaged.source.pe < BOUNDS.pes);
                 assert!(match damaged.body {
                     Body::Write { at, grain, data, signal } => {
                         is_inside(at, data.len(), grain)

@@ -23,8 +23,8 @@ use self::port::Port;
 use self::schedule::{Next, Schedule};
 use super::ending::Verdict;
 use super::machine::Machine;
+use super::near::Home;
 use super::segment::{Segment, Sizes};
-use super::shm::Home;
 use super::start::{ARENA_EXTRA_BYTES, DEFAULT_ARENA_BYTES};
 use super::{Fabric, Job, deadlock};
 use crate::{Error, ErrorKind, Result, Settings};
@@ -56,7 +56,7 @@ pub(crate) fn simulate<R>(
     let sizes = Sizes { pes, heap: job.heap_bytes, arena: job.arena_bytes };
     let segment = Arc::new(Segment::map(&Segment::create(sizes)?, sizes)?);
     let homes = (0..pes).map(|rank| Home::new(segment.clone(), rank));
-    let network = Network::new(homes.clone(), settings.sim_fault);
+    let network = Network::new(homes, settings.sim_fault);
     let world = World {
         schedule: Schedule::new(pes, seed, settings.sim_polls.unwrap_or(DEFAULT_POLLS)),
         network,
@@ -153,19 +153,12 @@ fn drive(
 
 /// Asks each PE what it is doing.
 fn inquire(world: &RefCell<World>, fibers: &mut [Fiber], finding: &str) -> Error {
-    let mut answers = BTreeMap::<String, (usize, usize)>::new();
-    for (rank, fiber) in fibers.iter_mut().enumerate() {
+    let ask = |fiber: &mut Fiber| {
         world.borrow_mut().inquiry = Some("is running".into());
         if fiber.has_started() {
             fiber.resume();
         }
-        answers
-            .entry(world.borrow_mut().inquiry.take().unwrap_or_default())
-            .or_insert((0, rank))
-            .0 += 1;
-    }
-    deadlock::report(
-        finding,
-        answers.into_iter().map(|(text, (count, first))| (count, first, text.into())),
-    )
+        world.borrow_mut().inquiry.take().unwrap_or_default().into_bytes()
+    };
+    deadlock::report_each(finding, fibers.iter_mut().map(ask))
 }

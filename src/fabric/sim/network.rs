@@ -2,13 +2,14 @@
 //! as complete only when its source polls after that.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::Ordering::Release;
-
 use super::Fault;
 use super::schedule::{Next, Schedule};
 use super::weather::{Trouble, Weather};
-use crate::fabric::shm::Home;
-use crate::fabric::{Action, Completions, INJECT_BYTES, Operation, Signal, SignalOp, TryAgain};
+use crate::fabric::completions::Started;
+use crate::fabric::near::Home;
+use crate::fabric::{
+    Action, Completions, INJECT_BYTES, Operation, Region, Signal, SignalOp, TryAgain,
+};
 use crate::{Error, ErrorKind};
 
 /// What a PE has sent to other nodes over the [simulated network](crate::Pe::traffic).
@@ -26,15 +27,15 @@ pub(super) struct Flight {
     /// What is left to do.
     operation: Operation,
     /// `None` once it has been counted as complete.
-    completions: Option<Completions>,
+    started: Option<Started>,
     /// The data of a write whose source has been read, which `operation` points into.
     copy: Vec<u8>,
 }
 
 pub(super) enum Packet {
     Flight(Box<Flight>),
-    /// An operation on this PE is complete.
-    Receipt(usize, Completions),
+    /// An operation is complete.
+    Receipt(Started),
 }
 
 struct Station {
@@ -42,8 +43,6 @@ struct Station {
     /// Operations that set out when this PE next polls, and packets that it takes then.
     held: Vec<Flight>,
     inbox: Vec<Packet>,
-    /// The targets of its operations that are not complete, unless those are many.
-    targets: Vec<usize>,
     under_way: usize,
     traffic: Traffic,
 }
@@ -53,9 +52,6 @@ pub(super) struct Network {
     /// A cut counts down, and strikes at zero.
     fault: Option<Fault>,
 }
-
-/// A report names no more targets than this.
-const MOST_TARGETS: usize = 16;
 
 impl Flight {
     /// # Safety
@@ -104,8 +100,8 @@ impl Flight {
 impl Network {
     pub fn new(homes: impl Iterator<Item = Home>, fault: Option<Fault>) -> Self {
         let station = |home| {
-            let (held, inbox, targets, traffic) = Default::default();
-            Station { home, held, inbox, targets, under_way: 0, traffic }
+            let (held, inbox, traffic) = Default::default();
+            Station { home, held, inbox, under_way: 0, traffic }
         };
         Self { stations: homes.map(station).collect(), fault }
     }
@@ -116,10 +112,6 @@ impl Network {
 
     pub fn traffic(&self, rank: usize) -> Traffic {
         self.stations[rank].traffic
-    }
-
-    pub fn awaited(&self, rank: usize) -> Vec<usize> {
-        self.stations[rank].targets.clone()
     }
 
     /// Whether a poll would do anything.
@@ -158,7 +150,6 @@ impl Network {
             return Err(TryAgain);
         }
         station.under_way += 1;
-        station.targets.extend((station.targets.len() < MOST_TARGETS).then_some(operation.pe));
         station.traffic.messages += 1;
         station.traffic.bytes += match operation.action {
             Action::Write { bytes, .. } | Action::Read { bytes, .. } => bytes,
@@ -167,9 +158,11 @@ impl Network {
                 (entries.len() + results.len()) * size_of::<u64>()
             }
         } as u64;
-        let completions = Some(done.clone());
-        let mut flight = Flight { source, operation: *operation, completions, copy: Vec::new() };
-        if let Action::Write { bytes: ..=INJECT_BYTES, .. } = operation.action {
+        let started = Some(done.start());
+        let mut flight = Flight { source, operation: *operation, started, copy: Vec::new() };
+        if let (Action::Write { bytes: ..=INJECT_BYTES, .. }, Region::Heap) =
+            (operation.action, operation.at.region)
+        {
             // SAFETY: the caller's terms.
             unsafe { flight.read_source() };
         }
@@ -206,8 +199,8 @@ impl Network {
     }
 
     fn complete(flight: &mut Flight, schedule: &mut Schedule) {
-        if let Some(completions) = flight.completions.take() {
-            Self::send(flight.source, Packet::Receipt(flight.operation.pe, completions), schedule);
+        if let Some(started) = flight.started.take() {
+            Self::send(flight.source, Packet::Receipt(started), schedule);
         }
     }
 
@@ -226,16 +219,12 @@ impl Network {
         for flight in std::mem::take(&mut self.stations[rank].held) {
             self.depart(flight, schedule);
         }
-        let Station { home, inbox, targets, under_way, .. } = &mut self.stations[rank];
+        let Station { home, inbox, under_way, .. } = &mut self.stations[rank];
         for packet in inbox.drain(..) {
             match packet {
-                Packet::Receipt(target, completions) => {
-                    targets
-                        .iter()
-                        .position(|&it| it == target)
-                        .map(|index| targets.swap_remove(index));
+                Packet::Receipt(started) => {
                     *under_way -= 1;
-                    completions.fetch_add(1, Release);
+                    started.complete();
                 }
                 Packet::Flight(mut flight) => {
                     let weather = &mut schedule.weather;

@@ -6,7 +6,6 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
 use std::time::Duration;
 
 use super::fiber::Suspender;
@@ -14,9 +13,11 @@ use super::weather::Trouble;
 use super::{Traffic, World};
 use crate::fabric::ending::Verdict;
 use crate::fabric::launch::Launcher;
+use crate::fabric::near::{Home, Near};
 use crate::fabric::segment::Segment;
 use crate::fabric::{
-    Action, Address, Completions, Ending, Fabric, Hold, Job, Operation, Region, TryAgain, Wait,
+    Action, Address, Completions, Ending, Fabric, Gateway, Hold, Job, Operation, Region, TryAgain,
+    Wait,
 };
 use crate::{Error, Result};
 
@@ -113,6 +114,27 @@ impl Port {
         self.world.borrow_mut().schedule.weather.below(cases) == 0
     }
 
+    /// Dies, if that is the fault that was asked for.
+    fn before_operation(&self) {
+        self.end_if_failed();
+        let mut world = self.world.borrow_mut();
+        let World { schedule, network, .. } = &mut *world;
+        if network.kills(self.job.rank, self.started.get(), schedule) {
+            drop(world);
+            self.give_way(Some(Wait { hold: Hold::Blocked, reason: "is dead", peers: &Vec::new }));
+            unreachable!("a dead PE is resumed only to end");
+        }
+    }
+
+    fn after_operation(&self) {
+        self.stir();
+        self.started.update(|count| count + 1);
+        if self.is_one_in(POSTS_PER_POLL) {
+            self.serve();
+        }
+        self.perhaps_give_way();
+    }
+
     fn serve(&self) {
         let World { schedule, network, .. } = &mut *self.world.borrow_mut();
         if network.poll(self.job.rank, schedule) {
@@ -127,6 +149,27 @@ impl Fabric for Port {
         self.job
     }
 
+    /// No seed decides when other threads run, so their operations skip the network.
+    fn gateway(&self) -> Arc<dyn Gateway> {
+        let Job { rank, pes_per_node, .. } = self.job;
+        let (home, first) = (Home::new(self.segment.clone(), rank), rank - rank % pes_per_node);
+        let (mapped, ending) = (first..first + pes_per_node, self.ending.clone());
+        Arc::new(Near { job: self.job, home, neighbours: None, mapped, ending })
+    }
+
+    unsafe fn apply(&self, operation: &Operation) {
+        self.before_operation();
+        // SAFETY: the caller's terms.
+        unsafe { self.world.borrow().network.home(operation.pe).apply(operation) };
+        if self.is_rereading(operation) {
+            let reason = "keeps reading a word";
+            self.idle(Wait { hold: Hold::Polling, reason, peers: &Vec::new }, 0);
+            return self.serve();
+        }
+        self.world.borrow_mut().schedule.wake(operation.pe);
+        self.after_operation();
+    }
+
     fn map(&self, pe: usize, region: Region) -> Option<NonNull<u8>> {
         self.is_near(pe).then(|| self.segment.base(pe, region))
     }
@@ -136,38 +179,13 @@ impl Fabric for Port {
         operation: &Operation,
         done: &Completions,
     ) -> std::result::Result<(), TryAgain> {
-        self.end_if_failed();
-        let (rank, mut world) = (self.job.rank, self.world.borrow_mut());
-        let World { schedule, network, .. } = &mut *world;
-        if network.kills(rank, self.started.get(), schedule) {
-            drop(world);
-            self.give_way(Some(Wait { hold: Hold::Blocked, reason: "is dead", peers: &Vec::new }));
-            unreachable!("a dead PE is resumed only to end");
-        } else if self.is_near(operation.pe) {
-            // SAFETY: the caller's terms.
-            unsafe { network.home(operation.pe).apply(operation) };
-            done.fetch_add(1, Release);
-            if self.is_rereading(operation) {
-                drop(world);
-                self.idle(
-                    Wait { hold: Hold::Polling, reason: "keeps reading a word", peers: &Vec::new },
-                    0,
-                );
-                self.serve();
-                return Ok(());
-            }
-            schedule.wake(operation.pe);
-        } else {
+        self.before_operation();
+        {
+            let World { schedule, network, .. } = &mut *self.world.borrow_mut();
             // SAFETY: the caller's terms; every call ends a PE if there is a verdict.
-            unsafe { network.post(rank, operation, done, schedule) }?;
+            unsafe { network.post(self.job.rank, operation, done, schedule) }?;
         }
-        schedule.stir(rank);
-        self.started.update(|count| count + 1);
-        drop(world);
-        if self.is_one_in(POSTS_PER_POLL) {
-            self.serve();
-        }
-        self.perhaps_give_way();
+        self.after_operation();
         Ok(())
     }
 
@@ -191,10 +209,6 @@ impl Fabric for Port {
             drop(world);
             self.give_way(Some(wait));
         }
-    }
-
-    fn awaited(&self) -> Vec<usize> {
-        self.world.borrow().network.awaited(self.job.rank)
     }
 
     fn now(&self) -> Duration {

@@ -3,29 +3,30 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
-use std::panic::Location;
 use std::rc::Rc;
-use std::sync::atomic::{self, Ordering};
 use std::time::Duration;
 
-use super::window::Window;
-use crate::fabric::{Action, Completions, Fabric, Hold, Job, Operation, Region, Wait};
-use crate::{Error, ErrorKind};
+use super::stream::{Driver, Stream};
+use super::{Commons, Via, Window};
+use crate::fabric::{Action, Completions, Fabric, Hold, Job, Operation, Region, TryAgain, Wait};
+use crate::rma::Members;
+use crate::{Error, ErrorKind, Settings};
 
 /// Work that peers depend on, and that goes on whenever this PE waits. It runs no user's code.
 pub(crate) trait Duty {
     fn perform(&self);
 }
 
-pub(crate) struct Context {
-    pub(super) fabric: Box<dyn Fabric>,
+pub(crate) struct DefaultContext {
+    pub(in crate::rma) fabric: Box<dyn Fabric>,
     pub job: Job,
-    pub(super) heaps: Window,
+    pub commons: Commons,
+    pub(in crate::rma) heaps: Window,
     /// The least memory that this PE's conveyors take once each link has been used.
     pub buffer_bytes: Cell<usize>,
-    /// Operations posted so far. Never behind `completed`.
-    posted: Cell<u64>,
-    completed: Completions,
+    /// Its queues, whose handlers run only in their own calls.
+    pub queues: Cell<usize>,
+    pub(super) stream: RefCell<Stream>,
     /// Those of each queue, and of each open session of a conveyor.
     duties: RefCell<Vec<Rc<dyn Duty>>>,
     /// Whether this PE has done anything since it last paused.
@@ -36,15 +37,18 @@ pub(crate) struct Context {
     fault: OnceCell<String>,
 }
 
-impl Context {
-    pub(super) fn new(fabric: Box<dyn Fabric>) -> Self {
+impl DefaultContext {
+    pub(in crate::rma) fn new(fabric: Box<dyn Fabric>, settings: &Settings) -> Self {
+        let job = fabric.job();
+        let commons = Commons::new(job, fabric.gateway(), settings);
         Self {
-            job: fabric.job(),
-            heaps: Window::around_self(&*fabric),
+            job,
+            heaps: Window::of(&commons, &Members::world(&job)),
+            commons,
             fabric,
             buffer_bytes: Cell::new(0),
-            posted: Cell::new(0),
-            completed: Completions::default(),
+            queues: Cell::new(0),
+            stream: RefCell::new(Stream::new(job.rank)),
             duties: RefCell::default(),
             stirred: Cell::new(true),
             seen: Cell::new(0),
@@ -56,51 +60,36 @@ impl Context {
     ///
     /// # Safety
     ///
-    /// As for [`Fabric::post`].
-    pub(super) unsafe fn post(&self, operation: &Operation) {
-        // A load is no headway: it may be a poll.
-        let is_load = matches!(operation.action, Action::Read { .. }) && self.maps(operation.pe);
-        self.stirred.update(|stirred| stirred || !is_load);
+    /// As for [`Via::post`].
+    pub(in crate::rma) unsafe fn post(&self, operation: &Operation) {
         // SAFETY: the caller's terms.
-        while unsafe { self.fabric.post(operation, &self.completed) }.is_err() {
-            // No duties here: one of them may be the caller.
-            self.await_network("waits for room in the network");
+        unsafe { Via::Default(self).post(operation, false) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Fabric::apply`].
+    pub(in crate::rma) unsafe fn apply(&self, operation: &Operation) {
+        // SAFETY: the caller's terms.
+        unsafe { self.fabric.apply(operation) };
+        // A load is no headway: it may be a poll.
+        if !matches!(operation.action, Action::Read { .. }) {
+            self.stir();
         }
-        self.stirred.update(|stirred| stirred || !is_load);
-        self.posted.set(self.posted.get() + 1);
     }
 
     /// Whether loads and stores reach a PE of the job.
-    pub(super) fn maps(&self, pe: usize) -> bool {
+    pub(in crate::rma) fn maps(&self, pe: usize) -> bool {
         self.fabric.map(pe, Region::Heap).is_some()
     }
 
-    /// Waits until all that this PE has posted has taken effect.
-    pub(super) fn quiet(&self) {
-        let is_quiet = || self.completed.load(Ordering::Acquire) == self.posted.get();
-        self.stir();
-        // Duties would post more, and the wait might never end.
-        while !is_quiet() {
-            self.await_network("waits for its puts, gets and atomics to complete");
-        }
-        atomic::fence(Ordering::SeqCst);
-    }
-
-    /// Orders what this PE has done to each peer's memory before what it does next.
-    pub(super) fn fence(&self) {
-        match self.job.all_mapped {
-            true => atomic::fence(Ordering::Release),
-            false => self.quiet(),
-        }
-    }
-
-    fn await_network(&self, reason: &str) {
-        self.pause(Wait { hold: Hold::Blocked, reason, peers: &|| self.awaited() });
-        self.poll();
+    /// Waits until all that was posted here has taken effect.
+    pub(in crate::rma) fn quiet(&self) {
+        Via::Default(self).quiet();
     }
 
     /// Blocks until `ready` gives a value. `reason` and `peers` are those of a [`Wait`].
-    pub(super) fn wait<T>(
+    pub(in crate::rma) fn wait<T>(
         &self,
         reason: &str,
         peers: &dyn Fn() -> Vec<usize>,
@@ -120,6 +109,9 @@ impl Context {
     /// One turn of a waiting loop: pauses if the last turn got nowhere, then moves what can move.
     pub fn progress(&self, wait: Wait) {
         self.report_fault();
+        if self.stream.borrow().is_batching {
+            self.stream.borrow_mut().advance(self);
+        }
         self.pause(wait);
         self.poll();
         self.duties.borrow().iter().for_each(|duty| duty.perform());
@@ -130,11 +122,16 @@ impl Context {
         if (self.seen.replace(doorbell) != doorbell) | self.stirred.take() {
             self.fabric.stir();
         } else {
-            self.fabric.idle(wait, doorbell);
+            let hold = match wait.hold {
+                Hold::Blocked if self.commons.has_company() => Hold::Accompanied,
+                Hold::Polling if self.commons.has_company() => Hold::Free,
+                hold => hold,
+            };
+            self.fabric.idle(Wait { hold, ..wait }, doorbell);
         }
     }
 
-    pub(super) fn poll(&self) {
+    pub(in crate::rma) fn poll(&self) {
         if self.fabric.poll() {
             self.stir();
         }
@@ -150,8 +147,8 @@ impl Context {
         self.fabric.doorbell()
     }
 
-    pub(super) fn awaited(&self) -> Vec<usize> {
-        self.fabric.awaited()
+    pub(in crate::rma) fn awaited(&self) -> Vec<usize> {
+        self.stream.borrow().awaited()
     }
 
     pub fn now(&self) -> Duration {
@@ -167,7 +164,7 @@ impl Context {
     }
 
     /// Drops all duties, which hold this context, and says whether there were any.
-    pub(super) fn drop_duties(&self) -> bool {
+    pub(in crate::rma) fn drop_duties(&self) -> bool {
         !self.duties.take().is_empty()
     }
 
@@ -176,7 +173,7 @@ impl Context {
         self.fault.get_or_init(|| fault.into());
     }
 
-    pub(super) fn report_fault(&self) {
+    pub(in crate::rma) fn report_fault(&self) {
         if let Some(fault) = self.fault.get() {
             self.abort(Error::new(ErrorKind::Misuse, fault));
         }
@@ -186,10 +183,26 @@ impl Context {
     #[cold]
     #[track_caller]
     pub fn misuse(&self, what: fmt::Arguments<'_>) -> ! {
-        self.abort(Error::new(ErrorKind::Misuse, format!("{what} (at {})", Location::caller())))
+        self.commons.misuse(what)
     }
 
     pub fn abort(&self, error: Error) -> ! {
         self.fabric.abort(error)
+    }
+}
+
+impl Driver for DefaultContext {
+    unsafe fn try_post(&self, operation: &Operation, done: &Completions) -> Result<(), TryAgain> {
+        // SAFETY: the caller's terms.
+        unsafe { self.fabric.post(operation, done) }
+    }
+
+    fn await_network(&self, reason: &str, peers: &dyn Fn() -> Vec<usize>) {
+        self.pause(Wait { hold: Hold::Blocked, reason, peers });
+        self.poll();
+    }
+
+    fn stir(&self) {
+        self.stirred.set(true);
     }
 }

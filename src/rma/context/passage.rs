@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 
-use super::Context;
+use super::DefaultContext;
 use crate::fabric::{Action, Address, Grain, Operation, Region, Signal, SignalOp};
 
 /// One PE's end of a stretch of memory that it takes turns with a peer to use.
@@ -22,7 +22,7 @@ pub(crate) struct Passage {
 
 impl Passage {
     /// The end that stages at `here` in this PE's arena, unless it can use the peer's `there`.
-    pub fn outbound(context: &Context, pe: usize, here: usize, there: usize) -> Self {
+    pub fn outbound(context: &DefaultContext, pe: usize, here: usize, there: usize) -> Self {
         match context.arena(pe, there) {
             Some(memory) => Self { pe, memory, copy: None },
             None => Self { pe, memory: context.own_arena(here), copy: Some(there) },
@@ -30,7 +30,7 @@ impl Passage {
     }
 
     /// The other end of [`Passage::outbound`].
-    pub fn inbound(context: &Context, pe: usize, here: usize, there: usize) -> Self {
+    pub fn inbound(context: &DefaultContext, pe: usize, here: usize, there: usize) -> Self {
         let copy = context.arena(pe, there).is_none().then_some(there);
         Self { pe, memory: context.own_arena(here), copy }
     }
@@ -50,7 +50,13 @@ impl Passage {
     /// `bytes`, widened to multiples of 8, and `word` lie in memory reserved on both PEs. Neither
     /// PE touches those bytes until the peer has seen the signal, and this PE does not until the
     /// peer has signalled back.
-    pub unsafe fn commit(&self, context: &Context, bytes: Range<usize>, word: usize, op: SignalOp) {
+    pub unsafe fn commit(
+        &self,
+        context: &DefaultContext,
+        bytes: Range<usize>,
+        word: usize,
+        op: SignalOp,
+    ) {
         let arena = |offset| Address { region: Region::Arena, offset };
         let (start, offset, bytes) = match self.copy {
             Some(copy) if !bytes.is_empty() => {
@@ -68,14 +74,14 @@ impl Passage {
     }
 }
 
-impl Context {
+impl DefaultContext {
     fn arena(&self, pe: usize, offset: usize) -> Option<NonNull<u8>> {
         assert!(offset <= self.job.arena_bytes);
         // SAFETY: the offset is inside the region.
         self.fabric.map(pe, Region::Arena).map(|base| unsafe { base.add(offset) })
     }
 
-    fn own_arena(&self, offset: usize) -> NonNull<u8> {
+    pub(in crate::rma) fn own_arena(&self, offset: usize) -> NonNull<u8> {
         self.arena(self.job.rank, offset).expect("a PE maps its own memory")
     }
 

@@ -5,23 +5,28 @@
 //! that, so one mailbox for each edge is enough and the two ends take turns with it.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Acquire;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::Members;
 use super::call::{Call, Signature};
-use super::{Context, Passage};
+use super::shape::{children_of, most_children, parent_of};
 use crate::fabric::SignalOp;
+use crate::rma::{DefaultContext, Passage};
 
-const RADIX: usize = 8;
-/// A parent, and `RADIX - 1` children for each digit of a rank.
-const MOST_EDGES: usize = 1 + (RADIX - 1) * 8;
 const SIGNAL_BYTES: usize = 128;
 const EDGE_BYTES: usize = SIGNAL_BYTES + size_of::<Letter>();
 /// The most that one round carries.
-pub(super) const PAYLOAD_BYTES: usize = 4096;
+pub(super) const PAYLOAD_BYTES: usize = 64 << 10;
+/// The room that any tree has enough with.
+pub(super) const MOST_TREE_BYTES: usize = tree_bytes(crate::settings::MOST_PES);
+
 /// The room that a tree needs in each arena.
-pub(super) const TREE_BYTES: usize = MOST_EDGES * EDGE_BYTES;
+pub(super) const fn tree_bytes(size: usize) -> usize {
+    (1 + most_children(size)) * EDGE_BYTES
+}
 
 /// Two ranks that made different calls.
 pub(super) type Discord = [usize; 2];
@@ -31,7 +36,9 @@ pub(super) type Discord = [usize; 2];
 struct Letter {
     signature: Signature,
     /// A `Discord`, or two equal numbers if there is none.
-    discord: [u64; 2],
+    discord: [u32; 2],
+    /// On the way up, the part of the round's bytes that `payload` starts with.
+    part: [u32; 2],
     payload: [u8; PAYLOAD_BYTES],
 }
 
@@ -56,8 +63,11 @@ pub(super) trait Fold {
     /// consecutive ranks.
     fn up(&mut self, own: &mut [u8], child: &[u8]);
 
-    /// Writes the answer for the child with this index, given the answer for this PE.
-    fn down(&mut self, _index: usize, own: &[u8], child: &mut [u8]) {
+    /// At the root, makes the answer from the merged payload.
+    fn turn(&mut self, _own: &mut [u8]) {}
+
+    /// Writes the answer for a child, given that for this PE. The last child comes first.
+    fn down(&mut self, own: &[u8], child: &mut [u8]) {
         child.copy_from_slice(own);
     }
 
@@ -82,51 +92,39 @@ pub(super) struct Tree {
 }
 
 impl Tree {
-    /// The tree over ranks `0..size`, whose PEs are `pe_of` them.
-    ///
     /// # Safety
     ///
-    /// `TREE_BYTES` at `offset`, a multiple of 8, are zeroed and the tree's alone on all those PEs.
-    pub unsafe fn new(
-        context: &Context,
-        offset: usize,
-        (rank, size): (usize, usize),
-        pe_of: impl Fn(usize) -> usize,
-    ) -> Self {
+    /// The [`tree_bytes`] at `offset`, a multiple of 128, are zeroed and the tree's alone on all
+    /// members.
+    pub unsafe fn new(context: &DefaultContext, offset: usize, members: &Members) -> Self {
+        let (rank, nodes) = (members.rank, members.nodes(context.job.pes_per_node));
         let edge = |rank, own_slot: usize, peer_slot: usize| {
-            assert!(own_slot.max(peer_slot) < MOST_EDGES, "too many PEs for a tree");
+            assert!(own_slot.max(peer_slot) * EDGE_BYTES < tree_bytes(members.size));
             let [own_signal, peer_signal] =
                 [own_slot, peer_slot].map(|at| offset + at * EDGE_BYTES);
             let end = if own_slot == 0 { Passage::outbound } else { Passage::inbound };
             let (here, there) = (own_signal + SIGNAL_BYTES, peer_signal + SIGNAL_BYTES);
-            let pe = pe_of(rank);
+            let pe = members.pe_of(rank);
             Edge { rank, pe, passage: end(context, pe, here, there), own_signal, peer_signal }
         };
-        // A rank's parent is that rank without its lowest digit that is not zero.
-        let (mut parent, mut children) = (None, Vec::new());
-        let (mut place, mut first_slot) = (1, 0);
-        while place < size && parent.is_none() {
-            match rank / place % RADIX {
-                0 => children.extend(
-                    (1..RADIX)
-                        .filter(|digit| rank + digit * place < size)
-                        .map(|digit| edge(rank + digit * place, first_slot + digit, 0)),
-                ),
-                digit => parent = Some(edge(rank - digit * place, 0, first_slot + digit)),
-            }
-            (place, first_slot) = (place * RADIX, first_slot + RADIX - 1);
-        }
+        let parent = parent_of(nodes, rank).map(|parent| {
+            let place = children_of(nodes, parent).iter().position(|&child| child == rank);
+            edge(parent, 0, 1 + place.expect("a rank is a child of its parent"))
+        });
+        let children = children_of(nodes, rank).into_iter().zip(1..);
+        let children = children.map(|(child, slot)| edge(child, slot, 0)).collect();
         // The count wraps in the first rounds of every job, so that path cannot rot unseen.
         Self { rank, parent, children, round: u64::MAX - 2, in_round: false }
     }
 
-    /// Folds every PE's payload, and leaves the answer in it.
+    /// Folds the part of its payload that each PE has `given`, and leaves the answer in all of it.
     pub fn round(
         &mut self,
-        context: &Context,
+        context: &DefaultContext,
         call: &Call<'_>,
         payload: &mut [u8],
-        fold: &mut impl Fold,
+        mut given: Range<usize>,
+        fold: &mut dyn Fold,
     ) -> Result<(), Discord> {
         if std::mem::replace(&mut self.in_round, true) {
             context.misuse(format_args!("made a collective call after the job had failed"));
@@ -139,16 +137,19 @@ impl Tree {
             let letter = unsafe { self.receive(context, child, call, fold) };
             let differs = (letter.signature != signature).then_some([self.rank, child.rank]);
             discord = discord.or(differs).or(letter.discord());
-            if discord.is_none() {
-                fold.up(payload, &letter.payload[..bytes]);
+            let part = letter.part[0] as usize..letter.part[1] as usize;
+            if discord.is_none() && !part.is_empty() {
+                fold.up(&mut payload[part.clone()], &letter.payload[..part.len()]);
+                given = if given.is_empty() { part } else { given.start..part.end };
             }
         }
         if let Some(parent) = &self.parent {
             // SAFETY: the parent has answered the round before; and then this PE writes.
             let answer = unsafe {
-                self.send(context, parent, discord, bytes, |letter| {
+                self.send(context, parent, discord, given.len(), |letter| {
                     letter.signature = signature;
-                    letter.payload[..bytes].copy_from_slice(payload);
+                    letter.part = [given.start as u32, given.end as u32];
+                    letter.payload[..given.len()].copy_from_slice(&payload[given]);
                 });
                 self.receive(context, parent, call, fold)
             };
@@ -156,12 +157,14 @@ impl Tree {
             if discord.is_none() {
                 payload.copy_from_slice(&answer.payload[..bytes]);
             }
+        } else {
+            fold.turn(payload);
         }
         // The largest subtrees have the furthest to go.
-        for (index, child) in self.children.iter().enumerate().rev() {
+        for child in self.children.iter().rev() {
             let write = |letter: &mut Letter| {
                 if discord.is_none() {
-                    fold.down(index, payload, &mut letter.payload[..bytes]);
+                    fold.down(payload, &mut letter.payload[..bytes]);
                 }
             };
             // SAFETY: the child's letter of this round has come.
@@ -176,10 +179,10 @@ impl Tree {
     /// The peer has the turn, or has just passed it. The letter is dropped before the next `send`.
     unsafe fn receive<'a>(
         &self,
-        context: &Context,
+        context: &DefaultContext,
         edge: &'a Edge,
         call: &Call<'_>,
-        fold: &mut impl Fold,
+        fold: &mut dyn Fold,
     ) -> &'a Letter {
         // SAFETY: reserved by the terms of `new`.
         let signal = |edge: &Edge| unsafe { &context.signal_words(edge.own_signal, 1)[0] };
@@ -201,7 +204,7 @@ impl Tree {
     /// This PE has the turn, which it loses.
     unsafe fn send(
         &self,
-        context: &Context,
+        context: &DefaultContext,
         edge: &Edge,
         discord: Option<Discord>,
         payload_bytes: usize,
@@ -209,7 +212,7 @@ impl Tree {
     ) {
         // SAFETY: the caller's terms, and any bytes are a `Letter`.
         let letter: &mut Letter = unsafe { edge.passage.memory().cast().as_mut() };
-        letter.discord = discord.unwrap_or_default().map(|rank| rank as u64);
+        letter.discord = discord.unwrap_or_default().map(|rank| rank as u32);
         write(letter);
         let bytes = 0..std::mem::offset_of!(Letter, payload) + payload_bytes;
         // SAFETY: the letter is reserved on both PEs, and the turn passes with the signal.

@@ -12,16 +12,18 @@ use std::sync::atomic::Ordering::Acquire;
 
 use rustc_hash::FxSeededState;
 
-use super::{Context, Load};
 use crate::fabric::{Action, Address, BATCH_WORDS, Entry, Grain, Operation, Region};
+use crate::rma::Load;
 
 /// Where the result of an entry goes.
 #[derive(Clone, Copy)]
-pub(super) enum Place {
-    Bytes(*mut u8, usize),
-    /// The value that an atomic of 32 bits found.
-    Narrow(*mut u32),
+pub(in crate::rma) struct Place {
+    pub into: *mut u8,
+    pub bytes: usize,
 }
+
+/// Posts a batch, which meets the terms of `Fabric::post`.
+type Post<'a> = &'a mut dyn FnMut(&Operation);
 
 #[derive(Default)]
 struct Batch {
@@ -53,27 +55,17 @@ impl Lane {
         if let Some(Flight { batch, results, .. }) = self.flight.take_if(|it| it.done.load(Acquire))
         {
             let mut rest = &results[..];
-            for place in batch.places {
-                // SAFETY: the terms of `add`, by which there is also a result for each place.
-                rest = unsafe {
-                    match place {
-                        Place::Bytes(into, bytes) => {
-                            into.copy_from_nonoverlapping(rest.as_ptr().cast(), bytes);
-                            &rest[bytes.div_ceil(8)..]
-                        }
-                        Place::Narrow(into) => {
-                            into.write(rest[0] as u32);
-                            &rest[1..]
-                        }
-                    }
-                };
+            for Place { into, bytes } in batch.places {
+                // SAFETY: the terms of `try_add`, by which there is also a result for each place.
+                unsafe { into.copy_from_nonoverlapping(rest.as_ptr().cast(), bytes) };
+                rest = &rest[bytes.div_ceil(8)..];
             }
         }
         self.flight.is_none()
     }
 
     /// Sends the open batch, unless it is empty or has to wait for the last.
-    fn send(&mut self, context: &Context, pe: usize) {
+    fn send(&mut self, pe: usize, send: Post) {
         if !self.is_clear() || self.open.entries.is_empty() {
             return;
         }
@@ -88,59 +80,64 @@ impl Lane {
             done: NonNull::from(&*flight.done),
         };
         let at = Address { region: Region::Heap, offset: 0 };
-        // SAFETY: the terms of `add`. A flight is freed only when it is done.
-        unsafe { context.post(&Operation { pe, at, grain: Grain::Eight, action }) };
+        // A flight is freed only when it is done.
+        send(&Operation { pe, at, grain: Grain::Eight, action });
     }
 }
 
-pub(super) struct Batcher<'a> {
-    pub context: &'a Context,
+pub(in crate::rma) struct Batcher {
     /// The PEs with operations that are not complete.
     lanes: HashMap<usize, Lane, FxSeededState>,
 }
 
-impl<'a> Batcher<'a> {
-    pub fn new(context: &'a Context) -> Self {
-        // Each PE has an order of its own, so that not all send to the same peer first.
-        let order = FxSeededState::with_seed(context.job.rank);
-        Self { context, lanes: HashMap::with_hasher(order) }
+impl Batcher {
+    /// Each rank has an order of its own, so that not all send to the same peer first.
+    pub fn new(rank: usize) -> Self {
+        Self { lanes: HashMap::with_hasher(FxSeededState::with_seed(rank)) }
     }
 
-    /// Whether an entry can be added for `pe` now. It sends a batch that has no room for it.
-    #[inline]
-    pub fn has_room(&mut self, pe: usize, entry: &Entry<'_>) -> bool {
-        let (lane, [words, results]) = (self.lanes.entry(pe).or_default(), entry.words());
-        let fits = |open: &Batch| {
-            (open.entries.len() + words).max(open.result_words + results) <= BATCH_WORDS
-        };
-        fits(&lane.open) || {
-            lane.send(self.context, pe);
-            fits(&lane.open)
-        }
-    }
-
-    /// Adds an entry, which counts as `load` until it is complete.
+    /// Adds an entry, which counts as `load` until it is complete. A batch that has no room for it
+    /// is sent first; false if that has to wait.
     ///
     /// # Safety
     ///
-    /// `has_room` has just said so. The entry names checked memory of a PE of the job, in its
-    /// grain. `place` is there just if the entry has a result, suits that, and can be written to by
-    /// this thread in any later call of the batcher.
+    /// The entry names checked memory of a PE of the job, in its grain. `place` is there just if the
+    /// entry has a result, suits that, and can be written to in any later call of the batcher.
     #[inline]
-    pub unsafe fn add(&mut self, pe: usize, entry: &Entry<'_>, place: Option<Place>, load: Load) {
-        let open = &mut self.lanes.entry(pe).or_default().open;
+    pub unsafe fn try_add(
+        &mut self,
+        pe: usize,
+        entry: &Entry<'_>,
+        place: Option<Place>,
+        load: Load,
+        send: Post,
+    ) -> bool {
+        let (lane, [words, results]) = (self.lanes.entry(pe).or_default(), entry.words());
+        if (lane.open.entries.len() + words).max(lane.open.result_words + results) > BATCH_WORDS {
+            lane.send(pe, send);
+            if !lane.open.entries.is_empty() {
+                return false;
+            }
+        }
+        let open = &mut lane.open;
         entry.append_to(&mut open.entries);
         open.places.extend(place);
-        (open.result_words, open.load) = (open.result_words + entry.words()[1], open.load + load);
+        (open.result_words, open.load) = (open.result_words + results, open.load + load);
+        true
+    }
+
+    /// Whether operations on this PE were not complete at the last advance.
+    pub fn has_lane(&self, pe: usize) -> bool {
+        self.lanes.contains_key(&pe)
     }
 
     /// Takes the results that have come, and sends each batch that can go: `all`, or those that
     /// have not grown since the last call. Returns whether every operation is complete.
-    pub fn advance(&mut self, all: bool) -> bool {
+    pub fn advance(&mut self, all: bool, send: Post) -> bool {
         self.lanes.retain(|&pe, lane| {
             let length = lane.open.entries.len();
             if std::mem::replace(&mut lane.seen, length) == length || all {
-                lane.send(self.context, pe);
+                lane.send(pe, send);
             }
             !lane.is_clear() || !lane.open.entries.is_empty()
         });
@@ -157,11 +154,8 @@ impl<'a> Batcher<'a> {
     }
 }
 
-impl Drop for Batcher<'_> {
+impl Drop for Batcher {
     fn drop(&mut self) {
-        if self.outstanding() != Load::default() {
-            self.context.record_fault("dropped a communication queue that was not flushed");
-        }
         // The fabric may still be using these.
         self.lanes.drain().for_each(|(_, lane)| std::mem::forget(lane.flight));
     }

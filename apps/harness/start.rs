@@ -1,0 +1,37 @@
+//! Runs a command's program on every PE, however those come to be.
+
+use std::process::Command;
+
+use windrow::{Error, ErrorKind, Pe, Result, Settings};
+
+use crate::Failure;
+
+/// Runs as one PE if a launcher started this process, and else starts the PEs.
+pub fn start(
+    settings: &Settings,
+    program: impl Fn(&Pe) -> Result<()> + Sync,
+) -> std::result::Result<(), Failure> {
+    if windrow::launched() {
+        let program = |pe: &Pe| match settings.pes().filter(|&pes| pes != pe.size()) {
+            None => program(pe),
+            Some(pes) => {
+                let message = format!("--pes is {pes}, but the launcher started {}", pe.size());
+                Err(Error::new(ErrorKind::Setting, message))
+            }
+        };
+        return windrow::run_with(settings, program).map_err(|cause| Failure::new(1, cause));
+    }
+    let pes = crate::run::pes(settings)?;
+    if settings.simulates() {
+        let outcome = windrow::run_threads_with(pes, settings, program);
+        return outcome.map(drop).map_err(|cause| Failure::new(1, cause));
+    }
+    let program = std::env::current_exe().map_err(|cause| Failure::new(1, cause))?;
+    let again = || {
+        let mut command = Command::new(&program);
+        command.args(std::env::args_os().skip(1));
+        command
+    };
+    crate::run::launch(pes, settings.binds(), again)
+        .map_err(|failure| Failure { status: 1, ..failure })
+}

@@ -1,0 +1,45 @@
+//! Prints the rows, as a table or as JSON.
+
+use std::io::{self, Write};
+
+use serde_json::json;
+use windrow::Pe;
+
+use super::{Point, Series};
+use crate::harness::{FORMAT, name, place};
+
+/// Each row has a series of single operations, and then one of streamed ones if there can be any.
+pub(super) fn print(pe: &Pe, rows: &[Vec<Series>], json: bool) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    if !json {
+        writeln!(out, "rma {}\n", place(pe))?;
+        writeln!(
+            out,
+            "op             bytes  context     threads  hint   latency us     M ops/s       MB/s  verified"
+        )?;
+    }
+    for row in rows {
+        let (Point { op, bytes, threads, context, hint }, latency) =
+            (row[0].point, row[0].median());
+        let (op, context, hint) = (name(op), name(context), name(hint));
+        let rate = threads as f64 / row[row.len() - 1].median();
+        let (bandwidth, verified) = (rate * bytes as f64, row.iter().all(|series| series.is_right));
+        if json {
+            let object = json!({
+                "format": FORMAT, "kernel": "rma", "op": op, "context": context, "threads": threads,
+                "hint": hint, "pes": pe.size(), "fabric": pe.fabric(), "provider": pe.provider(),
+                "item_bytes": bytes, "seconds": latency, "items_per_second": rate,
+                "bytes_per_second": bandwidth, "verified": verified,
+            });
+            writeln!(out, "{object}")?;
+        } else {
+            let (latency, rate, bandwidth) = (latency * 1e6, rate / 1e6, bandwidth / 1e6);
+            write!(
+                out,
+                "{op:9} {bytes:10}  {context:10}  {threads:7}  {hint:5}  {latency:10.4}  "
+            )?;
+            writeln!(out, "{rate:10.4}  {bandwidth:9.1}  {}", if verified { "yes" } else { "NO" })?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,262 @@
+//! Puts and gets on a symmetric array, through any context.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use bytemuck::Pod;
+
+use super::Signal;
+use crate::fabric::{self, Action, Address, Grain, INJECT_BYTES, Operation, Region};
+use crate::rma::context::{Commons, Via, Window};
+
+/// Names a [`Symmetric`](super::Symmetric) array to other threads, which reach it with
+/// [`Context::access`](crate::rma::Context::access).
+#[derive(Clone, Copy)]
+pub struct View<'a, T> {
+    pub(super) commons: &'a Commons,
+    /// The heap has room for `len` elements from here.
+    pub(super) offset: usize,
+    pub(super) len: usize,
+    pub(super) element: PhantomData<fn() -> T>,
+}
+
+/// The operations on a symmetric array, through one context. A [`Symmetric`](super::Symmetric)
+/// derefs to those of the default context.
+///
+/// PEs may race on an array without harm to memory safety. Elements that are as wide as they are
+/// aligned, up to 8 bytes, never tear in `put`, `get` and the atomics; others, and slices, may be
+/// seen half written.
+///
+/// A PE or an index out of range ends the job.
+pub struct Access<'a, T> {
+    /// At the first element.
+    window: Window,
+    pub(super) view: View<'a, T>,
+    pub(super) via: Via<'a>,
+}
+
+impl<'a, T: Pod> Access<'a, T> {
+    pub(in crate::rma) const GRAIN: Grain = Grain::of::<T>();
+
+    #[inline]
+    #[track_caller]
+    pub(in crate::rma) fn new(via: Via<'a>, view: View<'a, T>) -> Self {
+        let access = Self { window: via.window().shifted(view.offset), view, via };
+        access.belongs_to(via.commons());
+        access
+    }
+
+    /// The number of elements on each PE.
+    pub fn len(&self) -> usize {
+        self.view.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.view.len == 0
+    }
+
+    /// A name for the array that other threads can be given.
+    #[inline]
+    pub fn view(&self) -> View<'_, T> {
+        self.view
+    }
+
+    /// Stores one element. It has taken effect after the next quiet.
+    #[inline]
+    #[track_caller]
+    pub fn put(&self, pe: usize, index: usize, value: T) {
+        match self.mapped(pe, index) {
+            // SAFETY: the element is in the array, which all PEs access in this grain.
+            Some(element) => unsafe {
+                fabric::store(element, (&raw const value).cast(), size_of::<T>(), Self::GRAIN);
+            },
+            None => self.put_far(pe, index, value),
+        }
+    }
+
+    #[cold]
+    #[track_caller]
+    fn put_far(&self, pe: usize, index: usize, value: T) {
+        self.put_slice(pe, index, &[value]);
+    }
+
+    /// Loads one element.
+    #[inline]
+    #[track_caller]
+    pub fn get(&self, pe: usize, index: usize) -> T {
+        let Some(element) = self.mapped(pe, index) else { return self.get_far(pe, index) };
+        let mut value = T::zeroed();
+        // SAFETY: the element is in the array, which all PEs access in this grain.
+        unsafe { fabric::load(element, (&raw mut value).cast(), size_of::<T>(), Self::GRAIN) };
+        value
+    }
+
+    #[cold]
+    #[track_caller]
+    fn get_far(&self, pe: usize, index: usize) -> T {
+        let mut value = [T::zeroed()];
+        self.get_slice(pe, index, &mut value);
+        value[0]
+    }
+
+    /// Stores elements from `index` on. They have taken effect after the next quiet.
+    #[inline]
+    #[track_caller]
+    pub fn put_slice(&self, pe: usize, index: usize, from: &[T]) {
+        // SAFETY: a short put is copied as it is posted, and a long one is waited for.
+        unsafe { self.start_put(pe, index, from, size_of_val(from) > INJECT_BYTES) }
+    }
+
+    /// As [`Access::put_slice`], and then updates a word on the same PE. A PE that sees the signal
+    /// with [`Access::wait_until`] sees the elements too.
+    #[track_caller]
+    pub fn put_with_signal(&self, pe: usize, index: usize, from: &[T], signal: Signal<'_>) {
+        let waits = size_of_val(from) > INJECT_BYTES;
+        // SAFETY: a short put is copied as it is posted, and a long one is waited for.
+        unsafe { self.start_signalled_put(pe, index, from, signal, waits) }
+    }
+
+    /// Loads elements from `index` on.
+    #[inline]
+    #[track_caller]
+    pub fn get_slice(&self, pe: usize, index: usize, into: &mut [T]) {
+        // SAFETY: the get is complete before `into` is given back.
+        unsafe { self.start_get(pe, index, into, true) }
+    }
+
+    /// A PE's elements, if loads and stores reach them: those of this PE and of its node.
+    ///
+    /// The pointer is good while the array lives unresized. Whatever may race with an access through
+    /// it must be atomic, and as wide as `T` is aligned, up to 8 bytes.
+    #[track_caller]
+    pub fn as_ptr(&self, pe: usize) -> Option<NonNull<[T]>> {
+        let first = self.first_on(self.via.pe_of(pe))?;
+        Some(NonNull::slice_from_raw_parts(first, self.view.len))
+    }
+
+    /// The first element of a PE of the job.
+    fn first_on(&self, pe: usize) -> Option<NonNull<T>> {
+        let heap = self.view.commons.gateway.map(pe, Region::Heap)?;
+        // SAFETY: the array is in the heap.
+        Some(unsafe { heap.add(self.view.offset) }.cast())
+    }
+
+    /// This PE's first element.
+    pub(super) fn own(&self) -> *mut T {
+        self.first_on(self.view.commons.job.rank).expect("a PE maps its own memory").as_ptr()
+    }
+
+    /// # Safety
+    ///
+    /// Unless it `waits`, or is at most `INJECT_BYTES`, `from` stays as it is until the put is
+    /// complete.
+    #[inline]
+    #[track_caller]
+    pub(super) unsafe fn start_put(&self, pe: usize, index: usize, from: &[T], waits: bool) {
+        let (count, bytes, from) = (from.len(), size_of_val(from), from.as_ptr().cast());
+        // SAFETY: the caller's terms; the elements are in the array.
+        unsafe {
+            match self.mapped_run(pe, index, count) {
+                Some(first) => fabric::store(first, from, bytes, Self::GRAIN),
+                None => {
+                    self.post(pe, index, count, Action::Write { from, bytes, signal: None }, waits)
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Access::start_put`].
+    #[track_caller]
+    pub(super) unsafe fn start_signalled_put(
+        &self,
+        pe: usize,
+        index: usize,
+        from: &[T],
+        signal: Signal<'_>,
+        waits: bool,
+    ) {
+        let (bytes, signal) = (size_of_val(from), Some(signal.resolve(self.view.commons)));
+        let action = Action::Write { from: from.as_ptr().cast(), bytes, signal };
+        // SAFETY: the caller's terms; the signal's address is checked.
+        unsafe { self.post(pe, index, from.len(), action, waits) }
+    }
+
+    /// # Safety
+    ///
+    /// Unless it `waits`, `into` is left alone until the get is complete.
+    #[inline]
+    #[track_caller]
+    pub(super) unsafe fn start_get(&self, pe: usize, index: usize, into: &mut [T], waits: bool) {
+        let (count, bytes, into) = (into.len(), size_of_val(into), into.as_mut_ptr().cast());
+        // SAFETY: the caller's terms; the elements are in the array, and any bytes are a `T`.
+        unsafe {
+            match self.mapped_run(pe, index, count) {
+                Some(first) => fabric::load(first, into, bytes, Self::GRAIN),
+                None => self.post(pe, index, count, Action::Read { into, bytes }, waits),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The action is on `count` elements, and its pointers stay valid until it is complete.
+    #[inline(never)]
+    #[track_caller]
+    pub(super) unsafe fn post(
+        &self,
+        pe: usize,
+        index: usize,
+        count: usize,
+        action: Action,
+        waits: bool,
+    ) {
+        let (pe, at) = (self.via.pe_of(pe), self.address(index, count));
+        if !matches!(
+            action,
+            Action::Read { bytes: 0, .. } | Action::Write { bytes: 0, signal: None, .. }
+        ) {
+            // SAFETY: the caller's terms; the place is checked, and all PEs access it in this grain.
+            unsafe { self.via.post(&Operation { pe, at, grain: Self::GRAIN, action }, waits) }
+        }
+    }
+
+    /// The element, if it exists and is in the window.
+    #[inline(always)]
+    pub(in crate::rma) fn mapped(&self, pe: usize, index: usize) -> Option<*mut u8> {
+        if index >= self.view.len {
+            return None;
+        }
+        Some(self.window.get(pe)?.wrapping_add(index * size_of::<T>()))
+    }
+
+    /// The same, for the first of `count` elements.
+    #[inline(always)]
+    pub(super) fn mapped_run(&self, pe: usize, index: usize, count: usize) -> Option<*mut u8> {
+        self.mapped(pe, index).filter(|_| count <= self.view.len - index)
+    }
+
+    /// The address of `count` elements from `index`. Ends the job unless they exist.
+    #[inline]
+    #[track_caller]
+    pub(in crate::rma) fn address(&self, index: usize, count: usize) -> Address {
+        let View { commons, offset, len, .. } = self.view;
+        if index.checked_add(count).is_none_or(|end| end > len) {
+            commons.misuse(format_args!(
+                "index {index} with length {count} is out of range in a symmetric array of {len}"
+            ));
+        }
+        Address { region: Region::Heap, offset: offset + index * size_of::<T>() }
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(in crate::rma) fn belongs_to(&self, commons: &Commons) {
+        if !std::ptr::eq(self.view.commons, commons) {
+            commons.misuse(format_args!("used a symmetric array of another job"));
+        }
+    }
+}

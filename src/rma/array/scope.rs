@@ -1,0 +1,138 @@
+//! Non-blocking operations, whose buffers stay borrowed until they are complete.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::panic::{self, AssertUnwindSafe};
+
+use bytemuck::Pod;
+
+use super::{Access, Scalar, Signal, Update, View, Word};
+use crate::fabric::{Atomic, panic_error};
+use crate::rma::context::Via;
+
+/// Starts operations that are complete when [`Pe::scope`](crate::Pe::scope) returns.
+///
+/// A buffer cannot be touched until then:
+///
+/// ```compile_fail,E0503
+/// windrow::run(|pe| {
+///     let (array, mut into) = (pe.alloc::<u64>(1)?, [0]);
+///     pe.scope(|scope| {
+///         scope.get(&array, 0, 0, &mut into);
+///         into[0] += 1;
+///     });
+///     Ok(())
+/// });
+/// ```
+pub struct Scope<'env> {
+    via: Via<'env>,
+    /// Keeps `'env` from shrinking to a borrow that ends inside the scope.
+    invariant: PhantomData<&'env mut &'env ()>,
+}
+
+impl<'env> Scope<'env> {
+    #[inline]
+    pub(in crate::rma) fn run<R>(via: Via<'env>, body: impl FnOnce(&Self) -> R) -> R {
+        let scope = Self { via, invariant: PhantomData };
+        // Unwinding would free buffers that the fabric still uses; an abort makes it let go first.
+        let result = panic::catch_unwind(AssertUnwindSafe(|| body(&scope)))
+            .unwrap_or_else(|payload| via.commons().gateway.abort(panic_error(&*payload, "")));
+        via.quiet();
+        result
+    }
+
+    #[inline]
+    #[track_caller]
+    fn access<T: Pod>(&self, array: impl Into<View<'env, T>>) -> Access<'env, T> {
+        Access::new(self.via, array.into())
+    }
+
+    /// Starts [`Access::put_slice`].
+    #[inline]
+    #[track_caller]
+    pub fn put<T: Pod>(
+        &self,
+        array: impl Into<View<'env, T>>,
+        pe: usize,
+        index: usize,
+        from: &'env [T],
+    ) {
+        // SAFETY: `from` is borrowed until the scope has quieted this context.
+        unsafe { self.access(array).start_put(pe, index, from, false) }
+    }
+
+    /// Starts [`Access::put_with_signal`].
+    #[track_caller]
+    pub fn put_with_signal<T: Pod>(
+        &self,
+        array: impl Into<View<'env, T>>,
+        pe: usize,
+        index: usize,
+        from: &'env [T],
+        signal: Signal<'_>,
+    ) {
+        // SAFETY: `from` is borrowed until the scope has quieted this context.
+        unsafe { self.access(array).start_signalled_put(pe, index, from, signal, false) }
+    }
+
+    /// Starts [`Access::get_slice`].
+    #[inline]
+    #[track_caller]
+    pub fn get<T: Pod>(
+        &self,
+        array: impl Into<View<'env, T>>,
+        pe: usize,
+        index: usize,
+        into: &'env mut [T],
+    ) {
+        // SAFETY: `into` is borrowed until the scope has quieted this context.
+        unsafe { self.access(array).start_get(pe, index, into, false) }
+    }
+
+    /// Starts [`Access::fetch_update`], whose result goes to `old`.
+    #[inline]
+    #[track_caller]
+    pub fn fetch_update<T: Word>(
+        &self,
+        array: impl Into<View<'env, T>>,
+        pe: usize,
+        index: usize,
+        update: Update<T>,
+        old: &'env mut T,
+    ) {
+        // SAFETY: `old` is borrowed until the scope has quieted this context.
+        unsafe { self.access(array).start_fetch(pe, index, update.atomic(), old) }
+    }
+
+    /// Starts [`Access::swap`], whose result goes to `old`.
+    #[inline]
+    #[track_caller]
+    pub fn swap<T: Scalar>(
+        &self,
+        array: impl Into<View<'env, T>>,
+        pe: usize,
+        index: usize,
+        value: T,
+        old: &'env mut T,
+    ) {
+        // SAFETY: `old` is borrowed until the scope has quieted this context.
+        unsafe { self.access(array).start_fetch(pe, index, Atomic::Swap(value.widen()), old) }
+    }
+
+    /// Starts [`Access::compare_swap`], whose result goes to `old`.
+    #[inline]
+    #[track_caller]
+    pub fn compare_swap<T: Word>(
+        &self,
+        array: impl Into<View<'env, T>>,
+        pe: usize,
+        index: usize,
+        expected: T,
+        new: T,
+        old: &'env mut T,
+    ) {
+        let op = Atomic::CompareSwap { expected: expected.widen(), new: new.widen() };
+        // SAFETY: `old` is borrowed until the scope has quieted this context.
+        unsafe { self.access(array).start_fetch(pe, index, op, old) }
+    }
+}

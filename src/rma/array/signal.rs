@@ -1,0 +1,41 @@
+//! The word that a put updates once its data has landed.
+
+use super::Access;
+use crate::fabric::{self, SignalOp};
+use crate::rma::context::Commons;
+
+/// An update for [`Access::put_with_signal`] to make at its target. It wakes a PE that waits.
+#[derive(Clone, Copy)]
+#[must_use = "a signal does nothing until it is sent"]
+pub struct Signal<'a> {
+    words: &'a Access<'a, u64>,
+    index: usize,
+    op: SignalOp,
+}
+
+impl Access<'_, u64> {
+    /// A signal that stores `value` in the element at `index`.
+    pub fn signal_set(&self, index: usize, value: u64) -> Signal<'_> {
+        Signal { words: self, index, op: SignalOp::Set(value) }
+    }
+
+    /// A signal that adds `value` to the element at `index`.
+    pub fn signal_add(&self, index: usize, value: u64) -> Signal<'_> {
+        Signal { words: self, index, op: SignalOp::Add(value) }
+    }
+}
+
+impl Signal<'_> {
+    /// Sends the signal with no data, on the context that it was made through.
+    #[track_caller]
+    pub fn send(self, pe: usize) {
+        self.words.put_with_signal(pe, 0, &[], self);
+    }
+
+    /// Checks the signal's word, for a put by this PE.
+    #[track_caller]
+    pub(super) fn resolve(self, commons: &Commons) -> fabric::Signal {
+        self.words.belongs_to(commons);
+        fabric::Signal { at: self.words.address(self.index, 1), op: self.op }
+    }
+}

@@ -1,0 +1,168 @@
+//! An array in the symmetric heap: how it is made, lent as a slice, resized and freed.
+#![allow(unsafe_code)]
+
+use std::any::type_name;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::slice;
+
+use bytemuck::Pod;
+
+use super::{Access, View};
+use crate::fabric::{REGION_ALIGN, Region};
+use crate::rma::context::Via;
+use crate::rma::{Block, Call, Team, type_terms};
+use crate::{Error, ErrorKind, Result};
+
+/// An array of the same length on every PE, which any PE can read and write: see [`Access`].
+///
+/// Dropping the array communicates nothing; its memory is reused once every PE has dropped it.
+///
+/// ```
+/// let firsts = windrow::run_threads(2, |pe| {
+///     let array = pe.alloc::<f64>(8)?;
+///     array.put(1 - pe.rank(), 0, pe.rank() as f64 + 0.5);
+///     pe.world().barrier()?;
+///     Ok(array.get(pe.rank(), 0))
+/// })?;
+/// assert_eq!(firsts, [1.5, 0.5]);
+/// # windrow::Result::Ok(())
+/// ```
+pub struct Symmetric<'pe, T> {
+    /// Its length is zero while any PE may hold a plain slice, which makes every bounds check refuse.
+    access: Access<'pe, T>,
+    world: &'pe Team,
+    /// Zero beyond the elements.
+    block: Block,
+    align: usize,
+}
+
+impl<'pe, T> Deref for Symmetric<'pe, T> {
+    type Target = Access<'pe, T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &self.access
+    }
+}
+
+impl<'a, T: Pod> From<&'a Symmetric<'_, T>> for View<'a, T> {
+    #[inline]
+    fn from(array: &'a Symmetric<'_, T>) -> Self {
+        array.view()
+    }
+}
+
+impl<'pe, T: Pod> Symmetric<'pe, T> {
+    pub(in crate::rma) fn new(world: &'pe Team, len: usize, align: usize) -> Result<Self> {
+        let [layout, name] = type_terms::<T>();
+        let aligned = if align > 1 { format!(", aligned to {align}") } else { String::new() };
+        let call = Call {
+            what: "allocates a symmetric array",
+            terms: &[layout, name, len as u64, align as u64],
+            text: format_args!(
+                " of {len} x {} ({} bytes each){aligned}",
+                type_name::<T>(),
+                size_of::<T>()
+            ),
+        };
+        if !align.is_power_of_two() || align.max(align_of::<T>()) > REGION_ALIGN {
+            world.meet(&call)?;
+            let (align, most) = (align.max(align_of::<T>()), crate::error::size(REGION_ALIGN));
+            let message = format!("an alignment is a power of two up to {most}, not {align}");
+            return Err(Error::new(ErrorKind::Misuse, message));
+        }
+        let (bytes, align) = (len.saturating_mul(size_of::<T>()), align.max(align_of::<T>()));
+        let block = world.reserve_aligned(&call, Region::Heap, bytes, align)?;
+        let (commons, offset) = (&world.context.commons, block.bytes.start);
+        let view = View { commons, offset, len, element: PhantomData };
+        Ok(Self { access: Access::new(Via::Default(&world.context), view), world, block, align })
+    }
+
+    /// Collective: lends each PE its own elements as a plain slice, between two barriers that
+    /// complete the operations of every context.
+    ///
+    /// `body` may use conveyors, collectives and other arrays. If the PEs disagree on this call,
+    /// or `body` unwinds, the array is left empty, as a peer might still hold its slice.
+    ///
+    /// ```
+    /// windrow::run_threads(2, |pe| {
+    ///     let mut array = pe.alloc::<u32>(100)?;
+    ///     array.with_local(|own| own.fill(pe.rank() as u32))?;
+    ///     assert_eq!(array.get(1, 99), 1);
+    ///     Ok(())
+    /// })?;
+    /// # windrow::Result::Ok(())
+    /// ```
+    ///
+    /// The array itself is out of reach meanwhile:
+    ///
+    /// ```compile_fail,E0502
+    /// windrow::run(|pe| {
+    ///     let mut array = pe.alloc::<u32>(1)?;
+    ///     array.with_local(|own| own[0] = array.get(0, 0))
+    /// });
+    /// ```
+    pub fn with_local<R>(&mut self, body: impl FnOnce(&mut [T]) -> R) -> Result<R> {
+        let len = std::mem::take(&mut self.access.view.len);
+        self.meet("enters with_local", len, len)?;
+        // SAFETY: every PE has completed its operations on the array, and its handle refuses new
+        // ones until all have met again. The block is aligned, and any bytes are a `T`.
+        let result = body(unsafe { slice::from_raw_parts_mut(self.own(), len) });
+        self.meet("leaves with_local", len, len)?;
+        self.access.view.len = len;
+        Ok(result)
+    }
+
+    /// Collective: changes the length. The elements that are kept keep their values, and new ones
+    /// are zero. If the heap has no room, every PE gets an error and the array stays as it is.
+    ///
+    /// ```
+    /// windrow::run_threads(2, |pe| {
+    ///     let mut array = pe.alloc::<u8>(1)?;
+    ///     array.put(1, 0, 7);
+    ///     array.resize(1000)?;
+    ///     assert_eq!([array.get(1, 0), array.get(1, 999)], [7, 0]);
+    ///     Ok(())
+    /// })?;
+    /// # windrow::Result::Ok(())
+    /// ```
+    pub fn resize(&mut self, len: usize) -> Result<()> {
+        let (old, world) = (self.len(), self.world);
+        self.meet("resizes a symmetric array", old, len)?;
+        world.reclaim()?;
+        // SAFETY: no PE is using the array, or will until they have met again. All heaps are alike.
+        if unsafe { world.resize_in_place(&mut self.block, len.saturating_mul(size_of::<T>())) } {
+            self.access.view.len = len;
+        } else {
+            let moved = Self::new(world, len, self.align)?;
+            // SAFETY: as above; and the new array is the longer.
+            unsafe { moved.own().copy_from_nonoverlapping(self.own(), old) };
+            *self = moved;
+        }
+        world.meet(&Call::plain("has resized a symmetric array"))
+    }
+
+    /// Completes the operations of all contexts of all PEs.
+    fn meet(&self, what: &str, len: usize, new_len: usize) -> Result<()> {
+        let offset = self.block.bytes.start;
+        let terms = [offset, len, new_len].map(|term| term as u64);
+        let text = format_args!(" on the array at offset {offset}, for {new_len} elements");
+        self.world.quiet_all_contexts();
+        self.world.meet(&Call { what, terms: &terms, text })
+    }
+
+    /// Backs this PE's elements with huge pages where the system allows, which speeds up random
+    /// access to a large array. All their memory is taken now, not when it is first touched.
+    pub fn prefer_huge_pages(&self) {
+        self.world.context.fabric.prefer_huge_pages(self.block.bytes.clone());
+    }
+
+    /// Collective: gives the array's memory back to the system now, not at the next allocation.
+    pub fn free(self) -> Result<()> {
+        let world = self.world;
+        drop(self);
+        world.meet(&Call::plain("frees a symmetric array"))?;
+        world.reclaim()
+    }
+}

@@ -1,0 +1,86 @@
+//! What all the contexts and threads of a PE share.
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use slab::Slab;
+
+use super::lease::Record;
+use super::pool::Pool;
+use crate::fabric::{Gateway, Job};
+use crate::{Error, ErrorKind, Settings};
+
+pub(crate) struct Commons {
+    pub job: Job,
+    pub(in crate::rma) gateway: Arc<dyn Gateway>,
+    pub(super) stall_report: Duration,
+    pool: Mutex<Pool>,
+    /// Every context but the default, even one that was leaked.
+    records: Mutex<Slab<Arc<Record>>>,
+    /// Counts the values of [`Company`].
+    company: AtomicUsize,
+    /// Counts the searches for any one of several words.
+    pub(in crate::rma) searches: AtomicUsize,
+}
+
+/// Held by whatever lets another thread act for the PE, so that its waits are no deadlock.
+pub(super) struct Company<'a>(&'a AtomicUsize);
+
+impl Drop for Company<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Release);
+    }
+}
+
+impl Commons {
+    pub(super) fn new(job: Job, gateway: Arc<dyn Gateway>, settings: &Settings) -> Self {
+        let pool = Mutex::new(Pool::new(gateway.clone(), &job, settings));
+        let (records, company, searches) = Default::default();
+        Self {
+            job,
+            gateway,
+            stall_report: settings.stall_report(),
+            pool,
+            records,
+            company,
+            searches,
+        }
+    }
+
+    pub(super) fn pool(&self) -> MutexGuard<'_, Pool> {
+        self.pool.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn records(&self) -> MutexGuard<'_, Slab<Arc<Record>>> {
+        self.records.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(in crate::rma) fn reserve(&self, contexts: usize) {
+        self.pool().reserve(contexts);
+    }
+
+    pub(in crate::rma) fn unreserve(&self, contexts: usize) {
+        self.pool().unreserve(contexts);
+    }
+
+    pub(super) fn company(&self) -> Company<'_> {
+        self.company.fetch_add(1, Relaxed);
+        Company(&self.company)
+    }
+
+    pub(super) fn has_company(&self) -> bool {
+        self.company.load(Acquire) > 0
+    }
+
+    /// Ends the job for a broken contract, naming the user's line.
+    #[cold]
+    #[track_caller]
+    pub fn misuse(&self, what: fmt::Arguments<'_>) -> ! {
+        let message = format!("{what} (at {})", Location::caller());
+        self.gateway.abort(Error::new(ErrorKind::Misuse, message))
+    }
+}

@@ -1,0 +1,191 @@
+//! A context other than the default, without the type that says which threads may use it.
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use send_wrapper::SendWrapper;
+
+use super::commons::{Commons, Company};
+use super::stream::{Driver, Stream};
+use super::{DefaultContext, Via, Window};
+use crate::fabric::{Biased, Completions, Hold, Operation, ThreadIdler, TryAgain, Wait};
+use crate::rma::{Members, Team};
+
+/// The part that the PE's own thread can reach, to quiet it.
+pub(super) struct Record {
+    /// Only the thread that has this uses the resource for the context.
+    stream: Biased<Stream>,
+    pub resource: usize,
+    /// Whether it can pass between threads.
+    is_sendable: bool,
+}
+
+/// Where contexts come from.
+#[derive(Clone)]
+pub(super) struct Origin<'a> {
+    pub commons: &'a Commons,
+    pub members: &'a Members,
+    /// Only the PE's own thread gets at it.
+    pub team: Arc<SendWrapper<&'a Team>>,
+}
+
+impl<'a> Origin<'a> {
+    pub fn of(team: &'a Team) -> Self {
+        let (commons, members) = (&team.context.commons, &team.members);
+        Self { commons, members, team: Arc::new(SendWrapper::new(team)) }
+    }
+
+    pub fn team(&self) -> Option<&'a Team> {
+        self.team.valid().then(|| **self.team)
+    }
+
+    /// The PE's default context, if this is its thread.
+    pub fn home(&self) -> Option<&'a DefaultContext> {
+        self.team().map(|team| &*team.context)
+    }
+}
+
+pub(in crate::rma) struct Lease<'a> {
+    pub(super) origin: Origin<'a>,
+    /// By rank in the team.
+    pub(super) window: Window,
+    pub(super) record: Arc<Record>,
+    /// Among the PE's records.
+    key: usize,
+    _company: Option<Company<'a>>,
+}
+
+impl<'a> Lease<'a> {
+    /// # Safety
+    ///
+    /// The pool has given it the resource. If it `is_exclusive`, one thread uses it at a time.
+    pub(super) unsafe fn new(
+        origin: Origin<'a>,
+        resource: usize,
+        is_sendable: bool,
+        is_exclusive: bool,
+    ) -> Self {
+        let commons = origin.commons;
+        let stream = Biased::new(Stream::new(commons.job.rank));
+        stream.set_sole(is_exclusive && !commons.job.all_mapped);
+        let record = Arc::new(Record { stream, resource, is_sendable });
+        Self {
+            window: Window::of(commons, origin.members),
+            key: commons.records().insert(record.clone()),
+            _company: (is_sendable || origin.home().is_none()).then(|| commons.company()),
+            record,
+            origin,
+        }
+    }
+
+    #[inline]
+    pub(super) fn with<R>(&self, body: impl FnOnce(&mut Stream, &Porter) -> R) -> R {
+        // SAFETY: the terms of `new`; and nothing that is given the stream enters it again.
+        let mut stream = unsafe { self.record.stream.enter() };
+        body(&mut stream, &Porter::new(&self.origin, &self.record))
+    }
+
+    /// One turn of a wait for something that peers do.
+    pub(super) fn progress(&self, wait: Wait, idler: &mut ThreadIdler) {
+        let commons = self.origin.commons;
+        let has_moved = !commons.job.all_mapped
+            && self.with(|stream, porter| {
+                stream.advance(porter);
+                porter.poll()
+            });
+        match self.origin.home() {
+            Some(home) => {
+                has_moved.then(|| home.stir());
+                home.progress(wait);
+            }
+            None => commons.pause_thread(wait, has_moved, idler),
+        }
+    }
+}
+
+impl Drop for Lease<'_> {
+    /// After a failure the operations may never complete, and so the context keeps its resource.
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            Via::Made(self).quiet();
+            self.origin.commons.records().remove(self.key);
+            self.origin.commons.pool().leave(self.record.resource);
+        }
+    }
+}
+
+impl Commons {
+    fn pause_thread(&self, wait: Wait, has_moved: bool, idler: &mut ThreadIdler) {
+        if has_moved {
+            return idler.stir();
+        }
+        self.gateway.serve();
+        idler.idle(wait, self.job.rank, self.stall_report);
+    }
+}
+
+impl Team {
+    /// Waits for the operations of every context of this PE.
+    pub(in crate::rma) fn quiet_all_contexts(&self) {
+        let records = Vec::from_iter(self.context.commons.records().iter().map(|it| it.1.clone()));
+        for record in records {
+            record.stream.visit().quiet(&Porter::new(&Origin::of(self), &record));
+        }
+        self.context.quiet();
+    }
+}
+
+/// The driver of a context whose stream this thread has.
+pub(super) struct Porter<'a> {
+    origin: &'a Origin<'a>,
+    record: &'a Record,
+    /// For a thread other than the PE's own, once it has had to wait.
+    idler: RefCell<Option<ThreadIdler>>,
+}
+
+impl<'a> Porter<'a> {
+    #[inline]
+    fn new(origin: &'a Origin<'a>, record: &'a Record) -> Self {
+        Self { origin, record, idler: RefCell::new(None) }
+    }
+
+    fn poll(&self) -> bool {
+        // SAFETY: if the resource has a sole user, that is this context.
+        unsafe { self.origin.commons.gateway.poll(self.record.resource) }
+    }
+}
+
+impl Driver for Porter<'_> {
+    unsafe fn try_post(&self, operation: &Operation, done: &Completions) -> Result<(), TryAgain> {
+        let commons = self.origin.commons;
+        // SAFETY: the caller's terms; if the resource has a sole user, that is this context.
+        unsafe {
+            match commons.job.is_simulated.then(|| self.origin.home()).flatten() {
+                Some(home) => home.try_post(operation, done),
+                None => commons.gateway.post(self.record.resource, operation, done),
+            }
+        }
+    }
+
+    fn await_network(&self, reason: &str, peers: &dyn Fn() -> Vec<usize>) {
+        let (wait, has_moved) = (Wait { hold: Hold::Blocked, reason, peers }, self.poll());
+        match self.origin.home() {
+            Some(home) if has_moved => home.stir(),
+            Some(home) => home.await_network(reason, peers),
+            None => {
+                let mut idler = self.idler.borrow_mut();
+                self.origin.commons.pause_thread(wait, has_moved, idler.get_or_insert_default());
+            }
+        }
+    }
+
+    fn stir(&self) {
+        self.origin.home().inspect(|home| home.stir());
+    }
+
+    /// No other thread can drive the simulator, so a context must reach one with nothing under way.
+    fn is_synchronous(&self) -> bool {
+        self.origin.commons.job.is_simulated && self.record.is_sendable
+    }
+}

@@ -1,0 +1,80 @@
+//! Makes contexts, on any thread.
+#![allow(unsafe_code)]
+
+use super::commons::Company;
+use super::lease::{Lease, Origin};
+use super::{Context, Private, Serialized, Shared, Threading};
+use crate::rma::Team;
+
+/// Makes [`Context`]s for a team. Any thread may use it, and none of its calls is collective.
+///
+/// Each context gets a [`Resource`](super::Resource) of its own, up to the setting
+/// `context-resources`. After that each gets one of those that are least used.
+///
+/// While this lives, another thread may yet act for the PE, so its waits are never taken for a
+/// deadlock.
+pub struct Contexts<'a> {
+    origin: Origin<'a>,
+    /// The resource that all its contexts share, if they are only to translate.
+    resource: Option<usize>,
+    _company: Company<'a>,
+}
+
+impl Team {
+    /// The maker of contexts that know PEs by their ranks in this team.
+    pub fn contexts(&self) -> Contexts<'_> {
+        let origin = Origin::of(self);
+        Contexts { _company: origin.commons.company(), origin, resource: None }
+    }
+}
+
+impl<'a> Contexts<'a> {
+    /// Has the contexts only translate ranks: they use the default context's resource, and take
+    /// none. Each still completes its own operations.
+    #[must_use]
+    pub fn sharing_default(self) -> Self {
+        Self { resource: Some(0), ..self }
+    }
+
+    /// As [`Contexts::sharing_default`], with the resource of another context, of any team.
+    #[must_use]
+    #[track_caller]
+    pub fn sharing<K: Threading>(self, other: &Context<'_, K>) -> Self {
+        if !std::ptr::eq(other.lease.origin.commons, self.origin.commons) {
+            self.origin.commons.misuse(format_args!("used a context of another job"));
+        }
+        Self { resource: Some(other.lease.record.resource), ..self }
+    }
+
+    /// Says that the contexts' fences and quiets need not order the program's own stores.
+    ///
+    /// It is a hint, and saves nothing here: a put within a node is itself a store.
+    #[must_use]
+    pub fn no_store(self) -> Self {
+        self
+    }
+
+    /// A context that stays on this thread.
+    pub fn private(&self) -> Context<'a, Private> {
+        self.make()
+    }
+
+    /// A context that any thread may use, one at a time.
+    pub fn serialized(&self) -> Context<'a, Serialized> {
+        self.make()
+    }
+
+    /// A context that threads may use at once.
+    pub fn shared(&self) -> Context<'a, Shared> {
+        self.make()
+    }
+
+    fn make<K: Threading>(&self) -> Context<'a, K> {
+        let resource = match self.resource {
+            Some(resource) => self.origin.commons.pool().join(resource),
+            None => self.origin.commons.pool().take(),
+        };
+        // SAFETY: the resource is the pool's, and `K` makes the context `Sync` only if it says so.
+        Context::new(unsafe { Lease::new(self.origin.clone(), resource, K::IS_SEND, !K::IS_SYNC) })
+    }
+}

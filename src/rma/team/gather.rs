@@ -1,0 +1,133 @@
+//! The collectives that move values without changing them.
+
+use std::any::type_name;
+use std::ops::Range;
+
+use bytemuck::{Pod, cast_slice_mut};
+
+use super::{Call, Team, type_terms};
+use crate::{Error, ErrorKind, Result};
+
+impl Team {
+    /// Copies the values of the member `root` over those of the others.
+    #[track_caller]
+    pub fn broadcast<T: Pod>(&self, root: usize, values: &mut [T]) -> Result<()> {
+        if root >= self.size() {
+            let size = self.size();
+            self.context.misuse(format_args!("broadcast from rank {root} in a team of {size}"));
+        }
+        let ([layout, name], count) = (type_terms::<T>(), values.len());
+        let call = Call {
+            what: "waits in a broadcast",
+            terms: &[layout, name, count as u64, root as u64],
+            text: format_args!(" of {count} x {} from PE {}", type_name::<T>(), self.pe_of(root)),
+        };
+        self.gather(&call, values, 0..if self.rank() == root { count } else { 0 })
+    }
+
+    /// The values of all members, in order of rank. Each may give any number.
+    ///
+    /// ```
+    /// let all = windrow::run_threads(3, |pe| pe.world().collect(&vec![pe.rank(); pe.rank()]))?;
+    /// assert_eq!(all[0], [1, 2, 2]);
+    /// # windrow::Result::Ok(())
+    /// ```
+    pub fn collect<T: Pod>(&self, values: &[T]) -> Result<Vec<T>> {
+        let call = Call {
+            what: "waits in a collect",
+            terms: &type_terms::<T>(),
+            text: format_args!(" of {}", type_name::<T>()),
+        };
+        let (before, total) = self.prefix(&call, values.len() as u64)?;
+        self.concatenate(&call, values, before as usize, total as usize)
+    }
+
+    /// As [`Team::collect`], where all give equally many. It takes one step less.
+    pub fn fcollect<T: Pod>(&self, values: &[T]) -> Result<Vec<T>> {
+        let ([layout, name], count) = (type_terms::<T>(), values.len());
+        let call = Call {
+            what: "waits in an fcollect",
+            terms: &[layout, name, count as u64],
+            text: format_args!(" of {count} x {}", type_name::<T>()),
+        };
+        self.concatenate(&call, values, self.rank() * count, self.size() * count)
+    }
+
+    fn concatenate<T: Pod>(
+        &self,
+        call: &Call<'_>,
+        own: &[T],
+        before: usize,
+        total: usize,
+    ) -> Result<Vec<T>> {
+        let (mut all, place) = (vec![T::zeroed(); total], before..before + own.len());
+        all[place.clone()].copy_from_slice(own);
+        self.gather(call, &mut all, place).map(|()| all)
+    }
+
+    /// Gives all members what each has in `given`. Those lie side by side, in order of rank.
+    fn gather<T: Pod>(&self, call: &Call<'_>, values: &mut [T], given: Range<usize>) -> Result<()> {
+        let given = given.start * size_of::<T>()..given.end * size_of::<T>();
+        self.fold_part(call, cast_slice_mut(values), given, 1, &mut <[u8]>::copy_from_slice)
+    }
+
+    /// Cuts the values into an equal part for each member, and replaces each part by the one that
+    /// its member had for this PE.
+    ///
+    /// ```
+    /// let columns = windrow::run_threads(2, |pe| {
+    ///     let mut row = [10 * pe.rank(), 10 * pe.rank() + 1];
+    ///     pe.world().all_to_all(&mut row).map(|()| row)
+    /// })?;
+    /// assert_eq!(columns, [[0, 10], [1, 11]]);
+    /// # windrow::Result::Ok(())
+    /// ```
+    pub fn all_to_all<T: Pod>(&self, values: &mut [T]) -> Result<()> {
+        let ([layout, name], count, size) = (type_terms::<T>(), values.len(), self.size());
+        let call = Call {
+            what: "waits in an all-to-all",
+            terms: &[layout, name, count as u64],
+            text: format_args!(" of {count} x {}", type_name::<T>()),
+        };
+        let bytes: &mut [u8] = cast_slice_mut(values);
+        if !count.is_multiple_of(size) {
+            self.meet(&call)?;
+            let message =
+                format!("an all-to-all cannot cut {count} values into {size} equal parts");
+            return Err(Error::new(ErrorKind::Misuse, message));
+        } else if bytes.is_empty() {
+            return self.meet(&call);
+        }
+        let part = bytes.len() / size;
+        let most = self.most_exchanged(1).min(part);
+        for start in (0..part).step_by(most) {
+            let piece = |rank: usize| rank * part + start..rank * part + part.min(start + most);
+            let inbox = self.exchange(&call, most, |rank| &bytes[piece(rank)])?;
+            for rank in self.others() {
+                bytes[piece(rank)].copy_from_slice(inbox.of(rank, piece(rank).len()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Shares a failure: if any member has an error, all get that of the lowest rank.
+    ///
+    /// This lets PEs recover together from something that only one of them saw.
+    pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
+        let root = self.min(if outcome.is_err() { self.rank() } else { self.size() })?;
+        if root == self.size() {
+            return outcome;
+        }
+        let own = outcome.as_ref().err();
+        let kind = ErrorKind::ALL.iter().position(|&kind| Some(kind) == own.map(Error::kind));
+        let mut facts = [kind.unwrap_or(0), own.and_then(Error::pe).unwrap_or(self.pe_of(root))];
+        self.broadcast(root, &mut facts)?;
+        let message = self.broadcast_text(root, own.map_or("", Error::message))?;
+        Err(Error::new(ErrorKind::ALL[facts[0]], message).on(facts[1]))
+    }
+
+    pub(super) fn broadcast_text(&self, root: usize, text: &str) -> Result<String> {
+        let own = if self.rank() == root { text.as_bytes() } else { &[] };
+        Ok(String::from_utf8_lossy(&self.collect(own)?).into_owned())
+    }
+}

@@ -1,0 +1,205 @@
+//! Teams: sets of PEs, and the collectives over them.
+
+mod block;
+mod call;
+mod exchange;
+mod gather;
+mod members;
+mod reduce;
+mod scan;
+mod shape;
+mod split;
+mod tree;
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use bytemuck::Pod;
+
+pub(crate) use self::block::Block;
+use self::block::{Ledger, Space};
+pub(crate) use self::call::{Call, type_terms};
+use self::exchange::Scratch;
+pub(crate) use self::members::Members;
+pub use self::reduce::{Number, Reduce};
+pub use self::split::TeamConfig;
+use self::tree::{Fold, MOST_TREE_BYTES, PAYLOAD_BYTES, Tree};
+use super::DefaultContext;
+use crate::fabric::ARENA_EXTRA_BYTES;
+use crate::{Error, ErrorKind, Result, Settings};
+
+/// PEs that make collective calls together, each known by its rank.
+///
+/// Every member makes the same collective calls, in the same order and with the same types and
+/// lengths. If they do not, each gets an error of kind [`ErrorKind::Mismatch`].
+///
+/// ```
+/// windrow::run_threads(4, |pe| {
+///     let world = pe.world();
+///     let mut seed = [if world.rank() == 2 { 99_u64 } else { 0 }];
+///     world.broadcast(2, &mut seed)?;
+///     assert_eq!(seed, [99]);
+///     world.barrier()
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
+pub struct Team {
+    pub(crate) context: Rc<DefaultContext>,
+    pub(crate) settings: Rc<Settings>,
+    pub(crate) members: Members,
+    config: TeamConfig,
+    /// The PE's, which all its teams share.
+    space: Rc<RefCell<Space>>,
+    ledger: Rc<Ledger>,
+    tree: RefCell<Tree>,
+    scratch: RefCell<Option<Scratch>>,
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        self.context.commons.unreserve(self.config.num_contexts);
+    }
+}
+
+#[allow(unsafe_code)]
+impl Team {
+    pub(super) fn world(context: Rc<DefaultContext>, settings: Settings) -> Self {
+        const { assert!(2 * MOST_TREE_BYTES <= ARENA_EXTRA_BYTES) };
+        let (job, members) = (context.job, Members::world(&context.job));
+        let space = Space::new(0..job.heap_bytes, 2 * MOST_TREE_BYTES..job.arena_bytes);
+        // SAFETY: arenas start zeroed, and `space` leaves their first bytes to this tree.
+        let tree = RefCell::new(unsafe { Tree::new(&context, 0, &members) });
+        let (space, (config, ledger, scratch)) = (Rc::new(RefCell::new(space)), Default::default());
+        Self { context, settings: Rc::new(settings), members, config, space, ledger, tree, scratch }
+    }
+
+    /// The team of the PEs that this one maps.
+    ///
+    /// # Safety
+    ///
+    /// A PE calls it once.
+    pub(super) unsafe fn shared(&self) -> Self {
+        let pes = (0..self.context.job.pes).filter(|&pe| self.context.maps(pe));
+        let members = Members::listed(pes.collect(), self.context.job.rank);
+        // SAFETY: `space` leaves the room behind the world's tree to this one.
+        unsafe { self.sibling(members, MOST_TREE_BYTES, Ledger::default(), TeamConfig::new()) }
+    }
+
+    /// Another team of this PE.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Tree::new`], as long as the ledger lives.
+    unsafe fn sibling(
+        &self,
+        members: Members,
+        offset: usize,
+        ledger: Ledger,
+        config: TeamConfig,
+    ) -> Self {
+        self.context.commons.reserve(config.num_contexts);
+        Self {
+            // SAFETY: the caller's terms.
+            tree: RefCell::new(unsafe { Tree::new(&self.context, offset, &members) }),
+            context: self.context.clone(),
+            settings: self.settings.clone(),
+            space: self.space.clone(),
+            ledger: Rc::new(ledger),
+            scratch: RefCell::default(),
+            members,
+            config,
+        }
+    }
+}
+
+impl Team {
+    /// This PE's rank, from 0.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.members.rank
+    }
+
+    /// The number of members.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.members.size
+    }
+
+    /// What the team was made with.
+    pub fn config(&self) -> TeamConfig {
+        self.config
+    }
+
+    /// The rank in `other` of the member with this `rank`, if there is one and it is in both.
+    pub fn translate(&self, rank: usize, other: &Team) -> Option<usize> {
+        other.members.rank_of((rank < self.size()).then(|| self.pe_of(rank))?)
+    }
+
+    /// The PE that has this rank.
+    pub(crate) fn pe_of(&self, rank: usize) -> usize {
+        self.members.pe_of(rank)
+    }
+
+    /// Completes the default context's operations, and waits until every member has done the same.
+    pub fn barrier(&self) -> Result<()> {
+        self.context.quiet();
+        self.meet(&Call::plain("waits in a barrier"))
+    }
+
+    /// Waits until every member has called this. It completes no operations on other nodes.
+    pub fn sync(&self) -> Result<()> {
+        self.meet(&Call::plain("waits in a barrier"))
+    }
+
+    /// Waits until every member has made this call.
+    pub(crate) fn meet(&self, call: &Call<'_>) -> Result<()> {
+        self.fold::<u8>(call, &mut [], &mut |_: &mut [u8], _: &[u8]| {})
+    }
+
+    /// Folds the members' values, in pieces of whole values.
+    fn fold<T: Pod>(&self, call: &Call<'_>, values: &mut [T], fold: &mut dyn Fold) -> Result<()> {
+        let all = 0..size_of_val(values);
+        self.fold_part(call, bytemuck::cast_slice_mut(values), all, size_of::<T>().max(1), fold)
+    }
+
+    /// The same for bytes, of which this PE has only some to give. Pieces are multiples of `unit`.
+    fn fold_part(
+        &self,
+        call: &Call<'_>,
+        bytes: &mut [u8],
+        given: Range<usize>,
+        unit: usize,
+        fold: &mut dyn Fold,
+    ) -> Result<()> {
+        let (len, most) = (bytes.len(), PAYLOAD_BYTES / unit * unit);
+        // Even with no bytes there is one round.
+        for start in (0..len.max(1)).step_by(most) {
+            let end = len.min(start + most);
+            let within = |at: usize| at.clamp(start, end) - start;
+            let (piece, given) = (&mut bytes[start..end], within(given.start)..within(given.end));
+            let Ok(mut tree) = self.tree.try_borrow_mut() else { self.refuse_reentry() };
+            let outcome = tree.round(&self.context, call, piece, given, fold);
+            drop(tree);
+            if let Err(discord) = outcome {
+                return Err(self.describe(call, discord)?);
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn describe(&self, call: &Call<'_>, [one, other]: [usize; 2]) -> Result<Error> {
+        let own = format!("{}{}", call.what, call.text);
+        let (said, heard) = (self.broadcast_text(one, &own)?, self.broadcast_text(other, &own)?);
+        let (one, other) = (self.pe_of(one), self.pe_of(other));
+        let message = format!("PEs disagree: PE {one} {said}, but PE {other} {heard}");
+        Ok(Error::new(ErrorKind::Mismatch, message))
+    }
+
+    #[cold]
+    fn refuse_reentry(&self) -> ! {
+        let message = "made a collective call in a queue's handler, or inside another";
+        self.context.abort(Error::new(ErrorKind::Misuse, message))
+    }
+}

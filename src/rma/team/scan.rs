@@ -1,0 +1,94 @@
+//! Sums over the lower ranks of a team.
+
+use std::any::type_name;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::tree::Fold;
+use super::{Call, Number, Reduce, Team, type_terms};
+use crate::Result;
+
+impl Team {
+    /// Replaces each value by its sum over the lower ranks, which on rank 0 is zero.
+    ///
+    /// ```
+    /// let sums = windrow::run_threads(3, |pe| {
+    ///     let (mut before, mut through) = ([1.5], [1.5]);
+    ///     pe.world().exclusive_scan(&mut before)?;
+    ///     pe.world().inclusive_scan(&mut through)?;
+    ///     Ok((before[0], through[0]))
+    /// })?;
+    /// assert_eq!(sums, [(0.0, 1.5), (1.5, 3.0), (3.0, 4.5)]);
+    /// # windrow::Result::Ok(())
+    /// ```
+    pub fn exclusive_scan<T: Number>(&self, values: &mut [T]) -> Result<()> {
+        self.scan("waits in an exclusive scan", values)
+    }
+
+    /// Replaces each value by its sum over this rank and the lower.
+    pub fn inclusive_scan<T: Number>(&self, values: &mut [T]) -> Result<()> {
+        let own = values.to_vec();
+        self.scan("waits in an inclusive scan", values).map(|()| add(values, &own))
+    }
+
+    fn scan<T: Number>(&self, what: &str, values: &mut [T]) -> Result<()> {
+        let ([layout, name], count) = (type_terms::<T>(), values.len());
+        let text = format_args!(" of {count} x {}", type_name::<T>());
+        let call = Call { what, terms: &[layout, name, count as u64], text };
+        self.fold(&call, values, &mut Scan::<T> { before: Vec::new(), keeps_total: false })
+    }
+
+    /// The sum of the values of lower ranks, and the sum of all.
+    ///
+    /// ```
+    /// let sums = windrow::run_threads(3, |pe| pe.world().prefix_sum(10))?;
+    /// assert_eq!(sums, [(0, 30), (10, 30), (20, 30)]);
+    /// # windrow::Result::Ok(())
+    /// ```
+    pub fn prefix_sum(&self, value: u64) -> Result<(u64, u64)> {
+        self.prefix(&Call::plain("waits in a prefix sum"), value)
+    }
+
+    pub(super) fn prefix(&self, call: &Call<'_>, value: u64) -> Result<(u64, u64)> {
+        let mut sums = [value; 2];
+        self.fold(call, &mut sums, &mut Scan::<u64> { before: Vec::new(), keeps_total: true })?;
+        Ok(sums.into())
+    }
+}
+
+fn add<T: Number>(sums: &mut [T], values: &[T]) {
+    T::combiner(Reduce::Sum).expect("every number has a sum")(sums, values);
+}
+
+/// Sums go up, and each member gets back the sum of the ranks before its subtree.
+struct Scan<T> {
+    /// For each child, the sum of this PE's subtree before it.
+    before: Vec<Vec<T>>,
+    /// Whether the last value comes back as its total instead.
+    keeps_total: bool,
+}
+
+impl<T: Number> Scan<T> {
+    fn scanned<'a>(&self, payload: &'a mut [u8]) -> &'a mut [T] {
+        let values: &mut [T] = cast_slice_mut(payload);
+        let count = values.len() - usize::from(self.keeps_total);
+        &mut values[..count]
+    }
+}
+
+impl<T: Number> Fold for Scan<T> {
+    fn up(&mut self, own: &mut [u8], child: &[u8]) {
+        self.before.push(self.scanned(own).to_vec());
+        add::<T>(cast_slice_mut(own), cast_slice(child));
+    }
+
+    fn turn(&mut self, own: &mut [u8]) {
+        self.scanned(own).fill(T::zeroed());
+    }
+
+    fn down(&mut self, own: &[u8], child: &mut [u8]) {
+        child.copy_from_slice(own);
+        let before = self.before.pop().unwrap_or_default();
+        add(self.scanned(child), &before);
+    }
+}
