@@ -13,8 +13,9 @@
 //!
 //! It promises that a signal takes effect after the data of its own write, and then rings the
 //! target's [doorbell](Fabric::doorbell); and that an operation counts as complete only once it has
-//! taken effect. The exception is a write of data that raises a flag, whose target is sure to wait
-//! for it: that may count as soon as its source has been read.
+//! taken effect. There are two exceptions. A write that is [awaited](Operation::is_awaited) may count
+//! as soon as its source has been read. One that is [watched](Operation::is_watched) rings only a PE
+//! that seems to sleep.
 
 mod batch;
 mod biased;

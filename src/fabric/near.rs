@@ -50,15 +50,11 @@ impl Home {
     /// As for [`Operation::apply`].
     pub unsafe fn apply_at(&self, index: usize, operation: &Operation) {
         // SAFETY: the caller's terms.
-        if unsafe { operation.apply(|region| self.segment.base(index, region)) } {
-            self.ring(index);
+        if !unsafe { operation.apply(|region| self.segment.base(index, region)) } {
+            return;
         }
-    }
-
-    /// Rings the doorbell of the part at `index`.
-    fn ring(&self, index: usize) {
         let doorbell = &self.segment.controls()[index].doorbell.0;
-        if doorbell.ring() {
+        if (!operation.is_watched() || doorbell.is_asleep()) && doorbell.ring() {
             // Should this fail, the sleeper wakes by its timeout.
             let _ = futex::wake(&doorbell.0, futex::Flags::empty(), 1);
         }

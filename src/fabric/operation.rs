@@ -247,6 +247,22 @@ pub(crate) struct Operation {
 }
 
 impl Operation {
+    /// Whether it sets a word of the arena, which its target watches without the doorbell's help.
+    pub(super) fn is_watched(&self) -> bool {
+        let Action::Write { signal: Some(Signal { at, op }), .. } = self.action else {
+            return false;
+        };
+        at.region == Region::Arena && matches!(op, SignalOp::Set(_))
+    }
+
+    /// Whether it brings data and raises a flag, so that its target is sure to wait for it.
+    pub(super) fn is_awaited(&self) -> bool {
+        matches!(
+            self.action,
+            Action::Write { bytes: 1.., signal: Some(Signal { op: SignalOp::Raise(_), .. }), .. }
+        )
+    }
+
     /// Carries the operation out on a target whose regions start at `base`, and says whether it
     /// signalled.
     ///

@@ -31,6 +31,10 @@ impl Doorbell {
         asleep && self.0.fetch_and(!ASLEEP, Relaxed) & ASLEEP != 0
     }
 
+    pub fn is_asleep(&self) -> bool {
+        self.0.load(Relaxed) & ASLEEP != 0
+    }
+
     /// The count of rings, which wraps. The signals that it counts are visible.
     pub fn read(&self) -> u32 {
         self.0.load(Acquire) & !ASLEEP

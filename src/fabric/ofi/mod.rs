@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::network::Network;
-use self::progress::{ProgressThread, after_grace};
+use self::progress::{ProgressThread, Waking, after_grace};
 pub use self::provider::describe_network;
 pub(super) use self::provider::{Provider, is_installed};
 use self::token::Bearer;
@@ -33,6 +33,10 @@ use super::launch::Launcher;
 use super::shm::Shm;
 use super::{Completions, Fabric, Gateway, Job, Operation, Region, TryAgain, Wait};
 use crate::{Error, Result};
+
+/// A peer's reads and writes of registered memory leave no trace here but the alarm. After that has
+/// rung, a PE stays awake for this long to serve more.
+const ALERT: Duration = Duration::from_micros(500);
 
 fn random() -> u64 {
     getrandom::u64().expect("Linux has random numbers")
@@ -47,6 +51,7 @@ pub(super) struct Ofi {
     pinned: bool,
     /// The transport's headway at the last poll.
     headway: Cell<u64>,
+    alert_until: Cell<Duration>,
     bearer: RefCell<Bearer>,
 }
 
@@ -64,8 +69,8 @@ impl Ofi {
         let thread = RefCell::new(
             timeout.map(|_| ProgressThread::start(network.clone(), fail)).transpose()?,
         );
-        let (headway, bearer) = Default::default();
-        Ok(Self { thread, network, shm, pinned: provider.pins(), headway, bearer })
+        let (headway, alert_until, bearer) = Default::default();
+        Ok(Self { thread, network, shm, pinned: provider.pins(), headway, alert_until, bearer })
     }
 
     fn pass_token(&self, transport: &mut Transport, stalled: Stalled) -> Result<()> {
@@ -132,7 +137,13 @@ impl Fabric for Ofi {
             if let Some(stalled) = stalled {
                 self.network.with(|transport| self.pass_token(transport, stalled));
             }
-            self.network.sleep(time, None);
+            let now = self.now();
+            if now < self.alert_until.get() {
+                return std::thread::yield_now();
+            }
+            if self.network.sleep(time, None) == Waking::Alarm {
+                self.alert_until.set(self.now() + ALERT);
+            }
         });
     }
 

@@ -91,7 +91,7 @@ pub(super) struct Outbox {
     tickets: u64,
     /// The program's operations that are not complete.
     pub unfinished: usize,
-    /// The program's operations that have completed, and writes that told their target themselves.
+    /// The program's operations that have completed, and the writes among them that get no answer.
     pub completed: u64,
     pub told: u64,
 }
@@ -160,12 +160,15 @@ impl Outbox {
             entry.bulk = Some(bulk.map_err(|failure| (pe, failure))?);
             Ok(())
         };
+        let mut is_answered = true;
         let (body, result) = match action {
             Action::Write { from, bytes, signal }
                 if bytes <= PAYLOAD_BYTES || bytes <= INJECT_BYTES && flag_of(signal).is_none() =>
             {
                 // SAFETY: the caller's terms.
                 let data = unsafe { std::slice::from_raw_parts(from, bytes) };
+                is_answered = !operation.is_awaited();
+                self.told += u64::from(!is_answered);
                 (Some(Body::Write { at, grain, data, signal }), None)
             }
             Action::Write { from, bytes, signal } => {
@@ -176,7 +179,7 @@ impl Outbox {
                 let follows = signal.is_some() && flag.is_none();
                 (follows.then_some(Body::Write { at, grain, data: &[], signal }), None)
             }
-            Action::Read { into, bytes: bytes @ ..=8 } => {
+            Action::Read { into, bytes: bytes @ ..=INJECT_BYTES } => {
                 (Some(Body::Read { at, grain, bytes }), Some((into, bytes)))
             }
             Action::Read { into, bytes } => {
@@ -194,20 +197,26 @@ impl Outbox {
             }
         };
         self.unfinished += 1;
-        self.add(port, Entry { result, started: Some(done.start()), ..entry }, body)
+        self.add(port, Entry { result, started: Some(done.start()), ..entry }, body, is_answered)
     }
 
     /// Sends a message that gets no answer. False if there is no packet for it now.
     pub fn tell(&mut self, port: &mut Port, to: Peer, body: Body<'_>) -> Sent<bool> {
-        self.add(port, Entry { to, ..Entry::default() }, Some(body))
+        self.add(port, Entry { to, ..Entry::default() }, Some(body), false)
     }
 
-    fn add(&mut self, port: &mut Port, mut entry: Entry, body: Option<Body<'_>>) -> Sent<bool> {
+    fn add(
+        &mut self,
+        port: &mut Port,
+        mut entry: Entry,
+        body: Option<Body<'_>>,
+        is_answered: bool,
+    ) -> Sent<bool> {
         let Some(index) = self.free.pop() else { return Ok(false) };
         if let Some(body) = body {
             self.tickets = self.tickets.wrapping_add(1);
-            let ticket = self.tickets << 16 | index as u64;
-            entry.ticket = entry.started.is_some().then_some(ticket);
+            entry.ticket = is_answered.then_some(1 << 63 | self.tickets << 16 | index as u64);
+            let ticket = entry.ticket.unwrap_or(0);
             let message =
                 Message { cookie: port.cookie_of(entry.to.pe), source: port.own, ticket, body };
             // SAFETY: a free packet is not the provider's.

@@ -25,12 +25,19 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 /// A lost connection most likely means a dead PE, of which the launcher can say more.
 const GRACE: Duration = Duration::from_millis(500);
 
+/// What ended a sleep.
+#[derive(PartialEq)]
+pub(super) enum Waking {
+    Stop,
+    Alarm,
+    Time,
+}
+
 impl Network {
-    /// Sleeps until the network has work, `stop` is readable, or `most` has passed. Returns whether
-    /// it was `stop`.
-    pub fn sleep(&self, most: Duration, stop: Option<&PipeReader>) -> bool {
+    /// Sleeps until the network has work, `stop` is readable, or `most` has passed.
+    pub fn sleep(&self, most: Duration, stop: Option<&PipeReader>) -> Waking {
         let mut guard = self.lock();
-        let Some(transport) = guard.as_mut() else { return true };
+        let Some(transport) = guard.as_mut() else { return Waking::Stop };
         // An alarm that keeps ringing for nothing would make this a busy loop.
         transport.sleeps += 1;
         let alarm = self.alarm.as_ref().filter(|_| transport.sleeps % MOST_FALSE_ALARMS != 0);
@@ -48,13 +55,17 @@ impl Network {
     }
 }
 
-fn sleep(time: Duration, stop: Option<&PipeReader>, alarm: Option<&OwnedFd>) -> bool {
+fn sleep(time: Duration, stop: Option<&PipeReader>, alarm: Option<&OwnedFd>) -> Waking {
     let descriptors = stop.map(AsFd::as_fd).into_iter().chain(alarm.map(AsFd::as_fd));
     let mut descriptors =
         Vec::from_iter(descriptors.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
     // Whatever ends the sleep, the caller polls again.
     let _ = rustix::event::poll(&mut descriptors, Timespec::try_from(time).ok().as_ref());
-    stop.is_some() && !descriptors[0].revents().is_empty()
+    match descriptors.iter().position(|it| !it.revents().is_empty()) {
+        Some(0) if stop.is_some() => Waking::Stop,
+        Some(_) => Waking::Alarm,
+        None => Waking::Time,
+    }
 }
 
 /// Holds back a failure of the network for a moment, in case a better account of it comes.
@@ -80,14 +91,14 @@ impl ProgressThread {
             loop {
                 network.tend()?;
                 let polls = Some(network.polls.load(Relaxed));
-                let is_stopped = if std::mem::replace(&mut seen, polls) != polls {
+                let waking = if std::mem::replace(&mut seen, polls) != polls {
                     sleep(WATCH, Some(&stopped), None)
                 } else {
                     let serve = |it: &mut Transport| it.poll().and_then(|()| it.check_peers());
                     network.lock().as_mut().map_or(Ok(()), serve)?;
                     network.sleep(LONGEST_SLEEP, Some(&stopped))
                 };
-                if is_stopped {
+                if waking == Waking::Stop {
                     return Ok(());
                 }
             }

@@ -28,7 +28,7 @@ pub(super) struct Transport {
     unposted: Vec<usize>,
     /// For each peer that is owed a message, the answers to put in it.
     owed: BTreeMap<Peer, Vec<Answer>>,
-    /// The results of batches that there has been no packet for: whose they are, and their ticket.
+    /// The results that there has been no packet for: whose they are, and their ticket.
     results: Vec<(Peer, u64, Vec<u64>)>,
     /// The PEs that this endpoint has given its name, unless it is the first.
     introduced: BTreeSet<usize>,
@@ -40,8 +40,7 @@ pub(super) struct Transport {
     pub token: Option<Token>,
     /// Times that anyone has slept on the network since the last completion.
     pub sleeps: u64,
-    /// Peers' operations that have taken effect here; and of those, the writes that told of
-    /// themselves.
+    /// Peers' operations that have taken effect here; and of those, the writes that get no answer.
     served: u64,
     told: u64,
 }
@@ -110,8 +109,7 @@ impl Transport {
         self.served + self.outbox.completed
     }
 
-    /// If this PE has no operation under way: the writes that tell of themselves, sent less
-    /// received.
+    /// If this PE has no operation under way: the writes that get no answer, sent less received.
     pub fn balance(&self) -> Option<u64> {
         (self.outbox.unfinished == 0).then(|| self.outbox.told.wrapping_sub(self.told))
     }
@@ -264,10 +262,14 @@ impl Transport {
 
     fn obey(&mut self, Message { source, ticket, body, .. }: Message<'_>) -> Result<()> {
         self.liveness.heard(source.pe);
-        let mut value = 0;
+        let (mut value, mut words) = (0, Vec::new());
         let (at, grain, action) = match body {
             Body::Write { at, grain, data, signal } => {
                 (at, grain, Action::Write { from: data.as_ptr(), bytes: data.len(), signal })
+            }
+            Body::Read { at, grain, bytes: bytes @ 9.. } => {
+                words = vec![0_u64; bytes.div_ceil(8)];
+                (at, grain, Action::Read { into: words.as_mut_ptr().cast(), bytes })
             }
             Body::Read { at, grain, bytes } => {
                 (at, grain, Action::Read { into: (&raw mut value).cast(), bytes })
@@ -302,7 +304,13 @@ impl Transport {
         // keeps to the grain of what it names.
         unsafe { self.port.home.apply(&Operation { pe: self.port.own.pe, at, grain, action }) };
         self.served += 1;
-        self.owed.entry(source).or_default().push(Answer { ticket, value });
+        if ticket == 0 {
+            self.told += 1;
+        } else if words.is_empty() {
+            self.owed.entry(source).or_default().push(Answer { ticket, value });
+        } else {
+            self.results.push((source, ticket, words));
+        }
         Ok(())
     }
 }

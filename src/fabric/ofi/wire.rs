@@ -6,7 +6,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::fabric::{Address, Atomic, BATCH_WORDS, Grain, Region, Signal, SignalOp, batch};
+use crate::fabric::{
+    Address, Atomic, BATCH_WORDS, Grain, INJECT_BYTES, Region, Signal, SignalOp, batch,
+};
 
 pub(super) const HEADER_BYTES: usize = size_of::<Header>();
 /// The most answers that a message has room for, in bytes; and the most data that goes in one when a
@@ -37,7 +39,7 @@ pub(super) enum Body<'a> {
         data: &'a [u8],
         signal: Option<Signal>,
     },
-    /// Of at most 8 bytes.
+    /// Up to 8 bytes come back as an answer, and up to [`INJECT_BYTES`] as results.
     Read {
         at: Address,
         grain: Grain,
@@ -53,7 +55,7 @@ pub(super) enum Body<'a> {
         entries: &'a [u64],
         results: usize,
     },
-    /// What the target's batch with this ticket found.
+    /// What the target's batch or read with this ticket found.
     Results {
         ticket: u64,
         words: &'a [u64],
@@ -80,7 +82,7 @@ pub(super) struct Message<'a> {
     /// The target's secret, which only the job's PEs know.
     pub cookie: u64,
     pub source: Peer,
-    /// Names a request in its answer.
+    /// Names a request in its answer; zero if none is wanted.
     pub ticket: u64,
     pub body: Body<'a>,
 }
@@ -205,7 +207,7 @@ impl Header {
                 };
                 Body::Write { at: at(payload.len())?, grain: grain?, data: payload, signal }
             }
-            1 if value <= 8 => {
+            1 if value <= INJECT_BYTES as u64 => {
                 Body::Read { at: at(value as usize)?, grain: grain?, bytes: value as usize }
             }
             2 => Body::Atomic {
@@ -283,7 +285,8 @@ mod tests {
                         is_inside(at, data.len(), grain)
                             && signal.is_none_or(|it| is_inside(it.at, 8, Grain::Eight))
                     }
-                    Body::Read { at, grain, bytes } => bytes <= 8 && is_inside(at, bytes, grain),
+                    Body::Read { at, grain, bytes } =>
+                        bytes <= INJECT_BYTES && is_inside(at, bytes, grain),
                     Body::Atomic { at, grain, .. } => is_inside(at, grain as usize, grain),
                     _ => true,
                 });

@@ -7,9 +7,7 @@ use super::schedule::{Next, Schedule};
 use super::weather::{Trouble, Weather};
 use crate::fabric::completions::Started;
 use crate::fabric::near::Home;
-use crate::fabric::{
-    Action, Completions, INJECT_BYTES, Operation, Region, Signal, SignalOp, TryAgain,
-};
+use crate::fabric::{Action, Completions, INJECT_BYTES, Operation, Region, TryAgain};
 use crate::{Error, ErrorKind};
 
 /// What a PE has sent to other nodes over the [simulated network](crate::Pe::traffic).
@@ -186,11 +184,7 @@ impl Network {
                 Next::Fail(Error::new(ErrorKind::Network, message).on(source).into()),
             );
         }
-        if let Action::Write {
-            bytes: 1.., signal: Some(Signal { op: SignalOp::Raise(_), .. }), ..
-        } = flight.operation.action
-            && schedule.weather.brings(Trouble::EarlyCompletion)
-        {
+        if flight.operation.is_awaited() && schedule.weather.brings(Trouble::EarlyCompletion) {
             // SAFETY: the operation is not complete yet.
             unsafe { flight.read_source() };
             Self::complete(&mut flight, schedule);

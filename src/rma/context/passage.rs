@@ -39,6 +39,11 @@ impl Passage {
         self.pe
     }
 
+    /// Whether the two ends use one copy.
+    pub fn is_in_place(&self) -> bool {
+        self.copy.is_none()
+    }
+
     pub fn memory(&self) -> NonNull<u8> {
         self.memory
     }

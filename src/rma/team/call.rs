@@ -1,8 +1,9 @@
 //! What a PE says about a collective call, so that PEs which disagree find out.
 
 use std::fmt;
+use std::hash::BuildHasher;
 
-use crate::fabric::hash;
+use rustc_hash::FxBuildHasher;
 
 /// The words that must be equal on every PE.
 pub(super) type Signature = [u64; 14];
@@ -25,7 +26,7 @@ impl<'a> Call<'a> {
 
     pub(super) fn signature(&self) -> Signature {
         let mut signature = Signature::default();
-        signature[0] = hash(self.what);
+        signature[0] = FxBuildHasher.hash_one(self.what);
         signature[1..][..self.terms.len()].copy_from_slice(self.terms);
         signature
     }
@@ -34,5 +35,5 @@ impl<'a> Call<'a> {
 /// Two terms that stand for a type. Soundness rests on the first, which is exact.
 pub(crate) fn type_terms<T>() -> [u64; 2] {
     let layout = (size_of::<T>() as u64) << 6 | u64::from(align_of::<T>().trailing_zeros());
-    [layout, hash(std::any::type_name::<T>())]
+    [layout, FxBuildHasher.hash_one(std::any::type_name::<T>())]
 }

@@ -13,8 +13,9 @@ use super::{Block, Call, Team};
 use crate::Result;
 use crate::fabric::{Action, Address, Grain, Operation, Region};
 
-/// What a member takes in at one step, unless its team is very large. It fits a core's cache.
-const STEP_BYTES: usize = 256 << 10;
+/// What a member takes in at one step, unless its team is very large: within a node what fits a
+/// core's cache, and across nodes what is worth a round trip.
+const STEP_BYTES: [usize; 2] = [256 << 10, 2 << 20];
 const LEAST_PIECE_BYTES: usize = 1 << 10;
 
 pub(super) struct Scratch {
@@ -46,7 +47,9 @@ impl Inbox<'_> {
 impl Team {
     /// How many elements of this size to give each member in one step.
     pub(super) fn most_exchanged(&self, element_bytes: usize) -> usize {
-        (STEP_BYTES / self.size()).max(LEAST_PIECE_BYTES).div_ceil(element_bytes)
+        (STEP_BYTES[usize::from(!self.context.job.all_mapped)] / self.size())
+            .max(LEAST_PIECE_BYTES)
+            .div_ceil(element_bytes)
     }
 
     /// The other ranks, in an order that differs from theirs.

@@ -136,7 +136,8 @@ impl Team {
             text: format_args!("{how} of {count} x {}", type_name::<T>()),
         };
         let least = LEAST_SHARED_BYTES[usize::from(!self.context.job.all_mapped)];
-        if may_share && self.size() > 1 && size_of_val(values) >= least * self.size() {
+        // Twins send no more through the tree than they would this way.
+        if may_share && self.size() > 2 && size_of_val(values) >= least * self.size() {
             return self.reduce_in_shares(&call, values, merge);
         }
         let mut fold = |own: &mut [u8], child: &[u8]| merge(cast_slice_mut(own), cast_slice(child));

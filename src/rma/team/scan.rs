@@ -86,9 +86,9 @@ impl<T: Number> Fold for Scan<T> {
         self.scanned(own).fill(T::zeroed());
     }
 
-    fn down(&mut self, own: &[u8], child: &mut [u8]) {
-        child.copy_from_slice(own);
-        let before = self.before.pop().unwrap_or_default();
-        add(self.scanned(child), &before);
+    fn down(&mut self, answer: Option<&mut [u8]>) {
+        if let (Some(before), Some(answer)) = (self.before.pop(), answer) {
+            add(self.scanned(answer), &before);
+        }
     }
 }

@@ -2,60 +2,32 @@
 //!
 //! As all collectives share it, PEs that make different calls still meet, and find out. A child
 //! writes to its parent only after the parent's last answer, and the parent answers only after
-//! that, so one mailbox for each edge is enough and the two ends take turns with it.
+//! that, so one mailbox for each edge is enough.
+//!
+//! The root and its last child are *twins*: they write to each other at once, and both work out the
+//! answer, which saves a step. Neither can be more than a round ahead, so each writes to two
+//! mailboxes in turn.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::Acquire;
 
-use bytemuck::{Pod, Zeroable};
-
-use super::Members;
-use super::call::{Call, Signature};
+use super::mailbox::{Head, MAILBOX_BYTES, Mailbox};
 use super::shape::{children_of, most_children, parent_of};
-use crate::fabric::SignalOp;
-use crate::rma::{DefaultContext, Passage};
+use super::{Call, Members};
+use crate::rma::DefaultContext;
 
-const SIGNAL_BYTES: usize = 128;
-const EDGE_BYTES: usize = SIGNAL_BYTES + size_of::<Letter>();
-/// The most that one round carries.
-pub(super) const PAYLOAD_BYTES: usize = 64 << 10;
+/// The first slots are those of a twin, or the one for a parent. Children have the rest.
+const TWIN_SLOTS: usize = 4;
 /// The room that any tree has enough with.
 pub(super) const MOST_TREE_BYTES: usize = tree_bytes(crate::settings::MOST_PES);
 
 /// The room that a tree needs in each arena.
 pub(super) const fn tree_bytes(size: usize) -> usize {
-    (1 + most_children(size)) * EDGE_BYTES
+    if size > 1 { (TWIN_SLOTS + most_children(size)) * MAILBOX_BYTES } else { 0 }
 }
 
 /// Two ranks that made different calls.
 pub(super) type Discord = [usize; 2];
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Letter {
-    signature: Signature,
-    /// A `Discord`, or two equal numbers if there is none.
-    discord: [u32; 2],
-    /// On the way up, the part of the round's bytes that `payload` starts with.
-    part: [u32; 2],
-    payload: [u8; PAYLOAD_BYTES],
-}
-
-impl Letter {
-    fn discord(&self) -> Option<Discord> {
-        Some(self.discord.map(|rank| rank as usize)).filter(|[one, other]| one != other)
-    }
-}
-
-struct Edge {
-    rank: usize,
-    pe: usize,
-    passage: Passage,
-    /// The offsets of the words that announce a letter, in this PE's arena and in the peer's.
-    own_signal: usize,
-    peer_signal: usize,
-}
 
 /// How a collective treats its payload on the way.
 pub(super) trait Fold {
@@ -63,13 +35,12 @@ pub(super) trait Fold {
     /// consecutive ranks.
     fn up(&mut self, own: &mut [u8], child: &[u8]);
 
-    /// At the root, makes the answer from the merged payload.
+    /// Makes the root's answer from its merged payload.
     fn turn(&mut self, _own: &mut [u8]) {}
 
-    /// Writes the answer for a child, given that for this PE. The last child comes first.
-    fn down(&mut self, own: &[u8], child: &mut [u8]) {
-        child.copy_from_slice(own);
-    }
+    /// Makes a child's answer from its parent's. The last child comes first; the root's twin needs none
+    /// from it.
+    fn down(&mut self, _answer: Option<&mut [u8]>) {}
 
     /// Called again and again while this PE waits for a letter.
     fn meanwhile(&mut self) {}
@@ -81,14 +52,37 @@ impl<F: FnMut(&mut [u8], &[u8])> Fold for F {
     }
 }
 
+/// Where a PE sends what its subtree has given.
+enum Above {
+    Nobody,
+    Parent(Mailbox),
+    /// Mailboxes for even rounds, and for odd.
+    Twin {
+        rank: usize,
+        outgoing: [Mailbox; 2],
+        incoming: [Mailbox; 2],
+    },
+}
+
 pub(super) struct Tree {
     rank: usize,
-    parent: Option<Edge>,
-    children: Vec<Edge>,
+    above: Above,
+    /// With their ranks; without a twin.
+    children: Vec<(usize, Mailbox)>,
     /// The number of the last round, which wraps.
     round: u64,
     /// Set during a round. If it is still set at the next, the turns are lost for good.
     in_round: bool,
+}
+
+/// A round under way, on one PE.
+struct Round<'a> {
+    context: &'a DefaultContext,
+    call: &'a Call<'a>,
+    fold: &'a mut dyn Fold,
+    payload: &'a mut [u8],
+    /// Of the letter that this PE would send now.
+    head: Head,
 }
 
 impl Tree {
@@ -98,23 +92,31 @@ impl Tree {
     /// members.
     pub unsafe fn new(context: &DefaultContext, offset: usize, members: &Members) -> Self {
         let (rank, nodes) = (members.rank, members.nodes(context.job.pes_per_node));
-        let edge = |rank, own_slot: usize, peer_slot: usize| {
-            assert!(own_slot.max(peer_slot) * EDGE_BYTES < tree_bytes(members.size));
-            let [own_signal, peer_signal] =
-                [own_slot, peer_slot].map(|at| offset + at * EDGE_BYTES);
-            let end = if own_slot == 0 { Passage::outbound } else { Passage::inbound };
-            let (here, there) = (own_signal + SIGNAL_BYTES, peer_signal + SIGNAL_BYTES);
-            let pe = members.pe_of(rank);
-            Edge { rank, pe, passage: end(context, pe, here, there), own_signal, peer_signal }
+        let mailbox = |peer: usize, slots: [usize; 2], is_host: bool| {
+            assert!(slots[0].max(slots[1]) * MAILBOX_BYTES < tree_bytes(members.size));
+            let [here, there] = slots.map(|slot| offset + slot * MAILBOX_BYTES);
+            // SAFETY: the caller's terms. The peer has the same slots the other way round.
+            unsafe { Mailbox::new(context, members.pe_of(peer), here, there, is_host) }
         };
-        let parent = parent_of(nodes, rank).map(|parent| {
-            let place = children_of(nodes, parent).iter().position(|&child| child == rank);
-            edge(parent, 0, 1 + place.expect("a rank is a child of its parent"))
-        });
-        let children = children_of(nodes, rank).into_iter().zip(1..);
-        let children = children.map(|(child, slot)| edge(child, slot, 0)).collect();
+        let twin = |rank| Above::Twin {
+            rank,
+            outgoing: [0, 1].map(|slot| mailbox(rank, [slot, 2 + slot], false)),
+            incoming: [0, 1].map(|slot| mailbox(rank, [2 + slot, slot], true)),
+        };
+        let mut children = children_of(nodes, rank);
+        let above = match parent_of(nodes, rank).map(|parent| (parent, children_of(nodes, parent)))
+        {
+            None => children.pop().map_or(Above::Nobody, twin),
+            Some((0, siblings)) if siblings.last() == Some(&rank) => twin(0),
+            Some((parent, siblings)) => {
+                let slot = TWIN_SLOTS + siblings.partition_point(|&other| other < rank);
+                Above::Parent(mailbox(parent, [0, slot], false))
+            }
+        };
+        let children = children.into_iter().zip(TWIN_SLOTS..);
+        let children = children.map(|(child, slot)| (child, mailbox(child, [slot, 0], true)));
         // The count wraps in the first rounds of every job, so that path cannot rot unseen.
-        Self { rank, parent, children, round: u64::MAX - 2, in_round: false }
+        Self { rank, above, children: children.collect(), round: u64::MAX - 2, in_round: false }
     }
 
     /// Folds the part of its payload that each PE has `given`, and leaves the answer in all of it.
@@ -123,99 +125,125 @@ impl Tree {
         context: &DefaultContext,
         call: &Call<'_>,
         payload: &mut [u8],
-        mut given: Range<usize>,
+        given: Range<usize>,
         fold: &mut dyn Fold,
     ) -> Result<(), Discord> {
         if std::mem::replace(&mut self.in_round, true) {
             context.misuse(format_args!("made a collective call after the job had failed"));
         }
         self.round = self.round.wrapping_add(1);
-        let (signature, bytes) = (call.signature(), payload.len());
-        let mut discord = None;
-        for child in &self.children {
-            // SAFETY: this PE last wrote here in the round before.
-            let letter = unsafe { self.receive(context, child, call, fold) };
-            let differs = (letter.signature != signature).then_some([self.rank, child.rank]);
-            discord = discord.or(differs).or(letter.discord());
-            let part = letter.part[0] as usize..letter.part[1] as usize;
-            if discord.is_none() && !part.is_empty() {
-                fold.up(&mut payload[part.clone()], &letter.payload[..part.len()]);
-                given = if given.is_empty() { part } else { given.start..part.end };
+        let part = [given.start, given.end].map(|at| at as u32);
+        let head = Head { signature: call.signature(), discord: [0; 2], part };
+        let mut round = Round { context, call, fold, payload, head };
+        // SAFETY: each mailbox is used in the turns that the module's comment describes.
+        unsafe {
+            for (rank, mailbox) in &self.children {
+                let letter = self.receive(&mut round, mailbox);
+                round.merge([self.rank, *rank], letter);
             }
-        }
-        if let Some(parent) = &self.parent {
-            // SAFETY: the parent has answered the round before; and then this PE writes.
-            let answer = unsafe {
-                self.send(context, parent, discord, given.len(), |letter| {
-                    letter.signature = signature;
-                    letter.part = [given.start as u32, given.end as u32];
-                    letter.payload[..given.len()].copy_from_slice(&payload[given]);
+            self.ask(&mut round);
+            round.head.part = [0, if round.is_agreed() { round.payload.len() as u32 } else { 0 }];
+            // The largest subtrees have the furthest to go.
+            for (_, mailbox) in self.children.iter().rev() {
+                mailbox.send(context, self.round, &round.head, |answer| {
+                    if !answer.is_empty() {
+                        answer.copy_from_slice(round.payload);
+                        round.fold.down(Some(answer));
+                    }
                 });
-                self.receive(context, parent, call, fold)
-            };
-            discord = answer.discord();
-            if discord.is_none() {
-                payload.copy_from_slice(&answer.payload[..bytes]);
             }
-        } else {
-            fold.turn(payload);
-        }
-        // The largest subtrees have the furthest to go.
-        for child in self.children.iter().rev() {
-            let write = |letter: &mut Letter| {
-                if discord.is_none() {
-                    fold.down(payload, &mut letter.payload[..bytes]);
-                }
-            };
-            // SAFETY: the child's letter of this round has come.
-            unsafe { self.send(context, child, discord, bytes, write) };
         }
         self.in_round = false;
-        discord.map_or(Ok(()), Err)
+        if round.is_agreed() { Ok(()) } else { Err(round.head.discord.map(|rank| rank as usize)) }
     }
 
+    /// Replaces what this PE's subtree has given by its answer.
+    ///
     /// # Safety
     ///
-    /// The peer has the turn, or has just passed it. The letter is dropped before the next `send`.
-    unsafe fn receive<'a>(
-        &self,
-        context: &DefaultContext,
-        edge: &'a Edge,
-        call: &Call<'_>,
-        fold: &mut dyn Fold,
-    ) -> &'a Letter {
-        // SAFETY: reserved by the terms of `new`.
-        let signal = |edge: &Edge| unsafe { &context.signal_words(edge.own_signal, 1)[0] };
-        let late = || {
-            let children = self.children.iter().filter(|it| signal(it).load(Acquire) != self.round);
-            children.chain([edge]).map(|edge| edge.pe).collect()
+    /// It is called once in each round.
+    unsafe fn ask(&self, round: &mut Round) {
+        // SAFETY: the caller's terms.
+        let send = |round: &Round, mailbox: &Mailbox| unsafe {
+            let write =
+                |payload: &mut [u8]| payload.copy_from_slice(&round.payload[round.head.part()]);
+            mailbox.send(round.context, self.round, &round.head, write);
         };
-        let awaited = signal(edge);
-        context.wait(call.what, &late, || {
-            fold.meanwhile();
-            (awaited.load(Acquire) == self.round).then_some(())
-        });
-        // SAFETY: the signal passes the turn, and any bytes are a `Letter`.
-        unsafe { edge.passage.memory().cast().as_ref() }
+        // SAFETY: the caller's terms.
+        unsafe {
+            match &self.above {
+                Above::Nobody => round.fold.turn(round.payload),
+                Above::Parent(mailbox) => {
+                    send(round, mailbox);
+                    let answer = self.receive(round, mailbox);
+                    round.adopt(answer);
+                }
+                Above::Twin { rank, outgoing, incoming } => {
+                    let outgoing = &outgoing[self.round as usize % 2];
+                    send(round, outgoing);
+                    let letter = self.receive(round, &incoming[self.round as usize % 2]);
+                    if self.rank == 0 {
+                        round.merge([0, *rank], letter);
+                    } else {
+                        // It does all that the root does, and so gets the very same bits.
+                        round.adopt(letter);
+                        round.merge([0, self.rank], outgoing.read());
+                    }
+                    if round.is_agreed() && !round.payload.is_empty() {
+                        round.fold.turn(round.payload);
+                        round.fold.down((self.rank != 0).then_some(round.payload));
+                    }
+                }
+            }
+        }
     }
 
     /// # Safety
     ///
-    /// This PE has the turn, which it loses.
-    unsafe fn send(
-        &self,
-        context: &DefaultContext,
-        edge: &Edge,
-        discord: Option<Discord>,
-        payload_bytes: usize,
-        write: impl FnOnce(&mut Letter),
-    ) {
-        // SAFETY: the caller's terms, and any bytes are a `Letter`.
-        let letter: &mut Letter = unsafe { edge.passage.memory().cast().as_mut() };
-        letter.discord = discord.unwrap_or_default().map(|rank| rank as u32);
-        write(letter);
-        let bytes = 0..std::mem::offset_of!(Letter, payload) + payload_bytes;
-        // SAFETY: the letter is reserved on both PEs, and the turn passes with the signal.
-        unsafe { edge.passage.commit(context, bytes, edge.peer_signal, SignalOp::Set(self.round)) }
+    /// The peer writes there next. The letter is dropped before either end writes again.
+    unsafe fn receive<'a>(&self, round: &mut Round, mailbox: &'a Mailbox) -> (&'a Head, &'a [u8]) {
+        let context = round.context;
+        let late = || {
+            let rest =
+                self.children.iter().map(|it| &it.1).skip_while(|it| it.pe() != mailbox.pe());
+            rest.filter(|it| !it.has_come(context, self.round))
+                .chain([mailbox])
+                .map(Mailbox::pe)
+                .collect()
+        };
+        let has_come = mailbox.watch(context, self.round);
+        context.wait(round.call.what, &late, || {
+            round.fold.meanwhile();
+            has_come().then_some(())
+        });
+        // SAFETY: the caller's terms.
+        unsafe { mailbox.read() }
+    }
+}
+
+impl Round<'_> {
+    fn is_agreed(&self) -> bool {
+        self.head.discord[0] == self.head.discord[1]
+    }
+
+    /// Takes in the letter that the second of these ranks wrote for the first.
+    fn merge(&mut self, ranks: [usize; 2], (head, payload): (&Head, &[u8])) {
+        if self.is_agreed() {
+            let differs = head.signature != self.head.signature;
+            self.head.discord = if differs { ranks.map(|rank| rank as u32) } else { head.discord };
+        }
+        if self.is_agreed() && !payload.is_empty() {
+            self.fold.up(&mut self.payload[head.part()], payload);
+            let start = if self.head.part().is_empty() { head.part[0] } else { self.head.part[0] };
+            self.head.part = [start, head.part[1]];
+        }
+    }
+
+    /// Takes a letter in place of all that this PE has.
+    fn adopt(&mut self, (head, payload): (&Head, &[u8])) {
+        if head.signature == self.head.signature {
+            self.payload[head.part()].copy_from_slice(payload);
+        }
+        self.head = *head;
     }
 }
