@@ -36,7 +36,7 @@ use crate::{Error, Result};
 
 /// A peer's reads and writes of registered memory leave no trace here but the alarm. After that has
 /// rung, a PE stays awake for this long to serve more.
-const ALERT: Duration = Duration::from_micros(500);
+const ALERT: Duration = Duration::from_millis(5);
 
 fn random() -> u64 {
     getrandom::u64().expect("Linux has random numbers")

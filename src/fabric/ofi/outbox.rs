@@ -163,13 +163,23 @@ impl Outbox {
         let mut is_answered = true;
         let (body, result) = match action {
             Action::Write { from, bytes, signal }
-                if bytes <= PAYLOAD_BYTES || bytes <= INJECT_BYTES && flag_of(signal).is_none() =>
+                if bytes <= PAYLOAD_BYTES
+                    || bytes <= INJECT_BYTES && signal.is_some() && flag_of(signal).is_none() =>
             {
                 // SAFETY: the caller's terms.
                 let data = unsafe { std::slice::from_raw_parts(from, bytes) };
                 is_answered = !operation.is_awaited();
                 self.told += u64::from(!is_answered);
                 (Some(Body::Write { at, grain, data, signal }), None)
+            }
+            Action::Write { from, bytes: bytes @ ..=INJECT_BYTES, signal: None } => {
+                let Buffer { start: local, descriptor, .. } =
+                    port.buffer(self.free[self.free.len() - 1], bytes);
+                // SAFETY: the caller's terms. It is the free packet that this entry is about to get.
+                unsafe { local.copy_from_nonoverlapping(from, bytes) };
+                let (how, registration) = (Transfer::Write, None);
+                entry.bulk = Some(Bulk { how, local, descriptor, remote: at, bytes, registration });
+                (None, None)
             }
             Action::Write { from, bytes, signal } => {
                 let flag =
@@ -179,7 +189,7 @@ impl Outbox {
                 let follows = signal.is_some() && flag.is_none();
                 (follows.then_some(Body::Write { at, grain, data: &[], signal }), None)
             }
-            Action::Read { into, bytes: bytes @ ..=INJECT_BYTES } => {
+            Action::Read { into, bytes: bytes @ ..=PAYLOAD_BYTES } => {
                 (Some(Body::Read { at, grain, bytes }), Some((into, bytes)))
             }
             Action::Read { into, bytes } => {

@@ -68,7 +68,11 @@ impl Port {
         let remote = sys::FI_READ | sys::FI_WRITE | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
         let regions =
             Region::ALL.map(|it| (home.base(it).as_ptr().cast_const(), home.len(it), remote));
-        let own = (packets.as_ptr().cast(), size_of_val(&*packets), sys::FI_SEND | sys::FI_RECV);
+        let own = (
+            packets.as_ptr().cast(),
+            size_of_val(&*packets),
+            sys::FI_SEND | sys::FI_RECV | sys::FI_WRITE,
+        );
         // SAFETY: the port keeps the regions and packets until the endpoint has closed. Regions are
         // there for peers to read and write.
         let register = |(start, bytes, access)| unsafe { endpoint.register(start, bytes, access) };

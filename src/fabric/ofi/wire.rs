@@ -6,13 +6,11 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::fabric::{
-    Address, Atomic, BATCH_WORDS, Grain, INJECT_BYTES, Region, Signal, SignalOp, batch,
-};
+use crate::fabric::{Address, Atomic, BATCH_WORDS, Grain, Region, Signal, SignalOp, batch};
 
 pub(super) const HEADER_BYTES: usize = size_of::<Header>();
-/// The most answers that a message has room for, in bytes; and the most data that goes in one when a
-/// write with a flag would do.
+/// Reads and writes of up to so many bytes are messages, and so are longer writes that are copied and
+/// have a signal to follow.
 pub(super) const PAYLOAD_BYTES: usize = 512;
 pub(super) const MESSAGE_BYTES: usize = HEADER_BYTES + BATCH_WORDS * size_of::<u64>();
 
@@ -39,7 +37,7 @@ pub(super) enum Body<'a> {
         data: &'a [u8],
         signal: Option<Signal>,
     },
-    /// Up to 8 bytes come back as an answer, and up to [`INJECT_BYTES`] as results.
+    /// Up to 8 bytes come back as an answer, and up to [`PAYLOAD_BYTES`] as results.
     Read {
         at: Address,
         grain: Grain,
@@ -207,7 +205,7 @@ impl Header {
                 };
                 Body::Write { at: at(payload.len())?, grain: grain?, data: payload, signal }
             }
-            1 if value <= INJECT_BYTES as u64 => {
+            1 if value <= PAYLOAD_BYTES as u64 => {
                 Body::Read { at: at(value as usize)?, grain: grain?, bytes: value as usize }
             }
             2 => Body::Atomic {
@@ -286,7 +284,7 @@ mod tests {
                             && signal.is_none_or(|it| is_inside(it.at, 8, Grain::Eight))
                     }
                     Body::Read { at, grain, bytes } =>
-                        bytes <= INJECT_BYTES && is_inside(at, bytes, grain),
+                        bytes <= PAYLOAD_BYTES && is_inside(at, bytes, grain),
                     Body::Atomic { at, grain, .. } => is_inside(at, grain as usize, grain),
                     _ => true,
                 });

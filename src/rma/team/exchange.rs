@@ -15,7 +15,7 @@ use crate::fabric::{Action, Address, Grain, Operation, Region};
 
 /// What a member takes in at one step, unless its team is very large: within a node what fits a
 /// core's cache, and across nodes what is worth a round trip.
-const STEP_BYTES: [usize; 2] = [256 << 10, 2 << 20];
+const STEP_BYTES: [usize; 2] = [256 << 10, 512 << 10];
 const LEAST_PIECE_BYTES: usize = 1 << 10;
 
 pub(super) struct Scratch {

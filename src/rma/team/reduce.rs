@@ -8,7 +8,8 @@ use super::tree::Fold;
 use super::{Call, Team, type_terms};
 use crate::Result;
 
-/// From so many bytes for each member, the members share out the work, within a node and across.
+/// From so many bytes for each member, the members share out the work: if they are several within a
+/// node, and otherwise. Two send no more through the tree than they would that way.
 const LEAST_SHARED_BYTES: [usize; 2] = [2 << 10, 64 << 10];
 
 /// How a reduction combines two values. Integer sums and products wrap.
@@ -135,9 +136,9 @@ impl Team {
             ],
             text: format_args!("{how} of {count} x {}", type_name::<T>()),
         };
-        let least = LEAST_SHARED_BYTES[usize::from(!self.context.job.all_mapped)];
-        // Twins send no more through the tree than they would this way.
-        if may_share && self.size() > 2 && size_of_val(values) >= least * self.size() {
+        let least =
+            LEAST_SHARED_BYTES[usize::from(!self.context.job.all_mapped || self.size() == 2)];
+        if may_share && self.size() > 1 && size_of_val(values) >= least * self.size() {
             return self.reduce_in_shares(&call, values, merge);
         }
         let mut fold = |own: &mut [u8], child: &[u8]| merge(cast_slice_mut(own), cast_slice(child));
