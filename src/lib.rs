@@ -9,7 +9,7 @@
 //! |---|---|
 //! | [`queue`] | queues of ops, with no loop to write; most programs start here |
 //! | [`conveyor`] | push, pull and advance, on which those are built |
-//! | [`rma`] | symmetric memory, puts, gets, atomics and collectives |
+//! | [`rma`] | symmetric memory, puts, gets, atomics, contexts, teams and collectives |
 //! | [`graph`] | a distributed sparse matrix, and its reader |
 //!
 //! [`run`] joins the job of a launcher, and [`run_threads`] runs a whole job inside a test.
@@ -20,6 +20,8 @@ compile_error!("Windrow runs on 64-bit Linux");
 /// Runs the examples of the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/simulator.md")]
+#[doc = include_str!("../docs/contexts.md")]
+#[doc = include_str!("../docs/teams.md")]
 struct Manual;
 
 pub mod conveyor;

@@ -277,3 +277,18 @@ fn a_wrong_command_line_exits_with_2_and_other_failures_with_1() {
     windrow("histogram --pes 3 --symmetric-size 1K", &[])
         .assert_failure(1, &["SHMEM_SYMMETRIC_SIZE"]);
 }
+
+#[test]
+fn rma_verifies_each_combination_that_makes_sense() {
+    let options = "--context default,private,serialized,shared --threads 1,2 --hint none,batch";
+    let words = format!(
+        "rma --pes 2 --op put,get,fetch-add,barrier --item-bytes 16 {options} --repeat 1 --json"
+    );
+    let rows = windrow(&words, &[]).rows();
+    assert_eq!(rows.len(), 3 * 7 * 2 + 1);
+    assert!(
+        rows.iter()
+            .all(|row| row["verified"] == true && row["items_per_second"].as_f64() > Some(0.0))
+    );
+    windrow("rma --context default --threads 2 --op put", &[]).assert_failure(2, &["one thread"]);
+}

@@ -51,6 +51,28 @@ fn miss_a_file(launcher: Launcher) {
     }
 }
 
+/// The PEs are this test binary, running only the calling test.
+fn exit_globally(launcher: Launcher) {
+    if windrow::launched() {
+        let status = std::env::var("STATUS").unwrap().parse().unwrap();
+        windrow::run(
+            |pe| if pe.rank() == 1 { pe.global_exit(status) } else { pe.world().barrier() },
+        )
+        .unwrap();
+        unreachable!("every PE has ended");
+    }
+    let Some(sandbox) = Sandbox::new(&launcher[..1]) else { return };
+    for status in [0, 7] {
+        let mut command = sandbox.command(launcher[0]);
+        command.args(&launcher[1..]).args(["-n", "3"]).arg(std::env::current_exe().unwrap());
+        command
+            .args(["--exact", std::thread::current().name().unwrap()])
+            .env("STATUS", status.to_string());
+        let outcome = Running::start(&mut command).finish();
+        assert!(outcome.status == Some(status) && messages(&outcome).is_empty(), "{outcome:?}");
+    }
+}
+
 macro_rules! under {
     ($name:ident, $launcher:expr) => {
         mod $name {
@@ -71,6 +93,11 @@ macro_rules! under {
             #[test]
             fn a_killed_pe_ends_the_job_and_is_named() {
                 kill_a_pe($launcher);
+            }
+
+            #[test]
+            fn a_global_exit_ends_the_job_with_its_status() {
+                exit_globally($launcher);
             }
 
             #[test]

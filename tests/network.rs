@@ -270,3 +270,43 @@ fn info_shows_the_choice_and_every_setting() {
     assert!(shown.contains("WINDROW_HOPS: 2"), "{shown}");
     assert!(!has_libfabric() || shown.contains(" on lo (127.0.0.1)"), "{shown}");
 }
+
+#[test]
+fn a_stalled_context_holds_up_no_other() {
+    if !has_libfabric() {
+        return;
+    }
+    // With resources of their own, and with one between them.
+    for resources in ["2", "0"] {
+        let steps = Arc::new(Barrier::new(2));
+        ofi_job(3, &[("progress", "off"), ("context-resources", resources)], move |pe| {
+            let (array, contexts) = (pe.alloc::<u64>(1)?, pe.world().contexts());
+            let [stalled, lively] = [(); 2].map(|()| contexts.serialized());
+            pe.world().barrier()?;
+            if pe.rank() == 1 {
+                steps.wait();
+                steps.wait();
+            } else if pe.rank() == 0 {
+                steps.wait();
+                let (view, is_through) = (array.view(), &AtomicBool::new(false));
+                array.add(1, 0, 1);
+                std::thread::scope(|threads| {
+                    threads.spawn(move || {
+                        (0..1000).for_each(|_| stalled.access(view).add(1, 0, 1));
+                        stalled.quiet();
+                        is_through.store(true, Ordering::SeqCst);
+                    });
+                    std::thread::sleep(Duration::from_millis(100));
+                    (0..1000).for_each(|_| lively.access(view).add(2, 0, 1));
+                    lively.quiet();
+                    pe.quiet_pes(&[2]);
+                    assert_eq!((array.get(2, 0), is_through.load(Ordering::SeqCst)), (1000, false));
+                    steps.wait();
+                });
+            }
+            pe.world().barrier()?;
+            assert_eq!(array.get(1, 0), 1001);
+            Ok(())
+        });
+    }
+}

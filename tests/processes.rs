@@ -276,3 +276,74 @@ fn a_file_may_be_standard_input_that_only_one_pe_sees() {
         assert_eq!(rows[0]["result"]["total"], 3);
     }
 }
+
+#[test]
+fn a_global_exit_ends_the_job_with_its_status_and_no_message() {
+    for status in [0, 7] {
+        let outcome = launch_with(&format!("-n 3 --sim-seed {status}"), |pe| {
+            if pe.rank() == 2 {
+                print!("last words");
+                pe.global_exit(std::env::var("WINDROW_SIM_SEED").unwrap().parse().unwrap());
+            }
+            pe.world().barrier()
+        });
+        assert_eq!(
+            (outcome.status, &*outcome.err, outcome.out.contains("last words")),
+            (Some(status), "", true)
+        );
+    }
+}
+
+#[test]
+fn sharing_resources_is_reported_once_and_the_pool_opens_when_it_is_told_to() {
+    if !command::has_libfabric() {
+        return;
+    }
+    for (pool, opened) in [("demand", [2, 1]), ("start", [2, 2])] {
+        let options =
+            format!("-n 2 --fabric ofi --context-resources 2 --context-pool {pool} --debug 1");
+        let outcome = launch_with(&options, |pe| {
+            let config = windrow::rma::TeamConfig::new();
+            let _teams = pe.world().split_2d(1, [config, config.with_contexts(1)])?;
+            drop(Vec::from_iter(
+                (0..9).filter(|_| pe.rank() == 0).map(|_| pe.world().contexts().private()),
+            ));
+            Ok(())
+        });
+        let count = |text: &str| outcome.err.matches(text).count();
+        assert_eq!(
+            [0, 1].map(|pe| count(&format!("PE {pe} opened resource"))),
+            opened,
+            "{outcome:?}"
+        );
+        assert_eq!(
+            (count("warning"), count("raise WINDROW_CONTEXT_RESOURCES"), outcome.status),
+            (1, 1, Some(0))
+        );
+    }
+}
+
+#[test]
+fn the_variables_of_openshmem_are_read_as_it_says() {
+    let start = |variables: &[(&str, &str)]| {
+        let mut command = command("histogram --pes 2 -n 1 -T 1 --mode direct --json", &[]);
+        Running::start(command.envs(variables.iter().copied())).finish()
+    };
+    for (size, heap) in
+        [("3.1M", "3.1 MiB"), (".5m", "512.0 KiB"), ("20kk", "20.0 KiB"), ("1GB", "1.0 GiB")]
+    {
+        let outcome = start(&[
+            ("SMA_DEBUG", "0"),
+            ("SHMEM_SYMMETRIC_SIZE", size),
+            ("SMA_SYMMETRIC_SIZE", "x"),
+        ]);
+        assert_eq!(outcome.err.matches(&format!("heap {heap},")).count(), 2, "{outcome:?}");
+    }
+    start(&[("SMA_SYMMETRIC_SIZE", "-1k")]).assert_failure(2, &["SMA_SYMMETRIC_SIZE", "a size"]);
+    let outcome = start(&[("SHMEM_VERSION", "1"), ("SHMEM_INFO", "yes")]);
+    assert_eq!(
+        ["OpenSHMEM 1.6", "SHMEM_DEBUG="].map(|text| outcome.err.matches(text).count()),
+        [1, 1]
+    );
+    assert!(outcome.status == Some(0) && outcome.out.lines().count() == 1, "{outcome:?}");
+}

@@ -2,8 +2,8 @@
 
 mod common;
 
-use common::{assert_error, job, programs, try_job};
-use windrow::rma::Compare;
+use common::{assert_error, fails, job, programs, try_job};
+use windrow::rma::{Compare, Strides};
 use windrow::{Error, ErrorKind};
 
 #[test]
@@ -112,4 +112,155 @@ fn agree_gives_every_pe_the_first_error() {
         assert_eq!((shared.to_string().as_str(), shared.pe()), ("PE 2: trouble 2", Some(2)));
         Ok(())
     });
+}
+
+#[test]
+fn puts_and_gets_of_nothing_return_and_still_signal() {
+    job(2, |pe| {
+        let (empty, flag, other) = (pe.alloc::<u32>(0)?, pe.alloc::<u64>(1)?, 1 - pe.rank());
+        empty.put_slice(other, 0, &[]);
+        empty.get_slice(other, 0, &mut []);
+        empty.put_strided(other, 0, Strides::elements(0).remote(5), &[]);
+        empty.get_strided(other, 0, Strides::blocks(usize::MAX, 0), &mut []);
+        empty.put_with_signal(other, 0, &[], flag.signal_add(0, 1));
+        pe.scope(|scope| {
+            scope.put(&empty, other, 0, &[]);
+            scope.get(&empty, other, 0, &mut []);
+            scope.put_with_signal(&empty, other, 0, &[], flag.signal_add(0, 1));
+        });
+        pe.quiet_pes(&[]);
+        flag.wait_until(0, Compare::Equal, 2);
+        let none = empty.watch(Compare::Equal, []);
+        none.wait_all();
+        assert_eq!((none.wait_any(), none.wait_some(), none.test_all()), (None, vec![], true));
+        assert_eq!((none.test_any(), none.test_some()), (None, vec![]));
+        Ok(())
+    });
+}
+
+#[test]
+fn waits_and_tests_on_several_words_find_just_those_that_hold() {
+    job(2, |pe| {
+        let words = pe.alloc::<i32>(4)?;
+        let watch = words.watch(Compare::Less, [(0, -1), (1, -2), (3, -4)]);
+        assert_eq!((watch.test_all(), watch.test_any(), watch.test_some()), (false, None, vec![]));
+        pe.world().barrier()?;
+        pe.start_batch();
+        words.put_slice(1 - pe.rank(), 1, &[-3, -9, -4]);
+        assert_eq!((watch.wait_any(), watch.wait_some()), (Some(1), vec![1]));
+        pe.world().barrier()?;
+        words.put_strided(1 - pe.rank(), 0, Strides::elements(2).remote(3), &[-5; 2]);
+        while !words.test(0, Compare::Equal, -5) {}
+        watch.wait_all();
+        let found =
+            std::collections::BTreeSet::from_iter((0..100).filter_map(|_| watch.test_any()));
+        assert_eq!((Vec::from_iter(found), watch.test_all()), (watch.test_some(), true));
+        Ok(())
+    });
+}
+
+#[test]
+fn floats_are_swapped_whole() {
+    job(2, |pe| {
+        let (narrow, wide, mut old) = (pe.alloc::<f32>(2)?, pe.alloc::<f64>(1)?, [9.0; 2]);
+        narrow.set(1 - pe.rank(), 0, -1.5);
+        pe.fence();
+        pe.scope(|scope| scope.swap(&narrow, 1 - pe.rank(), 0, 2.0, &mut old[0]));
+        assert_eq!(
+            (old, wide.swap(1 - pe.rank(), 0, 0.1), wide.get(1 - pe.rank(), 0)),
+            ([-1.5, 9.0], 0.0, 0.1)
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn one_pe_holds_a_lock_at_a_time() {
+    for pes in [1, 2, 5] {
+        job(pes, |pe| common::contexts::contend(pe, 40));
+    }
+}
+
+#[test]
+fn a_lock_that_is_never_let_go_or_is_taken_twice_ends_the_job() {
+    fails(2, ErrorKind::Deadlock, &["waits for a lock"], |pe| {
+        pe.alloc_locks(1).map(|locks| std::mem::forget(locks.lock(0)))
+    });
+    fails(2, ErrorKind::Misuse, &["lock 1, which it holds"], |pe| {
+        pe.alloc_locks(2).map(|locks| drop((locks.lock(1), locks.lock(1))))
+    });
+}
+
+#[test]
+fn strides_that_overlap_or_leave_either_side_end_the_job() {
+    for (strides, words) in [
+        (Strides::blocks(2, 2).remote(1), "overlap"),
+        (Strides::elements(2).remote(usize::MAX), "in a symmetric array of 8"),
+        (Strides::elements(3).local(2), "in a slice of 4"),
+    ] {
+        fails(2, ErrorKind::Misuse, &[words, "rma.rs"], move |pe| {
+            pe.alloc::<u8>(8).map(|array| array.get_strided(1, 0, strides, &mut [0; 4]))
+        });
+    }
+}
+
+#[test]
+fn arrays_are_aligned_as_asked_and_direct_pointers_reach_the_node() {
+    job(4, |pe| {
+        for align in [1, 4096, 2 << 20] {
+            let mut array = pe.alloc_aligned::<u8>(3, align)?;
+            let _neighbour = pe.alloc::<u8>(5000)?;
+            array.resize(3 << 20)?;
+            let own = array.with_local(|own| own.as_ptr().addr())?;
+            assert!(
+                own.is_multiple_of(align) && array.as_ptr(pe.rank()).unwrap().addr().get() == own
+            );
+            for other in 0..4 {
+                assert_eq!(
+                    array.as_ptr(other).is_some(),
+                    pe.world().translate(other, pe.shared()).is_some()
+                );
+            }
+        }
+        for align in [0, 48, 4 << 20] {
+            assert_error(
+                &pe.alloc_aligned::<u8>(1, align).err().unwrap(),
+                ErrorKind::Misuse,
+                &["power of two"],
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn resizing_keeps_what_fits_and_needs_no_room_to_spare() {
+    try_job(2, &[("symmetric-size", 1 << 20)], |pe| {
+        let (mut array, mut model, mut others) = (pe.alloc::<u8>(0)?, Vec::new(), Vec::new());
+        for (round, len) in (1..).zip([900_000, 1 << 20, 70, 100, 0, 300_000, 1000, 400_000]) {
+            array.resize(len)?;
+            model.resize(len, 0);
+            array.with_local(|own| assert!(own == model))?;
+            model.fill(round);
+            array.put_slice(1 - pe.rank(), 0, &model);
+            others.extend((len == 1000).then(|| pe.alloc::<u8>(1)).transpose()?);
+        }
+        assert_error(
+            &array.resize(1 << 20).unwrap_err(),
+            ErrorKind::Memory,
+            &["SHMEM_SYMMETRIC_SIZE"],
+        );
+        array.with_local(|own| assert!(own == model))
+    })
+    .unwrap();
+}
+
+#[test]
+fn a_global_exit_gives_a_job_of_threads_its_status() {
+    let exit =
+        try_job(3, &[], |pe| if pe.rank() == 1 { pe.global_exit(0) } else { pe.world().barrier() });
+    assert_eq!(
+        exit.map_err(|it| (it.kind(), it.pe(), it.exit_status())),
+        Err((ErrorKind::Exit, Some(1), Some(0)))
+    );
 }

@@ -9,8 +9,10 @@ use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 use common::batches::communicate;
+use common::contexts::{contend, operate};
 use common::op_graph::{OpGraph, op_graph};
 use common::programs::{Traffic, collectives, one_sided, traffic};
+use common::teams::nest;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use windrow::{ErrorKind, Pe, Result, Settings};
@@ -27,6 +29,9 @@ enum Part {
     Communicate { ops: usize, seed: u64 },
     OneSided,
     Collectives,
+    Teams { seed: u64 },
+    Context { ops: usize, seed: u64 },
+    Locks,
 }
 
 /// One job. Its parts follow each other with no barrier, and reuse each other's memory.
@@ -55,13 +60,16 @@ impl Scenario {
             let seed = random.u64(..);
             let (items, graph) = (draw(traffic(), seed), draw(op_graph(), seed));
             let items = Traffic { pes, most_items: less(items.most_items / 2), ..items };
-            match random.u8(..12) {
+            match random.u8(..16) {
                 0..3 => Part::Deliver(items),
                 3..5 => Part::Ask(items),
                 5..9 => Part::Ops(OpGraph { pes, most_roots: less(graph.most_roots), ..graph }),
                 9 => Part::Communicate { ops: less(3000) >> random.u8(..8), seed },
                 10 => Part::OneSided,
-                _ => Part::Collectives,
+                11 => Part::Collectives,
+                12 | 13 => Part::Teams { seed },
+                14 => Part::Context { ops: less(100), seed },
+                _ => Part::Locks,
             }
         }));
         let (one, other, after) =
@@ -84,6 +92,12 @@ impl Scenario {
             Part::Communicate { ops, seed } => communicate(pe, ops, seed),
             Part::OneSided => one_sided(pe),
             Part::Collectives => collectives(pe),
+            Part::Teams { seed } => nest(pe, seed, 300),
+            Part::Context { ops, seed } => {
+                let context = pe.world().contexts().private();
+                operate(pe, &context, seed, ops)
+            }
+            Part::Locks => contend(pe, 3),
         })
     }
 

@@ -2,8 +2,10 @@
 #![allow(dead_code)]
 
 pub mod batches;
+pub mod contexts;
 pub mod op_graph;
 pub mod programs;
+pub mod teams;
 
 use std::sync::mpsc;
 use std::time::Duration;

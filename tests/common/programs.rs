@@ -238,6 +238,7 @@ pub fn one_sided(pe: &Pe) -> Result<()> {
         assert_eq!(words.wait_until(0, Compare::GreaterOrEqual, round), round);
         data.get_slice(me, 0, &mut source);
         assert_eq!(source, pattern(left, round, length));
+        pe.quiet();
         pe.scope(|scope| scope.get(&data, right, 0, &mut source));
         assert_eq!(source, pattern(me, round, length));
         world.barrier()?;

@@ -204,8 +204,14 @@ impl Tree {
     unsafe fn receive<'a>(&self, round: &mut Round, mailbox: &'a Mailbox) -> (&'a Head, &'a [u8]) {
         let context = round.context;
         let late = || {
-            let rest =
-                self.children.iter().map(|it| &it.1).skip_while(|it| it.pe() != mailbox.pe());
+            let twin = match &self.above {
+                Above::Twin { incoming, .. } if self.rank == 0 => {
+                    Some(&incoming[self.round as usize % 2])
+                }
+                _ => None,
+            };
+            let children = self.children.iter().map(|it| &it.1).chain(twin);
+            let rest = children.skip_while(|it| it.pe() != mailbox.pe());
             rest.filter(|it| !it.has_come(context, self.round))
                 .chain([mailbox])
                 .map(Mailbox::pe)

@@ -1,0 +1,179 @@
+//! The promises of contexts, and of the threads that use them.
+
+mod common;
+
+use std::thread;
+use std::time::Duration;
+
+use common::contexts::operate;
+use common::{fails, job, try_job};
+use windrow::rma::{Compare, Context, Threading, View};
+use windrow::{ErrorKind, Pe};
+
+#[test]
+fn fences_and_quiets_hold_in_and_out_of_batches() {
+    for (seed, pes) in (0..).zip([1, 2, 3, 5]) {
+        job(pes, move |pe| {
+            let contexts = pe.world().contexts();
+            operate(pe, &contexts.private(), seed, 300)?;
+            operate(pe, &contexts.serialized(), seed + 10, 100)?;
+            operate(pe, &contexts.no_store().sharing_default().shared(), seed + 20, 100)
+        });
+    }
+}
+
+/// Returns the sum of the tickets.
+fn draw<K: Threading>(context: &Context<K>, counts: View<u64>) -> u64 {
+    let counts = context.access(counts);
+    (0..100).for_each(|round| counts.add(round % context.size(), 1, 1));
+    (0..50).map(|_| counts.fetch_add(0, 0, 1)).sum()
+}
+
+#[test]
+fn threads_lose_no_update_on_any_kind_of_context_however_few_the_resources() {
+    for resources in [0, 2, 16] {
+        try_job(2, &[("context-resources", resources)], |pe| {
+            let counts = pe.alloc::<u64>(2)?;
+            let (contexts, view) = (pe.world().contexts(), counts.view());
+            let (shared, serialized) = (contexts.shared(), contexts.serialized());
+            let mut tickets = draw(&serialized, view);
+            thread::scope(|threads| {
+                let others = [
+                    threads.spawn(|| draw(&contexts.private(), view)),
+                    threads.spawn(|| draw(&contexts.private(), view)),
+                    threads.spawn(|| draw(&shared, view)),
+                    threads.spawn(|| draw(&shared, view)),
+                    threads.spawn(move || draw(&serialized, view)),
+                ];
+                tickets +=
+                    draw(&shared, view) + others.map(|it| it.join().unwrap()).iter().sum::<u64>();
+            });
+            shared.quiet();
+            assert_eq!(pe.world().sum(tickets)?, 700 * 699 / 2);
+            assert_eq!(counts.get(pe.rank(), 1), 700);
+            Ok(())
+        })
+        .unwrap();
+    }
+}
+
+#[test]
+fn a_put_arrives_though_its_context_is_never_used_again() {
+    job(2, |pe| {
+        let (flag, context) = (pe.alloc::<u64>(1)?, pe.world().contexts().private());
+        context.access(&flag).put(1 - pe.rank(), 0, 1);
+        flag.wait_until(0, Compare::Equal, 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_slice_is_lent_only_when_every_context_is_quiet() {
+    job(2, |pe| {
+        let (mut array, context) = (pe.alloc::<u64>(2)?, pe.world().contexts().private());
+        let leaked = pe.world().contexts().private();
+        for (index, context) in [&context, &leaked].into_iter().enumerate() {
+            context.start_batch();
+            context.access(&array).put(1 - pe.rank(), index, 7);
+        }
+        std::mem::forget(leaked);
+        array.with_local(|own| assert_eq!(own, [7, 7]))
+    });
+}
+
+#[test]
+fn a_pe_whose_thread_is_still_at_work_is_not_deadlocked() {
+    job(2, |pe| {
+        let flag = pe.alloc::<u64>(1)?;
+        let (contexts, view) = (pe.world().contexts(), flag.view());
+        // The simulator counts polls, not time.
+        let delay = Duration::from_millis(if pe.fabric() == "sim" { 1 } else { 800 });
+        thread::scope(|threads| {
+            threads.spawn(move || {
+                thread::sleep(delay);
+                let context = contexts.private();
+                context.access(view).signal_add(0, 1).send(1 - context.rank());
+            });
+            flag.wait_until(0, Compare::Equal, 1);
+        });
+        Ok(())
+    });
+}
+
+#[test]
+fn a_private_context_hides_no_deadlock() {
+    fails(2, ErrorKind::Deadlock, &["waits in wait_until"], |pe| {
+        let (flag, context) = (pe.alloc::<u64>(2)?, pe.world().contexts().private());
+        context.access(&flag).put(1 - pe.rank(), 1, 1);
+        context.access(&flag).wait_until(0, Compare::Equal, 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn misuse_on_another_thread_ends_the_job() {
+    fails(
+        3,
+        ErrorKind::Misuse,
+        &["PE 1: PE 2 is out of range in a context's team of 2", "contexts.rs"],
+        |pe| {
+            let (array, [row, _]) =
+                (pe.alloc::<u64>(1)?, pe.world().split_2d(2, Default::default())?);
+            let (context, view) = (row.contexts().shared(), array.view());
+            if pe.rank() == 1 {
+                thread::scope(|threads| _ = threads.spawn(|| context.access(view).put(2, 0, 1)));
+            }
+            pe.world().barrier()
+        },
+    );
+}
+
+/// The contexts on each resource but the default's.
+fn loads(contexts: &[Context]) -> Vec<usize> {
+    let mut resources = Vec::from_iter(contexts.iter().map(|context| context.resource().unwrap()));
+    resources.sort_by_key(|resource| resource.index);
+    let groups = resources.chunk_by(|one, other| one.index == other.index);
+    groups
+        .inspect(|group| assert!(group[0].index > 0 && group[0].contexts == group.len()))
+        .map(<[_]>::len)
+        .collect()
+}
+
+fn spread(pe: &Pe) -> windrow::Result<()> {
+    let (counts, maker, mut contexts) = (pe.alloc::<usize>(1)?, pe.world().contexts(), Vec::new());
+    if pe.shared().size() == pe.size() {
+        assert_eq!(maker.private().resource(), None);
+        return Ok(());
+    }
+    for count in 1..=11_usize {
+        contexts.push(maker.private());
+        let loads = loads(&contexts);
+        assert!(
+            loads.len() == count.min(3)
+                && loads.iter().all(|&it| it == count / 3 || it == count.div_ceil(3))
+        );
+        contexts.iter().for_each(|context| context.access(&counts).add((pe.rank() + 2) % 4, 0, 1));
+    }
+    let freed = contexts[1].resource().unwrap().index;
+    contexts.retain(|context| context.resource().unwrap().index != freed);
+    let own = maker.private();
+    assert_eq!(own.resource().map(|it| (it.index, it.contexts)), Some((freed, 1)));
+    let translators =
+        [pe.shared().contexts().sharing(&own), pe.shared().contexts().sharing_default()];
+    assert_eq!(
+        translators.map(|it| it.private().resource().map(|it| (it.index, it.contexts))),
+        [Some((freed, 2)), Some((0, 2))]
+    );
+    drop(contexts);
+    pe.world().barrier()?;
+    assert_eq!(counts.get(pe.rank(), 0), 66);
+    Ok(())
+}
+
+#[test]
+fn contexts_past_the_limit_are_spread_evenly_and_give_their_resources_back() {
+    try_job(4, &[("context-resources", 3)], spread).unwrap();
+    let settings = windrow::Settings::default().with("fabric", "sim").unwrap();
+    let settings = settings.with("context-resources", 3).unwrap();
+    common::in_time(move || windrow::run_threads_with(4, &settings, spread)).unwrap();
+}
