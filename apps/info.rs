@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use windrow::conveyor::Options;
+use windrow::tools::Variable;
 use windrow::{Conveyor, Settings};
 
 use crate::Failure;
@@ -14,9 +15,14 @@ pub fn show(job: &JobOptions) -> Result<(), Failure> {
     let mut text = format!("windrow {}\n\n{network}\n", env!("CARGO_PKG_VERSION"));
     for setting in Settings::table() {
         let value = job.value(setting).map_or("not set".into(), |(value, _)| value);
-        text +=
-            &format!("--{}, {}: {value}\n    {}\n", setting.name, setting.variable, setting.help);
+        let writable = if setting.is_writable() { " (writable while a job runs)" } else { "" };
+        text += &format!(
+            "--{}, {}: {value}{writable}\n    {}\n",
+            setting.name, setting.variable, setting.help
+        );
     }
+    text += "\nPerformance variables: name | unit | class | category | bound to | meaning\n";
+    text.extend(Variable::table().iter().map(|variable| format!("{variable}\n")));
     if let Some(pes) = settings.pes() {
         let per_node = Settings::table()
             .iter()

@@ -37,7 +37,7 @@ enum Command {
     Rma(rma::Options),
     /// Start a program as the PEs of a job on this machine
     Run(run::Options),
-    /// Show libfabric's providers and interfaces, the choice among them, and every setting; with
+    /// Show libfabric's providers and interfaces, the choice among them, every setting and performance variable; with
     /// --pes, the links and memory of a conveyor in such a job
     Info(job_options::JobOptions),
 }

@@ -155,7 +155,7 @@ fn run_thread<R>(
 ) -> Result<R> {
     // The PE outlives the verdict, or its peers would report only that they had lost it.
     let (launcher, mut pe) = (job.launcher(rank), None);
-    let run = || pe.insert(Pe::new(join(&launcher, settings)?, settings)).run(&launcher, program);
+    let run = || pe.insert(Pe::new(join(&launcher, settings)?, settings)?).run(&launcher, program);
     // If the PE unwound because the job was aborted, the verdict is already in.
     let outcome = panic::catch_unwind(AssertUnwindSafe(run));
     let outcome = outcome.unwrap_or_else(|payload| Err(panic_error(&*payload, "")));
@@ -179,7 +179,7 @@ fn run_process<R>(
     }));
     let mut pe = None;
     let outcome = settings.and_then(|settings| {
-        let pe = pe.insert(Pe::new(fabric::join(launcher, &settings)?, &settings));
+        let pe = pe.insert(Pe::new(fabric::join(launcher, &settings)?, &settings)?);
         let result = pe.run(launcher, program)?;
         launcher.finalize().map(|()| result)
     });

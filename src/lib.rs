@@ -10,6 +10,7 @@
 //! | [`queue`] | queues of ops, with no loop to write; most programs start here |
 //! | [`conveyor`] | push, pull and advance, on which those are built |
 //! | [`rma`] | symmetric memory, puts, gets, atomics, contexts, teams and collectives |
+//! | [`tools`] | performance variables, and tools that show why a run is slow |
 //! | [`graph`] | a distributed sparse matrix, and its reader |
 //!
 //! [`run`] joins the job of a launcher, and [`run_threads`] runs a whole job inside a test.
@@ -32,6 +33,7 @@ mod job;
 pub mod queue;
 pub mod rma;
 mod settings;
+pub mod tools;
 
 pub use bytemuck;
 pub use conveyor::{Conveyor, RequestReply};

@@ -177,8 +177,9 @@ impl<T: Size> KernelOptions<T> {
             && pe.fabric() != "shm";
         let reduced = self.own.reduced().filter(|_| is_slow);
         let inputs = [&self.own].into_iter().chain(&reduced);
-        let mut kernels =
-            inputs.map(|own| prepare(pe, &self.input, own)).collect::<Result<Vec<_>>>()?;
+        let mut kernels: Vec<_> = pe.phase("input", || {
+            inputs.map(|own| prepare(pe, &self.input, own)).collect::<Result<_>>()
+        })?;
         let mut modes = Vec::from_iter(modes.iter().map(|&mode| {
             let reduced = reduced.is_some() && mode == Mode::Direct;
             Measurement::new(mode, kernels[usize::from(reduced)].work(), reduced)
@@ -190,28 +191,42 @@ impl<T: Size> KernelOptions<T> {
         for round in rounds {
             for measurement in &mut modes {
                 let kernel = &mut kernels[usize::from(measurement.reduced)];
-                kernel.reset(measurement.mode)?;
-                let before = kernel.carrier(measurement.mode);
-                world.barrier()?;
-                let (start, traffic) = (Instant::now(), pe.traffic());
-                kernel.run(measurement.mode)?;
-                let traffic = traffic.zip(pe.traffic());
-                world.barrier()?;
-                let seconds = world.max(start.elapsed().as_secs_f64())?;
-                measurement.seconds.extend((is_timed && round > 0).then_some(seconds));
-                measurement.counts =
-                    Counts::sum(world, before.zip(kernel.carrier(measurement.mode)), traffic)?;
-                let Verdict { wrong, result } = kernel.check()?;
-                (measurement.wrong, measurement.result) = (measurement.wrong.max(wrong), result);
+                let (mode, is_kept) = (self::name(measurement.mode), is_timed && round > 0);
+                pe.phase(&mode, || run_once(pe, &mut **kernel, measurement, is_kept))?;
             }
         }
 
         let report = Report { pe, kernel: name, modes };
         let verified = report.verified();
         if let (Some(output), Ok(())) = (output, &verified) {
-            output.write(&kernels[0].answer()?)?;
+            pe.phase("output", || output.write(&kernels[0].answer()?))?;
         }
         let printed = if pe.rank() == 0 { report.print(self.json) } else { Ok(()) };
         world.agree(printed.map_err(unprinted).and(verified))
     }
+}
+
+/// Runs a mode and checks its answer. The time counts only if it `is_kept`.
+fn run_once(
+    pe: &Pe,
+    kernel: &mut dyn Kernel,
+    measurement: &mut Measurement,
+    is_kept: bool,
+) -> Result<()> {
+    let (world, mode) = (pe.world(), measurement.mode);
+    kernel.reset(mode)?;
+    let before = kernel.carrier(mode);
+    world.barrier()?;
+    let (start, traffic) = (Instant::now(), pe.traffic());
+    let traffic = pe.phase("run", || {
+        kernel.run(mode)?;
+        let traffic = traffic.zip(pe.traffic());
+        world.barrier().map(|()| traffic)
+    })?;
+    let seconds = world.max(start.elapsed().as_secs_f64())?;
+    measurement.seconds.extend(is_kept.then_some(seconds));
+    measurement.counts = Counts::sum(world, before.zip(kernel.carrier(mode)), traffic)?;
+    let Verdict { wrong, result } = pe.phase("check", || kernel.check())?;
+    (measurement.wrong, measurement.result) = (measurement.wrong.max(wrong), result);
+    Ok(())
 }

@@ -18,6 +18,8 @@ pub(super) const HEADER: Range<usize> = ITEM_ALIGN - size_of::<Header>()..ITEM_A
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Header {
+    pub records: u32,
+    /// Fewer, if items are elastic.
     pub items: u32,
     /// Counts the buffers of a link, and wraps.
     pub sequence: u32,

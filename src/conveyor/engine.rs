@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::buffer::{Cargo, Frame};
+use super::counted::Counted;
 use super::inlet::Inlet;
 use super::links::Links;
 use super::outlet::Outlet;
@@ -59,6 +60,7 @@ pub(super) struct Engine {
     pub members: Members,
     pub block: Rc<Block>,
     pub plan: Plan,
+    pub counted: Counted,
     pub options: Options,
     pub state: State,
     /// Whether a push has found no room since the last advance.
@@ -67,8 +69,13 @@ pub(super) struct Engine {
 
 impl Engine {
     /// Collective.
-    pub fn new(team: &Team, options: Options, manifest: Manifest) -> Result<Self> {
-        let (options, job) = (options.or(&team.settings), team.context.job);
+    pub fn new(
+        team: &Team,
+        options: Options,
+        manifest: Manifest,
+        counted: Counted,
+    ) -> Result<Self> {
+        let (options, job) = (options.or(&team.settings.borrow()), team.context.job);
         let per_node = team.members.nodes(job.pes_per_node).even_ranks();
         let site = Site { ranks: team.size(), per_node, in_place: job.all_mapped };
         let plan = Plan::choose(site, &options, manifest.cargo).and_then(|plan| {
@@ -97,7 +104,8 @@ impl Engine {
 
         #[allow(unsafe_code)]
         // SAFETY: the call's terms fix the plan, and each side of each hop is made once below.
-        let links = |hop, side| unsafe { Links::new(team, &block, &plan, hop, side) };
+        let links =
+            |hop, side| unsafe { Links::new(team, &block, &plan, hop, side, counted.hops.clone()) };
         let outlet = |hop| Outlet::new(links(hop, Side::Sending), slots, plan.trail_length(hop));
         let inlet = |hop| Inlet::new(links(hop, Side::Receiving), slots);
         let last = routes.hops - 1;
@@ -112,6 +120,7 @@ impl Engine {
             context: team.context.clone(),
             members: team.members.clone(),
             plan,
+            counted,
             options,
             block,
             state: State::Dormant,

@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Acquire;
 
 use crate::fabric::SignalOp;
 use crate::rma::{Block, Duty, Passage};
+use crate::tools::{Kind, Operation};
 
 /// Offsets in the area: the count of calls, the count of pieces, and then room for a piece going
 /// out and one coming in.
@@ -149,6 +150,7 @@ impl Duty for Haul {
         unsafe { passage.memory().as_ptr().copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
         *left -= piece.len();
         self.sent.update(|sent| sent + piece.len() as u64);
-        self.signal(passage, piece.len(), PIECES);
+        let flush = Operation::transfer(Kind::Flush, passage.pe(), 0, piece.len());
+        self.block.context.commons.intercept(flush, || self.signal(passage, piece.len(), PIECES));
     }
 }

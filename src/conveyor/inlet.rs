@@ -7,6 +7,7 @@ use bytemuck::Pod;
 
 use super::buffer::{Frame, HEADER, Header, TAG_BYTES, read_record};
 use super::links::{Links, Slot};
+use crate::rma::Load;
 use crate::{Error, ErrorKind};
 
 /// A buffer that has arrived.
@@ -101,7 +102,7 @@ impl Inlet {
         loop {
             let slot = self.queue.pop_front()?;
             let header: Header = bytemuck::pod_read_unaligned(&slot[HEADER]);
-            let (count, source) = (header.items as usize, self.links.rank(slot.link()));
+            let (count, source) = (header.records as usize, self.links.rank(slot.link()));
             let in_turn = header.sequence == self.links.next_sequence(slot.link());
             if !in_turn || count > self.frame.capacity || !self.is_unfinished[slot.link()] {
                 let message = format!("got a damaged buffer from rank {source}: {header:?}");
@@ -110,6 +111,7 @@ impl Inlet {
             self.unfinished -= usize::from(header.last != 0);
             self.is_unfinished[slot.link()] = header.last == 0;
             self.items += count as u64;
+            self.links.counts().received.add(header.items.into());
             let arrival = Arrival { slot, count, source };
             if count > 0 {
                 return Some(arrival);
@@ -120,7 +122,12 @@ impl Inlet {
 
     /// Gives a buffer back to its sender, as a credit and with any replies.
     pub fn release(&mut self, arrival: Arrival) {
-        self.links.pass(arrival.slot, self.frame.replies(arrival.count));
+        let replies = self.frame.replies(arrival.count);
+        self.links.pass(
+            arrival.slot,
+            replies.clone(),
+            Load { ops: arrival.count, bytes: replies.len() },
+        );
     }
 
     /// The PEs whose last buffer of the session has not been taken from the queue.

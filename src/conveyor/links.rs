@@ -4,13 +4,15 @@
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::buffer::slot_bytes;
 use super::plan::Plan;
 use super::ring::Ring;
 use super::route::Side;
 use crate::fabric::{SignalOp, take_flags};
-use crate::rma::{Block, DefaultContext, Passage, Team};
+use crate::rma::{Block, DefaultContext, Load, Passage, Team};
+use crate::tools::{HopCounts, Kind, Operation, QueueCounts};
 
 /// The memory of one buffer, while it is this PE's turn with it.
 ///
@@ -76,6 +78,8 @@ pub(super) struct Links {
     seen: Option<u32>,
     /// The bytes of all slots that were passed, as far as they were used.
     pub bytes: u64,
+    counts: Arc<QueueCounts>,
+    hop: usize,
 }
 
 impl Links {
@@ -83,7 +87,14 @@ impl Links {
     ///
     /// Every member of the team reserved `block` for this same plan, and makes each side of each
     /// hop once.
-    pub unsafe fn new(team: &Team, block: &Rc<Block>, plan: &Plan, hop: usize, side: Side) -> Self {
+    pub unsafe fn new(
+        team: &Team,
+        block: &Rc<Block>,
+        plan: &Plan,
+        hop: usize,
+        side: Side,
+        counts: Arc<QueueCounts>,
+    ) -> Self {
         let far_side = if side == Side::Sending { Side::Receiving } else { Side::Sending };
         let passage = if side == Side::Sending { Passage::outbound } else { Passage::inbound };
         let (start, own) = (block.bytes.start, plan.area(team.rank(), hop, side));
@@ -109,6 +120,8 @@ impl Links {
             slot_bytes: slot_bytes(plan.buffer_bytes),
             seen: None,
             bytes: 0,
+            counts,
+            hop,
         }
     }
 
@@ -118,6 +131,10 @@ impl Links {
 
     pub fn context(&self) -> &DefaultContext {
         &self.block.context
+    }
+
+    pub fn counts(&self) -> &HopCounts {
+        &self.counts[self.hop]
     }
 
     /// The rank at the far end of a link.
@@ -170,8 +187,9 @@ impl Links {
         Some(Slot { memory, bytes: self.slot_bytes, link: link as u32, index: index as u32 })
     }
 
-    /// Passes a slot to the far end, which can then read `bytes` of it.
-    pub fn pass(&mut self, slot: Slot, bytes: Range<usize>) {
+    /// Passes a slot to the far end, which can then read `bytes` of it. `load` is the items or
+    /// replies among those.
+    pub fn pass(&mut self, slot: Slot, bytes: Range<usize>, load: Load) {
         let (end, start) = (&mut self.ends[slot.link()], slot.index() * self.slot_bytes);
         let is_ours = end.passage.memory().as_ptr().wrapping_add(start) == slot.memory.as_ptr();
         assert!(is_ours && bytes.end <= slot.bytes);
@@ -179,9 +197,16 @@ impl Links {
         self.bytes += bytes.len() as u64;
         let flag = end.peer_flag + slot.index();
         let (bytes, raise) = (start + bytes.start..start + bytes.end, 1 << (flag % 64));
+        let context = &self.block.context;
         // SAFETY: the bytes are in the slot, which is given up until the peer raises its flag here.
-        unsafe {
-            end.passage.commit(&self.block.context, bytes, flag / 64 * 8, SignalOp::Raise(raise))
+        let commit =
+            || unsafe { end.passage.commit(context, bytes, flag / 64 * 8, SignalOp::Raise(raise)) };
+        if load.bytes == 0 {
+            return commit();
         }
+        context.commons.intercept(
+            Operation::transfer(Kind::Flush, end.passage.pe(), load.ops, load.bytes),
+            commit,
+        );
     }
 }

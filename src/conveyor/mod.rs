@@ -7,6 +7,7 @@
 
 mod batch;
 mod buffer;
+mod counted;
 mod elastic;
 mod engine;
 mod haul;

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use super::counted::Counted;
 use super::engine::{Engine, Manifest};
 use super::inlet::Arrival;
 use super::plan::{Plan, Site};
@@ -9,6 +10,7 @@ use super::push::Feed;
 use super::{Batch, Item, Options, Shape, State, Statistics};
 use crate::fabric::Hold;
 use crate::rma::Team;
+use crate::tools::Monitor;
 use crate::{Error, ErrorKind, Result, Settings};
 
 /// A queue from every PE of a team to every other, which moves items in large buffers.
@@ -61,7 +63,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
 
     /// Collective: makes a conveyor, and reserves all the memory that it will ever use.
     pub fn with_options(team: &'team Team, options: Options) -> Result<Self> {
-        Engine::new(team, options, Manifest::one_way::<T>())
+        Engine::new(team, options, Manifest::one_way::<T>(), Counted::new(team))
             .map(|engine| Self::around(team, engine))
     }
 
@@ -243,6 +245,11 @@ impl<'team, T: Item> Conveyor<'team, T> {
     /// What this PE has sent and received.
     pub fn statistics(&self) -> Statistics {
         self.engine.statistics()
+    }
+
+    /// The conveyor's performance variables, on this PE.
+    pub fn monitor(&self) -> &Monitor {
+        &self.engine.counted.monitor
     }
 
     /// Pulls up to `most` items.

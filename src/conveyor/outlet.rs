@@ -33,6 +33,8 @@ pub(super) struct Outlet {
     slots: usize,
     /// All of those together.
     away: Load,
+    /// Whether the last item that needed a credit found none.
+    is_stalled: bool,
     pub items: u64,
     pub buffers: u64,
     filled_bytes: u64,
@@ -56,6 +58,7 @@ impl Outlet {
             links,
             calls: 0,
             buffers_at_call: 0,
+            is_stalled: false,
             items: 0,
             buffers: 0,
             filled_bytes: 0,
@@ -91,7 +94,12 @@ impl Outlet {
     /// Sends the link's buffer, if one is open, and opens the next. False if there is no credit.
     pub fn turn(&mut self, link: usize) -> bool {
         self.flush(link);
-        let Some(slot) = self.credit(link) else { return false };
+        let credit = self.credit(link);
+        let was_stalled = std::mem::replace(&mut self.is_stalled, credit.is_none());
+        let Some(slot) = credit else {
+            self.links.counts().stalls.add((!was_stalled).into());
+            return false;
+        };
         self.lanes.open(slot, self.frame.records(self.frame.capacity));
         true
     }
@@ -215,17 +223,29 @@ impl Outlet {
 
     fn send(&mut self, mut slot: Slot, count: usize, last: bool) {
         let sequence = self.links.next_sequence(slot.link());
-        let header = Header { items: count as u32, sequence, last: last.into() };
+        let items = count - std::mem::take(&mut self.continued[slot.link()]) as usize;
+        let header =
+            Header { records: count as u32, items: items as u32, sequence, last: last.into() };
         slot[HEADER].copy_from_slice(bytemuck::bytes_of(&header));
         self.replies.iter_mut().for_each(|replies| replies.expect(&slot, count));
         self.looks[slot.link()] = (0, 0);
-        let items = count - std::mem::take(&mut self.continued[slot.link()]) as usize;
         self.carried[slot.link() * self.slots + slot.index()] = [items as u32, count as u32];
         self.away = self.away + self.frame.load(items, count);
         self.items += items as u64;
         self.buffers += 1;
-        self.filled_bytes += self.frame.records(count).len() as u64;
-        self.room_bytes += self.frame.records(self.frame.capacity).len() as u64;
-        self.links.pass(slot, HEADER.start..self.frame.records(count).end);
+        let [filled, room] =
+            [count, self.frame.capacity].map(|count| self.frame.records(count).len());
+        (self.filled_bytes, self.room_bytes) =
+            (self.filled_bytes + filled as u64, self.room_bytes + room as u64);
+        let counts = self.links.counts();
+        counts.sent.add(items as u64);
+        counts.buffers.add(1);
+        counts.fill.add(filled as u64);
+        counts.room.add(room as u64);
+        self.links.pass(
+            slot,
+            HEADER.start..self.frame.records(count).end,
+            Load { ops: items, bytes: filled },
+        );
     }
 }

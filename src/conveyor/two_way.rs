@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use super::buffer::Frame;
+use super::counted::Counted;
 use super::engine::{Engine, Manifest};
 use super::inlet::Arrival;
 use super::push::Feed;
@@ -10,6 +11,7 @@ use super::{Item, Options, Shape, State, Statistics};
 use crate::Result;
 use crate::fabric::Hold;
 use crate::rma::Team;
+use crate::tools::Monitor;
 
 /// How much `exchange` merges before it hands replies over: well within the first-level cache.
 const MERGE_BYTES: usize = 8 << 10;
@@ -50,7 +52,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         let options = Options { steady: true, origin: false, ..options };
         Ok(Self {
             team,
-            engine: Engine::new(team, options, Manifest::two_way::<Q, R>())?,
+            engine: Engine::new(team, options, Manifest::two_way::<Q, R>(), Counted::new(team))?,
             items: PhantomData,
         })
     }
@@ -186,6 +188,11 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     /// The requests that this PE has sent and received.
     pub fn statistics(&self) -> Statistics {
         self.engine.statistics()
+    }
+
+    /// The conveyor's performance variables, on this PE.
+    pub fn monitor(&self) -> &Monitor {
+        &self.engine.counted.monitor
     }
 
     fn settle(&mut self) -> bool {

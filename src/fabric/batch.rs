@@ -7,6 +7,7 @@
 use std::ptr::NonNull;
 
 use super::{Action, Address, Atomic, Grain, Operation, Region};
+use crate::tools::Kind;
 
 /// The most words of a batch, and of its results. A message of them stays within the 16 KiB that
 /// providers send without a handshake.
@@ -41,6 +42,17 @@ pub(crate) struct Entry<'a> {
     pub offset: usize,
     pub grain: Grain,
     pub deed: Deed<'a>,
+}
+
+impl Deed<'_> {
+    #[inline(always)]
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Write(_) => Kind::Put,
+            Self::Read { .. } => Kind::Get,
+            Self::Atomic { .. } => Kind::Atomic,
+        }
+    }
 }
 
 impl<'a> Entry<'a> {

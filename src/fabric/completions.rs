@@ -1,36 +1,53 @@
 //! Counts the operations of one context on one peer.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::tools::{ContextCounts, Counter};
+
+/// The program's puts, gets and atomics that one operation of the fabric stands for.
+pub(crate) type Tally = [u32; 3];
 
 /// All its operations use one resource, and only the thread that has that changes the counts.
-#[derive(Default)]
-pub(crate) struct Completions(Arc<Counts>);
+pub(crate) struct Completions {
+    counts: Arc<Counts>,
+    /// Of the operation that is being posted.
+    pub tally: Tally,
+}
 
-#[derive(Default)]
 struct Counts {
-    started: AtomicU64,
-    completed: AtomicU64,
+    started: Counter,
+    completed: Counter,
+    context: Arc<ContextCounts>,
 }
 
 /// An operation that a fabric has taken.
-pub(super) struct Started(Arc<Counts>);
+pub(super) struct Started(Arc<Counts>, Tally);
+
+fn add(counters: &[Counter], tally: Tally) {
+    counters.iter().zip(tally).for_each(|(counter, count)| counter.add(count.into()));
+}
 
 impl Completions {
+    pub fn new(context: Arc<ContextCounts>) -> Self {
+        let (started, completed, tally) = Default::default();
+        Self { counts: Arc::new(Counts { started, completed, context }), tally }
+    }
+
     pub(super) fn start(&self) -> Started {
-        self.0.started.store(self.0.started.load(Relaxed) + 1, Relaxed);
-        Started(self.0.clone())
+        self.counts.started.add(1);
+        add(&self.counts.context.issued, self.tally);
+        Started(self.counts.clone(), self.tally)
     }
 
     /// What the other operations have written is visible.
     pub fn under_way(&self) -> u64 {
-        self.0.started.load(Relaxed) - self.0.completed.load(Acquire)
+        self.counts.started.get() - self.counts.completed.get()
     }
 }
 
 impl Started {
     pub fn complete(self) {
-        self.0.completed.store(self.0.completed.load(Relaxed) + 1, Release);
+        add(&self.0.context.completed, self.1);
+        self.0.completed.add(1);
     }
 }

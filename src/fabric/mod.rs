@@ -47,7 +47,7 @@ use std::time::Duration;
 
 pub(crate) use batch::{BATCH_WORDS, Deed, ENTRY_BYTES, Entry};
 pub(crate) use biased::Biased;
-pub(crate) use completions::Completions;
+pub(crate) use completions::{Completions, Tally};
 pub(crate) use ending::{Ending, panic_error, say};
 pub(crate) use gateway::{Gateway, MOST_RESOURCES};
 pub(crate) use idle::ThreadIdler;

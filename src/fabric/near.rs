@@ -98,10 +98,11 @@ impl Gateway for Near {
         &self,
         _: usize,
         operation: &Operation,
-        _: &Completions,
+        done: &Completions,
     ) -> Result<(), TryAgain> {
         // SAFETY: the caller's terms.
         unsafe { self.apply(operation) };
+        done.start().complete();
         Ok(())
     }
 

@@ -7,7 +7,8 @@ use bytemuck::Pod;
 
 use super::context::{Batcher, Place, Via};
 use super::{Access, DefaultContext, Limits, Load, Meter, Pe, Size, Symmetric, Team, Update, Word};
-use crate::fabric::{Deed, ENTRY_BYTES, Entry, Hold, Operation, Wait};
+use crate::fabric::{Deed, ENTRY_BYTES, Entry, Hold, Operation, Tally, Wait};
+use crate::tools::Kind;
 
 const DEFAULT_MOST_BYTES: usize = 8 << 20;
 /// What an op takes in a batch, besides its value.
@@ -95,7 +96,9 @@ impl<'a> CommQueue<'a> {
         }
         let pieces = bytemuck::bytes_of(&value).chunks(ENTRY_BYTES);
         // SAFETY: the pieces are those of one element, and have no results.
-        unsafe { self.add(array, pe, index, pieces.map(|piece| (Deed::Write(piece), None))) }
+        unsafe {
+            self.add(Kind::Put, array, pe, index, pieces.map(|piece| (Deed::Write(piece), None)))
+        }
     }
 
     /// Loads one element into a cell, which has it after the next flush.
@@ -120,7 +123,7 @@ impl<'a> CommQueue<'a> {
         });
         // SAFETY: the pieces are those of one element. The cell outlives the queue, stays on its
         // thread, and may hold any bytes.
-        unsafe { self.add(array, pe, index, pieces) }
+        unsafe { self.add(Kind::Get, array, pe, index, pieces) }
     }
 
     /// Updates one element atomically. It waits if there is no room.
@@ -138,7 +141,7 @@ impl<'a> CommQueue<'a> {
         }
         let deed = Deed::Atomic { op: update.atomic(), fetches: false };
         // SAFETY: a word is one grain, and there is no result.
-        unsafe { self.add(array, pe, index, [(deed, None)]) }
+        unsafe { self.add(Kind::Atomic, array, pe, index, [(deed, None)]) }
     }
 
     /// As [`CommQueue::push`], but false if there is no room: call [`CommQueue::progress`], and
@@ -161,6 +164,15 @@ impl<'a> CommQueue<'a> {
         let entry = Entry { offset, grain: Access::<T>::GRAIN, deed };
         // SAFETY: the place is checked, and there is no result.
         let is_added = self.admit(load) && unsafe { self.try_add(pe, &entry, None, load) };
+        if is_added {
+            Via::Default(self.context()).account(
+                Kind::Atomic,
+                pe,
+                [1, size_of::<T>()],
+                false,
+                || {},
+            );
+        }
         self.flush_if_due(is_added);
         is_added
     }
@@ -183,7 +195,7 @@ impl<'a> CommQueue<'a> {
         let place = Place { into: into.as_ptr().cast(), bytes: size_of::<T>() };
         let deed = Deed::Atomic { op: update.atomic(), fetches: true };
         // SAFETY: a word is one grain. The cell outlives the queue, and stays on its thread.
-        unsafe { self.add(array, pe, index, [(deed, Some(place))]) }
+        unsafe { self.add(Kind::Atomic, array, pe, index, [(deed, Some(place))]) }
     }
 
     /// Takes the results that have come, and sends the batches that have not grown since the last
@@ -240,6 +252,7 @@ impl<'a> CommQueue<'a> {
     #[track_caller]
     unsafe fn add<'d, T: Pod>(
         &mut self,
+        kind: Kind,
         array: &'a Symmetric<T>,
         pe: usize,
         index: usize,
@@ -250,16 +263,25 @@ impl<'a> CommQueue<'a> {
         if !self.admit(load) {
             self.wait(ROOM, |this| this.admit(load));
         }
-        for (deed, place) in pieces {
-            let entry = Entry { offset, grain: Access::<T>::GRAIN, deed };
-            offset += entry.bytes();
-            let counted = if offset == start + size_of::<T>() { load } else { Load::default() };
-            // SAFETY: the caller's terms; the address is checked.
-            let add = |this: &mut Self| unsafe { this.try_add(pe, &entry, place, counted) };
-            if !add(self) {
-                self.wait(ROOM, add);
-            }
-        }
+        Via::Default(self.context()).account(
+            kind,
+            pe,
+            [1, size_of::<T>()],
+            size_of::<T>() == 0,
+            || {
+                for (deed, place) in pieces {
+                    let entry = Entry { offset, grain: Access::<T>::GRAIN, deed };
+                    offset += entry.bytes();
+                    let counted =
+                        if offset == start + size_of::<T>() { load } else { Load::default() };
+                    // SAFETY: the caller's terms; the address is checked.
+                    let add = |this: &mut Self| unsafe { this.try_add(pe, &entry, place, counted) };
+                    if !add(self) {
+                        self.wait(ROOM, add);
+                    }
+                }
+            },
+        );
         self.flush_if_due(true);
     }
 
@@ -283,10 +305,10 @@ impl<'a> CommQueue<'a> {
     }
 
     #[inline]
-    fn poster(&self) -> impl FnMut(&Operation) + use<'a> {
+    fn poster(&self) -> impl FnMut(&Operation, Tally) + use<'a> {
         let context = self.context();
         // SAFETY: only the batcher is given this, which sends sound batches.
-        move |batch| unsafe { context.post(batch) }
+        move |batch, tally| unsafe { context.post_for(batch, tally) }
     }
 
     #[inline(always)]

@@ -91,7 +91,7 @@ pub(crate) fn host<P: Send, R: Send>(
 ) -> R {
     let (context, (hands, closed, is_reported)) = (&team.context, Default::default());
     let returned = AtomicBool::new(false);
-    let (rank, stall_report) = (context.job.rank, team.settings.stall_report());
+    let (rank, stall_report) = (context.job.rank, team.settings.borrow().stall_report());
     let counter = Counter {
         parcels: ArrayQueue::new(MOST_PARCELS),
         hands,

@@ -25,6 +25,7 @@ mod handover;
 mod limits;
 mod pe;
 mod team;
+mod watching;
 
 pub use array::{
     Access, Compare, LockGuard, Locks, Scalar, Scope, Signal, Strides, Symmetric, Update, View,

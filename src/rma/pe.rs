@@ -22,10 +22,10 @@ pub struct Pe {
 }
 
 impl Pe {
-    pub(crate) fn new(fabric: Box<dyn Fabric>, settings: &Settings) -> Self {
-        let context = Rc::new(DefaultContext::new(fabric, settings));
+    pub(crate) fn new(fabric: Box<dyn Fabric>, settings: &Settings) -> Result<Self> {
+        let context = Rc::new(DefaultContext::new(fabric, settings)?);
         settings.announce(&context.job);
-        Self { world: Team::world(context, settings.clone()), shared: OnceCell::new() }
+        Ok(Self { world: Team::world(context, settings.clone()), shared: OnceCell::new() })
     }
 
     /// Runs a program, and then waits for the other PEs to finish theirs.
@@ -34,6 +34,7 @@ impl Pe {
         launcher: &dyn Launcher,
         program: impl FnOnce(&Pe) -> Result<R>,
     ) -> Result<R> {
+        self.start_tools()?;
         let result = program(self)?;
         let context = &self.world.context;
         context.report_fault();
@@ -44,6 +45,7 @@ impl Pe {
         }
         self.world.quiet_all_contexts();
         self.world.meet(&Call::plain("has returned"))?;
+        self.finish_tools()?;
         context.quiet();
         context.record_fault("used a team after its job was over");
         context.fabric.finish(launcher).map(|()| result)
@@ -126,7 +128,7 @@ impl Pe {
     /// Waits until all of the context's puts and atomics have taken effect.
     #[inline]
     pub fn quiet(&self) {
-        self.via().quiet();
+        self.via().asked_quiet();
     }
 
     /// As [`Pe::quiet`], for the operations on these PEs alone.

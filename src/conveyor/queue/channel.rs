@@ -12,6 +12,7 @@ use super::list::MOST_TYPES;
 use super::table::Table;
 use crate::Result;
 use crate::conveyor::Options;
+use crate::conveyor::counted::Counted;
 use crate::conveyor::engine::Engine;
 use crate::conveyor::haul::Haul;
 use crate::conveyor::inlet::Arrival;
@@ -49,9 +50,14 @@ pub(super) struct Mark {
 
 impl Channel {
     /// Collective.
-    pub(super) fn new(team: &Team, options: Options, description: Description) -> Result<Self> {
+    pub(super) fn new(
+        team: &Team,
+        options: Options,
+        description: Description,
+        counted: Counted,
+    ) -> Result<Self> {
         let cargo = description.manifest.cargo;
-        let mut engine = Engine::new(team, options, description.manifest)?;
+        let mut engine = Engine::new(team, options, description.manifest, counted)?;
         engine.open(cargo);
         let (block, plan) = (engine.block.clone(), engine.plan);
         #[allow(unsafe_code)]

@@ -10,6 +10,7 @@ use std::rc::Rc;
 use super::Options;
 use super::channel::Channel;
 use super::kind::{Description, short};
+use crate::conveyor::counted::Counted;
 use crate::error::size;
 use crate::rma::{DefaultContext, Load, Team};
 use crate::{Error, ErrorKind, Result, conveyor};
@@ -64,7 +65,10 @@ impl Channels {
             sharers: types.len() - 1,
             ..options.conveyor
         };
-        let all = types.into_iter().map(|description| Channel::new(team, conveyor, description));
+        let counted = Counted::new(team);
+        let all = types
+            .into_iter()
+            .map(|description| Channel::new(team, conveyor, description, counted.clone()));
         let mut all: Box<[_]> = all.collect::<Result<_>>()?;
         let mut cyclic = 0;
         for (index, channel) in all.iter_mut().enumerate() {
@@ -74,7 +78,7 @@ impl Channels {
                     1 << next;
             }
         }
-        let limit = options.spill_limit.or(team.settings.spill_limit);
+        let limit = options.spill_limit.or(team.settings.borrow().spill_limit);
         let limit = limit.unwrap_or(team.context.job.memory_bytes / 4);
         Ok(Self {
             all,
@@ -114,6 +118,10 @@ impl Channels {
                 self.spill.context.stir();
             }
         }
+        let (counts, backlogs) =
+            (&self.all[0].engine.counted.hops[0], self.all.iter().map(|it| &it.backlog));
+        counts.spill.set(backlogs.clone().map(|backlog| backlog.bytes() as u64).sum());
+        counts.spilled.set(backlogs.map(|backlog| backlog.added).sum());
     }
 
     pub(super) fn flush(&mut self, all: bool) {

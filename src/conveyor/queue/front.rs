@@ -14,6 +14,7 @@ use crate::Result;
 use crate::conveyor::{Item, Shape, Statistics};
 use crate::fabric::Hold;
 use crate::rma::{Limits, Meter, Size, Team};
+use crate::tools::Monitor;
 
 /// A queue from every PE of a team to every other, for ops of the types `L`.
 ///
@@ -233,6 +234,11 @@ impl<'team, L: Ops> Queue<'team, L> {
                 (channel.engine.statistics(), channel.haul.as_ref().map_or(0, |it| it.sent()));
             sum.plus(Statistics { delivered: channel.handled, bytes: own.bytes + hauled, ..own })
         })
+    }
+
+    /// The queue's performance variables, on this PE.
+    pub fn monitor(&self) -> &Monitor {
+        &self.channels.all[0].engine.counted.monitor
     }
 
     #[inline(always)]

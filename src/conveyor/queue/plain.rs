@@ -11,6 +11,7 @@ use crate::Result;
 use crate::conveyor::Item;
 use crate::conveyor::engine::Manifest;
 use crate::rma::{Size, Team};
+use crate::tools::Monitor;
 
 /// A queue of items that their target pops, in order for each source.
 ///
@@ -162,5 +163,10 @@ impl<'team, T: Item> PlainQueue<'team, T> {
     /// As [`Queue::size`].
     pub fn size(&self) -> Size {
         self.queue.size()
+    }
+
+    /// The queue's performance variables, on this PE.
+    pub fn monitor(&self) -> &Monitor {
+        self.queue.monitor()
     }
 }

@@ -9,6 +9,7 @@ use bytemuck::Pod;
 use super::Signal;
 use crate::fabric::{self, Action, Address, Grain, INJECT_BYTES, Operation, Region};
 use crate::rma::context::{Commons, Via, Window};
+use crate::tools::{Calls, Kind};
 
 /// Names a [`Symmetric`](super::Symmetric) array to other threads, which reach it with
 /// [`Context::access`](crate::rma::Context::access).
@@ -34,6 +35,8 @@ pub struct Access<'a, T> {
     window: Window,
     pub(super) view: View<'a, T>,
     pub(super) via: Via<'a>,
+    /// This thread's, as an access stays on it.
+    calls: &'a Calls,
 }
 
 impl<'a, T: Pod> Access<'a, T> {
@@ -42,7 +45,8 @@ impl<'a, T: Pod> Access<'a, T> {
     #[inline]
     #[track_caller]
     pub(in crate::rma) fn new(via: Via<'a>, view: View<'a, T>) -> Self {
-        let access = Self { window: via.window().shifted(view.offset), view, via };
+        let access =
+            Self { window: via.window().shifted(view.offset), view, via, calls: via.calls() };
         access.belongs_to(via.commons());
         access
     }
@@ -70,6 +74,7 @@ impl<'a, T: Pod> Access<'a, T> {
         match self.mapped(pe, index) {
             // SAFETY: the element is in the array, which all PEs access in this grain.
             Some(element) => unsafe {
+                self.count(Kind::Put, 1);
                 fabric::store(element, (&raw const value).cast(), size_of::<T>(), Self::GRAIN);
             },
             None => self.put_far(pe, index, value),
@@ -88,6 +93,7 @@ impl<'a, T: Pod> Access<'a, T> {
     pub fn get(&self, pe: usize, index: usize) -> T {
         let Some(element) = self.mapped(pe, index) else { return self.get_far(pe, index) };
         let mut value = T::zeroed();
+        self.count(Kind::Get, 1);
         // SAFETY: the element is in the array, which all PEs access in this grain.
         unsafe { fabric::load(element, (&raw mut value).cast(), size_of::<T>(), Self::GRAIN) };
         value
@@ -159,7 +165,10 @@ impl<'a, T: Pod> Access<'a, T> {
         // SAFETY: the caller's terms; the elements are in the array.
         unsafe {
             match self.mapped_run(pe, index, count) {
-                Some(first) => fabric::store(first, from, bytes, Self::GRAIN),
+                Some(first) => {
+                    self.count(Kind::Put, 1);
+                    fabric::store(first, from, bytes, Self::GRAIN);
+                }
                 None => {
                     self.post(pe, index, count, Action::Write { from, bytes, signal: None }, waits)
                 }
@@ -195,7 +204,10 @@ impl<'a, T: Pod> Access<'a, T> {
         // SAFETY: the caller's terms; the elements are in the array, and any bytes are a `T`.
         unsafe {
             match self.mapped_run(pe, index, count) {
-                Some(first) => fabric::load(first, into, bytes, Self::GRAIN),
+                Some(first) => {
+                    self.count(Kind::Get, 1);
+                    fabric::load(first, into, bytes, Self::GRAIN);
+                }
                 None => self.post(pe, index, count, Action::Read { into, bytes }, waits),
             }
         }
@@ -215,13 +227,23 @@ impl<'a, T: Pod> Access<'a, T> {
         waits: bool,
     ) {
         let (pe, at) = (self.via.pe_of(pe), self.address(index, count));
-        if !matches!(
-            action,
-            Action::Read { bytes: 0, .. } | Action::Write { bytes: 0, signal: None, .. }
-        ) {
-            // SAFETY: the caller's terms; the place is checked, and all PEs access it in this grain.
-            unsafe { self.via.post(&Operation { pe, at, grain: Self::GRAIN, action }, waits) }
+        let (kind, is_void) = match action {
+            Action::Write { bytes, signal, .. } => (Kind::Put, bytes == 0 && signal.is_none()),
+            Action::Read { bytes, .. } => (Kind::Get, bytes == 0),
+            _ => (Kind::Atomic, false),
+        };
+        if is_void {
+            return self.via.account(kind, pe, [1, 0], true, || {});
         }
+        let operation = std::iter::once(Operation { pe, at, grain: Self::GRAIN, action });
+        // SAFETY: the caller's terms; the place is checked, and all PEs access it in this grain.
+        unsafe { self.via.perform((kind, pe), [1, count * size_of::<T>()], operation, waits) }
+    }
+
+    /// Counts operations that went through the window.
+    #[inline(always)]
+    pub(super) fn count(&self, kind: Kind, operations: usize) {
+        self.calls.near[kind as usize].add(operations as u64);
     }
 
     /// The element, if it exists and is in the window.

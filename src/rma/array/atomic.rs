@@ -7,6 +7,7 @@ use bytemuck::Pod;
 
 use super::Access;
 use crate::fabric::{Action, Atomic};
+use crate::tools::Kind;
 
 mod sealed {
     pub trait Bits {
@@ -160,7 +161,10 @@ impl<T: Scalar> Access<'_, T> {
     fn atomic(&self, pe: usize, index: usize, op: impl Fn() -> Atomic, fetch: bool) -> T {
         match self.mapped(pe, index) {
             // SAFETY: the element is in the array, and is one grain wide.
-            Some(element) => T::narrow(unsafe { op().apply(element, Self::GRAIN) }),
+            Some(element) => unsafe {
+                self.count(Kind::Atomic, 1);
+                T::narrow(op().apply(element, Self::GRAIN))
+            },
             None => self.atomic_far(pe, index, op(), fetch),
         }
     }
@@ -184,7 +188,10 @@ impl<T: Scalar> Access<'_, T> {
         // SAFETY: the caller's terms; an element is one grain.
         unsafe {
             match self.mapped(pe, index) {
-                Some(element) => *old = T::narrow(op.apply(element, Self::GRAIN)),
+                Some(element) => {
+                    self.count(Kind::Atomic, 1);
+                    *old = T::narrow(op.apply(element, Self::GRAIN));
+                }
                 None => {
                     let old = Some(NonNull::from(old).cast());
                     self.post(pe, index, 1, Action::Atomic { op, old }, false);

@@ -37,7 +37,7 @@ impl<'env> Scope<'env> {
         // Unwinding would free buffers that the fabric still uses; an abort makes it let go first.
         let result = panic::catch_unwind(AssertUnwindSafe(|| body(&scope)))
             .unwrap_or_else(|payload| via.commons().gateway.abort(panic_error(&*payload, "")));
-        via.quiet();
+        via.asked_quiet();
         result
     }
 

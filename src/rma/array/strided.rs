@@ -5,6 +5,7 @@ use bytemuck::Pod;
 
 use super::Access;
 use crate::fabric::{self, Action, Address, INJECT_BYTES, Operation};
+use crate::tools::Kind;
 
 /// Where the blocks of a strided put or get lie. All is counted in elements.
 ///
@@ -106,6 +107,7 @@ impl<T: Pod> Access<'_, T> {
         } else if strides.extent(local) * size_of::<T>() == 0 {
             return;
         }
+        let kind = if let Action::Write { .. } = action(0) { Kind::Put } else { Kind::Get };
         let places = (0..count)
             .map(|at| (at * remote * size_of::<T>(), action(at * local * size_of::<T>())));
         let Some(start) = self.mapped(pe, index) else {
@@ -114,8 +116,16 @@ impl<T: Pod> Access<'_, T> {
                 Operation { pe: target, at, grain: Self::GRAIN, action }
             });
             // SAFETY: the caller's terms; all blocks are in range.
-            return unsafe { self.via.post_all(target, operations, waits) };
+            return unsafe {
+                self.via.perform(
+                    (kind, target),
+                    [count, count * block * size_of::<T>()],
+                    operations,
+                    waits,
+                )
+            };
         };
+        self.count(kind, count);
         // SAFETY: as above.
         places.for_each(|(offset, action)| unsafe {
             match action {

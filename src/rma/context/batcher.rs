@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Acquire;
 
 use rustc_hash::FxSeededState;
 
-use crate::fabric::{Action, Address, BATCH_WORDS, Entry, Grain, Operation, Region};
+use crate::fabric::{Action, Address, BATCH_WORDS, Entry, Grain, Operation, Region, Tally};
 use crate::rma::Load;
 
 /// Where the result of an entry goes.
@@ -23,7 +23,7 @@ pub(in crate::rma) struct Place {
 }
 
 /// Posts a batch, which meets the terms of `Fabric::post`.
-type Post<'a> = &'a mut dyn FnMut(&Operation);
+type Post<'a> = &'a mut dyn FnMut(&Operation, Tally);
 
 #[derive(Default)]
 struct Batch {
@@ -32,6 +32,7 @@ struct Batch {
     places: Vec<Place>,
     result_words: usize,
     load: Load,
+    tally: Tally,
 }
 
 /// A batch that the fabric may read, and whose results it may write, until `done` is set.
@@ -81,7 +82,7 @@ impl Lane {
         };
         let at = Address { region: Region::Heap, offset: 0 };
         // A flight is freed only when it is done.
-        send(&Operation { pe, at, grain: Grain::Eight, action });
+        send(&Operation { pe, at, grain: Grain::Eight, action }, flight.batch.tally);
     }
 }
 
@@ -122,6 +123,7 @@ impl Batcher {
         let open = &mut lane.open;
         entry.append_to(&mut open.entries);
         open.places.extend(place);
+        open.tally[entry.deed.kind() as usize] += load.ops as u32;
         (open.result_words, open.load) = (open.result_words + results, open.load + load);
         true
     }

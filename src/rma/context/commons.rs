@@ -1,7 +1,7 @@
 //! What all the contexts and threads of a PE share.
 
 use std::fmt;
-use std::panic::Location;
+use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,11 +11,16 @@ use slab::Slab;
 
 use super::lease::Record;
 use super::pool::Pool;
-use crate::fabric::{Gateway, Job};
-use crate::{Error, ErrorKind, Settings};
+use crate::fabric::{Gateway, Job, panic_error};
+use crate::tools::{Kind, Monitor, Operation, Tools};
+use crate::{Error, ErrorKind, Result, Settings};
 
 pub(crate) struct Commons {
     pub job: Job,
+    pub monitor: Monitor,
+    pub tools: Tools,
+    /// Whether operations within a node may pass the fabric, the tools and the counts of bytes by.
+    pub(super) is_inlined: bool,
     pub(in crate::rma) gateway: Arc<dyn Gateway>,
     pub(super) stall_report: Duration,
     pool: Mutex<Pool>,
@@ -37,18 +42,45 @@ impl Drop for Company<'_> {
 }
 
 impl Commons {
-    pub(super) fn new(job: Job, gateway: Arc<dyn Gateway>, settings: &Settings) -> Self {
-        let pool = Mutex::new(Pool::new(gateway.clone(), &job, settings));
+    pub(super) fn new(job: Job, gateway: Arc<dyn Gateway>, settings: &Settings) -> Result<Self> {
+        let (monitor, stall_report) =
+            (Monitor::new(settings.counts_bytes), settings.stall_report());
+        let pool = Mutex::new(Pool::new(gateway.clone(), &job, settings, monitor.clone()));
+        let tools = Tools::start(job.rank, job.pes, &monitor, settings)?;
+        let is_watched =
+            [Kind::Put, Kind::Get, Kind::Atomic].into_iter().any(|kind| tools.want(kind));
+        let is_inlined = !(job.is_simulated || is_watched || settings.counts_bytes);
         let (records, company, searches) = Default::default();
-        Self {
+        Ok(Self {
             job,
+            monitor,
+            tools,
+            is_inlined,
             gateway,
-            stall_report: settings.stall_report(),
+            stall_report,
             pool,
             records,
             company,
             searches,
+        })
+    }
+
+    /// Runs `library` under the tools that want the operation.
+    #[inline(always)]
+    pub fn intercept<R>(&self, operation: Operation<'_>, library: impl FnOnce() -> R) -> R {
+        if !self.tools.want(operation.kind) {
+            return library();
         }
+        let (mut library, mut result) = (Some(library), None);
+        self.call_tools(&operation, &mut || result = library.take().map(|library| library()));
+        result.expect("a tool has proved that it called the library")
+    }
+
+    /// The layers cannot go on from wherever a tool panics.
+    #[cold]
+    fn call_tools(&self, operation: &Operation<'_>, library: &mut dyn FnMut()) {
+        panic::catch_unwind(AssertUnwindSafe(|| self.tools.intercept(operation, library)))
+            .unwrap_or_else(|payload| self.gateway.abort(panic_error(&*payload, "")));
     }
 
     pub(super) fn pool(&self) -> MutexGuard<'_, Pool> {

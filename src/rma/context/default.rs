@@ -4,13 +4,18 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::clock::Clock;
 use super::stream::{Driver, Stream};
 use super::{Commons, Via, Window};
-use crate::fabric::{Action, Completions, Fabric, Hold, Job, Operation, Region, TryAgain, Wait};
+use crate::fabric::{
+    Action, Completions, Fabric, Hold, Job, Operation, Region, Tally, TryAgain, Wait,
+};
 use crate::rma::Members;
-use crate::{Error, ErrorKind, Settings};
+use crate::tools::{ContextCounts, Monitor, Object};
+use crate::{Error, ErrorKind, Result, Settings};
 
 /// Work that peers depend on, and that goes on whenever this PE waits. It runs no user's code.
 pub(crate) trait Duty {
@@ -26,6 +31,9 @@ pub(crate) struct DefaultContext {
     pub buffer_bytes: Cell<usize>,
     /// Its queues, whose handlers run only in their own calls.
     pub queues: Cell<usize>,
+    pub(in crate::rma) counts: Arc<ContextCounts>,
+    pub(in crate::rma) monitor: Monitor,
+    clock: Clock,
     pub(super) stream: RefCell<Stream>,
     /// Those of each queue, and of each open session of a conveyor.
     duties: RefCell<Vec<Rc<dyn Duty>>>,
@@ -38,32 +46,51 @@ pub(crate) struct DefaultContext {
 }
 
 impl DefaultContext {
-    pub(in crate::rma) fn new(fabric: Box<dyn Fabric>, settings: &Settings) -> Self {
+    pub(in crate::rma) fn new(fabric: Box<dyn Fabric>, settings: &Settings) -> Result<Self> {
         let job = fabric.job();
-        let commons = Commons::new(job, fabric.gateway(), settings);
-        Self {
+        let commons = Commons::new(job, fabric.gateway(), settings)?;
+        let counts = Arc::<ContextCounts>::default();
+        Ok(Self {
             job,
+            monitor: commons.monitor.register(Object::Context(counts.clone())),
+            clock: Clock::new(),
             heaps: Window::of(&commons, &Members::world(&job)),
             commons,
             fabric,
             buffer_bytes: Cell::new(0),
             queues: Cell::new(0),
-            stream: RefCell::new(Stream::new(job.rank)),
+            stream: RefCell::new(Stream::new(job.rank, counts.clone())),
+            counts,
             duties: RefCell::default(),
             stirred: Cell::new(true),
             seen: Cell::new(0),
             fault: OnceCell::new(),
-        }
+        })
     }
 
-    /// Hands an operation to the fabric.
+    /// Hands an operation of the library's own to the fabric.
     ///
     /// # Safety
     ///
-    /// As for [`Via::post`].
+    /// As for [`Via::perform`].
     pub(in crate::rma) unsafe fn post(&self, operation: &Operation) {
         // SAFETY: the caller's terms.
-        unsafe { Via::Default(self).post(operation, false) }
+        unsafe { self.post_for(operation, Tally::default()) }
+    }
+
+    /// The same, for one that stands for some of the program's.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Via::perform`].
+    pub(in crate::rma) unsafe fn post_for(&self, operation: &Operation, tally: Tally) {
+        // SAFETY: the caller's terms.
+        unsafe {
+            match self.maps(operation.pe) {
+                true => self.apply(operation),
+                false => self.stream.borrow_mut().post(self, operation, tally),
+            }
+        }
     }
 
     /// # Safety
@@ -112,23 +139,28 @@ impl DefaultContext {
         if self.stream.borrow().is_batching {
             self.stream.borrow_mut().advance(self);
         }
-        self.pause(wait);
-        self.poll();
-        self.duties.borrow().iter().for_each(|duty| duty.perform());
+        self.turn(wait, &self.duties.borrow());
     }
 
-    fn pause(&self, wait: Wait) {
+    #[inline]
+    fn turn(&self, wait: Wait, duties: &[Rc<dyn Duty>]) {
         let doorbell = self.doorbell();
-        if (self.seen.replace(doorbell) != doorbell) | self.stirred.take() {
-            self.fabric.stir();
-        } else {
-            let hold = match wait.hold {
-                Hold::Blocked if self.commons.has_company() => Hold::Accompanied,
-                Hold::Polling if self.commons.has_company() => Hold::Free,
-                hold => hold,
-            };
-            self.fabric.idle(Wait { hold, ..wait }, doorbell);
-        }
+        let is_stirred = (self.seen.replace(doorbell) != doorbell) | self.stirred.take();
+        let held = (!is_stirred).then(|| match wait.hold {
+            Hold::Blocked if self.commons.has_company() => Hold::Accompanied,
+            Hold::Polling if self.commons.has_company() => Hold::Free,
+            hold => hold,
+        });
+        let pause = || match held {
+            Some(hold) => self.fabric.idle(Wait { hold, ..wait }, doorbell),
+            None => self.fabric.stir(),
+        };
+        let has_work = !(self.job.all_mapped && duties.is_empty());
+        self.clock.turn(self.commons.monitor.counts(), held, pause, has_work, || {
+            self.poll();
+            duties.iter().for_each(|duty| duty.perform());
+            self.stirred.get()
+        });
     }
 
     pub(in crate::rma) fn poll(&self) {
@@ -192,14 +224,17 @@ impl DefaultContext {
 }
 
 impl Driver for DefaultContext {
-    unsafe fn try_post(&self, operation: &Operation, done: &Completions) -> Result<(), TryAgain> {
+    unsafe fn try_post(
+        &self,
+        operation: &Operation,
+        done: &Completions,
+    ) -> std::result::Result<(), TryAgain> {
         // SAFETY: the caller's terms.
         unsafe { self.fabric.post(operation, done) }
     }
 
     fn await_network(&self, reason: &str, peers: &dyn Fn() -> Vec<usize>) {
-        self.pause(Wait { hold: Hold::Blocked, reason, peers });
-        self.poll();
+        self.turn(Wait { hold: Hold::Blocked, reason, peers }, &[]);
     }
 
     fn stir(&self) {

@@ -11,6 +11,7 @@ use super::stream::{Driver, Stream};
 use super::{DefaultContext, Via, Window};
 use crate::fabric::{Biased, Completions, Hold, Operation, ThreadIdler, TryAgain, Wait};
 use crate::rma::{Members, Team};
+use crate::tools::{Calls, ContextCounts, Monitor, Object};
 
 /// The part that the PE's own thread can reach, to quiet it.
 pub(super) struct Record {
@@ -51,6 +52,9 @@ pub(in crate::rma) struct Lease<'a> {
     /// By rank in the team.
     pub(super) window: Window,
     pub(super) record: Arc<Record>,
+    counts: Arc<ContextCounts>,
+    pub(super) monitor: Monitor,
+    is_exclusive: bool,
     /// Among the PE's records.
     key: usize,
     _company: Option<Company<'a>>,
@@ -67,15 +71,29 @@ impl<'a> Lease<'a> {
         is_exclusive: bool,
     ) -> Self {
         let commons = origin.commons;
-        let stream = Biased::new(Stream::new(commons.job.rank));
+        let counts = Arc::<ContextCounts>::default();
+        let stream = Biased::new(Stream::new(commons.job.rank, counts.clone()));
         stream.set_sole(is_exclusive && !commons.job.all_mapped);
         let record = Arc::new(Record { stream, resource, is_sendable });
         Self {
             window: Window::of(commons, origin.members),
             key: commons.records().insert(record.clone()),
             _company: (is_sendable || origin.home().is_none()).then(|| commons.company()),
+            monitor: commons.monitor.register(Object::Context(counts.clone())),
+            counts,
+            is_exclusive,
             record,
             origin,
+        }
+    }
+
+    /// Where this thread counts its calls.
+    #[inline]
+    pub(super) fn calls(&self) -> &Calls {
+        if self.is_exclusive {
+            &self.counts.calls
+        } else {
+            self.counts.calls_by_thread.get_or_default()
         }
     }
 

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use super::lease::Lease;
 use super::{Resource, Via};
 use crate::rma::{Access, Scope, Team, View};
+use crate::tools::Monitor;
 
 mod sealed {
     pub trait Rules {
@@ -122,6 +123,11 @@ impl<'a, K: Threading> Context<'a, K> {
         (!commons.job.all_mapped).then(|| commons.pool().describe(self.lease.record.resource))
     }
 
+    /// The context's performance variables.
+    pub fn monitor(&self) -> &Monitor {
+        &self.lease.monitor
+    }
+
     /// As [`Pe::fence`](crate::Pe::fence).
     #[inline]
     pub fn fence(&self) {
@@ -131,7 +137,7 @@ impl<'a, K: Threading> Context<'a, K> {
     /// As [`Pe::quiet`](crate::Pe::quiet).
     #[inline]
     pub fn quiet(&self) {
-        self.via().quiet();
+        self.via().asked_quiet();
     }
 
     /// As [`Pe::quiet_pes`](crate::Pe::quiet_pes).

@@ -1,6 +1,7 @@
 //! Contexts: what posts a PE's operations, counts them, and waits for them.
 
 mod batcher;
+mod clock;
 mod commons;
 mod default;
 mod lease;

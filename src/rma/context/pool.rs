@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::Settings;
 use crate::fabric::{Gateway, Job, say};
+use crate::tools::Monitor;
 
 const DEFAULT_LIMIT: usize = 16;
 
@@ -21,6 +22,9 @@ pub struct Resource {
 pub(super) struct Pool {
     gateway: Arc<dyn Gateway>,
     rank: usize,
+    /// Whether the job has a network.
+    is_needed: bool,
+    monitor: Monitor,
     /// The contexts on each resource that is open.
     loads: Vec<usize>,
     /// The most resources besides the first.
@@ -34,10 +38,17 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub fn new(gateway: Arc<dyn Gateway>, job: &Job, settings: &Settings) -> Self {
+    pub fn new(
+        gateway: Arc<dyn Gateway>,
+        job: &Job,
+        settings: &Settings,
+        monitor: Monitor,
+    ) -> Self {
         let mut pool = Self {
             gateway,
             rank: job.rank,
+            is_needed: !job.all_mapped,
+            monitor,
             loads: vec![1],
             limit: if job.all_mapped {
                 0
@@ -50,6 +61,7 @@ impl Pool {
             is_reported: job.all_mapped || settings.context_resources == Some(0),
             is_debugged: settings.debugs,
         };
+        pool.publish();
         while settings.opens_pool_at_start && pool.open() {}
         pool
     }
@@ -66,6 +78,7 @@ impl Pool {
             say("debug", format_args!("PE {} opened resource {index}", self.rank));
         }
         self.loads.push(0);
+        self.publish();
         true
     }
 
@@ -109,6 +122,16 @@ impl Pool {
             self.gateway.set_sole(index, load == 1);
         }
         self.loads[index] = load;
+        self.publish();
+    }
+
+    fn publish(&self) {
+        let (counts, loads) = (self.monitor.counts(), self.loads.iter().map(|&load| load as u64));
+        counts.contexts.set(loads.clone().sum());
+        if self.is_needed {
+            counts.resources.set(self.loads.len() as u64);
+            counts.sharing.set(loads.max().unwrap_or(0));
+        }
     }
 
     pub fn describe(&self, index: usize) -> Resource {

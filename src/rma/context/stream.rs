@@ -2,12 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::{Batcher, Place};
 use crate::fabric::{
-    Action, Atomic, Completions, Deed, ENTRY_BYTES, Entry, Operation, Region, TryAgain,
+    Action, Atomic, Completions, Deed, ENTRY_BYTES, Entry, Operation, Region, Tally, TryAgain,
 };
 use crate::rma::Load;
+use crate::tools::ContextCounts;
 
 /// Batches are flushed after so many words, which bounds their memory however many PEs there are.
 const MOST_BATCHED_WORDS: usize = 1 << 20;
@@ -34,15 +36,16 @@ pub(in crate::rma) trait Driver {
 }
 
 /// By PE. One that has nothing under way may be missing.
-#[derive(Default)]
-struct Flights(BTreeMap<usize, Completions>);
+struct Flights(BTreeMap<usize, Completions>, Arc<ContextCounts>);
 
 impl Flights {
     /// # Safety
     ///
     /// As for `Fabric::post`.
-    unsafe fn post(&mut self, driver: &dyn Driver, operation: &Operation) {
-        let (pe, done) = (operation.pe, self.0.entry(operation.pe).or_default());
+    unsafe fn post(&mut self, driver: &dyn Driver, operation: &Operation, tally: Tally) {
+        let pe = operation.pe;
+        let done = self.0.entry(pe).or_insert_with(|| Completions::new(self.1.clone()));
+        done.tally = tally;
         driver.stir();
         // SAFETY: the caller's terms.
         while unsafe { driver.try_post(operation, done) }.is_err() {
@@ -107,8 +110,9 @@ unsafe fn entry_for(operation: &Operation) -> Option<(Entry<'_>, Option<Place>)>
 }
 
 impl Stream {
-    pub fn new(rank: usize) -> Self {
-        let (flights, batched_words, is_batching, has_unbatched, is_fenced) = Default::default();
+    pub fn new(rank: usize, counts: Arc<ContextCounts>) -> Self {
+        let flights = Flights(BTreeMap::new(), counts);
+        let (batched_words, is_batching, has_unbatched, is_fenced) = Default::default();
         let batcher = Batcher::new(rank);
         Self { flights, batcher, batched_words, is_batching, has_unbatched, is_fenced }
     }
@@ -117,7 +121,7 @@ impl Stream {
     ///
     /// As for `Fabric::post`.
     #[inline]
-    pub unsafe fn post(&mut self, driver: &dyn Driver, operation: &Operation) {
+    pub unsafe fn post(&mut self, driver: &dyn Driver, operation: &Operation, tally: Tally) {
         // SAFETY: the caller's terms.
         unsafe {
             // The library's own traffic keeps an order of its own.
@@ -131,7 +135,7 @@ impl Stream {
                 }
                 self.has_unbatched = true;
             }
-            self.flights.post(driver, operation);
+            self.flights.post(driver, operation, tally);
         }
     }
 
@@ -147,9 +151,12 @@ impl Stream {
         place: Option<Place>,
     ) {
         // SAFETY: a batcher sends only sound batches.
-        let mut send = |batch: &Operation| unsafe { self.flights.post(driver, batch) };
+        let mut send =
+            |batch: &Operation, tally| unsafe { self.flights.post(driver, batch, tally) };
         // SAFETY: the caller's terms.
-        while !unsafe { self.batcher.try_add(pe, entry, place, Load::default(), &mut send) } {
+        while !unsafe {
+            self.batcher.try_add(pe, entry, place, Load { ops: 1, bytes: 0 }, &mut send)
+        } {
             driver.await_network(ROOM, &|| vec![pe]);
         }
         self.batched_words += entry.words()[0];
@@ -161,7 +168,8 @@ impl Stream {
     /// Sends each batch that can go, and takes results. Returns whether all batches are complete.
     pub fn advance(&mut self, driver: &dyn Driver) -> bool {
         // SAFETY: a batcher sends only sound batches.
-        self.batcher.advance(true, &mut |batch| unsafe { self.flights.post(driver, batch) })
+        self.batcher
+            .advance(true, &mut |batch, tally| unsafe { self.flights.post(driver, batch, tally) })
     }
 
     /// Waits until every batch is on its way.

@@ -6,7 +6,8 @@ use std::sync::atomic::{self, Ordering};
 use super::lease::Lease;
 use super::stream::{Driver, Stream};
 use super::{Commons, DefaultContext, Window};
-use crate::fabric::{Hold, Operation, Region, ThreadIdler, Wait};
+use crate::fabric::{Hold, Operation, Region, Tally, ThreadIdler, Wait};
+use crate::tools::{self, Calls, Kind};
 
 #[derive(Clone, Copy)]
 pub(in crate::rma) enum Via<'a> {
@@ -68,52 +69,67 @@ impl<'a> Via<'a> {
         }
     }
 
-    /// Starts an operation, and if `waits` is set completes it.
+    /// Where this thread counts its calls.
+    #[inline]
+    pub fn calls(self) -> &'a Calls {
+        match self {
+            Self::Default(context) => &context.counts.calls,
+            Self::Made(lease) => lease.calls(),
+        }
+    }
+
+    /// Counts so many of the program's operations on a PE of the job, and has `library` make them
+    /// under the tools.
+    #[inline(always)]
+    pub fn account(
+        self,
+        kind: Kind,
+        pe: usize,
+        [count, bytes]: [usize; 2],
+        is_near: bool,
+        library: impl FnOnce(),
+    ) {
+        self.commons().intercept(tools::Operation::transfer(kind, pe, count, bytes), || {
+            let calls = self.calls();
+            (if is_near { &calls.near } else { &calls.far })[kind as usize].add(count as u64);
+            calls.bytes[kind as usize].add(bytes as u64);
+            library();
+        });
+    }
+
+    /// Starts `count` operations of the program, of one kind and on one PE, which move `bytes` in
+    /// all; and if `waits` is set, completes them. Several travel in batches if they are small.
     ///
     /// # Safety
     ///
     /// As for `Fabric::post`, but the PE may be mapped.
     #[inline]
-    pub unsafe fn post(self, operation: &Operation, waits: bool) {
-        // SAFETY: the caller's terms.
-        unsafe {
-            if self.maps(operation.pe) {
-                return self.apply(operation);
-            }
-            self.with(|stream, driver| {
-                stream.post(driver, operation);
-                if waits {
-                    stream.complete(driver, operation.pe);
-                }
-            });
-        }
-    }
-
-    /// As [`Via::post`], for many operations on one PE, which travel in batches if they are small.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Via::post`].
-    pub unsafe fn post_all(
+    pub unsafe fn perform(
         self,
-        pe: usize,
+        (kind, pe): (Kind, usize),
+        [count, bytes]: [usize; 2],
         operations: impl Iterator<Item = Operation>,
         waits: bool,
     ) {
-        if self.maps(pe) {
-            // SAFETY: the caller's terms.
-            return operations.for_each(|operation| unsafe { self.apply(&operation) });
-        }
-        self.with(|stream, driver| {
-            let was_batching = std::mem::replace(&mut stream.is_batching, true);
-            // SAFETY: the caller's terms.
-            operations.for_each(|operation| unsafe { stream.post(driver, &operation) });
-            stream.is_batching = was_batching;
-            if waits {
-                stream.complete(driver, pe);
-            } else if !was_batching {
-                stream.send_all(driver);
+        let (is_near, tally): (_, Tally) =
+            (self.maps(pe), std::array::from_fn(|at| (at == kind as usize).into()));
+        self.account(kind, pe, [count, bytes], is_near, || {
+            if is_near {
+                // SAFETY: the caller's terms.
+                return operations.for_each(|operation| unsafe { self.apply(&operation) });
             }
+            self.with(|stream, driver| {
+                let was_batching = stream.is_batching;
+                stream.is_batching |= count > 1;
+                // SAFETY: the caller's terms.
+                operations.for_each(|operation| unsafe { stream.post(driver, &operation, tally) });
+                stream.is_batching = was_batching;
+                if waits {
+                    stream.complete(driver, pe);
+                } else if count > 1 && !was_batching {
+                    stream.send_all(driver);
+                }
+            });
         });
     }
 
@@ -140,19 +156,36 @@ impl<'a> Via<'a> {
         atomic::fence(Ordering::SeqCst);
     }
 
+    /// A quiet that the program has asked for.
+    #[inline]
+    pub fn asked_quiet(self) {
+        self.order("quiet", || self.quiet());
+    }
+
     #[track_caller]
     pub fn quiet_pes(self, ranks: &[usize]) {
         for &rank in ranks {
-            let pe = self.pe_of(rank);
-            self.with_network(|stream, driver| stream.complete(driver, pe));
+            self.pe_of(rank);
         }
-        atomic::fence(Ordering::SeqCst);
+        self.order("quiet", || {
+            for pe in ranks.iter().map(|&rank| self.pe_of(rank)) {
+                self.with_network(|stream, driver| stream.complete(driver, pe));
+            }
+            atomic::fence(Ordering::SeqCst);
+        });
     }
 
     #[inline]
     pub fn fence(self) {
-        self.with_network(|stream, driver| stream.fence(driver));
-        atomic::fence(Ordering::Release);
+        self.order("fence", || {
+            self.with_network(|stream, driver| stream.fence(driver));
+            atomic::fence(Ordering::Release);
+        });
+    }
+
+    #[inline(always)]
+    fn order(self, name: &str, library: impl FnOnce()) {
+        self.commons().intercept(tools::Operation::plain(Kind::Order, name), library);
     }
 
     pub fn set_batching(self, is_batching: bool) {
@@ -165,7 +198,12 @@ impl<'a> Via<'a> {
     }
 
     /// Blocks until `ready` gives a value.
-    pub fn wait<T>(self, reason: &str, mut ready: impl FnMut() -> Option<T>) -> T {
+    pub fn wait<T>(self, reason: &str, ready: impl FnMut() -> Option<T>) -> T {
+        self.commons()
+            .intercept(tools::Operation::plain(Kind::Wait, reason), || self.block(reason, ready))
+    }
+
+    fn block<T>(self, reason: &str, mut ready: impl FnMut() -> Option<T>) -> T {
         let (wait, mut idler) =
             (Wait { hold: Hold::Blocked, reason, peers: &Vec::new }, ThreadIdler::default());
         let lease = match self {

@@ -5,8 +5,8 @@ use super::Commons;
 use crate::fabric::Region;
 use crate::rma::Members;
 
-/// A run of ranks, this PE's among them, whose heaps are mapped at even steps. The simulator has
-/// none.
+/// A run of ranks, this PE's among them, whose heaps are mapped at even steps. It is empty if
+/// operations are not inlined.
 #[derive(Clone, Copy)]
 pub(in crate::rma) struct Window {
     first: usize,
@@ -34,7 +34,7 @@ impl Window {
         let continues = |rank: &usize| step.is_some() && gap(*rank) == step;
         let first = own - (0..own).rev().take_while(continues).count();
         let run = 1 + (first..size).take_while(continues).count();
-        let count = if commons.job.is_simulated { 0 } else { run };
+        let count = if commons.is_inlined { run } else { 0 };
         let start = heap(first).expect("a PE maps its own memory").as_ptr();
         Self { first, count, start, step: step.unwrap_or(0) }
     }

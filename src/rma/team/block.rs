@@ -84,8 +84,23 @@ pub(crate) struct Block {
     heirs: Vec<Extent>,
 }
 
+impl Block {
+    /// Counts a change in its length.
+    fn count(&self, old: usize, new: usize) {
+        let counts = self.context.commons.monitor.counts();
+        let used = if self.region == Region::Heap { &counts.heap } else { &counts.arena };
+        used.add(new.wrapping_sub(old) as u64);
+        if self.region == Region::Heap {
+            counts.heap_peak.set(counts.heap_peak.get().max(used.get()));
+            counts.allocations.add((old == 0).into());
+            counts.frees.add((new == 0).into());
+        }
+    }
+}
+
 impl Drop for Block {
     fn drop(&mut self) {
+        self.count(self.bytes.len(), 0);
         let extent = [self.region as usize, self.bytes.start, self.bytes.end];
         self.ledger.retired.borrow_mut().insert(extent, std::mem::take(&mut self.heirs));
     }
@@ -131,7 +146,10 @@ impl Team {
         }
         self.space.borrow_mut().of(region).remove(start..start + padded);
         let (context, ledger) = (self.context.clone(), self.ledger.clone());
-        Ok(Block { context, ledger, region, bytes: start..start + padded, heirs: Vec::new() })
+        let block =
+            Block { context, ledger, region, bytes: start..start + padded, heirs: Vec::new() };
+        block.count(0, padded);
+        Ok(block)
     }
 
     /// Makes a block of the heap hold `bytes`, with zeros beyond them, unless it would have to move.
@@ -152,6 +170,7 @@ impl Team {
             unsafe { self.context.fabric.release(Region::Heap, start + bytes..end) };
             free.extend((new_end < end).then_some(new_end..end));
         }
+        block.count(end - start, new_end - start);
         block.bytes.end = new_end;
         true
     }

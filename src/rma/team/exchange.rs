@@ -74,6 +74,7 @@ impl Team {
         let at = Address { region: Region::Arena, offset: half + self.rank() * slot_bytes };
         for (rank, piece) in self.others().map(|rank| (rank, piece(rank))) {
             assert!(piece.len() <= slot_bytes);
+            self.counts.bytes.add(piece.len() as u64);
             let action = Action::Write { from: piece.as_ptr(), bytes: piece.len(), signal: None };
             let write = Operation { pe: self.pe_of(rank), at, grain: Grain::One, action };
             // SAFETY: every member has this block, and reads the half only if all then meet in the

@@ -15,6 +15,7 @@ mod tree;
 use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
@@ -29,6 +30,7 @@ pub use self::split::TeamConfig;
 use self::tree::{Fold, MOST_TREE_BYTES, Tree};
 use super::DefaultContext;
 use crate::fabric::ARENA_EXTRA_BYTES;
+use crate::tools::{Kind, Monitor, Object, Operation, TeamCounts};
 use crate::{Error, ErrorKind, Result, Settings};
 
 /// PEs that make collective calls together, each known by its rank.
@@ -48,7 +50,9 @@ use crate::{Error, ErrorKind, Result, Settings};
 /// ```
 pub struct Team {
     pub(crate) context: Rc<DefaultContext>,
-    pub(crate) settings: Rc<Settings>,
+    pub(crate) settings: Rc<RefCell<Settings>>,
+    counts: Arc<TeamCounts>,
+    monitor: Monitor,
     pub(crate) members: Members,
     config: TeamConfig,
     /// The PE's, which all its teams share.
@@ -58,8 +62,16 @@ pub struct Team {
     scratch: RefCell<Option<Scratch>>,
 }
 
+/// Counts a new team.
+fn register(context: &DefaultContext) -> (Arc<TeamCounts>, Monitor) {
+    let (pe, counts) = (&context.commons.monitor, Arc::<TeamCounts>::default());
+    pe.counts().teams.add(1);
+    (counts.clone(), pe.register(Object::Team(counts)))
+}
+
 impl Drop for Team {
     fn drop(&mut self) {
+        self.context.commons.monitor.counts().teams.subtract(1);
         self.context.commons.unreserve(self.config.num_contexts);
     }
 }
@@ -73,7 +85,8 @@ impl Team {
         // SAFETY: arenas start zeroed, and `space` leaves their first bytes to this tree.
         let tree = RefCell::new(unsafe { Tree::new(&context, 0, &members) });
         let (space, (config, ledger, scratch)) = (Rc::new(RefCell::new(space)), Default::default());
-        Self { context, settings: Rc::new(settings), members, config, space, ledger, tree, scratch }
+        let ((counts, monitor), settings) = (register(&context), Rc::new(RefCell::new(settings)));
+        Self { context, settings, counts, monitor, members, config, space, ledger, tree, scratch }
     }
 
     /// The team of the PEs that this one maps.
@@ -101,7 +114,10 @@ impl Team {
         config: TeamConfig,
     ) -> Self {
         self.context.commons.reserve(config.num_contexts);
+        let (counts, monitor) = register(&self.context);
         Self {
+            counts,
+            monitor,
             // SAFETY: the caller's terms.
             tree: RefCell::new(unsafe { Tree::new(&self.context, offset, &members) }),
             context: self.context.clone(),
@@ -131,6 +147,11 @@ impl Team {
     /// What the team was made with.
     pub fn config(&self) -> TeamConfig {
         self.config
+    }
+
+    /// The team's performance variables, on this PE.
+    pub fn monitor(&self) -> &Monitor {
+        &self.monitor
     }
 
     /// The rank in `other` of the member with this `rank`, if there is one and it is in both.
@@ -181,7 +202,14 @@ impl Team {
             let within = |at: usize| at.clamp(start, end) - start;
             let (piece, given) = (&mut bytes[start..end], within(given.start)..within(given.end));
             let Ok(mut tree) = self.tree.try_borrow_mut() else { self.refuse_reentry() };
-            let outcome = tree.round(&self.context, call, piece, given, fold);
+            let step = Operation {
+                bytes: given.len() as u64,
+                ..Operation::plain(Kind::Collective, call.what)
+            };
+            self.counts.steps.add(1);
+            self.counts.bytes.add(step.bytes);
+            let round = || tree.round(&self.context, call, piece, given, fold);
+            let outcome = self.context.commons.intercept(step, round);
             drop(tree);
             if let Err(discord) = outcome {
                 return Err(self.describe(call, discord)?);

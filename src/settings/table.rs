@@ -1,20 +1,11 @@
 //! The one table that defines every setting of a job.
 
-use std::fmt;
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::fabric::{Fault, Job, MOST_RESOURCES, say};
-use crate::{Error, ErrorKind, Result};
-
-/// The most PEs of a job.
-pub(crate) const MOST_PES: usize = 1 << 22;
-/// The largest buffer of a conveyor.
-pub(crate) const MOST_BUFFER_BYTES: usize = 1 << 30;
-/// The largest heap, arena or budget: more than a node holds, less than it can address.
-const MOST_BYTES: usize = 1 << 46;
-
-type Parsed<T> = std::result::Result<T, String>;
+use super::values::{Parsed, bytes, count, heap_bytes, name, seconds, word};
+use super::{FabricChoice, MOST_BUFFER_BYTES, MOST_BYTES, MOST_PES, Settings};
+use crate::fabric::{Fault, MOST_RESOURCES};
+use crate::tools::built_in;
 
 /// One row of the table of settings.
 #[derive(Clone, Copy, Debug)]
@@ -28,10 +19,18 @@ pub struct Setting {
     pub values: &'static str,
     /// What it does, and its default.
     pub help: &'static str,
-    store: fn(&mut Settings, &str) -> Parsed<()>,
+    pub(super) store: fn(&mut Settings, &str) -> Parsed<()>,
 }
 
+/// The settings that are read each time that they are needed.
+pub(super) const WRITABLE: [&str; 4] = ["hops", "buffer-bytes", "memory-budget", "spill-limit"];
+
 impl Setting {
+    /// Whether [`Pe::set`](crate::Pe::set) can change it while the job runs.
+    pub fn is_writable(&self) -> bool {
+        WRITABLE.contains(&self.name)
+    }
+
     /// The variable that sets it here, and its value. `SMA_` is an older spelling of `SHMEM_`.
     pub fn in_env(&self) -> Option<(String, String)> {
         [self.variable.into(), self.variable.replace("SHMEM_", "SMA_")].into_iter().find_map(
@@ -43,7 +42,7 @@ impl Setting {
     }
 }
 
-const TABLE: &[Setting] = &[
+pub(super) const TABLE: &[Setting] = &[
     Setting {
         name: "pes",
         variable: "WINDROW_PES",
@@ -90,7 +89,7 @@ const TABLE: &[Setting] = &[
         variable: "WINDROW_NETWORK_TIMEOUT",
         values: "SECONDS",
         help: "End the job when a peer is silent this long; needs the progress thread [default: 60]",
-        store: |to, text| seconds(text).map(|time| to.network_timeout = Some(time)),
+        store: |to, text| seconds(text, 0.1).map(|time| to.network_timeout = Some(time)),
     },
     Setting {
         name: "stall-report",
@@ -98,7 +97,7 @@ const TABLE: &[Setting] = &[
         values: "SECONDS|off",
         help: "Have a PE that is stuck this long say what it waits in, and for whom [default: 120]",
         store: |to, text| {
-            let time = word(text, &["off"]).map(|_| Duration::MAX).or_else(|_| seconds(text));
+            let time = word(text, &["off"]).map(|_| Duration::MAX).or_else(|_| seconds(text, 0.1));
             time.map(|time| to.stall_report = Some(time)).map_err(|wanted| wanted + ", or off")
         },
     },
@@ -180,6 +179,45 @@ const TABLE: &[Setting] = &[
         },
     },
     Setting {
+        name: "tools",
+        variable: "WINDROW_TOOLS",
+        values: "A,B",
+        help: "The stack of tools, from profile, trace, traffic and sample [default: none]",
+        store: |to, text| {
+            let makers = built_in();
+            let names = makers.each_ref().map(|maker| &*maker.name);
+            let asked = text
+                .split([',', ' '])
+                .filter(|name| !(name.is_empty() || name.eq_ignore_ascii_case("none")));
+            let tools = asked.map(|name| word(name, &names).map(|index| makers[index].clone()));
+            tools
+                .collect::<Parsed<_>>()
+                .map(|tools| to.tools = tools)
+                .map_err(|wanted| wanted + ", or a list of those")
+        },
+    },
+    Setting {
+        name: "tools-dir",
+        variable: "WINDROW_TOOLS_DIR",
+        values: "DIR",
+        help: "Where PE 0 writes the tools' files; it is made if need be [default: the current folder]",
+        store: |_, text| name(text).map(drop),
+    },
+    Setting {
+        name: "sample-interval",
+        variable: "WINDROW_SAMPLE_INTERVAL",
+        values: "SECONDS",
+        help: "The time between readings of the tool sample [default: 0.01]",
+        store: |to, text| seconds(text, 0.0001).map(|time| to.sample_interval = Some(time)),
+    },
+    Setting {
+        name: "count-bytes",
+        variable: "WINDROW_COUNT_BYTES",
+        values: "off|on",
+        help: "Count the bytes of puts, gets and atomics, which slows them within a node [default: off]",
+        store: |to, text| word(text, &["off", "on"]).map(|it| to.counts_bytes = it == 1),
+    },
+    Setting {
         name: "say-version",
         variable: "SHMEM_VERSION",
         values: "ANY",
@@ -237,164 +275,3 @@ const TABLE: &[Setting] = &[
         },
     },
 ];
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum FabricChoice {
-    #[default]
-    Auto,
-    Shm,
-    Ofi,
-    Sim,
-}
-
-/// The settings of a job.
-///
-/// ```
-/// let settings = windrow::Settings::default().with("hops", 2)?.with("buffer-bytes", "8KiB")?;
-/// assert!(settings.with("hops", 4).is_err());
-/// # windrow::Result::Ok(())
-/// ```
-#[derive(Clone, Debug, Default)]
-pub struct Settings {
-    pes: Option<usize>,
-    unbound: bool,
-    pub(crate) fabric: FabricChoice,
-    pub(crate) provider: Option<String>,
-    pub(crate) interface: Option<String>,
-    pub(crate) no_progress_thread: bool,
-    pub(crate) network_timeout: Option<Duration>,
-    stall_report: Option<Duration>,
-    pub(crate) pes_per_node: Option<usize>,
-    pub(crate) hops: Option<usize>,
-    pub(crate) buffer_bytes: Option<usize>,
-    pub(crate) memory_budget: Option<usize>,
-    pub(crate) spill_limit: Option<usize>,
-    pub(crate) symmetric_size: Option<usize>,
-    pub(crate) arena_size: Option<usize>,
-    pub(crate) context_resources: Option<usize>,
-    pub(crate) opens_pool_at_start: bool,
-    says_version: bool,
-    says_settings: bool,
-    pub(crate) debugs: bool,
-    pub(crate) sim_seed: Option<u64>,
-    pub(crate) sim_fault: Option<Fault>,
-    pub(crate) sim_polls: Option<usize>,
-    pub(crate) sim_steps: Option<u64>,
-}
-
-impl Settings {
-    /// Every setting there is.
-    pub fn table() -> &'static [Setting] {
-        TABLE
-    }
-
-    /// The defaults, changed by each variable of the table that is set and not empty.
-    pub fn from_env() -> Result<Self> {
-        TABLE.iter().try_fold(Self::default(), |settings, setting| match setting.in_env() {
-            Some((variable, text)) => settings.store(setting, &variable, &text),
-            None => Ok(settings),
-        })
-    }
-
-    /// Changes the setting with this name.
-    pub fn with(self, name: &str, value: impl fmt::Display) -> Result<Self> {
-        match TABLE.iter().find(|setting| setting.name == name) {
-            Some(setting) => self.store(setting, name, &value.to_string()),
-            None => Err(Error::new(ErrorKind::Setting, format!("there is no setting {name:?}"))),
-        }
-    }
-
-    /// How many PEs a launcher is asked to start.
-    pub fn pes(&self) -> Option<usize> {
-        self.pes
-    }
-
-    /// Whether the fabric is `sim`, whose PEs no launcher can start: see
-    /// [`run_threads`](crate::run_threads).
-    pub fn simulates(&self) -> bool {
-        self.fabric == FabricChoice::Sim
-    }
-
-    /// Whether a launcher is asked to bind PEs to cores.
-    pub fn binds(&self) -> bool {
-        !self.unbound
-    }
-
-    pub(crate) fn stall_report(&self) -> Duration {
-        self.stall_report.unwrap_or(Duration::from_secs(120))
-    }
-
-    /// Prints what OpenSHMEM's variables ask for, on standard error.
-    pub(crate) fn announce(&self, job: &Job) {
-        if job.rank == 0 && self.says_version {
-            say("info", concat!("Windrow ", env!("CARGO_PKG_VERSION"), ", OpenSHMEM 1.6"));
-        }
-        if job.rank == 0 && self.says_settings {
-            TABLE.iter().for_each(|it| {
-                say("info", format_args!("{}={}: {}", it.variable, it.values, it.help))
-            });
-        }
-        if self.debugs {
-            let (Job { rank, pes, fabric, .. }, provider) = (job, job.provider.unwrap_or("none"));
-            let [heap, arena] = [job.heap_bytes, job.arena_bytes].map(crate::error::size);
-            let sizes = format_args!("heap {heap}, arena {arena}");
-            say(
-                "debug",
-                format_args!("PE {rank} of {pes}: fabric {fabric}, provider {provider}, {sizes}"),
-            );
-        }
-    }
-
-    fn store(mut self, setting: &Setting, label: &str, text: &str) -> Result<Self> {
-        match (setting.store)(&mut self, text.trim()) {
-            Ok(()) => Ok(self),
-            Err(wanted) => {
-                Err(Error::new(ErrorKind::Setting, format!("{label} takes {wanted}, not {text:?}")))
-            }
-        }
-    }
-}
-
-/// The index of `text` among `words`.
-fn word(text: &str, words: &[&str]) -> Parsed<usize> {
-    let found = words.iter().position(|word| word.eq_ignore_ascii_case(text));
-    found.ok_or_else(|| format!("one of {}", words.join(", ")))
-}
-
-fn name(text: &str) -> Parsed<String> {
-    Some(text.to_owned()).filter(|name| !name.is_empty()).ok_or("a name".into())
-}
-
-fn seconds(text: &str) -> Parsed<Duration> {
-    let seconds = text.parse().ok().filter(|seconds| (0.1..=1e9).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("0.1 seconds or more".into())
-}
-
-fn count(text: &str, range: RangeInclusive<usize>) -> Parsed<usize> {
-    let value = parse_size::parse_size(text).ok().map(|value| value as usize);
-    value.filter(|value| range.contains(value)).ok_or_else(|| match range.into_inner() {
-        (least, usize::MAX) => format!("a count of {least} or more"),
-        (least, most) => format!("a count from {least} to {most}"),
-    })
-}
-
-/// As OpenSHMEM has it: any number, rounded up, with nothing read after a multiplier.
-fn heap_bytes(text: &str) -> Parsed<usize> {
-    let text = text.to_ascii_lowercase();
-    let (number, power) = match text.find(['k', 'm', 'g', 't']) {
-        Some(at) => (&text[..at], 1 + "kmgt".find(&text[at..=at]).unwrap_or(0)),
-        None => (text.trim_end_matches('b'), 0),
-    };
-    let value =
-        number.trim().parse().map(|number: f64| (number * 1024_f64.powi(power as i32)).ceil());
-    let value = value.ok().filter(|value| (0.0..=MOST_BYTES as f64).contains(value));
-    let wanted = || format!("a size such as 64M, up to {}", crate::error::size(MOST_BYTES));
-    value.map(|value| (value as usize).max(1)).ok_or_else(wanted)
-}
-
-/// K, M, G and T are powers of 1024 here, as they are for the heap.
-fn bytes(text: &str, most: usize) -> Parsed<usize> {
-    let value = parse_size::Config::new().with_binary().parse_size(text).ok();
-    let value = value.map(|value| value as usize).filter(|value| (1..=most).contains(value));
-    value.ok_or_else(|| format!("a size such as 64KiB, from 1 B to {}", crate::error::size(most)))
-}

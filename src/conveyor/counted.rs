@@ -1,0 +1,19 @@
+//! The performance variables of a conveyor, or of all those of a queue.
+
+use std::sync::Arc;
+
+use crate::rma::Team;
+use crate::tools::{Monitor, Object, QueueCounts};
+
+#[derive(Clone)]
+pub(super) struct Counted {
+    pub hops: Arc<QueueCounts>,
+    pub monitor: Monitor,
+}
+
+impl Counted {
+    pub fn new(team: &Team) -> Self {
+        let hops = Arc::<QueueCounts>::default();
+        Self { monitor: team.context.commons.monitor.register(Object::Queue(hops.clone())), hops }
+    }
+}

@@ -1,0 +1,178 @@
+//! The settings of a job.
+
+mod table;
+mod values;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+pub use self::table::Setting;
+use self::table::{TABLE, WRITABLE};
+use crate::fabric::{Fault, Job, say};
+use crate::tools::{Maker, Setup, Tool};
+use crate::{Error, ErrorKind, Result};
+
+/// The most PEs of a job.
+pub(crate) const MOST_PES: usize = 1 << 22;
+/// The largest buffer of a conveyor.
+pub(crate) const MOST_BUFFER_BYTES: usize = 1 << 30;
+/// The largest heap, arena or budget: more than a node holds, less than it can address.
+const MOST_BYTES: usize = 1 << 46;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum FabricChoice {
+    #[default]
+    Auto,
+    Shm,
+    Ofi,
+    Sim,
+}
+
+/// The settings of a job.
+///
+/// ```
+/// let settings = windrow::Settings::default().with("hops", 2)?.with("buffer-bytes", "8KiB")?;
+/// assert!(settings.with("hops", 4).is_err());
+/// # windrow::Result::Ok(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// What each has been set to.
+    given: BTreeMap<&'static str, String>,
+    pub(crate) tools: Vec<Maker>,
+    sample_interval: Option<Duration>,
+    pub(crate) counts_bytes: bool,
+    pes: Option<usize>,
+    unbound: bool,
+    pub(crate) fabric: FabricChoice,
+    pub(crate) provider: Option<String>,
+    pub(crate) interface: Option<String>,
+    pub(crate) no_progress_thread: bool,
+    pub(crate) network_timeout: Option<Duration>,
+    stall_report: Option<Duration>,
+    pub(crate) pes_per_node: Option<usize>,
+    pub(crate) hops: Option<usize>,
+    pub(crate) buffer_bytes: Option<usize>,
+    pub(crate) memory_budget: Option<usize>,
+    pub(crate) spill_limit: Option<usize>,
+    pub(crate) symmetric_size: Option<usize>,
+    pub(crate) arena_size: Option<usize>,
+    pub(crate) context_resources: Option<usize>,
+    pub(crate) opens_pool_at_start: bool,
+    says_version: bool,
+    says_settings: bool,
+    pub(crate) debugs: bool,
+    pub(crate) sim_seed: Option<u64>,
+    pub(crate) sim_fault: Option<Fault>,
+    pub(crate) sim_polls: Option<usize>,
+    pub(crate) sim_steps: Option<u64>,
+}
+
+impl Settings {
+    /// Every setting there is.
+    pub fn table() -> &'static [Setting] {
+        TABLE
+    }
+
+    /// The defaults, changed by each variable of the table that is set and not empty.
+    pub fn from_env() -> Result<Self> {
+        TABLE.iter().try_fold(Self::default(), |settings, setting| match setting.in_env() {
+            Some((variable, text)) => settings.store(setting, &variable, &text),
+            None => Ok(settings),
+        })
+    }
+
+    /// Changes the setting with this name.
+    pub fn with(self, name: &str, value: impl fmt::Display) -> Result<Self> {
+        match TABLE.iter().find(|setting| setting.name == name) {
+            Some(setting) => self.store(setting, name, &value.to_string()),
+            None => Err(Error::new(ErrorKind::Setting, format!("there is no setting {name:?}"))),
+        }
+    }
+
+    /// The same, for a job that is running.
+    pub(crate) fn rewrite(self, name: &str, value: impl fmt::Display) -> Result<Self> {
+        let changed = self.with(name, value)?;
+        let fixed = || format!("{name} is fixed once a job runs; {} are not", WRITABLE.join(", "));
+        WRITABLE
+            .contains(&name)
+            .then_some(changed)
+            .ok_or_else(|| Error::new(ErrorKind::Setting, fixed()))
+    }
+
+    /// What the setting with this name has been set to, or `None` if it has its default.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.given.get(name).map(String::as_str)
+    }
+
+    /// Adds a tool below those that there are. Each PE calls `make`, before its program; setting
+    /// `tools` later replaces the whole stack.
+    #[must_use]
+    pub fn with_tool<T: Tool>(
+        mut self,
+        name: &str,
+        make: impl Fn(&Setup<'_>) -> Result<T> + Send + Sync + 'static,
+    ) -> Self {
+        self.tools.push(Maker::new(name, make));
+        self
+    }
+
+    /// How often tools that sample are asked to.
+    pub fn sample_interval(&self) -> Duration {
+        self.sample_interval.unwrap_or(Duration::from_millis(10))
+    }
+
+    /// How many PEs a launcher is asked to start.
+    pub fn pes(&self) -> Option<usize> {
+        self.pes
+    }
+
+    /// Whether the fabric is `sim`, whose PEs no launcher can start: see
+    /// [`run_threads`](crate::run_threads).
+    pub fn simulates(&self) -> bool {
+        self.fabric == FabricChoice::Sim
+    }
+
+    /// Whether a launcher is asked to bind PEs to cores.
+    pub fn binds(&self) -> bool {
+        !self.unbound
+    }
+
+    pub(crate) fn stall_report(&self) -> Duration {
+        self.stall_report.unwrap_or(Duration::from_secs(120))
+    }
+
+    /// Prints what OpenSHMEM's variables ask for, on standard error.
+    pub(crate) fn announce(&self, job: &Job) {
+        if job.rank == 0 && self.says_version {
+            say("info", concat!("Windrow ", env!("CARGO_PKG_VERSION"), ", OpenSHMEM 1.6"));
+        }
+        if job.rank == 0 && self.says_settings {
+            TABLE.iter().for_each(|it| {
+                say("info", format_args!("{}={}: {}", it.variable, it.values, it.help))
+            });
+        }
+        if self.debugs {
+            let (Job { rank, pes, fabric, .. }, provider) = (job, job.provider.unwrap_or("none"));
+            let [heap, arena] = [job.heap_bytes, job.arena_bytes].map(crate::error::size);
+            let sizes = format_args!("heap {heap}, arena {arena}");
+            say(
+                "debug",
+                format_args!("PE {rank} of {pes}: fabric {fabric}, provider {provider}, {sizes}"),
+            );
+        }
+    }
+
+    fn store(mut self, setting: &Setting, label: &str, text: &str) -> Result<Self> {
+        match (setting.store)(&mut self, text.trim()) {
+            Ok(()) => {
+                self.given.insert(setting.name, text.trim().into());
+                Ok(self)
+            }
+            Err(wanted) => {
+                Err(Error::new(ErrorKind::Setting, format!("{label} takes {wanted}, not {text:?}")))
+            }
+        }
+    }
+}

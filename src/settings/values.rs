@@ -1,0 +1,53 @@
+//! Reads the value of a setting.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::MOST_BYTES;
+
+/// The error says what was wanted.
+pub(super) type Parsed<T> = Result<T, String>;
+
+/// The index of `text` among `words`.
+pub(super) fn word(text: &str, words: &[&str]) -> Parsed<usize> {
+    let found = words.iter().position(|word| word.eq_ignore_ascii_case(text));
+    found.ok_or_else(|| format!("one of {}", words.join(", ")))
+}
+
+pub(super) fn name(text: &str) -> Parsed<String> {
+    Some(text.to_owned()).filter(|name| !name.is_empty()).ok_or("a name".into())
+}
+
+pub(super) fn seconds(text: &str, least: f64) -> Parsed<Duration> {
+    let seconds = text.parse().ok().filter(|seconds| (least..=1e9).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or(format!("{least} seconds or more"))
+}
+
+pub(super) fn count(text: &str, range: RangeInclusive<usize>) -> Parsed<usize> {
+    let value = parse_size::parse_size(text).ok().map(|value| value as usize);
+    value.filter(|value| range.contains(value)).ok_or_else(|| match range.into_inner() {
+        (least, usize::MAX) => format!("a count of {least} or more"),
+        (least, most) => format!("a count from {least} to {most}"),
+    })
+}
+
+/// As OpenSHMEM has it: any number, rounded up, with nothing read after a multiplier.
+pub(super) fn heap_bytes(text: &str) -> Parsed<usize> {
+    let text = text.to_ascii_lowercase();
+    let (number, power) = match text.find(['k', 'm', 'g', 't']) {
+        Some(at) => (&text[..at], 1 + "kmgt".find(&text[at..=at]).unwrap_or(0)),
+        None => (text.trim_end_matches('b'), 0),
+    };
+    let value =
+        number.trim().parse().map(|number: f64| (number * 1024_f64.powi(power as i32)).ceil());
+    let value = value.ok().filter(|value| (0.0..=MOST_BYTES as f64).contains(value));
+    let wanted = || format!("a size such as 64M, up to {}", crate::error::size(MOST_BYTES));
+    value.map(|value| (value as usize).max(1)).ok_or_else(wanted)
+}
+
+/// K, M, G and T are powers of 1024 here, as they are for the heap.
+pub(super) fn bytes(text: &str, most: usize) -> Parsed<usize> {
+    let value = parse_size::Config::new().with_binary().parse_size(text).ok();
+    let value = value.map(|value| value as usize).filter(|value| (1..=most).contains(value));
+    value.ok_or_else(|| format!("a size such as 64KiB, from 1 B to {}", crate::error::size(most)))
+}

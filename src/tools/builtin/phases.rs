@@ -1,0 +1,41 @@
+//! Follows the standard messages: which phases are open, and whether to record.
+
+use std::sync::Arc;
+
+use crate::tools::{Key, Message, Value};
+
+const MOST_NAME_BYTES: usize = 256;
+/// Deeper phases count as the one that they are in.
+const MOST_DEPTH: usize = 32;
+
+#[derive(Default)]
+pub(super) struct Phases {
+    /// Outermost first.
+    pub open: Vec<Arc<str>>,
+    too_deep: usize,
+    pub is_off: bool,
+}
+
+pub(super) enum Change {
+    Entered,
+    Left(Arc<str>),
+}
+
+impl Phases {
+    pub fn follow(&mut self, message: &Message) -> Option<Change> {
+        match (message.key(), message.value()) {
+            (Key::ENTER, _) if self.open.len() == MOST_DEPTH => self.too_deep += 1,
+            (Key::ENTER, value) => {
+                let name = if let Value::Text(name) = value { name } else { "" };
+                self.open.push(name[..name.floor_char_boundary(MOST_NAME_BYTES)].into());
+                return Some(Change::Entered);
+            }
+            (Key::LEAVE, _) if self.too_deep > 0 => self.too_deep -= 1,
+            (Key::LEAVE, _) => return self.open.pop().map(Change::Left),
+            (Key::OFF, _) => self.is_off = true,
+            (Key::ON, _) => self.is_off = false,
+            _ => {}
+        }
+        None
+    }
+}

@@ -1,0 +1,116 @@
+//! Every variable of every PE, over time.
+
+use std::io::{self, Write};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use super::lock;
+use super::phases::Phases;
+use crate::tools::{
+    Finish, Flow, Handle, Key, Message, Monitor, Setup, Tool, ToolFile, Variable, spreadsheet_text,
+};
+use crate::{Error, ErrorKind, Result};
+
+/// With so many, every other one goes, and the interval doubles.
+const MOST_ROWS: usize = 4096;
+/// Each has a thread, in the one process.
+const MOST_SIMULATED_PES: usize = 256;
+
+/// Has a thread read the variables at each `sample-interval`, and writes them to `samples.csv`.
+pub struct Sample {
+    rank: usize,
+    state: Arc<Mutex<State>>,
+    /// Dropping it stops the thread.
+    _stop: Sender<()>,
+}
+
+struct Row {
+    time: Duration,
+    phases: Vec<Arc<str>>,
+    values: Vec<u64>,
+}
+
+struct State {
+    file: Option<ToolFile>,
+    monitor: Monitor,
+    handles: Vec<Handle>,
+    phases: Phases,
+    interval: Duration,
+    rows: Vec<Row>,
+}
+
+impl State {
+    /// Returns the time until the next.
+    fn sample(&mut self) -> Duration {
+        if self.rows.len() == MOST_ROWS {
+            self.rows = std::mem::take(&mut self.rows).into_iter().step_by(2).collect();
+            self.interval = self.interval.saturating_mul(2);
+        }
+        if !self.phases.is_off {
+            let (time, values) =
+                (self.monitor.elapsed(), self.handles.iter().map(Handle::read).collect());
+            self.rows.push(Row { time, phases: self.phases.open.clone(), values });
+        }
+        self.interval
+    }
+}
+
+impl Sample {
+    /// For [`Settings::with_tool`](crate::Settings::with_tool).
+    pub fn start(setup: &Setup<'_>) -> Result<Self> {
+        if setup.settings.simulates() && setup.size > MOST_SIMULATED_PES {
+            let message =
+                format!("the tool sample follows up to {MOST_SIMULATED_PES} simulated PEs");
+            return Err(Error::new(ErrorKind::Setting, message));
+        }
+        let (monitor, mut interval) = (setup.monitor.clone(), setup.settings.sample_interval());
+        let handles =
+            Variable::table().iter().filter_map(|it| monitor.open(it.name).ok()).collect();
+        let (file, (phases, rows)) = (setup.create("samples", "csv")?, Default::default());
+        let state = Arc::new(Mutex::new(State { file, monitor, handles, phases, interval, rows }));
+        let ((stop, stopped), shared) = (mpsc::channel(), Arc::downgrade(&state));
+        thread::Builder::new().name("windrow sample".into()).spawn(move || {
+            while stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout)
+                && let Some(state) = shared.upgrade()
+            {
+                interval = lock(&state).sample();
+            }
+        })?;
+        Ok(Self { rank: setup.rank, state, _stop: stop })
+    }
+
+    fn text(&self, state: &State) -> io::Result<Vec<u8>> {
+        let mut table = csv::Writer::from_writer(Vec::new());
+        if self.rank == 0 {
+            let names = state.handles.iter().map(|handle| handle.variable().name);
+            table.write_record(["seconds", "pe", "phase"].into_iter().chain(names))?;
+        }
+        for Row { time, phases, values } in &state.rows {
+            let phase = spreadsheet_text(&phases.join(" > ")).into_owned();
+            let first = [format!("{:.6}", time.as_secs_f64()), self.rank.to_string(), phase];
+            table.write_record(first.into_iter().chain(values.iter().map(u64::to_string)))?;
+        }
+        table.into_inner().map_err(|failure| failure.into_error())
+    }
+}
+
+impl Tool for Sample {
+    fn message(&self, message: &Message) -> Flow {
+        let mut state = lock(&self.state);
+        state.phases.follow(message);
+        if message.key() == Key::FLUSH {
+            state.sample();
+        }
+        Flow::Pass
+    }
+
+    fn finish(&self, job: &Finish<'_>) -> Result<()> {
+        let mut state = lock(&self.state);
+        state.sample();
+        let (own, mut file) = (self.text(&state)?, state.file.take());
+        job.gather(&own, |_, rows| file.as_mut().expect("PE 0 has the file").write_all(rows))?;
+        file.map_or(Ok(()), ToolFile::commit)
+    }
+}

@@ -1,0 +1,158 @@
+//! A timeline of every PE, in the Trace Event format.
+
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, ThreadId};
+use std::time::Duration;
+
+use indexmap::IndexSet;
+use serde_json::json;
+
+use super::phases::{Change, Phases};
+use super::{FORMAT, lock};
+use crate::Result;
+use crate::tools::{
+    Done, Finish, Flow, Kind, Message, Monitor, Next, Operation, Setup, Tool, ToolFile,
+};
+
+/// Of phases, and of operations: neither crowds out the other.
+const MOST_EVENTS: usize = 50_000;
+
+/// Writes `trace.json`, with each PE's phases, collectives, waits and buffers.
+pub struct Trace {
+    monitor: Monitor,
+    rank: usize,
+    state: Mutex<State>,
+}
+
+struct Event {
+    /// `None` for a phase.
+    kind: Option<Kind>,
+    name: Arc<str>,
+    thread: usize,
+    times: [Duration; 2],
+    /// The peer, items and bytes of a buffer.
+    load: Option<(usize, u64, u64)>,
+}
+
+#[derive(Default)]
+struct State {
+    file: Option<ToolFile>,
+    phases: Phases,
+    /// For each open phase, when it began, unless the tool was off.
+    starts: Vec<Option<Duration>>,
+    /// Phases, and operations.
+    events: [Vec<Event>; 2],
+    dropped: u64,
+    /// The PE's own is the first.
+    threads: IndexSet<ThreadId>,
+}
+
+impl Trace {
+    /// For [`Settings::with_tool`](crate::Settings::with_tool).
+    pub fn start(setup: &Setup<'_>) -> Result<Self> {
+        let (file, threads) = (setup.create("trace", "json")?, [thread::current().id()].into());
+        let state = Mutex::new(State { file, threads, ..State::default() });
+        Ok(Self { monitor: setup.monitor.clone(), rank: setup.rank, state })
+    }
+
+    /// This PE's events, each behind a comma.
+    fn text(&self, state: &State) -> String {
+        let (pid, microseconds) = (self.rank, |time: Duration| time.as_nanos() as f64 / 1e3);
+        let about =
+            |name: &str, args| json!({"name": name, "ph": "M", "pid": pid, "tid": 0, "args": args});
+        let mut events = Vec::from_iter(state.events.iter().flatten());
+        events.sort_by_key(|event| (event.times[0], std::cmp::Reverse(event.times[1])));
+        let events = events.into_iter().map(|Event { kind, name, thread, times: [start, end], load }| {
+            let category = kind.map_or("phase".into(), |kind| format!("{kind:?}").to_lowercase());
+            let args = load.map_or(json!({}), |(to, items, bytes)| json!({"to": to, "items": items, "bytes": bytes}));
+            let (ts, dur) = (microseconds(*start), microseconds(*end - *start));
+            json!({"name": **name, "cat": category, "ph": "X", "ts": ts, "dur": dur, "pid": pid, "tid": thread, "args": args})
+        });
+        let names = [
+            about("process_name", json!({"name": format!("PE {pid}")})),
+            about("process_sort_index", json!({"sort_index": pid})),
+        ];
+        let dropped = json!({"labels": format!("{} later events are left out", state.dropped)});
+        let dropped = (state.dropped > 0).then(|| about("process_labels", dropped));
+        names.into_iter().chain(dropped).chain(events).map(|event| format!(",\n{event}")).collect()
+    }
+}
+
+impl State {
+    fn record(&mut self, is_operation: bool, event: impl FnOnce(&mut IndexSet<ThreadId>) -> Event) {
+        match &mut self.events[usize::from(is_operation)] {
+            events if events.len() < MOST_EVENTS => events.push(event(&mut self.threads)),
+            _ => self.dropped += 1,
+        }
+    }
+
+    fn follow(&mut self, message: &Message, now: Duration) {
+        match self.phases.follow(message) {
+            Some(Change::Entered) => self.starts.push(Some(now).filter(|_| !self.phases.is_off)),
+            Some(Change::Left(name)) => self.leave(name, now),
+            None => {}
+        }
+    }
+
+    fn leave(&mut self, name: Arc<str>, now: Duration) {
+        if let Some(start) = self.starts.pop().flatten() {
+            self.record(false, |_| Event {
+                kind: None,
+                name,
+                thread: 0,
+                times: [start, now],
+                load: None,
+            });
+        }
+    }
+}
+
+impl Tool for Trace {
+    fn wants(&self) -> &[Kind] {
+        &[Kind::Order, Kind::Wait, Kind::Collective, Kind::Flush]
+    }
+
+    fn operation<'a>(&self, operation: &Operation<'_>, next: Next<'a>) -> Done<'a> {
+        let (start, done) = (self.monitor.elapsed(), next.call());
+        let (times, mut state) = ([start, self.monitor.elapsed()], lock(&self.state));
+        let Operation { kind, name, peer, items, bytes, .. } = *operation;
+        if !state.phases.is_off {
+            state.record(true, |threads| {
+                let (thread, load) = (
+                    threads.insert_full(thread::current().id()).0,
+                    peer.map(|to| (to, items, bytes)),
+                );
+                Event { kind: Some(kind), name: name.into(), thread, times, load }
+            });
+        }
+        done
+    }
+
+    fn message(&self, message: &Message) -> Flow {
+        let mut state = lock(&self.state);
+        state.follow(message, self.monitor.elapsed());
+        Flow::Pass
+    }
+
+    fn finish(&self, job: &Finish<'_>) -> Result<()> {
+        let mut state = lock(&self.state);
+        while let Some(name) = state.phases.open.pop() {
+            state.leave(name, self.monitor.elapsed());
+        }
+        let (own, mut file) = (self.text(&state), state.file.take());
+        job.gather(own.as_bytes(), |pe, events| {
+            let file = file.as_mut().expect("PE 0 has the file");
+            if pe == 0 {
+                write!(
+                    file,
+                    r#"{{"displayTimeUnit":"ms","otherData":{{"format":{FORMAT}}},"traceEvents":["#
+                )?;
+            }
+            file.write_all(&events[usize::from(pe == 0)..])
+        })?;
+        let Some(mut file) = file else { return Ok(()) };
+        file.write_all(b"\n]}\n")?;
+        file.commit()
+    }
+}

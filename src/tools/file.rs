@@ -1,0 +1,61 @@
+//! The files that tools write.
+
+use std::borrow::Cow;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use atomic_write_file::AtomicWriteFile;
+
+use crate::{Error, ErrorKind, Result};
+
+/// A file that gets its name only when it is committed, so that a job which fails leaves none.
+pub struct ToolFile {
+    file: AtomicWriteFile,
+    path: PathBuf,
+}
+
+fn unwritable(path: &Path, cause: io::Error) -> io::Error {
+    io::Error::new(cause.kind(), format!("cannot write {}: {cause}", path.display()))
+}
+
+impl ToolFile {
+    pub(super) fn create(folder: &Path, name: &str) -> Result<Self> {
+        let path = folder.join(name);
+        let open = || match fs::create_dir_all(folder) {
+            Ok(()) if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+            made => made.and_then(|()| AtomicWriteFile::open(&path)),
+        };
+        let file =
+            open().map_err(|cause| Error::new(ErrorKind::Setting, unwritable(&path, cause)))?;
+        Ok(Self { file, path })
+    }
+
+    /// Replaces any file of its name.
+    pub fn commit(self) -> Result<()> {
+        Ok(self.file.commit().map_err(|cause| unwritable(&self.path, cause))?)
+    }
+}
+
+/// It has no buffer.
+impl Write for ToolFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes).map_err(|cause| unwritable(&self.path, cause))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The text, behind an apostrophe if a spreadsheet would take it for a formula.
+///
+/// ```
+/// assert_eq!(windrow::tools::spreadsheet_text("=1+1"), "'=1+1");
+/// ```
+pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
+    match text.trim_start().starts_with(['=', '+', '-', '@']) {
+        true => format!("'{text}").into(),
+        false => text.into(),
+    }
+}

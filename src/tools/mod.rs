@@ -1,0 +1,30 @@
+//! Performance variables, and a stack of tools that see what a PE does.
+//!
+#![doc = include_str!("../../docs/tools.md")]
+
+mod builtin;
+mod counts;
+mod file;
+mod key;
+mod message;
+mod monitor;
+mod operation;
+mod stack;
+mod tool;
+mod variables;
+
+pub(crate) use builtin::built_in;
+pub use builtin::{Profile, Sample, Trace, Traffic};
+pub(crate) use counts::{
+    Calls, ContextCounts, Counter, HopCounts, PeCounts, QueueCounts, TeamCounts,
+};
+pub use file::{ToolFile, spreadsheet_text};
+pub use key::Key;
+pub use message::{Flow, Message, Receipt, Value};
+pub(crate) use monitor::Object;
+pub use monitor::{Handle, Monitor};
+pub use operation::{Done, Kind, Next, Operation};
+pub(crate) use stack::Maker;
+pub use stack::{Instance, Tools};
+pub use tool::{Finish, Setup, Tool};
+pub use variables::{Activity, Binding, Category, Class, Variable};

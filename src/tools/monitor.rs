@@ -1,0 +1,203 @@
+//! Reads performance variables, on any thread.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::variables::Reader;
+use super::{ContextCounts, PeCounts, QueueCounts, TeamCounts, Variable};
+use crate::{Error, ErrorKind, Result};
+
+const HOPS: usize = 3;
+
+/// Something of a PE that has variables of its own.
+#[derive(Clone)]
+pub(crate) enum Object {
+    Team(Arc<TeamCounts>),
+    Context(Arc<ContextCounts>),
+    Queue(Arc<QueueCounts>),
+}
+
+impl Object {
+    /// `None` if it has no such variable.
+    fn read(&self, variable: &Variable, hops: Range<usize>) -> Option<u64> {
+        match (self, variable.reader) {
+            (Self::Team(counts), Reader::Team(read)) => Some(read(counts)),
+            (Self::Context(counts), Reader::Context(read, kind)) => {
+                Some(read(counts, kind as usize))
+            }
+            (Self::Queue(counts), Reader::Queue(read)) => Some(counts[hops].iter().map(read).sum()),
+            _ => None,
+        }
+    }
+
+    /// Whether nothing else has it, so that its counts are final.
+    fn is_over(&mut self) -> bool {
+        match self {
+            Self::Team(counts) => Arc::get_mut(counts).is_some(),
+            Self::Context(counts) => Arc::get_mut(counts).is_some(),
+            Self::Queue(counts) => Arc::get_mut(counts).is_some(),
+        }
+    }
+}
+
+struct Objects {
+    living: Vec<Object>,
+    /// How many lived after the last look for those that are over.
+    survivors: usize,
+    /// What those had come to, for each variable and hop. One without hops has its sum first.
+    past: Vec<[u64; HOPS]>,
+}
+
+struct Registry {
+    counts: PeCounts,
+    objects: Mutex<Objects>,
+    counts_bytes: bool,
+    start: OnceLock<Instant>,
+}
+
+/// The performance variables of a PE, or of one of its teams, contexts or queues.
+///
+/// It may go to any thread, and outlive the job.
+///
+/// ```
+/// windrow::run(|pe| {
+///     let (array, mut puts) = (pe.alloc::<u8>(1)?, pe.monitor().open("puts.completed")?);
+///     array.put(0, 0, 1);
+///     puts.reset();
+///     array.put(0, 0, 2);
+///     assert_eq!((puts.read(), pe.monitor().open("puts.completed")?.read()), (1, 2));
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct Monitor {
+    registry: Arc<Registry>,
+    /// `None` for the whole PE.
+    object: Option<Object>,
+    hops: Range<usize>,
+}
+
+impl Monitor {
+    pub(crate) fn new(counts_bytes: bool) -> Self {
+        let past = vec![[0; HOPS]; Variable::table().len()];
+        let objects = Mutex::new(Objects { living: Vec::new(), survivors: 0, past });
+        let (counts, start) = Default::default();
+        Self {
+            registry: Arc::new(Registry { counts, objects, counts_bytes, start }),
+            object: None,
+            hops: 0..HOPS,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn counts(&self) -> &PeCounts {
+        &self.registry.counts
+    }
+
+    pub(crate) fn counts_bytes(&self) -> bool {
+        self.registry.counts_bytes
+    }
+
+    pub(crate) fn start_clock(&self) {
+        self.registry.start.get_or_init(Instant::now);
+    }
+
+    /// Adds an object to the PE's sums, and returns its own monitor.
+    pub(crate) fn register(&self, object: Object) -> Self {
+        let Objects { living, survivors, past } = &mut *self.objects();
+        if living.len() > 2 * *survivors + 8 {
+            for over in living.extract_if(.., Object::is_over) {
+                for (variable, sums) in
+                    Variable::table().iter().zip(&mut *past).filter(|it| it.0.is_cumulative())
+                {
+                    let hops = if matches!(over, Object::Queue(_)) { HOPS } else { 1 };
+                    (0..hops).for_each(|hop| {
+                        sums[hop] += over.read(variable, hop..hop + 1).unwrap_or(0)
+                    });
+                }
+            }
+            *survivors = living.len();
+        }
+        living.push(object.clone());
+        Self { object: Some(object), ..self.clone() }
+    }
+
+    fn objects(&self) -> MutexGuard<'_, Objects> {
+        self.registry.objects.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The time since the job's PEs started their programs.
+    pub fn elapsed(&self) -> Duration {
+        self.registry.start.get().map_or(Duration::ZERO, Instant::elapsed)
+    }
+
+    /// The same, but with the variables of queues counted on one hop, from 0, and not on all.
+    #[must_use]
+    pub fn hop(&self, hop: usize) -> Self {
+        Self { hops: hop.min(HOPS)..hop.saturating_add(1).min(HOPS), ..self.clone() }
+    }
+
+    /// A handle on the variable with this name. It is an error if this monitor has none.
+    pub fn open(&self, name: &str) -> Result<Handle> {
+        let refuse = |message: String| Err(Error::new(ErrorKind::Setting, message));
+        let Some(index) = Variable::table().iter().position(|variable| variable.name == name)
+        else {
+            return refuse(format!(
+                "there is no performance variable {name:?}; `windrow info` lists them"
+            ));
+        };
+        let variable = &Variable::table()[index];
+        if self.object.as_ref().is_some_and(|object| object.read(variable, 0..0).is_none()) {
+            return refuse(format!(
+                "{name} is bound to a {:?}, and this is not one",
+                variable.binding
+            ));
+        } else if variable.is_opt_in() && !self.counts_bytes() {
+            return refuse(format!("{name} is counted only with WINDROW_COUNT_BYTES=on"));
+        }
+        Ok(Handle { monitor: self.clone(), index, baseline: 0 })
+    }
+
+    fn read(&self, index: usize) -> u64 {
+        let variable = &Variable::table()[index];
+        let read = |object: &Object| object.read(variable, self.hops.clone()).unwrap_or(0);
+        let hops = match (&self.object, variable.reader) {
+            (Some(object), _) => return read(object),
+            (None, Reader::Pe(read)) => return read(self.counts()),
+            (None, Reader::Queue(_)) => self.hops.clone(),
+            (None, _) => 0..HOPS,
+        };
+        let objects = self.objects();
+        objects.living.iter().map(read).chain(objects.past[index][hops].iter().copied()).sum()
+    }
+}
+
+/// One reader's hold on one variable. Nothing that is done with it disturbs another.
+#[derive(Clone)]
+pub struct Handle {
+    monitor: Monitor,
+    index: usize,
+    baseline: u64,
+}
+
+impl Handle {
+    /// What it reads.
+    pub fn variable(&self) -> &'static Variable {
+        &Variable::table()[self.index]
+    }
+
+    /// A level or a state as it is now; a counter or a total since the last reset, or else since its
+    /// object was made.
+    pub fn read(&self) -> u64 {
+        self.monitor.read(self.index).saturating_sub(self.baseline)
+    }
+
+    /// Reads, and has a counter or a total start again from zero. Nothing falls between the two.
+    pub fn reset(&mut self) -> u64 {
+        let value = self.read();
+        self.baseline += if self.variable().is_cumulative() { value } else { 0 };
+        value
+    }
+}

@@ -1,0 +1,146 @@
+//! A PE's tools in their order, and how operations and messages get to them.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::operation::KINDS;
+use super::{
+    Finish, Flow, Key, Kind, Message, Monitor, Next, Operation, Receipt, Setup, Tool, Value,
+};
+use crate::{Result, Settings};
+
+type Make = dyn Fn(&Setup<'_>) -> Result<Arc<dyn Tool>> + Send + Sync;
+
+/// Makes one layer for each PE.
+#[derive(Clone)]
+pub(crate) struct Maker {
+    pub name: String,
+    make: Arc<Make>,
+}
+
+impl Maker {
+    pub fn new<T: Tool>(
+        name: &str,
+        make: impl Fn(&Setup<'_>) -> Result<T> + Send + Sync + 'static,
+    ) -> Self {
+        Self { name: name.into(), make: Arc::new(move |setup| Ok(Arc::new(make(setup)?))) }
+    }
+}
+
+impl fmt::Debug for Maker {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(out)
+    }
+}
+
+/// One layer of a stack, by its place there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Instance(usize);
+
+struct Stack {
+    layers: Vec<(String, Arc<dyn Tool>)>,
+    /// For each kind of operation, the layers that want it.
+    by_kind: [Vec<Arc<dyn Tool>>; KINDS],
+    /// A bit for each kind that some layer wants, until the tools finish.
+    wanted: AtomicU32,
+}
+
+/// Sends control messages to a PE's tools, from any thread. They get each in the order of the stack.
+#[derive(Clone)]
+pub struct Tools(Arc<Stack>);
+
+impl Tools {
+    pub(crate) fn start(
+        rank: usize,
+        size: usize,
+        monitor: &Monitor,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let (mut layers, mut by_kind) = (Vec::<(String, _)>::new(), [const { Vec::new() }; KINDS]);
+        let mut wanted = 0;
+        for Maker { name, make } in &settings.tools {
+            let namesakes = layers.iter().filter(|layer| layer.0 == *name).count();
+            let tool = make(&Setup { rank, size, monitor, settings, namesakes })?;
+            let kinds = tool.wants().iter().fold(0, |kinds, &kind| kinds | 1 << kind as u32);
+            (0..KINDS)
+                .filter(|kind| kinds >> kind & 1 == 1)
+                .for_each(|kind| by_kind[kind].push(tool.clone()));
+            wanted |= kinds;
+            layers.push((name.clone(), tool));
+        }
+        Ok(Self(Arc::new(Stack { layers, by_kind, wanted: wanted.into() })))
+    }
+
+    /// Whether there are no tools.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.layers.is_empty()
+    }
+
+    /// The layers with this name, first to last.
+    pub fn instances(&self, name: &str) -> Vec<Instance> {
+        (0..self.0.layers.len())
+            .filter(|&index| self.0.layers[index].0 == name)
+            .map(Instance)
+            .collect()
+    }
+
+    /// Sends a message to all tools.
+    pub fn send(&self, key: Key, value: Value) {
+        if !self.is_empty() {
+            self.deliver(None, &Message::new(key, value));
+        }
+    }
+
+    /// Sends a message to these instances.
+    pub fn send_to(&self, to: &[Instance], key: Key, value: Value) {
+        self.deliver(Some(to), &Message::new(key, value));
+    }
+
+    /// Sends a message to some instances, or with `None` to all. It does not wait for those that
+    /// keep it to deal with later; the receipt tells when they have.
+    pub fn post(&self, to: Option<&[Instance]>, key: Key, value: Value) -> Receipt {
+        let (message, receipt) = Message::with_receipt(key, value);
+        self.deliver(to, &message);
+        receipt
+    }
+
+    /// OpenSHMEM's `pcontrol`: 0 or less is [off](Key::OFF), 1 is [on](Key::ON), 2 is on and
+    /// [flush](Key::FLUSH), and more is a [level](Key::LEVEL).
+    pub fn pcontrol(&self, level: i32) {
+        match level {
+            ..=0 => self.send(Key::OFF, Value::None),
+            1 => self.send(Key::ON, Value::None),
+            2 => [Key::ON, Key::FLUSH].into_iter().for_each(|key| self.send(key, Value::None)),
+            _ => self.send(Key::LEVEL, Value::Integer(level.into())),
+        }
+    }
+
+    fn deliver(&self, to: Option<&[Instance]>, message: &Message) {
+        for (index, (_, tool)) in self.0.layers.iter().enumerate() {
+            if to.is_none_or(|to| to.contains(&Instance(index)))
+                && tool.message(message) == Flow::Swallow
+            {
+                return;
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn want(&self, kind: Kind) -> bool {
+        self.0.wanted.load(Relaxed) >> kind as u32 & 1 == 1
+    }
+
+    /// Runs `library` under the tools that want the operation.
+    pub(crate) fn intercept(&self, operation: &Operation<'_>, library: &mut dyn FnMut()) {
+        Next { layers: &self.0.by_kind[operation.kind as usize], operation, library }.call();
+    }
+
+    /// Collective, if `job` is.
+    pub(crate) fn finish(&self, job: &Finish<'_>) -> Result<()> {
+        self.0.wanted.store(0, Relaxed);
+        self.0.layers.iter().try_for_each(|(_, tool)| tool.finish(job))
+    }
+}

@@ -1,0 +1,81 @@
+//! What a tool is, and what it is given at the start and at the end.
+
+use std::io;
+
+use super::{Done, Flow, Kind, Message, Monitor, Next, Operation, ToolFile};
+use crate::{Result, Settings};
+
+/// One layer of a PE's stack. [`Settings::with_tool`] adds one.
+///
+/// Any thread of the PE may call it, so it keeps its state behind atomics or locks.
+pub trait Tool: Send + Sync + 'static {
+    /// The operations that it intercepts. It is asked once, and costs the others nothing.
+    ///
+    /// Asking for puts, gets or atomics takes all three off their inlined path within a node.
+    fn wants(&self) -> &[Kind] {
+        &[]
+    }
+
+    /// Surrounds an operation.
+    fn operation<'a>(&self, _operation: &Operation<'_>, next: Next<'a>) -> Done<'a> {
+        next.call()
+    }
+
+    /// Takes a control message.
+    fn message(&self, _message: &Message) -> Flow {
+        Flow::Pass
+    }
+
+    /// Called on every PE once all programs have returned, unless the job has failed. No operation
+    /// is intercepted from then on.
+    fn finish(&self, _job: &Finish<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What a tool starts from.
+#[non_exhaustive]
+pub struct Setup<'a> {
+    /// This PE's number.
+    pub rank: usize,
+    /// The number of PEs.
+    pub size: usize,
+    /// The PE's variables, and the job's clock.
+    pub monitor: &'a Monitor,
+    /// The job's settings.
+    pub settings: &'a Settings,
+    /// How many tools of the same name come before this one.
+    pub(super) namesakes: usize,
+}
+
+impl Setup<'_> {
+    /// On PE 0, starts a file in the tools' folder; on the others, `None`. The second tool of a name
+    /// gets `name-2.extension`.
+    pub fn create(&self, name: &str, extension: &str) -> Result<Option<ToolFile>> {
+        let number =
+            if self.namesakes > 0 { format!("-{}", self.namesakes + 1) } else { String::new() };
+        let folder = self.settings.get("tools-dir").unwrap_or(".");
+        let create = || ToolFile::create(folder.as_ref(), &format!("{name}{number}.{extension}"));
+        (self.rank == 0).then(create).transpose()
+    }
+}
+
+/// Is given a PE's number and its bytes.
+type Take<'a> = &'a mut dyn FnMut(usize, &[u8]) -> io::Result<()>;
+
+/// How a tool's instances on all PEs bring their records together.
+pub struct Finish<'a> {
+    pub(crate) gather: &'a dyn Fn(&[u8], Take<'_>) -> Result<()>,
+}
+
+impl Finish<'_> {
+    /// Collective: PE 0 is handed each PE's bytes, one at a time and in order. They pass through the
+    /// arena.
+    pub fn gather(
+        &self,
+        own: &[u8],
+        mut take: impl FnMut(usize, &[u8]) -> io::Result<()>,
+    ) -> Result<()> {
+        (self.gather)(own, &mut take)
+    }
+}

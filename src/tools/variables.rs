@@ -1,0 +1,191 @@
+//! The one table that defines every performance variable.
+
+use std::fmt;
+
+use super::{ContextCounts, HopCounts, Kind, PeCounts, TeamCounts};
+
+/// How a variable's value moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Class {
+    /// It counts events.
+    Counter,
+    /// It adds up amounts.
+    Total,
+    /// It is the code of a state.
+    State,
+    /// It rises and falls.
+    Level,
+}
+
+/// What a variable is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Category {
+    /// Memory, and other things that run out.
+    Resource,
+    /// Operations and items.
+    Communication,
+    /// Where the time goes.
+    Runtime,
+}
+
+/// What has a value of a variable. A PE also has the sum over all its teams, contexts and queues.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Binding {
+    /// The PE.
+    Pe,
+    /// Each team.
+    Team,
+    /// Each context.
+    Context,
+    /// Each hop of each queue or conveyor.
+    Queue,
+}
+
+/// The codes of the variable `activity`, as these cast.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Activity {
+    /// The PE's thread runs the program, or the sorting and handlers that it has called.
+    Running = 0,
+    /// It can get nowhere without a peer.
+    Waiting = 1,
+    /// It polls the network, or forwards buffers.
+    Progress = 2,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Reader {
+    Pe(fn(&PeCounts) -> u64),
+    Team(fn(&TeamCounts) -> u64),
+    Context(fn(&ContextCounts, usize) -> u64, Kind),
+    Queue(fn(&HopCounts) -> u64),
+}
+
+/// One row of the table of performance variables.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Variable {
+    /// What [`Monitor::open`](super::Monitor::open) is given.
+    pub name: &'static str,
+    /// What it measures.
+    pub description: &'static str,
+    /// What its values count.
+    pub unit: &'static str,
+    /// How they move.
+    pub class: Class,
+    /// What it is about.
+    pub category: Category,
+    /// What has a value of it.
+    pub binding: Binding,
+    pub(super) reader: Reader,
+}
+
+impl Variable {
+    /// Every variable there is.
+    pub fn table() -> &'static [Self] {
+        TABLE
+    }
+
+    pub(super) fn is_cumulative(&self) -> bool {
+        matches!(self.class, Class::Counter | Class::Total)
+    }
+
+    /// Whether it needs the setting `count-bytes`.
+    pub(super) fn is_opt_in(&self) -> bool {
+        (self.binding, self.unit) == (Binding::Context, "bytes")
+    }
+}
+
+/// Its name, unit, class, category, binding and description, with ` | ` between them.
+impl fmt::Display for Variable {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, unit, class, category, binding, description, .. } = self;
+        let facts = format!("{class:?} | {category:?} | {binding:?}")
+            .to_lowercase()
+            .replace("| pe", "| PE");
+        write!(out, "{name} | {unit} | {facts} | {description}")
+    }
+}
+
+/// The later count is read first, so that a race cannot make this negative.
+fn pending(counts: &ContextCounts, kind: usize) -> u64 {
+    let issued = counts.issued[kind].get();
+    counts.sum(|calls| &calls.far[kind]).saturating_sub(issued)
+}
+
+fn issued(counts: &ContextCounts, kind: usize) -> u64 {
+    counts.sum(|calls| &calls.near[kind]) + counts.issued[kind].get()
+}
+
+fn completed(counts: &ContextCounts, kind: usize) -> u64 {
+    counts.sum(|calls| &calls.near[kind]) + counts.completed[kind].get()
+}
+
+fn bytes(counts: &ContextCounts, kind: usize) -> u64 {
+    counts.sum(|calls| &calls.bytes[kind])
+}
+
+macro_rules! table {
+    (
+        operations: $($plural:literal $kind:ident),*;
+        $($name:literal, $unit:literal, $class:ident, $category:ident, $binding:ident.$field:ident, $text:literal;)*
+    ) => {
+        &[
+            $(
+                table!(@ $plural $kind pending, "operations", Level, " that are not yet posted to the fabric"),
+                table!(@ $plural $kind issued, "operations", Counter, " that were posted to the fabric"),
+                table!(@ $plural $kind completed, "operations", Counter, " that have taken effect at their targets"),
+                table!(@ $plural $kind bytes, "bytes", Total, "' data; it needs the setting count-bytes"),
+            )*
+            $(Variable {
+                name: $name,
+                description: $text,
+                unit: $unit,
+                class: Class::$class,
+                category: Category::$category,
+                binding: Binding::$binding,
+                reader: Reader::$binding(|counts| counts.$field.get()),
+            },)*
+        ]
+    };
+    (@ $plural:literal $kind:ident $read:ident, $unit:literal, $class:ident, $text:literal) => {
+        Variable {
+            name: concat!($plural, ".", stringify!($read)),
+            description: concat!("The program's ", $plural, $text),
+            unit: $unit,
+            class: Class::$class,
+            category: Category::Communication,
+            binding: Binding::Context,
+            reader: Reader::Context($read, Kind::$kind),
+        }
+    };
+}
+
+const TABLE: &[Variable] = table! {
+    operations: "puts" Put, "gets" Get, "atomics" Atomic;
+    "queue.sent", "items", Counter, Communication, Queue.sent, "Items in the buffers that were sent";
+    "queue.received", "items", Counter, Communication, Queue.received, "Items in the buffers that were taken in";
+    "queue.buffers", "buffers", Counter, Communication, Queue.buffers, "Buffers that were sent";
+    "queue.fill", "bytes", Total, Communication, Queue.fill, "What items and their tags took in those";
+    "queue.room", "bytes", Total, Communication, Queue.room, "The most that they could have taken";
+    "queue.stalls", "stalls", Counter, Communication, Queue.stalls, "Times that an item found its link out of credits";
+    "queue.spill", "bytes", Level, Communication, Queue.spill, "Ops that wait outside the buffers for room";
+    "queue.spilled", "bytes", Total, Communication, Queue.spilled, "All that have done so";
+    "team.steps", "steps", Counter, Communication, Team.steps, "Steps of collectives; a barrier or a short reduction is one";
+    "team.bytes", "bytes", Total, Communication, Team.bytes, "The values that this member gave to those";
+    "heap.used", "bytes", Level, Resource, Pe.heap, "Symmetric arrays that are not dropped, each rounded up to 128";
+    "heap.peak", "bytes", Level, Resource, Pe.heap_peak, "The most that has been";
+    "heap.allocations", "arrays", Counter, Resource, Pe.allocations, "Arrays that were made, or moved to be resized";
+    "heap.frees", "arrays", Counter, Resource, Pe.frees, "Arrays that were dropped, or moved";
+    "arena.used", "bytes", Level, Resource, Pe.arena, "Buffers reserved for conveyors, queues and teams";
+    "teams", "teams", Level, Resource, Pe.teams, "Teams that exist, with the world";
+    "contexts", "contexts", Level, Resource, Pe.contexts, "Contexts that exist, with the default";
+    "resources.open", "resources", Level, Resource, Pe.resources, "Transmit resources; a job within one node has none";
+    "resources.sharing", "contexts", Level, Resource, Pe.sharing, "The most contexts on any one of those";
+    "time.waiting", "nanoseconds", Total, Runtime, Pe.waiting, "Time in which the PE's thread could get nowhere without a peer";
+    "time.progress", "nanoseconds", Total, Runtime, Pe.progress, "Time that it spent moving operations along and forwarding buffers";
+    "activity", "code", State, Runtime, Pe.activity, "What it is doing now: 0 running, 1 waiting, 2 progress";
+};
