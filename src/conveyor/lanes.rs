@@ -109,6 +109,7 @@ impl Cursors<'_> {
     pub fn claim<const N: usize>(&mut self, links: [usize; N]) -> Option<[&mut [u8]; N]> {
         let (bytes, cursors) = (self.record_bytes, &mut *self.cursors);
         if links.iter().any(|&link| link >= cursors.len()) {
+            std::hint::cold_path();
             return None;
         }
         let mut records = [NonNull::dangling(); N];
@@ -117,7 +118,9 @@ impl Cursors<'_> {
             if cursor.next == cursor.end {
                 std::hint::cold_path();
                 for earlier in (0..N).rev().filter(|&earlier| earlier < claimed) {
-                    cursors[links[earlier]].next = records[earlier];
+                    let cursor = &mut cursors[links[earlier]];
+                    // SAFETY: it was advanced by this much.
+                    cursor.next = unsafe { cursor.next.sub(bytes) };
                 }
                 return None;
             }
