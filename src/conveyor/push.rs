@@ -6,8 +6,9 @@ use bytemuck::Pod;
 
 use super::buffer::{TAG_BYTES, write_record};
 use super::engine::Engine;
-use super::lanes::{Cursors, GROUP, ROUTED_GROUP};
-use super::trail::Pen;
+use super::lanes::{Cursors, GROUP, Lanes, ROUTED_GROUP};
+use super::outlet::Outlet;
+use super::trail::{Pen, Trail};
 
 /// Larger items are not grouped: copying them costs more than grouping saves.
 const MOST_GROUPED_BYTES: usize = 32;
@@ -100,33 +101,38 @@ impl Engine {
 
     /// Writes groups of `N` or `ROUTED` items to open buffers, and leaves the first that does not
     /// fit, or is not whole, in `rest`. Returns whether `items` has ended.
-    ///
-    /// It is out of line so that the compiler knows that buffers alias none of its arguments, and
-    /// keeps the loop's state in registers.
-    #[inline(never)]
+    #[inline(always)]
     fn fill<T: Pod, const REPLIES: bool, const N: usize, const ROUTED: usize>(
         &mut self,
         items: &mut impl Iterator<Item = (usize, T)>,
         rest: &mut VecDeque<(usize, T)>,
     ) -> bool {
-        let (lanes, mut pen) = (&mut self.outlet.lanes, self.outlet.trail.pen::<REPLIES>());
-        if let Some(cursors) = lanes.cursors(size_of::<T>()) {
-            return write_groups::<T, N, _>(cursors, &mut pen, items, rest, Some);
+        let (Outlet { lanes, trail, .. }, step) = (&mut self.outlet, self.first_step);
+        match lanes.cursors(size_of::<T>()) {
+            Some(_) => write_groups::<T, N, 0, REPLIES>(lanes, trail, items, rest, Some),
+            None => write_groups::<T, ROUTED, TAG_BYTES, REPLIES>(
+                lanes,
+                trail,
+                items,
+                rest,
+                move |rank| step.link(rank),
+            ),
         }
-        let cursors = lanes.cursors(size_of::<T>() + TAG_BYTES).expect("set by begin");
-        let step = self.first_step;
-        write_groups::<T, ROUTED, _>(cursors, &mut pen, items, rest, |rank| step.link(rank))
     }
 }
 
-#[inline(always)]
-fn write_groups<T: Pod, const N: usize, const REPLIES: bool>(
-    mut cursors: Cursors<'_>,
-    pen: &mut Pen<'_, REPLIES>,
+/// It is out of line so that the compiler knows that buffers alias none of its arguments, and keeps
+/// the loop's state in registers.
+#[inline(never)]
+fn write_groups<T: Pod, const N: usize, const TAG: usize, const REPLIES: bool>(
+    lanes: &mut Lanes,
+    trail: &mut Trail,
     items: &mut impl Iterator<Item = (usize, T)>,
     rest: &mut VecDeque<(usize, T)>,
     route: impl Fn(usize) -> Option<usize>,
 ) -> bool {
+    let mut cursors = lanes.cursors(size_of::<T>() + TAG).expect("set by begin");
+    let pen = &mut trail.pen::<REPLIES>();
     // The copy keeps the group itself in registers.
     let mut leave = |group: [(usize, T); N], count| rest.extend(&{ group }[..count]);
     loop {
