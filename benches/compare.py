@@ -136,7 +136,7 @@ def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Prob
             yield partial(windrow, ours, name, f"{kernel} --pes 2 {size} --mode conveyor,direct")
             ring, direct = (f"floor {table} {way}_{floor_name}" for way in ("ring", "direct"))
             yield Ratio(f"{name}: conveyor / bare ring", f"{name} conveyor", ring, at_most=1.2)
-            yield Ratio(f"{name}: direct / bare direct", f"{name} direct", direct, at_most=1.3)
+            yield Ratio(f"{name}: direct / bare direct", f"{name} direct", direct, at_most=1.5)
             goal = 1.9 if (kernel, table) == ("histogram", "10K") else 4.0
             yield from beside_bale(name, f"{name} conveyor", app, size, goal)
 

@@ -41,11 +41,7 @@ pub fn run_with<R>(settings: &Settings, program: impl FnOnce(&Pe) -> Result<R>) 
 
 fn start<R>(settings: Result<Settings>, program: impl FnOnce(&Pe) -> Result<R>) -> Result<R> {
     if !launched() {
-        let outcome = run_alone(&settings?, program);
-        if let Some(status) = outcome.as_ref().err().and_then(Error::exit_status) {
-            std::process::exit(status.into());
-        }
-        return outcome;
+        return run_alone(&settings?.owning_process(), program);
     }
     // A launcher serves one job to a process, over one connection.
     static JOINED: AtomicBool = AtomicBool::new(false);

@@ -86,11 +86,9 @@ fn a_pe_whose_thread_is_still_at_work_is_not_deadlocked() {
     job(2, |pe| {
         let flag = pe.alloc::<u64>(1)?;
         let (contexts, view) = (pe.world().contexts(), flag.view());
-        // The simulator counts polls, not time.
-        let delay = Duration::from_millis(if pe.fabric() == "sim" { 1 } else { 800 });
         thread::scope(|threads| {
             threads.spawn(move || {
-                thread::sleep(delay);
+                thread::sleep(Duration::from_millis(1500));
                 let context = contexts.private();
                 context.access(view).signal_add(0, 1).send(1 - context.rank());
             });
@@ -176,4 +174,33 @@ fn contexts_past_the_limit_are_spread_evenly_and_give_their_resources_back() {
     let settings = windrow::Settings::default().with("fabric", "sim").unwrap();
     let settings = settings.with("context-resources", 3).unwrap();
     common::in_time(move || windrow::run_threads_with(4, &settings, spread)).unwrap();
+}
+
+#[test]
+fn a_scope_that_panics_gets_no_results_afterwards() {
+    let settings = windrow::Settings::default().with("fabric", "sim").unwrap();
+    let seen = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
+    let log = seen.clone();
+    let outcome = common::in_time(move || {
+        windrow::run_threads_with(2, &settings, |pe| {
+            let mut array = pe.alloc::<u64>(1)?;
+            array.with_local(|own| own[0] = 7)?;
+            let (context, view, mut into) = (pe.world().contexts().serialized(), array.view(), [1]);
+            if pe.rank() == 0 {
+                let (lent, buffer) = (&mut { context }, &mut into);
+                let fail = |context: &mut Context<_>, buffer: &mut [u64]| {
+                    context.start_batch();
+                    context.scope(|scope| (scope.get(view, 1, 0, buffer), panic!("on purpose")));
+                };
+                thread::scope(|threads| threads.spawn(|| fail(lent, buffer)).join().unwrap_err());
+                thread::scope(|threads| _ = threads.spawn(move || lent.quiet()).join());
+                log.lock().unwrap().push(into[0]);
+            }
+            Ok(())
+        })
+    });
+    assert_eq!(
+        (outcome.unwrap_err().kind(), &seen.lock().unwrap()[..]),
+        (ErrorKind::Panic, &[1][..])
+    );
 }

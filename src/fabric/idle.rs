@@ -111,7 +111,8 @@ impl ThreadIdler {
 
     pub fn idle(&mut self, wait: Wait, rank: usize, stall_report: Duration) {
         // Nothing says that it has a core to itself.
-        let pause = self.0.next(wait.hold, true);
+        let pause =
+            if wait.hold == Hold::Free { Pause::Yield } else { self.0.next(wait.hold, true) };
         if self.0.is_overdue(stall_report) {
             report_stall(rank, stall_report, &format!("has a thread that {}", wait.describe()));
         }

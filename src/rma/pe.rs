@@ -169,6 +169,9 @@ impl Pe {
     pub fn global_exit(&self, status: u8) -> ! {
         // Nobody is left to tell if this fails.
         let _ = std::io::stdout().flush();
+        if self.world.settings.borrow().owns_process {
+            std::process::exit(status.into());
+        }
         self.world.context.abort(Error::exit(status))
     }
 

@@ -43,6 +43,8 @@ pub struct Settings {
     pub(crate) tools: Vec<Maker>,
     sample_interval: Option<Duration>,
     pub(crate) counts_bytes: bool,
+    /// Whether the job is a process that no launcher started.
+    pub(crate) owns_process: bool,
     pes: Option<usize>,
     unbound: bool,
     pub(crate) fabric: FabricChoice,
@@ -137,6 +139,10 @@ impl Settings {
     /// Whether a launcher is asked to bind PEs to cores.
     pub fn binds(&self) -> bool {
         !self.unbound
+    }
+
+    pub(crate) fn owning_process(self) -> Self {
+        Self { owns_process: true, ..self }
     }
 
     pub(crate) fn stall_report(&self) -> Duration {

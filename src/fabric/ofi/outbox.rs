@@ -20,7 +20,8 @@ use crate::fabric::{
     Action, Address, Completions, INJECT_BYTES, Operation, Region, Signal, SignalOp,
 };
 
-/// Packets that the program's operations leave free, so that this PE can always answer its peers.
+/// Packets that the program's operations leave free, or half as many if it is a context's only one
+/// for its peer, so that this PE can always answer its peers.
 const RESERVED: usize = 64;
 
 /// A failure, and the peer that it concerns.
@@ -149,7 +150,8 @@ impl Outbox {
         done: &Completions,
     ) -> Sent<bool> {
         // No context takes more for one peer than it leaves, so one that is stalled holds up no other.
-        if self.free.len() <= RESERVED + done.under_way() as usize {
+        let under_way = done.under_way() as usize;
+        if self.free.len() <= if under_way == 0 { RESERVED / 2 } else { RESERVED + under_way } {
             return Ok(false);
         }
         let (&Operation { pe, at, grain, action }, needs) = (operation, port.endpoint.needs);

@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::time::Duration;
 
 use slab::Slab;
 
@@ -20,6 +21,9 @@ const PROMPT_POLLS: u32 = 2;
 const EVENTS_PER_SWEEP: usize = 16;
 /// So many sweeps with no effect are a deadlock: more than any wait of the library counts turns.
 const BLOCKED_SWEEPS: usize = 128;
+
+/// The real time that each poll leaves to other threads, if a PE may be waiting for those.
+const THREADS_TURN: Duration = Duration::from_micros(100);
 
 pub(super) enum Next {
     Run(usize),
@@ -133,6 +137,9 @@ impl Schedule {
         }
         if sweeps * self.pollers.len() >= self.most_polls {
             return Some(Next::Deadlock { polls: Some(self.most_polls) });
+        }
+        if self.pollers.iter().any(|&rank| self.runners[rank].parked == Some(Hold::Accompanied)) {
+            std::thread::sleep(THREADS_TURN * self.pollers.len() as u32);
         }
         self.since_sweep = 0;
         (0..self.pollers.len()).for_each(|index| self.wake(self.pollers[index]));

@@ -35,10 +35,9 @@ impl<'env> Scope<'env> {
     pub(in crate::rma) fn run<R>(via: Via<'env>, body: impl FnOnce(&Self) -> R) -> R {
         let scope = Self { via, invariant: PhantomData };
         // Unwinding would free buffers that the fabric still uses; an abort makes it let go first.
-        let result = panic::catch_unwind(AssertUnwindSafe(|| body(&scope)))
-            .unwrap_or_else(|payload| via.commons().gateway.abort(panic_error(&*payload, "")));
-        via.asked_quiet();
-        result
+        let run = || (body(&scope), via.asked_quiet()).0;
+        panic::catch_unwind(AssertUnwindSafe(run))
+            .unwrap_or_else(|payload| via.abort(panic_error(&*payload, "")))
     }
 
     #[inline]

@@ -131,8 +131,9 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         let (old, world) = (self.len(), self.world);
         self.meet("resizes a symmetric array", old, len)?;
         world.reclaim()?;
+        let [kept, bytes] = [old, len].map(|len| len.saturating_mul(size_of::<T>()));
         // SAFETY: no PE is using the array, or will until they have met again. All heaps are alike.
-        if unsafe { world.resize_in_place(&mut self.block, len.saturating_mul(size_of::<T>())) } {
+        if unsafe { world.resize_in_place(&mut self.block, kept, bytes) } {
             self.access.view.len = len;
         } else {
             let moved = Self::new(world, len, self.align)?;

@@ -62,8 +62,10 @@ impl<T: Word> Access<'_, T> {
     #[track_caller]
     pub fn test(&self, index: usize, compare: Compare, value: T) -> bool {
         let holds = self.own_word(index).load_if(compare, value).is_some();
-        if !holds {
-            self.via.progress(POLLS);
+        if holds {
+            self.via.advance()
+        } else {
+            self.via.progress(POLLS)
         }
         holds
     }

@@ -89,12 +89,14 @@ impl Lane {
 pub(in crate::rma) struct Batcher {
     /// The PEs with operations that are not complete.
     lanes: HashMap<usize, Lane, FxSeededState>,
+    /// Set once places have been forgotten: results no longer line up with any that are added.
+    has_failed: bool,
 }
 
 impl Batcher {
     /// Each rank has an order of its own, so that not all send to the same peer first.
     pub fn new(rank: usize) -> Self {
-        Self { lanes: HashMap::with_hasher(FxSeededState::with_seed(rank)) }
+        Self { lanes: HashMap::with_hasher(FxSeededState::with_seed(rank)), has_failed: false }
     }
 
     /// Adds an entry, which counts as `load` until it is complete. A batch that has no room for it
@@ -122,10 +124,19 @@ impl Batcher {
         }
         let open = &mut lane.open;
         entry.append_to(&mut open.entries);
-        open.places.extend(place);
+        open.places.extend(place.filter(|_| !self.has_failed));
         open.tally[entry.deed.kind() as usize] += load.ops as u32;
         (open.result_words, open.load) = (open.result_words + results, open.load + load);
         true
+    }
+
+    /// Drops the results that are still to come, as their places are about to go.
+    pub fn forget_places(&mut self) {
+        self.has_failed = true;
+        for Lane { open, flight, .. } in self.lanes.values_mut() {
+            open.places.clear();
+            flight.iter_mut().for_each(|flight| flight.batch.places.clear());
+        }
     }
 
     /// Whether operations on this PE were not complete at the last advance.

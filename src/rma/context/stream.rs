@@ -200,6 +200,11 @@ impl Stream {
         }
     }
 
+    /// For a job that has failed: writes no more results.
+    pub fn abandon(&mut self) {
+        self.batcher.forget_places();
+    }
+
     pub fn awaited(&self) -> Vec<usize> {
         self.flights.awaited()
     }

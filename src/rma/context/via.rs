@@ -3,9 +3,12 @@
 
 use std::sync::atomic::{self, Ordering};
 
+use scopeguard::ScopeGuard;
+
 use super::lease::Lease;
 use super::stream::{Driver, Stream};
 use super::{Commons, DefaultContext, Window};
+use crate::Error;
 use crate::fabric::{Hold, Operation, Region, Tally, ThreadIdler, Wait};
 use crate::tools::{self, Calls, Kind};
 
@@ -55,10 +58,28 @@ impl<'a> Via<'a> {
 
     #[inline]
     fn with<R>(self, body: impl FnOnce(&mut Stream, &dyn Driver) -> R) -> R {
+        // A failure that unwinds from here frees the buffers of the call that was waiting.
+        let guarded = |stream: &mut Stream, driver: &dyn Driver| {
+            let mut stream = scopeguard::guard(stream, Stream::abandon);
+            let result = body(&mut stream, driver);
+            ScopeGuard::into_inner(stream);
+            result
+        };
         match self {
-            Self::Default(context) => body(&mut context.stream.borrow_mut(), context),
-            Self::Made(lease) => lease.with(|stream, porter| body(stream, porter)),
+            Self::Default(context) => guarded(&mut context.stream.borrow_mut(), context),
+            Self::Made(lease) => lease.with(|stream, porter| guarded(stream, porter)),
         }
+    }
+
+    /// Ends the job, once nothing will write to the buffers of this context's operations.
+    pub fn abort(self, error: Error) -> ! {
+        self.with(|stream, _| stream.abandon());
+        self.commons().gateway.abort(error)
+    }
+
+    /// Sends the batches that can go.
+    pub fn advance(self) {
+        self.with_network(|stream, driver| _ = stream.advance(driver));
     }
 
     /// As `with`, unless no PE is on another node.
@@ -204,6 +225,7 @@ impl<'a> Via<'a> {
     }
 
     fn block<T>(self, reason: &str, mut ready: impl FnMut() -> Option<T>) -> T {
+        self.advance();
         let (wait, mut idler) =
             (Wait { hold: Hold::Blocked, reason, peers: &Vec::new }, ThreadIdler::default());
         let lease = match self {

@@ -152,12 +152,17 @@ impl Team {
         Ok(block)
     }
 
-    /// Makes a block of the heap hold `bytes`, with zeros beyond them, unless it would have to move.
+    /// Makes a block of the heap hold `bytes`, with zeros beyond the `kept`, unless it would have to move.
     ///
     /// # Safety
     ///
     /// Every PE does the same, and none uses the block until they have met again.
-    pub(in crate::rma) unsafe fn resize_in_place(&self, block: &mut Block, bytes: usize) -> bool {
+    pub(in crate::rma) unsafe fn resize_in_place(
+        &self,
+        block: &mut Block,
+        kept: usize,
+        bytes: usize,
+    ) -> bool {
         let (Range { start, end }, mut space) = (block.bytes.clone(), self.space.borrow_mut());
         let (free, new_end) = (space.of(Region::Heap), start.saturating_add(padded(bytes)));
         if new_end > end {
@@ -166,10 +171,10 @@ impl Team {
             }
             free.remove(end..new_end);
         } else {
-            // SAFETY: the caller's terms.
-            unsafe { self.context.fabric.release(Region::Heap, start + bytes..end) };
             free.extend((new_end < end).then_some(new_end..end));
         }
+        // SAFETY: the caller's terms.
+        unsafe { self.context.fabric.release(Region::Heap, start + kept.min(bytes)..end) };
         block.count(end - start, new_end - start);
         block.bytes.end = new_end;
         true
