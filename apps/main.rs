@@ -1,20 +1,28 @@
 //! The `windrow` command: kernels, and a launcher for any program.
 
+mod bfs;
+mod components;
 mod harness;
 mod histogram;
 #[path = "index-gather/mod.rs"]
 mod index_gather;
 mod info;
 mod job_options;
+mod pagerank;
+mod permute;
+mod randperm;
 mod rma;
 mod run;
+mod sssp;
 mod toposort;
+mod transpose;
+mod triangles;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::harness::{KernelOptions, Mode, TableOptions};
+use crate::harness::{GraphOptions, KernelOptions, Mode, SearchOptions, TableOptions};
 
 /// Moves billions of small messages between the PEs of a parallel job.
 #[derive(Parser)]
@@ -33,6 +41,22 @@ enum Command {
     IndexGather(KernelOptions<TableOptions>),
     /// Permute a sparse matrix to upper-triangular form with a full diagonal
     Toposort(KernelOptions<toposort::Options>),
+    /// Transpose a sparse matrix
+    Transpose(KernelOptions<GraphOptions>),
+    /// Move the rows and the columns of a sparse matrix to random places
+    Permute(KernelOptions<GraphOptions>),
+    /// Make a random permutation
+    Randperm(KernelOptions<randperm::Options>),
+    /// Count the triangles of a graph, without its directions, loops and repeats
+    Triangles(KernelOptions<GraphOptions>),
+    /// Find the shortest paths from one vertex
+    Sssp(KernelOptions<SearchOptions>),
+    /// Find the fewest edges from one vertex to each other
+    Bfs(KernelOptions<SearchOptions>),
+    /// Find the connected components of a graph, whichever way its edges point
+    Components(KernelOptions<GraphOptions>),
+    /// Rank the vertices of a graph
+    Pagerank(KernelOptions<pagerank::Options>),
     /// Measure the latency, rate and bandwidth of puts, gets, atomics, barriers and reductions
     Rma(rma::Options),
     /// Start a program as the PEs of a job on this machine
@@ -51,6 +75,16 @@ fn main() -> ExitCode {
             options.start("index-gather", Mode::USUAL, index_gather::prepare)
         }
         Command::Toposort(options) => options.start("toposort", Mode::USUAL, toposort::prepare),
+        Command::Transpose(options) => options.start("transpose", Mode::PAIR, transpose::prepare),
+        Command::Permute(options) => options.start("permute", Mode::PAIR, permute::prepare),
+        Command::Randperm(options) => options.start("randperm", Mode::PAIR, randperm::prepare),
+        Command::Triangles(options) => options.start("triangles", Mode::PAIR, triangles::prepare),
+        Command::Sssp(options) => options.start("sssp", Mode::PAIR, sssp::prepare),
+        Command::Bfs(options) => options.start("bfs", Mode::ALONE, bfs::prepare),
+        Command::Components(options) => {
+            options.start("components", Mode::ALONE, components::prepare)
+        }
+        Command::Pagerank(options) => options.start("pagerank", Mode::ALONE, pagerank::prepare),
         Command::Rma(options) => options.start(),
         Command::Run(options) => options.start(),
         Command::Info(options) => info::show(&options),

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use common::{assert_error, fails, job, seeded, try_job};
 use proptest::prelude::*;
-use windrow::graph::{Cyclic, SparseMatrix};
+use windrow::graph::{Layout, SparseMatrix};
 use windrow::{ErrorKind, Result};
 
 type Entries = BTreeSet<(u64, u64)>;
@@ -40,7 +40,7 @@ fn each_index_has_one_owner_however_few_there_are() {
     for pes in [3, 5, 7] {
         for len in [0, 1, pes as u64 - 1, pes as u64 + 1] {
             let owned = job(pes, move |pe| {
-                let layout = Cyclic::new(pe.world(), len);
+                let layout = Layout::cyclic(pe.world(), len);
                 assert!(layout.local_len() <= layout.most_local());
                 let own =
                     Vec::from_iter((0..layout.local_len()).map(|offset| layout.index(offset)));

@@ -389,6 +389,7 @@ fn the_built_in_tools_write_what_happened_and_names_stay_text() {
         }
         pe.tools().pcontrol(0);
         pe.phase("unseen", || array.put(0, 0, 1));
+        pe.phase("late", || pe.tools().pcontrol(1));
         Ok(())
     })
     .unwrap();
@@ -399,7 +400,10 @@ fn the_built_in_tools_write_what_happened_and_names_stay_text() {
     for profile in ["profile.json", "profile-2.json"].map(|name| json(&out.join(name))) {
         let phases = profile["phases"].as_array().unwrap();
         let paths = Json::from_iter(phases.iter().map(|phase| phase["path"].clone()));
-        assert_eq!(paths, serde_json::json!([[], [ODD_NAME], [ODD_NAME, "inner"], ["lonely"]]));
+        assert_eq!(
+            paths,
+            serde_json::json!([[], [ODD_NAME], [ODD_NAME, "inner"], ["late"], ["lonely"]])
+        );
         let spread = |phase: usize, figure: &str| {
             ["least", "mean", "most", "least_pe", "most_pe"]
                 .map(|it| phases[phase]["figures"][figure][it].as_f64().unwrap())
@@ -409,7 +413,7 @@ fn the_built_in_tools_write_what_happened_and_names_stay_text() {
             [[0.0, 100.0, 200.0, 0.0, 2.0], [0.0, 100.0, 300.0, 0.0, 2.0]]
         );
         assert_eq!(
-            [spread(0, "puts.issued"), spread(3, "calls")],
+            [spread(0, "puts.issued"), spread(4, "calls")],
             [[0.0, 1.0 / 3.0, 1.0, 0.0, 1.0]; 2]
         );
         assert!(spread(0, "seconds")[1] > spread(2, "seconds")[1] && spread(2, "seconds")[0] > 0.0);
@@ -420,7 +424,7 @@ fn the_built_in_tools_write_what_happened_and_names_stay_text() {
     let count = |name: &str| {
         trace["traceEvents"].as_array().unwrap().iter().filter(|it| it["name"] == name).count()
     };
-    assert_eq!([ODD_NAME, "lonely", "unseen", "buffer"].map(count), [3, 1, 0, 2]);
+    assert_eq!([ODD_NAME, "lonely", "unseen", "late", "buffer"].map(count), [3, 1, 0, 3, 2]);
 
     let mut samples = csv::Reader::from_path(out.join("samples.csv")).unwrap();
     assert!(samples.headers().unwrap().iter().take(4).eq([
@@ -437,14 +441,18 @@ fn the_built_in_tools_write_what_happened_and_names_stay_text() {
 #[test]
 fn the_records_of_a_long_run_stay_bounded() {
     let folder = tempfile::tempdir().unwrap();
-    run_with(1, with_tools("profile,trace,sample", folder.path()), |pe| {
-        for step in 0..60_000 {
-            pe.phase(&format!("step {step}"), || pe.fence());
-            pe.tools().pcontrol(1 + i32::from(step % 10 == 0));
-        }
-        (0..1000).for_each(|_| pe.tools().send(Key::ENTER, Value::Text("é".repeat(1000))));
-        Ok(())
-    })
+    run_with(
+        1,
+        with_tools("profile,trace,sample", folder.path()).with("arena-size", 1).unwrap(),
+        |pe| {
+            for step in 0..60_000 {
+                pe.phase(&format!("step {step}"), || pe.fence());
+                pe.tools().pcontrol(1 + i32::from(step % 10 == 0));
+            }
+            (0..1000).for_each(|_| pe.tools().send(Key::ENTER, Value::Text("é".repeat(1000))));
+            Ok(())
+        },
+    )
     .unwrap();
     let trace = json(&folder.path().join("trace.json"));
     check_trace(&trace, 1);
@@ -484,4 +492,29 @@ fn the_manual_lists_every_variable() {
         fs::write(path, &fresh).unwrap();
     }
     assert!(page == fresh, "run this test with UPDATE_DOCS=1");
+}
+
+#[test]
+fn a_tool_cannot_allocate_in_the_middle_of_an_allocation() {
+    thread_local!(static TEAM: Cell<Option<windrow::rma::Team>> = const { Cell::new(None) });
+    struct Meddler;
+    impl Tool for Meddler {
+        fn wants(&self) -> &[Kind] {
+            &[Kind::Collective]
+        }
+
+        fn operation<'a>(&self, operation: &Operation, next: Next<'a>) -> Done<'a> {
+            if let Some(team) =
+                (operation.name == "waits in a reduction").then(|| TEAM.take()).flatten()
+            {
+                team.split_2d(1, Default::default()).unwrap();
+            }
+            next.call()
+        }
+    }
+    let outcome = run_with(1, Settings::default().with_tool("meddler", |_| Ok(Meddler)), |pe| {
+        TEAM.set(pe.world().split_strided(0, 1, 1, Default::default())?);
+        pe.alloc::<u8>(1).map(drop)
+    });
+    assert_error(&outcome.unwrap_err(), ErrorKind::Misuse, &["inside another"]);
 }

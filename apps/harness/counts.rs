@@ -1,8 +1,8 @@
 //! What the PEs of a job have sent in one run of a kernel.
 
-use windrow::conveyor::Shape;
+use windrow::conveyor::{Shape, Statistics};
 use windrow::rma::{Reduce, Team};
-use windrow::{Result, Traffic};
+use windrow::{Conveyor, Pe, Result, Traffic};
 
 use super::Carrier;
 
@@ -60,4 +60,18 @@ impl Counts {
 fn growth<const N: usize>(world: &Team, before: [u64; N], after: [u64; N]) -> Result<[u64; N]> {
     let mut sums = std::array::from_fn(|index| after[index] - before[index]);
     world.reduce(Reduce::Sum, &mut sums).map(|()| sums)
+}
+
+/// Collective: that of the conveyors which the library's graph algorithms make for themselves.
+pub fn usual_shape(pe: &Pe) -> Result<Shape> {
+    Ok(Conveyor::<[u64; 2]>::new(pe.world())?.shape())
+}
+
+/// What all of a PE's conveyors have sent, without headers and replies.
+pub fn all_statistics(pe: &Pe) -> Statistics {
+    let (read, mut all) =
+        (|name| pe.monitor().open(name).expect("it is listed").read(), Statistics::default());
+    [all.buffers, all.bytes, all.filled_bytes, all.room_bytes] =
+        ["queue.buffers", "queue.fill", "queue.fill", "queue.room"].map(read);
+    all
 }

@@ -9,8 +9,27 @@ use windrow::{Pe, Result};
 
 const RADIX: usize = 4;
 
+/// A PE sends so many items in a round, which bounds the memory.
+const ROUND: usize = 1 << 19;
+
 /// Collective: gives each `(rank, item)` to `receive` on that rank.
 pub fn deliver<T: Pod>(
+    pe: &Pe,
+    items: impl Iterator<Item = (usize, T)>,
+    mut receive: impl FnMut(T),
+) -> Result<()> {
+    let (mut items, mut round) = (items.fuse(), Vec::new());
+    loop {
+        round.clear();
+        round.extend(items.by_ref().take(ROUND));
+        deliver_round(pe, round.iter().copied(), &mut receive)?;
+        if pe.world().max(round.len())? < ROUND {
+            return Ok(());
+        }
+    }
+}
+
+fn deliver_round<T: Pod>(
     pe: &Pe,
     items: impl Iterator<Item = (usize, T)> + Clone,
     receive: impl FnMut(T),

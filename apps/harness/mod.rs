@@ -1,8 +1,14 @@
 //! What all kernels share: their flags, their launch, and the timing and checking of their runs.
 
+mod answer;
+mod checks;
 mod counts;
 mod deliver;
+mod graphs;
+mod input;
+mod mailbox;
 mod output;
+mod progress;
 mod report;
 mod start;
 mod targets;
@@ -12,12 +18,18 @@ use std::time::Instant;
 
 use clap::{Args, ValueEnum};
 use windrow::conveyor::{Shape, Statistics};
+use windrow::graph::SparseMatrix;
 use windrow::{Pe, Result};
 
+pub use self::answer::{Answer, Real, write_label};
+pub use self::checks::{Confirmed, entries, fingerprint, misplaced, wrong_distances};
 use self::counts::Counts;
 pub use self::deliver::deliver;
-pub use self::output::Answer;
+pub use self::graphs::{Graph, GraphOptions, SearchOptions, Wanted};
+pub use self::input::Input;
+pub use self::mailbox::Mailboxes;
 use self::output::Output;
+use self::progress::Progress;
 pub use self::report::{FORMAT, median, name, place, unprinted};
 use self::report::{Measurement, Report};
 pub use self::start::start;
@@ -39,7 +51,9 @@ pub enum Mode {
 }
 
 impl Mode {
-    /// The modes that every kernel has.
+    /// Each of these has one mode more than the last.
+    pub const ALONE: &[Self] = &[Self::Conveyor];
+    pub const PAIR: &[Self] = &[Self::Conveyor, Self::Direct];
     pub const USUAL: &[Self] = &[Self::Conveyor, Self::Direct, Self::Queue];
 }
 
@@ -53,6 +67,16 @@ pub struct Work {
     pub item_bytes: usize,
 }
 
+impl Work {
+    /// That of sending each entry.
+    pub fn of(matrix: &SparseMatrix) -> Self {
+        Self {
+            items: matrix.entry_count(),
+            item_bytes: if matrix.weights().is_some() { 24 } else { 16 },
+        }
+    }
+}
+
 /// What a check found, over the whole job.
 pub struct Verdict {
     /// Cells, rows or entries that are wrong.
@@ -60,18 +84,34 @@ pub struct Verdict {
     pub result: Vec<(&'static str, u64)>,
 }
 
+impl Verdict {
+    /// Collective: on a matrix that should have this [`fingerprint`], and its rows in order.
+    pub fn of_matrix(pe: &Pe, matrix: &SparseMatrix, expected: u64) -> Result<Self> {
+        let unsorted =
+            (0..matrix.rows().local_len()).filter(|&it| !matrix.row(it).is_sorted_by(|a, b| a < b));
+        let differs = fingerprint(pe, matrix, |row, column| (row, column))? != expected;
+        let wrong = pe.world().sum(unsorted.count() as u64)? + u64::from(differs);
+        Ok(Self {
+            wrong,
+            result: vec![("rows", matrix.rows().len()), ("entries", matrix.entry_count())],
+        })
+    }
+}
+
 /// A kernel with its input. Its methods that can fail are collective, and only `run` is timed.
 pub trait Kernel {
     fn work(&self) -> Work;
-    /// `None` for a mode that has none.
-    fn carrier(&self, mode: Mode) -> Option<Carrier>;
+    /// `None` unless the kernel keeps one of its own for the mode.
+    fn carrier(&self, _mode: Mode) -> Option<Carrier> {
+        None
+    }
     /// Wipes out the last answer, so that a run which does nothing fails its check. The first time
     /// for a mode, it makes what that needs.
     fn reset(&mut self, mode: Mode) -> Result<()>;
     fn run(&mut self, mode: Mode) -> Result<()>;
     /// Checks the whole answer, by means that no mode uses.
     fn check(&mut self) -> Result<Verdict>;
-    fn answer(&mut self) -> Result<Answer>;
+    fn answer(&mut self) -> Result<Answer<'_>>;
 }
 
 /// Makes what a mode needs, unless it is there.
@@ -93,30 +133,6 @@ pub trait Size: Args + Sized + Sync {
 
 /// Makes a kernel's input.
 pub type Prepare<T> = for<'pe> fn(&'pe Pe, &Input, &T) -> Result<Box<dyn Kernel + 'pe>>;
-
-/// Where a kernel's input comes from.
-#[derive(Args)]
-pub struct Input {
-    /// Read this Matrix Market file instead of generating input
-    #[arg(short, long, value_name = "F")]
-    pub file: Option<PathBuf>,
-    /// Seed of the generated input
-    #[arg(short, long, value_name = "S", default_value_t = 1)]
-    pub seed: u64,
-}
-
-impl Input {
-    /// The number that the answer gives the first row or column.
-    pub fn first_index(&self) -> u64 {
-        self.file.is_some().into()
-    }
-
-    /// Random numbers that depend on the seed and the stream, and on nothing else.
-    pub fn random(&self, stream: u64) -> fastrand::Rng {
-        let mix = |value: u64| fastrand::Rng::with_seed(value).u64(..);
-        fastrand::Rng::with_seed(mix(mix(self.seed) ^ stream))
-    }
-}
 
 #[derive(Args)]
 pub struct KernelOptions<T: Args> {
@@ -177,6 +193,8 @@ impl<T: Size> KernelOptions<T> {
             && pe.fabric() != "shm";
         let reduced = self.own.reduced().filter(|_| is_slow);
         let inputs = [&self.own].into_iter().chain(&reduced);
+        let progress = Progress::start(pe)?;
+        progress.show("making the input");
         let mut kernels: Vec<_> = pe.phase("input", || {
             inputs.map(|own| prepare(pe, &self.input, own)).collect::<Result<_>>()
         })?;
@@ -188,14 +206,16 @@ impl<T: Size> KernelOptions<T> {
         let is_timed = pe.traffic().is_none();
         let rounds =
             if is_timed { 0..=self.repeat.unwrap_or(5) } else { 1..=self.repeat.unwrap_or(1) };
-        for round in rounds {
+        for round in rounds.clone() {
             for measurement in &mut modes {
                 let kernel = &mut kernels[usize::from(measurement.reduced)];
                 let (mode, is_kept) = (self::name(measurement.mode), is_timed && round > 0);
+                progress.show(format!("{mode}, run {round} of {}", rounds.end()));
                 pe.phase(&mode, || run_once(pe, &mut **kernel, measurement, is_kept))?;
             }
         }
 
+        drop(progress);
         let report = Report { pe, kernel: name, modes };
         let verified = report.verified();
         if let (Some(output), Ok(())) = (output, &verified) {
@@ -215,7 +235,13 @@ fn run_once(
 ) -> Result<()> {
     let (world, mode) = (pe.world(), measurement.mode);
     kernel.reset(mode)?;
-    let before = kernel.carrier(mode);
+    let shape = (mode != Mode::Direct && kernel.carrier(mode).is_none())
+        .then(|| counts::usual_shape(pe))
+        .transpose()?;
+    let carrier = |kernel: &dyn Kernel| {
+        kernel.carrier(mode).or(shape.map(|shape| (shape, counts::all_statistics(pe))))
+    };
+    let before = carrier(kernel);
     world.barrier()?;
     let (start, traffic) = (Instant::now(), pe.traffic());
     let traffic = pe.phase("run", || {
@@ -225,7 +251,7 @@ fn run_once(
     })?;
     let seconds = world.max(start.elapsed().as_secs_f64())?;
     measurement.seconds.extend(is_kept.then_some(seconds));
-    measurement.counts = Counts::sum(world, before.zip(kernel.carrier(mode)), traffic)?;
+    measurement.counts = Counts::sum(world, before.zip(carrier(kernel)), traffic)?;
     let Verdict { wrong, result } = pe.phase("check", || kernel.check())?;
     (measurement.wrong, measurement.result) = (measurement.wrong.max(wrong), result);
     Ok(())

@@ -8,21 +8,29 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
-use windrow::graph::Cyclic;
-use windrow::{Error, ErrorKind, Pe, Result};
+use bytemuck::{Pod, Zeroable};
+use windrow::queue::{BytesOp, Outbox, WithBytes};
+use windrow::{Error, ErrorKind, Pe, Queue, Result};
 
-/// The numbers that PE 0 holds at one time, about.
-const WINDOW: usize = 1 << 18;
+use super::Answer;
 
-/// One PE's lines of an answer.
-pub struct Answer {
-    /// Who has which line.
-    pub lines: Cyclic,
-    /// The number of the first line, which is its first field.
-    pub first_index: u64,
-    /// The other fields of a line.
-    pub width: usize,
-    pub fields: Vec<u64>,
+/// The lines that PE 0 holds at one time, about.
+const WINDOW: u64 = 1 << 18;
+
+/// The text of the row with this index.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Row(u64);
+
+impl BytesOp for Row {
+    /// The index of each row and its place in the text, and that.
+    type State<'a> = (Vec<(u64, usize, usize)>, Vec<u8>);
+    type Sends = ();
+
+    fn apply(self, bytes: &[u8], (rows, text): &mut Self::State<'_>, _: &mut Outbox<()>) {
+        rows.push((self.0, text.len(), bytes.len()));
+        text.extend_from_slice(bytes);
+    }
 }
 
 enum Sink {
@@ -86,36 +94,39 @@ impl<'a> Output<'a> {
         })
     }
 
-    /// Collective: PE 0 fetches the lines a window at a time, and writes them in order.
+    /// Collective: PE 0 is sent the rows a window at a time, and writes them in order.
     pub fn write(self, answer: &Answer) -> Result<()> {
-        let Self { pe, path, sink } = self;
-        let mut fields = pe.alloc::<u64>(answer.lines.most_local() * answer.width)?;
-        fields.with_local(|own| own[..answer.fields.len()].copy_from_slice(&answer.fields))?;
-        let each = WINDOW.div_ceil(pe.size() * answer.width) * answer.width;
-        let write = |file: &mut File| {
-            let (mut out, mut windows) = (BufWriter::new(file), vec![vec![0; each]; pe.size()]);
-            for line in 0..answer.lines.len() {
-                let (rank, offset) = answer.lines.locate(line);
-                let start = offset * answer.width;
-                if start.is_multiple_of(each) {
-                    fields.get_slice(
-                        rank,
-                        start,
-                        &mut windows[rank][..each.min(fields.len() - start)],
-                    );
-                }
-                write!(out, "{}", answer.first_index + line)?;
-                let own = &windows[rank][start % each..][..answer.width];
-                own.iter().try_for_each(|field| write!(out, "\t{field}"))?;
-                writeln!(out)?;
+        let Self { pe, path, mut sink } = self;
+        let agree = |outcome: io::Result<()>| {
+            pe.world().agree(outcome.map_err(|cause| unwritable(path, cause)))
+        };
+        let mut out = sink.as_mut().map(|sink| {
+            BufWriter::new(match sink {
+                Sink::Whole(file) => file.as_file_mut(),
+                Sink::Stream(file) => file,
+            })
+        });
+        agree(out.iter_mut().try_for_each(|out| out.write_all(answer.heading.as_bytes())))?;
+        let (mut queue, mut text) = (Queue::<WithBytes<Row>>::new(pe.world())?, Vec::new());
+        let (len, mut own) = (answer.rows.len(), answer.rows.own().enumerate().peekable());
+        let window = (WINDOW / answer.lines.div_ceil(len.max(1)).max(1)).max(1);
+        for end in (1..=len.div_ceil(window)).map(|count| count * window) {
+            let mut got = Default::default();
+            while let Some((offset, index)) = own.next_if(|&(_, index)| index < end) {
+                text.clear();
+                (answer.write)(offset, &mut text)?;
+                queue.push_bytes(&mut got, 0, Row(index), &text);
             }
-            out.flush()
-        };
-        let written = match sink {
-            Some(Sink::Whole(mut file)) => write(file.as_file_mut()).and_then(|()| file.commit()),
-            Some(Sink::Stream(mut file)) => write(&mut file),
-            None => Ok(()),
-        };
-        pe.world().agree(written.map_err(|cause| unwritable(path, cause)))
+            queue.finish(&mut got)?;
+            got.0.sort_unstable();
+            let mut rows = got.0.iter().map(|&(_, start, length)| &got.1[start..][..length]);
+            agree(out.iter_mut().try_for_each(|out| rows.try_for_each(|row| out.write_all(row))))?;
+        }
+        let flushed = out.map_or(Ok(()), |mut out| out.flush());
+        agree(
+            flushed.and_then(|()| {
+                if let Some(Sink::Whole(file)) = sink { file.commit() } else { Ok(()) }
+            }),
+        )
     }
 }

@@ -3,7 +3,7 @@
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand_distr::{Distribution, Zipf};
-use windrow::graph::{Cyclic, SparseMatrix};
+use windrow::graph::{Labels, Layout, Reader, SparseMatrix};
 use windrow::{Pe, Result};
 
 use super::{Input, Size, count, deliver};
@@ -47,21 +47,24 @@ fn pack((rank, offset): (usize, usize)) -> u64 {
 
 pub struct Targets {
     /// Who owns each cell.
-    pub table: Cyclic,
+    pub table: Layout,
     /// The cells that this PE goes to, already split into rank and offset.
     pub words: Vec<u64>,
     /// The words of all PEs together.
     pub total: u64,
     /// With a file: its matrix, which has an entry for each word, in that cell's column.
     pub matrix: Option<SparseMatrix>,
-    pub first_index: u64,
+    pub labels: Labels,
 }
 
 impl Targets {
     /// Collective. The kernel will hold `copies` words of memory for each item.
     pub fn new(pe: &Pe, input: &Input, options: &TableOptions, copies: u64) -> Result<Self> {
+        let mut labels = Labels::counted_from(0);
         let (table, words, matrix): (_, Vec<u64>, _) = if let Some(path) = &input.file {
-            let matrix = SparseMatrix::read(pe.world(), path)?;
+            let graph = input.reader(Reader::new()).read(pe.world(), path)?;
+            let matrix = graph.matrix;
+            labels = graph.labels;
             let table = matrix.columns();
             let words = matrix.local_entries().map(|(_, column)| pack(table.locate(column)));
             (table, words.collect(), Some(matrix))
@@ -69,7 +72,7 @@ impl Targets {
             let &TableOptions { items, table_words, skew } = options;
             let words = items.saturating_mul(copies).saturating_add(table_words.saturating_mul(2));
             pe.check_memory(&format!("-n {items} -T {table_words}"), words.saturating_mul(8))?;
-            let table = Cyclic::new(pe.world(), table_words * pe.size() as u64);
+            let table = Layout::cyclic(pe.world(), table_words * pe.size() as u64);
             let mut random = input.random(pe.rank() as u64);
             let zipf = Zipf::new(table.len() as f64, skew).expect("both are in range");
             let mut skewed = Xoshiro256PlusPlus::seed_from_u64(random.clone().u64(..));
@@ -84,7 +87,7 @@ impl Targets {
             (table, words.collect(), None)
         };
         let total = pe.world().sum(words.len() as u64)?;
-        Ok(Self { table, words, total, matrix, first_index: input.first_index() })
+        Ok(Self { table, words, total, matrix, labels })
     }
 
     /// Collective: how often each of this PE's cells is a target, found by no mode's means.

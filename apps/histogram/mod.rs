@@ -144,9 +144,8 @@ impl Kernel for Histogram<'_> {
         Ok(Verdict { wrong: world.sum(wrong)?, result })
     }
 
-    fn answer(&mut self) -> Result<Answer> {
-        let Targets { table: lines, first_index, .. } = self.targets;
-        let fields = self.counts.with_local(|counts| counts.to_vec())?;
-        Ok(Answer { lines, first_index, width: 1, fields })
+    fn answer(&mut self) -> Result<Answer<'_>> {
+        let counts = self.counts.with_local(|counts| counts.to_vec())?;
+        Ok(Answer::values(self.targets.table, &self.targets.labels, move |offset| counts[offset]))
     }
 }

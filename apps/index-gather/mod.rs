@@ -1,14 +1,14 @@
 //! Index-gather: every item fetches a cell of a distributed table.
 
 use bytemuck::{Pod, Zeroable};
-use windrow::graph::Cyclic;
+use windrow::graph::Layout;
 use windrow::queue::{Asking, Outbox, Request};
 use windrow::rma::Symmetric;
 use windrow::{Pe, Queue, RequestReply, Result};
 
 use crate::harness::{
-    Answer, Carrier, Input, Kernel, Mode, TableOptions, Targets, Verdict, Work, deliver, made,
-    make, unpack,
+    Answer, Carrier, Confirmed, Input, Kernel, Mode, TableOptions, Targets, Verdict, Work, deliver,
+    made, make, unpack,
 };
 
 struct IndexGather<'pe> {
@@ -17,8 +17,7 @@ struct IndexGather<'pe> {
     table: Symmetric<'pe, u64>,
     /// A value for each word of `targets`.
     fetched: Vec<u64>,
-    /// An answer that the owners of the cells have confirmed, once there is one.
-    confirmed: Option<Vec<u64>>,
+    confirmed: Confirmed<u64>,
     conveyor: Option<RequestReply<'pe, u64, u64>>,
     queue: Option<Queue<'pe, Asking<Fetch>>>,
 }
@@ -37,7 +36,7 @@ pub fn prepare<'pe>(
         // No two cells are alike, so a reply from the wrong one shows.
         None => (0..table.len()).for_each(|offset| table[offset] = targets.table.index(offset)),
     })?;
-    let (fetched, confirmed) = (vec![0; targets.words.len()], None);
+    let (fetched, confirmed) = (vec![0; targets.words.len()], Confirmed::new());
     Ok(Box::new(IndexGather {
         pe,
         targets,
@@ -104,21 +103,15 @@ fn directly(words: &[u64], table: &Symmetric<u64>, fetched: &mut [u64]) {
     }
 }
 
-impl IndexGather<'_> {
-    /// Collective: shows each value to the owner of its cell, and counts those that it disowns.
-    fn disowned(&mut self) -> Result<u64> {
-        let claims = self.targets.words.iter().zip(&self.fetched).map(|(&word, &value)| {
-            let (rank, offset) = unpack(word);
-            (rank, [offset, value])
-        });
-        let mut wrong = 0;
-        self.table.with_local(|table| {
-            deliver(self.pe, claims, |[offset, value]| {
-                wrong += u64::from(table[offset as usize] != value)
-            })
-        })??;
-        Ok(wrong)
-    }
+/// Collective: shows each value to the owner of its cell, and counts those that it disowns.
+fn disowned(pe: &Pe, words: &[u64], fetched: &[u64], table: &[u64]) -> Result<usize> {
+    let claims = words.iter().zip(fetched).map(|(&word, &value)| {
+        let (rank, offset) = unpack(word);
+        (rank, [offset, value])
+    });
+    let mut wrong = 0;
+    deliver(pe, claims, |[offset, value]| wrong += usize::from(table[offset as usize] != value))?;
+    Ok(wrong)
 }
 
 impl Kernel for IndexGather<'_> {
@@ -158,21 +151,17 @@ impl Kernel for IndexGather<'_> {
 
     fn check(&mut self) -> Result<Verdict> {
         let world = self.pe.world();
-        let wrong = world.sum(match &self.confirmed {
-            Some(right) => right.iter().zip(&self.fetched).filter(|(a, b)| a != b).count() as u64,
-            None => self.disowned()?,
-        })?;
-        if wrong == 0 {
-            self.confirmed.get_or_insert_with(|| self.fetched.clone());
-        }
+        let Self { pe, targets, table, fetched, confirmed, .. } = self;
+        let check = || table.with_local(|table| disowned(pe, &targets.words, fetched, table))?;
+        let wrong = confirmed.faults(pe, fetched, check)?;
         let sum = self.fetched.iter().fold(0_u64, |sum, &value| sum.wrapping_add(value));
         Ok(Verdict { wrong, result: vec![("sum", world.sum(sum)?)] })
     }
 
     /// Generated input has a row for each item.
-    fn answer(&mut self) -> Result<Answer> {
+    fn answer(&mut self) -> Result<Answer<'_>> {
         let (lines, fields) = match &self.targets.matrix {
-            None => (Cyclic::new(self.pe.world(), self.targets.total), self.fetched.clone()),
+            None => (Layout::cyclic(self.pe.world(), self.targets.total), self.fetched.clone()),
             Some(matrix) => {
                 let mut sums = vec![0; matrix.rows().local_len()];
                 let entries = matrix.local_entries().zip(&self.fetched);
@@ -180,6 +169,6 @@ impl Kernel for IndexGather<'_> {
                 (matrix.rows(), sums)
             }
         };
-        Ok(Answer { lines, first_index: self.targets.first_index, width: 1, fields })
+        Ok(Answer::values(lines, &self.targets.labels, move |offset| fields[offset]))
     }
 }

@@ -1,10 +1,10 @@
 //! Checks an order against the definition, with no PE holding more than its share.
 
-use windrow::graph::{Cyclic, SparseMatrix};
+use windrow::graph::SparseMatrix;
 use windrow::{Pe, Result};
 
 use super::Order;
-use crate::harness::deliver;
+use crate::harness::{deliver, misplaced};
 
 /// Collective: counts places not taken just once, entries below the diagonal, and gaps in it.
 pub fn faults(pe: &Pe, matrix: &SparseMatrix, order: &Order) -> Result<u64> {
@@ -21,16 +21,6 @@ pub fn faults(pe: &Pe, matrix: &SparseMatrix, order: &Order) -> Result<u64> {
         on_diagonal += usize::from(new_row == new_column);
     })?;
     pe.world().sum((faults + on_diagonal.abs_diff(layout.local_len())) as u64)
-}
-
-/// Collective: how many of this PE's places are not taken exactly once.
-fn misplaced(pe: &Pe, layout: Cyclic, places: &[u64]) -> Result<usize> {
-    let mut takers = vec![0_u8; layout.local_len()];
-    let valid = places.iter().filter(|&&place| place < layout.len());
-    deliver(pe, valid.map(|&place| layout.locate(place)), |offset| {
-        takers[offset] = takers[offset].saturating_add(1);
-    })?;
-    Ok(takers.iter().filter(|&&count| count != 1).count())
 }
 
 #[cfg(test)]

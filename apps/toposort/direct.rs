@@ -1,6 +1,6 @@
 //! Toposort with raw gets and atomics: the owner of a row strikes its last column out by itself.
 
-use windrow::graph::{Cyclic, SparseMatrix};
+use windrow::graph::{Layout, SparseMatrix};
 use windrow::rma::Symmetric;
 use windrow::{Pe, Result};
 
@@ -8,7 +8,7 @@ use super::{Order, UNPLACED, tallies};
 
 pub struct Direct<'pe> {
     pe: &'pe Pe,
-    layout: Cyclic,
+    layout: Layout,
     /// The rows of each column: where its list starts, and the lists.
     starts: Symmetric<'pe, usize>,
     lists: Symmetric<'pe, u64>,

@@ -1,6 +1,7 @@
 //! A random upper-triangular matrix with its rows and columns shuffled.
 
-use windrow::graph::{Cyclic, SparseMatrix};
+use windrow::graph::generate::Shuffle;
+use windrow::graph::{Layout, SparseMatrix};
 use windrow::{Pe, Result};
 
 use crate::harness::{Input, Size, count};
@@ -43,9 +44,9 @@ pub fn generate(pe: &Pe, input: &Input, options: &Options) -> Result<SparseMatri
     pe.check_memory(&format!("-n {rows} -z {row_entries}"), bytes as u64)?;
 
     let chance = (2.0 * (row_entries - 1.0) / (size as f64 - 1.0).max(1.0)).min(1.0);
-    let shuffle = |stream| Shuffle::new(size, input.random(stream));
+    let shuffle = |stream| Shuffle::new(size, input.random(stream).u64(..));
     let (new_row, new_column) = (&shuffle(u64::MAX), &shuffle(u64::MAX - 1));
-    let layout = Cyclic::new(pe.world(), size);
+    let layout = Layout::cyclic(pe.world(), size);
     let entries = (0..layout.local_len()).flat_map(|offset| {
         let row = layout.index(offset);
         let (mut random, shuffled_row) = (input.random(row), new_row.apply(row));
@@ -58,33 +59,5 @@ pub fn generate(pe: &Pe, input: &Input, options: &Options) -> Result<SparseMatri
         std::iter::successors(Some(row), next)
             .map(move |column| (shuffled_row, new_column.apply(column)))
     });
-    SparseMatrix::from_entries(pe.world(), size, size, entries)
-}
-
-/// A random permutation that needs no table: a Feistel network, repeated until it lands in range.
-struct Shuffle {
-    size: u64,
-    half_bits: u32,
-    keys: [u64; 4],
-}
-
-impl Shuffle {
-    fn new(size: u64, mut random: fastrand::Rng) -> Self {
-        let half_bits = size.next_power_of_two().ilog2().div_ceil(2);
-        Self { size, half_bits, keys: std::array::from_fn(|_| random.u64(..)) }
-    }
-
-    fn apply(&self, mut index: u64) -> u64 {
-        let mask = (1 << self.half_bits) - 1;
-        loop {
-            for key in self.keys {
-                let (high, low) = (index >> self.half_bits, index & mask);
-                let noise = fastrand::Rng::with_seed(key ^ low).u64(..);
-                index = low << self.half_bits | (high ^ noise) & mask;
-            }
-            if index < self.size {
-                return index;
-            }
-        }
-    }
+    SparseMatrix::build(pe.world(), Layout::new(pe.world(), size, input.spread()), size, entries)
 }

@@ -11,10 +11,11 @@ mod direct;
 mod input;
 mod queue;
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use windrow::conveyor::prefetch;
-use windrow::graph::SparseMatrix;
+use windrow::graph::{Labels, Reader, SparseMatrix};
 use windrow::rma::Team;
 use windrow::{Conveyor, Error, ErrorKind, Pe, Queue, Result};
 
@@ -100,6 +101,7 @@ struct Toposort<'pe> {
     queue: Option<Queue<'pe, queue::Ops>>,
     direct: Option<Direct<'pe>>,
     file: Option<PathBuf>,
+    labels: Labels,
     first_index: u64,
 }
 
@@ -108,9 +110,11 @@ pub fn prepare<'pe>(
     input: &Input,
     options: &Options,
 ) -> Result<Box<dyn Kernel + 'pe>> {
-    let matrix = match &input.file {
-        Some(path) => SparseMatrix::read(pe.world(), path)?,
-        None => input::generate(pe, input, options)?,
+    let (matrix, labels) = match &input.file {
+        Some(path) => {
+            input.reader(Reader::new()).read(pe.world(), path).map(|it| (it.matrix, it.labels))?
+        }
+        None => (input::generate(pe, input, options)?, Labels::counted_from(0)),
     };
     let (rows, columns, entries) = (matrix.rows(), matrix.columns().len(), matrix.entry_count());
     if rows.len() != columns {
@@ -129,6 +133,7 @@ pub fn prepare<'pe>(
         queue: None,
         direct: None,
         file: input.file.clone(),
+        labels,
         first_index: input.first_index(),
     }))
 }
@@ -189,10 +194,11 @@ impl Kernel for Toposort<'_> {
         Ok(Verdict { wrong, result: vec![("rows", rows), ("levels", *levels)] })
     }
 
-    fn answer(&mut self) -> Result<Answer> {
-        let (first_index, places) =
-            (self.first_index, self.order.rows.iter().zip(&self.order.columns));
-        let fields = places.flat_map(|(row, column)| [row + first_index, column + first_index]);
-        Ok(Answer { lines: self.matrix.rows(), first_index, width: 2, fields: fields.collect() })
+    fn answer(&mut self) -> Result<Answer<'_>> {
+        let (first, Order { rows, columns, .. }) = (self.first_index, &self.order);
+        let places = move |at: usize, out: &mut Vec<u8>| {
+            write!(out, "{}\t{}", rows[at] + first, columns[at] + first)
+        };
+        Ok(Answer::table(self.matrix.rows(), &self.labels, places))
     }
 }

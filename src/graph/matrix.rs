@@ -1,15 +1,18 @@
-//! The pattern of a sparse matrix, with its rows dealt out to the PEs.
+//! A sparse matrix, with its rows dealt out to the PEs.
 
-use super::Cyclic;
-use crate::rma::Team;
-use crate::{Conveyor, Error, ErrorKind, Result};
+use std::ops::Range;
 
-/// The most rows, and the most columns.
-const MOST_INDICES: u64 = 1 << 48;
+use super::assemble::{COLUMN_BITS, Rows, assemble};
+use super::{Entry, Layout};
+use crate::rma::{Call, Team};
+use crate::{Error, ErrorKind, Result};
+
 /// What a matrix and a kernel on it are taken to need for each row and each column, however empty.
 const BYTES_PER_INDEX: u64 = 32;
 
-/// The places of the entries of a sparse matrix. Each PE holds only the rows that it owns.
+/// A sparse matrix, perhaps with weights. As a graph, its edges go from row to column.
+///
+/// Each PE holds only the rows that it owns. Its collective methods take the team that built it.
 ///
 /// ```
 /// use windrow::graph::SparseMatrix;
@@ -25,83 +28,111 @@ const BYTES_PER_INDEX: u64 = 32;
 /// ```
 #[derive(Clone, Debug)]
 pub struct SparseMatrix {
-    rows: Cyclic,
-    columns: Cyclic,
+    rows: Layout,
+    columns: Layout,
     entry_count: u64,
-    /// Where each local row starts in `entries`, and then the end of the last.
-    starts: Vec<usize>,
-    /// The columns of each local row, ascending and distinct.
-    entries: Vec<u64>,
+    own: Rows,
 }
 
 impl SparseMatrix {
-    /// Collective: builds a matrix from `(row, column)` pairs, which count from 0.
-    ///
-    /// Every PE gets an error if any gives an entry outside the matrix, or if its rows and columns
-    /// alone would not fit in memory.
-    pub fn from_entries(
+    /// As [`SparseMatrix::build`], in the cyclic layout.
+    pub fn from_entries<E: Entry>(
         team: &Team,
         rows: u64,
         columns: u64,
-        entries: impl IntoIterator<Item = (u64, u64)>,
+        entries: impl IntoIterator<Item = E>,
     ) -> Result<Self> {
-        let mut sizes = [rows, columns];
-        team.broadcast(0, &mut sizes)?;
-        team.agree(if sizes == [rows, columns] {
-            Self::check_size(team, rows, columns)
-        } else {
-            let (rank, [first_rows, first_columns]) = (team.rank(), sizes);
-            let message = format!(
-                "PEs disagree: PE 0 builds a {first_rows} x {first_columns} matrix, \
-                 but PE {rank} a {rows} x {columns} one"
-            );
-            Err(Error::new(ErrorKind::Mismatch, message))
-        })?;
+        Self::build(team, Layout::cyclic(team, rows), columns, entries)
+    }
 
-        let (layout, mut stray, mut own) = (Cyclic::new(team, rows), None, Vec::new());
-        let addressed = entries.into_iter().map_while(|(row, column)| {
-            if row >= rows || column >= columns {
-                stray = Some((row, column));
-                return None;
-            }
-            let (rank, offset) = layout.locate(row);
-            Some((rank, [offset as u64, column]))
-        });
-        Conveyor::new(team)?.exchange(addressed, |batch| own.extend_from_slice(&batch))?;
-        team.agree(stray.map_or(Ok(()), |(row, column)| {
-            let message = format!("entry ({row}, {column}) is outside a {rows} x {columns} matrix");
-            Err(Error::new(ErrorKind::Input, message))
-        }))?;
-
-        let (starts, entries) = compress(layout.local_len(), own);
-        let entry_count = team.sum(entries.len() as u64)?;
-        Ok(Self { rows: layout, columns: Cyclic::new(team, columns), entry_count, starts, entries })
+    /// Collective: builds a matrix from entries. Of those in one place, the lightest stands.
+    ///
+    /// Every PE gets an error if any gives an entry outside the matrix, or if its rows and columns
+    /// alone would not fit in memory.
+    pub fn build<E: Entry>(
+        team: &Team,
+        rows: Layout,
+        columns: u64,
+        entries: impl IntoIterator<Item = E>,
+    ) -> Result<Self> {
+        let (len, spread) = (rows.len(), rows.spread());
+        let text = format_args!(" a {len} x {columns} matrix ({spread:?})");
+        team.meet(&Call { what: "builds", terms: &[len, columns, spread as u64], text })?;
+        Self::check_size(team, len, columns)?;
+        let own = assemble(team, rows, columns, entries.into_iter())?;
+        let entry_count = team.sum(own.columns.len() as u64)?;
+        Ok(Self { rows, columns: Layout::new(team, columns, spread), entry_count, own })
     }
 
     /// Refuses a size past the limit or the machine's memory, before any is allocated.
     pub(super) fn check_size(team: &Team, rows: u64, columns: u64) -> Result<()> {
         let task = format!("a {rows} x {columns} matrix");
-        if rows.max(columns) > MOST_INDICES {
+        if rows.max(columns) > 1 << COLUMN_BITS {
             let message = format!("{task} is past the limit of 2^48 rows and columns");
             return Err(Error::new(ErrorKind::Input, message));
         }
         team.check_memory(&task, (rows + columns).div_ceil(team.size() as u64) * BYTES_PER_INDEX)
     }
 
-    /// Collective, over the team that built this one: the transposed matrix.
+    /// The layout of the vertices, unless it is not square.
+    pub(super) fn vertices(&self) -> Result<Layout> {
+        let (rows, columns) = (self.rows.len(), self.columns.len());
+        let refusal = || Error::new(ErrorKind::Input, not_square(rows, columns));
+        (rows == columns).then_some(self.rows).ok_or_else(refusal)
+    }
+
+    /// Collective: the transposed matrix.
     pub fn transpose(&self, team: &Team) -> Result<Self> {
-        let entries =
-            self.local_entries().map(|(offset, column)| (column, self.rows.index(offset)));
-        Self::from_entries(team, self.columns.len(), self.rows.len(), entries)
+        self.rearrange(team, self.columns, self.rows.len(), |_, row, column| {
+            [(column, self.rows.index(row))]
+        })
+    }
+
+    /// Collective: the matrix with each entry also at its mirror image: the undirected graph.
+    pub fn symmetrize(&self, team: &Team) -> Result<Self> {
+        self.rearrange(team, self.vertices()?, self.rows.len(), |_, row, column| {
+            [(self.rows.index(row), column), (column, self.rows.index(row))]
+        })
+    }
+
+    /// Collective: moves each row and each column to its new place. Each PE gives those of its own.
+    pub fn permute(&self, team: &Team, new_rows: &[u64], new_columns: &[u64]) -> Result<Self> {
+        let fits = [new_rows.len(), new_columns.len()]
+            == [self.rows, self.columns].map(|it| it.local_len());
+        let message = "a permutation must have a place for each row or column that the PE owns";
+        team.agree(fits.then_some(()).ok_or_else(|| Error::new(ErrorKind::Misuse, message)))?;
+        let columns = self.columns.fetch(team, new_columns, &self.own.columns)?;
+        self.rearrange(team, self.rows, self.columns.len(), |entry, row, _| {
+            [(new_rows[row], columns[entry])]
+        })
+    }
+
+    /// `places` is given the number of a local entry, the offset of its row, and its column.
+    fn rearrange<const N: usize>(
+        &self,
+        team: &Team,
+        rows: Layout,
+        columns: u64,
+        places: impl Fn(usize, usize, u64) -> [(u64, u64); N],
+    ) -> Result<Self> {
+        let entries = self.local_entries().enumerate().flat_map(|(entry, (row, column))| {
+            places(entry, row, column).map(|(row, column)| (row, column, entry))
+        });
+        match &self.own.weights {
+            Some(weights) => {
+                Self::build(team, rows, columns, entries.map(|it| (it.0, it.1, weights[it.2])))
+            }
+            None => Self::build(team, rows, columns, entries.map(|it| (it.0, it.1))),
+        }
     }
 
     /// How many rows there are, and who owns each.
-    pub fn rows(&self) -> Cyclic {
+    pub fn rows(&self) -> Layout {
         self.rows
     }
 
     /// How many columns there are, and who would own each in the transpose.
-    pub fn columns(&self) -> Cyclic {
+    pub fn columns(&self) -> Layout {
         self.columns
     }
 
@@ -110,47 +141,47 @@ impl SparseMatrix {
         self.entry_count
     }
 
-    /// The columns, in ascending order, of this PE's row at `offset`.
+    /// Which of this PE's entries are in its row at `offset`.
     ///
     /// # Panics
     ///
     /// If this PE has no such row.
     #[inline]
+    pub fn span(&self, offset: usize) -> Range<usize> {
+        self.own.starts[offset]..self.own.starts[offset + 1]
+    }
+
+    /// The columns of those, in ascending order.
+    #[inline]
     pub fn row(&self, offset: usize) -> &[u64] {
-        &self.entries[self.starts[offset]..self.starts[offset + 1]]
+        &self.own.columns[self.span(offset)]
+    }
+
+    /// The weights of this PE's entries, row by row, if the matrix has any.
+    pub fn weights(&self) -> Option<&[f64]> {
+        self.own.weights.as_deref()
+    }
+
+    /// The columns of a row with their weights, which are 1 if the matrix has none.
+    #[inline]
+    pub fn weighted_row(&self, offset: usize) -> impl Iterator<Item = (u64, f64)> + Clone {
+        self.span(offset)
+            .map(|entry| (self.own.columns[entry], self.weights().map_or(1.0, |it| it[entry])))
     }
 
     /// This PE's entries, row by row, as the offset of the row and the column.
-    pub fn local_entries(&self) -> impl Iterator<Item = (usize, u64)> + Clone {
-        let row = move |offset| self.row(offset).iter().map(move |&column| (offset, column));
-        (0..self.rows.local_len()).flat_map(row)
+    #[inline]
+    pub fn local_entries(&self) -> impl ExactSizeIterator<Item = (usize, u64)> + Clone {
+        let mut row = 0;
+        self.own.columns.iter().enumerate().map(move |(entry, &column)| {
+            while self.own.starts[row + 1] <= entry {
+                row += 1;
+            }
+            (row, column)
+        })
     }
 }
 
-/// Sorts `[row offset, column]` pairs into rows, and drops repeats.
-fn compress(rows: usize, pairs: Vec<[u64; 2]>) -> (Vec<usize>, Vec<u64>) {
-    let mut starts = vec![0; rows + 1];
-    pairs.iter().for_each(|&[row, _]| starts[row as usize] += 1);
-    (0..rows).for_each(|row| starts[row + 1] += starts[row]);
-    let mut entries = vec![0; pairs.len()];
-    for [row, column] in pairs {
-        starts[row as usize] -= 1;
-        entries[starts[row as usize]] = column;
-    }
-    let mut kept = 0;
-    for row in 0..rows {
-        let places = starts[row]..starts[row + 1];
-        entries[places.clone()].sort_unstable();
-        starts[row] = kept;
-        for place in places {
-            if kept == starts[row] || entries[kept - 1] != entries[place] {
-                entries[kept] = entries[place];
-                kept += 1;
-            }
-        }
-    }
-    starts[rows] = kept;
-    entries.truncate(kept);
-    entries.shrink_to_fit();
-    (starts, entries)
+pub(super) fn not_square(rows: u64, columns: u64) -> String {
+    format!("a {rows} x {columns} matrix is not square, so it is no graph")
 }

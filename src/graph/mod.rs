@@ -1,9 +1,19 @@
-//! A sparse matrix that is spread over a team, and the files that it is read from.
+//! A sparse matrix or graph that is spread over a team: its files, generators and algorithms.
+//!
+#![doc = include_str!("../../docs/graphs.md")]
 
-mod cyclic;
-mod lines;
-mod market;
+mod algorithms;
+mod assemble;
+pub mod generate;
+mod labels;
+mod layout;
 mod matrix;
+mod read;
+mod relabel;
 
-pub use cyclic::Cyclic;
+pub use algorithms::{Oriented, bfs, components, pagerank, random_permutation, sssp, step_width};
+pub use assemble::Entry;
+pub use labels::{Label, Labels};
+pub use layout::{Layout, Spread};
 pub use matrix::SparseMatrix;
+pub use read::{Format, Graph, Reader, Weights};

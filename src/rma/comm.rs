@@ -145,7 +145,7 @@ impl<'a> CommQueue<'a> {
     }
 
     /// As [`CommQueue::push`], but false if there is no room: call [`CommQueue::progress`], and
-    /// push it again.
+    /// push it again. Tools see an op for another node once it has been taken.
     #[must_use = "the op was not pushed if this is false"]
     #[track_caller]
     pub fn try_push<T: Word>(

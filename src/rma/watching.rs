@@ -10,6 +10,9 @@ use crate::Result;
 use crate::fabric::{Action, Address, Grain, Operation, Region, hash};
 use crate::tools::{Finish, Key, Monitor, Tools, Value};
 
+/// Even the least arena has room for this.
+const PIECE_BYTES: usize = 1 << 20;
+
 impl Pe {
     /// This PE's performance variables, with the sums over all its teams, contexts and queues.
     pub fn monitor(&self) -> &Monitor {
@@ -33,9 +36,8 @@ impl Pe {
         if !self.tools().is_empty() {
             self.tools().send(Key::ENTER, Value::Text(name.into()));
         }
-        let result = body();
-        self.tools().send(Key::LEAVE, Value::None);
-        result
+        scopeguard::defer!(self.tools().send(Key::LEAVE, Value::None));
+        body()
     }
 
     /// The value that a [setting](crate::Settings::table) has been given, or `None` if it has its
@@ -87,7 +89,7 @@ impl Team {
         take: &mut dyn FnMut(usize, &[u8]) -> io::Result<()>,
     ) -> Result<()> {
         let lengths = self.fcollect(&[own.len()])?;
-        let most = lengths.iter().copied().max().unwrap_or(0);
+        let most = lengths.iter().copied().max().unwrap_or(0).clamp(1, PIECE_BYTES);
         let call = Call {
             what: "hands in a tool's records",
             terms: &[most as u64],
@@ -95,30 +97,43 @@ impl Team {
         };
         let block = self.reserve(&call, Region::Arena, most)?;
         let at = Address { region: Region::Arena, offset: block.bytes.start };
-        // SAFETY: the block has room, and no peer reads it until all have met.
-        unsafe {
-            self.context
-                .own_arena(at.offset)
-                .as_ptr()
-                .copy_from_nonoverlapping(own.as_ptr(), own.len())
+        let (mut pieces, mut taken) = (own.chunks(most), Ok(()));
+        let mut stage = |is_turn: bool| {
+            if let Some(piece) = is_turn.then(|| pieces.next()).flatten() {
+                // SAFETY: the block has room, and rank 0 reads it only between two meetings.
+                unsafe {
+                    self.context
+                        .own_arena(at.offset)
+                        .as_ptr()
+                        .copy_from_nonoverlapping(piece.as_ptr(), piece.len())
+                };
+            }
+            self.meet(&call)
         };
-        self.meet(&call)?;
-        let mut members = lengths.into_iter().enumerate().filter(|_| self.rank() == 0);
-        let taken = members.try_for_each(|(rank, bytes)| {
-            let mut fetched = vec![0; bytes];
-            let action = Action::Read { into: fetched.as_mut_ptr(), bytes };
-            // SAFETY: every member keeps its block until they agree below, and the read is waited for.
-            unsafe {
-                self.context.post(&Operation {
-                    pe: self.pe_of(rank),
-                    at,
-                    grain: Grain::One,
-                    action,
-                })
-            };
-            self.context.quiet();
-            take(rank, &fetched)
-        });
+        stage(true)?;
+        for (rank, length) in lengths.into_iter().enumerate() {
+            let mut fetched = vec![0; if self.rank() == 0 { length } else { 0 }];
+            for start in (0..length).step_by(most) {
+                if start > 0 {
+                    self.meet(&call).and_then(|()| stage(rank == self.rank()))?;
+                }
+                if let Some(into) = fetched.get_mut(start..length.min(start + most)) {
+                    let action = Action::Read { into: into.as_mut_ptr(), bytes: into.len() };
+                    // SAFETY: every member keeps its block until they agree below, and the read is waited for.
+                    unsafe {
+                        self.context.post(&Operation {
+                            pe: self.pe_of(rank),
+                            at,
+                            grain: Grain::One,
+                            action,
+                        })
+                    };
+                    self.context.quiet();
+                }
+            }
+            taken =
+                taken.and_then(|()| if self.rank() == 0 { take(rank, &fetched) } else { Ok(()) });
+        }
         self.agree(taken.map_err(Into::into))
     }
 }

@@ -59,10 +59,9 @@ impl Tools {
         settings: &Settings,
     ) -> Result<Self> {
         let (mut layers, mut by_kind) = (Vec::<(String, _)>::new(), [const { Vec::new() }; KINDS]);
-        let mut wanted = 0;
+        let (mut wanted, files) = (0, &Default::default());
         for Maker { name, make } in &settings.tools {
-            let namesakes = layers.iter().filter(|layer| layer.0 == *name).count();
-            let tool = make(&Setup { rank, size, monitor, settings, namesakes })?;
+            let tool = make(&Setup { rank, size, monitor, settings, files })?;
             let kinds = tool.wants().iter().fold(0, |kinds, &kind| kinds | 1 << kind as u32);
             (0..KINDS)
                 .filter(|kind| kinds >> kind & 1 == 1)

@@ -1,5 +1,6 @@
 //! What a tool is, and what it is given at the start and at the end.
 
+use std::cell::RefCell;
 use std::io;
 
 use super::{Done, Flow, Kind, Message, Monitor, Next, Operation, ToolFile};
@@ -44,16 +45,17 @@ pub struct Setup<'a> {
     pub monitor: &'a Monitor,
     /// The job's settings.
     pub settings: &'a Settings,
-    /// How many tools of the same name come before this one.
-    pub(super) namesakes: usize,
+    /// The files that the stack has asked for so far.
+    pub(super) files: &'a RefCell<Vec<[String; 2]>>,
 }
 
 impl Setup<'_> {
-    /// On PE 0, starts a file in the tools' folder; on the others, `None`. The second tool of a name
-    /// gets `name-2.extension`.
+    /// On PE 0, starts a file in the tools' folder; on the others, `None`. The second of a name is `name-2.extension`.
     pub fn create(&self, name: &str, extension: &str) -> Result<Option<ToolFile>> {
-        let number =
-            if self.namesakes > 0 { format!("-{}", self.namesakes + 1) } else { String::new() };
+        let (asked, mut files) = ([name, extension].map(String::from), self.files.borrow_mut());
+        files.push(asked.clone());
+        let count = files.iter().filter(|&file| *file == asked).count();
+        let number = if count > 1 { format!("-{count}") } else { String::new() };
         let folder = self.settings.get("tools-dir").unwrap_or(".");
         let create = || ToolFile::create(folder.as_ref(), &format!("{name}{number}.{extension}"));
         (self.rank == 0).then(create).transpose()
@@ -69,8 +71,7 @@ pub struct Finish<'a> {
 }
 
 impl Finish<'_> {
-    /// Collective: PE 0 is handed each PE's bytes, one at a time and in order. They pass through the
-    /// arena.
+    /// Collective: PE 0 is handed each PE's bytes, one at a time and in order.
     pub fn gather(
         &self,
         own: &[u8],

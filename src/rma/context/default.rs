@@ -146,13 +146,12 @@ impl DefaultContext {
     fn turn(&self, wait: Wait, duties: &[Rc<dyn Duty>]) {
         let doorbell = self.doorbell();
         let is_stirred = (self.seen.replace(doorbell) != doorbell) | self.stirred.take();
-        let held = (!is_stirred).then(|| match wait.hold {
-            Hold::Blocked if self.commons.has_company() => Hold::Accompanied,
-            Hold::Polling if self.commons.has_company() => Hold::Free,
-            hold => hold,
-        });
+        let held = (!is_stirred).then_some(wait.hold);
+        let idle = |hold| self.fabric.idle(Wait { hold, ..wait }, doorbell);
         let pause = || match held {
-            Some(hold) => self.fabric.idle(Wait { hold, ..wait }, doorbell),
+            Some(Hold::Blocked) if self.commons.has_company() => idle(Hold::Accompanied),
+            Some(Hold::Polling) if self.commons.has_company() => idle(Hold::Free),
+            Some(hold) => idle(hold),
             None => self.fabric.stir(),
         };
         let has_work = !(self.job.all_mapped && duties.is_empty());

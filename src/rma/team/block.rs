@@ -21,16 +21,23 @@ use crate::{Error, ErrorKind, Result};
 pub(super) const BLOCK_ALIGN: usize = 128;
 
 /// The free parts of one PE's regions, which are all zero.
-pub(super) struct Space([RangeSet<usize>; 2]);
+pub(super) struct Space {
+    free: [RangeSet<usize>; 2],
+    /// Set while a team agrees on a part. A tool that it calls must not be given the same one.
+    is_choosing: bool,
+}
 
 impl Space {
     pub fn new(heap: Range<usize>, arena: Range<usize>) -> Self {
         let aligned = |free: Range<usize>| free.start.next_multiple_of(BLOCK_ALIGN)..free.end;
-        Self([heap, arena].map(|free| RangeSet::from_iter([aligned(free)])))
+        Self {
+            free: [heap, arena].map(|free| RangeSet::from_iter([aligned(free)])),
+            is_choosing: false,
+        }
     }
 
     fn of(&mut self, region: Region) -> &mut RangeSet<usize> {
-        &mut self.0[region as usize]
+        &mut self.free[region as usize]
     }
 
     /// The lowest multiple of `align`, not below `least`, with `bytes` free.
@@ -128,6 +135,10 @@ impl Team {
         self.reclaim()?;
         let padded = padded(bytes);
         // Members' arenas differ once they are in different teams, so look until all agree.
+        if std::mem::replace(&mut self.space.borrow_mut().is_choosing, true) {
+            self.refuse_reentry();
+        }
+        let _choice = scopeguard::guard((), |()| self.space.borrow_mut().is_choosing = false);
         let mut start = 0;
         loop {
             let own = self

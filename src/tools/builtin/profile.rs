@@ -104,7 +104,7 @@ impl Tool for Profile {
     fn finish(&self, job: &Finish<'_>) -> Result<()> {
         let mut state = lock(&self.state);
         state.catch_up(&self.monitor);
-        let called = state.totals.iter().filter(|(_, figures)| figures[0] > 0);
+        let called = state.totals.iter().filter(|(_, figures)| figures.iter().any(|&it| it > 0));
         let own = called
             .map(|(path, figures)| json!([Vec::from_iter(path.iter().map(|it| &**it)), figures]));
         let mut summary = Summary { pes: self.size, phases: IndexMap::new() };

@@ -13,7 +13,7 @@ use crate::tools::{
 };
 use crate::{Error, ErrorKind, Result};
 
-/// With so many, every other one goes, and the interval doubles.
+/// With so many, every other one goes, and the interval grows to match.
 const MOST_ROWS: usize = 4096;
 /// Each has a thread, in the one process.
 const MOST_SIMULATED_PES: usize = 256;
@@ -46,7 +46,8 @@ impl State {
     fn sample(&mut self) -> Duration {
         if self.rows.len() == MOST_ROWS {
             self.rows = std::mem::take(&mut self.rows).into_iter().step_by(2).collect();
-            self.interval = self.interval.saturating_mul(2);
+            let spacing = self.monitor.elapsed() / (MOST_ROWS / 2) as u32;
+            self.interval = self.interval.max(spacing);
         }
         if !self.phases.is_off {
             let (time, values) =

@@ -12,7 +12,7 @@ use super::phases::{Change, Phases};
 use super::{FORMAT, lock};
 use crate::Result;
 use crate::tools::{
-    Done, Finish, Flow, Kind, Message, Monitor, Next, Operation, Setup, Tool, ToolFile,
+    Done, Finish, Flow, Key, Kind, Message, Monitor, Next, Operation, Setup, Tool, ToolFile,
 };
 
 /// Of phases, and of operations: neither crowds out the other.
@@ -39,7 +39,7 @@ struct Event {
 struct State {
     file: Option<ToolFile>,
     phases: Phases,
-    /// For each open phase, when it began, unless the tool was off.
+    /// For each open phase, when it began, or the tool was first on in it.
     starts: Vec<Option<Duration>>,
     /// Phases, and operations.
     events: [Vec<Event>; 2],
@@ -91,6 +91,9 @@ impl State {
         match self.phases.follow(message) {
             Some(Change::Entered) => self.starts.push(Some(now).filter(|_| !self.phases.is_off)),
             Some(Change::Left(name)) => self.leave(name, now),
+            None if message.key() == Key::ON => {
+                self.starts.iter_mut().for_each(|it| _ = it.get_or_insert(now))
+            }
             None => {}
         }
     }

@@ -19,7 +19,7 @@ impl<'a> Fields<'a> {
     /// Splits at spaces, tabs, semicolons and bars, and drops quotes. Commas split too if one
     /// follows the first field; if not, they are decimal marks.
     pub fn new(line: &'a [u8]) -> Self {
-        let mut rest = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let mut rest = line;
         let (mut fields, mut count, mut commas) = ([&line[..0]; MOST_FIELDS], 0, true);
         while count < MOST_FIELDS {
             let splits = |byte: u8, commas: bool| is_gap(byte) || (commas && byte == b',');
@@ -73,13 +73,37 @@ pub(super) fn whole_number(field: &[u8], what: &str) -> Parsed<u64> {
     })
 }
 
-/// Checks a value, which may have a decimal comma or Fortran's `D` for its exponent.
-pub(super) fn number(field: &[u8]) -> Parsed<()> {
+/// A value, which may have a decimal comma or Fortran's `D` for its exponent.
+pub(super) fn number(field: &[u8]) -> Parsed<f64> {
     let usual = |&byte: &u8| match byte {
         b',' => b'.',
         b'd' | b'D' => b'e',
         other => other,
     };
     let value = parse::<f64>(field).or_else(|| parse(&Vec::from_iter(field.iter().map(usual))));
-    value.map(drop).ok_or_else(|| format!("value {} is not a number", quote(field)))
+    value.ok_or_else(|| format!("value {} is not a number", quote(field)))
+}
+
+/// The usual line, at speed: two whole numbers and perhaps a value, with one space, tab or comma
+/// between them. The value is 1 if none is `valued`.
+#[inline]
+pub(super) fn plain_entry(line: &[u8], valued: bool) -> Option<(u64, u64, f64)> {
+    let whole = |text: &[u8]| {
+        let (mut value, mut length) = (0, 0);
+        while let Some(digit @ 0..10) = text.get(length).map(|byte| byte.wrapping_sub(b'0')) {
+            (value, length) = (u64::wrapping_mul(value, 10).wrapping_add(digit.into()), length + 1);
+        }
+        (length == 1 || (2..20).contains(&length) && text[0] != b'0').then_some((value, length))
+    };
+    let (row, length) = whole(line)?;
+    let (&gap, rest) =
+        line[length..].split_first().filter(|it| matches!(it.0, b' ' | b'\t' | b','))?;
+    let (column, length) = whole(rest)?;
+    match &rest[length..] {
+        [] if !valued => Some((row, column, 1.0)),
+        [next, value @ ..] if valued && *next == gap => {
+            Some((row, column, fast_float2::parse(value).ok()?))
+        }
+        _ => None,
+    }
 }

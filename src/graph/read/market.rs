@@ -1,50 +1,35 @@
 //! The banner and size line of a Matrix Market file, and the entries that they allow.
 
-use std::io::BufRead;
+use bytemuck::Zeroable;
 
-use bytemuck::{Pod, Zeroable};
+use super::fields::{Fields, Parsed, number, plain_entry, quote, whole_number};
+use super::lines::Lines;
+use super::{Header, MOST_TITLE_LINES};
 
-use super::fields::{Fields, Parsed, number, quote, whole_number};
-use crate::graph::lines::Lines;
-
-/// A title may come before the banner, but not many lines.
-const MOST_TITLE_LINES: u64 = 100;
-
-/// What a file says of itself. It is plain data, as one PE reads it for all.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Header {
-    pub rows: u64,
-    pub columns: u64,
-    /// The lines of data that follow.
-    pub stored: u64,
-    /// The numbers in a value: 0, 1 or 2.
-    values: u16,
-    dense: u16,
-    mirrored: u16,
-    skew: u16,
+/// The words of a banner after its first, if the line is one.
+pub(super) fn banner(line: &[u8]) -> Option<Vec<String>> {
+    let mut words = Fields::new(line)
+        .all()
+        .to_vec()
+        .into_iter()
+        .map(|word| String::from_utf8_lossy(word).to_lowercase());
+    let first = words.next()?;
+    (first.starts_with('%') && first.trim_start_matches('%') == "matrixmarket")
+        .then(|| words.collect())
 }
 
 impl Header {
     /// Reads up to the size line.
-    pub fn read(lines: &mut Lines<impl BufRead>) -> Parsed<Self> {
+    pub(super) fn of_market(lines: &mut Lines) -> Parsed<Self> {
         let mut header = loop {
             if !lines.advance().map_err(|cause| cause.to_string())?
                 || lines.count > MOST_TITLE_LINES
             {
                 lines.count = 0;
-                return Err(
-                    "this is not plain Matrix Market text (ASCII or UTF-8, not compressed): \
-                     it has no %%MatrixMarket banner"
-                        .into(),
-                );
+                return Err("it has no %%MatrixMarket banner; if it is a list of edges, give --format edges".into());
             }
-            let line = String::from_utf8_lossy(lines.line()).to_lowercase();
-            let fields = Fields::new(line.as_bytes());
-            let mut words = fields.all().iter().map(|word| str::from_utf8(word).unwrap_or(""));
-            let first = words.next().unwrap_or("");
-            if first.starts_with('%') && first.trim_start_matches('%') == "matrixmarket" {
-                break Self::from_banner(words)?;
+            if let Some(words) = banner(lines.line()) {
+                break Self::from_banner(words.iter().map(String::as_str))?;
             }
         };
         loop {
@@ -78,7 +63,7 @@ impl Header {
         let symmetries = ["general", "symmetric", "skew-symmetric", "hermitian"];
         let symmetry = choose("symmetry", "general", &symmetries)?;
         let [dense, mirrored, skew] =
-            [dense, symmetry != "general", symmetry == "skew-symmetric"].map(u16::from);
+            [dense, symmetry != "general", symmetry == "skew-symmetric"].map(u64::from);
         Ok(Self { values, dense, mirrored, skew, ..Self::zeroed() })
     }
 
@@ -108,46 +93,48 @@ impl Header {
         Ok(())
     }
 
-    pub fn is_dense(&self) -> bool {
+    pub(super) fn is_dense(&self) -> bool {
         self.dense != 0
     }
 
-    /// Whether an array stores the value at this place, or its mirror image.
-    pub fn array_has(&self, row: u64, column: u64) -> bool {
-        self.skew == 0 || row != column
+    /// The places of an array's values, in the order of the file.
+    pub(super) fn array_places(self) -> impl Iterator<Item = (u64, u64)> {
+        let first_row = move |column: u64| if self.mirrored == 0 { 0 } else { column + self.skew };
+        (0..self.columns)
+            .flat_map(move |column| (first_row(column)..self.rows).map(move |row| (row, column)))
     }
 
-    /// The entries that a stored one stands for.
-    pub fn expand(&self, (row, column): (u64, u64)) -> impl Iterator<Item = (u64, u64)> + use<> {
-        let count = if self.mirrored != 0 && row != column { 2 } else { 1 };
-        [(row, column), (column, row)].into_iter().take(count)
-    }
-
-    /// Checks a line of data, and returns its row and column from 0; an array's line has none.
-    pub fn entry(&self, fields: &[&[u8]]) -> Parsed<Option<(u64, u64)>> {
-        let indices = if self.is_dense() { 0 } else { 2 };
-        let (wanted, found) = (indices + usize::from(self.values), fields.len());
+    /// The entry on a line, if it has one. An array's is in row 0 and column 0.
+    #[inline]
+    pub(super) fn market_entry(&self, line: &[u8]) -> Parsed<Option<(u64, u64, f64)>> {
+        if let Some((row, column, value)) =
+            plain_entry(line, self.values == 1).filter(|_| self.values < 2 && self.dense == 0)
+        {
+            return self.place(row, column).map(|(row, column)| Some((row, column, value)));
+        }
+        let fields = Fields::new(line);
+        // A heading cannot hide a lost entry, as the entries are counted.
+        if fields.is_remark() || fields.is_heading() {
+            return Ok(None);
+        }
+        let (fields, indices) = (fields.data(), if self.is_dense() { 0 } else { 2 });
+        let (wanted, found) = (indices + self.values as usize, fields.len());
         if found != wanted {
             let names = ["row ", "column "][..indices].concat()
-                + ["", "value", "real imaginary"][usize::from(self.values)];
+                + ["", "value", "real imaginary"][self.values as usize];
             let hint = if found < wanted { "; is the file cut short?" } else { "" };
             return Err(format!(
                 "expected {wanted} fields ({}), found {found}{hint}",
                 names.trim()
             ));
         }
-        fields[indices..].iter().try_for_each(|value| number(value))?;
-        let index = |field, what, most| match whole_number(field, what)? {
-            0 => Err(format!("{what} 0 is out of range, as Matrix Market counts from 1")),
-            index if index <= most => Ok(index - 1),
-            index => Err(format!(
-                "{what} {index} is outside the declared {} x {}",
-                self.rows, self.columns
-            )),
+        let value = fields[indices..].iter().try_fold(1.0, |_, value| number(value))?;
+        let (row, column) = match self.is_dense() {
+            true => (0, 0),
+            false => {
+                self.place(whole_number(fields[0], "row")?, whole_number(fields[1], "column")?)?
+            }
         };
-        if self.is_dense() {
-            return Ok(None);
-        }
-        Ok(Some((index(fields[0], "row", self.rows)?, index(fields[1], "column", self.columns)?)))
+        Ok(Some((row, column, value)))
     }
 }

@@ -1,0 +1,215 @@
+//! The input of the kernels on matrices and graphs: a file, or a generator.
+
+use std::ffi::OsString;
+
+use clap::{Args, ValueEnum};
+use windrow::graph::generate::{self, Kronecker, Loop};
+use windrow::graph::{Labels, Layout, Reader, SparseMatrix, Weights};
+use windrow::{Error, ErrorKind, Pe, Result};
+
+use super::{Input, Size, count};
+
+/// The least that a graph and a kernel on it take.
+const BYTES_PER_EDGE: f64 = 24.0;
+const BYTES_PER_VERTEX: f64 = 48.0;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Model {
+    /// Each edge is as likely as any other
+    #[value(alias = "er")]
+    ErdosRenyi,
+    /// Points in a square, joined if they are close
+    Geometric,
+    /// Skewed as in Graph500
+    Rmat,
+    /// A product of stars
+    Kronecker,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Loops {
+    None,
+    #[value(alias = "center")]
+    Centre,
+    Leaf,
+}
+
+#[derive(Args, Clone)]
+#[group(skip)]
+pub struct GraphOptions {
+    /// The graph to generate [default: erdos-renyi; rmat with --scale; kronecker with --stars]
+    #[arg(long, ignore_case = true, conflicts_with = "file")]
+    graph: Option<Model>,
+    /// Rows for each PE
+    #[arg(short = 'n', long, value_name = "N", default_value = "100K", value_parser = count::<0>, conflicts_with = "file")]
+    rows: u64,
+    /// 2^S rows in all, instead
+    #[arg(long, value_name = "S", value_parser = clap::value_parser!(u32).range(..=48), conflicts_with_all = ["file", "rows"])]
+    scale: Option<u32>,
+    /// Mean entries in a row [default: 10; 16 for rmat]
+    #[arg(short = 'z', long, value_name = "N", value_parser = mean, conflicts_with = "file")]
+    row_entries: Option<f64>,
+    /// Leaves of each star of a Kronecker product [default: 3,4,5,9,16]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = count::<1>, conflicts_with_all = ["file", "rows", "scale", "row_entries"])]
+    stars: Vec<u64>,
+    /// Where each star has a loop
+    #[arg(long, ignore_case = true, default_value = "centre", conflicts_with = "file")]
+    loops: Loops,
+}
+
+fn mean(text: &str) -> std::result::Result<f64, &'static str> {
+    let value = text.parse().ok().or(count::<0>(text).ok().map(|count| count as f64));
+    value
+        .filter(|value| (0.0..f64::INFINITY).contains(value))
+        .ok_or("expected a number of 0 or more")
+}
+
+impl Size for GraphOptions {
+    fn reduced(&self) -> Option<Self> {
+        let most = (5000.0 / self.row_entries.unwrap_or(10.0)).ceil() as u64;
+        let smaller = match (self.model(), self.scale) {
+            (Model::Kronecker, _) => {
+                Self { stars: self.stars().into_iter().take(3).collect(), ..self.clone() }
+            }
+            (_, Some(scale)) => Self { scale: Some(scale.min(10)), ..self.clone() },
+            _ => Self { rows: self.rows.min(most), ..self.clone() },
+        };
+        Some(smaller)
+            .filter(|it| (it.rows, it.scale, it.stars()) != (self.rows, self.scale, self.stars()))
+    }
+}
+
+/// What a kernel wants of its input.
+#[derive(Clone, Copy, Default)]
+pub struct Wanted {
+    pub is_square: bool,
+    pub is_undirected: bool,
+    pub weights: Weights,
+}
+
+pub struct Graph {
+    pub matrix: SparseMatrix,
+    pub labels: Labels,
+    /// If its generator knows.
+    pub triangles: Option<u64>,
+}
+
+impl GraphOptions {
+    fn model(&self) -> Model {
+        let implied =
+            [(!self.stars.is_empty(), Model::Kronecker), (self.scale.is_some(), Model::Rmat)];
+        self.graph
+            .or(implied.into_iter().find(|it| it.0).map(|it| it.1))
+            .unwrap_or(Model::ErdosRenyi)
+    }
+
+    fn stars(&self) -> Vec<u64> {
+        if self.stars.is_empty() { vec![3, 4, 5, 9, 16] } else { self.stars.clone() }
+    }
+
+    /// Collective.
+    pub fn load(&self, pe: &Pe, input: &Input, wanted: Wanted) -> Result<Graph> {
+        let Some(path) = &input.file else { return self.generate(pe, input, wanted) };
+        let reader = input.reader(Reader::new().weights(wanted.weights));
+        let reader = if wanted.is_square { reader.square() } else { reader };
+        let graph = if wanted.is_undirected { reader.undirected() } else { reader }
+            .read(pe.world(), path)?;
+        Ok(Graph { matrix: graph.matrix, labels: graph.labels, triangles: None })
+    }
+
+    fn generate(&self, pe: &Pe, input: &Input, wanted: Wanted) -> Result<Graph> {
+        let (model, seed, pes) = (self.model(), input.seed, pe.size() as u64);
+        let product = Kronecker::new(
+            &self.stars(),
+            [Loop::None, Loop::Centre, Loop::Leaf][self.loops as usize],
+        );
+        let product = product.ok_or_else(|| {
+            Error::new(ErrorKind::Input, "--stars is past the limit of 2^48 edges")
+        })?;
+        let (len, mean) = match model {
+            Model::Kronecker => {
+                (product.vertices(), product.entries() as f64 / product.vertices() as f64)
+            }
+            _ => (
+                self.scale.map_or(self.rows.saturating_mul(pes), |scale| 1 << scale),
+                self.row_entries.unwrap_or(if model == Model::Rmat { 16.0 } else { 10.0 }),
+            ),
+        };
+        let most = if model == Model::Rmat { mean } else { mean.min(len as f64) };
+        let bytes = len.div_ceil(pes) as f64 * (BYTES_PER_VERTEX + BYTES_PER_EDGE * most);
+        pe.check_memory(
+            &format!("a graph of {len} rows with {mean:.0} entries each"),
+            bytes as u64,
+        )?;
+
+        let vertices = Layout::new(pe.world(), len, input.spread());
+        let edges: Box<dyn Iterator<Item = (u64, u64)>> = match model {
+            Model::ErdosRenyi => Box::new(generate::erdos_renyi(vertices, mean, seed)),
+            Model::Geometric => Box::new(generate::geometric(vertices, mean, seed)),
+            Model::Rmat => Box::new(generate::rmat(vertices, mean.round() as u64, seed)),
+            Model::Kronecker => Box::new(product.edges(vertices)),
+        };
+        let ways = 1 + usize::from(wanted.is_undirected);
+        let edges = edges.flat_map(|(from, to)| [(from, to), (to, from)].into_iter().take(ways));
+        let matrix = match wanted.weights {
+            Weights::Lengths => {
+                SparseMatrix::build(pe.world(), vertices, len, edges.map(generate::weigh(seed)))
+            }
+            _ => SparseMatrix::build(pe.world(), vertices, len, edges),
+        }?;
+        let triangles = (model == Model::Kronecker).then(|| product.triangles());
+        Ok(Graph { matrix, labels: Labels::counted_from(0), triangles })
+    }
+}
+
+/// Those of a kernel that starts from one vertex.
+#[derive(Args)]
+#[group(skip)]
+pub struct SearchOptions {
+    #[command(flatten)]
+    graph: GraphOptions,
+    /// The vertex to start from, as the input has it [default: the first with the most edges out]
+    #[arg(long, value_name = "V", allow_hyphen_values = true)]
+    source: Option<OsString>,
+    /// Let each edge go both ways
+    #[arg(long)]
+    undirected: bool,
+}
+
+impl Size for SearchOptions {
+    fn reduced(&self) -> Option<Self> {
+        Some(Self { graph: self.graph.reduced()?, source: None, undirected: self.undirected })
+    }
+}
+
+impl SearchOptions {
+    /// Collective: the graph, and the index of the source.
+    pub fn load(&self, pe: &Pe, input: &Input, weights: Weights) -> Result<(Graph, u64)> {
+        let graph = self.graph.load(
+            pe,
+            input,
+            Wanted { is_square: true, is_undirected: self.undirected, weights },
+        )?;
+        let (world, vertices) = (pe.world(), graph.matrix.rows());
+        let source = match &self.source {
+            Some(name) => graph.labels.find(world, vertices, name.as_encoded_bytes())?,
+            None => {
+                let keys = vertices
+                    .own()
+                    .enumerate()
+                    .map(|(offset, it)| [graph.matrix.span(offset).len() as u64, !it]);
+                let mut best = [keys.max().unwrap_or([0; 2])];
+                world.reduce_with(&mut best, Ord::max)?;
+                Some(!best[0][1]).filter(|_| !vertices.is_empty())
+            }
+        };
+        let source = source.ok_or_else(|| {
+            let place =
+                input.file.as_ref().map_or("the graph".into(), |path| path.display().to_string());
+            let name =
+                self.source.as_ref().map_or("to start from".into(), |name| format!("{name:?}"));
+            Error::new(ErrorKind::Input, format!("{place} has no vertex {name}"))
+        })?;
+        Ok((graph, source))
+    }
+}

@@ -1,0 +1,137 @@
+//! Randperm: a random permutation, spread over the PEs.
+
+use std::io::Write;
+
+use windrow::graph::{Layout, Reader, random_permutation};
+use windrow::rma::Symmetric;
+use windrow::{Pe, Result};
+
+use crate::harness::{
+    Answer, Input, Kernel, Mode, Size, Verdict, Work, count, made, make, misplaced,
+};
+
+/// A random permutation has one index in its own place, on average, and never so many.
+const MOST_FIXED: u64 = 30;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// Indices for each PE; with a file, there is one for each row
+    #[arg(short = 'n', long, value_name = "N", default_value = "1M", value_parser = count::<0>, conflicts_with = "file")]
+    rows: u64,
+}
+
+impl Size for Options {
+    fn reduced(&self) -> Option<Self> {
+        (self.rows > 3000).then_some(Self { rows: 3000 })
+    }
+}
+
+struct Randperm<'pe> {
+    pe: &'pe Pe,
+    layout: Layout,
+    random: fastrand::Rng,
+    seed: u64,
+    first_index: u64,
+    permutation: Vec<u64>,
+    /// Twice as many places as there are indices, each 0 or an index plus 1; and the result.
+    board: Option<[Symmetric<'pe, u64>; 2]>,
+}
+
+pub fn prepare<'pe>(
+    pe: &'pe Pe,
+    input: &Input,
+    options: &Options,
+) -> Result<Box<dyn Kernel + 'pe>> {
+    let len = match &input.file {
+        Some(path) => input.reader(Reader::new()).read(pe.world(), path)?.matrix.rows().len(),
+        None => options.rows.saturating_mul(pe.size() as u64),
+    };
+    let (layout, random) =
+        (Layout::new(pe.world(), len, input.spread()), input.random(pe.rank() as u64));
+    pe.check_memory(
+        &format!("a permutation of {len}"),
+        (layout.most_local() as u64).saturating_mul(56),
+    )?;
+    let (seed, first_index) = (input.seed, input.first_index());
+    Ok(Box::new(Randperm {
+        pe,
+        layout,
+        random,
+        seed,
+        first_index,
+        permutation: Vec::new(),
+        board: None,
+    }))
+}
+
+/// Each index is thrown at the board until it hits a free place. Then the gaps are closed.
+fn directly(
+    pe: &Pe,
+    layout: Layout,
+    mut random: fastrand::Rng,
+    [board, result]: &mut [Symmetric<u64>; 2],
+) -> Result<Vec<u64>> {
+    for index in layout.own() {
+        while board.compare_swap(
+            random.usize(..pe.size()),
+            random.usize(..board.len()),
+            0,
+            index + 1,
+        ) != 0
+        {}
+    }
+    let hits = board
+        .with_local(|own| Vec::from_iter(own.iter().filter_map(|place| place.checked_sub(1))))?;
+    for (index, place) in hits.iter().zip(pe.world().prefix_sum(hits.len() as u64)?.0..) {
+        let (rank, offset) = layout.locate(place);
+        result.put(rank, offset, *index);
+    }
+    result.with_local(|own| own[..layout.local_len()].to_vec())
+}
+
+impl Kernel for Randperm<'_> {
+    fn work(&self) -> Work {
+        Work { items: self.layout.len(), item_bytes: 16 }
+    }
+
+    fn reset(&mut self, mode: Mode) -> Result<()> {
+        self.permutation.clear();
+        if mode == Mode::Direct {
+            let (pe, most) = (self.pe, self.layout.most_local());
+            for array in make(&mut self.board, || Ok([pe.alloc(2 * most)?, pe.alloc(most)?]))? {
+                array.with_local(|own| own.fill(0))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, mode: Mode) -> Result<()> {
+        self.permutation = match mode {
+            Mode::Direct => {
+                directly(self.pe, self.layout, self.random.clone(), made(&mut self.board))
+            }
+            _ => random_permutation(self.pe.world(), self.layout, self.seed),
+        }?;
+        Ok(())
+    }
+
+    fn check(&mut self) -> Result<Verdict> {
+        let (world, len) = (self.pe.world(), self.layout.len());
+        let fixed = self
+            .layout
+            .own()
+            .zip(&self.permutation)
+            .filter(|(place, index)| place == *index)
+            .count();
+        let wrong = world.sum(misplaced(self.pe, self.layout, &self.permutation)? as u64)?;
+        let wrong = wrong + world.sum(fixed as u64)?.saturating_sub(MOST_FIXED);
+        Ok(Verdict { wrong, result: vec![("rows", len), ("entries", len)] })
+    }
+
+    fn answer(&mut self) -> Result<Answer<'_>> {
+        Ok(Answer::lines(self.layout, |offset, out| {
+            write!(out, "{}", self.first_index + self.permutation[offset])
+        }))
+    }
+}

@@ -1,0 +1,139 @@
+//! Sends entries to the owners of their rows, and sorts them there.
+//!
+//! They are first put in buckets of rows that fit a cache, as one word each and one for a weight.
+//! So the peak is about twice the finished matrix.
+
+use bytemuck::Pod;
+
+use super::Layout;
+use crate::rma::Team;
+use crate::{Conveyor, Error, ErrorKind, Result};
+
+pub(super) const COLUMN_BITS: u32 = 48;
+const BUCKET_ROWS: usize = 1 << 12;
+
+/// An entry of a matrix: `(row, column)`, or `(row, column, weight)`. They count from 0.
+pub trait Entry: Copy + sealed::Words {}
+
+impl Entry for (u64, u64) {}
+impl Entry for (u64, u64, f64) {}
+
+mod sealed {
+    pub trait Words {
+        /// The row and the column, and then any weight.
+        type Wire: bytemuck::Pod + AsRef<[u64]> + AsMut<[u64]>;
+        /// The same with the first two in one.
+        type Record: bytemuck::Pod + Ord + AsRef<[u64]> + AsMut<[u64]>;
+        fn wire(self) -> Self::Wire;
+    }
+}
+
+impl sealed::Words for (u64, u64) {
+    type Wire = [u64; 2];
+    type Record = [u64; 1];
+
+    #[inline(always)]
+    fn wire(self) -> [u64; 2] {
+        self.into()
+    }
+}
+
+impl sealed::Words for (u64, u64, f64) {
+    type Wire = [u64; 3];
+    type Record = [u64; 2];
+
+    #[inline(always)]
+    fn wire(self) -> [u64; 3] {
+        [self.0, self.1, sortable(self.2.to_bits()) ^ 1 << 63]
+    }
+}
+
+/// Makes the bits of floats order as signed integers do, or undoes that.
+#[inline(always)]
+fn sortable(bits: u64) -> u64 {
+    bits ^ ((bits as i64 >> 63) as u64 >> 1)
+}
+
+/// One PE's rows.
+#[derive(Clone, Debug)]
+pub(super) struct Rows {
+    /// Where each starts in `columns`, and then the end of the last.
+    pub starts: Vec<usize>,
+    /// Ascending and distinct in each row.
+    pub columns: Vec<u64>,
+    /// One for each column.
+    pub weights: Option<Vec<f64>>,
+}
+
+/// Collective. Of entries in one place, the lightest stands.
+pub(super) fn assemble<E: Entry>(
+    team: &Team,
+    rows: Layout,
+    columns: u64,
+    entries: impl Iterator<Item = E>,
+) -> Result<Rows> {
+    let mut stray = None;
+    let addressed = entries.map_while(|entry| {
+        let mut wire = entry.wire();
+        let (row, column) = (wire.as_ref()[0], wire.as_ref()[1]);
+        if row >= rows.len() || column >= columns {
+            stray = Some((row, column));
+            return None;
+        }
+        let (rank, offset) = rows.locate(row);
+        wire.as_mut()[0] = offset as u64;
+        Some((rank, wire))
+    });
+    let mut buckets = vec![Vec::<E::Record>::new(); rows.local_len().div_ceil(BUCKET_ROWS)];
+    Conveyor::new(team)?.exchange(addressed, |batch| {
+        for wire in batch.iter().map(AsRef::as_ref) {
+            let mut record: E::Record =
+                bytemuck::pod_read_unaligned(bytemuck::cast_slice(&wire[1..]));
+            record.as_mut()[0] |= (wire[0] % BUCKET_ROWS as u64) << COLUMN_BITS;
+            buckets[wire[0] as usize / BUCKET_ROWS].push(record);
+        }
+    })?;
+    team.agree(stray.map_or(Ok(()), |(row, column)| {
+        let message =
+            format!("entry ({row}, {column}) is outside a {} x {columns} matrix", rows.len());
+        Err(Error::new(ErrorKind::Input, message))
+    }))?;
+    Ok(compress(rows.local_len(), buckets))
+}
+
+fn compress<R: Pod + Ord + AsRef<[u64]>>(count: usize, buckets: Vec<Vec<R>>) -> Rows {
+    let (most, is_weighted) =
+        (buckets.iter().map(Vec::len).sum(), size_of::<R>() > size_of::<u64>());
+    let (mut starts, mut columns) = (Vec::with_capacity(count + 1), Vec::with_capacity(most));
+    let (mut weights, mut sorted) =
+        (Vec::with_capacity(if is_weighted { most } else { 0 }), Vec::new());
+    let row_of = |record: &R| (record.as_ref()[0] >> COLUMN_BITS) as usize % BUCKET_ROWS;
+    for bucket in buckets {
+        // The start of each row in `sorted`, which becomes its end.
+        let mut places = [0; BUCKET_ROWS + 1];
+        bucket.iter().for_each(|record| places[row_of(record) + 1] += 1);
+        (0..BUCKET_ROWS).for_each(|row| places[row + 1] += places[row]);
+        sorted.resize(bucket.len(), R::zeroed());
+        for record in bucket {
+            sorted[places[row_of(&record)]] = record;
+            places[row_of(&record)] += 1;
+        }
+        let mut start = 0;
+        for &end in &places[..BUCKET_ROWS.min(count - starts.len())] {
+            let row = &mut sorted[std::mem::replace(&mut start, end)..end];
+            row.sort_unstable();
+            starts.push(columns.len());
+            for record in row
+                .chunk_by(|one, other| one.as_ref()[0] == other.as_ref()[0])
+                .map(|it| it[0].as_ref())
+            {
+                columns.push(record[0] & ((1 << COLUMN_BITS) - 1));
+                weights.extend(record.get(1).map(|&bits| f64::from_bits(sortable(bits ^ 1 << 63))));
+            }
+        }
+    }
+    starts.push(columns.len());
+    columns.shrink_to_fit();
+    weights.shrink_to_fit();
+    Rows { starts, columns, weights: is_weighted.then_some(weights) }
+}

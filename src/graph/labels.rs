@@ -1,0 +1,114 @@
+//! What a file calls its vertices.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use super::Layout;
+use super::relabel::{decode, encode, swap};
+use crate::Result;
+use crate::rma::Team;
+
+/// What a file calls a vertex. Numbers come before names, and names are in the order of their bytes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Label<'a> {
+    /// A whole number.
+    Number(u64),
+    /// Anything else, in the file's own encoding.
+    Name(Cow<'a, [u8]>),
+}
+
+impl<'a> Label<'a> {
+    /// A number if that is written so again, and else a name.
+    pub(super) fn of(text: Cow<'a, [u8]>) -> Self {
+        let is_plain = matches!(*text, [b'0'] | [b'1'..=b'9', ..]);
+        let number = str::from_utf8(&text).ok().filter(|_| is_plain).and_then(|it| it.parse().ok());
+        number.map_or(Self::Name(text), Self::Number)
+    }
+
+    pub(super) fn into_owned(self) -> Label<'static> {
+        match self {
+            Self::Number(number) => Label::Number(number),
+            Self::Name(name) => Label::Name(name.into_owned().into()),
+        }
+    }
+}
+
+impl fmt::Display for Label<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(out),
+            Self::Name(name) => String::from_utf8_lossy(name).fmt(out),
+        }
+    }
+}
+
+/// The label of each index. They ascend with the indices, on any number of PEs.
+#[derive(Clone, Debug)]
+pub struct Labels(pub(super) Kind);
+
+#[derive(Clone, Debug)]
+pub(super) enum Kind {
+    CountedFrom(u64),
+    /// Those of this PE's vertices.
+    Listed(Vec<Label<'static>>),
+}
+
+impl Labels {
+    /// Labels that are the indices plus `first`.
+    pub fn counted_from(first: u64) -> Self {
+        Self(Kind::CountedFrom(first))
+    }
+
+    /// The label of this PE's index at an offset.
+    pub fn get(&self, layout: Layout, offset: usize) -> Label<'_> {
+        match &self.0 {
+            Kind::CountedFrom(first) => Label::Number(first + layout.index(offset)),
+            Kind::Listed(labels) => labels[offset].clone(),
+        }
+    }
+
+    /// Collective: the index whose label is written so, if there is one.
+    pub fn find(&self, team: &Team, layout: Layout, text: &[u8]) -> Result<Option<u64>> {
+        let index = match (&self.0, Label::of(text.into())) {
+            (Kind::CountedFrom(first), Label::Number(number)) => number.checked_sub(*first),
+            (Kind::CountedFrom(_), _) => None,
+            (Kind::Listed(labels), label) => {
+                labels.binary_search(&label).ok().map(|it| layout.index(it))
+            }
+        };
+        Ok(Some(team.min(index.unwrap_or(u64::MAX))?).filter(|&index| index < layout.len()))
+    }
+
+    /// Collective: the labels of any indices.
+    ///
+    /// # Panics
+    ///
+    /// If one is out of range.
+    pub fn fetch(
+        &self,
+        team: &Team,
+        layout: Layout,
+        indices: &[u64],
+    ) -> Result<Vec<Label<'static>>> {
+        let labels = match &self.0 {
+            Kind::CountedFrom(first) => {
+                return Ok(indices.iter().map(|it| Label::Number(first + it)).collect());
+            }
+            Kind::Listed(labels) => labels,
+        };
+        let places = || indices.iter().map(|&index| layout.locate(index));
+        let mut asked = vec![Vec::new(); team.size()];
+        places().for_each(|(rank, offset)| asked[rank].extend(offset.to_ne_bytes()));
+        let answer = |offsets: Vec<u8>| {
+            encode(
+                offsets.as_chunks().0.iter().map(|&offset| &labels[usize::from_ne_bytes(offset)]),
+            )
+        };
+        let answers = swap(team, swap(team, asked)?.into_iter().map(answer).collect())?;
+        let mut answers = Vec::from_iter(answers.iter().map(|bytes| decode(bytes)));
+        Ok(places()
+            .map(|(rank, _)| answers[rank].next().expect("each is answered").into_owned())
+            .collect())
+    }
+}

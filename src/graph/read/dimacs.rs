@@ -1,0 +1,73 @@
+//! DIMACS: `p sp VERTICES ARCS` and then `a FROM TO WEIGHT`; or `p edge` and `e ONE OTHER`.
+
+use bytemuck::Zeroable;
+
+use super::fields::{Fields, Parsed, number, plain_entry, quote, whole_number};
+use super::lines::Lines;
+use super::{Header, MOST_TITLE_LINES};
+
+/// Whether a line says what the problem is.
+pub(super) fn is_problem(line: &[u8]) -> bool {
+    matches!(
+        Fields::new(line).data(),
+        [[b'p' | b'P'], [b'a'..=b'z' | b'A'..=b'Z', _, ..], [b'0'..=b'9', ..], [b'0'..=b'9', ..]]
+    )
+}
+
+pub(super) fn is_remark(fields: &Fields) -> bool {
+    fields.is_remark() || matches!(fields.all()[0], [b'c' | b'C'])
+}
+
+impl Header {
+    pub(super) fn of_dimacs(lines: &mut Lines) -> Parsed<Self> {
+        let mut titles = 0;
+        while titles < MOST_TITLE_LINES && lines.advance().map_err(|cause| cause.to_string())? {
+            let fields = Fields::new(lines.line());
+            if let (true, &[_, problem, vertices, arcs]) = (is_problem(lines.line()), fields.data())
+            {
+                let rows = whole_number(vertices, "the number of vertices")?;
+                let (stored, values) = (
+                    whole_number(arcs, "the number of arcs")?,
+                    problem.eq_ignore_ascii_case(b"sp").into(),
+                );
+                return Ok(Self {
+                    rows,
+                    columns: rows,
+                    stored,
+                    values,
+                    mirrored: 1 - values,
+                    ..Self::zeroed()
+                });
+            }
+            titles += u64::from(!is_remark(&fields));
+        }
+        lines.count = 0;
+        Err("it has no line such as `p sp 14 256`; if it is a list of edges, give --format edges"
+            .into())
+    }
+
+    #[inline]
+    pub(super) fn dimacs_entry(&self, line: &[u8]) -> Parsed<Option<(u64, u64, f64)>> {
+        let plain = line
+            .strip_prefix(b"a ")
+            .and_then(|rest| plain_entry(rest, true))
+            .filter(|_| self.values == 1);
+        let (from, to, weight) = match (plain, plain.is_none().then(|| Fields::new(line))) {
+            (Some(arc), _) => arc,
+            (_, Some(fields)) if !is_remark(&fields) => match (fields.data(), self.values) {
+                ([[b'a' | b'A'], from, to, weight], 1) => {
+                    (whole_number(from, "vertex")?, whole_number(to, "vertex")?, number(weight)?)
+                }
+                ([[b'e' | b'E'], from, to], 0) => {
+                    (whole_number(from, "vertex")?, whole_number(to, "vertex")?, 1.0)
+                }
+                (_, values) => {
+                    let form = if values == 1 { "a FROM TO WEIGHT" } else { "e ONE OTHER" };
+                    return Err(format!("expected `{form}`, found {}", quote(line)));
+                }
+            },
+            _ => return Ok(None),
+        };
+        self.place(from, to).map(|(from, to)| Some((from, to, weight)))
+    }
+}

@@ -1,0 +1,170 @@
+//! The rows of an edge list, once its shape is known.
+
+use std::borrow::Cow;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::fields::{Fields, Parsed, number, plain_entry, quote};
+use crate::graph::Label;
+
+/// As the column of the weights: there is none. As the separator: any, as [`Fields`] has it.
+pub(super) const NONE: usize = 255;
+
+/// It is plain data, as one PE works it out for all. A flag is set if it is not zero.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Shape {
+    pub separator: usize,
+    /// The fields of a row.
+    pub width: usize,
+    /// Of the source, the target and the weight.
+    pub columns: [usize; 3],
+    pub numeric: usize,
+    pub mirrored: usize,
+}
+
+pub(super) type Row<'a> = Vec<Cow<'a, [u8]>>;
+
+/// The fields of a line, trimmed and unquoted, without any empty ones at its end.
+pub(super) fn split(line: &[u8], separator: usize) -> Parsed<Row<'_>> {
+    if separator == NONE {
+        return Ok(Fields::new(line).data().iter().map(|&field| field.into()).collect());
+    }
+    let (is_spaced, mut fields, mut rest) = (separator == usize::from(b' '), Row::new(), line);
+    let parts = |byte: &u8| usize::from(*byte) == separator || is_spaced && *byte == b'\t';
+    while !rest.is_empty() {
+        let start =
+            rest.iter().position(|byte| !byte.is_ascii_whitespace() || !is_spaced && parts(byte));
+        rest = &rest[start.unwrap_or(rest.len())..];
+        let quoted = rest.first().is_some_and(|&byte| byte == b'"');
+        // A separator counts where an even number of quotes has come before it.
+        let mut quotes = 0;
+        let end = rest.iter().position(|byte| {
+            quotes += usize::from(quoted && *byte == b'"');
+            parts(byte) && quotes % 2 == 0
+        });
+        let field = rest[..end.unwrap_or(rest.len())].trim_ascii_end();
+        fields.push(match field {
+            [b'"', inner @ .., b'"'] if quotes == 2 => inner.into(),
+            [b'"', inner @ .., b'"'] if quotes % 2 == 0 => {
+                let pieces = inner.split_inclusive(|&byte| byte == b'"');
+                pieces.step_by(2).flatten().copied().collect::<Vec<_>>().into()
+            }
+            _ if quotes % 2 == 1 => {
+                return Err(format!("the quote in {} is not closed on its line", quote(field)));
+            }
+            _ => field.into(),
+        });
+        rest = &rest[end.map_or(rest.len(), |end| end + 1)..];
+    }
+    fields.truncate(
+        fields.iter().rposition(|field| !matches!(**field, [] | [0x1a])).map_or(0, |last| last + 1),
+    );
+    Ok(fields)
+}
+
+/// The label, if the field is a whole number in any of the ways that programs write one.
+pub(super) fn numeral(field: Cow<'_, [u8]>) -> Result<Label<'_>, Cow<'_, [u8]>> {
+    let digits = field.strip_prefix(b"-").unwrap_or(&field);
+    if !digits.is_empty() && digits.iter().all(u8::is_ascii_digit) {
+        return Ok(Label::of(field));
+    }
+    let is_whole = |value: &f64| value.fract() == 0.0 && (0.0..1e15).contains(value);
+    // 1.000 may be one, or a thousand.
+    let is_grouped = matches!(*field, [.., b'.' | b',', b'0', b'0', b'0']);
+    number(&field)
+        .ok()
+        .filter(|value| is_whole(value) && !is_grouped)
+        .map(|it| Label::Number(it as u64))
+        .ok_or(field)
+}
+
+/// Whether a heading names the column of sources (0), of targets (1) or of weights (2).
+pub(super) fn role(heading: &[u8]) -> Option<usize> {
+    const ROLES: [&[&str]; 3] = [
+        &["source", "src", "from", "start", "origin", "node1", "vertex1", "id1", "row"],
+        &[
+            "target",
+            "dst",
+            "dest",
+            "destination",
+            "to",
+            "end",
+            "node2",
+            "vertex2",
+            "id2",
+            "column",
+            "col",
+        ],
+        &["weight", "value", "cost", "length", "distance", "dist"],
+    ];
+    let plain = String::from_iter(
+        heading
+            .iter()
+            .filter(|it| it.is_ascii_alphanumeric())
+            .map(|it| char::from(it.to_ascii_lowercase())),
+    );
+    let names = |name: &&str| {
+        ["", "id", "node", "nodeid", "vertex", "name"]
+            .iter()
+            .any(|end| plain.strip_suffix(end) == Some(name))
+    };
+    ROLES.iter().position(|role| role.iter().any(names))
+}
+
+impl Shape {
+    pub fn is_weighted(&self) -> bool {
+        self.columns[2] != NONE
+    }
+
+    /// The edge on a line, if it has one. Its weight is 1 unless it `is_weighed`.
+    #[inline]
+    pub fn edge<'a>(
+        &self,
+        line: &'a [u8],
+        is_weighed: bool,
+    ) -> Parsed<Option<([Label<'a>; 2], f64)>> {
+        if self.separator == NONE
+            && self.width <= 3
+            && let Some((from, to, weight)) = plain_entry(line, self.width == 3)
+        {
+            return Ok(Some(([from, to].map(Label::Number), weight)));
+        }
+        let row = split(line, self.separator);
+        if Fields::new(line).is_remark() && !row.as_ref().is_ok_and(|row| self.is_tagged(row)) {
+            return Ok(None);
+        }
+        let (row, is_exact) = (row?, self.separator == NONE || self.separator == usize::from(b' '));
+        if is_exact && row.len() != self.width {
+            return Err(format!(
+                "it has {} fields where other lines have {}; if the file starts with sizes give --header-rows, \
+                 and if it lists neighbours give --format metis",
+                row.len(),
+                self.width
+            ));
+        }
+        let field = |role: usize| {
+            let field = row.get(self.columns[role]).filter(|field| !field.is_empty());
+            field
+                .cloned()
+                .ok_or_else(|| format!("it has no {}", ["source", "target", "weight"][role]))
+        };
+        let weight = if is_weighed { number(&field(2)?)? } else { 1.0 };
+        Ok(Some(([self.label(field(0)?)?, self.label(field(1)?)?], weight)))
+    }
+
+    /// Whether a line that starts as a comment does is an edge from a name such as `#rust`.
+    fn is_tagged(&self, row: &Row) -> bool {
+        let is_tag = matches!(row.first().map(|it| &**it), Some([b'#', name @ ..]) if !name.is_empty() && !name.contains(&b' '));
+        is_tag && self.numeric == 0 && row.len() == self.width && role(&row[0]).is_none()
+    }
+
+    pub fn label<'a>(&self, field: Cow<'a, [u8]>) -> Parsed<Label<'a>> {
+        if self.numeric == 0 {
+            return Ok(Label::of(field));
+        }
+        numeral(field).map_err(|field| {
+            format!("vertex {} is not a whole number, as the others are; if they are names, give --format names", quote(&field))
+        })
+    }
+}

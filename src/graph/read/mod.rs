@@ -1,0 +1,250 @@
+//! Reads a graph or a matrix in parallel, from any of the usual formats.
+
+mod dimacs;
+mod edges;
+mod fields;
+mod header;
+mod lines;
+mod load;
+mod market;
+mod metis;
+mod share;
+mod survey;
+
+use std::path::{Path, PathBuf};
+
+use bytemuck::{Pod, Zeroable};
+
+use self::edges::Shape;
+use self::fields::{Fields, Parsed};
+use self::header::Header;
+use self::lines::Lines;
+use self::load::Load;
+use self::share::Share;
+use super::matrix::not_square;
+use super::{Labels, SparseMatrix, Spread};
+use crate::Result;
+use crate::rma::Team;
+
+/// A title may come before a file's own first line, but not many lines.
+const MOST_TITLE_LINES: u64 = 100;
+/// Nor is a format looked for behind more comments than this.
+const MOST_TITLE_BYTES: u64 = 16 << 20;
+
+/// A format of file. Any may be in gzip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Matrix Market.
+    MatrixMarket,
+    /// DIMACS.
+    Dimacs,
+    /// METIS.
+    Metis,
+    /// A list of edges, between numbers if most are that.
+    Edges,
+    /// A list of edges between names, even where those look like numbers.
+    Names,
+}
+
+/// What becomes of a file's weights.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Weights {
+    /// They are dropped.
+    #[default]
+    Ignored,
+    /// They are kept, unless they are complex.
+    Kept,
+    /// They are kept, and one that is negative, NaN or complex is an error.
+    Lengths,
+}
+
+/// A matrix, and what its file calls the rows and columns.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Graph {
+    /// Its edges go from row to column.
+    pub matrix: SparseMatrix,
+    /// For the layout of the rows, or of the columns.
+    pub labels: Labels,
+}
+
+/// How to read a file. Every PE gives the same.
+///
+/// ```
+/// use windrow::graph::Reader;
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("friends.csv");
+/// std::fs::write(&path, "from,to\nAda,Bo\nBo,Cy\n")?;
+/// windrow::run_threads(2, |pe| {
+///     let graph = Reader::new().undirected().read(pe.world(), &path)?;
+///     assert_eq!(graph.matrix.entry_count(), 4);
+///     assert_eq!(graph.labels.find(pe.world(), graph.matrix.rows(), b"Cy")?, Some(2));
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Reader {
+    format: Option<Format>,
+    header_rows: Option<u64>,
+    vertices: Option<PathBuf>,
+    spread: Spread,
+    weights: Weights,
+    is_square: bool,
+    is_undirected: bool,
+}
+
+/// What PE 0 finds at the start of a file.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Plan {
+    format: usize,
+    header: Header,
+    shape: Shape,
+}
+
+/// In lower case, and before any `.gz`.
+fn extension(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.trim_end_matches(".gz").rsplit_once('.').map_or("", |it| it.1).into()
+}
+
+impl Reader {
+    /// Finds the format by itself, ignores weights, and lays rows out in turn.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the format.
+    pub fn format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Has an edge list start after just so many lines, with its source, target and weight first.
+    pub fn header_rows(self, lines: u64) -> Self {
+        Self { header_rows: Some(lines), ..self }
+    }
+
+    /// Adds the vertices in this file, one a line, to those of an edge list. For `NAME.e` it is
+    /// `NAME.v` by default, if that is there.
+    pub fn vertices(self, path: impl Into<PathBuf>) -> Self {
+        Self { vertices: Some(path.into()), ..self }
+    }
+
+    /// Sets the layout.
+    pub fn spread(self, spread: Spread) -> Self {
+        Self { spread, ..self }
+    }
+
+    /// Sets what becomes of weights.
+    pub fn weights(self, weights: Weights) -> Self {
+        Self { weights, ..self }
+    }
+
+    /// Refuses a matrix that is not square.
+    pub fn square(self) -> Self {
+        Self { is_square: true, ..self }
+    }
+
+    /// Has each edge go both ways.
+    pub fn undirected(self) -> Self {
+        Self { is_undirected: true, ..self.square() }
+    }
+
+    /// Collective. If anything is wrong, every PE gets the same error, with the file and line.
+    pub fn read(&self, team: &Team, path: impl AsRef<Path>) -> Result<Graph> {
+        let path = path.as_ref();
+        let (Plan { format, header, shape }, share) =
+            Share::open(team, path, |lines| self.plan(team, path, lines))?;
+        let load = Load { team, path, reader: self };
+        match format {
+            _ if format == Format::MatrixMarket as usize => {
+                load.entries(header, share, Header::market_entry)
+            }
+            _ if format == Format::Dimacs as usize => {
+                load.entries(header, share, Header::dimacs_entry)
+            }
+            _ if format == Format::Metis as usize => load.metis(header, share),
+            _ => load.edges(shape, share, self.vertex_file(team, path)?.as_deref()),
+        }
+    }
+
+    fn vertex_file(&self, team: &Team, path: &Path) -> Result<Option<PathBuf>> {
+        let stem = if path.extension().is_some_and(|it| it == "gz") {
+            path.with_extension("")
+        } else {
+            path.into()
+        };
+        let beside = ["v", "v.gz"].map(|end| stem.with_extension(end));
+        let found = beside.iter().position(|it| extension(path) == "e" && it.is_file());
+        Ok(self.vertices.clone().or(beside.get(team.min(found.unwrap_or(beside.len()))?).cloned()))
+    }
+
+    fn plan(&self, team: &Team, path: &Path, lines: &mut Lines) -> Parsed<Plan> {
+        lines.is_pinned = true;
+        let format = self.format.map_or_else(|| recognize(path, lines), Ok)?;
+        let mut plan = Plan { format: format as usize, ..Plan::zeroed() };
+        lines.rewind();
+        lines.is_pinned = matches!(format, Format::Edges | Format::Names);
+        match format {
+            Format::MatrixMarket => plan.header = Header::of_market(lines)?,
+            Format::Dimacs => plan.header = Header::of_dimacs(lines)?,
+            Format::Metis => {
+                (plan.header, lines.most_bytes) = (Header::of_metis(lines)?, metis::MOST_LINE_BYTES)
+            }
+            Format::Edges | Format::Names => plan.shape = survey::survey(lines, self)?,
+        }
+        let is_list = std::mem::take(&mut lines.is_pinned);
+        let Header { rows, columns, values, skew, .. } = plan.header;
+        if self.is_square && rows != columns {
+            return Err(not_square(rows, columns));
+        } else if self.weights == Weights::Lengths && (values == 2 || values == 1 && skew != 0) {
+            return Err(
+                "the weights are no lengths: they are complex, or negative in one triangle".into(),
+            );
+        } else if !is_list && (self.vertices.is_some() || self.header_rows.is_some()) {
+            return Err("--vertices and --header-rows are for lists of edges; to read it as one, give --format edges".into());
+        }
+        SparseMatrix::check_size(team, rows, columns)
+            .map(|()| plan)
+            .map_err(|cause| cause.to_string())
+    }
+}
+
+/// By a line that only one format has, or else by the name.
+fn recognize(path: &Path, lines: &mut Lines) -> Parsed<Format> {
+    let mut titles = 0;
+    while titles < MOST_TITLE_LINES
+        && lines.offset() < MOST_TITLE_BYTES
+        && lines.advance().map_err(|cause| cause.to_string())?
+    {
+        let fields = Fields::new(lines.line());
+        if market::banner(lines.line()).is_some() {
+            return Ok(Format::MatrixMarket);
+        } else if dimacs::is_problem(lines.line()) {
+            return Ok(Format::Dimacs);
+        } else if fields.all().len() > 1
+            && fields.all().iter().all(|field| fields::number(field).is_ok())
+        {
+            break;
+        }
+        titles += u64::from(!dimacs::is_remark(&fields));
+    }
+    Ok(match &*extension(path) {
+        "mtx" | "mm" => Format::MatrixMarket,
+        "gr" => Format::Dimacs,
+        "graph" | "metis" => Format::Metis,
+        _ => Format::Edges,
+    })
+}
+
+impl SparseMatrix {
+    /// Collective: the places of the entries in a file, as a new [`Reader`] finds them.
+    pub fn read(team: &Team, path: impl AsRef<Path>) -> Result<Self> {
+        Reader::new().read(team, path).map(|graph| graph.matrix)
+    }
+}

@@ -1,0 +1,125 @@
+//! Opens a file on every PE, so that each reads its own share of the lines.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use bytemuck::Pod;
+use flate2::bufread::MultiGzDecoder;
+
+use super::fields::Parsed;
+use super::lines::Lines;
+use crate::rma::Team;
+use crate::{Error, ErrorKind, Result};
+
+/// `line` is 0 for a fault of the whole file.
+pub(super) fn fault(path: &Path, line: u64, cause: impl Display) -> Error {
+    let line = if line == 0 { String::new() } else { format!(":{line}") };
+    Error::new(ErrorKind::Input, format!("{}{line}: {cause}", path.display()))
+}
+
+/// Says whose its errors are.
+struct Gzip(MultiGzDecoder<BufReader<File>>);
+
+impl Read for Gzip {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.0.read(into).map_err(|cause| {
+            io::Error::other(format!("the gzip data is damaged or cut short ({cause})"))
+        })
+    }
+}
+
+/// The lines, and the size of the file if it can be split.
+fn open(path: &Path) -> io::Result<(Lines, u64)> {
+    let mut file = BufReader::new(File::open(path)?);
+    if file.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
+        return Ok((Lines::new(Box::new(Gzip(MultiGzDecoder::new(file)))), 0));
+    }
+    let size = Some(file.get_ref().metadata()?)
+        .filter(|facts| facts.is_file())
+        .map_or(0, |facts| facts.len());
+    Ok((Lines::new(Box::new(file)), size))
+}
+
+/// One PE's lines. It stops at the first fault.
+pub(super) struct Share<'a> {
+    path: &'a Path,
+    lines: Option<Lines>,
+    fault: Option<String>,
+}
+
+impl<'a> Share<'a> {
+    /// Collective: PE 0 reads the start with `begin`, and all get what that found. It reads the rest
+    /// alone too, unless every PE sees the same plain file.
+    pub fn open<T: Pod>(
+        team: &Team,
+        path: &'a Path,
+        begin: impl FnOnce(&mut Lines) -> Parsed<T>,
+    ) -> Result<(T, Self)> {
+        let unreadable = |cause: io::Error| fault(path, 0, cause);
+        let start = || {
+            let (mut lines, size) = open(path).map_err(unreadable)?;
+            let found = begin(&mut lines).map_err(|cause| fault(path, lines.count, cause))?;
+            Ok(([found], [lines.offset(), size, lines.most_bytes as u64], Some(lines)))
+        };
+        let first = if team.rank() == 0 { start() } else { Ok(([T::zeroed()], [0; 3], None)) };
+        let (mut found, mut facts, lines) = team.agree(first)?;
+        team.broadcast(0, &mut found)?;
+        team.broadcast(0, &mut facts)?;
+
+        let ([start, end, most_bytes], rank) = (facts, team.rank() as u64);
+        let is_same =
+            std::fs::metadata(path).is_ok_and(|facts| facts.is_file() && facts.len() == end);
+        let end = if team.min(u8::from(is_same))? == 1 { end } else { 0 };
+        let each = end.saturating_sub(start).div_ceil(team.size() as u64);
+        let (from, to) = (start + rank * each, start + (rank + 1) * each);
+        let open_share = || {
+            let mut file = File::open(path)?;
+            file.seek(SeekFrom::Start(from - 1))?;
+            let mut lines = Lines::new(Box::new(file));
+            lines.most_bytes = most_bytes as usize;
+            lines.share(from, to).map(Some)
+        };
+        let lines = match lines {
+            Some(mut lines) => {
+                lines.end = if each > 0 { to } else { u64::MAX };
+                Ok(Some(lines))
+            }
+            None if from < end => open_share().map_err(unreadable),
+            None => Ok(None),
+        };
+        Ok((found[0], Self { path, lines: team.agree(lines)?, fault: None }))
+    }
+
+    /// The next thing that `parse` finds on a line.
+    #[inline]
+    pub fn next<T>(&mut self, mut parse: impl FnMut(&[u8]) -> Parsed<Option<T>>) -> Option<T> {
+        let lines = self.lines.as_mut().filter(|_| self.fault.is_none())?;
+        self.fault = Some(loop {
+            match lines.advance().map(|is_more| is_more.then(|| parse(lines.line()))) {
+                Ok(Some(Ok(None))) => {}
+                Ok(Some(Ok(found))) => return found,
+                Ok(None) => return None,
+                Ok(Some(Err(cause))) => break cause,
+                Err(cause) => break cause.to_string(),
+            }
+        });
+        None
+    }
+
+    /// Collective: gives every line to `parse`, and finishes.
+    pub fn each(mut self, team: &Team, mut parse: impl FnMut(&[u8]) -> Parsed<()>) -> Result<u64> {
+        self.next::<()>(|line| parse(line).map(|()| None));
+        self.finish(team)
+    }
+
+    /// Collective: reports the first fault of the file, or else returns the number of its last line.
+    pub fn finish(self, team: &Team) -> Result<u64> {
+        let lines = self.lines.map_or(0, |lines| lines.count);
+        let (before, last) = team.prefix_sum(lines)?;
+        team.agree(
+            self.fault.map_or(Ok(last), |cause| Err(fault(self.path, before + lines, cause))),
+        )
+    }
+}

@@ -1,0 +1,163 @@
+//! Works out the shape of an edge list from its first rows, and where its edges start.
+
+use std::collections::HashMap;
+
+use super::edges::{NONE, Row, Shape, numeral, role, split};
+use super::fields::{Fields, Parsed, number, quote};
+use super::lines::Lines;
+use super::{Format, Reader};
+
+const MOST_ROWS: usize = 1000;
+const MOST_BYTES: u64 = 16 << 20;
+/// A header is among so many rows.
+const MOST_HEADER_ROWS: usize = 20;
+
+/// Whether more than half pass.
+fn most<T>(rows: &[T], test: impl Fn(&T) -> bool) -> bool {
+    2 * rows.iter().filter(|row| test(row)).count() > rows.len()
+}
+
+fn is_numeric(row: &Row, columns: &[usize]) -> bool {
+    columns
+        .iter()
+        .all(|&column| row.get(column).is_some_and(|field| numeral(field.clone()).is_ok()))
+}
+
+fn has_number(row: &Row, column: usize) -> bool {
+    row.get(column).is_some_and(|field| number(field).is_ok())
+}
+
+/// The columns of the source, the target and the weight, if the row names the first two.
+fn named_columns(row: &Row) -> Option<[usize; 3]> {
+    let find = |wanted| row.iter().position(|field| role(field) == Some(wanted));
+    Some([find(0)?, find(1)?, find(2).unwrap_or(NONE)])
+}
+
+/// Leaves `lines`, which are pinned, before the first edge.
+pub(super) fn survey(lines: &mut Lines, reader: &Reader) -> Parsed<Shape> {
+    let (mut kept, mut tagged, mut mirrored) = (Vec::new(), Vec::new(), 0);
+    while kept.len() < MOST_ROWS
+        && lines.offset() < MOST_BYTES
+        && lines.advance().map_err(|cause| cause.to_string())?
+    {
+        let (line, fields) = (lines.line(), Fields::new(lines.line()));
+        match fields.all() {
+            _ if line.contains(&0) => {
+                return Err("this is not plain text (ASCII or UTF-8, perhaps in gzip)".into());
+            }
+            _ if reader.header_rows.is_some_and(|rows| lines.count <= rows) => {}
+            [b"%", b"sym", ..] if lines.count == 1 => mirrored = 1,
+            [b"%", b"bip", ..] if lines.count == 1 && reader.format.is_none() => {
+                return Err("the two sides of a bipartite file use the same numbers; to take those as the same vertices, give --format edges".into());
+            }
+            [[b'#', _, ..], _, ..] if tagged.len() < MOST_ROWS => {
+                tagged.push((lines.count, line.to_vec()))
+            }
+            _ if !fields.is_remark() => kept.push((lines.count, line.to_vec())),
+            _ => {}
+        }
+    }
+    let kept = if kept.is_empty() { tagged } else { kept };
+    let texts = Vec::from_iter(kept.iter().map(|(_, text)| &text[..]));
+    let (shape, skipped) = read_rows(&texts, reader).map_err(|(row, cause)| {
+        lines.count = row.map_or(0, |row| kept[row].0);
+        cause
+    })?;
+    let last = skipped.checked_sub(1).map_or(reader.header_rows.unwrap_or(0), |row| kept[row].0);
+    lines.rewind();
+    while lines.count < last && lines.advance().map_err(|cause| cause.to_string())? {}
+    Ok(Shape { mirrored, ..shape })
+}
+
+/// The shape, and the number of rows before the edges; or a fault, and its row.
+fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option<usize>, String)> {
+    // The later half has no title or header.
+    let half = texts.len() / 2;
+    let split_all = |separator| {
+        Vec::from_iter(texts.iter().map(|text| split(text, separator).unwrap_or_default()))
+    };
+    let parts_most = |&separator: &usize| most(&split_all(separator)[half..], |row| row.len() > 1);
+    let Some(mut separator) = b"\t;,| ".map(usize::from).into_iter().find(parts_most) else {
+        return Err((
+            (!texts.is_empty()).then_some(half),
+            "expected edges, each a line with a source and a target".into(),
+        ));
+    };
+    let mut rows = split_all(separator);
+    let looked = if reader.header_rows.is_some() { 0 } else { MOST_HEADER_ROWS.min(rows.len()) };
+    let header = (0..looked).find_map(|row| Some((row, named_columns(&rows[row])?)));
+    // A table's own numbers for its rows have no heading.
+    let first = usize::from(
+        looked > 0
+            && rows[0].len() > 2
+            && rows[0][0].is_empty()
+            && most(&rows[half..], |row| row.len() > 2 && !row[0].is_empty()),
+    );
+    let mut columns = header.map_or([first, first + 1, NONE], |(_, columns)| columns);
+    let is_named = reader.format == Some(Format::Names);
+    let is_plain = |row: &Row| {
+        is_numeric(row, &[0, 1]) && (2..row.len()).all(|column| has_number(row, column))
+    };
+    if !is_named && matches!(columns, [0, 1, 2 | NONE]) && most(&split_all(NONE)[half..], is_plain)
+    {
+        (separator, rows) = (NONE, split_all(NONE));
+    }
+    let mut widths = HashMap::<usize, usize>::new();
+    rows[half..].iter().for_each(|row| *widths.entry(row.len()).or_default() += 1);
+    let width =
+        widths.into_iter().max_by_key(|&(width, count)| (count, width)).map_or(0, |it| it.0);
+    let after = columns[0].max(columns[1]) + 1;
+    if columns[2] == NONE
+        && (header.is_none() || width == after + 1)
+        && most(&rows[half..], |row| has_number(row, after))
+    {
+        columns[2] = after;
+    }
+    let numeric = !is_named && most(&rows[half..], |row| is_numeric(row, &columns[..2]));
+    let shape = Shape { separator, width, columns, numeric: numeric.into(), mirrored: 0 };
+    let skipped = match header {
+        Some((row, _)) => row + 1,
+        None if looked == 0 => 0,
+        None => unnamed_header(&shape, &rows).map_err(|row| {
+            let advice = "give --header-rows with the number of lines before the edges, even 0";
+            (Some(row), format!("{} may be an edge or a heading; {advice}", quote(texts[row])))
+        })?,
+    };
+    Ok((shape, skipped))
+}
+
+/// The number of rows before the edges, where none names the columns in words that are known; or
+/// the row that cannot be told.
+fn unnamed_header(shape: &Shape, rows: &[Row]) -> Result<usize, usize> {
+    let (ends, weight) = (&shape.columns[..2], shape.columns[2]);
+    if shape.numeric != 0 {
+        let is_text = |row: &&Row| {
+            !(0..row.len()).all(|column| has_number(row, column)) && !is_numeric(row, ends)
+        };
+        let skipped = rows.iter().take_while(is_text).count();
+        let alike = rows[..skipped].iter().filter(|row| row.len() == shape.width).count();
+        return if alike <= 2 && skipped < rows.len() && skipped <= MOST_HEADER_ROWS {
+            Ok(skipped)
+        } else {
+            Err(0)
+        };
+    }
+    for (index, row) in rows.iter().enumerate().take(MOST_HEADER_ROWS) {
+        let comes_again = |name| {
+            rows[index + 1..]
+                .iter()
+                .any(|later| ends.iter().any(|&end| later.get(end) == Some(name)))
+        };
+        if ends.iter().filter_map(|&end| row.get(end)).any(comes_again) && row.len() > 1
+            || index + 1 == rows.len()
+        {
+            return Ok(index);
+        } else if row.len() == shape.width && shape.is_weighted() {
+            return Ok(index + usize::from(!has_number(row, weight)));
+        } else if row.len() == shape.width || row.len() > 1 && shape.separator != usize::from(b' ')
+        {
+            return Err(index);
+        }
+    }
+    Err(0)
+}

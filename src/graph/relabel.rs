@@ -1,0 +1,103 @@
+//! Numbers the labels of an edge list in their order, by a sample sort.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::labels::Kind;
+use super::{Label, Labels, Layout, Spread};
+use crate::queue::{BytesOp, Outbox, WithBytes};
+use crate::rma::Team;
+use crate::{Queue, Result};
+
+const SAMPLES: usize = 16;
+const PIECE_BYTES: usize = 16 << 10;
+
+/// Part of what the rank in it has for the target.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Piece(usize);
+
+impl BytesOp for Piece {
+    type State<'a> = Vec<Vec<u8>>;
+    type Sends = ();
+
+    fn apply(self, bytes: &[u8], parts: &mut Vec<Vec<u8>>, _: &mut Outbox<()>) {
+        parts[self.0].extend_from_slice(bytes);
+    }
+}
+
+/// Collective: gives each rank its part, and returns what each had for this one.
+pub(super) fn swap(team: &Team, parts: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+    let (mut queue, mut got) =
+        (Queue::<WithBytes<Piece>>::new(team)?, vec![Vec::new(); team.size()]);
+    for (rank, part) in parts.into_iter().enumerate() {
+        part.chunks(PIECE_BYTES)
+            .for_each(|piece| queue.push_bytes(&mut got, rank, Piece(team.rank()), piece));
+    }
+    queue.finish(&mut got).map(|()| got)
+}
+
+/// Each is a tag and a word, which is the number or the length of the name that follows.
+pub(super) fn encode<'a>(labels: impl IntoIterator<Item = &'a Label<'a>>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for label in labels {
+        let (tag, word, name): (u8, u64, &[u8]) = match label {
+            Label::Number(number) => (0, *number, &[]),
+            Label::Name(name) => (1, name.len() as u64, name),
+        };
+        [&[tag][..], &word.to_ne_bytes(), name]
+            .iter()
+            .for_each(|part| bytes.extend_from_slice(part));
+    }
+    bytes
+}
+
+pub(super) fn decode(mut bytes: &[u8]) -> impl Iterator<Item = Label<'_>> {
+    std::iter::from_fn(move || {
+        let (&[tag, ref word @ ..], rest) = bytes.split_first_chunk::<9>()?;
+        let (word, name) = (u64::from_ne_bytes(*word), tag == 1);
+        let text;
+        (text, bytes) = rest.split_at(if name { word as usize } else { 0 });
+        Some(if name { Label::Name(text.into()) } else { Label::Number(word) })
+    })
+}
+
+/// Collective: given the distinct labels that this PE has met, returns the index of each among all.
+pub(super) fn relabel(
+    team: &Team,
+    met: Vec<Label<'static>>,
+    spread: Spread,
+) -> Result<(Vec<u64>, Layout, Labels)> {
+    let mut met = Vec::from_iter(met.into_iter().zip(0_usize..));
+    met.sort_unstable();
+    // A PE that has met more gives more samples.
+    let step = (team.sum(met.len())? / (SAMPLES * team.size())).max(1);
+    let samples = team.collect(&encode(met.iter().skip(step / 2).step_by(step).map(|it| &it.0)))?;
+    let mut samples = Vec::from_iter(decode(&samples));
+    samples.sort_unstable();
+    let mut rest = &met[..];
+    let part = |rank: usize| {
+        let bound = samples.get((rank + 1) * samples.len() / team.size());
+        let count = bound.map_or(rest.len(), |bound| rest.partition_point(|it| it.0 < *bound));
+        encode(rest.split_off(..count).unwrap_or_default().iter().map(|it| &it.0))
+    };
+    let asked = swap(team, (0..team.size()).map(part).collect())?;
+
+    let mut range = Vec::from_iter(asked.iter().flat_map(|bytes| decode(bytes)));
+    range.sort();
+    range.dedup();
+    let (before, count) = team.prefix_sum(range.len() as u64)?;
+    let answer = |bytes: &Vec<u8>| {
+        let index = |label| before + range.binary_search(&label).expect("it is among them") as u64;
+        decode(bytes).flat_map(|label| index(label).to_ne_bytes()).collect()
+    };
+    let answers = swap(team, asked.iter().map(answer).collect())?.concat();
+    let mut indices = vec![0; met.len()];
+    met.into_iter()
+        .zip(answers.as_chunks().0)
+        .for_each(|((_, at), &index)| indices[at] = u64::from_ne_bytes(index));
+
+    let (layout, mut owned) = (Layout::new(team, count, spread), vec![Vec::new(); team.size()]);
+    (before..).zip(&range).for_each(|(index, label)| owned[layout.locate(index).0].push(label));
+    let own = swap(team, owned.into_iter().map(encode).collect())?.concat();
+    Ok((indices, layout, Labels(Kind::Listed(decode(&own).map(Label::into_owned).collect()))))
+}
