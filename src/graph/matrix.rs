@@ -157,6 +157,11 @@ impl SparseMatrix {
         &self.own.columns[self.span(offset)]
     }
 
+    /// The columns of this PE's entries, row by row.
+    pub(super) fn ends(&self) -> &[u64] {
+        &self.own.columns
+    }
+
     /// The weights of this PE's entries, row by row, if the matrix has any.
     pub fn weights(&self) -> Option<&[f64]> {
         self.own.weights.as_deref()

@@ -3,7 +3,9 @@
 //! Two edges of each vertex join most of a real graph. Then one pass over all edges finds the few
 //! that still join different trees. Rounds grow with the logarithm of the graph, not its diameter.
 
-use super::scatter;
+use std::ops::Range;
+
+use super::{along, scatter};
 use crate::graph::{Layout, SparseMatrix};
 use crate::rma::Team;
 use crate::{Conveyor, RequestReply, Result};
@@ -48,13 +50,9 @@ pub fn components(team: &Team, graph: &SparseMatrix) -> Result<Vec<u64>> {
     for slice in 0..SLICES {
         let first = slice * rows / SLICES;
         let roots = forest.parents[first..(slice + 1) * rows / SLICES].to_vec();
-        let edges = roots.iter().zip(first..).flat_map(|(&root, offset)| {
-            let row = graph.row(offset);
-            row.get(1..row.len().saturating_sub(1)).unwrap_or(&[]).iter().map(move |&to| {
-                let (rank, offset) = vertices.locate(to);
-                (rank, [offset as u64, root])
-            })
-        });
+        let spans = (first..).map(|offset| graph.span(offset));
+        let inner = |span: Range<usize>| span.start + 1..span.end.saturating_sub(1);
+        let edges = along(graph, roots.into_iter().zip(spans.map(inner)));
         forest.conveyor.exchange(edges, |batch| {
             scatter(&batch, &mut forest.parents, |_, &mut own, root| {
                 pairs.extend((own != root).then_some([own, root]))

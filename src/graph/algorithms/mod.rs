@@ -2,6 +2,7 @@
 //! vertices, which is the same on any number of PEs.
 
 mod components;
+mod fan;
 mod pagerank;
 mod permutation;
 mod search;
@@ -13,7 +14,11 @@ pub use permutation::random_permutation;
 pub use search::{bfs, sssp, step_width};
 pub use triangles::Oriented;
 
+use std::ops::Range;
+
+use self::fan::fan;
 use crate::conveyor::prefetch;
+use crate::graph::SparseMatrix;
 
 /// How many items ahead memory is prefetched.
 const AHEAD: usize = 24;
@@ -25,4 +30,20 @@ fn scatter<T>(items: &[[u64; 2]], cells: &mut [T], mut apply: impl FnMut(usize, 
         items.get(index + AHEAD).inspect(|later| prefetch(cells, later[0] as usize));
         apply(offset as usize, &mut cells[offset as usize], value);
     }
+}
+
+/// For each entry of each span, an item of `[offset, value]` to the vertex at its far end.
+fn along(
+    graph: &SparseMatrix,
+    spans: impl Iterator<Item = (u64, Range<usize>)>,
+) -> impl Iterator<Item = (usize, [u64; 2])> {
+    let (vertices, ends) = (graph.rows(), graph.ends());
+    fan(
+        spans,
+        #[inline(always)]
+        move |value, entry| {
+            let (rank, offset) = vertices.locate(ends[entry]);
+            (rank, [offset as u64, value])
+        },
+    )
 }

@@ -1,6 +1,6 @@
 //! PageRank, as LDBC Graphalytics defines it.
 
-use super::scatter;
+use super::{along, scatter};
 use crate::graph::SparseMatrix;
 use crate::rma::Team;
 use crate::{Conveyor, Error, ErrorKind, Result};
@@ -32,13 +32,8 @@ pub fn pagerank(
         let sinks = (0..ranks.len()).filter(|&offset| graph.span(offset).is_empty());
         let spread =
             team.sum(sinks.map(|offset| parts(ranks[offset])).sum::<u64>())? as f64 / count;
-        let edges = ranks.iter().enumerate().flat_map(|(offset, rank)| {
-            let share = parts(rank / graph.span(offset).len() as f64);
-            graph.row(offset).iter().map(move |&to| {
-                let (rank, offset) = vertices.locate(to);
-                (rank, [offset as u64, share])
-            })
-        });
+        let spans = (0..ranks.len()).map(|offset| graph.span(offset)).zip(&ranks);
+        let edges = along(graph, spans.map(|(span, rank)| (parts(rank / span.len() as f64), span)));
         conveyor
             .exchange(edges, |batch| scatter(&batch, &mut sums, |_, sum, share| *sum += share))?;
         for (rank, sum) in ranks.iter_mut().zip(&mut sums) {

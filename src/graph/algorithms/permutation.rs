@@ -28,8 +28,7 @@ pub fn random_permutation(team: &Team, layout: Layout, seed: u64) -> Result<Vec<
         });
     })?;
     // Sorting by noise gives one order, however the indices have arrived.
-    own.iter_mut()
-        .for_each(|pile| pile.sort_unstable_by_key(|it| u128::from(it.0) << 64 | u128::from(it.1)));
+    own.iter_mut().for_each(|pile| sort_noise(pile));
     let (before, _) = team.prefix_sum(own.iter().map(|pile| pile.len() as u64).sum())?;
     let placed = own.iter().flatten().zip(before..).map(|(&(_, index), place)| {
         let (rank, offset) = layout.locate(place);
@@ -40,4 +39,25 @@ pub fn random_permutation(team: &Team, layout: Layout, seed: u64) -> Result<Vec<
         batch.iter().for_each(|&[offset, index]| permutation[offset as usize] = index)
     })?;
     Ok(permutation)
+}
+
+/// Sorts in linear time: the top bits of noise put each close to its place.
+fn sort_noise(pile: &mut [(u64, u64)]) {
+    let bucket = |noise: u64| (noise >> (63 - PILE.ilog2())) as usize;
+    let (mut places, mut total) = ([0; 2 * PILE as usize], 0);
+    pile.iter().for_each(|&(noise, _)| places[bucket(noise)] += 1);
+    places.iter_mut().for_each(|place| {
+        total += *place;
+        *place = total - *place;
+    });
+    for item in Vec::from(&*pile) {
+        pile[places[bucket(item.0)]] = item;
+        places[bucket(item.0)] += 1;
+    }
+    for mut at in 1..pile.len() {
+        while at > 0 && pile[at] < pile[at - 1] {
+            pile.swap(at, at - 1);
+            at -= 1;
+        }
+    }
 }

@@ -1,8 +1,10 @@
 //! Shortest paths from one vertex. A step costs only the edges of its own vertices.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use super::scatter;
+use super::{AHEAD, fan, scatter};
+use crate::conveyor::prefetch;
 use crate::graph::{Layout, SparseMatrix};
 use crate::rma::Team;
 use crate::{Conveyor, Error, ErrorKind, Result};
@@ -82,8 +84,8 @@ pub fn step_width(team: &Team, graph: &SparseMatrix) -> Result<f64> {
 /// Without weights each edge weighs 1. A weight that is negative or NaN is an error.
 pub fn sssp(team: &Team, graph: &SparseMatrix, source: u64) -> Result<Vec<f64>> {
     let (vertices, source) = start(graph, source)?;
-    let stray =
-        graph.weights().unwrap_or(&[]).iter().find(|weight| weight.is_nan() || **weight < 0.0);
+    let (ends, weights) = (graph.ends(), graph.weights().unwrap_or(&[]));
+    let stray = weights.iter().find(|weight| weight.is_nan() || **weight < 0.0);
     let refusal =
         |weight| Error::new(ErrorKind::Input, format!("the weight {weight} is no length"));
     team.agree(stray.map_or(Ok(()), |weight| Err(refusal(weight))))?;
@@ -104,12 +106,25 @@ pub fn sssp(team: &Team, graph: &SparseMatrix, source: u64) -> Result<Vec<f64>> 
         let mut due = steps.remove(&step).unwrap_or_default();
         due.retain(|&(offset, distance)| distances[offset] == distance);
         due.sort_unstable_by_key(|&(offset, _)| offset);
-        let edges = due.iter().flat_map(|&(offset, distance)| {
-            graph.weighted_row(offset).map(move |(to, weight)| {
-                let (rank, offset) = vertices.locate(to);
-                (rank, [offset as u64, (distance + weight).to_bits()])
-            })
+        let spans = due.iter().enumerate().map(|(index, &(offset, distance))| {
+            if let Some(&(later, _)) = due.get(index + AHEAD / 3) {
+                let Range { start, end } = graph.span(later);
+                for entry in [start, end.wrapping_sub(1)] {
+                    prefetch(ends, entry);
+                    prefetch(weights, entry);
+                }
+            }
+            (distance, graph.span(offset))
         });
+        let edges = fan(
+            spans,
+            #[inline(always)]
+            move |distance, entry| {
+                let ((rank, offset), weight) =
+                    (vertices.locate(ends[entry]), weights.get(entry).unwrap_or(&1.0));
+                (rank, [offset as u64, (distance + weight).to_bits()])
+            },
+        );
         conveyor.exchange(edges, |batch| {
             scatter(&batch, &mut distances, |offset, best, bits| {
                 if f64::from_bits(bits) < *best {

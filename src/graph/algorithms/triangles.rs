@@ -1,7 +1,7 @@
 //! Counts triangles. Each is found at its vertex of least degree, so a hub costs no more than its
 //! edges.
 
-use super::AHEAD;
+use super::{AHEAD, fan};
 use crate::conveyor::prefetch;
 use crate::graph::assemble::COLUMN_BITS;
 use crate::graph::{Layout, SparseMatrix};
@@ -71,19 +71,21 @@ impl Oriented {
     pub fn triangles(&self, team: &Team) -> Result<u64> {
         let (vertices, mut count) = (self.vertices, 0);
         let (mut row, mut entry) = (0, 0);
-        let middles = std::iter::from_fn(|| {
-            let (rank, offset) = vertices.locate(Self::vertex_of(*self.keys.get(entry)?));
+        let middles = std::iter::from_fn(move || {
+            let place = vertices.locate(Self::vertex_of(*self.keys.get(entry)?));
             entry += 1;
             while self.starts[row + 1] < entry {
                 row += 1;
             }
-            Some(
-                self.keys[entry..self.starts[row + 1]]
-                    .iter()
-                    .map(move |&key| (rank, [offset as u64, key])),
-            )
+            Some((place, entry..self.starts[row + 1]))
         });
-        Conveyor::new(team)?.exchange(middles.flatten(), |wedges| {
+        let keys = &self.keys[..];
+        let wedges = fan(
+            middles,
+            #[inline(always)]
+            move |(rank, offset), entry| (rank, [offset as u64, keys[entry]]),
+        );
+        Conveyor::new(team)?.exchange(wedges, |wedges| {
             for (index, &[offset, key]) in wedges.iter().enumerate() {
                 wedges
                     .get(index + 2 * AHEAD)

@@ -1,0 +1,39 @@
+//! A `flat_map` for the loops that send an item along each edge.
+//!
+//! The standard one is not inlined into the conveyor's sorting loop, so each item passes through
+//! memory, where a load of two fresh stores stalls.
+
+use std::ops::Range;
+
+struct Fan<S, V, F> {
+    spans: S,
+    value: V,
+    entries: Range<usize>,
+    item: F,
+}
+
+/// An item for each entry of each span, made from the span's value and the entry.
+pub fn fan<V: Copy + Default, T>(
+    spans: impl Iterator<Item = (V, Range<usize>)>,
+    item: impl Fn(V, usize) -> T,
+) -> impl Iterator<Item = T> {
+    Fan { spans, value: V::default(), entries: 0..0, item }
+}
+
+impl<S, V: Copy, T, F> Iterator for Fan<S, V, F>
+where
+    S: Iterator<Item = (V, Range<usize>)>,
+    F: Fn(V, usize) -> T,
+{
+    type Item = T;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<T> {
+        loop {
+            if let Some(entry) = self.entries.next() {
+                return Some((self.item)(self.value, entry));
+            }
+            (self.value, self.entries) = self.spans.next()?;
+        }
+    }
+}
