@@ -1,46 +1,29 @@
-//! The distributed matrix and its reader.
+//! Layouts, the distributed matrix, and generators and algorithms against serial models.
 
 mod common;
 
 use std::collections::BTreeSet;
 
-use common::{assert_error, fails, job, seeded, try_job};
+use common::{fails, job, seeded};
 use proptest::prelude::*;
-use windrow::graph::{Layout, SparseMatrix};
-use windrow::{ErrorKind, Result};
+use windrow::ErrorKind;
+use windrow::graph::generate::{self, Kronecker, Loop};
+use windrow::graph::{self, Layout, Oriented, SparseMatrix, Spread};
 
 type Entries = BTreeSet<(u64, u64)>;
+
+const SPREADS: [Spread; 3] = [Spread::Cyclic, Spread::Block, Spread::Hashed];
 
 fn own_entries(matrix: &SparseMatrix) -> Vec<(u64, u64)> {
     matrix.local_entries().map(|(row, column)| (matrix.rows().index(row), column)).collect()
 }
 
-/// The entries that `pes` PEs read from a file with this text, counting from 1.
-fn read_on(pes: usize, text: &[u8]) -> Result<Entries> {
-    let folder = tempfile::tempdir()?;
-    let path = folder.path().join("m.mtx");
-    std::fs::write(&path, text)?;
-    let parts =
-        try_job(pes, &[], move |pe| Ok(own_entries(&SparseMatrix::read(pe.world(), &path)?)))?;
-    Ok(parts.concat().iter().map(|(row, column)| (row + 1, column + 1)).collect())
-}
-
-/// As `read_on`, on one PE and on several, which must agree.
-fn read(text: &str) -> Result<Entries> {
-    let [alone, together] = [1, 5].map(|pes| read_on(pes, text.as_bytes()));
-    let gist = |outcome: &Result<Entries>| {
-        outcome.clone().map_err(|error| error.to_string().split_once("m.mtx").unwrap().1.to_owned())
-    };
-    assert_eq!(gist(&alone), gist(&together), "{text}");
-    together
-}
-
 #[test]
 fn each_index_has_one_owner_however_few_there_are() {
-    for pes in [3, 5, 7] {
-        for len in [0, 1, pes as u64 - 1, pes as u64 + 1] {
+    for (pes, spread) in [3, 5, 7].into_iter().flat_map(|pes| SPREADS.map(|it| (pes, it))) {
+        for len in [0, 1, pes as u64 - 1, pes as u64 + 1, 100] {
             let owned = job(pes, move |pe| {
-                let layout = Layout::cyclic(pe.world(), len);
+                let layout = Layout::new(pe.world(), len, spread);
                 assert!(layout.local_len() <= layout.most_local());
                 let own =
                     Vec::from_iter((0..layout.local_len()).map(|offset| layout.index(offset)));
@@ -48,7 +31,7 @@ fn each_index_has_one_owner_however_few_there_are() {
                     (0..).zip(&own).all(|(offset, &it)| layout.locate(it) == (pe.rank(), offset))
                 );
                 let diagonal =
-                    SparseMatrix::from_entries(pe.world(), len, len, (0..len).map(|n| (n, n)))?;
+                    SparseMatrix::build(pe.world(), layout, len, (0..len).map(|n| (n, n)))?;
                 assert_eq!(own_entries(&diagonal), Vec::from_iter(own.iter().map(|&n| (n, n))));
                 Ok(own)
             });
@@ -80,15 +63,6 @@ proptest! {
             prop_assert_eq!(&all, &expected);
         }
     }
-
-    #[test]
-    fn a_damaged_file_is_read_or_refused_but_never_a_panic(
-        damage in prop::collection::vec((0..90_usize, prop::sample::select(b"019 \n\r%-,e\xff\0".to_vec())), 1..5),
-    ) {
-        let mut text = b"%%MatrixMarket matrix coordinate real symmetric\n%\n33 33 4\n2 1 1.5\n33 7 -2\n4 4 1e3\n10 9 0.25\n".to_vec();
-        damage.into_iter().for_each(|(place, byte)| text[place] = byte);
-        prop_assert!(read_on(3, &text).err().is_none_or(|error| error.kind() == ErrorKind::Input));
-    }
 }
 
 #[test]
@@ -96,109 +70,94 @@ fn a_stray_entry_or_a_disputed_size_is_an_error() {
     fails(2, ErrorKind::Input, &["entry (1, 5) is outside a 2 x 5"], |pe| {
         SparseMatrix::from_entries(pe.world(), 2, 5, [(1, 4 + pe.rank() as u64)]).map(drop)
     });
-    fails(2, ErrorKind::Mismatch, &["PE 1 a 3 x 5"], |pe| {
-        SparseMatrix::from_entries(pe.world(), 2 + pe.rank() as u64, 5, []).map(drop)
+    fails(2, ErrorKind::Mismatch, &["PE 1 builds a 3 x 5"], |pe| {
+        SparseMatrix::from_entries(pe.world(), 2 + pe.rank() as u64, 5, [(0, 0)]).map(drop)
     });
 }
 
-#[test]
-fn every_format_field_and_symmetry_is_read() {
-    let all = Entries::from_iter((1..=3).flat_map(|row| (1..=3).map(move |column| (row, column))));
-    for (field, value) in
-        [("real", "-1.5e3"), ("integer", "0"), ("complex", "1 -.5"), ("pattern", "")]
-    {
-        for symmetry in ["general", "", "symmetric", "skew-symmetric", "hermitian"] {
-            let mirrored = !matches!(symmetry, "general" | "");
-            let banner = format!("%%MatrixMarket matrix coordinate {field} {symmetry}");
-            let text = format!("{banner}\n3 3 3\n2 1 {value}\n3 2 {value}\n2 1 {value}\n");
-            let expected = &[(2, 1), (3, 2), (1, 2), (2, 3)][..if mirrored { 4 } else { 2 }];
-            assert_eq!(read(&text), Ok(Entries::from_iter(expected.to_vec())), "{text}");
+/// Distances by Bellman and Ford.
+fn relax(len: u64, edges: impl Iterator<Item = (u64, u64, f64)> + Clone, source: u64) -> Vec<f64> {
+    let mut best = vec![f64::INFINITY; len as usize];
+    best[source as usize] = 0.0;
+    for (from, to, weight) in (0..len).flat_map(|_| edges.clone()) {
+        best[to as usize] = best[to as usize].min(best[from as usize] + weight);
+    }
+    best
+}
 
-            let skew = symmetry == "skew-symmetric";
-            let values = format!("{value}\n").repeat(if skew {
-                3
-            } else if mirrored {
-                6
-            } else {
-                9
-            });
-            let array =
-                read(&format!("%%MatrixMarket matrix array {field} {symmetry}\n3 3\n{values}"));
-            let expected = all.iter().copied().filter(|(row, column)| !skew || row != column);
-            assert_eq!(
-                array.ok(),
-                (field != "pattern").then(|| expected.collect()),
-                "{field} {symmetry}"
-            );
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn algorithms_agree_with_serial_ones(
+        pes in 1..6_usize,
+        spread in prop::sample::select(&SPREADS),
+        edges in prop::collection::vec((0..30_u64, 0..30_u64, (0..9).prop_map(f64::from)), 0..120),
+    ) {
+        let arcs = Entries::from_iter(edges.iter().map(|it| (it.0, it.1)));
+        let links = Entries::from_iter(arcs.iter().flat_map(|&(a, b)| [(a, b), (b, a)]));
+        let hops = |arcs: &Entries, source| relax(30, arcs.iter().map(|it| (it.0, it.1, 1.0)), source);
+        let (depths, distances) = (hops(&arcs, 3), relax(30, edges.iter().copied(), 3));
+        let leasts = Vec::from_iter((0..30).map(|it| hops(&links, it).iter().position(|it| it.is_finite())));
+        let closes = |&(a, b): &(u64, u64)| (b + 1..30).filter(|&c| a < b && links.contains(&(a, c)) && links.contains(&(b, c))).count();
+        let triangles = links.iter().map(closes).sum::<usize>() as u64;
+        let mut ranks = [1.0 / 30.0; 30];
+        for _ in 0..3 {
+            let mut next = [0.25 / 30.0; 30];
+            for from in 0..30 {
+                let ends = Vec::from_iter(arcs.range((from, 0)..(from + 1, 0)).map(|it| it.1));
+                let ends = if ends.is_empty() { Vec::from_iter(0..30) } else { ends };
+                ends.iter().for_each(|&to| next[to as usize] += 0.75 * ranks[from as usize] / ends.len() as f64);
+            }
+            ranks = next;
         }
+        job(pes, move |pe| {
+            let (world, layout) = (pe.world(), Layout::new(pe.world(), 30, spread));
+            let matrix = SparseMatrix::build(world, layout, 30, edges.iter().copied().skip(pe.rank()).step_by(pes))?;
+            let own = || layout.own().map(|it| it as usize);
+            assert_eq!(graph::bfs(world, &matrix, 3)?, Vec::from_iter(own().map(|it| depths[it] as u64)));
+            assert_eq!(graph::sssp(world, &matrix, 3)?, Vec::from_iter(own().map(|it| distances[it])));
+            assert_eq!(graph::components(world, &matrix)?, Vec::from_iter(own().map(|it| leasts[it].unwrap() as u64)));
+            assert!(graph::pagerank(world, &matrix, 3, 0.75)?.iter().zip(own()).all(|(rank, it)| (rank - ranks[it]).abs() < 1e-12));
+            assert_eq!(Oriented::new(world, &matrix)?.triangles(world)?, triangles);
+            Ok(())
+        });
     }
 }
 
 #[test]
-fn a_file_reads_the_same_however_it_was_saved() {
-    let clean = "%%MatrixMarket matrix coordinate real general\n% note\n12 11 3\n1 2 0.5\n12 11 1e3\n3 1 7\n";
-    let saved = [
-        clean.into(),
-        clean.replace('\n', "\r\n"),
-        clean.replace('\n', "\r"),
-        clean.replace('\n', " \n\n\t\n  "),
-        clean.replace(' ', "\t"),
-        clean.replace(' ', ",").replace('\n', ",,\n,,,\n"),
-        clean.replace(' ', ", "),
-        clean.replace(' ', ";").replace('.', ","),
-        format!("\"{}", clean.replace(' ', "\",\"").replace('\n', "\"\n\"")),
-        clean.to_uppercase(),
-        clean.trim_end().into(),
-        clean.replace("%%", "%"),
-        clean.replace("1e3", "1D+03 % large"),
-        clean.replace("1 2 0.5", "row column value\n1 2 NaN"),
-        format!("\u{feff}{clean}"),
-        format!("Roads of 2020\n\n{clean}% the end\n\x1a"),
-    ];
-    for text in saved {
-        assert_eq!(read(&text), Ok([(1, 2), (12, 11), (3, 1)].into()), "{text:?}");
-    }
+fn generators_give_the_same_on_any_number_of_pes() {
+    let made = |pes, spread| {
+        let parts = job(pes, move |pe| {
+            let layout = Layout::new(pe.world(), 5000, spread);
+            let places = layout.own().zip(graph::random_permutation(pe.world(), layout, 7)?);
+            Ok([
+                Vec::from_iter(generate::erdos_renyi(layout, 4.0, 7)),
+                Vec::from_iter(generate::geometric(layout, 4.0, 7)),
+                Vec::from_iter(generate::rmat(layout, 4, 7)),
+                Vec::from_iter(places),
+            ])
+        });
+        [0, 1, 2, 3].map(|kind| Entries::from_iter(parts.iter().flat_map(|it| it[kind].clone())))
+    };
+    let alone = made(1, Spread::Cyclic);
+    assert!(SPREADS.into_iter().all(|spread| made(3, spread) == alone));
+    assert!(alone[..3].iter().all(|edges| (12_000..21_000).contains(&edges.len())));
+    let places = Vec::from_iter(alone[3].iter().map(|it| it.1));
+    assert!(BTreeSet::from_iter(places.clone()).into_iter().eq(0..5000));
+    assert!((2400..2600).contains(&places.windows(2).filter(|it| it[0] < it[1]).count()));
 }
 
 #[test]
-fn a_bad_file_is_refused_with_its_line_and_the_cause() {
-    let file = |rest: &str| format!("%%MatrixMarket matrix coordinate {rest}");
-    let many = "1 1\r\n".repeat(40);
-    let cases = [
-        (String::new(), "m.mtx: this is not plain Matrix Market"),
-        ("1 2\n3 4\n".into(), "no %%MatrixMarket banner"),
-        (file("quaternion\n"), ":1: the banner's field is \"quaternion\""),
-        (file("pattern\n% only this\n"), ":2: the file is cut short"),
-        (file("pattern\n3 3\n"), ":2: the size line must be"),
-        (file("pattern\n-3 3 0\n"), ":2: the number of rows \"-3\""),
-        (file("pattern symmetric\n3 4 0\n"), "not square"),
-        (
-            file("pattern\n3 3 2\n1 1\n"),
-            ":3: the file is cut short: it declares 2 entries and has 1",
-        ),
-        (file("pattern\n3 3 999999999999999\n1 1\n"), "cut short"),
-        (file("pattern\n3 3 1\n1 1\n2 2\n"), "too many entries"),
-        (file("real\n3 3 2\n1 1 1\n2 2"), ":4: expected 3 fields (row column value), found 2"),
-        (file("real\n3 3 1\n1 1 x\n"), ":3: value \"x\" is not a number"),
-        (file("pattern\n3 3 1\n0 1\n"), ":3: row 0 is out of range"),
-        (
-            file(&format!("pattern\n3 3 82\n{many}2 4\n{many}9 9\n")),
-            ":43: column 4 is outside the declared 3 x 3",
-        ),
-        (file("pattern\n99999999999999999999999 3 0\n"), "too large"),
-        (
-            file("pattern\n1000000000000000000 3 0\n"),
-            ":2: a 1000000000000000000 x 3 matrix is past the limit",
-        ),
-        (file(&format!("pattern\n3 3 1\n{}", "1".repeat(3 << 20))), ":3: the line is longer than"),
-        ("%%MatrixMarket matrix array real\n90000 90000\n1\n".into(), "cut short"),
-    ];
-    for (text, words) in cases {
-        assert_error(&read(&text).unwrap_err(), ErrorKind::Input, &[words]);
+fn a_product_of_stars_has_the_triangles_of_its_formula() {
+    for looped in [Loop::None, Loop::Centre, Loop::Leaf] {
+        job(3, move |pe| {
+            let (world, product) = (pe.world(), Kronecker::new(&[2, 3, 5], looped).unwrap());
+            let layout = Layout::cyclic(world, product.vertices());
+            let matrix = SparseMatrix::build(world, layout, layout.len(), product.edges(layout))?;
+            let triangles = Oriented::new(world, &matrix)?.triangles(world)?;
+            assert_eq!((matrix.entry_count(), triangles), (product.entries(), product.triangles()));
+            Ok(())
+        });
     }
-    let vast = read_on(2, file("pattern\n3 100000000000000 0\n").as_bytes()).unwrap_err();
-    assert_error(&vast, ErrorKind::Input, &["m.mtx:2:", "share of memory"]);
-    fails(3, ErrorKind::Input, &["/no/such.mtx: No such file"], |pe| {
-        SparseMatrix::read(pe.world(), "/no/such.mtx").map(drop)
-    });
 }

@@ -1,10 +1,12 @@
 //! Weakly connected components, by hooking trees together and flattening them.
 //!
-//! Two edges of each vertex join most of a real graph. Then one pass over all edges finds the few
-//! that still join different trees. Rounds grow with the logarithm of the graph, not its diameter.
+//! A short search from the greatest hub covers most of a skewed graph, and two edges of each other
+//! vertex join most of the rest. Then one pass over the edges left finds the few that still join
+//! different trees. Rounds grow with the logarithm of the graph, not its diameter.
 
 use std::ops::Range;
 
+use super::search::bfs_within;
 use super::{along, scatter};
 use crate::graph::{Layout, SparseMatrix};
 use crate::rma::Team;
@@ -12,6 +14,8 @@ use crate::{Conveyor, RequestReply, Result};
 
 /// The pass stops so many times, to join trees if many edges are waiting.
 const SLICES: usize = 16;
+/// How far the search goes.
+const DEPTH: u64 = 8;
 
 struct Forest<'a> {
     team: &'a Team,
@@ -36,21 +40,31 @@ struct Forest<'a> {
 pub fn components(team: &Team, graph: &SparseMatrix) -> Result<Vec<u64>> {
     let vertices = graph.vertices()?;
     let (conveyor, asker) = (Conveyor::new(team)?, RequestReply::new(team)?);
-    let mut forest = Forest { team, vertices, parents: vertices.own().collect(), conveyor, asker };
+    let hubs = vertices.own().enumerate().map(|(offset, it)| [graph.span(offset).len() as u64, it]);
+    let mut hub = [hubs.max().unwrap_or([0; 2])];
+    team.reduce_with(&mut hub, Ord::max)?;
+    if vertices.is_empty() {
+        return Ok(Vec::new());
+    }
+    let depths = bfs_within(team, graph, hub[0][1], DEPTH)?;
+    let reached = || vertices.own().zip(depths.iter().map(|&depth| depth <= DEPTH));
+    let least = team.min(reached().find(|it| it.1).map_or(u64::MAX, |it| it.0))?;
+    let parents = reached().map(|(it, is_reached)| if is_reached { least } else { it }).collect();
+    let mut forest = Forest { team, vertices, parents, conveyor, asker };
+    let left = |offset: usize| if depths[offset] < DEPTH { 0..0 } else { graph.span(offset) };
+
     let ends = vertices.own().enumerate().flat_map(|(offset, from)| {
-        let row = graph.row(offset);
-        row.first()
-            .into_iter()
-            .chain(row.last().filter(|_| row.len() > 1))
-            .map(move |&to| [from, to])
+        let mut row = graph.ends()[left(offset)].iter();
+        [row.next(), row.next_back()].into_iter().flatten().flat_map(move |&to| [from, to])
     });
-    forest.join(ends.collect())?;
+    let roots = forest.parents_of(Vec::from_iter(ends).into_iter())?;
+    forest.join(roots.as_chunks().0.into())?;
 
     let (mut pairs, rows) = (Vec::new(), vertices.local_len());
     for slice in 0..SLICES {
         let first = slice * rows / SLICES;
         let roots = forest.parents[first..(slice + 1) * rows / SLICES].to_vec();
-        let spans = (first..).map(|offset| graph.span(offset));
+        let spans = (first..).map(left);
         let inner = |span: Range<usize>| span.start + 1..span.end.saturating_sub(1);
         let edges = along(graph, roots.into_iter().zip(spans.map(inner)));
         forest.conveyor.exchange(edges, |batch| {

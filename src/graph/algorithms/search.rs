@@ -33,6 +33,16 @@ fn start(graph: &SparseMatrix, source: u64) -> Result<(Layout, Option<usize>)> {
 /// # windrow::Result::Ok(())
 /// ```
 pub fn bfs(team: &Team, graph: &SparseMatrix, source: u64) -> Result<Vec<u64>> {
+    bfs_within(team, graph, source, u64::MAX)
+}
+
+/// The same, without following the edges of the vertices at depth `most`.
+pub(super) fn bfs_within(
+    team: &Team,
+    graph: &SparseMatrix,
+    source: u64,
+    most: u64,
+) -> Result<Vec<u64>> {
     let (vertices, source) = start(graph, source)?;
     let (mut conveyor, mut depths) =
         (Conveyor::<usize>::new(team)?, vec![u64::MAX; vertices.local_len()]);
@@ -46,6 +56,9 @@ pub fn bfs(team: &Team, graph: &SparseMatrix, source: u64) -> Result<Vec<u64>> {
         }
         level.sort_unstable();
         level.iter().for_each(|&offset| depths[offset] = depth);
+        if depth == most {
+            break;
+        }
         let edges =
             level.iter().flat_map(|&offset| graph.row(offset)).map(move |&to| vertices.locate(to));
         conveyor.exchange(edges, |batch| {

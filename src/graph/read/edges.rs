@@ -131,7 +131,8 @@ impl Shape {
             return Ok(Some(([from, to].map(Label::Number), weight)));
         }
         let row = split(line, self.separator);
-        if Fields::new(line).is_remark() && !row.as_ref().is_ok_and(|row| self.is_tagged(row)) {
+        if Fields::new(line).is_remark() && !row.as_ref().is_ok_and(|row| self.is_tagged(line, row))
+        {
             return Ok(None);
         }
         let (row, is_exact) = (row?, self.separator == NONE || self.separator == usize::from(b' '));
@@ -153,10 +154,14 @@ impl Shape {
         Ok(Some(([self.label(field(0)?)?, self.label(field(1)?)?], weight)))
     }
 
-    /// Whether a line that starts as a comment does is an edge from a name such as `#rust`.
-    fn is_tagged(&self, row: &Row) -> bool {
+    /// Whether a line that starts as a comment does is an edge from a name such as `#rust`, or from
+    /// one in quotes.
+    fn is_tagged(&self, line: &[u8], row: &Row) -> bool {
         let is_tag = matches!(row.first().map(|it| &**it), Some([b'#', name @ ..]) if !name.is_empty() && !name.contains(&b' '));
-        is_tag && self.numeric == 0 && row.len() == self.width && role(&row[0]).is_none()
+        (is_tag || line.starts_with(b"\""))
+            && self.numeric == 0
+            && row.len() == self.width
+            && role(&row[0]).is_none()
     }
 
     pub fn label<'a>(&self, field: Cow<'a, [u8]>) -> Parsed<Label<'a>> {

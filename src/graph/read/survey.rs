@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::edges::{NONE, Row, Shape, numeral, role, split};
 use super::fields::{Fields, Parsed, number, quote};
 use super::lines::Lines;
-use super::{Format, Reader};
+use super::{Format, Reader, Weights};
 
 const MOST_ROWS: usize = 1000;
 const MOST_BYTES: u64 = 16 << 20;
@@ -45,8 +45,8 @@ pub(super) fn survey(lines: &mut Lines, reader: &Reader) -> Parsed<Shape> {
             _ if line.contains(&0) => {
                 return Err("this is not plain text (ASCII or UTF-8, perhaps in gzip)".into());
             }
-            _ if reader.header_rows.is_some_and(|rows| lines.count <= rows) => {}
             [b"%", b"sym", ..] if lines.count == 1 => mirrored = 1,
+            _ if reader.header_rows.is_some_and(|rows| lines.count <= rows) => {}
             [b"%", b"bip", ..] if lines.count == 1 && reader.format.is_none() => {
                 return Err("the two sides of a bipartite file use the same numbers; to take those as the same vertices, give --format edges".into());
             }
@@ -116,14 +116,38 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
     let numeric = !is_named && most(&rows[half..], |row| is_numeric(row, &columns[..2]));
     let shape = Shape { separator, width, columns, numeric: numeric.into(), mirrored: 0 };
     let skipped = match header {
-        Some((row, _)) => row + 1,
-        None if looked == 0 => 0,
-        None => unnamed_header(&shape, &rows).map_err(|row| {
-            let advice = "give --header-rows with the number of lines before the edges, even 0";
-            (Some(row), format!("{} may be an edge or a heading; {advice}", quote(texts[row])))
-        })?,
+        Some((last, _)) => {
+            match (0..=last).find(|&row| !numeric && comes_again(&shape, &rows, row)) {
+                Some(row) => Err(row),
+                None => Ok(last + 1),
+            }
+        }
+        None if looked == 0 => Ok(0),
+        None => unnamed_header(&shape, &rows),
     };
+    let skipped = skipped.map_err(|row| {
+        let advice = "give --header-rows with the number of lines before the edges, even 0";
+        (Some(row), format!("{} may be an edge or a heading; {advice}", quote(texts[row])))
+    })?;
+    let has_numbers =
+        |column| !columns.contains(&column) && most(&rows[half..], |row| has_number(row, column));
+    if reader.weights == Weights::Lengths && !shape.is_weighted() && (after..width).any(has_numbers)
+    {
+        let advice = "head it `weight`, or give --header-rows to take the third";
+        return Err((
+            skipped.checked_sub(1),
+            format!("no column is known to be the weights; {advice}"),
+        ));
+    }
     Ok((shape, skipped))
+}
+
+/// Whether a row has a source or a target that a later one has, as an edge would.
+fn comes_again(shape: &Shape, rows: &[Row], index: usize) -> bool {
+    let ends =
+        |index: usize| shape.columns[..2].iter().filter_map(move |&end| rows[index].get(end));
+    rows[index].len() > 1
+        && ends(index).any(|name| (index + 1..rows.len()).flat_map(ends).any(|it| it == name))
 }
 
 /// The number of rows before the edges, where none names the columns in words that are known; or
@@ -136,21 +160,18 @@ fn unnamed_header(shape: &Shape, rows: &[Row]) -> Result<usize, usize> {
         };
         let skipped = rows.iter().take_while(is_text).count();
         let alike = rows[..skipped].iter().filter(|row| row.len() == shape.width).count();
-        return if alike <= 2 && skipped < rows.len() && skipped <= MOST_HEADER_ROWS {
+        let is_damaged =
+            |row: &Row| row.len() == shape.width && ends.iter().any(|&end| is_numeric(row, &[end]));
+        return if let Some(row) = rows[..skipped].iter().position(is_damaged) {
+            Err(row)
+        } else if alike <= 2 && skipped < rows.len() && skipped <= MOST_HEADER_ROWS {
             Ok(skipped)
         } else {
             Err(0)
         };
     }
     for (index, row) in rows.iter().enumerate().take(MOST_HEADER_ROWS) {
-        let comes_again = |name| {
-            rows[index + 1..]
-                .iter()
-                .any(|later| ends.iter().any(|&end| later.get(end) == Some(name)))
-        };
-        if ends.iter().filter_map(|&end| row.get(end)).any(comes_again) && row.len() > 1
-            || index + 1 == rows.len()
-        {
+        if comes_again(shape, rows, index) || index + 1 == rows.len() {
             return Ok(index);
         } else if row.len() == shape.width && shape.is_weighted() {
             return Ok(index + usize::from(!has_number(row, weight)));

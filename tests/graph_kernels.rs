@@ -1,0 +1,150 @@
+//! The kernels on graphs, through the command line.
+
+#[path = "common/command.rs"]
+mod command;
+
+use std::fs;
+use std::path::Path;
+
+use command::{has_libfabric, shared_data, windrow};
+use serde_json::{Value, json};
+
+const KERNELS: [&str; 8] =
+    ["transpose", "permute", "randperm", "triangles", "sssp", "bfs", "components", "pagerank"];
+
+/// Runs all modes, checks that they verify and agree, and returns their result.
+fn result(words: &str, paths: &[&Path]) -> Value {
+    let rows = windrow(&format!("{words} --json --repeat 1"), paths).rows();
+    assert!(rows.iter().all(|row| row["verified"] == true && row["result"] == rows[0]["result"]));
+    rows[0]["result"].clone()
+}
+
+fn output(words: &str, file: &Path) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    result(&format!("{words} -f {{}} --output {{}}"), &[file, &folder.path().join("out")]);
+    fs::read_to_string(folder.path().join("out")).unwrap()
+}
+
+fn shapes() -> impl Iterator<Item = String> {
+    let fabrics = ["shm", "ofi"].into_iter().take(1 + usize::from(has_libfabric()));
+    fabrics.flat_map(|fabric| [1, 3, 8].map(|pes| format!("--pes {pes} --fabric {fabric}")))
+}
+
+fn assert_close<'a>(found: impl Iterator<Item = &'a str>, expected: &str, skipped: usize) {
+    let parse = |word: &str| word.parse::<f64>().unwrap();
+    let found = Vec::from_iter(found.map(parse));
+    let expected = Vec::from_iter(expected.split_whitespace().skip(skipped).map(parse));
+    let is_close = |(a, b): (&f64, &f64)| a == b || (a / b - 1.0).abs() < 1e-9;
+    assert!(
+        found.len() == expected.len() && found.iter().zip(&expected).all(is_close),
+        "{found:?}"
+    );
+}
+
+#[test]
+fn real_graphs_give_the_expected_figures() {
+    let Some(data) = shared_data() else { return };
+    let expected = fs::read_to_string(data.join("EXPECTED.tsv")).unwrap();
+    assert!(expected.lines().count() > 10);
+    for shape in shapes() {
+        for fields in expected.lines().skip(1).map(|line| Vec::from_iter(line.split('\t'))) {
+            let (file, figure) =
+                (data.join(fields[0]), |at: usize| fields[at].parse::<u64>().unwrap());
+            if fields[1] == "NA" {
+                windrow(&format!("triangles {shape} -f {{}}"), &[&file])
+                    .assert_failure(1, &[fields[0], "not square"]);
+                continue;
+            }
+            assert_eq!(
+                ["triangles", "components"]
+                    .map(|it| result(&format!("{it} {shape} --mode conveyor -f {{}}"), &[&file])),
+                [
+                    json!({"vertices": figure(1), "edges": figure(2), "triangles": figure(3)}),
+                    json!({"vertices": figure(1), "components": figure(4), "largest": figure(5)}),
+                ],
+                "{fields:?} {shape}"
+            );
+        }
+    }
+}
+
+#[test]
+fn answers_match_the_published_ones() {
+    let Some(data) = shared_data() else { return };
+    let read = |name: &str| fs::read_to_string(data.join(name)).unwrap();
+    for shape in shapes() {
+        for (words, end) in [
+            ("bfs --source 1", "BFS"),
+            ("sssp --source 1", "SSSP"),
+            ("components", "WCC"),
+            ("pagerank --iterations 2", "PR"),
+        ] {
+            let found = output(&format!("{words} {shape}"), &data.join("ldbc/example-directed.e"));
+            assert_close(
+                found.split_whitespace(),
+                &read(&format!("ldbc/example-directed-{end}")),
+                0,
+            );
+        }
+        let found = output(&format!("sssp --source 3 {shape}"), &data.join("bale_sparse100.mm"));
+        assert_close(found.split_whitespace().skip(1).step_by(2), &read("bale_sparse100.dst"), 1);
+    }
+}
+
+#[test]
+fn generated_graphs_verify_alike_on_any_shape() {
+    for kernel in KERNELS {
+        let inputs: &[&str] = match kernel {
+            "randperm" => &["-n 700"],
+            _ => &[
+                "--scale 8",
+                "--scale 8 --graph er",
+                "--scale 8 --graph geometric",
+                "--stars 2,3,4",
+            ],
+        };
+        for input in inputs {
+            let shapes = ["--hops 1", "--hops 2 --layout block", "--hops 3 --layout hashed"];
+            let results = shapes.map(|it| {
+                result(
+                    &format!("{kernel} {input} --pes 5 --pes-per-node 2 --buffer-bytes 200 {it}"),
+                    &[],
+                )
+            });
+            assert!(results.iter().all(|it| *it == results[0]), "{kernel} {input}");
+        }
+    }
+}
+
+#[test]
+fn a_path_and_a_star_have_the_answers_that_they_must() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("g");
+    for step in [0, 1] {
+        fs::write(
+            &file,
+            String::from_iter((0..3000).map(|at| format!("{} {}\n", at * step, at + 1))),
+        )
+        .unwrap();
+        let last = format!("\n3000\t{}\n", 1 + 2999 * step);
+        for kernel in ["bfs", "sssp"] {
+            assert!(
+                output(&format!("{kernel} --pes 2 --buffer-bytes 200"), &file).ends_with(&last)
+            );
+        }
+        assert_eq!(result("components --pes 3 -f {}", &[&file])["largest"], 3001);
+    }
+}
+
+#[test]
+fn names_stay_text_and_bad_input_is_one_message() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("g.csv");
+    fs::write(&file, "from,to,cost\n=1+1,\"a\tb\",2\nx,=1+1,-3\nx,y,1\n").unwrap();
+    let expected = "'=1+1\t1\n\"a\tb\"\t2\nx\t0\ny\t1\n";
+    assert_eq!(output("bfs --pes 3 --source x", &file), expected);
+    windrow("bfs --pes 3 --source z -f {}", &[&file])
+        .assert_failure(1, &["g.csv has no vertex \"z\""]);
+    windrow("sssp --pes 3 -f {}", &[&file]).assert_failure(1, &["g.csv:3:", "-3"]);
+    windrow("bfs --pes 3 --scale 44", &[]).assert_failure(1, &["share of memory"]);
+}
