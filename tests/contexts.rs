@@ -190,7 +190,10 @@ fn a_scope_that_panics_gets_no_results_afterwards() {
                 let (lent, buffer) = (&mut { context }, &mut into);
                 let fail = |context: &mut Context<_>, buffer: &mut [u64]| {
                     context.start_batch();
-                    context.scope(|scope| (scope.get(view, 1, 0, buffer), panic!("on purpose")));
+                    context.scope(|scope| {
+                        scope.get(view, 1, 0, buffer);
+                        panic!("on purpose")
+                    })
                 };
                 thread::scope(|threads| threads.spawn(|| fail(lent, buffer)).join().unwrap_err());
                 thread::scope(|threads| _ = threads.spawn(move || lent.quiet()).join());

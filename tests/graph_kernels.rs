@@ -31,7 +31,8 @@ fn shapes() -> impl Iterator<Item = String> {
 }
 
 fn assert_close<'a>(found: impl Iterator<Item = &'a str>, expected: &str, skipped: usize) {
-    let parse = |word: &str| word.parse::<f64>().unwrap();
+    // LDBC gives a vertex that is not reached the greatest depth.
+    let parse = |word: &str| word.replace(&i64::MAX.to_string(), "inf").parse::<f64>().unwrap();
     let found = Vec::from_iter(found.map(parse));
     let expected = Vec::from_iter(expected.split_whitespace().skip(skipped).map(parse));
     let is_close = |(a, b): (&f64, &f64)| a == b || (a / b - 1.0).abs() < 1e-9;
