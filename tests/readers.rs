@@ -86,6 +86,17 @@ fn a_list_reads_the_same_however_it_was_saved() {
             assert_eq!(read(3, lengths(), "g.csv", &text).as_ref(), Ok(&list), "{text:?}");
         }
     }
+    for text in [
+        "from,to,cost\n5,6,\"0,5\"\n6,7,3\n",
+        "u,v,key,length\n5,6,0,0.5\n6,7,0,3\n",
+        ",0,1,2\n0,5,6,0.5\n1,6,7,3\n",
+        "from,to,cost,year\n5,6,0.5,\n6,7,3,2021\n",
+        "5 6\t0.5\n6 7\t3\n",
+    ] {
+        assert_eq!(read(3, lengths(), "g", text).as_deref(), Ok("5 6 0.5\n6 7 3\n"), "{text:?}");
+    }
+    let gap = read(3, Reader::new(), "g", "from,to,cost\n1,2,\n2,3,4\n3,4,5\n");
+    assert_eq!(gap.as_deref(), Ok("1 2 1\n2 3 1\n3 4 1\n"));
     let sparse = "0 18446744073709551615 1\n900 0 1\n";
     assert_eq!(read(3, lengths(), "g", sparse).as_deref(), Ok(sparse));
     let tags = read(3, lengths(), "g", "from,to\nAl,Bo\n#x,Bo\n\"#1 fan\",Bo\n# note\n");
@@ -95,7 +106,12 @@ fn a_list_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_doubtful_or_bad_file_is_refused_with_its_line() {
     let long = format!("1 2\n2 3\n{} 4\n", "3".repeat(2 << 20));
-    let cases: [(&str, &str, &[&str]); 11] = [
+    let cases: [(&str, &str, &[&str]); 16] = [
+        ("g", "from,to,cost,year\n1,2,5,\n2,3,,2021\n3,4,6,\n", &["g:3:", "no weight"]),
+        ("g", "from,to\nSmith, John,Bo\nBo,Cy\nCy,Di\n", &["g:2:", "3 fields under 2"]),
+        ("g", "1 2 {'weight': 4}\n2 3 {'weight': 5}\n", &["g:1:", "weights"]),
+        ("g", "from;to;cost\nA;B;1.200\nB;C;2,5\n", &["g:3:", "thousands"]),
+        ("g", "1,2\n2,3\n1,,5\n3,4\n4,5\n", &["g:3:", "3 fields"]),
         ("g", "Al,Bo\nCy,Di\nEd,Flo\n", &["g:1:", "--header-rows"]),
         ("g", "Al,Bo\nstart,end\nend,Al\nBo,start\n", &["g:1:", "--header-rows"]),
         ("g", "1O,2\n2,3\n3,4\n4,5\n", &["g:1:", "may be an edge"]),

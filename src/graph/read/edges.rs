@@ -17,6 +17,8 @@ pub(super) struct Shape {
     pub separator: usize,
     /// The fields of a row.
     pub width: usize,
+    /// The fields of a header that names the ends, or 0.
+    pub headings: usize,
     /// Of the source, the target and the weight.
     pub columns: [usize; 3],
     pub numeric: usize,
@@ -82,7 +84,7 @@ pub(super) fn numeral(field: Cow<'_, [u8]>) -> Result<Label<'_>, Cow<'_, [u8]>> 
 /// Whether a heading names the column of sources (0), of targets (1) or of weights (2).
 pub(super) fn role(heading: &[u8]) -> Option<usize> {
     const ROLES: [&[&str]; 3] = [
-        &["source", "src", "from", "start", "origin", "node1", "vertex1", "id1", "row"],
+        &["source", "src", "from", "start", "origin", "node1", "vertex1", "id1", "row", "u"],
         &[
             "target",
             "dst",
@@ -95,6 +97,7 @@ pub(super) fn role(heading: &[u8]) -> Option<usize> {
             "id2",
             "column",
             "col",
+            "v",
         ],
         &["weight", "value", "cost", "length", "distance", "dist"],
     ];
@@ -124,8 +127,9 @@ impl Shape {
         line: &'a [u8],
         is_weighed: bool,
     ) -> Parsed<Option<([Label<'a>; 2], f64)>> {
-        if self.separator == NONE
-            && self.width <= 3
+        if self.numeric != 0
+            && matches!((self.columns, self.width), ([0, 1, NONE], 2) | ([0, 1, 2], 3))
+            && (self.separator == NONE || line.contains(&(self.separator as u8)))
             && let Some((from, to, weight)) = plain_entry(line, self.width == 3)
         {
             return Ok(Some(([from, to].map(Label::Number), weight)));
@@ -135,8 +139,16 @@ impl Shape {
         {
             return Ok(None);
         }
-        let (row, is_exact) = (row?, self.separator == NONE || self.separator == usize::from(b' '));
-        if is_exact && row.len() != self.width {
+        let (row, is_spaced) =
+            (row?, self.separator == NONE || self.separator == usize::from(b' '));
+        if !is_spaced && (1..row.len()).contains(&self.headings) {
+            return Err(format!(
+                "it has {} fields under {} headings; put quotes around one that holds the separator",
+                row.len(),
+                self.headings
+            ));
+        } else if (is_spaced || self.numeric != 0 && self.headings == 0) && row.len() != self.width
+        {
             return Err(format!(
                 "it has {} fields where other lines have {}; if the file starts with sizes give --header-rows, \
                  and if it lists neighbours give --format metis",

@@ -84,8 +84,8 @@ pub(super) fn number(field: &[u8]) -> Parsed<f64> {
     value.ok_or_else(|| format!("value {} is not a number", quote(field)))
 }
 
-/// The usual line, at speed: two whole numbers and perhaps a value, with one space, tab or comma
-/// between them. The value is 1 if none is `valued`.
+/// The usual line, at speed: two whole numbers and perhaps a value, with one space, tab, comma or
+/// semicolon between them. The value is 1 if none is `valued`.
 #[inline]
 pub(super) fn plain_entry(line: &[u8], valued: bool) -> Option<(u64, u64, f64)> {
     let whole = |text: &[u8]| {
@@ -97,7 +97,7 @@ pub(super) fn plain_entry(line: &[u8], valued: bool) -> Option<(u64, u64, f64)> 
     };
     let (row, length) = whole(line)?;
     let (&gap, rest) =
-        line[length..].split_first().filter(|it| matches!(it.0, b' ' | b'\t' | b','))?;
+        line[length..].split_first().filter(|it| matches!(it.0, b' ' | b'\t' | b',' | b';'))?;
     let (column, length) = whole(rest)?;
     match &rest[length..] {
         [] if !valued => Some((row, column, 1.0)),

@@ -199,12 +199,9 @@ impl Load<'_> {
         })?;
         if let Some(path) = vertices {
             let (_, share) = Share::open(self.team, path, |_| Ok(()))?;
-            let is_whole = shape.separator == NONE || shape.separator == usize::from(b' ');
+
             share.each(self.team, |line| {
-                let fields = split(
-                    line,
-                    if is_whole && shape.numeric != 0 { NONE } else { shape.separator },
-                )?;
+                let fields = split(line, if shape.numeric != 0 { NONE } else { shape.separator })?;
                 let first = fields.into_iter().next().filter(|_| !Fields::new(line).is_remark());
                 first.map_or(Ok(()), |field| met.number(shape.label(field)?).map(drop))
             })?;

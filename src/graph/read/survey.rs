@@ -98,7 +98,14 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
     let is_plain = |row: &Row| {
         is_numeric(row, &[0, 1]) && (2..row.len()).all(|column| has_number(row, column))
     };
-    if !is_named && matches!(columns, [0, 1, 2 | NONE]) && most(&split_all(NONE)[half..], is_plain)
+    // Spaces and tabs may be mixed, or repeated to line numbers up.
+    let is_tabbed = separator == usize::from(b'\t');
+    let is_loose = separator == usize::from(b' ')
+        || is_tabbed && !most(&rows[half..], is_plain) && header.is_none();
+    if is_loose
+        && !is_named
+        && matches!(columns, [0, 1, 2 | NONE])
+        && most(&split_all(NONE)[half..], is_plain)
     {
         (separator, rows) = (NONE, split_all(NONE));
     }
@@ -114,7 +121,8 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
         columns[2] = after;
     }
     let numeric = !is_named && most(&rows[half..], |row| is_numeric(row, &columns[..2]));
-    let shape = Shape { separator, width, columns, numeric: numeric.into(), mirrored: 0 };
+    let headings = header.map_or(0, |(row, _)| rows[row].len());
+    let shape = Shape { separator, width, headings, columns, numeric: numeric.into(), mirrored: 0 };
     let skipped = match header {
         Some((last, _)) => {
             match (0..=last).find(|&row| !numeric && comes_again(&shape, &rows, row)) {
@@ -122,22 +130,32 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
                 None => Ok(last + 1),
             }
         }
-        None if looked == 0 => Ok(0),
+        None if looked == 0 || first == 1 => Ok(first),
         None => unnamed_header(&shape, &rows),
     };
     let skipped = skipped.map_err(|row| {
         let advice = "give --header-rows with the number of lines before the edges, even 0";
         (Some(row), format!("{} may be an edge or a heading; {advice}", quote(texts[row])))
     })?;
-    let has_numbers =
-        |column| !columns.contains(&column) && most(&rows[half..], |row| has_number(row, column));
-    if reader.weights == Weights::Lengths && !shape.is_weighted() && (after..width).any(has_numbers)
+    let edges = &rows[skipped..];
+    let has_digits = |column: usize| {
+        most(edges, |row| row.get(column).is_some_and(|it| it.iter().any(u8::is_ascii_digit)))
+    };
+    let mark = |mark| {
+        edges.iter().position(|row| row.get(columns[2]).is_some_and(|it| it.contains(&mark)))
+    };
+    if reader.weights == Weights::Lengths && !shape.is_weighted() && (after..width).any(has_digits)
     {
-        let advice = "head it `weight`, or give --header-rows to take the third";
+        let advice = "make it plain numbers, and head it `weight`";
         return Err((
-            skipped.checked_sub(1),
+            Some(skipped.saturating_sub(1)),
             format!("no column is known to be the weights; {advice}"),
         ));
+    } else if let (true, Some(point), Some(comma)) =
+        (reader.weights != Weights::Ignored, mark(b'.'), mark(b','))
+    {
+        let cause = "weights have both points and commas; save them without marks for thousands";
+        return Err((Some(skipped + point.max(comma)), cause.into()));
     }
     Ok((shape, skipped))
 }
