@@ -106,7 +106,8 @@ fn a_list_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_doubtful_or_bad_file_is_refused_with_its_line() {
     let long = format!("1 2\n2 3\n{} 4\n", "3".repeat(2 << 20));
-    let cases: [(&str, &str, &[&str]); 16] = [
+    let cases: [(&str, &str, &[&str]); 17] = [
+        ("g", "1\t2\n#N/A\t3\n3\t4\n", &["g:2:", "#N/A"]),
         ("g", "from,to,cost,year\n1,2,5,\n2,3,,2021\n3,4,6,\n", &["g:3:", "no weight"]),
         ("g", "from,to\nSmith, John,Bo\nBo,Cy\nCy,Di\n", &["g:2:", "3 fields under 2"]),
         ("g", "1 2 {'weight': 4}\n2 3 {'weight': 5}\n", &["g:1:", "weights"]),

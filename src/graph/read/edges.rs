@@ -169,6 +169,13 @@ impl Shape {
     /// Whether a line that starts as a comment does is an edge from a name such as `#rust`, or from
     /// one in quotes.
     fn is_tagged(&self, line: &[u8], row: &Row) -> bool {
+        // A spreadsheet's failed cell is no comment either.
+        if matches!(
+            row.first().map(|it| &**it),
+            Some(b"#N/A" | b"#DIV/0!" | b"#REF!" | b"#VALUE!" | b"#NAME?" | b"#NUM!")
+        ) {
+            return true;
+        }
         let is_tag = matches!(row.first().map(|it| &**it), Some([b'#', name @ ..]) if !name.is_empty() && !name.contains(&b' '));
         (is_tag || line.starts_with(b"\""))
             && self.numeric == 0
