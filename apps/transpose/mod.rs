@@ -11,6 +11,7 @@ use crate::harness::{
 struct Transpose<'pe> {
     pe: &'pe Pe,
     matrix: SparseMatrix,
+    expected: u64,
     result: Option<SparseMatrix>,
     mailboxes: Option<Mailboxes<'pe>>,
 }
@@ -22,7 +23,8 @@ pub fn prepare<'pe>(
 ) -> Result<Box<dyn Kernel + 'pe>> {
     let matrix =
         options.load(pe, input, Wanted { weights: Weights::Kept, ..Wanted::default() })?.matrix;
-    Ok(Box::new(Transpose { pe, matrix, result: None, mailboxes: None }))
+    let expected = fingerprint(pe, &matrix, |row, column| (column, row))?;
+    Ok(Box::new(Transpose { pe, matrix, expected, result: None, mailboxes: None }))
 }
 
 impl Kernel for Transpose<'_> {
@@ -54,8 +56,7 @@ impl Kernel for Transpose<'_> {
     }
 
     fn check(&mut self) -> Result<Verdict> {
-        let expected = fingerprint(self.pe, &self.matrix, |row, column| (column, row))?;
-        Verdict::of_matrix(self.pe, made(&mut self.result), expected)
+        Verdict::of_matrix(self.pe, made(&mut self.result), self.expected)
     }
 
     fn answer(&mut self) -> Result<Answer<'_>> {

@@ -137,27 +137,37 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
         let advice = "give --header-rows with the number of lines before the edges, even 0";
         (Some(row), format!("{} may be an edge or a heading; {advice}", quote(texts[row])))
     })?;
-    let edges = &rows[skipped..];
+    check_weights(&shape, &rows, skipped, reader.weights)
+        .map_err(|(row, cause)| (Some(row), cause.into()))?;
+    Ok((shape, skipped))
+}
+
+/// The row and the cause, if weights are wanted and the rows after `skipped` leave them in doubt.
+fn check_weights(
+    shape: &Shape,
+    rows: &[Row],
+    skipped: usize,
+    weights: Weights,
+) -> Result<(), (usize, &'static str)> {
+    let (edges, [source, target, weight]) = (&rows[skipped..], shape.columns);
     let has_digits = |column: usize| {
         most(edges, |row| row.get(column).is_some_and(|it| it.iter().any(u8::is_ascii_digit)))
     };
-    let mark = |mark| {
-        edges.iter().position(|row| row.get(columns[2]).is_some_and(|it| it.contains(&mark)))
-    };
-    if reader.weights == Weights::Lengths && !shape.is_weighted() && (after..width).any(has_digits)
-    {
-        let advice = "make it plain numbers, and head it `weight`";
-        return Err((
-            Some(skipped.saturating_sub(1)),
-            format!("no column is known to be the weights; {advice}"),
-        ));
-    } else if let (true, Some(point), Some(comma)) =
-        (reader.weights != Weights::Ignored, mark(b'.'), mark(b','))
+    let mut others = source.max(target) + 1..shape.width;
+    if weights == Weights::Lengths && !shape.is_weighted() && others.any(has_digits) {
+        let cause =
+            "no column is known to be the weights; make it plain numbers, and head it `weight`";
+        return Err((skipped.saturating_sub(1), cause));
+    }
+    let mark =
+        |mark| edges.iter().position(|row| row.get(weight).is_some_and(|it| it.contains(&mark)));
+    if weights != Weights::Ignored
+        && let (Some(point), Some(comma)) = (mark(b'.'), mark(b','))
     {
         let cause = "weights have both points and commas; save them without marks for thousands";
-        return Err((Some(skipped + point.max(comma)), cause.into()));
+        return Err((skipped + point.max(comma), cause));
     }
-    Ok((shape, skipped))
+    Ok(())
 }
 
 /// Whether a row has a source or a target that a later one has, as an edge would.
