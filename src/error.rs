@@ -103,6 +103,10 @@ impl Error {
         Self { message: format!("{}{text}", self.message), ..self }
     }
 
+    pub(crate) fn prefixed(self, text: impl fmt::Display) -> Self {
+        Self { message: format!("{text}{}", self.message), ..self }
+    }
+
     /// Names the PE on which the error arose, where that tells the reader something.
     pub(crate) fn on(mut self, pe: usize) -> Self {
         use ErrorKind::{Deadlock, Input, Mismatch, Setting};

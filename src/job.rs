@@ -163,16 +163,8 @@ fn run_process<R>(
     settings: Result<Settings>,
     program: impl FnOnce(&Pe) -> Result<R>,
 ) -> R {
-    let (rank, ending, usual_hook) = (launcher.rank(), launcher.ending(), panic::take_hook());
-    panic::set_hook(Box::new(move |panic| {
-        let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
-        let mut error = panic_error(panic.payload(), &place);
-        let trace = Backtrace::capture();
-        if trace.status() == BacktraceStatus::Captured {
-            error = Error::new(error.kind(), format!("{error}\n{trace}"));
-        }
-        ending.fail(error.on(rank));
-    }));
+    let (rank, usual_hook) = (launcher.rank(), panic::take_hook());
+    end_job_on_panic(launcher);
     let mut pe = None;
     let outcome = settings.and_then(|settings| {
         let pe = pe.insert(Pe::new(fabric::join(launcher, &settings)?, &settings)?);
@@ -182,4 +174,17 @@ fn run_process<R>(
     let result = outcome.unwrap_or_else(|error| launcher.ending().abort(error.on(rank)));
     panic::set_hook(usual_hook);
     result
+}
+
+pub(crate) fn end_job_on_panic(launcher: &dyn Launcher) {
+    let (rank, ending) = (launcher.rank(), launcher.ending());
+    panic::set_hook(Box::new(move |panic| {
+        let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
+        let mut error = panic_error(panic.payload(), &place);
+        let trace = Backtrace::capture();
+        if trace.status() == BacktraceStatus::Captured {
+            error = Error::new(error.kind(), format!("{error}\n{trace}"));
+        }
+        ending.fail(error.on(rank));
+    }));
 }

@@ -31,6 +31,8 @@ mod fabric;
 pub mod graph;
 mod job;
 pub mod queue;
+#[doc(hidden)]
+pub mod raw;
 pub mod rma;
 mod settings;
 pub mod tools;

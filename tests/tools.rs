@@ -495,8 +495,9 @@ fn the_manual_lists_every_variable() {
 }
 
 #[test]
-fn a_tool_cannot_allocate_in_the_middle_of_an_allocation() {
+fn a_tool_that_allocates_in_the_middle_of_an_allocation_gets_other_memory() {
     thread_local!(static TEAM: Cell<Option<windrow::rma::Team>> = const { Cell::new(None) });
+    thread_local!(static MADE: Cell<Option<windrow::rma::Team>> = const { Cell::new(None) });
     struct Meddler;
     impl Tool for Meddler {
         fn wants(&self) -> &[Kind] {
@@ -507,14 +508,19 @@ fn a_tool_cannot_allocate_in_the_middle_of_an_allocation() {
             if let Some(team) =
                 (operation.name == "waits in a reduction").then(|| TEAM.take()).flatten()
             {
-                team.split_2d(1, Default::default()).unwrap();
+                MADE.set(team.split_strided(0, 1, 2, Default::default()).unwrap());
             }
             next.call()
         }
     }
-    let outcome = run_with(1, Settings::default().with_tool("meddler", |_| Ok(Meddler)), |pe| {
-        TEAM.set(pe.world().split_strided(0, 1, 1, Default::default())?);
-        pe.alloc::<u8>(1).map(drop)
+    let sums = run_with(2, Settings::default().with_tool("meddler", |_| Ok(Meddler)), |pe| {
+        TEAM.set(pe.world().split_strided(0, 1, 2, Default::default())?);
+        let outer = pe.world().split_strided(0, 1, 2, Default::default())?.unwrap();
+        let inner = MADE.take().unwrap();
+        let first = outer.sum(1)?;
+        // In the same mailboxes, the letters of the first round would pass for this one's.
+        std::thread::sleep(Duration::from_millis(20 * pe.rank() as u64));
+        Ok([first, inner.sum(10)?])
     });
-    assert_error(&outcome.unwrap_err(), ErrorKind::Misuse, &["inside another"]);
+    assert_eq!(sums.unwrap(), [[2, 20]; 2]);
 }

@@ -218,6 +218,20 @@ impl Engine {
         }
     }
 
+    /// Copies the replies to the oldest requests, as far as they have come, and returns how many.
+    #[track_caller]
+    pub fn pull_replies(&mut self, replies: &mut [u8]) -> usize {
+        if self.state == State::Dormant {
+            self.wrong_state("pull");
+        }
+        self.outlet.collect();
+        let count = self.outlet.merge(replies);
+        if count > 0 {
+            self.context.stir();
+        }
+        count
+    }
+
     /// Ends the session if all is sent, all has come, and the user `has_taken_all`. Returns whether
     /// the session goes on.
     pub fn settle(&mut self, has_taken_all: bool) -> bool {

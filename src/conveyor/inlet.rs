@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::buffer::{Frame, HEADER, Header, TAG_BYTES, read_record};
+use super::buffer::{Frame, HEADER, Header, TAG_BYTES, read_record, with_size};
 use super::links::{Links, Slot};
 use crate::rma::Load;
 use crate::{Error, ErrorKind};
@@ -27,15 +27,16 @@ impl Arrival {
     }
 
     /// Moves the tags out to `tags`, and closes the gaps between the items.
-    pub fn take_tags<T>(&mut self, tags: &mut Vec<u32>) {
-        let (records, size) = (&mut self.slot[HEADER.end..], size_of::<T>());
+    pub fn take_tags(&mut self, size: usize, tags: &mut Vec<u32>) {
+        let records = &mut self.slot[HEADER.end..];
         tags.clear();
-        tags.extend((0..self.count).map(|index| {
+        with_size!(size, SIZE => tags.extend((0..self.count).map(|index| {
+            let size = if SIZE > 0 { SIZE } else { size };
             let start = index * (size + TAG_BYTES);
             let (_, tag) = read_record(&records[start..][..size + TAG_BYTES]);
             records.copy_within(start..start + size, index * size);
             tag
-        }));
+        })));
     }
 
     /// Replaces these requests by their replies. All before them have been answered.

@@ -20,6 +20,7 @@ mod options;
 mod outlet;
 mod plan;
 mod prefetch;
+mod pull;
 mod push;
 // Its public name is `windrow::queue`.
 pub(crate) mod queue;
@@ -30,6 +31,7 @@ mod route;
 mod sort;
 mod trail;
 mod two_way;
+pub(crate) mod untyped;
 
 pub use batch::Batch;
 pub use engine::State;

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 
 use super::counted::Counted;
 use super::engine::{Engine, Manifest};
-use super::inlet::Arrival;
 use super::plan::{Plan, Site};
+use super::pull::Puller;
 use super::push::Feed;
 use super::{Batch, Item, Options, Shape, State, Statistics};
 use crate::fabric::Hold;
@@ -42,16 +42,7 @@ use crate::{Error, ErrorKind, Result, Settings};
 pub struct Conveyor<'team, T> {
     team: &'team Team,
     engine: Engine,
-    /// The buffer that is being pulled from.
-    current: Option<Arrival>,
-    /// The origins of its items, if they were forwarded with them.
-    origins: Vec<u32>,
-    /// Items of it that have been pulled; zero if there is none.
-    pulled: usize,
-    /// How many of those the last pull gave, and can be put back.
-    recent: usize,
-    /// `pulled` at the last advance.
-    pulled_at_advance: usize,
+    puller: Puller,
     item: PhantomData<T>,
 }
 
@@ -82,16 +73,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
     }
 
     fn around(team: &'team Team, engine: Engine) -> Self {
-        Self {
-            team,
-            engine,
-            current: None,
-            origins: Vec::new(),
-            pulled: 0,
-            recent: 0,
-            pulled_at_advance: 0,
-            item: PhantomData,
-        }
+        Self { team, engine, puller: Puller::default(), item: PhantomData }
     }
 
     /// Between sessions, turns this into a conveyor of another type, with the same buffers.
@@ -206,13 +188,11 @@ impl<'team, T: Item> Conveyor<'team, T> {
     /// may come between the two.
     #[track_caller]
     pub fn unpull(&mut self, count: usize) {
-        let recent = self.recent;
-        if count > recent {
+        if !self.puller.put_back(count) {
+            let recent = self.puller.recent;
             let what = format_args!("cannot unpull {count} items, as the last pull left {recent}");
             self.engine.context.misuse(what);
         }
-        self.recent -= count;
-        self.pulled -= count;
     }
 
     /// Moves buffers, and returns whether the session goes on. `done` promises that this PE will
@@ -222,14 +202,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
     /// 2 ms.
     #[track_caller]
     pub fn advance(&mut self, done: bool) -> bool {
-        if self.pulled != self.pulled_at_advance {
-            self.engine.context.stir();
-        }
-        self.engine.advance(done, Hold::Polling);
-        self.recent = 0;
-        self.turn_if_spent();
-        self.pulled_at_advance = self.pulled;
-        self.engine.settle(self.current.is_none())
+        self.puller.advance(&mut self.engine, done)
     }
 
     /// Where this PE is in the session.
@@ -256,40 +229,15 @@ impl<'team, T: Item> Conveyor<'team, T> {
     #[inline(always)]
     #[track_caller]
     fn take(&mut self, most: usize) -> Option<Batch<'_, T>> {
-        self.turn_if_spent();
-        let current = self.current.as_ref()?;
-        let rest = &current.items::<T>()[self.pulled..];
+        self.puller.turn_if_spent(&mut self.engine);
+        let Puller { current, origins, pulled, recent, .. } = &mut self.puller;
+        let current = current.as_ref()?;
+        let rest = &current.items::<T>()[*pulled..];
         let items = &rest[..rest.len().min(most)];
-        let origins = self.origins.get(self.pulled..).unwrap_or_default();
-        self.recent = items.len();
-        self.pulled += items.len();
+        let origins = origins.get(*pulled..).unwrap_or_default();
+        *recent = items.len();
+        *pulled += items.len();
         let source = self.engine.options.origin.then_some(current.source);
         Some(Batch { items, origins, source, context: &self.engine.context })
-    }
-
-    #[inline(always)]
-    #[track_caller]
-    fn turn_if_spent(&mut self) {
-        if self.current.as_ref().is_none_or(|current| current.count == self.pulled) {
-            self.turn();
-        }
-    }
-
-    /// Gives back the current buffer, and takes the next.
-    #[cold]
-    #[track_caller]
-    fn turn(&mut self) {
-        if self.engine.state == State::Dormant {
-            self.engine.wrong_state("pull");
-        }
-        (self.pulled, self.recent) = (0, 0);
-        if let Some(spent) = self.current.take() {
-            self.engine.inlet.release(spent);
-        }
-        self.current = self.engine.inlet.next();
-        if let Some(current) = self.current.as_mut().filter(|_| self.engine.inlet.frame.is_tagged())
-        {
-            current.take_tags::<T>(&mut self.origins);
-        }
     }
 }

@@ -155,15 +155,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     /// many.
     #[track_caller]
     pub fn pull_into(&mut self, replies: &mut [R]) -> usize {
-        if self.engine.state == State::Dormant {
-            self.engine.wrong_state("pull");
-        }
-        self.engine.outlet.collect();
-        let count = self.engine.outlet.merge(bytemuck::cast_slice_mut(replies));
-        if count > 0 {
-            self.engine.context.stir();
-        }
-        count
+        self.engine.pull_replies(bytemuck::cast_slice_mut(replies))
     }
 
     /// Moves buffers, answers the requests that have come with `serve`, and returns whether the

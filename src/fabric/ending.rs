@@ -4,7 +4,7 @@ use std::any::Any;
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -60,7 +60,7 @@ pub(crate) struct Exit {
     prints: bool,
     tell_launcher: Box<dyn Fn(&Error) + Send + Sync>,
     /// Through which the PEs of a machine let only one of them print.
-    pub(super) segment: OnceLock<Weak<Segment>>,
+    segment: Mutex<Option<Weak<Segment>>>,
 }
 
 impl Exit {
@@ -69,11 +69,21 @@ impl Exit {
         prints: bool,
         tell: impl Fn(&Error) + Send + Sync + 'static,
     ) -> Self {
-        Self { rank, prints, tell_launcher: Box::new(tell), segment: OnceLock::new() }
+        Self { rank, prints, tell_launcher: Box::new(tell), segment: Mutex::default() }
+    }
+
+    /// Notes the segment of the job that the process has joined. True if that is its first.
+    pub(super) fn adopt(&self, segment: &Arc<Segment>) -> bool {
+        let mut own = self.segment.lock().unwrap_or_else(PoisonError::into_inner);
+        own.replace(Arc::downgrade(segment)).is_none()
+    }
+
+    pub(super) fn segment(&self) -> Option<Arc<Segment>> {
+        self.segment.lock().unwrap_or_else(PoisonError::into_inner).as_ref()?.upgrade()
     }
 
     fn abort(&self, error: &Error) -> ! {
-        let segment = self.segment.get().and_then(Weak::upgrade);
+        let segment = self.segment();
         let exit = segment.as_ref().map(|segment| &segment.controls()[0].exit);
         let asked = exit.and_then(|exit| exit.load(Relaxed).checked_sub(1));
         match (asked, error.exit_status()) {
@@ -107,7 +117,7 @@ impl Exit {
 
     /// Whether a PE of this machine has reported a failure. `claim` says that this one will if not.
     fn is_said(&self, claim: bool) -> bool {
-        let segment = self.segment.get().and_then(Weak::upgrade);
+        let segment = self.segment();
         segment.is_some_and(|segment| {
             segment.controls()[0].failed.fetch_or(claim.into(), Relaxed) != 0
         })

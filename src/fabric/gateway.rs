@@ -1,6 +1,7 @@
 //! The part of a fabric that any thread of a PE may use.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::ptr::NonNull;
 
 use super::{Completions, Operation, Region, TryAgain};
@@ -18,6 +19,14 @@ pub(crate) trait Gateway: Send + Sync {
     ///
     /// As for [`Fabric::apply`](super::Fabric::apply).
     unsafe fn apply(&self, operation: &Operation);
+
+    /// The file that holds this PE's heap, and where that starts in it.
+    fn heap_file(&self) -> (&File, usize);
+
+    /// How many messages from other nodes this PE's processor has acted on.
+    fn served(&self) -> u64 {
+        0
+    }
 
     /// Opens a resource, which stays so until the job ends.
     fn open(&self, _resource: usize) -> Result<()> {

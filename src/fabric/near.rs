@@ -1,6 +1,7 @@
 //! The memory that loads and stores reach: a PE's own, and that of its node.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -91,6 +92,10 @@ impl Gateway for Near {
         let index = self.index_of(operation.pe).expect("other PEs are the network's");
         // SAFETY: the caller's terms.
         unsafe { self.home.apply_at(index, operation) };
+    }
+
+    fn heap_file(&self) -> (&File, usize) {
+        self.home.segment.heap_file(self.home.index)
     }
 
     /// Only the simulator has PEs in the segment that are on other nodes and no network to them.

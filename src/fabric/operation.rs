@@ -22,6 +22,12 @@ impl Grain {
     /// Each at the index of its logarithm.
     pub const ALL: [Self; 4] = [Self::One, Self::Two, Self::Four, Self::Eight];
 
+    /// The widest grain that both of these are multiples of.
+    #[inline]
+    pub fn fitting(offset: usize, bytes: usize) -> Self {
+        Self::ALL[(offset | bytes | 8).trailing_zeros() as usize]
+    }
+
     /// The widest grain that divides both the size and the alignment of `T`.
     pub const fn of<T>() -> Self {
         match align_of::<T>() {
@@ -114,7 +120,8 @@ pub(crate) unsafe fn load(shared: *mut u8, private: *mut u8, bytes: usize, grain
 
 /// An update of one word. Operands are cut to the word's width.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Atomic {
+#[allow(missing_docs)]
+pub enum Atomic {
     Add(u64),
     And(u64),
     Or(u64),
@@ -169,7 +176,7 @@ impl Atomic {
     /// As for [`store`], of one grain.
     #[inline(always)]
     #[allow(clippy::useless_conversion, reason = "it is needed for the other widths")]
-    pub unsafe fn apply(self, shared: *mut u8, grain: Grain) -> u64 {
+    pub(crate) unsafe fn apply(self, shared: *mut u8, grain: Grain) -> u64 {
         with_grain!(grain, Cell, Word, {
             // SAFETY: the caller's terms.
             let cell = unsafe { Cell::from_ptr(shared.cast()) };
@@ -200,7 +207,8 @@ impl Atomic {
 
 /// What a signal does to its word.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum SignalOp {
+#[allow(missing_docs)]
+pub enum SignalOp {
     Set(u64),
     Add(u64),
     Raise(u64),

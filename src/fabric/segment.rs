@@ -60,6 +60,7 @@ pub(crate) struct Segment {
     reserved: *mut u8,
     /// The file's bytes, on a multiple of `REGION_ALIGN` inside that, as huge pages need.
     memory: *mut u8,
+    file: File,
     pub(super) sizes: Sizes,
 }
 
@@ -97,13 +98,14 @@ impl Segment {
     pub(super) fn map(file: &File, sizes: Sizes) -> Result<Self> {
         let (total, refusal) =
             (sizes.total(), |cause: rustix::io::Errno| sizes.refusal(cause.into()));
+        let kept = file.try_clone().map_err(|cause| sizes.refusal(cause))?;
         let (anywhere, room) = (std::ptr::null_mut(), total.saturating_add(REGION_ALIGN));
         // SAFETY: the kernel chooses an unused address.
         let reserved =
             unsafe { mm::mmap_anonymous(anywhere, room, ProtFlags::empty(), MapFlags::PRIVATE) };
         let reserved: *mut u8 = reserved.map_err(refusal)?.cast();
         let memory = reserved.map_addr(|address| address.next_multiple_of(REGION_ALIGN));
-        let segment = Self { reserved, memory, sizes };
+        let segment = Self { reserved, memory, file: kept, sizes };
         let (access, fixed) =
             (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
         // SAFETY: it replaces only part of the reservation. The advice changes no contents.
@@ -123,6 +125,11 @@ impl Segment {
     pub(super) fn base(&self, pe: usize, region: Region) -> NonNull<u8> {
         // SAFETY: `offset` lies inside the mapping, which is not at zero.
         unsafe { NonNull::new_unchecked(self.memory.add(self.offset(pe, region))) }
+    }
+
+    /// The file, and where a PE's heap starts in it.
+    pub(super) fn heap_file(&self, pe: usize) -> (&File, usize) {
+        (&self.file, self.offset(pe, Region::Heap))
     }
 
     /// Zeroes part of a region, and frees its whole pages.

@@ -40,6 +40,7 @@ struct Hello {
     lacks_libfabric: u32,
     pes_per_node: usize,
     heap_bytes: usize,
+    globals_bytes: usize,
     arena_bytes: usize,
     /// Zero if there is no progress thread.
     timeout_ms: u64,
@@ -74,6 +75,7 @@ impl Hello {
             lacks_libfabric: lacks_libfabric.into(),
             pes_per_node,
             heap_bytes: settings.symmetric_size.unwrap_or(0),
+            globals_bytes: settings.globals_bytes,
             arena_bytes: settings.arena_size.unwrap_or(0),
             timeout_ms: if settings.no_progress_thread { 0 } else { timeout.as_millis() as u64 },
         }
@@ -135,7 +137,7 @@ fn join_machine(launcher: &dyn Launcher, settings: &Settings) -> Result<(Shm, Op
         pes_per_node: given(terms.pes_per_node).unwrap_or(placement.pes_per_node),
         all_mapped,
         is_simulated: false,
-        heap_bytes: given(terms.heap_bytes).unwrap_or(heap),
+        heap_bytes: given(terms.heap_bytes).unwrap_or(heap) + terms.globals_bytes,
         arena_bytes: given(terms.arena_bytes).unwrap_or(arena) + ARENA_EXTRA_BYTES,
         memory_bytes: placement.memory_bytes,
         fabric: if all_mapped {
@@ -239,9 +241,11 @@ fn watch(
     pid: i32,
 ) -> Result<()> {
     let (Ending::Process(exit), Some(pid)) = (ending, Pid::from_raw(pid)) else { return Ok(()) };
-    let segment = exit.segment.get_or_init(|| Arc::downgrade(segment)).clone();
+    if !exit.adopt(segment) {
+        return Ok(());
+    }
     exit.when_dead(pid, move |exit| {
-        if segment.upgrade().is_some_and(|it| it.controls()[index].finished.load(Acquire) == 0) {
+        if exit.segment().is_some_and(|it| it.controls()[index].finished.load(Acquire) == 0) {
             let error = failure("died or exited before the job was over");
             Ending::Process(exit).fail(error.on(rank));
         }

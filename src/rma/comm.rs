@@ -2,12 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use bytemuck::Pod;
 
 use super::context::{Batcher, Place, Via};
 use super::{Access, DefaultContext, Limits, Load, Meter, Pe, Size, Symmetric, Team, Update, Word};
-use crate::fabric::{Deed, ENTRY_BYTES, Entry, Hold, Operation, Tally, Wait};
+use crate::fabric::{Deed, ENTRY_BYTES, Entry, Grain, Hold, Operation, Tally, Wait};
 use crate::tools::Kind;
 
 const DEFAULT_MOST_BYTES: usize = 8 << 20;
@@ -94,11 +95,8 @@ impl<'a> CommQueue<'a> {
         if self.is_near(array, pe, index) {
             return array.put(pe, index, value);
         }
-        let pieces = bytemuck::bytes_of(&value).chunks(ENTRY_BYTES);
         // SAFETY: the pieces are those of one element, and have no results.
-        unsafe {
-            self.add(Kind::Put, array, pe, index, pieces.map(|piece| (Deed::Write(piece), None)))
-        }
+        unsafe { self.add(Kind::Put, array, pe, index, writes(bytemuck::bytes_of(&value))) }
     }
 
     /// Loads one element into a cell, which has it after the next flush.
@@ -116,11 +114,7 @@ impl<'a> CommQueue<'a> {
         if self.is_near(array, pe, index) {
             return into.set(array.get(pe, index));
         }
-        let pieces = (0..size_of::<T>()).step_by(ENTRY_BYTES).map(|start| {
-            let bytes = ENTRY_BYTES.min(size_of::<T>() - start);
-            let place = Place { into: into.as_ptr().cast::<u8>().wrapping_add(start), bytes };
-            (Deed::Read { bytes }, Some(place))
-        });
+        let pieces = reads(into.as_ptr().cast(), size_of::<T>());
         // SAFETY: the pieces are those of one element. The cell outlives the queue, stays on its
         // thread, and may hold any bytes.
         unsafe { self.add(Kind::Get, array, pe, index, pieces) }
@@ -159,7 +153,7 @@ impl<'a> CommQueue<'a> {
             array.update(pe, index, update);
             return true;
         }
-        let (offset, load) = (array.address(index, 1).offset, Self::load::<T>());
+        let (offset, load) = (array.address(index, 1).offset, Self::load(size_of::<T>()));
         let deed = Deed::Atomic { op: update.atomic(), fetches: false };
         let entry = Entry { offset, grain: Access::<T>::GRAIN, deed };
         // SAFETY: the place is checked, and there is no result.
@@ -221,11 +215,12 @@ impl<'a> CommQueue<'a> {
     /// The ops that are not known to be complete, and the room for more.
     pub fn size(&self) -> Size {
         let unlimited = Load { ops: usize::MAX, bytes: usize::MAX };
-        self.meter.size(self.batcher.outstanding(), unlimited, Self::load::<u64>().bytes)
+        self.meter.size(self.batcher.outstanding(), unlimited, Self::load(8).bytes)
     }
 
-    fn load<T>() -> Load {
-        Load { ops: 1, bytes: HEAD_BYTES + size_of::<T>().next_multiple_of(8) }
+    #[inline]
+    fn load(bytes: usize) -> Load {
+        Load { ops: 1, bytes: HEAD_BYTES + bytes.next_multiple_of(8) }
     }
 
     /// Whether loads and stores reach the element, so that the caller is about to use those. Ends
@@ -258,30 +253,39 @@ impl<'a> CommQueue<'a> {
         index: usize,
         pieces: impl IntoIterator<Item = (Deed<'d>, Option<Place>)>,
     ) {
-        let (start, load) = (array.address(index, 1).offset, Self::load::<T>());
-        let mut offset = start;
+        let start = array.address(index, 1).offset;
+        // SAFETY: the caller's terms; the address is checked.
+        unsafe { self.add_at(kind, pe, start..start + size_of::<T>(), Access::<T>::GRAIN, pieces) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`CommQueue::add`], where the element is these `bytes` of the heap.
+    #[inline]
+    pub(super) unsafe fn add_at<'d>(
+        &mut self,
+        kind: Kind,
+        pe: usize,
+        bytes: Range<usize>,
+        grain: Grain,
+        pieces: impl IntoIterator<Item = (Deed<'d>, Option<Place>)>,
+    ) {
+        let (mut offset, load) = (bytes.start, Self::load(bytes.len()));
         if !self.admit(load) {
             self.wait(ROOM, |this| this.admit(load));
         }
-        Via::Default(self.context()).account(
-            kind,
-            pe,
-            [1, size_of::<T>()],
-            size_of::<T>() == 0,
-            || {
-                for (deed, place) in pieces {
-                    let entry = Entry { offset, grain: Access::<T>::GRAIN, deed };
-                    offset += entry.bytes();
-                    let counted =
-                        if offset == start + size_of::<T>() { load } else { Load::default() };
-                    // SAFETY: the caller's terms; the address is checked.
-                    let add = |this: &mut Self| unsafe { this.try_add(pe, &entry, place, counted) };
-                    if !add(self) {
-                        self.wait(ROOM, add);
-                    }
+        Via::Default(self.context()).account(kind, pe, [1, bytes.len()], bytes.is_empty(), || {
+            for (deed, place) in pieces {
+                let entry = Entry { offset, grain, deed };
+                offset += entry.bytes();
+                let counted = if offset == bytes.end { load } else { Load::default() };
+                // SAFETY: the caller's terms.
+                let add = |this: &mut Self| unsafe { this.try_add(pe, &entry, place, counted) };
+                if !add(self) {
+                    self.wait(ROOM, add);
                 }
-            },
-        );
+            }
+        });
         self.flush_if_due(true);
     }
 
@@ -326,7 +330,7 @@ impl<'a> CommQueue<'a> {
     }
 
     #[inline]
-    fn flush_if_due(&mut self, pushed: bool) {
+    pub(super) fn flush_if_due(&mut self, pushed: bool) {
         if self.meter.is_due(&self.team.context, pushed) {
             self.flush_overdue();
         }
@@ -347,6 +351,24 @@ impl<'a> CommQueue<'a> {
         let context = self.context();
         context.wait(reason, &|| context.awaited(), || ready(self).then_some(()));
     }
+}
+
+/// The pieces of a put.
+#[inline]
+pub(super) fn writes(from: &[u8]) -> impl Iterator<Item = (Deed<'_>, Option<Place>)> {
+    from.chunks(ENTRY_BYTES).map(|piece| (Deed::Write(piece), None))
+}
+
+/// The pieces of a get.
+#[inline]
+pub(super) fn reads(
+    into: *mut u8,
+    bytes: usize,
+) -> impl Iterator<Item = (Deed<'static>, Option<Place>)> {
+    (0..bytes).step_by(ENTRY_BYTES).map(move |start| {
+        let bytes = ENTRY_BYTES.min(bytes - start);
+        (Deed::Read { bytes }, Some(Place { into: into.wrapping_add(start), bytes }))
+    })
 }
 
 impl Drop for CommQueue<'_> {

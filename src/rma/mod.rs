@@ -24,6 +24,7 @@ mod context;
 mod handover;
 mod limits;
 mod pe;
+pub(crate) mod raw;
 mod team;
 mod watching;
 

@@ -36,6 +36,11 @@ impl Pe {
     ) -> Result<R> {
         self.start_tools()?;
         let result = program(self)?;
+        self.finish(launcher).map(|()| result)
+    }
+
+    /// Collective: ends the PE's part in its job.
+    pub(crate) fn finish(&self, launcher: &dyn Launcher) -> Result<()> {
         let context = &self.world.context;
         context.report_fault();
         if context.drop_duties() {
@@ -48,7 +53,7 @@ impl Pe {
         self.finish_tools()?;
         context.quiet();
         context.record_fault("used a team after its job was over");
-        context.fabric.finish(launcher).map(|()| result)
+        context.fabric.finish(launcher)
     }
 
     /// This PE's number, from 0.

@@ -65,7 +65,7 @@ impl Pe {
     }
 
     /// Collective, unless there are no tools.
-    pub(super) fn start_tools(&self) -> Result<()> {
+    pub(crate) fn start_tools(&self) -> Result<()> {
         if !self.tools().is_empty() {
             let names = format!("{:?}", self.world().settings.borrow().tools);
             let text = format_args!(" {names}");

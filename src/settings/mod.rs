@@ -59,6 +59,8 @@ pub struct Settings {
     pub(crate) memory_budget: Option<usize>,
     pub(crate) spill_limit: Option<usize>,
     pub(crate) symmetric_size: Option<usize>,
+    /// What the heap has on top of that, for a C program's variables.
+    pub(crate) globals_bytes: usize,
     pub(crate) arena_size: Option<usize>,
     pub(crate) context_resources: Option<usize>,
     pub(crate) opens_pool_at_start: bool,

@@ -202,6 +202,18 @@ impl<'team, L: Ops> Queue<'team, L> {
         self.poll(state, hold, reason);
     }
 
+    /// Sends every buffer now, full or not. It handles ops for as long as any of this PE's wait for
+    /// room, and does not wait for them to be handled.
+    pub fn flush(&mut self, state: &mut L::State<'_>) {
+        loop {
+            self.channels.flush(true);
+            if self.channels.all.iter().all(|channel| channel.backlog.is_empty()) {
+                return;
+            }
+            self.poll(state, Hold::Blocked, Reason::Room);
+        }
+    }
+
     /// How much of what this PE pushed is outstanding, and the room for more, as of the last call
     /// that made progress.
     pub fn size(&self) -> Size {

@@ -5,6 +5,7 @@
 //! a domain of its own, so that the provider needs no lock either.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
@@ -186,6 +187,14 @@ impl Gateway for Network {
     unsafe fn apply(&self, operation: &Operation) {
         // SAFETY: the caller's terms.
         unsafe { self.near.apply(operation) }
+    }
+
+    fn heap_file(&self) -> (&File, usize) {
+        self.near.heap_file()
+    }
+
+    fn served(&self) -> u64 {
+        self.with(|first| Ok(first.served))
     }
 
     fn open(&self, resource: usize) -> Result<()> {

@@ -41,7 +41,7 @@ pub(super) struct Transport {
     /// Times that anyone has slept on the network since the last completion.
     pub sleeps: u64,
     /// Peers' operations that have taken effect here; and of those, the writes that get no answer.
-    served: u64,
+    pub served: u64,
     told: u64,
 }
 

@@ -43,6 +43,8 @@ pub(crate) struct DefaultContext {
     seen: Cell<u32>,
     /// A misuse found by a `Drop`, which must not hide the error that caused it by ending the job.
     fault: OnceCell<String>,
+    /// Lets other threads have the PE between the turns of a wait, where threads share it.
+    pub(in crate::rma) give_way: Cell<Option<fn()>>,
 }
 
 impl DefaultContext {
@@ -65,6 +67,7 @@ impl DefaultContext {
             stirred: Cell::new(true),
             seen: Cell::new(0),
             fault: OnceCell::new(),
+            give_way: Cell::new(None),
         })
     }
 
@@ -135,6 +138,7 @@ impl DefaultContext {
 
     /// One turn of a waiting loop: pauses if the last turn got nowhere, then moves what can move.
     pub fn progress(&self, wait: Wait) {
+        self.give_way.get().inspect(|give_way| give_way());
         self.report_fault();
         if self.stream.borrow().is_batching {
             self.stream.borrow_mut().advance(self);

@@ -27,18 +27,18 @@ pub(super) struct Record {
 pub(super) struct Origin<'a> {
     pub commons: &'a Commons,
     pub members: &'a Members,
-    /// Only the PE's own thread gets at it.
-    pub team: Arc<SendWrapper<&'a Team>>,
+    /// Only the PE's own thread gets at it. `None` if the PE has no thread of its own.
+    pub team: Option<Arc<SendWrapper<&'a Team>>>,
 }
 
 impl<'a> Origin<'a> {
     pub fn of(team: &'a Team) -> Self {
         let (commons, members) = (&team.context.commons, &team.members);
-        Self { commons, members, team: Arc::new(SendWrapper::new(team)) }
+        Self { commons, members, team: Some(Arc::new(SendWrapper::new(team))) }
     }
 
     pub fn team(&self) -> Option<&'a Team> {
-        self.team.valid().then(|| **self.team)
+        self.team.as_ref().filter(|team| team.valid()).map(|team| ***team)
     }
 
     /// The PE's default context, if this is its thread.

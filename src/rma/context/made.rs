@@ -91,7 +91,7 @@ impl<'a, K: Threading> Context<'a, K> {
     }
 
     #[inline]
-    fn via(&self) -> Via<'_> {
+    pub(in crate::rma) fn via(&self) -> Via<'_> {
         Via::Made(&self.lease)
     }
 

@@ -54,6 +54,11 @@ impl<'a> Contexts<'a> {
         self
     }
 
+    /// Keeps the contexts from ever using the rest of the PE, which some other thread may have.
+    pub(in crate::rma) fn detached(self) -> Self {
+        Self { origin: Origin { team: None, ..self.origin }, ..self }
+    }
+
     /// A context that stays on this thread.
     pub fn private(&self) -> Context<'a, Private> {
         self.make()

@@ -23,34 +23,31 @@ pub(super) const BLOCK_ALIGN: usize = 128;
 /// The free parts of one PE's regions, which are all zero.
 pub(super) struct Space {
     free: [RangeSet<usize>; 2],
-    /// Set while a team agrees on a part. A tool that it calls must not be given the same one.
-    is_choosing: bool,
 }
 
 impl Space {
     pub fn new(heap: Range<usize>, arena: Range<usize>) -> Self {
         let aligned = |free: Range<usize>| free.start.next_multiple_of(BLOCK_ALIGN)..free.end;
-        Self {
-            free: [heap, arena].map(|free| RangeSet::from_iter([aligned(free)])),
-            is_choosing: false,
-        }
+        Self { free: [heap, arena].map(|free| RangeSet::from_iter([aligned(free)])) }
     }
 
     fn of(&mut self, region: Region) -> &mut RangeSet<usize> {
         &mut self.free[region as usize]
     }
 
-    /// The lowest multiple of `align`, not below `least`, with `bytes` free.
-    fn first_fit(
+    /// Takes `bytes` at the lowest multiple of `align` that is not below `least`.
+    fn take(
         &mut self,
         region: Region,
         least: usize,
         bytes: usize,
         align: usize,
-    ) -> Option<usize> {
-        let mut gaps =
-            self.of(region).iter().map(|gap| gap.start.max(least).next_multiple_of(align)..gap.end);
-        gaps.find(|gap| gap.len() >= bytes).map(|gap| gap.start)
+    ) -> Option<Range<usize>> {
+        let free = self.of(region);
+        let gaps = free.iter().map(|gap| gap.start.max(least).next_multiple_of(align)..gap.end);
+        let start = { gaps }.find(|gap| gap.len() >= bytes)?.start;
+        free.remove(start..start + bytes);
+        Some(start..start + bytes)
     }
 }
 
@@ -135,27 +132,22 @@ impl Team {
         self.reclaim()?;
         let padded = padded(bytes);
         // Members' arenas differ once they are in different teams, so look until all agree.
-        if std::mem::replace(&mut self.space.borrow_mut().is_choosing, true) {
-            self.refuse_reentry();
-        }
-        let _choice = scopeguard::guard((), |()| self.space.borrow_mut().is_choosing = false);
         let mut start = 0;
         loop {
-            let own = self
-                .space
-                .borrow_mut()
-                .first_fit(region, start, padded, align)
-                .unwrap_or(usize::MAX);
-            let mut bounds = [own, !own];
+            // It is held while they talk, as a tool or a thread may allocate in another team.
+            let own = self.space.borrow_mut().take(region, start, padded, align);
+            let offer = own.as_ref().map_or(usize::MAX, |own| own.start);
+            let mut bounds = [offer, !offer];
             self.reduce(Reduce::Max, &mut bounds)?;
             start = bounds[0];
-            if start == usize::MAX {
-                return Err(self.refusal(region, bytes));
-            } else if start == !bounds[1] {
+            if own.is_some() && start == !bounds[1] {
                 break;
             }
+            self.space.borrow_mut().of(region).extend(own);
+            if start == usize::MAX {
+                return Err(self.refusal(region, bytes));
+            }
         }
-        self.space.borrow_mut().of(region).remove(start..start + padded);
         let (context, ledger) = (self.context.clone(), self.ledger.clone());
         let block =
             Block { context, ledger, region, bytes: start..start + padded, heirs: Vec::new() };

@@ -1,8 +1,10 @@
 //! Reductions over a team.
 
 use std::any::type_name;
+use std::hash::BuildHasher;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use rustc_hash::FxBuildHasher;
 
 use super::tree::Fold;
 use super::{Call, Team, type_terms};
@@ -30,6 +32,12 @@ pub enum Reduce {
     Or,
     /// Bitwise exclusive or, of integers only.
     Xor,
+}
+
+impl Reduce {
+    fn name(self) -> &'static str {
+        ["Sum", "Product", "Min", "Max", "And", "Or", "Xor"][self as usize]
+    }
 }
 
 type Merge<T> = fn(&mut [T], &[T]);
@@ -91,7 +99,7 @@ impl Team {
         let Some(merge) = T::combiner(op) else {
             self.context.misuse(format_args!("{op:?} cannot reduce {}", type_name::<T>()))
         };
-        self.reduce_by(Some(op), values, &merge, true)
+        self.reduce_by(op.name(), values, &merge, true)
     }
 
     /// As [`Team::reduce`], with an operation of the program's own, for a type of up to 4 KiB. It
@@ -108,32 +116,28 @@ impl Team {
     /// ```
     pub fn reduce_with<T: Pod>(&self, values: &mut [T], combine: impl Fn(T, T) -> T) -> Result<()> {
         const { assert!(size_of::<T>() <= 4096 && align_of::<T>() <= 128, "the type is too large") };
-        self.reduce_by(None, values, &|own, other| merge(own, other, &combine), true)
+        self.reduce_by("", values, &|own, other| merge(own, other, &combine), true)
     }
 
     /// A reduction that allocates nothing.
     pub(super) fn reduce_in_tree<T: Number>(&self, op: Reduce, values: &mut [T]) -> Result<()> {
-        self.reduce_by(Some(op), values, &T::combiner(op).expect("the library's own"), false)
+        self.reduce_by(op.name(), values, &T::combiner(op).expect("the library's own"), false)
     }
 
-    fn reduce_by<T: Pod>(
+    /// `op` names what `merge` does, unless it is empty.
+    pub(in crate::rma) fn reduce_by<T: Pod>(
         &self,
-        op: Option<Reduce>,
+        op: &str,
         values: &mut [T],
         merge: &dyn Fn(&mut [T], &[T]),
         may_share: bool,
     ) -> Result<()> {
         let ([layout, name], count) = (type_terms::<T>(), values.len());
-        let how = std::fmt::from_fn(|out| op.map_or(Ok(()), |op| write!(out, " ({op:?})")));
+        let how =
+            std::fmt::from_fn(|out| if op.is_empty() { Ok(()) } else { write!(out, " ({op})") });
         let call = Call {
             what: "waits in a reduction",
-            terms: &[
-                layout,
-                name,
-                count as u64,
-                op.map_or(u64::MAX, |op| op as u64),
-                may_share.into(),
-            ],
+            terms: &[layout, name, count as u64, FxBuildHasher.hash_one(op), may_share.into()],
             text: format_args!("{how} of {count} x {}", type_name::<T>()),
         };
         let least =

@@ -2,7 +2,7 @@
 
 use std::any::type_name;
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::tree::Fold;
 use super::{Call, Number, Reduce, Team, type_terms};
@@ -22,20 +22,33 @@ impl Team {
     /// # windrow::Result::Ok(())
     /// ```
     pub fn exclusive_scan<T: Number>(&self, values: &mut [T]) -> Result<()> {
-        self.scan("waits in an exclusive scan", values)
+        self.scan(false, values, &add)
     }
 
     /// Replaces each value by its sum over this rank and the lower.
     pub fn inclusive_scan<T: Number>(&self, values: &mut [T]) -> Result<()> {
-        let own = values.to_vec();
-        self.scan("waits in an inclusive scan", values).map(|()| add(values, &own))
+        self.scan(true, values, &add)
     }
 
-    fn scan<T: Number>(&self, what: &str, values: &mut [T]) -> Result<()> {
+    /// Zero is the value with no bit set.
+    pub(in crate::rma) fn scan<T: Pod>(
+        &self,
+        is_inclusive: bool,
+        values: &mut [T],
+        add: Add<'_, T>,
+    ) -> Result<()> {
+        let what = ["waits in an exclusive scan", "waits in an inclusive scan"];
         let ([layout, name], count) = (type_terms::<T>(), values.len());
         let text = format_args!(" of {count} x {}", type_name::<T>());
-        let call = Call { what, terms: &[layout, name, count as u64], text };
-        self.fold(&call, values, &mut Scan::<T> { before: Vec::new(), keeps_total: false })
+        let call = Call {
+            what: what[usize::from(is_inclusive)],
+            terms: &[layout, name, count as u64],
+            text,
+        };
+        let own = is_inclusive.then(|| values.to_vec());
+        self.fold(&call, values, &mut Scan { add, before: Vec::new(), keeps_total: false })?;
+        own.inspect(|own| add(values, own));
+        Ok(())
     }
 
     /// The sum of the values of lower ranks, and the sum of all.
@@ -51,24 +64,31 @@ impl Team {
 
     pub(super) fn prefix(&self, call: &Call<'_>, value: u64) -> Result<(u64, u64)> {
         let mut sums = [value; 2];
-        self.fold(call, &mut sums, &mut Scan::<u64> { before: Vec::new(), keeps_total: true })?;
+        self.fold(
+            call,
+            &mut sums,
+            &mut Scan::<u64> { add: &add, before: Vec::new(), keeps_total: true },
+        )?;
         Ok(sums.into())
     }
 }
+
+type Add<'a, T> = &'a dyn Fn(&mut [T], &[T]);
 
 fn add<T: Number>(sums: &mut [T], values: &[T]) {
     T::combiner(Reduce::Sum).expect("every number has a sum")(sums, values);
 }
 
 /// Sums go up, and each member gets back the sum of the ranks before its subtree.
-struct Scan<T> {
+struct Scan<'a, T> {
+    add: Add<'a, T>,
     /// For each child, the sum of this PE's subtree before it.
     before: Vec<Vec<T>>,
     /// Whether the last value comes back as its total instead.
     keeps_total: bool,
 }
 
-impl<T: Number> Scan<T> {
+impl<T: Pod> Scan<'_, T> {
     fn scanned<'a>(&self, payload: &'a mut [u8]) -> &'a mut [T] {
         let values: &mut [T] = cast_slice_mut(payload);
         let count = values.len() - usize::from(self.keeps_total);
@@ -76,10 +96,10 @@ impl<T: Number> Scan<T> {
     }
 }
 
-impl<T: Number> Fold for Scan<T> {
+impl<T: Pod> Fold for Scan<'_, T> {
     fn up(&mut self, own: &mut [u8], child: &[u8]) {
         self.before.push(self.scanned(own).to_vec());
-        add::<T>(cast_slice_mut(own), cast_slice(child));
+        (self.add)(cast_slice_mut(own), cast_slice(child));
     }
 
     fn turn(&mut self, own: &mut [u8]) {
@@ -88,7 +108,7 @@ impl<T: Number> Fold for Scan<T> {
 
     fn down(&mut self, answer: Option<&mut [u8]>) {
         if let (Some(before), Some(answer)) = (self.before.pop(), answer) {
-            add(self.scanned(answer), &before);
+            (self.add)(self.scanned(answer), &before);
         }
     }
 }

@@ -1,0 +1,188 @@
+//! A conveyor of bytes, whose items have a size that is known only at run time.
+
+use super::buffer::{Cargo, HEADER, write_record};
+use super::counted::Counted;
+use super::elastic::WORD_BYTES;
+use super::engine::{Engine, Manifest};
+use super::pull::Puller;
+use super::{Options, State, Statistics};
+use crate::Result;
+use crate::fabric::Hold;
+use crate::rma::Team;
+
+/// What a session of an [`Untyped`] conveyor carries. No size is zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freight {
+    /// Items of this size.
+    Items(usize),
+    /// Requests of the first size, and replies of the second.
+    Requests(usize, usize),
+    /// Items of any size up to [`Untyped::most_piece_bytes`].
+    Pieces,
+}
+
+impl Freight {
+    fn manifest(self) -> Manifest {
+        let (item_bytes, reply_bytes, name) = match self {
+            Self::Items(item) => (item, 0, "items"),
+            Self::Requests(request, reply) => (request, reply, "requests"),
+            Self::Pieces => (WORD_BYTES, 0, "elastic items"),
+        };
+        let cargo = Cargo { item_bytes, reply_bytes, elastic: self == Self::Pieces };
+        let terms = [[item_bytes as u64, reply_bytes as u64], [cargo.elastic.into(), 0]];
+        Manifest { cargo, terms, name }
+    }
+}
+
+/// As a [`Conveyor`](super::Conveyor) with origins, or a [`RequestReply`](super::RequestReply).
+/// Each of its calls suits one kind of [`Freight`].
+pub struct Untyped<'team> {
+    team: &'team Team,
+    engine: Engine,
+    freight: Freight,
+    puller: Puller,
+}
+
+impl<'team> Untyped<'team> {
+    /// Collective.
+    pub fn new(team: &'team Team, options: Options, freight: Freight) -> Result<Self> {
+        let buffer_bytes = options.or(&team.settings.borrow()).buffer_bytes;
+        let options = match freight {
+            Freight::Items(_) => options.origin(),
+            Freight::Requests(..) => options.steady(),
+            // A piece needs room behind its first word.
+            Freight::Pieces => {
+                Options { buffer_bytes: buffer_bytes.map(|it| it.max(64)), ..options }
+            }
+        };
+        let engine = Engine::new(team, options, freight.manifest(), Counted::new(team))?;
+        Ok(Self { team, engine, freight, puller: Puller::default() })
+    }
+
+    /// Whether a session can carry this.
+    pub fn suits(&self, freight: Freight) -> bool {
+        match (self.freight, freight) {
+            (Freight::Items(_), Freight::Items(_)) => {
+                freight.manifest().cargo.footprint(true) <= self.engine.plan.buffer_bytes
+            }
+            (own, _) => own == freight,
+        }
+    }
+
+    /// Collective: begins a session of freight that it [suits](Self::suits).
+    pub fn begin(&mut self, freight: Freight) -> Result<()> {
+        assert!(self.suits(freight));
+        self.engine.begin(self.team, freight.manifest())
+    }
+
+    /// Writes an item, or with `REPLIES` a request, if its open buffer has room. That is never so
+    /// outside a session, nor for a rank that does not exist.
+    #[inline(always)]
+    pub fn write<const REPLIES: bool>(&mut self, destination: usize, item: &[u8]) -> bool {
+        let Engine { outlet, first_step, .. } = &mut self.engine;
+        let link = match outlet.frame.is_tagged() {
+            true => first_step.link(destination).unwrap_or(usize::MAX),
+            false => destination,
+        };
+        let Some(record) = outlet.lanes.claim_run(link, 1) else { return false };
+        write_record(record, item, destination as u32);
+        outlet.trail.pen::<REPLIES>().note([link]);
+        true
+    }
+
+    /// As [`Untyped::write`], in the next buffer if need be. False if there is no room.
+    pub fn push<const REPLIES: bool>(&mut self, destination: usize, item: &[u8]) -> bool {
+        self.write::<REPLIES>(destination, item)
+            || self.engine.make_room(destination) && self.write::<REPLIES>(destination, item)
+    }
+
+    /// The origin and the bytes of the next item of the buffer in hand, unless that is its last.
+    #[inline(always)]
+    pub fn read(&mut self, size: usize) -> Option<(usize, &[u8])> {
+        (self.puller.pulled + 1 < self.puller.current.as_ref()?.count).then(|| self.take(size))?
+    }
+
+    /// The origin and the bytes of the next item, if one has come.
+    pub fn pull(&mut self, size: usize) -> Option<(usize, &[u8])> {
+        self.puller.turn_if_spent(&mut self.engine);
+        self.take(size)
+    }
+
+    #[inline(always)]
+    fn take(&mut self, size: usize) -> Option<(usize, &[u8])> {
+        let Puller { current, origins, pulled, recent, .. } = &mut self.puller;
+        let (current, index) = (current.as_ref()?, *pulled);
+        (*pulled, *recent) = (index + 1, 1);
+        let origin = origins.get(index).map_or(current.source, |&origin| origin as usize);
+        Some((origin, &current.slot[HEADER.end + index * size..][..size]))
+    }
+
+    /// Puts back the item that the last call gave. False if that gave none.
+    pub fn unpull(&mut self) -> bool {
+        self.puller.put_back(1)
+    }
+
+    /// The longest piece.
+    pub fn most_piece_bytes(&self) -> usize {
+        self.engine.plan.buffer_bytes / WORD_BYTES * WORD_BYTES - WORD_BYTES
+    }
+
+    /// False if there is no room.
+    pub fn push_piece(&mut self, destination: usize, piece: &[u8]) -> bool {
+        assert!(piece.len() <= self.most_piece_bytes());
+        let link = self.engine.link_to(destination);
+        let write = |engine: &mut Engine| {
+            engine.outlet.write_run(link, destination as u32, piece.len(), [&[], piece])
+        };
+        write(&mut self.engine) || self.engine.make_room(destination) && write(&mut self.engine)
+    }
+
+    /// The origin and the bytes of the next piece, if one has come.
+    pub fn pull_piece(&mut self) -> Option<(usize, &[u8])> {
+        self.puller.turn_if_spent(&mut self.engine);
+        let (current, frame) = (self.puller.current.as_ref()?, self.engine.inlet.frame);
+        let run = frame.first_run(&current.slot[frame.records(self.puller.pulled).end..]);
+        self.puller.pulled += frame.words(run.length);
+        let is_direct = self.engine.plan.routes.hops == 1;
+        Some((if is_direct { current.source } else { run.tag as usize }, run.item?))
+    }
+
+    /// As [`Conveyor::advance`](super::Conveyor::advance), for items and pieces.
+    pub fn advance(&mut self, done: bool) -> bool {
+        self.puller.advance(&mut self.engine, done)
+    }
+
+    /// As [`RequestReply::advance`](super::RequestReply::advance). `serve` writes a request's reply.
+    pub fn advance_serving(&mut self, done: bool, mut serve: impl FnMut(&[u8], &mut [u8])) -> bool {
+        self.engine.advance(done, Hold::Polling);
+        let (inlet, frame) = (&mut self.engine.inlet, self.engine.outlet.frame);
+        // A reply may take the place of its request.
+        let mut reply = vec![0; frame.reply_bytes];
+        while let Some(mut arrival) = inlet.next() {
+            for index in 0..arrival.count {
+                let request = inlet.frame.records(index).end;
+                serve(&arrival.slot[request..][..frame.item_bytes], &mut reply);
+                let place = inlet.frame.replies(index).end;
+                arrival.slot[place..][..reply.len()].copy_from_slice(&reply);
+            }
+            inlet.release(arrival);
+        }
+        self.engine.settle(self.engine.outlet.trail.is_empty())
+    }
+
+    /// Copies the reply to the oldest request, if it has come.
+    pub fn pull_reply(&mut self, reply: &mut [u8]) -> bool {
+        self.engine.pull_replies(reply) > 0
+    }
+
+    /// Where this PE is in the session.
+    #[inline]
+    pub fn state(&self) -> State {
+        self.engine.state
+    }
+
+    /// What this PE has sent and received.
+    pub fn statistics(&self) -> Statistics {
+        self.engine.statistics()
+    }
+}

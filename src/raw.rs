@@ -1,0 +1,76 @@
+//! What the C library is built on: the same layers, by offsets and sizes instead of types.
+//!
+//! It is no part of the API, and changes with `capi/`.
+
+pub use crate::conveyor::untyped::{Freight, Untyped};
+use crate::fabric::launch::{self, Host, Launcher};
+use crate::fabric::{self, Ending};
+pub use crate::fabric::{Atomic, SignalOp};
+pub use crate::rma::raw::*;
+use crate::{Error, Pe, Result, Settings};
+
+/// A process's connection to its launcher, over which it can join one job after another.
+pub struct Process(Box<dyn Launcher>);
+
+impl Process {
+    /// A process calls this once. With no launcher, its jobs have one PE. A panic ends the job.
+    pub fn connect() -> Result<Self> {
+        let alone = |own: &[u8], all: &mut [u8]| {
+            all.copy_from_slice(own);
+            Ok(())
+        };
+        let launcher =
+            if crate::launched() { launch::connect()? } else { Box::new(Host::new(0, 1, alone)?) };
+        crate::job::end_job_on_panic(&*launcher);
+        Ok(Self(launcher))
+    }
+
+    /// The way to end the job.
+    pub fn ender(&self) -> Ender {
+        Ender { ending: self.0.ending(), rank: self.0.rank(), size: self.0.size() }
+    }
+
+    /// Collective: joins a job whose heap has `globals_bytes` more than the settings say.
+    pub fn join(&self, globals_bytes: usize) -> Result<Pe> {
+        let mut settings = Settings::from_env()?;
+        settings.globals_bytes = globals_bytes;
+        let pe = Pe::new(fabric::join(&*self.0, &settings)?, &settings)?;
+        pe.start_tools().map(|()| pe)
+    }
+
+    /// Collective: ends that job.
+    pub fn leave(&self, pe: &Pe) -> Result<()> {
+        pe.finish(&*self.0)
+    }
+
+    /// Tells the launcher that the process may exit.
+    pub fn disconnect(self) -> Result<()> {
+        self.0.finalize()
+    }
+}
+
+/// Ends the job, from any thread.
+pub struct Ender {
+    ending: Ending,
+    /// This PE's number.
+    pub rank: usize,
+    /// The number of PEs.
+    pub size: usize,
+}
+
+impl Ender {
+    /// With a message, and status 1.
+    pub fn fail(&self, error: Error) -> ! {
+        self.ending.abort(error.on(self.rank))
+    }
+
+    /// With no message.
+    pub fn exit(&self, status: u8) -> ! {
+        self.fail(Error::exit(status))
+    }
+}
+
+/// The same error, with the name of the routine that met it.
+pub fn in_routine(error: Error, routine: impl std::fmt::Display) -> Error {
+    error.prefixed(format_args!("{routine}: "))
+}
