@@ -5,7 +5,7 @@
 pub use crate::conveyor::untyped::{Freight, Untyped};
 use crate::fabric::launch::{self, Host, Launcher};
 use crate::fabric::{self, Ending};
-pub use crate::fabric::{Atomic, SignalOp};
+pub use crate::fabric::{Atomic, SignalOp, say};
 pub use crate::rma::raw::*;
 use crate::{Error, Pe, Result, Settings};
 

@@ -61,12 +61,9 @@ impl<'team> Untyped<'team> {
 
     /// Whether a session can carry this.
     pub fn suits(&self, freight: Freight) -> bool {
-        match (self.freight, freight) {
-            (Freight::Items(_), Freight::Items(_)) => {
-                freight.manifest().cargo.footprint(true) <= self.engine.plan.buffer_bytes
-            }
-            (own, _) => own == freight,
-        }
+        let fits = freight.manifest().cargo.footprint(true) <= self.engine.plan.buffer_bytes;
+        self.freight == freight
+            || fits && matches!([self.freight, freight], [Freight::Items(_), Freight::Items(_)])
     }
 
     /// Collective: begins a session of freight that it [suits](Self::suits).

@@ -165,7 +165,7 @@ impl Exit {
 }
 
 /// In one write, so that nothing comes between its parts. Nobody may be left to hear.
-pub(crate) fn say(label: &str, message: impl std::fmt::Display) {
+pub fn say(label: &str, message: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("{label}: {message}\n").as_bytes());
 }
 

@@ -21,6 +21,11 @@ use crate::{Error, ErrorKind, Result};
 /// Regions start on multiples of this, which is a huge page and a multiple of any small one.
 pub(crate) const REGION_ALIGN: usize = 2 << 20;
 
+/// What a process's own heap starts on a multiple of: enough for any block that fits, up to 1 GiB.
+pub(crate) fn heap_align(heap_bytes: usize) -> usize {
+    heap_bytes.next_power_of_two().clamp(REGION_ALIGN, 1 << 30)
+}
+
 /// The sizes that fix a segment's layout: all the controls, then each PE's arena and heap.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sizes {
@@ -42,6 +47,20 @@ impl Sizes {
         self.stride().saturating_mul(self.pes).saturating_add(self.controls())
     }
 
+    /// The address space that a mapping takes.
+    fn room(&self) -> usize {
+        self.total().saturating_add(heap_align(self.heap))
+    }
+
+    fn offset(&self, pe: usize, region: Region) -> usize {
+        assert!(pe < self.pes);
+        let start = self.controls() + pe * self.stride();
+        match region {
+            Region::Arena => start,
+            Region::Heap => start + self.arena.next_multiple_of(REGION_ALIGN),
+        }
+    }
+
     fn refusal(&self, cause: io::Error) -> Error {
         let message = format!(
             "cannot map {} of shared memory for {} PEs: {cause}; \
@@ -56,7 +75,7 @@ impl Sizes {
 }
 
 pub(crate) struct Segment {
-    /// The address space that is held: `REGION_ALIGN` more than `sizes.total()`.
+    /// The address space that is held, of `sizes.room()`.
     reserved: *mut u8,
     /// The file's bytes, on a multiple of `REGION_ALIGN` inside that, as huge pages need.
     memory: *mut u8,
@@ -73,7 +92,7 @@ unsafe impl Sync for Segment {}
 impl Drop for Segment {
     fn drop(&mut self) {
         // SAFETY: `map` reserved exactly this, and all that points into it holds the segment.
-        let _ = unsafe { mm::munmap(self.reserved.cast(), self.sizes.total() + REGION_ALIGN) };
+        let _ = unsafe { mm::munmap(self.reserved.cast(), self.sizes.room()) };
     }
 }
 
@@ -94,17 +113,18 @@ impl Segment {
         create().map_err(|cause| sizes.refusal(cause))
     }
 
-    /// Maps a file that [`Segment::create`] made with the same sizes.
-    pub(super) fn map(file: &File, sizes: Sizes) -> Result<Self> {
+    /// Maps a file that [`Segment::create`] made with the same sizes, for the PE at index `own`.
+    pub(super) fn map(file: &File, sizes: Sizes, own: usize) -> Result<Self> {
         let (total, refusal) =
             (sizes.total(), |cause: rustix::io::Errno| sizes.refusal(cause.into()));
         let kept = file.try_clone().map_err(|cause| sizes.refusal(cause))?;
-        let (anywhere, room) = (std::ptr::null_mut(), total.saturating_add(REGION_ALIGN));
+        let (anywhere, room) = (std::ptr::null_mut(), sizes.room());
         // SAFETY: the kernel chooses an unused address.
         let reserved =
             unsafe { mm::mmap_anonymous(anywhere, room, ProtFlags::empty(), MapFlags::PRIVATE) };
         let reserved: *mut u8 = reserved.map_err(refusal)?.cast();
-        let memory = reserved.map_addr(|address| address.next_multiple_of(REGION_ALIGN));
+        let (heap, align) = (sizes.offset(own, Region::Heap), heap_align(sizes.heap));
+        let memory = reserved.map_addr(|address| (address + heap).next_multiple_of(align) - heap);
         let segment = Self { reserved, memory, file: kept, sizes };
         let (access, fixed) =
             (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
@@ -124,12 +144,12 @@ impl Segment {
 
     pub(super) fn base(&self, pe: usize, region: Region) -> NonNull<u8> {
         // SAFETY: `offset` lies inside the mapping, which is not at zero.
-        unsafe { NonNull::new_unchecked(self.memory.add(self.offset(pe, region))) }
+        unsafe { NonNull::new_unchecked(self.memory.add(self.sizes.offset(pe, region))) }
     }
 
     /// The file, and where a PE's heap starts in it.
     pub(super) fn heap_file(&self, pe: usize) -> (&File, usize) {
-        (&self.file, self.offset(pe, Region::Heap))
+        (&self.file, self.sizes.offset(pe, Region::Heap))
     }
 
     /// Zeroes part of a region, and frees its whole pages.
@@ -148,7 +168,7 @@ impl Segment {
             };
             zero(bytes.start..first);
             zero(last..bytes.end);
-            let start = self.offset(pe, region);
+            let start = self.sizes.offset(pe, region);
             if !self.advise(start + first..start + last, libc::MADV_REMOVE) {
                 zero(first..last);
             }
@@ -160,7 +180,7 @@ impl Segment {
         /// Since Linux 6.1. Unlike `MADV_HUGEPAGE`, it works on shared memory by default.
         const MADV_COLLAPSE: i32 = 25;
         assert!(bytes.end <= self.sizes.heap);
-        let heap = self.offset(pe, Region::Heap);
+        let heap = self.sizes.offset(pe, Region::Heap);
         let pages = bytes.start.div_ceil(REGION_ALIGN)..bytes.end / REGION_ALIGN;
         for start in pages.map(|page| heap + page * REGION_ALIGN) {
             // SAFETY: neither advice changes any contents.
@@ -180,14 +200,5 @@ impl Segment {
     unsafe fn advise(&self, bytes: Range<usize>, advice: i32) -> bool {
         // SAFETY: the caller's terms.
         unsafe { libc::madvise(self.memory.add(bytes.start).cast(), bytes.len(), advice) == 0 }
-    }
-
-    fn offset(&self, pe: usize, region: Region) -> usize {
-        assert!(pe < self.sizes.pes);
-        let start = self.sizes.controls() + pe * self.sizes.stride();
-        match region {
-            Region::Arena => start,
-            Region::Heap => start + self.sizes.arena.next_multiple_of(REGION_ALIGN),
-        }
     }
 }

@@ -193,7 +193,7 @@ fn share_segment(launcher: &dyn Launcher, job: &Job, neighbours: Option<&[usize]
     };
     let original = (index == 0).then(|| Segment::create(sizes)).transpose()?;
     let mut segment =
-        original.as_ref().map(|file| Segment::map(file, sizes).map(Arc::new)).transpose()?;
+        original.as_ref().map(|file| Segment::map(file, sizes, 0).map(Arc::new)).transpose()?;
     if let (Some(common), Some(segment)) = (launcher.common_segment(), &segment) {
         common.get_or_init(|| segment.clone());
     }
@@ -218,7 +218,7 @@ fn share_segment(launcher: &dyn Launcher, job: &Job, neighbours: Option<&[usize]
             let file = File::options().read(true).write(true).open(&path);
             let file = file
                 .map_err(|cause| failure(format!("cannot open shared memory {path}: {cause}")))?;
-            Arc::new(Segment::map(&file, sizes)?)
+            Arc::new(Segment::map(&file, sizes, index)?)
         }
     };
     if let (Kind::Foreign | Kind::Host, 2..) = (launcher.kind(), sizes.pes) {

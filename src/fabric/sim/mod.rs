@@ -54,7 +54,7 @@ pub(crate) fn simulate<R>(
 ) -> Result<Vec<R>> {
     let (job, seed) = (plan(pes, settings)?, settings.sim_seed.unwrap_or(DEFAULT_SEED));
     let sizes = Sizes { pes, heap: job.heap_bytes, arena: job.arena_bytes };
-    let segment = Arc::new(Segment::map(&Segment::create(sizes)?, sizes)?);
+    let segment = Arc::new(Segment::map(&Segment::create(sizes)?, sizes, 0)?);
     let homes = (0..pes).map(|rank| Home::new(segment.clone(), rank));
     let network = Network::new(homes, settings.sim_fault);
     let world = World {

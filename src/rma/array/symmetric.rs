@@ -55,6 +55,16 @@ impl<'a, T: Pod> From<&'a Symmetric<'_, T>> for View<'a, T> {
 
 impl<'pe, T: Pod> Symmetric<'pe, T> {
     pub(in crate::rma) fn new(world: &'pe Team, len: usize, align: usize) -> Result<Self> {
+        Self::aligned_within(world, len, align, REGION_ALIGN)
+    }
+
+    /// Every PE's own heap starts on a multiple of `most`.
+    pub(in crate::rma) fn aligned_within(
+        world: &'pe Team,
+        len: usize,
+        align: usize,
+        most: usize,
+    ) -> Result<Self> {
         let [layout, name] = type_terms::<T>();
         let aligned = if align > 1 { format!(", aligned to {align}") } else { String::new() };
         let call = Call {
@@ -66,9 +76,9 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
                 size_of::<T>()
             ),
         };
-        if !align.is_power_of_two() || align.max(align_of::<T>()) > REGION_ALIGN {
+        if !align.is_power_of_two() || align.max(align_of::<T>()) > most {
             world.meet(&call)?;
-            let (align, most) = (align.max(align_of::<T>()), crate::error::size(REGION_ALIGN));
+            let (align, most) = (align.max(align_of::<T>()), crate::error::size(most));
             let message = format!("an alignment is a power of two up to {most}, not {align}");
             return Err(Error::new(ErrorKind::Misuse, message));
         }
@@ -136,7 +146,7 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         if unsafe { world.resize_in_place(&mut self.block, kept, bytes) } {
             self.access.view.len = len;
         } else {
-            let moved = Self::new(world, len, self.align)?;
+            let moved = Self::aligned_within(world, len, self.align, self.align)?;
             // SAFETY: as above; and the new array is the longer.
             unsafe { moved.own().copy_from_nonoverlapping(self.own(), old) };
             *self = moved;

@@ -8,7 +8,9 @@ pub use numbers::{reduce, scan};
 pub use port::{Blocks, Port, Transfer};
 pub use queued::{queue_atomic, queue_transfer};
 
-use super::{Contexts, Pe};
+use super::{Call, Contexts, Pe, Symmetric};
+use crate::Result;
+use crate::fabric::heap_align;
 
 /// Has each turn of a wait of the PE call `give_way`, in which another thread may use the PE.
 pub fn set_give_way(pe: &Pe, give_way: fn()) {
@@ -18,4 +20,21 @@ pub fn set_give_way(pe: &Pe, give_way: fn()) {
 /// The same maker, whose contexts need no turn with the PE.
 pub fn detached(contexts: Contexts<'_>) -> Contexts<'_> {
     contexts.detached()
+}
+
+/// Collective: gives back the memory of the arrays that all PEs have dropped. `what` completes
+/// "PE 3 ...".
+pub fn reclaim(pe: &Pe, what: &str) -> Result<()> {
+    pe.world().meet(&Call::plain(what))?;
+    pe.world().reclaim()
+}
+
+/// As [`Pe::alloc_aligned`], with the greater alignments that a PE can have if it is a process.
+pub fn alloc(pe: &Pe, bytes: usize, align: usize) -> Result<Symmetric<'_, u8>> {
+    Symmetric::aligned_within(
+        pe.world(),
+        bytes,
+        align,
+        heap_align(pe.world().context.job.heap_bytes),
+    )
 }

@@ -1,0 +1,84 @@
+//! The constructors, which are all one.
+
+use std::ffi::{CStr, c_int, c_void};
+
+use windrow::conveyor::Options;
+
+use super::Conveyor;
+use super::elastic::Elastic;
+use crate::fault::Name;
+use crate::job::{Job, WORLD};
+
+const QUIET: u64 = 0x04;
+const PROGRESS: u64 = 0x10;
+
+type Made = Option<Box<Conveyor>>;
+/// An argument that the engine has no use for.
+type Unused = *const c_void;
+
+#[unsafe(no_mangle)]
+static convey_version: [u8; 6] = *b"0.6.0\0";
+/// No name and no functions.
+#[unsafe(no_mangle)]
+static convey_standard_codec: [usize; 6] = [0; 6];
+
+/// With a `bound`, it is elastic.
+fn make(name: &'static CStr, max_bytes: usize, bound: Option<usize>, options: u64) -> Made {
+    let is_steady = options & PROGRESS != 0;
+    Some(Box::new(Conveyor {
+        engine: None,
+        item_bytes: 0,
+        plain_bytes: 0,
+        counts: [0; 8],
+        counts_at_reset: [0; 8],
+        held: Default::default(),
+        elastic: bound.map(Elastic::new),
+        replies: None,
+        options: if is_steady { Options::new().steady() } else { Options::new() },
+        max_bytes,
+        is_steady,
+        is_quiet: options & QUIET != 0,
+        _keeper: Job::enter(Name::of(name)).keeper(WORLD),
+    }))
+}
+
+/// `None` for a shape that no conveyor has.
+fn shaped(
+    name: &'static CStr,
+    capacity: usize,
+    order: c_int,
+    bound: Option<usize>,
+    options: u64,
+) -> Made {
+    (capacity > 0 && (1..=3).contains(&order)).then(|| make(name, usize::MAX, bound, options))?
+}
+
+macro_rules! makers {
+    ($($name:ident($($parameter:tt: $kind:ty),*) => $body:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name($($parameter: $kind),*) -> Made {
+            $body
+        }
+    )*};
+}
+
+makers! {
+    convey_new(max_bytes: usize, _: usize, _: Unused, options: u64)
+        => make(c"convey_new", max_bytes, None, options);
+    convey_new_elastic(bound: usize, max_bytes: usize, _: usize, _: Unused, options: u64)
+        => make(c"convey_new_elastic", max_bytes, Some(bound), options);
+    convey_new_simple(capacity: usize, _: Unused, _: Unused, options: u64)
+        => shaped(c"convey_new_simple", capacity, 1, None, options);
+    convey_new_twohop(capacity: usize, _: usize, _: Unused, options: u64)
+        => shaped(c"convey_new_twohop", capacity, 2, None, options);
+    convey_new_tensor(capacity: usize, order: c_int, _: usize, _: usize, _: Unused, options: u64)
+        => shaped(c"convey_new_tensor", capacity, order, None, options);
+    convey_new_etensor(capacity: usize, bound: usize, order: c_int, _: usize, _: usize, _: Unused, options: u64)
+        => shaped(c"convey_new_etensor", capacity, order, Some(bound), options);
+    biconvey_new(max_bytes: usize, _: usize, _: Unused, options: u64)
+        => make(c"biconvey_new", max_bytes, None, options);
+    biconvey_new_simple(capacity: usize, _: Unused, _: Unused, options: u64)
+        => shaped(c"biconvey_new_simple", capacity, 1, None, options);
+    biconvey_new_tensor(capacity: usize, order: c_int, _: usize, _: usize, _: Unused, options: u64)
+        => shaped(c"biconvey_new_tensor", capacity, order, None, options);
+}

@@ -1,0 +1,180 @@
+//! The states of a conveyor, and what it tells about itself.
+
+use std::ffi::{c_int, c_void};
+
+use windrow::conveyor::State;
+use windrow::raw::{Freight, Untyped};
+use windrow::rma::Team;
+use windrow::{ErrorKind, Result};
+
+use super::elastic::Elastic;
+use super::errors::Misuse;
+use super::{ADVANCES, BEGINS, BYTES, COMMS, Conveyor, FAIL, OK, SYNCS};
+use crate::fault::Name;
+use crate::job::{self, Job};
+
+/// What a conveyor has if no shape fits its budget.
+const LEAST_BUFFER_BYTES: usize = 256;
+
+impl Conveyor {
+    fn make_engine(&self, world: &'static Team, freight: Freight) -> Result<Untyped<'static>> {
+        if self.max_bytes == usize::MAX {
+            return Untyped::new(world, self.options, freight);
+        }
+        // The budget is no reason to take more than the default.
+        let within = |budget| Untyped::new(world, self.options.memory_budget(budget), freight);
+        match within(self.max_bytes.min(16 << 20)).or_else(|_| within(self.max_bytes)) {
+            Err(error) if error.kind() == ErrorKind::Setting => {
+                Untyped::new(world, self.options.buffer_bytes(LEAST_BUFFER_BYTES), freight)
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub(super) fn begin(&mut self, name: Name, item_bytes: usize, freight: Freight) -> c_int {
+        let inside = Job::enter(name);
+        if self.item_bytes > 0 {
+            return self.refuse(name, Misuse::State);
+        } else if item_bytes == 0 {
+            return self.refuse(name, Misuse::Zero);
+        }
+        let engine = match self.engine.take_if(|engine| engine.suits(freight)) {
+            Some(engine) => engine,
+            None => {
+                (self.counts, self.engine) = (self.totals(), None);
+                name.check(self.make_engine(inside.pe().world(), freight))
+            }
+        };
+        inside.port().quiet();
+        name.check(self.engine.insert(engine).begin(freight));
+        self.item_bytes = item_bytes;
+        self.plain_bytes = if freight == Freight::Items(item_bytes) { item_bytes } else { 0 };
+        self.counts[BEGINS] += 1;
+        OK
+    }
+
+    /// `advance` is given whether the program is done, and says whether the session goes on.
+    pub(super) fn advance(
+        &mut self,
+        name: Name,
+        done: bool,
+        advance: impl FnOnce(&mut Self, bool) -> bool,
+    ) -> c_int {
+        let _turn = Job::enter(name);
+        if self.open().is_none() {
+            return self.refuse(name, Misuse::State);
+        }
+        let done = done || self.working().is_none();
+        self.counts[ADVANCES] += 1;
+        advance(self, done).into()
+    }
+
+    /// Collective: makes it dormant.
+    pub(super) fn reset(&mut self, name: Name) -> c_int {
+        let inside = Job::enter(name);
+        let has_item = self.elastic.as_ref().is_some_and(|elastic| elastic.is_unpulled);
+        let Some(engine) = self.open() else { return OK };
+        if engine.state() != State::Complete || has_item {
+            return self.refuse(name, Misuse::State);
+        }
+        (self.item_bytes, self.plain_bytes, self.counts_at_reset) = (0, 0, self.totals());
+        inside.port().quiet();
+        name.check(inside.pe().world().sync());
+        OK
+    }
+
+    /// # Safety
+    ///
+    /// The pointer is null, or from a constructor and not freed.
+    pub(super) unsafe fn free(name: Name, conveyor: *mut Self) -> c_int {
+        // SAFETY: the caller's terms.
+        let Some(this) = unsafe { conveyor.as_mut() }.filter(|_| !job::is_exiting()) else {
+            return OK;
+        };
+        let (_turn, status) = (Job::enter(name), this.reset(name));
+        if status == OK {
+            // SAFETY: the caller's terms.
+            drop(unsafe { Box::from_raw(conveyor) });
+        }
+        status
+    }
+
+    /// `counts`, with what the engine counts itself.
+    fn totals(&self) -> [i64; 8] {
+        let (mut totals, sent) =
+            (self.counts, self.engine.as_ref().map(Untyped::statistics).unwrap_or_default());
+        totals[COMMS] += sent.buffers as i64;
+        totals[BYTES] += sent.bytes as i64;
+        totals
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn convey_begin(
+    conveyor: Option<&mut Conveyor>,
+    item_bytes: usize,
+    _align: usize,
+) -> c_int {
+    let Some(conveyor) = conveyor else { return Misuse::Null.code() };
+    let freight =
+        if conveyor.elastic.is_some() { Freight::Pieces } else { Freight::Items(item_bytes) };
+    let status = conveyor.begin(Name::of(c"convey_begin"), item_bytes, freight);
+    conveyor.elastic.iter_mut().filter(|_| status == OK).for_each(Elastic::begin);
+    status
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn convey_advance(conveyor: Option<&mut Conveyor>, done: bool) -> c_int {
+    let name = Name::of(c"convey_advance");
+    Conveyor::made(conveyor, name).advance(name, done, |Conveyor { engine, elastic, .. }, done| {
+        let engine = engine.as_mut().expect("it is open");
+        match elastic {
+            Some(elastic) => elastic.advance(engine, done),
+            None => engine.advance(done),
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn convey_reset(conveyor: Option<&mut Conveyor>) -> c_int {
+    conveyor.map_or(Misuse::Null.code(), |conveyor| conveyor.reset(Name::of(c"convey_reset")))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn convey_free(conveyor: *mut Conveyor) -> c_int {
+    // SAFETY: the terms of the call.
+    unsafe { Conveyor::free(Name::of(c"convey_free"), conveyor) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn convey_set_codec(
+    conveyor: Option<&Conveyor>,
+    _: *const c_void,
+    _: *mut c_void,
+) -> c_int {
+    conveyor.map_or(Misuse::Null.code(), |it| {
+        if it.item_bytes > 0 { Misuse::State.code() } else { FAIL }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn convey_item_size(conveyor: Option<&Conveyor>) -> usize {
+    conveyor.map_or(0, |conveyor| conveyor.item_bytes)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn convey_features(conveyor: Option<&Conveyor>) -> u64 {
+    conveyor.map_or(0, |it| u64::from(it.elastic.is_some()) | u64::from(it.is_steady) << 1)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn convey_statistic(conveyor: Option<&Conveyor>, which: c_int) -> i64 {
+    let Some(conveyor) = conveyor else { return 0 };
+    let (_turn, index) = (Job::enter(Name::of(c"convey_statistic")), which as usize % 8);
+    match which {
+        _ if index == SYNCS => -1,
+        0..8 => conveyor.totals()[index] - conveyor.counts_at_reset[index],
+        8..16 => conveyor.totals()[index],
+        _ => -1,
+    }
+}

@@ -1,0 +1,158 @@
+//! Makes the program's global and static variables symmetric.
+//!
+//! Their pages are copied to a block of the heap, which is then mapped in their place. So they are
+//! heap to every fabric, wherever the loader has put them on each PE.
+
+use std::cell::RefCell;
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::ptr::{null_mut, with_exposed_provenance_mut};
+use std::sync::{LazyLock, Once};
+
+use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
+use rustix::param::page_size;
+
+use super::Span;
+
+const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+
+/// The executable's memory, in whole pages. That of its shared libraries is not symmetric.
+#[derive(Default)]
+struct Image {
+    variables: Vec<Range<usize>>,
+    constants: Vec<Range<usize>>,
+}
+
+static IMAGE: LazyLock<Image> = LazyLock::new(|| {
+    let mut image = Image::default();
+    // SAFETY: `read_image` takes what it is given here.
+    unsafe { libc::dl_iterate_phdr(Some(read_image), (&raw mut image).cast()) };
+    image
+});
+
+/// The first object that the loader lists is the executable.
+unsafe extern "C" fn read_image(
+    info: *mut libc::dl_phdr_info,
+    _: usize,
+    image: *mut c_void,
+) -> c_int {
+    // SAFETY: the loader describes an object with these headers.
+    let (image, base, headers) = unsafe {
+        let headers = crate::slice((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+        (&mut *image.cast::<Image>(), (*info).dlpi_addr, headers)
+    };
+    let of_kind = |kind: u32| {
+        headers.iter().filter(move |header| header.p_type == kind).map(move |header| {
+            let start = (base + header.p_vaddr) as usize;
+            (start..start + header.p_memsz as usize, header.p_flags & libc::PF_W != 0)
+        })
+    };
+    // The loader has made the whole pages of this read-only.
+    let sealed = of_kind(libc::PT_GNU_RELRO).next().map_or(0..0, |it| it.0);
+    for (bytes, is_writable) in of_kind(libc::PT_LOAD) {
+        let start = if bytes.contains(&sealed.start) { sealed.end } else { bytes.start };
+        if is_writable && start < bytes.end {
+            image
+                .variables
+                .push(start / page_size() * page_size()..bytes.end.next_multiple_of(page_size()));
+        } else if !is_writable {
+            image.constants.push(bytes);
+        }
+    }
+    image.constants.push(sealed);
+    1
+}
+
+/// The size of the block that the variables need.
+pub fn bytes() -> usize {
+    IMAGE.variables.iter().map(Range::len).sum()
+}
+
+/// Whether these bytes are constants of the program, which every PE has alike.
+pub fn is_constant(start: *const u8, bytes: usize) -> bool {
+    let holds = |it: &Range<usize>| it.contains(&start.addr()) && bytes <= it.end - start.addr();
+    IMAGE.constants.iter().any(holds)
+}
+
+/// The pages that are not all zero, with their offsets. The others need take no memory.
+fn used_pages(pages: &Range<usize>) -> impl Iterator<Item = (usize, &[u8])> {
+    (0..pages.len()).step_by(page_size()).filter_map(|at| {
+        // SAFETY: the executable's pages are mapped for good.
+        let page: &[u64] =
+            unsafe { crate::slice(with_exposed_provenance_mut(pages.start + at), page_size() / 8) };
+        let is_used = page.iter().fold(0, |any, word| any | word) != 0;
+        is_used.then(|| (at, windrow::bytemuck::cast_slice(page)))
+    })
+}
+
+/// Moves the variables to the zeroed block at `offset` in a heap, which is at `heap` in `file`.
+///
+/// # Safety
+///
+/// The block has [`bytes`] for them alone, from the start of a page. No thread writes a variable
+/// meanwhile.
+pub unsafe fn share(file: &File, heap: usize, mut offset: usize) -> io::Result<Vec<Span>> {
+    static GUARD_FORKS: Once = Once::new();
+    GUARD_FORKS.call_once(|| {
+        // SAFETY: the three may run around any fork.
+        unsafe { libc::pthread_atfork(Some(copy), Some(discard), Some(adopt)) };
+    });
+    let mut spans = Vec::new();
+    for pages in &IMAGE.variables {
+        let place = (heap + offset) as u64;
+        for (at, page) in used_pages(pages) {
+            // A system call of its own, as a sanitizer would object to reading between variables.
+            if rustix::io::pwrite(file, page, place + at as u64)? < page.len() {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+        }
+        let (start, fixed) =
+            (with_exposed_provenance_mut(pages.start), MapFlags::SHARED | MapFlags::FIXED);
+        // SAFETY: the new pages hold what the old ones do.
+        unsafe { mm::mmap(start, pages.len(), ACCESS, fixed, file, place) }?;
+        spans.push(Span { start: pages.start, len: pages.len(), offset });
+        offset += pages.len();
+    }
+    Ok(spans)
+}
+
+thread_local! {
+    /// During a fork: private copies of the variables, which the child would otherwise share.
+    static COPIES: RefCell<Vec<*mut c_void>> = const { RefCell::new(Vec::new()) };
+}
+
+extern "C" fn copy() {
+    let copy_of = |pages: &Range<usize>| {
+        // SAFETY: the kernel chooses an unused address, and the mapping has room for each page.
+        unsafe {
+            let copy = mm::mmap_anonymous(null_mut(), pages.len(), ACCESS, MapFlags::PRIVATE);
+            let copy = copy.expect("no memory for a fork's copy of the global variables");
+            for (at, page) in used_pages(pages) {
+                let (from, to) = (page.as_ptr().cast::<u64>(), copy.byte_add(at).cast::<u64>());
+                // Not `memcpy`, which a sanitizer watches.
+                (0..page.len() / 8).for_each(|word| to.add(word).write_volatile(*from.add(word)));
+            }
+            copy
+        }
+    };
+    COPIES.set(IMAGE.variables.iter().map(copy_of).collect());
+}
+
+extern "C" fn discard() {
+    for (copy, pages) in COPIES.take().into_iter().zip(&IMAGE.variables) {
+        // SAFETY: `copy` mapped exactly this.
+        let _ = unsafe { mm::munmap(copy, pages.len()) };
+    }
+}
+
+extern "C" fn adopt() {
+    for (copy, pages) in COPIES.take().into_iter().zip(&IMAGE.variables) {
+        let (len, start) = (pages.len(), with_exposed_provenance_mut(pages.start));
+        // SAFETY: the copy holds what the variables did at the fork, and the child has one thread.
+        if unsafe { mm::mremap_fixed(copy, len, len, MremapFlags::MAYMOVE, start) }.is_err() {
+            std::process::abort();
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! How a job begins and ends: `shmem_init`, `shmem_finalize`, `shmem_global_exit`, and the exit of
+//! the process.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::rc::Rc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Once, OnceLock};
+use std::time::Duration;
+
+use windrow::raw::{self, Port};
+use windrow::{Error, ErrorKind, Pe, Result};
+
+use super::{Context, JOB, Job, Span, THREAD_MULTIPLE, globals};
+use crate::fault::{LAUNCHER, Name, stdout};
+use crate::turn;
+
+/// PEs often find the same fault at once, and all exit, but only one of them prints. The first gives
+/// that one this long.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+
+/// The calls of `shmem_init` that no `shmem_finalize` has matched.
+static DEPTH: AtomicUsize = AtomicUsize::new(0);
+static FIRST_INIT: Once = Once::new();
+/// The status of `shmem_global_exit`, while exit handlers run.
+static ASKED_STATUS: OnceLock<u8> = OnceLock::new();
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    /// As `atexit`, with the status.
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+#[cold]
+#[inline(never)]
+pub(super) fn refuse(name: Name) -> ! {
+    let when = if FIRST_INIT.is_completed() { "after shmem_finalize" } else { "before shmem_init" };
+    name.misuse(format_args!("called {when}"))
+}
+
+/// Whether the exit of the process has ended the job. A destructor may yet free what is gone.
+pub fn is_exiting() -> bool {
+    IS_EXITING.load(Relaxed)
+}
+
+/// No peer would meet an exit handler of `shmem_global_exit` in a collective.
+#[inline]
+pub(super) fn end_if_asked() {
+    if let Some(&status) = ASKED_STATUS.get() {
+        last_words();
+        LAUNCHER.ender.exit(status);
+    }
+}
+
+fn last_words() {
+    // SAFETY: null stands for every stream.
+    unsafe { libc::fflush(null_mut()) };
+    if LAUNCHER.ender.size > 1 {
+        std::thread::sleep(LAST_WORDS);
+    }
+}
+
+fn join(process: &raw::Process, thread_level: c_int) -> Result<Job> {
+    let shared = Rc::new(process.join(globals::bytes())?);
+    // SAFETY: the job keeps it, and drops it after all that borrows it.
+    let pe: &'static Pe = unsafe { &*Rc::as_ptr(&shared) };
+    let (port, rank) = (Port::of_pe(pe), pe.rank());
+    // PEs that run different programs still agree on their heaps.
+    let block = pe.alloc_aligned(pe.world().max(globals::bytes())?, rustix::param::page_size())?;
+    let own = "a PE maps its own memory";
+    let (heap, (file, heap_in_file)) = (port.heap(rank).expect(own), port.heap_file());
+    let offset = block.as_ptr(rank).expect(own).addr().get() - heap.addr().get();
+    // SAFETY: the block is new. The manual asks that no thread write a variable during `shmem_init`.
+    let globals = unsafe { globals::share(file, heap_in_file, offset) }.map_err(|cause| {
+        Error::new(ErrorKind::Memory, format!("cannot share the global variables: {cause}"))
+    })?;
+    pe.world().barrier()?;
+    if thread_level == THREAD_MULTIPLE {
+        raw::set_give_way(pe, turn::give_way);
+    }
+    Ok(Job {
+        heap: Span { start: heap.addr().get(), len: heap.len(), offset: 0 },
+        globals,
+        default: Context::default_of(pe, thread_level == THREAD_MULTIPLE),
+        rank,
+        size: pe.size(),
+        tools: pe.tools().clone(),
+        thread_level,
+        owned: Default::default(),
+        _globals: block,
+        pe: shared,
+    })
+}
+
+/// Returns the thread level, which only the first of nested calls chooses.
+#[unsafe(no_mangle)]
+extern "C" fn windrow_init(name: Name, level: c_int) -> c_int {
+    if !(0..=THREAD_MULTIPLE).contains(&level) {
+        name.misuse(format_args!("{level} is no thread level"));
+    }
+    let process = LAUNCHER.process.lock();
+    FIRST_INIT.call_once(|| {
+        // SAFETY: the handler may run at any exit.
+        unsafe { on_exit(at_exit, null_mut()) };
+        if windrow::launched() {
+            line_buffer_output();
+        }
+    });
+    if DEPTH.fetch_add(1, Relaxed) == 0 {
+        let Some(process) = &*process else { name.misuse("called while the process exits") };
+        let job = name.check(join(&process.0, level));
+        JOB.store(Box::into_raw(Box::new(job)), Release);
+    }
+    Job::get(name).thread_level
+}
+
+/// Launchers take output through pipes, where a PE that is killed would lose whole pages of it. A
+/// stream that the program has made unbuffered stays so.
+fn line_buffer_output() {
+    unsafe extern "C" {
+        fn __fbufsize(stream: *mut libc::FILE) -> usize;
+    }
+    // SAFETY: the C library keeps this stream, and provides the buffer.
+    unsafe {
+        if __fbufsize(stdout) != 1 {
+            libc::fflush(stdout);
+            libc::setvbuf(stdout, null_mut(), libc::_IOLBF, 0);
+        }
+    }
+}
+
+/// One call too many does nothing: programs make it again in their exit handlers.
+#[unsafe(no_mangle)]
+extern "C" fn windrow_finalize(name: Name) {
+    if FIRST_INIT.is_completed() && Job::current().is_none() {
+        return;
+    }
+    let inside = Job::enter(name);
+    inside.port().quiet();
+    if DEPTH.fetch_sub(1, Relaxed) > 1 {
+        return name.check(inside.pe().world().barrier());
+    }
+    let owned = std::mem::take(&mut *inside.owned());
+    drop(owned);
+    name.check(raw::reclaim(inside.pe(), "is in shmem_finalize, or has exited"));
+    let process = LAUNCHER.process.lock();
+    name.check(process.as_ref().expect("a job has a launcher").0.leave(inside.pe()));
+    drop(inside);
+    // SAFETY: it is the box that `windrow_init` made, and no other call runs beside this one.
+    drop(unsafe { Box::from_raw(JOB.swap(null_mut(), Release)) });
+}
+
+/// A program that returns 0 without `shmem_finalize`, as those of `start_pes` do, gets it here.
+extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    if std::process::id() != LAUNCHER.pid {
+        return;
+    }
+    end_if_asked();
+    let name = Name::of(c"exit");
+    if Job::current().is_some() && status & 0xff != 0 {
+        last_words();
+        // SAFETY: it only ends the process. Later handlers would tear down a network that is in use.
+        unsafe { libc::_exit(status) };
+    } else if Job::current().is_some() {
+        DEPTH.store(1, Relaxed);
+        windrow_finalize(name);
+    }
+    IS_EXITING.store(true, Relaxed);
+    if let Some(process) = LAUNCHER.process.lock().take() {
+        name.check(process.0.disconnect());
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_global_exit(status: c_int) -> ! {
+    end_if_asked();
+    if Job::current().is_some() && ASKED_STATUS.set(status as u8).is_err() {
+        end_if_asked();
+    }
+    // SAFETY: the program asks for it. `at_exit` ends the other PEs.
+    unsafe { libc::exit(status) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_is_initialized() -> bool {
+    Job::current().is_some()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_thread_level(name: Name) -> c_int {
+    Job::get(name).thread_level
+}
+
+/// Programs print these after `shmem_finalize` too.
+#[unsafe(no_mangle)]
+extern "C" fn windrow_my_pe(name: Name) -> c_int {
+    if FIRST_INIT.is_completed() { LAUNCHER.ender.rank as c_int } else { refuse(name) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_n_pes(name: Name) -> c_int {
+    if FIRST_INIT.is_completed() { LAUNCHER.ender.size as c_int } else { refuse(name) }
+}

@@ -1,0 +1,99 @@
+//! The symmetric heap, and pointers into other PEs' memory.
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+
+use windrow::rma::Symmetric;
+use windrow::{ErrorKind, Result, raw};
+
+use crate::fault::Name;
+use crate::job::{self, Inside, Job, NO_TEAM, TeamHandle, WORLD};
+
+/// Whether there was room. If not, the program gets null, and its user a hint.
+fn has_room<T>(name: Name, inside: &Inside, outcome: Result<T>) -> Option<T> {
+    match outcome {
+        Err(error) if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Misuse) => {
+            if inside.rank == 0 {
+                raw::say("warning", format_args!("{name} returns NULL: {error}"));
+            }
+            None
+        }
+        outcome => Some(name.check(outcome)),
+    }
+}
+
+fn keep(inside: &Inside, block: Symmetric<'static, u8>) -> *mut u8 {
+    let start = block.as_ptr(inside.rank).expect("a PE maps its own memory").as_ptr().cast::<u8>();
+    inside.owned().blocks.insert(start.addr(), block);
+    start
+}
+
+fn take(name: Name, inside: &Inside, start: *mut u8) -> Symmetric<'static, u8> {
+    let block = inside.owned().blocks.remove(&start.addr());
+    block.unwrap_or_else(|| {
+        name.misuse(format_args!("{start:p} is not from shmem_malloc, or was freed"))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_alloc(name: Name, bytes: usize, align: usize) -> *mut u8 {
+    let inside = Job::enter(name);
+    if bytes == 0 {
+        return null_mut();
+    }
+    inside.port().quiet();
+    let block = has_room(name, &inside, raw::alloc(inside.pe(), bytes, align));
+    block.map_or(null_mut(), |block| keep(&inside, block))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_free(name: Name, start: *mut u8) {
+    if !start.is_null() && !job::is_exiting() {
+        let inside = Job::enter(name);
+        inside.port().quiet();
+        name.check(take(name, &inside, start).free());
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_realloc(name: Name, start: *mut u8, bytes: usize) -> *mut u8 {
+    if start.is_null() {
+        return windrow_alloc(name, bytes, 1);
+    } else if bytes == 0 {
+        windrow_free(name, start);
+        return null_mut();
+    }
+    let inside = Job::enter(name);
+    let mut block = take(name, &inside, start);
+    let resized = has_room(name, &inside, block.resize(bytes));
+    let start = keep(&inside, block);
+    resized.map_or(null_mut(), |()| start)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_ptr(name: Name, team: TeamHandle, start: *mut u8, pe: c_int) -> *mut u8 {
+    let job = Job::get(name);
+    let pe = usize::try_from(pe).ok().and_then(|pe| match team {
+        NO_TEAM => None,
+        WORLD => Some(pe).filter(|&pe| pe < job.size),
+        _ => {
+            let inside = Job::enter(name);
+            inside.team(name, team).translate(pe, inside.pe().world())
+        }
+    });
+    match (pe, job.find(start, 1)) {
+        (Some(pe), Some(offset)) if pe != job.rank => job
+            .port()
+            .heap(pe)
+            .map_or(null_mut(), |heap| heap.as_ptr().cast::<u8>().wrapping_add(offset)),
+        (Some(_), Some(_)) => start,
+        (Some(_), None) if job::is_constant(start, 1) => start,
+        _ => null_mut(),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_is_accessible(name: Name, start: *const u8, pe: c_int) -> bool {
+    let job = Job::get(name);
+    (pe as usize) < job.size && (job.find(start, 1).is_some() || job::is_constant(start, 1))
+}

@@ -1,0 +1,126 @@
+//! Making, asking and destroying teams.
+
+use std::ffi::c_int;
+use std::rc::Rc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use windrow::rma::{Team, TeamConfig};
+use windrow::{ErrorKind, Result};
+
+use crate::fault::Name;
+use crate::job::{self, Inside, Job, NO_TEAM, SHARED, TeamHandle};
+
+fn ask(name: Name, team: TeamHandle, question: impl Fn(&Inside, &Team) -> Option<usize>) -> c_int {
+    let inside = Job::enter(name);
+    let answer = (team != NO_TEAM).then(|| question(&inside, inside.team(name, team)));
+    answer.flatten().map_or(-1, |answer| answer as c_int)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_team_my_pe(name: Name, team: TeamHandle) -> c_int {
+    ask(name, team, |_, team| Some(team.rank()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_team_n_pes(name: Name, team: TeamHandle) -> c_int {
+    ask(name, team, |_, team| Some(team.size()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_team_contexts(name: Name, team: TeamHandle) -> c_int {
+    ask(name, team, |_, team| Some(team.config().num_contexts))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_team_translate(
+    name: Name,
+    from: TeamHandle,
+    pe: c_int,
+    to: TeamHandle,
+) -> c_int {
+    ask(name, from, |inside, from| {
+        from.translate(usize::try_from(pe).ok()?, (to != NO_TEAM).then(|| inside.team(name, to))?)
+    })
+}
+
+fn config(contexts: c_int) -> TeamConfig {
+    TeamConfig::new().with_contexts(contexts.max(0) as usize)
+}
+
+/// Gives the program the teams of a split, or invalid ones and 1 if that cannot be made.
+fn split<const N: usize>(
+    name: Name,
+    parent: TeamHandle,
+    places: [&mut TeamHandle; N],
+    split: impl Fn(&Team) -> Result<[Option<Team>; N]>,
+) -> c_int {
+    static NEXT: AtomicUsize = AtomicUsize::new(SHARED + 1);
+    let inside = Job::enter(name);
+    let teams = match (parent != NO_TEAM).then(|| split(inside.team(name, parent))) {
+        Some(Err(error)) if matches!(error.kind(), ErrorKind::Misuse | ErrorKind::Memory) => None,
+        outcome => outcome.map(|outcome| name.check(outcome)),
+    };
+    let status = teams.is_none().into();
+    for (place, team) in places.into_iter().zip(teams.unwrap_or([const { None }; N])) {
+        *place = team.map_or(NO_TEAM, |team| {
+            let handle = NEXT.fetch_add(1, Relaxed);
+            inside.owned().teams.insert(handle, Rc::new(team));
+            handle
+        });
+    }
+    status
+}
+
+/// A negative number is past the end of any team.
+#[unsafe(no_mangle)]
+extern "C" fn windrow_split_strided(
+    name: Name,
+    parent: TeamHandle,
+    start: c_int,
+    stride: c_int,
+    size: c_int,
+    contexts: c_int,
+    team: &mut TeamHandle,
+) -> c_int {
+    split(name, parent, [team], |parent| {
+        Ok([parent.split_strided(
+            start as usize,
+            stride as isize,
+            size as usize,
+            config(contexts),
+        )?])
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn windrow_split_2d(
+    name: Name,
+    parent: TeamHandle,
+    width: c_int,
+    row_contexts: c_int,
+    row: &mut TeamHandle,
+    column_contexts: c_int,
+    column: &mut TeamHandle,
+) -> c_int {
+    split(name, parent, [row, column], |parent| {
+        let configs = [row_contexts, column_contexts].map(config);
+        Ok(parent.split_2d(width.max(0) as usize, configs)?.map(Some))
+    })
+}
+
+/// It waits for no member. The team's memory is reused when its parent next splits or allocates.
+#[unsafe(no_mangle)]
+extern "C" fn windrow_team_destroy(name: Name, team: TeamHandle) {
+    if team == NO_TEAM || job::is_exiting() {
+        return;
+    }
+    let inside = Job::enter(name);
+    if team <= SHARED {
+        name.misuse("a predefined team cannot be destroyed");
+    }
+    inside.team(name, team);
+    let contexts = Vec::from_iter(inside.owned().contexts.extract_if(.., |_, it| it.team == team));
+    drop(contexts);
+    inside.owned().teams.remove(&team);
+}

@@ -1,0 +1,226 @@
+//! The C library, as `capi/install` leaves it: the programs of `tests/c`, built with its `oshcc`.
+
+#[path = "common/command.rs"]
+mod command;
+#[path = "common/sandbox.rs"]
+mod sandbox;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use command::{Outcome, Running, has_libfabric, skipped};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const STRICT: [&str; 5] = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-DWINDROW_WARN"];
+
+/// Its name has a space, which every script must cope with.
+static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
+    let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join("c prefix");
+    let _ = std::fs::remove_dir_all(&prefix);
+    output(Command::new(Path::new(ROOT).join("capi/install")).arg("--debug").arg(&prefix));
+    prefix
+});
+
+#[track_caller]
+fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn has(program: &str) -> bool {
+    Command::new(program).arg("--version").output().is_ok() || skipped(program)
+}
+
+fn source(name: &str) -> PathBuf {
+    Path::new(ROOT).join("tests/c").join(name)
+}
+
+fn build(name: &str, flags: &[&str]) -> PathBuf {
+    let (compiler, standard) = if name.ends_with(".cpp") {
+        ("bin/oshc++", "-Wno-pedantic")
+    } else {
+        ("bin/oshcc", "-std=c11")
+    };
+    let program = PREFIX.join(format!("{name}{}.out", flags.concat()));
+    let mut compile = Command::new(PREFIX.join(compiler));
+    output(
+        compile
+            .args(STRICT)
+            .args([standard, "-pthread"])
+            .args(flags)
+            .arg(source(name))
+            .arg("-o")
+            .arg(&program),
+    );
+    program
+}
+
+fn oshrun(options: &str, program: &Path, arguments: &[&str]) -> Outcome {
+    let mut command = Command::new(PREFIX.join("bin/oshrun"));
+    Running::start(command.args(options.split(' ')).arg(program).args(arguments)).finish()
+}
+
+#[track_caller]
+fn assert_silent(outcome: &Outcome, what: &str) {
+    assert_eq!((outcome.status, outcome.err.as_str()), (Some(0), ""), "{what}: {outcome:?}");
+}
+
+fn passes(name: &str) {
+    let program = build(name, &[]);
+    assert_silent(&Running::start(&mut Command::new(&program)).finish(), "with no launcher");
+    let mut jobs = vec!["-np 2", "-np 5 --hops 3 --buffer-bytes 256"];
+    if has_libfabric() {
+        jobs.extend(["--fabric ofi -np 3", "-n 5 --pes-per-node=2 --hops 2"]);
+    }
+    jobs.into_iter().for_each(|job| assert_silent(&oshrun(job, &program, &[]), job));
+}
+
+#[test]
+fn one_sided_routines_reach_the_heap_and_globals() {
+    passes("rma.c");
+}
+
+#[test]
+fn collectives_work_on_teams_and_active_sets() {
+    passes("collectives.c");
+}
+
+#[test]
+fn a_process_can_join_one_job_after_another_and_fork() {
+    passes("life.c");
+}
+
+#[test]
+fn threads_share_a_pe() {
+    passes("threads.c");
+}
+
+#[test]
+fn queues_deliver_every_element() {
+    passes("queues.c");
+}
+
+#[test]
+fn conveyors_keep_their_contract() {
+    passes("convey.c");
+}
+
+#[test]
+fn cpp_has_the_generic_names_as_overloads() {
+    if has("c++") {
+        passes("overloads.cpp");
+    }
+}
+
+#[test]
+fn tools_and_profilers_see_a_c_program() {
+    passes("tools.c");
+    let (program, folder) = (build("tools.c", &["-O1"]), tempfile::tempdir().unwrap());
+    let options = format!("-np 2 --tools profile --tools-dir {}", folder.path().display());
+    assert_eq!(oshrun(&options, &program, &[]).status, Some(0));
+    assert!(
+        std::fs::read_to_string(folder.path().join("profile.json")).unwrap().contains("my phase")
+    );
+}
+
+#[test]
+fn globals_are_symmetric_however_the_program_is_linked() {
+    assert_silent(&oshrun("-np 3", &build("rma.c", &["-no-pie"]), &[]), "-no-pie");
+    for name in ["life.c", "tools.c"] {
+        let (program, mut compile) = (PREFIX.join("static"), Command::new("cc"));
+        compile
+            .arg(source(name))
+            .arg("-I")
+            .arg(PREFIX.join("include"))
+            .arg(PREFIX.join("lib/libwindrow.a"));
+        output(compile.args(["-lpthread", "-ldl", "-lm", "-Wl,-S", "-o"]).arg(&program));
+        assert_silent(&oshrun("-np 3", &program, &[]), name);
+    }
+}
+
+#[test]
+fn programs_run_under_hydra_and_open_mpi() {
+    let program = build("life.c", &["-O1"]);
+    let open_mpi: &[&str] = &["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"];
+    for launcher in [&["mpiexec.hydra"], open_mpi] {
+        let Some(sandbox) = sandbox::Sandbox::new(&launcher[..1]) else { continue };
+        let mut command = sandbox.command(launcher[0]);
+        let outcome =
+            Running::start(command.args(&launcher[1..]).args(["-n", "3"]).arg(&program)).finish();
+        assert_eq!(outcome.status, Some(0), "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_misuse_ends_the_job_with_the_routine_and_the_cause() {
+    let program = build("endings.c", &[]);
+    for (way, status, words) in [
+        ("early", 1, &["shmem_barrier_all", "before shmem_init"][..]),
+        ("late", 1, &["PE 2", "shmem_quiet", "after shmem_finalize"]),
+        ("stack", 1, &["PE 2", "shmem_long_put", "not symmetric"]),
+        ("past", 1, &["PE 2", "shmem_getmem", "past symmetric memory"]),
+        ("pe", 1, &["PE 2", "shmem_long_atomic_inc", "no PE 3 among 3"]),
+        ("aligned", 1, &["PE 2", "shmem_int_atomic_inc", "not aligned"]),
+        ("context", 1, &["PE 2", "shmem_ctx_long_p", "SHMEM_CTX_INVALID"]),
+        ("free", 1, &["PE 2", "shmem_free", "not from shmem_malloc"]),
+        ("set", 1, &["PE 2", "shmem_barrier", "not in the active set"]),
+        ("lock", 1, &["PE 2", "shmem_clear_lock", "does not hold"]),
+        ("push", 1, &["PE 2", "convey_push", "no PE -1"]),
+        ("state", 1, &["PE 2", "convey_push", "state"]),
+        ("disagree", 1, &["PE 2 waits in a reduction (sum)", "barrier"]),
+        ("deadlock", 1, &["deadlock", "PE 2 waits in shmem_wait_until"]),
+        ("return", 1, &["PE 2 is in shmem_finalize, or has exited"]),
+        ("fail", 3, &["PE 2 exited with status 3"]),
+        ("status", 5, &["PE 2 exited with status 5"]),
+    ] {
+        oshrun("-np 3", &program, &[way]).assert_failure(status, words);
+    }
+    let outcome = oshrun("-np 3", &program, &["memory"]);
+    assert!(
+        outcome.status == Some(0) && outcome.err.contains("SHMEM_SYMMETRIC_SIZE"),
+        "{outcome:?}"
+    );
+    for status in [0, 7] {
+        let Outcome { status: found, out, err } =
+            oshrun("-np 3", &program, &[&format!("exit {status}")]);
+        assert_eq!((found, out.as_str(), err.as_str()), (Some(status), "goodbye", ""));
+    }
+}
+
+#[test]
+fn the_libraries_export_what_the_headers_declare_and_nothing_else() {
+    let all = PREFIX.join("all.c");
+    std::fs::write(&all, "#include <pshmem.h>\n#include <mpp/shmemx.h>\n#include <biconvey.h>\n")
+        .unwrap();
+    // GCC lists the functions that a file declares, one a line.
+    let (list, mut compile) = (PREFIX.join("all.txt"), Command::new(PREFIX.join("bin/oshcc")));
+    output(
+        compile.env("WINDROW_CC", "gcc").arg("-fsyntax-only").arg(&all).arg("-aux-info").arg(&list),
+    );
+    let list = std::fs::read_to_string(list).unwrap();
+    let name = |line: &str| {
+        Some(line.split_once("*/ extern ")?.1.split(" (").next()?.rsplit([' ', '*']).next()?.into())
+    };
+    let mut declared: BTreeSet<String> = list.lines().filter_map(name).collect();
+    declared.extend(["convey_version".into(), "convey_standard_codec".into()]);
+    assert!(declared.len() > 4000 && declared.contains("pshmem_ctx_longdouble_ibget"));
+
+    let defined = |table: &str, library: &str| -> BTreeSet<String> {
+        let symbols =
+            output(Command::new("nm").args([table, "--defined-only"]).arg(PREFIX.join(library)));
+        symbols.lines().filter_map(|line| Some(line.rsplit_once(' ')?.1.into())).collect()
+    };
+    let shared = defined("--dynamic", "lib/libwindrow.so");
+    assert_eq!(Vec::from_iter(shared.symmetric_difference(&declared)), [""; 0]);
+    assert!(defined("--extern-only", "lib/libwindrow.a").is_superset(&declared));
+    if has("pkg-config") {
+        let mut query = Command::new("pkg-config");
+        let flags = output(
+            query.env("PKG_CONFIG_PATH", PREFIX.join("lib/pkgconfig")).args(["--libs", "windrow"]),
+        );
+        assert!(flags.contains("c\\ prefix/lib") && flags.contains("-lwindrow"), "{flags}");
+    }
+}

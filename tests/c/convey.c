@@ -1,0 +1,105 @@
+/* Conveyors, elastic conveyors and biconveyors. */
+#include <biconvey.h>
+
+#include "check.h"
+
+enum { LARGEST = 300000 };
+static unsigned char item[LARGEST];
+
+/* Every item is pulled twice, with an unpull between, and is read only after the next call. */
+static void fixed(convey_t *c, size_t size, int count) {
+    int next[pes], pushed = 0, total = 0;
+    int64_t from;
+    EACH(pe, pes) next[pe] = 0;
+    CHECK(convey_begin(c, size, 0) == convey_OK && convey_item_size(c) == size);
+    while (convey_advance(c, pushed == count * pes)) {
+        for (; pushed < count * pes; pushed++) {
+            memset(item, pushed / pes, size);
+            if (!convey_push(c, item, pushed % pes)) break;
+        }
+        for (; convey_pull(c, item, NULL) == convey_OK; total++) {
+            CHECK(convey_unpull(c) == convey_OK);
+            unsigned char *same = convey_apull(c, &from);
+            CHECK((uintptr_t)same % ((size & -size) < 64 ? size & -size : 64) == 0);
+            convey_advance(c, pushed == count * pes);
+            CHECK(same[0] == (unsigned char)next[from]++ && !memcmp(same, item, size));
+        }
+    }
+    CHECK(total == count * pes && convey_statistic(c, convey_PUSHES) == total && convey_statistic(c, convey_COMMS) > 0);
+    CHECK(convey_reset(c) == convey_OK && convey_item_size(c) == 0 && convey_statistic(c, convey_PUSHES) == 0);
+}
+
+/* The sizes include none, and those around one and two buffers of 256 bytes or 64 KiB. */
+static size_t size_of(int number) {
+    size_t sizes[] = {0, 1, 247, 248, 249, 496, 65528, 65529, 2 * 65528, LARGEST};
+    return number < 10 ? sizes[number] : (size_t)number % 50;
+}
+
+static void elastic(convey_t *c) {
+    int next[pes], pushed = 0, count = 500 * pes, total = 0;
+    convey_item_t got;
+    EACH(pe, pes) next[pe] = 0;
+    EACH(i, LARGEST) item[i] = (unsigned char)(i % 251 + me);
+    convey_begin(c, 8, 8);
+    while (convey_advance(c, pushed == count)) {
+        while (pushed < count && convey_epush(c, size_of(pushed / pes), item, pushed % pes)) pushed++;
+        for (; convey_epull(c, &got) == convey_OK; total++) {
+            CHECK(convey_unpull(c) == convey_OK && convey_advance(c, pushed == count) && convey_epull(c, &got) == convey_OK);
+            CHECK(got.bytes == size_of(next[got.from]++));
+            EACH(i, got.bytes) CHECK(((unsigned char *)got.data)[i] == (unsigned char)(i % 251 + got.from));
+        }
+    }
+    CHECK(total == count && convey_reset(c) == convey_OK);
+}
+
+static void answer(const void *query, void *reply, void *size) {
+    int numbers[3] = {0, me, me};
+    memcpy(numbers, query, sizeof(int));
+    numbers[0] += me;
+    memcpy(reply, numbers, *(size_t *)size);
+}
+
+static void replies(biconvey_t *b, size_t reply_size) {
+    int query[2] = {0}, reply[3], pulled = 0, count = 30000;
+    CHECK(biconvey_begin(b, sizeof query, reply_size, answer, &reply_size) == convey_OK);
+    while (biconvey_advance(b, query[0] == count)) {
+        while (query[0] < count && biconvey_push(b, query, query[0] % pes)) query[0]++;
+        for (; biconvey_pull(b, reply) == convey_OK; pulled++) CHECK(reply[0] == pulled + pulled % pes);
+    }
+    CHECK(pulled == count && biconvey_reset(b) == convey_OK);
+}
+
+/* One item goes round, so each must arrive in a buffer of its own. */
+static void steady(convey_t *c) {
+    int laps = 0;
+    convey_begin(c, sizeof laps, 0);
+    if (me == 0) CHECK(convey_push(c, &laps, right) == convey_OK);
+    while (convey_advance(c, laps == 1))
+        if (convey_pull(c, item, NULL) == convey_OK && ++laps && me != 0) CHECK(convey_push(c, item, right) == convey_OK);
+    CHECK(convey_features(c) == convey_STEADY && convey_free(c) == convey_OK);
+}
+
+static void codes(convey_t *c) {
+    convey_item_t got;
+    CHECK(convey_push(c, item, 0) < 0 && convey_advance(c, true) < 0 && convey_begin(c, 0, 0) < 0);
+    CHECK(convey_set_codec(c, &convey_standard_codec, NULL) == convey_FAIL && convey_features(c) == 0);
+    convey_begin(c, 8, 0);
+    CHECK(convey_epush(c, 8, item, 0) < 0 && convey_epull(c, &got) < 0 && convey_unpull(c) == convey_FAIL);
+    CHECK(strstr(convey_error_string(c, convey_push(c, item, pes)), "no such PE") && convey_free(c) < 0);
+    while (convey_advance(c, true)) {}
+    CHECK(convey_free(c) == convey_OK && convey_free(NULL) == convey_OK && !convey_new_simple(0, NULL, NULL, 0));
+}
+
+int main(void) {
+    start(SHMEM_THREAD_SINGLE);
+    convey_t *c = convey_new(SIZE_MAX, 0, NULL, convey_opt_SCATTER), *small = convey_new(1, 0, NULL, 0);
+    convey_t *e = convey_new_elastic(LARGEST, SIZE_MAX, 0, NULL, 0);
+    biconvey_t *b = biconvey_new(SIZE_MAX, 0, NULL, 0);
+    fixed(c, 8, 20000), fixed(c, 1, 300), fixed(c, 192, 1000), fixed(c, LARGEST, 3), fixed(small, 16, 100), fixed(e, 32, 1000);
+    CHECK(convey_statistic(c, convey_CUMULATIVE + convey_BEGINS) == 4);
+    elastic(e), replies(b, 4), replies(b, 8), replies(b, 12);
+    steady(convey_new_tensor(1000, 2, 1, 2, NULL, convey_opt_PROGRESS));
+    codes(convey_new(SIZE_MAX, 0, NULL, convey_opt_QUIET | convey_opt_COMPRESS));
+    convey_free(c), convey_free(small), convey_free(e), biconvey_free(b);
+    shmem_finalize();
+}

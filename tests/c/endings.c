@@ -1,0 +1,45 @@
+/* Ends a job in the way that its argument names. The last PE is the culprit, while the others wait. */
+#include <convey.h>
+
+#include "check.h"
+
+#define WAY(name) if (me == pes - 1 && !strcmp(argv[1], name))
+
+static long word, sync_words[SHMEM_SYNC_SIZE];
+
+static void say_goodbye(void) {
+    printf("goodbye");
+}
+
+int main(int argc, char **argv) {
+    long local = 0;
+    CHECK(argc == 2);
+    if (!strcmp(argv[1], "early")) shmem_barrier_all();
+    start(SHMEM_THREAD_SINGLE);
+    long *heap = shmem_malloc(8);
+    convey_t *c = convey_new(SIZE_MAX, 0, NULL, 0);
+    convey_begin(c, 8, 0);
+    WAY("push") convey_push(c, &local, -1);
+    while (convey_advance(c, true)) {}
+    WAY("state") convey_push(c, &local, 0);
+    convey_free(c);
+    WAY("stack") shmem_long_put(&local, &word, 1, 0);
+    WAY("past") shmem_getmem(&local, &word, SIZE_MAX / 2, 0);
+    WAY("pe") shmem_long_atomic_inc(&word, pes);
+    WAY("aligned") shmem_int_atomic_inc((int *)((char *)heap + 1), 0);
+    WAY("context") shmem_ctx_long_p(SHMEM_CTX_INVALID, &word, 1, 0);
+    WAY("free") shmem_free(heap + 1);
+    WAY("set") shmem_barrier(0, 0, 1, sync_words);
+    WAY("lock") shmem_clear_lock(&word);
+    WAY("disagree") shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &word, &word, 1);
+    WAY("deadlock") shmem_long_wait_until(&word, SHMEM_CMP_NE, 0);
+    WAY("return") return 0;
+    WAY("fail") return 3;
+    WAY("exit 0") atexit(say_goodbye), shmem_global_exit(0);
+    WAY("exit 7") atexit(say_goodbye), shmem_global_exit(7);
+    shmem_barrier_all();
+    if (!strcmp(argv[1], "memory")) CHECK(!shmem_malloc(SIZE_MAX) && !shmem_calloc(SIZE_MAX / 2, 4) && shmem_malloc(8));
+    shmem_finalize();
+    WAY("late") shmem_quiet();
+    WAY("status") return 5;
+}
