@@ -5,12 +5,21 @@ use windrow::{Setting, Settings};
 
 use crate::Failure;
 
-/// The settings that the command line gives, or else the environment.
-pub struct JobOptions(Vec<(&'static Setting, String)>);
+/// The settings that a sweep takes as lists, or that would disturb its timings.
+pub const SWEEPS_OWN: [&str; 7] =
+    ["pes", "fabric", "hops", "buffer-bytes", "tools", "tools-dir", "sample-interval"];
 
-impl JobOptions {
+/// The settings that the command line gives, or else the environment.
+pub struct JobOptions<const IN_SWEEP: bool = false>(Vec<(&'static Setting, String)>);
+
+impl<const IN_SWEEP: bool> JobOptions<IN_SWEEP> {
+    /// The settings that have a flag.
+    pub fn table() -> impl Iterator<Item = &'static Setting> {
+        Settings::table().iter().filter(|it| !(IN_SWEEP && SWEEPS_OWN.contains(&it.name)))
+    }
+
     pub fn settings(&self) -> Result<Settings, Failure> {
-        Settings::table().iter().try_fold(Settings::default(), |settings, setting| {
+        Self::table().try_fold(Settings::default(), |settings, setting| {
             let Some((value, source)) = self.value(setting) else { return Ok(settings) };
             settings
                 .with(setting.name, value)
@@ -37,9 +46,9 @@ impl JobOptions {
     }
 }
 
-impl Args for JobOptions {
+impl<const IN_SWEEP: bool> Args for JobOptions<IN_SWEEP> {
     fn augment_args(command: Command) -> Command {
-        command.args(Settings::table().iter().map(|setting| {
+        command.args(Self::table().map(|setting| {
             Arg::new(setting.name)
                 .long(setting.name)
                 .value_name(setting.values)
@@ -53,12 +62,12 @@ impl Args for JobOptions {
     }
 }
 
-impl FromArgMatches for JobOptions {
+impl<const IN_SWEEP: bool> FromArgMatches for JobOptions<IN_SWEEP> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = |setting: &'static Setting| {
             Some((setting, matches.get_one::<String>(setting.name)?.clone()))
         };
-        Ok(Self(Settings::table().iter().filter_map(given).collect()))
+        Ok(Self(Self::table().filter_map(given).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -1,4 +1,4 @@
-//! The `windrow` command: kernels, and a launcher for any program.
+//! The `windrow` command: kernels, sweeps over them, and a launcher for any program.
 
 mod bfs;
 mod components;
@@ -8,21 +8,25 @@ mod histogram;
 mod index_gather;
 mod info;
 mod job_options;
+mod kernels;
 mod pagerank;
 mod permute;
 mod randperm;
+mod report;
 mod rma;
 mod run;
+mod scatter;
 mod sssp;
+mod sweep;
 mod toposort;
 mod transpose;
 mod triangles;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::harness::{GraphOptions, KernelOptions, Mode, SearchOptions, TableOptions};
+use crate::harness::{GraphOptions, KernelOptions, SearchOptions, TableOptions};
 
 /// Moves billions of small messages between the PEs of a parallel job.
 #[derive(Parser)]
@@ -39,6 +43,9 @@ enum Command {
     /// Fetch random cells of a distributed table; with a file, each entry fetches its column's
     /// count
     IndexGather(KernelOptions<TableOptions>),
+    /// Store items of any size at random places of a distributed table
+    #[command(mut_args = scatter::without_files)]
+    Scatter(KernelOptions<scatter::Options>),
     /// Permute a sparse matrix to upper-triangular form with a full diagonal
     Toposort(KernelOptions<toposort::Options>),
     /// Transpose a sparse matrix
@@ -57,6 +64,12 @@ enum Command {
     Components(KernelOptions<GraphOptions>),
     /// Rank the vertices of a graph
     Pagerank(KernelOptions<pagerank::Options>),
+    /// Run kernels over lists of settings, and report what aggregation gains on this machine
+    Sweep(Box<sweep::Options>),
+    /// Draw a sweep's stored results again, or compare several sweeps
+    Report(report::Options),
+    #[command(hide = true)]
+    Keep(sweep::Keeper),
     /// Measure the latency, rate and bandwidth of puts, gets, atomics, barriers and reductions
     Rma(rma::Options),
     /// Start a program as the PEs of a job on this machine
@@ -67,24 +80,25 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Histogram(options) => {
-            options.start("histogram", Mode::value_variants(), histogram::prepare)
-        }
-        Command::IndexGather(options) => {
-            options.start("index-gather", Mode::USUAL, index_gather::prepare)
-        }
-        Command::Toposort(options) => options.start("toposort", Mode::USUAL, toposort::prepare),
-        Command::Transpose(options) => options.start("transpose", Mode::PAIR, transpose::prepare),
-        Command::Permute(options) => options.start("permute", Mode::PAIR, permute::prepare),
-        Command::Randperm(options) => options.start("randperm", Mode::PAIR, randperm::prepare),
-        Command::Triangles(options) => options.start("triangles", Mode::PAIR, triangles::prepare),
-        Command::Sssp(options) => options.start("sssp", Mode::PAIR, sssp::prepare),
-        Command::Bfs(options) => options.start("bfs", Mode::ALONE, bfs::prepare),
-        Command::Components(options) => {
-            options.start("components", Mode::ALONE, components::prepare)
-        }
-        Command::Pagerank(options) => options.start("pagerank", Mode::ALONE, pagerank::prepare),
+    let matches = kernels::name_modes(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let name = matches.subcommand_name().expect("one is required");
+    let outcome = match cli.command {
+        Command::Histogram(options) => options.start(name, histogram::prepare),
+        Command::IndexGather(options) => options.start(name, index_gather::prepare),
+        Command::Scatter(options) => options.start(name, scatter::prepare),
+        Command::Toposort(options) => options.start(name, toposort::prepare),
+        Command::Transpose(options) => options.start(name, transpose::prepare),
+        Command::Permute(options) => options.start(name, permute::prepare),
+        Command::Randperm(options) => options.start(name, randperm::prepare),
+        Command::Triangles(options) => options.start(name, triangles::prepare),
+        Command::Sssp(options) => options.start(name, sssp::prepare),
+        Command::Bfs(options) => options.start(name, bfs::prepare),
+        Command::Components(options) => options.start(name, components::prepare),
+        Command::Pagerank(options) => options.start(name, pagerank::prepare),
+        Command::Sweep(options) => options.start(),
+        Command::Report(options) => options.start(),
+        Command::Keep(keeper) => keeper.start(),
         Command::Rma(options) => options.start(),
         Command::Run(options) => options.start(),
         Command::Info(options) => info::show(&options),

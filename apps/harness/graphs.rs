@@ -7,7 +7,7 @@ use windrow::graph::generate::{self, Kronecker, Loop};
 use windrow::graph::{Labels, Layout, Reader, SparseMatrix, Weights};
 use windrow::{Error, ErrorKind, Pe, Result};
 
-use super::{Input, Size, count};
+use super::{Input, Size, count, part};
 
 /// The least that a graph and a kernel on it take.
 const BYTES_PER_EDGE: f64 = 24.0;
@@ -40,9 +40,9 @@ pub struct GraphOptions {
     /// The graph to generate [default: erdos-renyi; rmat with --scale; kronecker with --stars]
     #[arg(long, ignore_case = true, conflicts_with = "file")]
     graph: Option<Model>,
-    /// Rows for each PE
-    #[arg(short = 'n', long, value_name = "N", default_value = "100K", value_parser = count::<0>, conflicts_with = "file")]
-    rows: u64,
+    /// Rows for each PE [default: 100K]
+    #[arg(short = 'n', long, value_name = "N", value_parser = count::<0>, conflicts_with = "file")]
+    rows: Option<u64>,
     /// 2^S rows in all, instead
     #[arg(long, value_name = "S", value_parser = clap::value_parser!(u32).range(..=48), conflicts_with_all = ["file", "rows"])]
     scale: Option<u32>,
@@ -52,9 +52,9 @@ pub struct GraphOptions {
     /// Leaves of each star of a Kronecker product [default: 3,4,5,9,16]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = count::<1>, conflicts_with_all = ["file", "rows", "scale", "row_entries"])]
     stars: Vec<u64>,
-    /// Where each star has a loop
-    #[arg(long, ignore_case = true, default_value = "centre", conflicts_with = "file")]
-    loops: Loops,
+    /// Where each star has a loop [default: centre]
+    #[arg(long, ignore_case = true, conflicts_with = "file")]
+    loops: Option<Loops>,
 }
 
 fn mean(text: &str) -> std::result::Result<f64, &'static str> {
@@ -72,10 +72,38 @@ impl Size for GraphOptions {
                 Self { stars: self.stars().into_iter().take(3).collect(), ..self.clone() }
             }
             (_, Some(scale)) => Self { scale: Some(scale.min(10)), ..self.clone() },
-            _ => Self { rows: self.rows.min(most), ..self.clone() },
+            _ => Self { rows: Some(self.rows().min(most)), ..self.clone() },
         };
+        Some(smaller).filter(|it| {
+            (it.rows(), it.scale, it.stars()) != (self.rows(), self.scale, self.stars())
+        })
+    }
+
+    fn scaled(&self, share: f64) -> Option<Self> {
+        let mut smaller = self.clone();
+        match (self.model(), self.scale) {
+            (Model::Kronecker, _) => {
+                let vertices = |stars: &[u64]| stars.iter().map(|&it| it as f64 + 1.0).product();
+                smaller.stars = self.stars();
+                let whole: f64 = vertices(&smaller.stars);
+                while smaller.stars.len() > 1 && vertices(&smaller.stars) > whole * share {
+                    smaller.stars.pop();
+                }
+            }
+            (_, Some(scale)) => smaller.scale = Some(part(1 << scale, share).ilog2()),
+            _ => smaller.rows = Some(part(self.rows(), share)),
+        }
         Some(smaller)
-            .filter(|it| (it.rows, it.scale, it.stars()) != (self.rows, self.scale, self.stars()))
+    }
+
+    fn conflict(&self) -> Option<&'static str> {
+        let is_sized = self.rows.is_some() || self.scale.is_some() || self.row_entries.is_some();
+        match self.model() {
+            Model::Kronecker => is_sized
+                .then_some("-n, --scale and -z do not apply to kronecker; --stars sets its size"),
+            _ => (!self.stars.is_empty() || self.loops.is_some())
+                .then_some("--stars and --loops apply only to --graph kronecker"),
+        }
     }
 }
 
@@ -103,6 +131,10 @@ impl GraphOptions {
             .unwrap_or(Model::ErdosRenyi)
     }
 
+    fn rows(&self) -> u64 {
+        self.rows.unwrap_or(100_000)
+    }
+
     fn stars(&self) -> Vec<u64> {
         if self.stars.is_empty() { vec![3, 4, 5, 9, 16] } else { self.stars.clone() }
     }
@@ -121,7 +153,7 @@ impl GraphOptions {
         let (model, seed, pes) = (self.model(), input.seed, pe.size() as u64);
         let product = Kronecker::new(
             &self.stars(),
-            [Loop::None, Loop::Centre, Loop::Leaf][self.loops as usize],
+            [Loop::None, Loop::Centre, Loop::Leaf][self.loops.unwrap_or(Loops::Centre) as usize],
         );
         let product = product.ok_or_else(|| {
             Error::new(ErrorKind::Input, "--stars is past the limit of 2^48 edges")
@@ -131,7 +163,7 @@ impl GraphOptions {
                 (product.vertices(), product.entries() as f64 / product.vertices() as f64)
             }
             _ => (
-                self.scale.map_or(self.rows.saturating_mul(pes), |scale| 1 << scale),
+                self.scale.map_or(self.rows().saturating_mul(pes), |scale| 1 << scale),
                 self.row_entries.unwrap_or(if model == Model::Rmat { 16.0 } else { 10.0 }),
             ),
         };
@@ -179,6 +211,16 @@ pub struct SearchOptions {
 impl Size for SearchOptions {
     fn reduced(&self) -> Option<Self> {
         Some(Self { graph: self.graph.reduced()?, source: None, undirected: self.undirected })
+    }
+
+    fn scaled(&self, share: f64) -> Option<Self> {
+        // A smaller graph may lack the source.
+        let source = self.source.clone().filter(|_| share >= 1.0);
+        Some(Self { graph: self.graph.scaled(share)?, source, undirected: self.undirected })
+    }
+
+    fn conflict(&self) -> Option<&'static str> {
+        self.graph.conflict()
     }
 }
 

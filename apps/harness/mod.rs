@@ -6,17 +6,20 @@ mod counts;
 mod deliver;
 mod graphs;
 mod input;
+mod inputs;
 mod mailbox;
 mod output;
 mod progress;
 mod report;
 mod start;
 mod targets;
+mod traffic;
 
 use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::{Args, ValueEnum};
+use serde::{Deserialize, Serialize};
 use windrow::conveyor::{Shape, Statistics};
 use windrow::graph::SparseMatrix;
 use windrow::{Pe, Result};
@@ -27,34 +30,41 @@ use self::counts::Counts;
 pub use self::deliver::deliver;
 pub use self::graphs::{Graph, GraphOptions, SearchOptions, Wanted};
 pub use self::input::Input;
+use self::inputs::Inputs;
+pub use self::inputs::part;
 pub use self::mailbox::Mailboxes;
-use self::output::Output;
+use self::output::{Output, is_standard_output};
 use self::progress::Progress;
-pub use self::report::{FORMAT, median, name, place, unprinted};
+pub use self::report::{FORMAT, host, median, name, place, unprinted};
 use self::report::{Measurement, Report};
 pub use self::start::start;
-pub use self::targets::{TableOptions, Targets, unpack};
+pub use self::targets::{TableOptions, Targets, USUAL_TABLE_WORDS, pack, skew, unpack};
+use self::traffic::Meter;
 use crate::Failure;
 use crate::job_options::JobOptions;
+use crate::kernels::Profile;
 
 /// How a kernel moves its items.
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Mode {
     /// Sorted into buffers
     Conveyor,
     /// One raw put, get or atomic for each item
     Direct,
+    /// One non-blocking put for each item
+    DirectNbi,
     /// As ops in a queue
     Queue,
-    /// As ops that merge at their sender; histogram only
+    /// As ops that merge at their sender
     Combine,
 }
 
 impl Mode {
-    /// Each of these has one mode more than the last.
-    pub const ALONE: &[Self] = &[Self::Conveyor];
-    pub const PAIR: &[Self] = &[Self::Conveyor, Self::Direct];
-    pub const USUAL: &[Self] = &[Self::Conveyor, Self::Direct, Self::Queue];
+    /// Whether it does without aggregation, and so without buffers and hops.
+    pub fn is_raw(self) -> bool {
+        matches!(self, Self::Direct | Self::DirectNbi)
+    }
 }
 
 /// A mode's conveyor or queue, and what it has done on this PE.
@@ -129,6 +139,12 @@ pub fn made<T>(place: &mut Option<T>) -> &mut T {
 pub trait Size: Args + Sized + Sync {
     /// A size that `direct` gets through in a moment over a network, if this one is larger.
     fn reduced(&self) -> Option<Self>;
+    /// About this share of the size, from 0 to 1, if the kernel can be scaled.
+    fn scaled(&self, share: f64) -> Option<Self>;
+    /// What is wrong, if some of the flags would have no effect.
+    fn conflict(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 /// Makes a kernel's input.
@@ -152,6 +168,10 @@ pub struct KernelOptions<T: Args> {
     /// Print one JSON object a line for each mode, and nothing else
     #[arg(long)]
     json: bool,
+    /// Be a job of a sweep: scale each mode's input to the time of the fastest, or to these seconds
+    /// if that is less, and add a sweep's fields to the JSON
+    #[arg(long, hide = true, requires = "json", conflicts_with = "output")]
+    pace: Option<f64>,
     #[command(flatten)]
     job: JobOptions,
 }
@@ -163,60 +183,72 @@ pub fn count<const LEAST: u64>(text: &str) -> std::result::Result<u64, String> {
 }
 
 impl<T: Size> KernelOptions<T> {
-    pub fn start(
-        &self,
-        name: &str,
-        known: &[Mode],
-        prepare: Prepare<T>,
-    ) -> std::result::Result<(), Failure> {
-        let (settings, mut modes) = (self.job.settings()?, Vec::new());
+    pub fn start(&self, name: &str, prepare: Prepare<T>) -> std::result::Result<(), Failure> {
+        let (mut settings, mut modes) = (self.job.settings()?, Vec::new());
+        if let Some(conflict) = self.own.conflict() {
+            return Err(Failure::usage(conflict));
+        }
+        if self.json && self.output.as_deref().is_some_and(is_standard_output) {
+            return Err(Failure::usage(
+                "--json takes all of standard output; give --output a file",
+            ));
+        }
+        let known = Profile::of(name).expect("every kernel is listed").modes;
         for &mode in if self.mode.is_empty() { known } else { &self.mode } {
             if !known.contains(&mode) {
                 return Err(Failure::usage(format!("{name} has no {} mode", self::name(mode))));
             }
             modes.extend((!modes.contains(&mode)).then_some(mode));
         }
-        start(&settings, |pe| self.measure(pe, name, &modes, prepare))
+        let meter = self.pace.map(|_| Meter::default());
+        if let Some(meter) = &meter {
+            settings = meter.attach(settings);
+        }
+        start(&settings, |pe| self.measure(pe, name, &modes, prepare, meter.as_ref()))
     }
 
-    fn measure(&self, pe: &Pe, name: &str, modes: &[Mode], prepare: Prepare<T>) -> Result<()> {
+    fn measure(
+        &self,
+        pe: &Pe,
+        name: &str,
+        modes: &[Mode],
+        prepare: Prepare<T>,
+        meter: Option<&Meter>,
+    ) -> Result<()> {
         let world = pe.world();
         let output = self
             .output
             .as_deref()
             .map(|path| Output::open(pe, path, self.input.file.as_deref()))
             .transpose()?;
-        // Over a network, `direct` would take hundreds of times as long as the others.
-        let is_slow = modes.len() > 1
-            && modes.contains(&Mode::Direct)
-            && self.input.file.is_none()
-            && pe.fabric() != "shm";
-        let reduced = self.own.reduced().filter(|_| is_slow);
-        let inputs = [&self.own].into_iter().chain(&reduced);
         let progress = Progress::start(pe)?;
         progress.show("making the input");
-        let mut kernels: Vec<_> = pe.phase("input", || {
-            inputs.map(|own| prepare(pe, &self.input, own)).collect::<Result<_>>()
+        let make = |own: &T| prepare(pe, &self.input, own);
+        let Inputs { mut kernels, of_mode } = pe.phase("input", || match self.pace {
+            _ if self.input.file.is_some() => Inputs::same(make(&self.own)?, modes),
+            Some(most) if pe.traffic().is_none() => Inputs::paced(pe, modes, &self.own, most, make),
+            _ => Inputs::usual(pe, modes, &self.own, make),
         })?;
-        let mut modes = Vec::from_iter(modes.iter().map(|&mode| {
-            let reduced = reduced.is_some() && mode == Mode::Direct;
-            Measurement::new(mode, kernels[usize::from(reduced)].work(), reduced)
+        let mut modes = Vec::from_iter(modes.iter().zip(&of_mode).map(|(&mode, share)| {
+            Measurement::new(mode, kernels[share.kernel].work(), share.is_reduced)
         }));
         // The modes take turns, so that a noisy spell slows them alike.
         let is_timed = pe.traffic().is_none();
         let rounds =
             if is_timed { 0..=self.repeat.unwrap_or(5) } else { 1..=self.repeat.unwrap_or(1) };
         for round in rounds.clone() {
-            for measurement in &mut modes {
-                let kernel = &mut kernels[usize::from(measurement.reduced)];
+            for (measurement, share) in modes.iter_mut().zip(&of_mode) {
+                let kernel = &mut kernels[share.kernel];
                 let (mode, is_kept) = (self::name(measurement.mode), is_timed && round > 0);
                 progress.show(format!("{mode}, run {round} of {}", rounds.end()));
-                pe.phase(&mode, || run_once(pe, &mut **kernel, measurement, is_kept))?;
+                pe.phase(&mode, || run_once(pe, &mut **kernel, measurement, is_kept, meter))?;
             }
         }
 
         drop(progress);
-        let report = Report { pe, kernel: name, modes };
+        let count_nodes = |_| world.sum(usize::from(pe.shared().rank() == 0));
+        let report =
+            Report { pe, kernel: name, modes, nodes: self.pace.map(count_nodes).transpose()? };
         let verified = report.verified();
         if let (Some(output), Ok(())) = (output, &verified) {
             pe.phase("output", || output.write(&kernels[0].answer()?))?;
@@ -232,16 +264,18 @@ fn run_once(
     kernel: &mut dyn Kernel,
     measurement: &mut Measurement,
     is_kept: bool,
+    meter: Option<&Meter>,
 ) -> Result<()> {
     let (world, mode) = (pe.world(), measurement.mode);
     kernel.reset(mode)?;
-    let shape = (mode != Mode::Direct && kernel.carrier(mode).is_none())
+    let shape = (!mode.is_raw() && kernel.carrier(mode).is_none())
         .then(|| counts::usual_shape(pe))
         .transpose()?;
     let carrier = |kernel: &dyn Kernel| {
         kernel.carrier(mode).or(shape.map(|shape| (shape, counts::all_statistics(pe))))
     };
-    let before = carrier(kernel);
+    let (before, meter) = (carrier(kernel), meter.filter(|_| !mode.is_raw()));
+    meter.inspect(|meter| meter.clear(pe));
     world.barrier()?;
     let (start, traffic) = (Instant::now(), pe.traffic());
     let traffic = pe.phase("run", || {
@@ -252,6 +286,7 @@ fn run_once(
     let seconds = world.max(start.elapsed().as_secs_f64())?;
     measurement.seconds.extend(is_kept.then_some(seconds));
     measurement.counts = Counts::sum(world, before.zip(carrier(kernel)), traffic)?;
+    measurement.traffic = meter.map(|meter| meter.collect(pe)).transpose()?;
     let Verdict { wrong, result } = pe.phase("check", || kernel.check())?;
     (measurement.wrong, measurement.result) = (measurement.wrong.max(wrong), result);
     Ok(())

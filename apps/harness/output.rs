@@ -51,6 +51,13 @@ fn unwritable(path: &Path, cause: io::Error) -> Error {
     Error::new(ErrorKind::Setting, format!("cannot write {}: {cause}", path.display()))
 }
 
+/// Whether writing there would write to standard output.
+pub fn is_standard_output(path: &Path) -> bool {
+    let identity = |path| fs::metadata(path).ok().map(|facts| (facts.dev(), facts.ino()));
+    let is_same = |target| identity(Path::new("/dev/stdout")) == Some(target);
+    path == "-" || path != "/dev/null" && identity(path).is_some_and(is_same)
+}
+
 impl Sink {
     fn open(path: &Path, input: Option<&Path>) -> io::Result<Self> {
         let refuse = |cause: &str| Err(io::Error::other(cause));

@@ -29,6 +29,10 @@ pub fn place(pe: &Pe) -> String {
     format!("on {} PE{plural} over {}{provider}", pe.size(), pe.fabric())
 }
 
+pub fn host() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
 pub fn unprinted(cause: io::Error) -> Error {
     Error::new(ErrorKind::Other, format!("cannot print results: {cause}"))
 }
@@ -46,6 +50,8 @@ pub struct Measurement {
     /// The most that any check found wrong.
     pub wrong: u64,
     pub result: Vec<(&'static str, u64)>,
+    /// In a sweep: the bytes of the last run's buffers, by source and destination.
+    pub traffic: Option<Vec<Vec<u64>>>,
 }
 
 impl Measurement {
@@ -58,6 +64,7 @@ impl Measurement {
             seconds: Vec::new(),
             wrong: 0,
             result: Vec::new(),
+            traffic: None,
         }
     }
 
@@ -101,6 +108,8 @@ pub struct Report<'a> {
     pub pe: &'a Pe,
     pub kernel: &'a str,
     pub modes: Vec<Measurement>,
+    /// In a sweep: the nodes of the job.
+    pub nodes: Option<usize>,
 }
 
 impl Report<'_> {
@@ -124,7 +133,7 @@ impl Report<'_> {
     fn json(&self, measurement: &Measurement) -> Value {
         let result = measurement.result.iter().map(|&(name, value)| (name.into(), value.into()));
         let Counts { buffers, network } = measurement.counts;
-        json!({
+        let mut row = json!({
             "format": FORMAT,
             "kernel": self.kernel,
             "mode": name(measurement.mode),
@@ -146,12 +155,20 @@ impl Report<'_> {
             "items_per_second": measurement.rate(),
             "verified": measurement.wrong == 0,
             "result": Map::from_iter(result),
-        })
+        });
+        if let Some(nodes) = self.nodes {
+            row["runs"] = json!(measurement.seconds);
+            row["buffer_bytes"] = json!(buffers.map(|it| it.shape.buffer_bytes));
+            row["traffic"] = json!(measurement.traffic);
+            row["nodes"] = json!(nodes);
+            row["host"] = json!(host());
+        }
+        row
     }
 
     fn table(&self, out: &mut impl Write) -> io::Result<()> {
         let full = self.modes.iter().find(|measurement| !measurement.reduced);
-        let Work { items, item_bytes, .. } = full.expect("only one mode is ever reduced").work;
+        let Work { items, item_bytes, .. } = full.expect("one mode has all the items").work;
         writeln!(out, "{}: {items} items of {item_bytes} bytes {}\n", self.kernel, place(self.pe))?;
         let rows = Vec::from_iter(self.modes.iter().map(Measurement::columns));
         let width = |index: usize| {
@@ -162,11 +179,13 @@ impl Report<'_> {
                 cells.enumerate().map(|(index, cell)| format!("  {cell:>0$}", width(index))),
             )
         };
-        writeln!(out, "mode    {}  result", line(&mut rows[0].iter().map(|column| column.0)))?;
+        let first = self.modes.iter().map(|it| name(it.mode).len()).fold(8, usize::max);
+        let titles = line(&mut rows[0].iter().map(|column| column.0));
+        writeln!(out, "{:first$}{titles}  result", "mode")?;
         for (measurement, row) in self.modes.iter().zip(&rows) {
             let result = measurement.result.iter().map(|(name, value)| format!("{name} {value}"));
             let (name, cells) = (name(measurement.mode), line(&mut row.iter().map(|it| &*it.1)));
-            writeln!(out, "{name:8}{cells}  {}", Vec::from_iter(result).join(", "))?;
+            writeln!(out, "{name:first$}{cells}  {}", Vec::from_iter(result).join(", "))?;
         }
         let find = |mode| self.modes.iter().find(|measurement| measurement.mode == mode);
         let rate = |mode| find(mode).and_then(Measurement::rate).filter(|_| items > 0);
@@ -174,10 +193,11 @@ impl Report<'_> {
         if let Some(ratio) = ratio {
             writeln!(out, "\nconveyor runs at {ratio:.2}x the rate of direct")?;
         }
-        if let Some(direct) = find(Mode::Direct).filter(|direct| direct.reduced) {
-            let items = direct.work.items;
-            writeln!(out, "(direct was given only {items} items; alone, it gets them all)")?;
-        } else if ratio.is_some_and(|ratio| ratio < 1.0) && self.pe.fabric() == "shm" {
+        for reduced in self.modes.iter().filter(|it| it.reduced) {
+            let (mode, items) = (name(reduced.mode), reduced.work.items);
+            writeln!(out, "({mode} was given only {items} items; alone, it gets them all)")?;
+        }
+        if ratio.is_some_and(|ratio| ratio < 1.0) && self.pe.fabric() == "shm" {
             writeln!(
                 out,
                 "(within one machine, plain loads and atomics can beat any aggregation)"

@@ -6,9 +6,10 @@ use rand_distr::{Distribution, Zipf};
 use windrow::graph::{Labels, Layout, Reader, SparseMatrix};
 use windrow::{Pe, Result};
 
-use super::{Input, Size, count, deliver};
+use super::{Input, Size, count, deliver, part};
 
 const RANK_BITS: u32 = 22;
+pub const USUAL_TABLE_WORDS: u64 = 10_000;
 
 #[derive(clap::Args)]
 pub struct TableOptions {
@@ -16,14 +17,14 @@ pub struct TableOptions {
     #[arg(short = 'n', long, value_name = "N", default_value = "1M", value_parser = count::<0>, conflicts_with = "file")]
     items: u64,
     /// Table words for each PE
-    #[arg(short = 'T', long, value_name = "N", default_value = "10K", value_parser = count::<1>, conflicts_with = "file")]
+    #[arg(short = 'T', long, value_name = "N", default_value_t = USUAL_TABLE_WORDS, value_parser = count::<1>, conflicts_with = "file")]
     table_words: u64,
     /// Zipf exponent of the targets: cell k is chosen in proportion to 1 / (k + 1)^S; 0 is uniform
     #[arg(long, value_name = "S", default_value_t = 0.0, value_parser = skew, conflicts_with = "file")]
     skew: f64,
 }
 
-fn skew(text: &str) -> std::result::Result<f64, &'static str> {
+pub fn skew(text: &str) -> std::result::Result<f64, &'static str> {
     let value = text.parse().ok().filter(|value| (0.0..=100.0).contains(value));
     value.ok_or("expected a number from 0 to 100, such as 1.2")
 }
@@ -33,6 +34,10 @@ impl Size for TableOptions {
         const MOST: u64 = 10_000;
         (self.items > MOST).then_some(Self { items: MOST, ..*self })
     }
+
+    fn scaled(&self, share: f64) -> Option<Self> {
+        Some(Self { items: part(self.items, share), ..*self })
+    }
 }
 
 /// The rank and the offset in a word of [`Targets::words`].
@@ -41,7 +46,7 @@ pub fn unpack(word: u64) -> (usize, u64) {
     ((word & ((1 << RANK_BITS) - 1)) as usize, word >> RANK_BITS)
 }
 
-fn pack((rank, offset): (usize, usize)) -> u64 {
+pub fn pack((rank, offset): (usize, usize)) -> u64 {
     (offset as u64) << RANK_BITS | rank as u64
 }
 

@@ -93,7 +93,7 @@ impl Kernel for Histogram<'_> {
             Mode::Conveyor => self.conveyor.as_ref().map(|it| (it.shape(), it.statistics())),
             Mode::Queue => self.queue.as_ref().map(|it| (it.shape(), it.statistics())),
             Mode::Combine => self.combining.as_ref().map(|it| (it.shape(), it.statistics())),
-            Mode::Direct => None,
+            Mode::Direct | Mode::DirectNbi => None,
         }
     }
 
@@ -110,7 +110,7 @@ impl Kernel for Histogram<'_> {
                 return Err(Error::new(ErrorKind::Input, message));
             }
             Mode::Combine => _ = make(&mut self.combining, || Queue::new(world))?,
-            Mode::Direct => {}
+            Mode::Direct | Mode::DirectNbi => {}
         }
         self.counts.with_local(|counts| counts.fill(0))
     }
@@ -125,7 +125,7 @@ impl Kernel for Histogram<'_> {
             Mode::Combine => {
                 counts.with_local(|own| by_combining(made(combining), words, own))??
             }
-            Mode::Direct => directly(words, counts),
+            Mode::Direct | Mode::DirectNbi => directly(words, counts),
         }
         Ok(())
     }

@@ -38,6 +38,14 @@ impl Size for Options {
     fn reduced(&self) -> Option<Self> {
         None
     }
+
+    fn scaled(&self, _: f64) -> Option<Self> {
+        None
+    }
+
+    fn conflict(&self) -> Option<&'static str> {
+        self.graph.conflict()
+    }
 }
 
 struct Pagerank<'pe> {

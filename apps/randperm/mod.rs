@@ -7,7 +7,7 @@ use windrow::rma::Symmetric;
 use windrow::{Pe, Result};
 
 use crate::harness::{
-    Answer, Input, Kernel, Mode, Size, Verdict, Work, count, made, make, misplaced,
+    Answer, Input, Kernel, Mode, Size, Verdict, Work, count, made, make, misplaced, part,
 };
 
 /// A random permutation has one index in its own place, on average, and never so many.
@@ -24,6 +24,10 @@ pub struct Options {
 impl Size for Options {
     fn reduced(&self) -> Option<Self> {
         (self.rows > 3000).then_some(Self { rows: 3000 })
+    }
+
+    fn scaled(&self, share: f64) -> Option<Self> {
+        Some(Self { rows: part(self.rows, share) })
     }
 }
 

@@ -9,6 +9,8 @@ use std::process::Command;
 
 use windrow::Settings;
 
+pub use self::children::Children;
+pub use self::supervisor::describe_signal;
 use crate::Failure;
 use crate::job_options::JobOptions;
 

@@ -101,7 +101,7 @@ fn check(signals: &mut Signals, pes: usize) -> Result<(), Failure> {
     let stopped = if pes == 1 { "PE 0".into() } else { format!("PE 0 to PE {}", pes - 1) };
     Err(Failure::new(
         128 + signal as u8,
-        format!("interrupted by {}; stopped {stopped}", name(signal)),
+        format!("interrupted by {}; stopped {stopped}", describe_signal(signal)),
     ))
 }
 
@@ -111,7 +111,7 @@ fn death(rank: usize, status: WaitStatus) -> Failure {
             let hint = if signal == SIGKILL { ", perhaps for lack of memory" } else { "" };
             Failure::new(
                 128 + signal as u8,
-                format!("PE {rank} was killed by {}{hint}", name(signal)),
+                format!("PE {rank} was killed by {}{hint}", describe_signal(signal)),
             )
         }
         (None, 0) => {
@@ -121,7 +121,7 @@ fn death(rank: usize, status: WaitStatus) -> Failure {
     }
 }
 
-fn name(signal: i32) -> String {
+pub fn describe_signal(signal: i32) -> String {
     signal_name(signal)
         .map_or(format!("signal {signal}"), |name| format!("signal {signal} ({name})"))
 }

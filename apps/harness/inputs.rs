@@ -1,0 +1,132 @@
+//! Decides how much input each mode gets, so that a slow one does not hold up the others.
+
+use std::time::Instant;
+
+use windrow::{Pe, Result};
+
+use super::{Kernel, Mode, Size};
+
+/// The shares of the whole input at which modes are tried, until they take long enough to time.
+const TRIALS: [f64; 5] = [1.0 / 4096.0, 1.0 / 512.0, 1.0 / 64.0, 1.0 / 8.0, 1.0];
+/// A trial of this many seconds is long enough.
+const LONG_ENOUGH: f64 = 0.004;
+/// A mode is scaled again if its time is not within these parts of the fastest one's.
+const TOLERATED: std::ops::Range<f64> = 0.6..1.15;
+
+type Made<'pe> = Box<dyn Kernel + 'pe>;
+
+/// That share of a count, but not none of it.
+pub fn part(count: u64, share: f64) -> u64 {
+    if share >= 1.0 { count } else { ((count as f64 * share) as u64).max(1).min(count) }
+}
+
+/// What one mode works on.
+#[derive(Clone, Copy)]
+pub struct Share {
+    /// An index into [`Inputs::kernels`].
+    pub kernel: usize,
+    /// Whether that has less than was asked for.
+    pub is_reduced: bool,
+}
+
+/// All that make these are collective.
+pub struct Inputs<'pe> {
+    pub kernels: Vec<Made<'pe>>,
+    /// In the order of the modes.
+    pub of_mode: Vec<Share>,
+}
+
+impl<'pe> Inputs<'pe> {
+    pub fn same(kernel: Made<'pe>, modes: &[Mode]) -> Result<Self> {
+        let of_mode = vec![Share { kernel: 0, is_reduced: false }; modes.len()];
+        Ok(Self { kernels: vec![kernel], of_mode })
+    }
+
+    /// The whole input, which comes first; but over a network, raw modes beside others get a small
+    /// one, as they would take hundreds of times as long.
+    pub fn usual<T: Size>(
+        pe: &Pe,
+        modes: &[Mode],
+        size: &T,
+        make: impl Fn(&T) -> Result<Made<'pe>>,
+    ) -> Result<Self> {
+        let mut inputs = Self::same(make(size)?, modes)?;
+        let is_mixed = modes.iter().any(|it| it.is_raw()) && !modes.iter().all(|it| it.is_raw());
+        if let Some(reduced) = size.reduced().filter(|_| is_mixed && pe.fabric() != "shm") {
+            inputs.kernels.push(make(&reduced)?);
+            for (share, _) in inputs.of_mode.iter_mut().zip(modes).filter(|it| it.1.is_raw()) {
+                *share = Share { kernel: 1, is_reduced: true };
+            }
+        }
+        Ok(inputs)
+    }
+
+    /// For each mode, what it gets through while the fastest does the whole input, or in `most`
+    /// seconds if that is less. Every PE sees the same times, and so decides the same.
+    pub fn paced<T: Size>(
+        pe: &Pe,
+        modes: &[Mode],
+        size: &T,
+        most: f64,
+        make: impl Fn(&T) -> Result<Made<'pe>>,
+    ) -> Result<Self> {
+        if size.scaled(1.0).is_none() || modes.len() == 1 && most.is_infinite() {
+            return Self::same(make(size)?, modes);
+        }
+        let make = |share: f64| make(&size.scaled(share).expect("it scales"));
+        let estimates = estimate(pe, modes, make)?;
+        let spell = estimates.iter().copied().fold(most, f64::min);
+        let mut shares = Vec::from_iter(estimates.iter().map(|whole| spell / whole));
+
+        // Rates change with the size, so the estimates are put right once, at about the real size.
+        let mut kernels = shares.iter().map(|&share| make(share)).collect::<Result<Vec<_>>>()?;
+        let timed = kernels.iter_mut().zip(modes).map(|(it, &mode)| time(pe, &mut **it, mode));
+        let times = timed.collect::<Result<Vec<_>>>()?;
+        let wholes = Vec::from_iter(times.iter().zip(&shares).map(|(time, share)| time / share));
+        let spell = wholes.iter().copied().fold(most, f64::min);
+        for (index, (time, whole)) in times.iter().zip(wholes).enumerate() {
+            let share = spell / whole;
+            if !TOLERATED.contains(&(time / spell)) || share == 1.0 && shares[index] < 1.0 {
+                drop(kernels.remove(index));
+                kernels.insert(index, make(share)?);
+                shares[index] = share;
+            }
+        }
+        let share = |(kernel, &share)| Share { kernel, is_reduced: share < 1.0 };
+        Ok(Self { kernels, of_mode: shares.iter().enumerate().map(share).collect() })
+    }
+}
+
+/// The seconds that each mode would take over the whole input.
+fn estimate<'pe>(
+    pe: &Pe,
+    modes: &[Mode],
+    make: impl Fn(f64) -> Result<Made<'pe>>,
+) -> Result<Vec<f64>> {
+    let (mut wholes, mut unsure) = (vec![0.0; modes.len()], Vec::from_iter(0..modes.len()));
+    for share in TRIALS {
+        let mut kernel = make(share)?;
+        for index in std::mem::take(&mut unsure) {
+            let seconds = time(pe, &mut *kernel, modes[index])?;
+            wholes[index] = seconds / share;
+            unsure.extend((seconds < LONG_ENOUGH).then_some(index));
+        }
+        if unsure.is_empty() {
+            break;
+        }
+    }
+    Ok(wholes)
+}
+
+/// The shorter of two runs, as the first may open connections and touch new pages.
+fn time(pe: &Pe, kernel: &mut dyn Kernel, mode: Mode) -> Result<f64> {
+    let mut run = || {
+        kernel.reset(mode)?;
+        pe.world().barrier()?;
+        let start = Instant::now();
+        kernel.run(mode)?;
+        pe.world().barrier()?;
+        pe.world().max(start.elapsed().as_secs_f64().max(1e-9))
+    };
+    Ok(run()?.min(run()?))
+}

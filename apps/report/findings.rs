@@ -1,0 +1,261 @@
+//! Says in plain words what the sweeps found.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::panel::{Crossover, Panel, commonest};
+use super::sheet::wrap;
+use super::units::{figure, rate, size};
+use crate::harness::name;
+use crate::sweep::{Axis, Point, Row, Spread, Status, Sweep};
+
+const TERMINAL_COLUMNS: usize = 96;
+
+pub struct Finding {
+    pub heading: String,
+    pub sentences: Vec<String>,
+    /// A line for a shell.
+    pub variables: Option<String>,
+}
+
+impl Finding {
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines = vec![self.heading.clone()];
+        for sentence in &self.sentences {
+            let bullets = std::iter::once('-').chain(std::iter::repeat(' '));
+            let wrapped = wrap(sentence, TERMINAL_COLUMNS).into_iter().zip(bullets);
+            lines.extend(wrapped.map(|(line, bullet)| format!("{bullet} {line}")));
+        }
+        lines.extend(self.variables.iter().map(|line| format!("    {line}")));
+        lines.push(String::new());
+        lines
+    }
+}
+
+/// A ratio counts as above or below 1 only if that holds for all runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Verdict {
+    Above,
+    Level,
+    Below,
+}
+
+fn verdict(ratio: Spread) -> Verdict {
+    match ratio {
+        Spread { least, .. } if least > 1.0 => Verdict::Above,
+        Spread { most, .. } if most < 1.0 => Verdict::Below,
+        _ => Verdict::Level,
+    }
+}
+
+pub fn find(sweeps: &[Sweep], panels: &[Panel]) -> Vec<Finding> {
+    let whose =
+        |sweep: &Sweep| if sweeps.len() > 1 { format!("{}: ", sweep.name) } else { String::new() };
+    let mut findings = Vec::from_iter((1..sweeps.len()).map(|it| comparison(sweeps, panels, it)));
+    for panel in panels {
+        let providers = panel.rows.iter().filter_map(|row| row.figures.provider.as_ref()).unique();
+        let providers = String::from_iter(providers.map(|name| format!(" ({name})")));
+        let heading = format!("{}{}{providers}", whose(&sweeps[panel.sweep]), panel.title());
+        let mut sentences = Vec::from_iter(headline(panel));
+        sentences.extend(item_sizes(panel));
+        let trends = [Axis::Pes, Axis::TableWords, Axis::Skew, Axis::Items];
+        sentences.extend(trends.into_iter().filter_map(|axis| trend(panel, axis)));
+        sentences.extend(tally(panel));
+        let (advice, variables) = best_settings(panel).unzip();
+        sentences.extend(advice);
+        if sentences.is_empty() {
+            sentences.push("All points are verified, and none has a rate.".into());
+        }
+        findings.push(Finding { heading, sentences, variables });
+    }
+    for sweep in sweeps {
+        let (heading, sentences) =
+            (format!("{}Limits of these figures", whose(sweep)), limits(sweep));
+        findings.extend((!sentences.is_empty()).then_some(Finding {
+            heading,
+            sentences,
+            variables: None,
+        }));
+    }
+    findings
+}
+
+/// The lead mode against the raw ones, at the setting that the plots start from.
+fn headline(panel: &Panel) -> Option<String> {
+    let slice = panel.slice(Axis::ItemBytes).filter(|it| it.steps.len() > 1);
+    let first = slice.and_then(|slice| slice.of(panel.lead()).next().map(|step| step.1));
+    let row = first.or_else(|| Some(commonest(panel.lead_rows(), Point::setting)?[0]))?;
+    let (mode, own, setting) = (name(row.point.mode), row.rate()?, row.point.values());
+    let start = format!("With {setting}, {mode} moves {}", rate(own.median));
+    let Some((raw, theirs)) = panel.baseline(row) else { return Some(start + ".") };
+    let (gain, raw) = (own.over(theirs), name(raw.point.mode));
+    let other = format!("the fastest raw mode, {raw} ({})", rate(theirs.median));
+    Some(match verdict(gain) {
+        Verdict::Above => format!("{start}: {} times the rate of {other}.", figure(gain.median)),
+        Verdict::Level => format!("{start}: level with {other}, within the spread of the runs."),
+        Verdict::Below => {
+            let times = figure(1.0 / gain.median);
+            format!("{start}. Raw operations win: {other}, is {times} times as fast.")
+        }
+    })
+}
+
+fn item_sizes(panel: &Panel) -> Option<String> {
+    let gains = panel.gains(&panel.slice(Axis::ItemBytes)?);
+    let [_, .., (largest, last)] = gains[..] else { return None };
+    let show = |bytes: f64| size(bytes as u64);
+    let mut text = match Crossover::of(&gains) {
+        Some(Crossover { between: [low, high], .. }) => {
+            format!("Aggregation stops gaining between {} and {} items.", show(low), show(high))
+        }
+        None if gains.iter().all(|it| verdict(it.1) != Verdict::Above) => {
+            "Aggregation clearly gains at no item size.".into()
+        }
+        None => {
+            let (largest, gain) = (show(largest), figure(last.median));
+            format!(
+                "No crossover was reached: with the largest items, {largest}, the gain is {gain}."
+            )
+        }
+    };
+    let runs = Vec::from_iter(gains.chunk_by(|one, other| verdict(one.1) == verdict(other.1)));
+    for (wanted, words) in [
+        (Verdict::Above, "Aggregation wins"),
+        (Verdict::Level, "The two are level"),
+        (Verdict::Below, "Raw operations win"),
+    ] {
+        let span = |run: &&[(f64, Spread)]| match run {
+            [first, .., last] => format!("from {} to {}", show(first.0), show(last.0)),
+            _ => format!("at {}", show(run[0].0)),
+        };
+        let spans = runs.iter().filter(|run| verdict(run[0].1) == wanted).map(span).join(" and ");
+        if !spans.is_empty() {
+            text += &format!(" {words} {spans}.");
+        }
+    }
+    Some(text)
+}
+
+/// How the lead mode fares at the two ends of an axis.
+fn trend(panel: &Panel, axis: Axis) -> Option<String> {
+    let slice = panel.slice(axis)?;
+    let rows = Vec::from_iter(slice.of(panel.lead()));
+    let [(low, first), .., (high, last)] = rows[..] else { return None };
+    let [from, to] = [first.rate()?, last.rate()?].map(|it| rate(it.median));
+    let gains = panel.gain(first).zip(panel.gain(last)).map_or(String::new(), |(from, to)| {
+        format!(", and its gain from {} to {}", figure(from.median), figure(to.median))
+    });
+    let (low, high, mode) = (axis.phrase(low), axis.phrase(high), name(panel.lead()));
+    Some(format!("From {low} to {high}, {mode} goes from {from} to {to}{gains}."))
+}
+
+/// Counts all settings, as the sentences above cover only some.
+fn tally(panel: &Panel) -> Option<String> {
+    let verdicts = Vec::from_iter(panel.lead_rows().filter_map(|row| panel.gain(row)).map(verdict));
+    let count = |wanted| verdicts.iter().filter(|&&it| it == wanted).count();
+    let (all, mode) = (verdicts.len(), name(panel.lead()));
+    let [wins, losses] = [Verdict::Above, Verdict::Below].map(count);
+    (all > 1).then(|| {
+        format!("Of all {all} settings, {mode} wins at {wins} and raw operations at {losses}.")
+    })
+}
+
+/// A sentence and its variables. The defaults stand unless something clearly beats them.
+fn best_settings(panel: &Panel) -> Option<(String, String)> {
+    let rows = commonest(panel.lead_rows(), Point::workload)?;
+    let rated = Vec::from_iter(rows.into_iter().filter_map(|row| Some((row, row.rate()?))));
+    let fastest = *rated.iter().max_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
+    let shape = |row: &Row| row.figures.hops.zip(row.figures.buffer_bytes);
+    let usual = rated.iter().find(|(row, _)| row.point.setting() == row.point.workload());
+    let (tried, work) = (rated.len(), fastest.0.point.workload().values());
+    let (best, sentence) = match usual {
+        _ if tried == 1 => (fastest.0, "Only one choice of hops and buffer size was tried:".into()),
+        Some(&(row, usual))
+            if shape(row) == shape(fastest.0)
+                || verdict(fastest.1.over(usual)) != Verdict::Above =>
+        {
+            (
+                row,
+                format!(
+                    "With {work}, none of the {tried} settings tried clearly beats the defaults:"
+                ),
+            )
+        }
+        _ => {
+            let times = usual.map(|it| figure(fastest.1.median / it.1.median));
+            let times =
+                times.map_or(String::new(), |it| format!(", {it} times the defaults' rate"));
+            let best = rate(fastest.1.median);
+            (fastest.0, format!("With {work}, the best of {tried} settings moves {best}{times}:"))
+        }
+    };
+    let (hops, buffer) = shape(best)?;
+    let buffer = size(buffer).replace(" B", "").replace(' ', "");
+    Some((sentence, format!("export WINDROW_HOPS={hops} WINDROW_BUFFER_BYTES={buffer}")))
+}
+
+/// A later sweep against the first, over the points that both have.
+fn comparison(sweeps: &[Sweep], panels: &[Panel], index: usize) -> Finding {
+    let key = |row: &Row| Point { fabric: String::new(), ..row.point.clone() }.key();
+    let mut sentences = Vec::new();
+    for panel in panels.iter().filter(|panel| panel.sweep == index) {
+        let firsts = panels.iter().filter(|it| it.sweep == 0 && it.title() == panel.title());
+        let firsts: HashMap<_, _> =
+            firsts.flat_map(|it| &it.rows).map(|&it| (key(it), it)).collect();
+        let ratio = |row: &&Row| {
+            Some((row.point.mode, row.rate()?.median / firsts.get(&key(row))?.rate()?.median))
+        };
+        let ratios = panel.rows.iter().filter_map(ratio).sorted_by_key(|it| it.0).collect_vec();
+        let mean = |ratios: &[(_, f64)]| {
+            let logarithm = ratios.iter().map(|it| it.1.ln()).sum::<f64>() / ratios.len() as f64;
+            format!("{} {}", name(ratios[0].0), figure(logarithm.exp()))
+        };
+        if !ratios.is_empty() {
+            let means = ratios.chunk_by(|one, other| one.0 == other.0).map(mean).join(", ");
+            let (title, shared) = (panel.title(), ratios.len());
+            sentences.push(format!(
+                "In {title}, its rates are these times the other's: {means} \
+                 (geometric means; shared points: {shared})."
+            ));
+        }
+    }
+    if sentences.is_empty() {
+        sentences.push("They have no measured point in common.".into());
+    }
+    Finding {
+        heading: format!("{} against {}", sweeps[index].name, sweeps[0].name),
+        sentences,
+        variables: None,
+    }
+}
+
+fn limits(Sweep { about, rows, .. }: &Sweep) -> Vec<String> {
+    let (planned, cores) = (about.points.len(), about.machine.cores);
+    let failed = rows.iter().filter(|row| row.status != Status::Ok).count();
+    let any = |test: &dyn Fn(&Row) -> bool| rows.iter().filter(|it| it.rate().is_some()).any(test);
+    let is_local = about.asked.launcher.is_none();
+    let limits = [
+        (
+            rows.len() < planned,
+            format!("The sweep is unfinished: it has {} of its {planned} points.", rows.len()),
+        ),
+        (
+            failed > 0,
+            format!("{failed} of {planned} points failed or timed out, and are in no plot."),
+        ),
+        (about.version.contains("debug"), "They come from a debug build, which is slow.".into()),
+        (about.asked.repeat == 1, "Each point was timed once, so none has a spread.".into()),
+        (
+            is_local && any(&|row| row.figures.provider.is_some()),
+            "libfabric ran within one machine. For a real network, use --launcher.".into(),
+        ),
+        (
+            is_local && any(&|row| row.point.pes > cores),
+            format!(
+                "Some points have more PEs than there were cores ({cores}), so their PEs took turns."
+            ),
+        ),
+    ];
+    limits.into_iter().filter_map(|(holds, sentence)| holds.then_some(sentence)).collect()
+}

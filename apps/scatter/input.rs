@@ -1,0 +1,157 @@
+//! The items of scatter: where each goes, and what is in it.
+//!
+//! No two items have one place, so the loss of any shows. What a place should hold follows from its
+//! number and its PE, which lets that PE check it without being sent anything.
+
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand_distr::{Distribution, Zipf};
+use windrow::rma::Reduce;
+use windrow::{Pe, Result};
+
+use crate::harness::{Input, Size, count, pack, part, skew};
+
+pub const WORD: u64 = 8;
+const MOST_ITEM_BYTES: u64 = 64 << 10;
+/// What a PE sends by default, at most.
+pub const USUAL_BYTES: u64 = 32 << 20;
+/// Items start at 2^this different words of the pool, which so stays in cache.
+const POOL_BITS: u32 = 10;
+const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Options {
+    /// Items for each PE [default: 1M, or as many as make 32 MiB]
+    #[arg(short = 'n', long, value_name = "N", value_parser = count::<0>)]
+    items: Option<u64>,
+    /// Size of an item: a multiple of 8, up to 64KiB
+    #[arg(long, value_name = "B", default_value = "8", value_parser = item_bytes)]
+    item_bytes: u64,
+    /// Zipf exponent of the targets: PE k is chosen in proportion to 1 / (k + 1)^S; 0 is uniform
+    #[arg(long, value_name = "S", default_value_t = 0.0, value_parser = skew)]
+    skew: f64,
+    /// The least places of a PE. Fewer items keep the whole table, or they would gain from the cache.
+    #[arg(skip)]
+    places: u64,
+}
+
+pub fn item_bytes(text: &str) -> std::result::Result<u64, &'static str> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
+    bytes
+        .filter(|bytes| (WORD..=MOST_ITEM_BYTES).contains(bytes) && bytes % WORD == 0)
+        .ok_or("expected a multiple of 8 bytes, up to 64KiB")
+}
+
+impl Options {
+    fn items(&self) -> u64 {
+        self.items.unwrap_or((USUAL_BYTES / self.item_bytes).min(1_000_000))
+    }
+
+    fn with_items(&self, items: u64) -> Self {
+        Self { items: Some(items), places: self.items(), ..*self }
+    }
+}
+
+impl Size for Options {
+    fn reduced(&self) -> Option<Self> {
+        const MOST: u64 = 10_000;
+        (self.items() > MOST).then(|| self.with_items(MOST))
+    }
+
+    fn scaled(&self, share: f64) -> Option<Self> {
+        Some(self.with_items(part(self.items(), share)))
+    }
+}
+
+pub struct Items {
+    /// The rank and the place of each of this PE's items, packed.
+    pub targets: Vec<u64>,
+    /// The items of all PEs.
+    pub total: u64,
+    /// The words of one.
+    pub words: usize,
+    /// The length of each PE's table, in items.
+    pub places: u64,
+    /// The items that come to this PE.
+    arrivals: u64,
+    /// Random words, none of them zero, and the same on every PE.
+    pool: Vec<u64>,
+    key: u64,
+}
+
+impl Items {
+    /// Collective.
+    pub fn new(pe: &Pe, input: &Input, options: &Options) -> Result<Self> {
+        let (world, items, bytes) = (pe.world(), options.items(), options.item_bytes);
+        let check_memory = |places: u64| {
+            let needed = places.saturating_mul(bytes).saturating_add(items.saturating_mul(WORD));
+            pe.check_memory(&format!("a table of {places} items of {bytes} bytes"), needed)
+        };
+        check_memory(items)?;
+        let mut random = input.random(pe.rank() as u64);
+        let zipf = Zipf::new(pe.size() as f64, options.skew).expect("both are in range");
+        let mut skewed = Xoshiro256PlusPlus::seed_from_u64(random.clone().u64(..));
+        let mut targets = Vec::from_iter((0..items).map(|_| match options.skew > 0.0 {
+            true => zipf.sample(&mut skewed) as u64 - 1,
+            false => random.u64(..pe.size() as u64),
+        }));
+
+        // The items that go to one PE are numbered through all senders.
+        let mut loads = vec![0_u64; pe.size()];
+        targets.iter().for_each(|&rank| loads[rank as usize] += 1);
+        let mut next = loads.clone();
+        world.exclusive_scan(&mut next)?;
+        world.reduce(Reduce::Sum, &mut loads)?;
+        let places = loads.iter().copied().fold(options.places, u64::max);
+        check_memory(places)?;
+
+        let (mut common, words) = (input.random(u64::MAX), (bytes / WORD) as usize);
+        let key = common.u64(..);
+        for target in &mut targets {
+            let rank = *target as usize;
+            *target = pack((rank, shuffle(next[rank], places, key) as usize));
+            next[rank] += 1;
+        }
+        let pool = (0..(1 << POOL_BITS) + words).map(|_| common.u64(1..)).collect();
+        let (total, arrivals) = (loads.iter().sum(), loads[pe.rank()]);
+        Ok(Self { targets, total, words, places, arrivals, pool, key })
+    }
+
+    /// The item for a packed target is the first words of this.
+    #[inline(always)]
+    pub fn source(&self, target: u64) -> &[u64] {
+        &self.pool[(target.wrapping_mul(ODD) >> (64 - POOL_BITS)) as usize..]
+    }
+
+    /// For each of this PE's places, whether an item goes there.
+    pub fn taken(&self) -> Vec<bool> {
+        let mut taken = vec![false; self.places as usize];
+        (0..self.arrivals).for_each(|it| taken[shuffle(it, self.places, self.key) as usize] = true);
+        taken
+    }
+}
+
+/// A permutation of `0..len`: one of the next power of two, applied until it lands in range.
+fn shuffle(mut index: u64, len: u64, key: u64) -> u64 {
+    let bits = len.next_power_of_two().ilog2();
+    loop {
+        for key in [key, key >> 32] {
+            index = index.wrapping_add(key).wrapping_mul(ODD) & ((1 << bits) - 1);
+            index ^= index >> (bits / 2 + 1);
+        }
+        if index < len {
+            return index;
+        }
+    }
+}
+
+#[test]
+fn no_two_items_get_one_place() {
+    for len in [1, 2, 3, 64, 65, 1000] {
+        let mut places = Vec::from_iter((0..len).map(|index| shuffle(index, len, len.pow(6))));
+        assert!(len < 64 || !places.is_sorted());
+        places.sort_unstable();
+        assert!(places.into_iter().eq(0..len));
+    }
+}

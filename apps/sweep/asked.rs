@@ -1,0 +1,119 @@
+//! The flags that decide what a sweep measures. A sweep is resumed only if all are the same.
+
+use std::collections::BTreeMap;
+
+use clap::builder::PossibleValuesParser;
+use serde::{Deserialize, Serialize};
+use windrow::Settings;
+
+use crate::Failure;
+use crate::harness::{Mode, count, skew};
+use crate::job_options::JobOptions;
+use crate::kernels::KERNELS;
+use crate::scatter::item_bytes;
+
+const MOST_REPEATS: u64 = 1000;
+
+/// An empty list is one that was not given.
+#[derive(clap::Args, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Asked {
+    /// Kernels [default: scatter]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = PossibleValuesParser::new(KERNELS.iter().map(|it| it.name)))]
+    pub kernel: Vec<String>,
+    /// Modes [default: all that each kernel has]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', ignore_case = true)]
+    pub mode: Vec<Mode>,
+    /// Fabrics [default: shm, and ofi if libfabric is present; with a launcher, auto]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = ["auto", "shm", "ofi", "sim"])]
+    pub fabric: Vec<String>,
+    /// Counts of PEs [default: the cores, from 2 to 16]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = pes)]
+    pub pes: Vec<u64>,
+    /// Hop counts: auto, 1, 2 or 3 [default: auto]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = hops)]
+    pub hops: Vec<Choice>,
+    /// Item sizes of scatter: multiples of 8, up to 64KiB [default: 8]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = item_bytes)]
+    pub item_bytes: Vec<u64>,
+    /// Buffer sizes, or auto [default: auto]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = buffer_bytes)]
+    pub buffer_bytes: Vec<Choice>,
+    /// Table words for each PE, of histogram and index-gather [default: 10K]
+    #[arg(short = 'T', long, value_name = "A,B", value_delimiter = ',', value_parser = count::<1>)]
+    pub table_words: Vec<u64>,
+    /// Zipf exponents of the targets [default: 0]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = skew)]
+    pub skew: Vec<f64>,
+    /// Items or rows for each PE in the fastest mode [default: up to 30 ms of items; a graph
+    /// kernel's usual rows]
+    #[arg(short = 'n', long, value_name = "A,B", value_delimiter = ',', value_parser = count::<1>, conflicts_with = "file")]
+    pub items: Vec<u64>,
+    /// Read this file instead of generating input
+    #[arg(short, long, value_name = "F")]
+    pub file: Option<String>,
+    /// Seed of the generated input
+    #[arg(short, long, value_name = "S", default_value_t = 1)]
+    pub seed: u64,
+    /// Timed runs of each point, after a warm-up
+    #[arg(long, value_name = "R", default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..=MOST_REPEATS))]
+    pub repeat: u64,
+    /// Start each job with this, such as 'srun -n {pes}'; it is split as a shell would, and no shell
+    /// is run
+    #[arg(long, value_name = "COMMAND")]
+    pub launcher: Option<String>,
+    /// More options for every kernel, such as `-- --scale 16`
+    #[arg(last = true, value_name = "KERNEL OPTIONS")]
+    pub arguments: Vec<String>,
+    /// The other job options, whether from flags or from variables.
+    #[arg(skip)]
+    pub settings: BTreeMap<String, String>,
+    #[arg(skip)]
+    pub file_bytes: Option<u64>,
+}
+
+/// A number, or `None` for the library's own choice.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Choice(pub Option<u64>);
+
+/// Has the library say whether it takes the value.
+fn check(setting: &str, text: &str) -> Result<(), String> {
+    Settings::default().with(setting, text).map(drop).map_err(|cause| cause.to_string())
+}
+
+fn pes(text: &str) -> Result<u64, String> {
+    check("pes", text).and_then(|()| count::<1>(text))
+}
+
+fn hops(text: &str) -> Result<Choice, String> {
+    check("hops", text).map(|()| Choice(text.trim().parse().ok()))
+}
+
+fn buffer_bytes(text: &str) -> Result<Choice, String> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text.trim()).ok();
+    if text == "auto" { Ok(()) } else { check("buffer-bytes", text) }.map(|()| Choice(bytes))
+}
+
+impl Asked {
+    /// Adds what the command line does not show.
+    pub fn complete(mut self, job: &JobOptions<true>) -> Result<Self, Failure> {
+        let given = |it: &windrow::Setting| Some((it.name.into(), job.value(it)?.0));
+        self.settings = JobOptions::<true>::table().filter_map(given).collect();
+        if let Some(path) = &self.file {
+            let refuse = |cause: String| Failure::new(1, format!("{path}: {cause}"));
+            let facts = std::fs::metadata(path).map_err(|cause| refuse(cause.to_string()))?;
+            if !facts.is_file() {
+                return Err(refuse("a sweep reads its input many times, so needs a file".into()));
+            }
+            self.file_bytes = Some(facts.len());
+        }
+        Ok(self)
+    }
+
+    /// Whether it leaves the choice of experiments to the sweep.
+    pub fn is_tour(&self) -> bool {
+        let lists = [&self.item_bytes, &self.table_words].map(Vec::len);
+        let others = [self.kernel.len(), self.hops.len(), self.buffer_bytes.len(), self.skew.len()];
+        lists.iter().chain(&others).all(|&len| len == 0)
+    }
+}

@@ -1,0 +1,166 @@
+//! Runs the points of one setting as a job, in which their modes take turns.
+
+use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use windrow::Settings;
+
+use super::asked::Asked;
+use super::flags::{check_flags, flags};
+use super::keeper::{stop_flag, wait};
+use super::row::Figures;
+use super::{Point, Row, Status, plain};
+use crate::Failure;
+use crate::job_options::SWEEPS_OWN;
+
+/// What is kept of each of a job's two streams.
+const MOST_OUTPUT_BYTES: u64 = 4 << 20;
+const MOST_ERROR_CHARS: usize = 600;
+/// A batch system signals all processes, in any order, so a job's death may only herald the sweep's.
+const SIGNAL_LAG: Duration = Duration::from_millis(50);
+
+pub struct Runner<'a> {
+    asked: &'a Asked,
+    /// Its words; none if jobs start their own PEs.
+    launcher: Vec<String>,
+    program: PathBuf,
+    timeout: Duration,
+    stop: Arc<AtomicBool>,
+}
+
+struct Ended {
+    /// `None` if the job was stopped.
+    status: Option<ExitStatus>,
+    out: String,
+    err: String,
+}
+
+fn broken(cause: io::Error) -> Failure {
+    Failure::new(1, format!("cannot run the sweep's jobs: {cause}"))
+}
+
+fn launcher_words(text: &str, points: &[Point]) -> Result<Vec<String>, Failure> {
+    let words = shlex::split(text).filter(|words| !words.is_empty());
+    let words = words.ok_or_else(|| Failure::usage("--launcher is empty, or has an open quote"))?;
+    if !text.contains("{pes}") && !points.iter().map(|point| point.pes).all_equal() {
+        return Err(Failure::usage("--launcher needs {pes}, to start several counts of PEs"));
+    }
+    let (program, path) = (&words[0], std::env::var_os("PATH").unwrap_or_default());
+    let is_found = match program.contains('/') {
+        true => Path::new(program).is_file(),
+        false => std::env::split_paths(&path).any(|folder| folder.join(program).is_file()),
+    };
+    let missing = || Failure::new(1, format!("the launcher {program:?} was not found"));
+    is_found.then(|| words.clone()).ok_or_else(missing)
+}
+
+fn drain(mut stream: impl Read) -> String {
+    let mut bytes = Vec::new();
+    let _ = stream.by_ref().take(MOST_OUTPUT_BYTES).read_to_end(&mut bytes);
+    let _ = io::copy(&mut stream, &mut io::sink());
+    String::from_utf8_lossy(&bytes).into()
+}
+
+impl<'a> Runner<'a> {
+    /// Refuses what would make every job of the plan fail.
+    pub fn new(asked: &'a Asked, plan: &[Point], timeout: Duration) -> Result<Self, Failure> {
+        if windrow::launched() {
+            let cure = "start it by itself, and name the launcher with --launcher";
+            return Err(Failure::usage(format!("a sweep launches its own jobs; {cure}")));
+        }
+        check_flags(asked, plan)?;
+        let launcher =
+            asked.launcher.as_ref().map(|text| launcher_words(text, plan)).transpose()?;
+        Ok(Self {
+            asked,
+            launcher: launcher.unwrap_or_default(),
+            program: std::env::current_exe().map_err(broken)?,
+            timeout,
+            stop: stop_flag().map_err(broken)?,
+        })
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.stop.load(Relaxed)
+    }
+
+    /// A row for each point, or `None` if the sweep has been interrupted.
+    pub fn run(&self, points: &[Point]) -> Result<Option<Vec<Row>>, Failure> {
+        if self.is_interrupted() {
+            return Ok(None);
+        }
+        let ended = self.launch(points).map_err(broken)?;
+        if !ended.status.is_some_and(|status| status.success()) {
+            thread::sleep(SIGNAL_LAG);
+            if self.is_interrupted() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(points.iter().map(|point| ended.row(point, self.timeout)).collect()))
+    }
+
+    fn launch(&self, points: &[Point]) -> io::Result<Ended> {
+        let (mut command, pes) = (Command::new(&self.program), points[0].pes.to_string());
+        command.args(["keep", "--"]).args(self.launcher.iter().map(|it| it.replace("{pes}", &pes)));
+        command.arg(&self.program).args(flags(self.asked, points));
+        for setting in Settings::table().iter().filter(|it| SWEEPS_OWN.contains(&it.name)) {
+            command.env_remove(setting.variable);
+        }
+        // In a group of its own, the keeper outlives whatever is sent to the sweep's.
+        command.process_group(0).stdin(Stdio::piped());
+        let mut keeper = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let (out, err) = keeper.stdout.take().zip(keeper.stderr.take()).expect("they are piped");
+        let readers = [thread::spawn(|| drain(out)), thread::spawn(|| drain(err))];
+        let start = Instant::now();
+        let status =
+            wait(&mut keeper, || !self.is_interrupted() && start.elapsed() < self.timeout)?;
+        drop(keeper.stdin.take());
+        keeper.wait()?;
+        let [out, err] = readers.map(|reader| reader.join().expect("it does not panic"));
+        Ok(Ended { status, out, err })
+    }
+}
+
+impl Ended {
+    fn row(&self, point: &Point, timeout: Duration) -> Row {
+        let Some(status) = self.status else {
+            let error = format!("stopped after {} s; see --timeout", timeout.as_secs_f64());
+            return Row::without_figures(point, Status::Timeout, error);
+        };
+        // A launcher may add lines of its own, or put a rank before each.
+        let parse = |line: &str| serde_json::from_str::<Figures>(&line[line.find('{')?..]).ok();
+        let printed =
+            Vec::from_iter(self.out.lines().filter_map(parse).filter(|it| it.mode.is_some()));
+        // A wrong answer fails the job, but does not spoil the other modes' right ones.
+        let is_whole = status.success() || printed.iter().any(|it| !it.verified);
+        let error = match printed.iter().filter(|it| it.mode == Some(point.mode)).at_most_one() {
+            Ok(Some(figures)) if is_whole => {
+                let error = (!figures.verified).then(|| "its answer was wrong".into());
+                let status = if figures.verified { Status::Ok } else { Status::Failed };
+                return Row { figures: figures.clone(), status, error, point: point.clone() };
+            }
+            Err(_) => "the launcher started separate jobs, not the PEs of one".into(),
+            _ => self.complaint(status),
+        };
+        Row::without_figures(point, Status::Failed, error)
+    }
+
+    fn complaint(&self, status: ExitStatus) -> String {
+        // Hydra gives its notices on standard output.
+        let said = if self.err.trim().is_empty() { &self.out } else { &self.err };
+        let lines = said.lines().map(|line| line.trim().trim_start_matches("error: "));
+        let lines = lines.filter(|line| line.contains(char::is_alphanumeric)).unique().join("; ");
+        match (lines.is_empty(), status.code()) {
+            (true, Some(0)) => "the job printed no result".into(),
+            (true, _) => format!("the job ended with {status}"),
+            (false, _) => plain(&String::from_iter(lines.chars().take(MOST_ERROR_CHARS))),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The process between a sweep and each of its jobs, which sees that no part of the job outlives it.
+//!
+//! Its standard input is a pipe from the sweep. That closes when the sweep wants the job ended, and
+//! also when the sweep is killed outright, which no handler in the sweep could see to.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::Failure;
+use crate::run::{Children, describe_signal};
+
+/// What a launcher gets for ending its tasks on other machines.
+const GRACE: Duration = Duration::from_secs(3);
+const GLANCE: Duration = Duration::from_millis(15);
+
+#[derive(clap::Args)]
+pub struct Keeper {
+    #[arg(required = true, last = true)]
+    command: Vec<OsString>,
+}
+
+/// A flag that is raised, instead of this process ending, when it is asked to stop.
+pub fn stop_flag() -> io::Result<Arc<AtomicBool>> {
+    let flag = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, flag.clone())?;
+    }
+    Ok(flag)
+}
+
+/// The child's status, or `None` if it is still running when patience ends.
+pub fn wait(child: &mut Child, is_patient: impl Fn() -> bool) -> io::Result<Option<ExitStatus>> {
+    loop {
+        match child.try_wait()? {
+            None if is_patient() => thread::sleep(GLANCE),
+            status => return Ok(status),
+        }
+    }
+}
+
+impl Keeper {
+    pub fn start(&self) -> Result<(), Failure> {
+        let program = self.command[0].display();
+        let status =
+            self.keep().map_err(|it| Failure::new(1, format!("cannot run {program}: {it}")))?;
+        match status.map(|status| (status.code(), status.signal())) {
+            Some((Some(0), _)) => Ok(()),
+            Some((Some(code), _)) => Err(Failure { message: None, status: code as u8 }),
+            Some((_, Some(signal))) => {
+                Err(Failure::new(1, format!("{program} was killed by {}", describe_signal(signal))))
+            }
+            _ => Err(Failure::new(1, "the job was stopped")),
+        }
+    }
+
+    /// `None` if the job had to be stopped.
+    fn keep(&self) -> io::Result<Option<ExitStatus>> {
+        let (stop, _descendants) = (stop_flag()?, Children::new(1, false)?);
+        let mut child =
+            Command::new(&self.command[0]).args(&self.command[1..]).stdin(Stdio::null()).spawn()?;
+        let sweep = thread::spawn(|| io::copy(&mut io::stdin(), &mut io::sink()));
+        let status = wait(&mut child, || !stop.load(Relaxed) && !sweep.is_finished())?;
+        if status.is_none() {
+            kill_process(Pid::from_child(&child), Signal::TERM)?;
+            let start = Instant::now();
+            wait(&mut child, || start.elapsed() < GRACE)?;
+        }
+        Ok(status)
+    }
+}

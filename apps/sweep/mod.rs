@@ -1,0 +1,102 @@
+//! `windrow sweep`: runs kernels over lists of settings, and stores each point as it finishes.
+
+mod about;
+mod asked;
+mod flags;
+mod job;
+mod keeper;
+mod plan;
+mod point;
+mod progress;
+mod row;
+mod spreadsheet;
+mod store;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use self::about::About;
+use self::asked::Asked;
+use self::job::Runner;
+pub use self::keeper::Keeper;
+use self::plan::Plan;
+pub use self::point::{Axis, Point};
+use self::progress::Progress;
+pub use self::row::{Row, Spread, Status};
+pub use self::spreadsheet::write_csv;
+use self::store::Store;
+pub use self::store::{Sweep, holds_sweep, plain, replace};
+use crate::job_options::JobOptions;
+use crate::{Failure, report};
+
+const MOST_LABEL_CHARS: usize = 200;
+
+#[derive(clap::Args)]
+#[command(after_help = "Lists have commas between their values, and every combination is run. \
+    With none of --kernel, --item-bytes, --buffer-bytes, --hops, -T and --skew, the sweep takes \
+    scatter through item sizes, buffer sizes, PEs and hops, one at a time, in about a minute.")]
+pub struct Options {
+    /// The folder for results and report; the same command resumes a sweep that is there
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// The sweep's name in reports [default: the folder's]
+    #[arg(long, value_name = "TEXT", value_parser = label, allow_hyphen_values = true)]
+    label: Option<String>,
+    /// Seconds that all modes of one setting may take together
+    #[arg(long, value_name = "S", default_value = "300", value_parser = seconds)]
+    timeout: Duration,
+    #[command(flatten)]
+    asked: Asked,
+    #[command(flatten)]
+    job: JobOptions<true>,
+}
+
+fn label(text: &str) -> Result<String, String> {
+    let fits = !text.trim().is_empty() && text.chars().count() <= MOST_LABEL_CHARS;
+    fits.then(|| text.into()).ok_or(format!("expected 1 to {MOST_LABEL_CHARS} characters"))
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|&seconds| seconds > 0.0 && seconds <= 1e9);
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds, above 0")
+}
+
+impl Options {
+    pub fn start(self) -> Result<(), Failure> {
+        let Self { out, label, timeout, asked, job } = self;
+        let asked = asked.complete(&job)?;
+        let plan = Plan::new(&asked, &job.settings()?)?;
+        let runner = Runner::new(&asked, &plan.points, timeout)?;
+        let mut store = Store::open(&out, About::new(label, asked.clone(), plan))?;
+
+        let Sweep { about, rows, .. } = store.sweep();
+        let stored = HashSet::<_>::from_iter(rows.iter().map(|row| row.point.key()));
+        let mut missing = about.points.clone();
+        missing.retain(|point| !stored.contains(&point.key()));
+        let mut progress = Progress::start(about, missing.len());
+        let mut rest = &missing[..];
+        while let points @ [_, ..] = plan::first_job(rest) {
+            rest = &rest[points.len()..];
+            progress.begin(points);
+            let Some(rows) = runner.run(points)? else { break };
+            let rows = store.add(rows)?;
+            progress.end(rows);
+        }
+        drop(progress);
+
+        let sweep = store.sweep();
+        let (stored, planned) = (sweep.rows.len(), sweep.about.points.len());
+        report::publish(std::slice::from_ref(sweep), &out, !runner.is_interrupted())?;
+        let failed = sweep.rows.iter().filter(|row| row.status != Status::Ok).count();
+        if stored < planned {
+            let kept = format!("{stored} of {planned} points are stored");
+            Err(Failure::new(1, format!("interrupted; {kept}, and the same command resumes")))
+        } else if failed > 0 {
+            let cure = "to try them again, delete their lines from results.jsonl";
+            Err(Failure::new(1, format!("{failed} of {planned} points failed; {cure}")))
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! A point of a sweep, and the axes that it lies on.
+
+use std::fmt;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::harness::Mode;
+use crate::report::units::{count, size};
+
+/// One mode at one setting, as it was asked for. `None` is the default, or an axis that the kernel
+/// or the mode does not have.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    pub kernel: String,
+    pub mode: Mode,
+    pub fabric: String,
+    pub pes: u64,
+    pub hops: Option<u64>,
+    pub item_bytes: Option<u64>,
+    pub buffer_bytes: Option<u64>,
+    pub table_words: Option<u64>,
+    pub skew: Option<f64>,
+    /// For each PE.
+    pub items: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Axis {
+    ItemBytes,
+    BufferBytes,
+    Pes,
+    Hops,
+    TableWords,
+    Skew,
+    Items,
+}
+
+impl Axis {
+    pub const ALL: [Self; 7] = [
+        Self::ItemBytes,
+        Self::BufferBytes,
+        Self::Pes,
+        Self::Hops,
+        Self::TableWords,
+        Self::Skew,
+        Self::Items,
+    ];
+
+    pub fn name(self) -> &'static str {
+        ["item size", "buffer size", "PEs", "hops", "table size", "skew", "input size"]
+            [self as usize]
+    }
+
+    pub fn unit(self) -> &'static str {
+        let each = ["words for each PE", "Zipf exponent", "items or rows for each PE"];
+        ["bytes", "bytes", "count", "links crossed", each[0], each[1], each[2]][self as usize]
+    }
+
+    /// Whether raw modes are the same all along it.
+    pub fn shapes_buffers(self) -> bool {
+        matches!(self, Self::BufferBytes | Self::Hops)
+    }
+
+    pub fn of(self, point: &Point) -> Option<f64> {
+        let whole = match self {
+            Self::ItemBytes => point.item_bytes,
+            Self::BufferBytes => point.buffer_bytes,
+            Self::Pes => Some(point.pes).filter(|&pes| pes > 0),
+            Self::Hops => point.hops,
+            Self::TableWords => point.table_words,
+            Self::Skew => return point.skew,
+            Self::Items => point.items,
+        };
+        whole.map(|value| value as f64)
+    }
+
+    /// Such as "8 KiB".
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::ItemBytes | Self::BufferBytes => size(value as u64),
+            Self::TableWords | Self::Items => count(value as u64),
+            _ => value.to_string(),
+        }
+    }
+
+    /// Such as "8 KiB buffers".
+    pub fn phrase(self, value: f64) -> String {
+        let (shown, plural) = (self.show(value), if value == 1.0 { "" } else { "s" });
+        match self {
+            Self::ItemBytes => format!("{shown} items"),
+            Self::BufferBytes => format!("{shown} buffers"),
+            Self::Pes => format!("{shown} PE{plural}"),
+            Self::Hops => format!("{shown} hop{plural}"),
+            Self::TableWords => format!("{shown} table word{plural}"),
+            Self::Skew => format!("skew {shown}"),
+            Self::Items => format!("-n {shown}"),
+        }
+    }
+}
+
+impl Point {
+    /// The same for equal points, and for no others.
+    pub fn key(&self) -> String {
+        serde_json::to_string(self).expect("it has no map")
+    }
+
+    pub fn without(mut self, axis: Axis) -> Self {
+        match axis {
+            Axis::ItemBytes => self.item_bytes = None,
+            Axis::BufferBytes => self.buffer_bytes = None,
+            Axis::Pes => self.pes = 0,
+            Axis::Hops => self.hops = None,
+            Axis::TableWords => self.table_words = None,
+            Axis::Skew => self.skew = None,
+            Axis::Items => self.items = None,
+        }
+        self
+    }
+
+    /// The conveyor's point at the same setting, which stands for all modes there.
+    pub fn setting(&self) -> Self {
+        Self { mode: Mode::Conveyor, ..self.clone() }
+    }
+
+    /// The setting without hops and buffer size: that of the raw modes which it is compared with.
+    pub fn workload(&self) -> Self {
+        self.setting().without(Axis::Hops).without(Axis::BufferBytes)
+    }
+
+    /// Such as "8 B items, 2 PEs".
+    pub fn values(&self) -> String {
+        let phrase = |axis: Axis| axis.of(self).filter(|&it| it > 0.0).map(|it| axis.phrase(it));
+        Axis::ALL.into_iter().filter_map(phrase).join(", ")
+    }
+}
+
+/// Its setting, without its mode.
+impl fmt::Display for Point {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} over {}, {}", self.kernel, self.fabric, self.values())
+    }
+}

@@ -1,0 +1,109 @@
+//! A line of results.jsonl: what became of one point.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Point;
+use crate::harness::{FORMAT, Mode};
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Ok,
+    Failed,
+    Timeout,
+}
+
+/// What a kernel prints for one mode. A point that gave nothing has `None` for what it would have
+/// measured. Fields may be added, as those that are missing have defaults; none may change.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Figures {
+    pub format: u32,
+    pub kernel: String,
+    pub mode: Option<Mode>,
+    pub pes: u64,
+    pub fabric: String,
+    pub provider: Option<String>,
+    pub hops: Option<u64>,
+    pub items: Option<u64>,
+    pub reduced: bool,
+    pub item_bytes: Option<u64>,
+    pub buffer_bytes: Option<u64>,
+    pub links: Option<u64>,
+    pub memory_bytes: Option<u64>,
+    pub buffers: Option<u64>,
+    pub fill: Option<f64>,
+    pub sent_bytes: Option<u64>,
+    pub network_messages: Option<u64>,
+    pub network_bytes: Option<u64>,
+    pub seconds: Option<f64>,
+    pub items_per_second: Option<f64>,
+    pub verified: bool,
+    pub result: Map<String, Value>,
+    /// The seconds of each timed run.
+    pub runs: Vec<f64>,
+    /// The bytes of buffers in one run, with a row for each group of PEs that sends.
+    pub traffic: Option<Vec<Vec<u64>>>,
+    pub nodes: Option<u64>,
+    /// That of PE 0.
+    pub host: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Row {
+    #[serde(flatten)]
+    pub figures: Figures,
+    pub status: Status,
+    pub error: Option<String>,
+    pub point: Point,
+}
+
+/// A median, between the least and the most of the runs.
+#[derive(Clone, Copy)]
+pub struct Spread {
+    pub least: f64,
+    pub median: f64,
+    pub most: f64,
+}
+
+impl Spread {
+    pub fn exact(value: f64) -> Self {
+        Self { least: value, median: value, most: value }
+    }
+
+    /// The ratio of the medians, between those of the runs that are furthest apart.
+    pub fn over(self, other: Self) -> Self {
+        let median = self.median / other.median;
+        Self { least: self.least / other.most, median, most: self.most / other.least }
+    }
+}
+
+impl Row {
+    pub fn without_figures(point: &Point, status: Status, error: String) -> Self {
+        let figures = Figures {
+            format: FORMAT,
+            kernel: point.kernel.clone(),
+            mode: Some(point.mode),
+            pes: point.pes,
+            fabric: point.fabric.clone(),
+            hops: point.hops,
+            item_bytes: point.item_bytes,
+            buffer_bytes: point.buffer_bytes,
+            ..Figures::default()
+        };
+        Self { figures, status, error: Some(error), point: point.clone() }
+    }
+
+    /// Items a second, if the point is verified, timed and had any.
+    pub fn rate(&self) -> Option<Spread> {
+        let is_sound = |rate: &f64| (1e-9..1e18).contains(rate);
+        let Figures { items, items_per_second, runs, verified, .. } = &self.figures;
+        let median = items_per_second.filter(|_| *verified && self.status == Status::Ok);
+        let (median, items) = (median.filter(is_sound)?, (*items)? as f64);
+        let rates = runs.iter().map(|seconds| items / seconds).filter(is_sound);
+        let (least, most) = (rates.clone().fold(median, f64::min), rates.fold(median, f64::max));
+        Some(Spread { least, median, most })
+    }
+}

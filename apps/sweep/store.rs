@@ -1,0 +1,176 @@
+//! A sweep's folder: reading it, and adding to it without ever losing what is there.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use atomic_write_file::AtomicWriteFile;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{About, Row, write_csv};
+use crate::Failure;
+use crate::harness::FORMAT;
+
+const ABOUT: &str = "sweep.json";
+const ROWS: &str = "results.jsonl";
+/// Far more than the most points take.
+const MOST_FILE_BYTES: u64 = 256 << 20;
+
+pub struct Sweep {
+    /// Its label, or else its folder's name.
+    pub name: String,
+    pub about: About,
+    /// Each is of another point.
+    pub rows: Vec<Row>,
+}
+
+/// Text that can do nothing to a terminal, and that XML can hold.
+pub fn plain(text: &str) -> String {
+    text.replace(|it: char| it.is_control() || matches!(it, '\u{fffe}' | '\u{ffff}'), " ")
+}
+
+fn fault(path: &Path, cause: impl Display) -> Failure {
+    Failure::new(1, plain(&format!("{}: {cause}", path.display())))
+}
+
+/// Writes a file that is either whole or as it was.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    let write = |mut file: AtomicWriteFile| file.write_all(bytes).and_then(|()| file.commit());
+    AtomicWriteFile::open(path).and_then(write).map_err(|cause| fault(path, cause))
+}
+
+pub fn holds_sweep(folder: &Path) -> bool {
+    folder.join(ABOUT).exists()
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let (facts, mut bytes) = (fs::metadata(path)?, Vec::new());
+    if !facts.is_file() || facts.len() > MOST_FILE_BYTES {
+        return Err(io::Error::other("it is not a file of at most 256 MiB"));
+    }
+    File::open(path)?.read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// Looks at the version first, as a newer format may differ in anything else.
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u64,
+    }
+    let damaged = |cause: serde_json::Error| format!("it is damaged ({cause})");
+    match serde_json::from_slice::<Version>(bytes).map_err(damaged)?.format {
+        format if format <= FORMAT.into() => serde_json::from_slice(bytes).map_err(damaged),
+        format => Err(format!(
+            "it has format {format}, and this Windrow reads up to {FORMAT}; use a newer one"
+        )),
+    }
+}
+
+impl Sweep {
+    pub fn read(folder: &Path) -> Result<Self, Failure> {
+        Self::read_whole_lines(folder).map(|(sweep, _)| sweep)
+    }
+
+    /// Also gives the text of the rows. A last line that a crash has torn is not part of either.
+    fn read_whole_lines(folder: &Path) -> Result<(Self, Vec<u8>), Failure> {
+        let path = folder.join(ABOUT);
+        let bytes = read(&path).map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => {
+                fault(folder, format!("no sweep is there, as no {ABOUT} is"))
+            }
+            _ => fault(&path, cause),
+        })?;
+        let about: About = parse(&bytes).map_err(|cause| fault(&path, cause))?;
+
+        let path = folder.join(ROWS);
+        let mut text = match read(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
+            text => text.map_err(|cause| fault(&path, cause))?,
+        };
+        let last = text.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+        if serde_json::from_slice::<serde::de::IgnoredAny>(&text[last..]).is_err() {
+            text.truncate(last);
+        }
+        let mut missing = HashSet::<_>::from_iter(about.points.iter().map(|point| point.key()));
+        let mut rows = Vec::new();
+        for (line, number) in text.split(|&byte| byte == b'\n').zip(1..) {
+            let refuse = |cause: &str| fault(&path, format!("line {number}: {cause}"));
+            if !line.trim_ascii().is_empty() {
+                let row: Row = parse(line).map_err(|cause| refuse(&cause))?;
+                if !missing.remove(&row.point.key()) {
+                    return Err(refuse("its point is there twice, or is of another sweep"));
+                }
+                rows.push(row);
+            }
+        }
+        let whole = folder.canonicalize().map_err(|cause| fault(folder, cause))?;
+        let name = whole.file_name().unwrap_or(whole.as_os_str()).to_string_lossy();
+        let name = plain(about.label.as_deref().unwrap_or(&name));
+        Ok((Self { name, about, rows }, text))
+    }
+}
+
+/// A sweep that this process alone may add to.
+pub struct Store {
+    sweep: Sweep,
+    folder: PathBuf,
+    /// Locked, and ending with a whole line.
+    rows: File,
+}
+
+impl Store {
+    /// Begins a sweep in the folder, or resumes the one there if it is the same.
+    pub fn open(folder: &Path, about: About) -> Result<Self, Failure> {
+        let refuse = |cause: &str| fault(folder, format!("{cause}; give another --out"));
+        let path = folder.join(ROWS);
+        let broken = |cause: io::Error| fault(&path, cause);
+        let is_taken = |name: &&str| fs::metadata(folder.join(name)).is_ok_and(|it| it.len() > 0);
+        let taken = [ROWS, "results.csv", "report.html"].into_iter().find(is_taken);
+        if let Some(name) = taken.filter(|_| !holds_sweep(folder)) {
+            return Err(refuse(&format!("it has a {name} that would be lost")));
+        }
+        fs::create_dir_all(folder).map_err(|cause| fault(folder, cause))?;
+        let mut rows = File::options().append(true).create(true).open(&path).map_err(broken)?;
+        match rows.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(refuse("another sweep is running there")),
+            // Some parallel file systems are mounted without locks.
+            Err(TryLockError::Error(cause)) => {
+                let risk = "nothing keeps a second sweep out";
+                let _ = writeln!(io::stderr(), "warning: cannot lock {ROWS} ({cause}), so {risk}");
+            }
+        }
+        if !holds_sweep(folder) {
+            let text = serde_json::to_string_pretty(&about).expect("its keys are text") + "\n";
+            replace(&folder.join(ABOUT), text.as_bytes())?;
+        }
+        let (sweep, text) = Sweep::read_whole_lines(folder)?;
+        if let Some(mismatch) = sweep.about.mismatch(&about) {
+            return Err(refuse(&format!("it holds a sweep made {mismatch}")));
+        }
+        rows.set_len(text.len() as u64).map_err(broken)?;
+        if text.last().is_some_and(|&byte| byte != b'\n') {
+            rows.write_all(b"\n").map_err(broken)?;
+        }
+        Ok(Self { sweep, folder: folder.into(), rows })
+    }
+
+    pub fn sweep(&self) -> &Sweep {
+        &self.sweep
+    }
+
+    /// Returns the rows once they are on disk.
+    pub fn add(&mut self, rows: Vec<Row>) -> Result<&[Row], Failure> {
+        let line = |row| serde_json::to_string(row).expect("its keys are text") + "\n";
+        let written = self.rows.write_all(String::from_iter(rows.iter().map(line)).as_bytes());
+        let written = written.and_then(|()| self.rows.sync_data());
+        written.map_err(|cause| fault(&self.folder.join(ROWS), cause))?;
+        let old = self.sweep.rows.len();
+        self.sweep.rows.extend(rows);
+        write_csv(std::slice::from_ref(&self.sweep), &self.folder)?;
+        Ok(&self.sweep.rows[old..])
+    }
+}
