@@ -13,6 +13,9 @@ const LONG_ENOUGH: f64 = 0.004;
 /// A mode is scaled again if its time is not within these parts of the fastest one's.
 const TOLERATED: std::ops::Range<f64> = 0.6..1.15;
 
+/// The most inputs that are held at once, if each mode has its own.
+pub const MOST_INPUTS: u64 = 4;
+
 type Made<'pe> = Box<dyn Kernel + 'pe>;
 
 /// That share of a count, but not none of it.

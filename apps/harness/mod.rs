@@ -31,7 +31,7 @@ pub use self::deliver::deliver;
 pub use self::graphs::{Graph, GraphOptions, SearchOptions, Wanted};
 pub use self::input::Input;
 use self::inputs::Inputs;
-pub use self::inputs::part;
+pub use self::inputs::{MOST_INPUTS, part};
 pub use self::mailbox::Mailboxes;
 use self::output::{Output, is_standard_output};
 use self::progress::Progress;

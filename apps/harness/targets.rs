@@ -6,7 +6,7 @@ use rand_distr::{Distribution, Zipf};
 use windrow::graph::{Labels, Layout, Reader, SparseMatrix};
 use windrow::{Pe, Result};
 
-use super::{Input, Size, count, deliver, part};
+use super::{Input, MOST_INPUTS, Size, count, deliver, part};
 
 const RANK_BITS: u32 = 22;
 pub const USUAL_TABLE_WORDS: u64 = 10_000;
@@ -22,6 +22,9 @@ pub struct TableOptions {
     /// Zipf exponent of the targets: cell k is chosen in proportion to 1 / (k + 1)^S; 0 is uniform
     #[arg(long, value_name = "S", default_value_t = 0.0, value_parser = skew, conflicts_with = "file")]
     skew: f64,
+    /// How many such inputs must fit in memory together.
+    #[arg(skip = 1_u64)]
+    inputs: u64,
 }
 
 pub fn skew(text: &str) -> std::result::Result<f64, &'static str> {
@@ -36,7 +39,7 @@ impl Size for TableOptions {
     }
 
     fn scaled(&self, share: f64) -> Option<Self> {
-        Some(Self { items: part(self.items, share), ..*self })
+        Some(Self { items: part(self.items, share), inputs: MOST_INPUTS, ..*self })
     }
 }
 
@@ -74,9 +77,12 @@ impl Targets {
             let words = matrix.local_entries().map(|(_, column)| pack(table.locate(column)));
             (table, words.collect(), Some(matrix))
         } else {
-            let &TableOptions { items, table_words, skew } = options;
+            let &TableOptions { items, table_words, skew, inputs } = options;
             let words = items.saturating_mul(copies).saturating_add(table_words.saturating_mul(2));
-            pe.check_memory(&format!("-n {items} -T {table_words}"), words.saturating_mul(8))?;
+            pe.check_memory(
+                &format!("-n {items} -T {table_words}"),
+                words.saturating_mul(8 * inputs),
+            )?;
             let table = Layout::cyclic(pe.world(), table_words * pe.size() as u64);
             let mut random = input.random(pe.rank() as u64);
             let zipf = Zipf::new(table.len() as f64, skew).expect("both are in range");

@@ -27,7 +27,7 @@ pub enum Measure {
 
 impl Measure {
     pub fn name(self) -> &'static str {
-        ["rate", "gain", "buffer fill"][self as usize]
+        ["rate", "gain", "fill"][self as usize]
     }
 
     fn title(self) -> &'static str {

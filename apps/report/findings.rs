@@ -11,6 +11,8 @@ use crate::harness::name;
 use crate::sweep::{Axis, Point, Row, Spread, Status, Sweep};
 
 const TERMINAL_COLUMNS: usize = 96;
+/// A ratio of rates that is worth a change of mode.
+const MUCH: f64 = 1.25;
 
 pub struct Finding {
     pub heading: String,
@@ -62,6 +64,7 @@ pub fn find(sweeps: &[Sweep], panels: &[Panel]) -> Vec<Finding> {
         let trends = [Axis::Pes, Axis::TableWords, Axis::Skew, Axis::Items];
         sentences.extend(trends.into_iter().filter_map(|axis| trend(panel, axis)));
         sentences.extend(tally(panel));
+        sentences.extend(rival(panel));
         let (advice, variables) = best_settings(panel).unzip();
         sentences.extend(advice);
         if sentences.is_empty() {
@@ -81,13 +84,22 @@ pub fn find(sweeps: &[Sweep], panels: &[Panel]) -> Vec<Finding> {
     findings
 }
 
+/// Such as "With 8 B items on 2 PEs".
+fn situation(point: &Point) -> String {
+    let pes = Axis::Pes.phrase(point.pes as f64);
+    match point.clone().without(Axis::Pes).values().as_str() {
+        "" => format!("On {pes}"),
+        others => format!("With {others} on {pes}"),
+    }
+}
+
 /// The lead mode against the raw ones, at the setting that the plots start from.
 fn headline(panel: &Panel) -> Option<String> {
     let slice = panel.slice(Axis::ItemBytes).filter(|it| it.steps.len() > 1);
     let first = slice.and_then(|slice| slice.of(panel.lead()).next().map(|step| step.1));
     let row = first.or_else(|| Some(commonest(panel.lead_rows(), Point::setting)?[0]))?;
-    let (mode, own, setting) = (name(row.point.mode), row.rate()?, row.point.values());
-    let start = format!("With {setting}, {mode} moves {}", rate(own.median));
+    let (mode, own, setting) = (name(row.point.mode), row.rate()?, situation(&row.point));
+    let start = format!("{setting}, {mode} moves {}", rate(own.median));
     let Some((raw, theirs)) = panel.baseline(row) else { return Some(start + ".") };
     let (gain, raw) = (own.over(theirs), name(raw.point.mode));
     let other = format!("the fastest raw mode, {raw} ({})", rate(theirs.median));
@@ -110,7 +122,7 @@ fn item_sizes(panel: &Panel) -> Option<String> {
             format!("Aggregation stops gaining between {} and {} items.", show(low), show(high))
         }
         None if gains.iter().all(|it| verdict(it.1) != Verdict::Above) => {
-            "Aggregation clearly gains at no item size.".into()
+            "No item size shows a clear gain from aggregation.".into()
         }
         None => {
             let (largest, gain) = (show(largest), figure(last.median));
@@ -161,6 +173,17 @@ fn tally(panel: &Panel) -> Option<String> {
     })
 }
 
+/// Where another way of aggregating beats the lead mode by the most, if it does so by much.
+fn rival(panel: &Panel) -> Option<String> {
+    let leads: HashMap<_, _> = panel.lead_rows().map(|it| (it.point.setting().key(), it)).collect();
+    let ratio = |row: &Row| Some(row.rate()?.over(leads.get(&row.point.setting().key())?.rate()?));
+    let rivals = panel.rows.iter().filter(|row| !row.point.mode.is_raw());
+    let clear = rivals.filter_map(|row| Some((row, ratio(row).filter(|it| it.least > MUCH)?)));
+    let (row, ratio) = clear.max_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
+    let (mode, lead, times) = (name(row.point.mode), name(panel.lead()), figure(ratio.median));
+    Some(format!("{}, {mode} is {times} times as fast as {lead}.", situation(&row.point)))
+}
+
 /// A sentence and its variables. The defaults stand unless something clearly beats them.
 fn best_settings(panel: &Panel) -> Option<(String, String)> {
     let rows = commonest(panel.lead_rows(), Point::workload)?;
@@ -168,26 +191,28 @@ fn best_settings(panel: &Panel) -> Option<(String, String)> {
     let fastest = *rated.iter().max_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
     let shape = |row: &Row| row.figures.hops.zip(row.figures.buffer_bytes);
     let usual = rated.iter().find(|(row, _)| row.point.setting() == row.point.workload());
-    let (tried, work) = (rated.len(), fastest.0.point.workload().values());
+    let (tried, work) = (rated.len(), situation(&fastest.0.point.workload()));
     let (best, sentence) = match usual {
         _ if tried == 1 => (fastest.0, "Only one choice of hops and buffer size was tried:".into()),
         Some(&(row, usual))
             if shape(row) == shape(fastest.0)
                 || verdict(fastest.1.over(usual)) != Verdict::Above =>
         {
-            (
-                row,
-                format!(
-                    "With {work}, none of the {tried} settings tried clearly beats the defaults:"
-                ),
-            )
+            (row, format!("{work}, none of the {tried} settings tried clearly beats the defaults:"))
         }
         _ => {
             let times = usual.map(|it| figure(fastest.1.median / it.1.median));
             let times =
                 times.map_or(String::new(), |it| format!(", {it} times the defaults' rate"));
-            let best = rate(fastest.1.median);
-            (fastest.0, format!("With {work}, the best of {tried} settings moves {best}{times}:"))
+            let is_level = |it: &&(_, Spread)| verdict(fastest.1.over(it.1)) == Verdict::Level;
+            let level = rated.iter().filter(is_level).count() - 1;
+            let level = if level > 0 {
+                format!(" (level with {level} of the others)")
+            } else {
+                String::new()
+            };
+            let best = rate(fastest.1.median) + &level;
+            (fastest.0, format!("{work}, the best of {tried} settings moves {best}{times}:"))
         }
     };
     let (hops, buffer) = shape(best)?;

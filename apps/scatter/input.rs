@@ -9,7 +9,7 @@ use rand_distr::{Distribution, Zipf};
 use windrow::rma::Reduce;
 use windrow::{Pe, Result};
 
-use crate::harness::{Input, Size, count, pack, part, skew};
+use crate::harness::{Input, MOST_INPUTS, Size, count, pack, part, skew};
 
 pub const WORD: u64 = 8;
 const MOST_ITEM_BYTES: u64 = 64 << 10;
@@ -34,6 +34,9 @@ pub struct Options {
     /// The least places of a PE. Fewer items keep the whole table, or they would gain from the cache.
     #[arg(skip)]
     places: u64,
+    /// How many such inputs must fit in memory together.
+    #[arg(skip = 1_u64)]
+    inputs: u64,
 }
 
 pub fn item_bytes(text: &str) -> std::result::Result<u64, &'static str> {
@@ -48,19 +51,19 @@ impl Options {
         self.items.unwrap_or((USUAL_BYTES / self.item_bytes).min(1_000_000))
     }
 
-    fn with_items(&self, items: u64) -> Self {
-        Self { items: Some(items), places: self.items(), ..*self }
+    fn with_items(&self, items: u64, inputs: u64) -> Self {
+        Self { items: Some(items), places: self.items(), inputs, ..*self }
     }
 }
 
 impl Size for Options {
     fn reduced(&self) -> Option<Self> {
         const MOST: u64 = 10_000;
-        (self.items() > MOST).then(|| self.with_items(MOST))
+        (self.items() > MOST).then(|| self.with_items(MOST, 2))
     }
 
     fn scaled(&self, share: f64) -> Option<Self> {
-        Some(self.with_items(part(self.items(), share)))
+        Some(self.with_items(part(self.items(), share), MOST_INPUTS))
     }
 }
 
@@ -86,7 +89,8 @@ impl Items {
         let (world, items, bytes) = (pe.world(), options.items(), options.item_bytes);
         let check_memory = |places: u64| {
             let needed = places.saturating_mul(bytes).saturating_add(items.saturating_mul(WORD));
-            pe.check_memory(&format!("a table of {places} items of {bytes} bytes"), needed)
+            let task = format!("scattering {items} items of {bytes} bytes over {places} places");
+            pe.check_memory(&task, needed.saturating_mul(options.inputs))
         };
         check_memory(items)?;
         let mut random = input.random(pe.rank() as u64);

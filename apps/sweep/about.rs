@@ -95,6 +95,8 @@ impl About {
             let settings = Some(String::from_iter(settings)).filter(|it| !it.is_empty());
             let settings = settings.unwrap_or(" none".into());
             Some(format!("with other job options or variables (it had{settings})"))
+        } else if self.asked.fi_provider != new.asked.fi_provider {
+            Some("with another FI_PROVIDER".into())
         } else if self.asked.file == new.asked.file && self.asked.file_bytes != new.asked.file_bytes
         {
             Some("of an input file that has since changed".into())

@@ -70,6 +70,9 @@ pub struct Asked {
     pub settings: BTreeMap<String, String>,
     #[arg(skip)]
     pub file_bytes: Option<u64>,
+    /// libfabric's own variable, which the jobs inherit.
+    #[arg(skip)]
+    pub fi_provider: Option<String>,
 }
 
 /// A number, or `None` for the library's own choice.
@@ -99,6 +102,7 @@ impl Asked {
     pub fn complete(mut self, job: &JobOptions<true>) -> Result<Self, Failure> {
         let given = |it: &windrow::Setting| Some((it.name.into(), job.value(it)?.0));
         self.settings = JobOptions::<true>::table().filter_map(given).collect();
+        self.fi_provider = std::env::var("FI_PROVIDER").ok();
         if let Some(path) = &self.file {
             let refuse = |cause: String| Failure::new(1, format!("{path}: {cause}"));
             let facts = std::fs::metadata(path).map_err(|cause| refuse(cause.to_string()))?;

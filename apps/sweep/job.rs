@@ -13,7 +13,7 @@ use itertools::Itertools;
 use windrow::Settings;
 
 use super::asked::Asked;
-use super::flags::{check_flags, flags};
+use super::flags::{check_flags, flags, leader};
 use super::keeper::{stop_flag, wait};
 use super::row::Figures;
 use super::{Point, Row, Status, plain};
@@ -103,7 +103,16 @@ impl<'a> Runner<'a> {
                 return Ok(None);
             }
         }
-        Ok(Some(points.iter().map(|point| ended.row(point, self.timeout)).collect()))
+        let mut rows = Vec::from_iter(points.iter().map(|point| ended.row(point, self.timeout)));
+        // Raw modes stand for all hops and buffer sizes, so must not be lost with one of those.
+        let is_lost = |row: &Row| row.point.mode.is_raw() && row.figures.items.is_none();
+        let lost = Vec::from_iter(rows.iter().filter(|it| is_lost(it)).map(|it| it.point.clone()));
+        if !lost.is_empty() && leader(points).setting() != leader(points).workload() {
+            let Some(raw) = self.run(&lost)? else { return Ok(None) };
+            rows.retain(|row| !is_lost(row));
+            rows.extend(raw);
+        }
+        Ok(Some(rows))
     }
 
     fn launch(&self, points: &[Point]) -> io::Result<Ended> {
