@@ -133,6 +133,40 @@ fn skewed_targets_follow_zipf_and_combine_into_few_bytes() {
 }
 
 #[test]
+fn scatter_stores_the_same_table_in_every_mode_at_any_item_size() {
+    let checksum = |options: &str, bytes: u64| {
+        let rows =
+            windrow(&format!("scatter {options} --item-bytes {bytes} --repeat 1 --json"), &[])
+                .rows();
+        let modes = Vec::from_iter(rows.iter().map(|row| row["mode"].clone()));
+        assert_eq!(modes, ["conveyor", "direct", "direct-nbi", "queue"]);
+        for row in &rows {
+            assert!(row["verified"] == true && row["item_bytes"] == bytes, "{row}");
+            assert_eq!(row["result"], rows[0]["result"]);
+        }
+        rows[0]["result"]["checksum"].as_u64().unwrap()
+    };
+    let mut checksums = BTreeSet::new();
+    for bytes in (3..=16).map(|power| 1 << power).chain([24, 1000, 65_528]) {
+        let shapes = ["--hops 1", "--hops 3 --buffer-bytes 200", "--fabric sim --hops 2"];
+        let all = shapes.map(|shape| checksum(&format!("--pes 3 -n 40 {shape}"), bytes));
+        assert!(all == [all[0]; 3] && checksums.insert(all[0]), "{bytes}: {all:?}");
+    }
+    for other in ["--pes 3 -n 40 --seed 2", "--pes 3 -n 40 --skew 100", "--pes 1 -n 1"] {
+        assert!(checksums.insert(checksum(other, 8)), "{other}");
+    }
+    assert_eq!(checksum("--pes 2 -n 0", 8), 0);
+    windrow("scatter --pes 2 -n 1T", &[]).assert_failure(1, &["share of memory"]);
+}
+
+#[test]
+fn help_names_only_the_modes_that_a_kernel_has() {
+    let help = |kernel: &str| windrow(&format!("{kernel} --help"), &[]).out;
+    assert!(help("bfs").contains("[default: conveyor]") && !help("bfs").contains("direct-nbi"));
+    assert!(help("scatter").contains("direct-nbi") && !help("scatter").contains("--file"));
+}
+
+#[test]
 fn the_simulator_verifies_counts_and_claims_no_time() {
     for kernel in ["histogram -T 9", "index-gather -T 9", "toposort"] {
         let job = format!("{kernel} --fabric sim --pes 70 --pes-per-node 8 --hops 3 -n 30 --json");
@@ -266,6 +300,14 @@ fn a_wrong_command_line_exits_with_2_and_other_failures_with_1() {
         "index-gather --mode none",
         "run -n 2",
         "sort",
+        "scatter --item-bytes 12",
+        "scatter --item-bytes 128KiB",
+        "scatter -f x",
+        "histogram --json --output -",
+        "histogram --json --output /dev/stdout",
+        "bfs --loops leaf",
+        "pagerank --graph rmat --stars 2,3",
+        "triangles --graph kronecker -n 9",
     ] {
         assert_eq!(windrow(words, &[]).status, Some(2), "{words}");
     }

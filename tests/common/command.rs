@@ -113,6 +113,24 @@ pub fn has_libfabric() -> bool {
     found || skipped("libfabric")
 }
 
+/// Whether a program is on `PATH`; if not, the test is skipped.
+pub fn has_program(name: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|folder| folder.join(name).is_file()) || skipped(name)
+}
+
+/// The rows of the results.jsonl in a folder.
+pub fn stored_rows(folder: &Path) -> Vec<serde_json::Value> {
+    let text = std::fs::read_to_string(folder.join("results.jsonl")).unwrap();
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// Those of its results.csv, by the names of the columns.
+pub fn csv_rows(folder: &Path) -> Vec<std::collections::HashMap<String, String>> {
+    let mut reader = csv::Reader::from_path(folder.join("results.csv")).unwrap();
+    reader.deserialize().map(Result::unwrap).collect()
+}
+
 /// The folder of real matrices beside the project.
 pub fn shared_data() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
