@@ -305,6 +305,8 @@ fn a_wrong_command_is_refused_before_anything_is_made() {
             "up to 10000 points",
         ),
         ("--kernel bfs --mode direct", None, 2, "no point is left"),
+        ("--fabric sim", Some("env"), 2, "no launcher can start"),
+        ("--fabric ofi --pes 1", Some("env"), 2, "ofi for one PE"),
         ("-- --hops 2", None, 2, "the sweep sets it"),
         ("-- --source 1", None, 2, "scatter does not take"),
         ("--pes 2,4", Some("env"), 2, "needs {pes}"),

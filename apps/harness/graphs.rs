@@ -90,7 +90,9 @@ impl Size for GraphOptions {
                     smaller.stars.pop();
                 }
             }
-            (_, Some(scale)) => smaller.scale = Some(part(1 << scale, share).ilog2()),
+            (_, Some(scale)) => {
+                smaller.scale = Some(scale.saturating_sub(-share.log2().round() as u32))
+            }
             _ => smaller.rows = Some(part(self.rows(), share)),
         }
         Some(smaller)

@@ -95,8 +95,12 @@ impl<'pe> Inputs<'pe> {
                 shares[index] = share;
             }
         }
-        let share = |(kernel, &share)| Share { kernel, is_reduced: share < 1.0 };
-        Ok(Self { kernels, of_mode: shares.iter().enumerate().map(share).collect() })
+        // A size that goes in steps may have been rounded up to the whole.
+        let items = |kernel: usize| kernels[kernel].work().items;
+        let whole = shares.iter().position(|&share| share == 1.0).map(items);
+        let share = |kernel| Share { kernel, is_reduced: Some(items(kernel)) != whole };
+        let of_mode = (0..modes.len()).map(share).collect();
+        Ok(Self { kernels, of_mode })
     }
 }
 

@@ -13,6 +13,8 @@ use crate::sweep::{Axis, Point, Row, Spread, Status, Sweep};
 const TERMINAL_COLUMNS: usize = 96;
 /// A ratio of rates that is worth a change of mode.
 const MUCH: f64 = 1.25;
+/// A ratio between the runs of one point that tells of other work on the machine.
+const NOISY: f64 = 1.5;
 
 pub struct Finding {
     pub heading: String,
@@ -105,7 +107,9 @@ fn headline(panel: &Panel) -> Option<String> {
     let other = format!("the fastest raw mode, {raw} ({})", rate(theirs.median));
     Some(match verdict(gain) {
         Verdict::Above => format!("{start}: {} times the rate of {other}.", figure(gain.median)),
-        Verdict::Level => format!("{start}: level with {other}, within the spread of the runs."),
+        Verdict::Level => {
+            format!("{start}. Its runs overlap those of {other}, so neither clearly wins.")
+        }
         Verdict::Below => {
             let times = figure(1.0 / gain.median);
             format!("{start}. Raw operations win: {other}, is {times} times as fast.")
@@ -134,7 +138,7 @@ fn item_sizes(panel: &Panel) -> Option<String> {
     let runs = Vec::from_iter(gains.chunk_by(|one, other| verdict(one.1) == verdict(other.1)));
     for (wanted, words) in [
         (Verdict::Above, "Aggregation wins"),
-        (Verdict::Level, "The two are level"),
+        (Verdict::Level, "Neither clearly wins"),
         (Verdict::Below, "Raw operations win"),
     ] {
         let span = |run: &&[(f64, Spread)]| match run {
@@ -207,7 +211,7 @@ fn best_settings(panel: &Panel) -> Option<(String, String)> {
             let is_level = |it: &&(_, Spread)| verdict(fastest.1.over(it.1)) == Verdict::Level;
             let level = rated.iter().filter(is_level).count() - 1;
             let level = if level > 0 {
-                format!(" (level with {level} of the others)")
+                format!(" (its runs overlap those of {level} more)")
             } else {
                 String::new()
             };
@@ -259,6 +263,8 @@ fn limits(Sweep { about, rows, .. }: &Sweep) -> Vec<String> {
     let (planned, cores) = (about.points.len(), about.machine.cores);
     let failed = rows.iter().filter(|row| row.status != Status::Ok).count();
     let any = |test: &dyn Fn(&Row) -> bool| rows.iter().filter(|it| it.rate().is_some()).any(test);
+    let rates = Vec::from_iter(rows.iter().filter_map(Row::rate));
+    let noisy = rates.iter().filter(|it| it.most > NOISY * it.least).count();
     let is_local = about.asked.launcher.is_none();
     let limits = [
         (
@@ -270,6 +276,12 @@ fn limits(Sweep { about, rows, .. }: &Sweep) -> Vec<String> {
             format!("{failed} of {planned} points failed or timed out, and are in no plot."),
         ),
         (about.version.contains("debug"), "They come from a debug build, which is slow.".into()),
+        (
+            4 * noisy > rates.len(),
+            format!(
+                "At {noisy} points the fastest run is over {NOISY} times the slowest: was the machine busy?"
+            ),
+        ),
         (about.asked.repeat == 1, "Each point was timed once, so none has a spread.".into()),
         (
             is_local && any(&|row| row.figures.provider.is_some()),

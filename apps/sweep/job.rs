@@ -87,7 +87,7 @@ impl<'a> Runner<'a> {
         })
     }
 
-    pub fn is_interrupted(&self) -> bool {
+    fn is_interrupted(&self) -> bool {
         self.stop.load(Relaxed)
     }
 

@@ -136,7 +136,9 @@ impl Plan {
     }
 
     fn add(&mut self, mut point: Point) {
-        if point.mode.is_raw() && point.setting() != point.workload() {
+        if point.fabric == "ofi" && point.pes == 1 {
+            return self.leave_out("ofi for one PE, which would not use it".into());
+        } else if point.mode.is_raw() && point.setting() != point.workload() {
             let reason = "they have no buffers, so each runs once for all of those";
             self.leave_out(format!("hops and buffer sizes for the raw modes; {reason}"));
             point = Point { mode: point.mode, ..point.workload() };
