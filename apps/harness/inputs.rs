@@ -1,5 +1,6 @@
 //! Decides how much input each mode gets, so that a slow one does not hold up the others.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use windrow::{Pe, Result};
@@ -8,10 +9,15 @@ use super::{Kernel, Mode, Size};
 
 /// The shares of the whole input at which modes are tried, until they take long enough to time.
 const TRIALS: [f64; 5] = [1.0 / 4096.0, 1.0 / 512.0, 1.0 / 64.0, 1.0 / 8.0, 1.0];
-/// A trial of this many seconds is long enough.
-const LONG_ENOUGH: f64 = 0.004;
+/// A trial is long enough once it takes so many times the shortest, within these seconds.
+const GROWTH: f64 = 3.0;
+const LONG_ENOUGH: Range<f64> = 0.004..0.5;
+/// A run may take so many times the fixed cost of a session, which would else be all that is timed.
+const SESSIONS: f64 = 10.0;
+/// One slow spell must not leave an aggregating mode with too few items to fill its buffers.
+const MOST_SHRINKING: f64 = 3.0;
 /// A mode is scaled again if its time is not within these parts of the fastest one's.
-const TOLERATED: std::ops::Range<f64> = 0.6..1.15;
+const TOLERATED: Range<f64> = 0.6..1.15;
 
 /// The most inputs that are held at once, if each mode has its own.
 pub const MOST_INPUTS: u64 = 4;
@@ -78,8 +84,10 @@ impl<'pe> Inputs<'pe> {
         }
         let make = |share: f64| make(&size.scaled(share).expect("it scales"));
         let estimates = estimate(pe, modes, make)?;
-        let spell = estimates.iter().copied().fold(most, f64::min);
-        let mut shares = Vec::from_iter(estimates.iter().map(|whole| spell / whole));
+        let sessions = estimates.iter().zip(modes).filter(|it| !it.1.is_raw());
+        let most = sessions.map(|it| SESSIONS * it.0.fixed).fold(most, f64::max);
+        let spell = estimates.iter().map(|it| it.whole).fold(most, f64::min);
+        let mut shares = Vec::from_iter(estimates.iter().map(|it| spell / it.whole));
 
         // Rates change with the size, so the estimates are put right once, at about the real size.
         let mut kernels = shares.iter().map(|&share| make(share)).collect::<Result<Vec<_>>>()?;
@@ -88,7 +96,8 @@ impl<'pe> Inputs<'pe> {
         let wholes = Vec::from_iter(times.iter().zip(&shares).map(|(time, share)| time / share));
         let spell = wholes.iter().copied().fold(most, f64::min);
         for (index, (time, whole)) in times.iter().zip(wholes).enumerate() {
-            let share = spell / whole;
+            let least = if modes[index].is_raw() { 0.0 } else { shares[index] / MOST_SHRINKING };
+            let share = (spell / whole).max(least);
             if !TOLERATED.contains(&(time / spell)) || share == 1.0 && shares[index] < 1.0 {
                 drop(kernels.remove(index));
                 kernels.insert(index, make(share)?);
@@ -104,25 +113,37 @@ impl<'pe> Inputs<'pe> {
     }
 }
 
-/// The seconds that each mode would take over the whole input.
+/// What the trials tell of one mode, in seconds. Noise and fixed costs only ever add time, so each
+/// is the least that any trial gave.
+#[derive(Clone, Copy)]
+struct Estimate {
+    /// Of a run over the whole input.
+    whole: f64,
+    /// Of any run, however small.
+    fixed: f64,
+}
+
 fn estimate<'pe>(
     pe: &Pe,
     modes: &[Mode],
     make: impl Fn(f64) -> Result<Made<'pe>>,
-) -> Result<Vec<f64>> {
-    let (mut wholes, mut unsure) = (vec![0.0; modes.len()], Vec::from_iter(0..modes.len()));
+) -> Result<Vec<Estimate>> {
+    let mut estimates = vec![Estimate { whole: f64::INFINITY, fixed: f64::INFINITY }; modes.len()];
+    let mut unsure = Vec::from_iter(0..modes.len());
     for share in TRIALS {
         let mut kernel = make(share)?;
         for index in std::mem::take(&mut unsure) {
             let seconds = time(pe, &mut *kernel, modes[index])?;
-            wholes[index] = seconds / share;
-            unsure.extend((seconds < LONG_ENOUGH).then_some(index));
+            let Estimate { whole, fixed } = &mut estimates[index];
+            (*whole, *fixed) = (whole.min(seconds / share), fixed.min(seconds));
+            let enough = (GROWTH * *fixed).clamp(LONG_ENOUGH.start, LONG_ENOUGH.end);
+            unsure.extend((seconds < enough).then_some(index));
         }
         if unsure.is_empty() {
             break;
         }
     }
-    Ok(wholes)
+    Ok(estimates)
 }
 
 /// The shorter of two runs, as the first may open connections and touch new pages.

@@ -244,7 +244,7 @@ fn comparison(sweeps: &[Sweep], panels: &[Panel], index: usize) -> Finding {
             let means = ratios.chunk_by(|one, other| one.0 == other.0).map(mean).join(", ");
             let (title, shared) = (panel.title(), ratios.len());
             sentences.push(format!(
-                "In {title}, its rates are these times the other's: {means} \
+                "In {title}, its rates divided by the other's are: {means} \
                  (geometric means; shared points: {shared})."
             ));
         }

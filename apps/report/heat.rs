@@ -29,8 +29,8 @@ pub fn draw(subject: &str, whose: &str, row: &Row) -> Option<Markup> {
     let mut sheet = Sheet::new(&format!("{subject}: traffic"));
     sheet.note(0.0, &format!("{whose}{}, {}", name(row.point.mode), row.point.values()));
     let grouping =
-        if pes > groups as u64 { format!(", in {groups} groups of PEs") } else { String::new() };
-    sheet.note(0.0, &format!("Bytes of buffers on each link in one run{grouping}"));
+        if pes > groups as u64 { format!(", by {groups} groups") } else { String::new() };
+    sheet.note(0.0, &format!("Bytes of buffers in one run{grouping}"));
 
     let (top, side, key) = (sheet.y + 2.0 * LINE, SIDE / groups as f64, LEFT + SIDE + 38.0);
     let first =

@@ -45,7 +45,7 @@ pub struct Asked {
     /// Zipf exponents of the targets [default: 0]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = skew)]
     pub skew: Vec<f64>,
-    /// Items or rows for each PE in the fastest mode [default: up to 30 ms of items; a graph
+    /// Items or rows for each PE in the fastest mode [default: about 30 ms of items; a graph
     /// kernel's usual rows]
     #[arg(short = 'n', long, value_name = "A,B", value_delimiter = ',', value_parser = count::<1>, conflicts_with = "file")]
     pub items: Vec<u64>,
