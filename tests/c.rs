@@ -99,6 +99,11 @@ fn threads_share_a_pe() {
 }
 
 #[test]
+fn a_pe_that_waits_keeps_its_traffic_moving() {
+    passes("waits.c");
+}
+
+#[test]
 fn queues_deliver_every_element() {
     passes("queues.c");
 }
@@ -161,6 +166,7 @@ fn a_misuse_ends_the_job_with_the_routine_and_the_cause() {
         ("early", 1, &["shmem_barrier_all", "before shmem_init"][..]),
         ("late", 1, &["PE 2", "shmem_quiet", "after shmem_finalize"]),
         ("stack", 1, &["PE 2", "shmem_long_put", "not symmetric"]),
+        ("collective", 1, &["PE 2", "shmem_long_sum_reduce", "not symmetric"]),
         ("past", 1, &["PE 2", "shmem_getmem", "past symmetric memory"]),
         ("pe", 1, &["PE 2", "shmem_long_atomic_inc", "no PE 3 among 3"]),
         ("aligned", 1, &["PE 2", "shmem_int_atomic_inc", "not aligned"]),

@@ -4,7 +4,7 @@
 typedef const char *name;
 
 /* life.rs */
-int windrow_init(name, int level);
+int windrow_init(name, int level, bool asked);
 void windrow_finalize(name);
 bool windrow_is_initialized(void);
 int windrow_thread_level(name);

@@ -31,6 +31,19 @@ impl Turn {
         }
         Self { has_locked, on_this_thread: PhantomData }
     }
+
+    /// `None` if any thread has a turn.
+    pub fn try_take() -> Option<Self> {
+        LOCK.try_lock().then(|| {
+            HAS_LOCK.set(true);
+            Self { has_locked: true, on_this_thread: PhantomData }
+        })
+    }
+
+    /// False inside a handler, and in a program that is not threaded.
+    pub fn is_outermost(&self) -> bool {
+        self.has_locked
+    }
 }
 
 impl Drop for Turn {

@@ -47,11 +47,14 @@ static void on_team(shmem_team_t team) {
 
 #define SET 0, log_stride, size
 static void on_set(int log_stride, int rank, int size) {
+    static const long constants[] = {5, 6};
     static long work[MOST];
     EACH(i, MOST) from[i] = 100 * rank + i, to[i] = -1;
     EACH(turn, 20) shmem_barrier(SET, sync_words);
     shmem_broadcast64(to, from, 2, size - 1, SET, sync_words);
     CHECK(to[1] == (rank == size - 1 ? -1 : 100 * (size - 1) + 1));
+    shmem_broadcast64(to, constants, 2, 0, SET, sync_words);
+    CHECK(rank == 0 || to[1] == 6);
     shmem_collect64(to, from, rank, SET, sync_words);
     EACH(r, size) EACH(i, r) CHECK(to[r * (r - 1) / 2 + i] == 100 * r + i);
     shmem_alltoalls64(to, from, 2, 3, 2, SET, sync_words);

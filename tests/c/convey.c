@@ -52,6 +52,18 @@ static void elastic(convey_t *c) {
     CHECK(total == count && convey_reset(c) == convey_OK);
 }
 
+/* A pull that fails leaves the item before it in place. */
+static void misfit(convey_t *c) {
+    long first = 42, *held = NULL;
+    convey_item_t got = {0};
+    convey_begin(c, sizeof first, 0);
+    CHECK(convey_push(c, &first, me) == convey_OK && convey_epush(c, 200, item, me) == convey_OK);
+    while (convey_advance(c, true))
+        if (!held) held = convey_apull(c, NULL);
+        else if (convey_pull(c, item, NULL) < 0) CHECK(*held == 42 && convey_epull(c, &got) == convey_OK);
+    CHECK(got.bytes == 200 && convey_reset(c) == convey_OK && convey_epull(c, &got) == convey_FAIL);
+}
+
 static void answer(const void *query, void *reply, void *size) {
     int numbers[3] = {0, me, me};
     memcpy(numbers, query, sizeof(int));
@@ -97,7 +109,7 @@ int main(void) {
     biconvey_t *b = biconvey_new(SIZE_MAX, 0, NULL, 0);
     fixed(c, 8, 20000), fixed(c, 1, 300), fixed(c, 192, 1000), fixed(c, LARGEST, 3), fixed(small, 16, 100), fixed(e, 32, 1000);
     CHECK(convey_statistic(c, convey_CUMULATIVE + convey_BEGINS) == 4);
-    elastic(e), replies(b, 4), replies(b, 8), replies(b, 12);
+    elastic(e), misfit(e), replies(b, 4), replies(b, 8), replies(b, 12);
     steady(convey_new_tensor(1000, 2, 1, 2, NULL, convey_opt_PROGRESS));
     codes(convey_new(SIZE_MAX, 0, NULL, convey_opt_QUIET | convey_opt_COMPRESS));
     convey_free(c), convey_free(small), convey_free(e), biconvey_free(b);

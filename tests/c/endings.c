@@ -15,6 +15,7 @@ int main(int argc, char **argv) {
     long local = 0;
     CHECK(argc == 2);
     if (!strcmp(argv[1], "early")) shmem_barrier_all();
+    if (!strncmp(argv[1], "exit", 4)) atexit(say_goodbye);
     start(SHMEM_THREAD_SINGLE);
     long *heap = shmem_malloc(8);
     convey_t *c = convey_new(SIZE_MAX, 0, NULL, 0);
@@ -24,6 +25,7 @@ int main(int argc, char **argv) {
     WAY("state") convey_push(c, &local, 0);
     convey_free(c);
     WAY("stack") shmem_long_put(&local, &word, 1, 0);
+    WAY("collective") shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &local, &word, 1);
     WAY("past") shmem_getmem(&local, &word, SIZE_MAX / 2, 0);
     WAY("pe") shmem_long_atomic_inc(&word, pes);
     WAY("aligned") shmem_int_atomic_inc((int *)((char *)heap + 1), 0);
@@ -35,8 +37,8 @@ int main(int argc, char **argv) {
     WAY("deadlock") shmem_long_wait_until(&word, SHMEM_CMP_NE, 0);
     WAY("return") return 0;
     WAY("fail") return 3;
-    WAY("exit 0") atexit(say_goodbye), shmem_global_exit(0);
-    WAY("exit 7") atexit(say_goodbye), shmem_global_exit(7);
+    WAY("exit 0") shmem_global_exit(0);
+    WAY("exit 7") shmem_global_exit(7);
     shmem_barrier_all();
     if (!strcmp(argv[1], "memory")) CHECK(!shmem_malloc(SIZE_MAX) && !shmem_calloc(SIZE_MAX / 2, 4) && shmem_malloc(8));
     shmem_finalize();

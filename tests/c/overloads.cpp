@@ -13,15 +13,15 @@ template <typename T> static void round_trip() {
     CHECK(sum == T(pes * (pes - 1) / 2));
 }
 
-// It outlives `main`, and so the job.
+// It outlives `main`, and still has the job.
 static struct Holder {
-    void *block = nullptr;
-    ~Holder() { shmem_free(block), shmem_finalize(); }
+    char *block = nullptr;
+    ~Holder() { *block = 1, shmem_free(block), shmem_finalize(); }
 } holder;
 
 int main() {
     start(SHMEM_THREAD_SINGLE);
     round_trip<char>(), round_trip<size_t>(), round_trip<long double>();
-    holder.block = shmem_malloc(1);
+    holder.block = (char *)shmem_malloc(1);
     CHECK(shmem_sync(SHMEM_TEAM_WORLD) == 0 && convey_free(convey_new(SIZE_MAX, 0, nullptr, 0)) == convey_OK);
 }

@@ -22,9 +22,9 @@
 
 /* ---- The job ---- */
 
-WINDROW_ROUTINE(void, shmem_init, (void), CALL(init, SHMEM_THREAD_SERIALIZED))
+WINDROW_ROUTINE(void, shmem_init, (void), CALL(init, SHMEM_THREAD_SERIALIZED, false))
 WINDROW_ROUTINE(int, shmem_init_thread, (int requested, int *provided),
-                int level = CALL(init, requested); if (provided) *provided = level; return 0)
+                int level = CALL(init, requested, true); if (provided) *provided = level; return 0)
 WINDROW_ROUTINE(void, shmem_finalize, (void), ASK(finalize))
 WINDROW_ROUTINE(void, shmem_query_initialized, (int *initialized), *initialized = windrow_is_initialized())
 WINDROW_ROUTINE(void, shmem_query_thread, (int *provided), *provided = ASK(thread_level))
@@ -265,7 +265,7 @@ WINDROW_ROUTINE(long, shmem_swap, (long *dest, long value, int pe), DEFAULT_CTX;
 WINDROW_ROUTINE(void, shmem_wait, (long *ivar, long cmp_value), WATCH_ONE(long, SHMEM_CMP_NE, true))
 WINDROW_ROUTINE(void, shmem_wait_until, (long *ivar, int cmp, long cmp_value), WATCH_ONE(long, cmp, true))
 #endif
-WINDROW_ROUTINE(void, start_pes, (int npes), if (!windrow_is_initialized()) CALL(init, SHMEM_THREAD_SERIALIZED))
+WINDROW_ROUTINE(void, start_pes, (int npes), if (!windrow_is_initialized()) CALL(init, SHMEM_THREAD_SERIALIZED, false))
 WINDROW_ROUTINE(int, _my_pe, (void), return ASK(my_pe))
 WINDROW_ROUTINE(int, _num_pes, (void), return ASK(n_pes))
 WINDROW_ROUTINE(void *, shmalloc, (size_t size), return CALL(alloc, size, 1))

@@ -18,6 +18,9 @@ pub struct Elastic {
     /// The source and size of the last pulled item, while it can be put back.
     last: Option<(usize, usize)>,
     pub is_unpulled: bool,
+    /// Has that item until the program has taken it, so that the one before stays where it is.
+    staged: Aligned,
+    is_staged: bool,
     /// The engine is told only once all is sent.
     pub is_done: bool,
 }
@@ -60,9 +63,17 @@ impl Elastic {
         true
     }
 
-    /// Puts the next item into `held`, and returns its source and size.
-    pub fn pull(&mut self, engine: &mut Untyped, held: &mut Aligned) -> Option<(usize, usize)> {
-        if std::mem::take(&mut self.is_unpulled) {
+    /// Puts the item that [`Elastic::peek`] has found into `held`.
+    pub fn take(&mut self, held: &mut Aligned) {
+        self.is_unpulled = false;
+        if std::mem::take(&mut self.is_staged) {
+            std::mem::swap(held, &mut self.staged);
+        }
+    }
+
+    /// The source and size of the next item.
+    pub fn peek(&mut self, engine: &mut Untyped) -> Option<(usize, usize)> {
+        if self.is_unpulled {
             return self.last;
         }
         let most = engine.most_piece_bytes();
@@ -76,8 +87,8 @@ impl Elastic {
             let mut start = self.partial.remove(&from);
             start.iter_mut().for_each(|start| start.extend_from_slice(piece));
             let item = start.as_deref().unwrap_or(piece);
-            held.keep(item);
-            self.last = Some((from, item.len()));
+            self.staged.keep(item);
+            (self.last, self.is_staged, self.is_unpulled) = (Some((from, item.len())), true, true);
         }
         self.last
     }

@@ -62,17 +62,20 @@ impl Conveyor {
             return Err(self.refuse(name, Misuse::State));
         };
         let (from, bytes) = match &mut self.elastic {
-            Some(elastic) => elastic.pull(engine, &mut self.held).ok_or(FAIL)?,
+            Some(elastic) => {
+                let (from, bytes) = elastic.peek(engine).ok_or(FAIL)?;
+                if size.is_some_and(|size| size != bytes) {
+                    return Err(Misuse::Misfit.code());
+                }
+                elastic.take(&mut self.held);
+                (from, bytes)
+            }
             None => {
                 let (from, item) = engine.pull(self.item_bytes).ok_or(FAIL)?;
                 self.held.keep(item);
                 (from, item.len())
             }
         };
-        if size.is_some_and(|size| size != bytes) {
-            self.elastic.iter_mut().for_each(|elastic| _ = elastic.unpull());
-            return Err(Misuse::Misfit.code());
-        }
         self.counts[PULLS] += 1;
         Ok(Item { bytes, data: self.held.start(), from: from as i64 })
     }
@@ -181,6 +184,7 @@ extern "C" fn convey_epull(
     let name = Name::of(c"convey_epull");
     match Conveyor::made(conveyor, name) {
         Conveyor { elastic: None, .. } => Misuse::Rigid.code(),
+        Conveyor { item_bytes: 0, .. } => FAIL,
         conveyor => conveyor.pull(name, None).map(|item| result.write(item)).err().unwrap_or(OK),
     }
 }

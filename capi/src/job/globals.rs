@@ -9,8 +9,10 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
-use std::sync::{LazyLock, Once};
+use std::sync::{Arc, LazyLock};
 
+use parking_lot::Mutex;
+use rustix::fs::SeekFrom;
 use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 use rustix::param::page_size;
 
@@ -76,9 +78,25 @@ pub fn is_constant(start: *const u8, bytes: usize) -> bool {
     IMAGE.constants.iter().any(holds)
 }
 
-/// The pages that are not all zero, with their offsets. The others need take no memory.
-fn used_pages(pages: &Range<usize>) -> impl Iterator<Item = (usize, &[u8])> {
-    (0..pages.len()).step_by(page_size()).filter_map(|at| {
+/// A file, and the offset in it of each range of variables.
+type Home = (File, Vec<u64>);
+
+/// Where the variables lie once they are shared.
+static HOME: Mutex<Option<Arc<Home>>> = Mutex::new(None);
+
+/// The pages of a range of variables that are not all zero, with their offsets. The others need take no
+/// memory, and merely to read a hole in a shared file would fill it.
+fn used_pages(range: usize) -> impl Iterator<Item = (usize, &'static [u8])> {
+    let (pages, home) = (&IMAGE.variables[range], HOME.lock().clone());
+    let next_data = move |at: usize| match home.as_deref() {
+        Some((file, places)) => {
+            let found = rustix::fs::seek(file, SeekFrom::Data(places[range] + at as u64));
+            Some((found.ok()? - places[range]) as usize)
+        }
+        None => Some(at),
+    };
+    let starts = std::iter::successors(next_data(0), move |at| next_data(at + page_size()));
+    starts.take_while(|&at| at < pages.len()).filter_map(|at| {
         // SAFETY: the executable's pages are mapped for good.
         let page: &[u64] =
             unsafe { crate::slice(with_exposed_provenance_mut(pages.start + at), page_size() / 8) };
@@ -93,16 +111,11 @@ fn used_pages(pages: &Range<usize>) -> impl Iterator<Item = (usize, &[u8])> {
 ///
 /// The block has [`bytes`] for them alone, from the start of a page. No thread writes a variable
 /// meanwhile.
-pub unsafe fn share(file: &File, heap: usize, mut offset: usize) -> io::Result<Vec<Span>> {
-    static GUARD_FORKS: Once = Once::new();
-    GUARD_FORKS.call_once(|| {
-        // SAFETY: the three may run around any fork.
-        unsafe { libc::pthread_atfork(Some(copy), Some(discard), Some(adopt)) };
-    });
-    let mut spans = Vec::new();
-    for pages in &IMAGE.variables {
+pub unsafe fn share((file, heap): (&File, usize), mut offset: usize) -> io::Result<Vec<Span>> {
+    let (mut spans, mut places) = (Vec::new(), Vec::new());
+    for (range, pages) in IMAGE.variables.iter().enumerate() {
         let place = (heap + offset) as u64;
-        for (at, page) in used_pages(pages) {
+        for (at, page) in used_pages(range) {
             // A system call of its own, as a sanitizer would object to reading between variables.
             if rustix::io::pwrite(file, page, place + at as u64)? < page.len() {
                 return Err(io::ErrorKind::WriteZero.into());
@@ -113,8 +126,10 @@ pub unsafe fn share(file: &File, heap: usize, mut offset: usize) -> io::Result<V
         // SAFETY: the new pages hold what the old ones do.
         unsafe { mm::mmap(start, pages.len(), ACCESS, fixed, file, place) }?;
         spans.push(Span { start: pages.start, len: pages.len(), offset });
+        places.push(place);
         offset += pages.len();
     }
+    *HOME.lock() = Some(Arc::new((file.try_clone()?, places)));
     Ok(spans)
 }
 
@@ -123,13 +138,19 @@ thread_local! {
     static COPIES: RefCell<Vec<*mut c_void>> = const { RefCell::new(Vec::new()) };
 }
 
+/// The first handlers that are set up are the last to run before a fork, and the first after it.
+pub extern "C" fn guard_forks() {
+    // SAFETY: the three may run around any fork.
+    unsafe { libc::pthread_atfork(Some(copy), Some(discard), Some(adopt)) };
+}
+
 extern "C" fn copy() {
-    let copy_of = |pages: &Range<usize>| {
+    let copy_of = |(range, pages): (usize, &Range<usize>)| {
         // SAFETY: the kernel chooses an unused address, and the mapping has room for each page.
         unsafe {
             let copy = mm::mmap_anonymous(null_mut(), pages.len(), ACCESS, MapFlags::PRIVATE);
             let copy = copy.expect("no memory for a fork's copy of the global variables");
-            for (at, page) in used_pages(pages) {
+            for (at, page) in used_pages(range) {
                 let (from, to) = (page.as_ptr().cast::<u64>(), copy.byte_add(at).cast::<u64>());
                 // Not `memcpy`, which a sanitizer watches.
                 (0..page.len() / 8).for_each(|word| to.add(word).write_volatile(*from.add(word)));
@@ -137,7 +158,9 @@ extern "C" fn copy() {
             copy
         }
     };
-    COPIES.set(IMAGE.variables.iter().map(copy_of).collect());
+    if HOME.lock().is_some() {
+        COPIES.set(IMAGE.variables.iter().enumerate().map(copy_of).collect());
+    }
 }
 
 extern "C" fn discard() {
@@ -155,4 +178,5 @@ extern "C" fn adopt() {
             std::process::abort();
         }
     }
+    HOME.try_lock().map(|mut home| home.take());
 }

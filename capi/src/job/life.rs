@@ -2,10 +2,11 @@
 //! the process.
 
 use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
@@ -25,7 +26,15 @@ static DEPTH: AtomicUsize = AtomicUsize::new(0);
 static FIRST_INIT: Once = Once::new();
 /// The status of `shmem_global_exit`, while exit handlers run.
 static ASKED_STATUS: OnceLock<u8> = OnceLock::new();
+static EXIT_STATUS: AtomicI32 = AtomicI32::new(0);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
+
+/// The loader calls these before the program's own constructors, and after its exit handlers and
+/// destructors, any of which may use the library.
+#[unsafe(link_section = ".init_array.00101")]
+static AT_START: extern "C" fn() = globals::guard_forks;
+#[unsafe(link_section = ".fini_array.00101")]
+static AT_END: extern "C" fn() = at_end;
 
 unsafe extern "C" {
     /// As `atexit`, with the status.
@@ -61,7 +70,7 @@ fn last_words() {
     }
 }
 
-fn join(process: &raw::Process, thread_level: c_int) -> Result<Job> {
+fn join(process: &raw::Process, thread_level: c_int, has_threads: bool) -> Result<Job> {
     let shared = Rc::new(process.join(globals::bytes())?);
     // SAFETY: the job keeps it, and drops it after all that borrows it.
     let pe: &'static Pe = unsafe { &*Rc::as_ptr(&shared) };
@@ -69,10 +78,10 @@ fn join(process: &raw::Process, thread_level: c_int) -> Result<Job> {
     // PEs that run different programs still agree on their heaps.
     let block = pe.alloc_aligned(pe.world().max(globals::bytes())?, rustix::param::page_size())?;
     let own = "a PE maps its own memory";
-    let (heap, (file, heap_in_file)) = (port.heap(rank).expect(own), port.heap_file());
+    let heap = port.heap(rank).expect(own);
     let offset = block.as_ptr(rank).expect(own).addr().get() - heap.addr().get();
     // SAFETY: the block is new. The manual asks that no thread write a variable during `shmem_init`.
-    let globals = unsafe { globals::share(file, heap_in_file, offset) }.map_err(|cause| {
+    let globals = unsafe { globals::share(port.heap_file(), offset) }.map_err(|cause| {
         Error::new(ErrorKind::Memory, format!("cannot share the global variables: {cause}"))
     })?;
     pe.world().barrier()?;
@@ -87,29 +96,46 @@ fn join(process: &raw::Process, thread_level: c_int) -> Result<Job> {
         size: pe.size(),
         tools: pe.tools().clone(),
         thread_level,
+        _company: has_threads.then(|| pe.world().contexts()),
         owned: Default::default(),
         _globals: block,
         pe: shared,
     })
 }
 
-/// Returns the thread level, which only the first of nested calls chooses.
+/// Runs `body` with no signals, so that the threads which it starts take none of the program's.
+fn without_signals<R>(body: impl FnOnce() -> R) -> R {
+    let (mut all, mut usual) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), usual.as_mut_ptr());
+        let result = body();
+        libc::pthread_sigmask(libc::SIG_SETMASK, usual.as_ptr(), null_mut());
+        result
+    }
+}
+
+/// Returns the thread level, which only the first of nested calls chooses. A program that has not
+/// `asked` for one is taken to have no threads.
 #[unsafe(no_mangle)]
-extern "C" fn windrow_init(name: Name, level: c_int) -> c_int {
+extern "C" fn windrow_init(name: Name, level: c_int, asked: bool) -> c_int {
     if !(0..=THREAD_MULTIPLE).contains(&level) {
         name.misuse(format_args!("{level} is no thread level"));
     }
-    let process = LAUNCHER.process.lock();
+    let process = without_signals(|| LAUNCHER.process.lock());
     FIRST_INIT.call_once(|| {
         // SAFETY: the handler may run at any exit.
-        unsafe { on_exit(at_exit, null_mut()) };
+        unsafe { on_exit(note_status, null_mut()) };
+        // A linker takes from the static library only what is named.
+        std::hint::black_box([&AT_START, &AT_END]);
         if windrow::launched() {
             line_buffer_output();
         }
     });
     if DEPTH.fetch_add(1, Relaxed) == 0 {
         let Some(process) = &*process else { name.misuse("called while the process exits") };
-        let job = name.check(join(&process.0, level));
+        let job = name.check(without_signals(|| join(&process.0, level, asked && level > 0)));
         JOB.store(Box::into_raw(Box::new(job)), Release);
     }
     Job::get(name).thread_level
@@ -151,13 +177,17 @@ extern "C" fn windrow_finalize(name: Name) {
     drop(unsafe { Box::from_raw(JOB.swap(null_mut(), Release)) });
 }
 
+extern "C" fn note_status(status: c_int, _: *mut c_void) {
+    EXIT_STATUS.store(status, Relaxed);
+}
+
 /// A program that returns 0 without `shmem_finalize`, as those of `start_pes` do, gets it here.
-extern "C" fn at_exit(status: c_int, _: *mut c_void) {
-    if std::process::id() != LAUNCHER.pid {
+extern "C" fn at_end() {
+    if !FIRST_INIT.is_completed() || std::process::id() != LAUNCHER.pid {
         return;
     }
     end_if_asked();
-    let name = Name::of(c"exit");
+    let (name, status) = (Name::of(c"exit"), EXIT_STATUS.load(Relaxed));
     if Job::current().is_some() && status & 0xff != 0 {
         last_words();
         // SAFETY: it only ends the process. Later handlers would tear down a network that is in use.
@@ -178,7 +208,7 @@ extern "C" fn windrow_global_exit(status: c_int) -> ! {
     if Job::current().is_some() && ASKED_STATUS.set(status as u8).is_err() {
         end_if_asked();
     }
-    // SAFETY: the program asks for it. `at_exit` ends the other PEs.
+    // SAFETY: the program asks for it. `at_end` ends the other PEs.
     unsafe { libc::exit(status) }
 }
 

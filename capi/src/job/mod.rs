@@ -4,6 +4,7 @@
 mod context;
 mod globals;
 mod life;
+mod waits;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -15,7 +16,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 use windrow::Pe;
 use windrow::raw::Port;
-use windrow::rma::{Symmetric, Team};
+use windrow::rma::{Contexts, Symmetric, Team};
 use windrow::tools::Tools;
 
 pub use self::context::{Context, ContextHandle};
@@ -60,6 +61,8 @@ pub struct Job {
     pub size: usize,
     pub tools: Tools,
     thread_level: c_int,
+    /// While this lives, no wait is taken for a deadlock.
+    _company: Option<Contexts<'static>>,
     /// This and the rest are used only in a turn.
     owned: RefCell<Owned>,
     /// It is never given back, as the program's variables lie in it.
@@ -94,7 +97,7 @@ impl Job {
     pub fn enter(name: Name) -> Inside {
         let job = Self::get(name);
         life::end_if_asked();
-        Inside { job, _turn: Turn::take(job.is_threaded()) }
+        Inside { job, turn: Turn::take(job.is_threaded()) }
     }
 
     #[inline]
@@ -119,6 +122,31 @@ impl Job {
         self.find(start, bytes).unwrap_or_else(|| self.not_symmetric(name, start.cast(), bytes))
     }
 
+    /// The same, for the source of a get. `None` if that is done already, as there are no bytes or
+    /// they are constants of the program.
+    ///
+    /// # Safety
+    ///
+    /// `dest` has room for the bytes.
+    #[inline(always)]
+    pub unsafe fn source(
+        &self,
+        name: Name,
+        dest: *mut u8,
+        source: *const u8,
+        bytes: usize,
+    ) -> Option<usize> {
+        let offset = (bytes > 0).then(|| self.find(source, bytes))?;
+        if offset.is_none() {
+            if !is_constant(source, bytes) {
+                self.not_symmetric(name, source, bytes);
+            }
+            // SAFETY: the caller's terms; the source is checked.
+            unsafe { dest.copy_from(source, bytes) };
+        }
+        offset
+    }
+
     /// The same, for `count` words that must be aligned.
     #[inline(always)]
     pub fn words<T>(&self, name: Name, start: *const T, bytes: usize, count: usize) -> usize {
@@ -137,7 +165,7 @@ impl Job {
 
     #[cold]
     #[inline(never)]
-    pub fn not_symmetric(&self, name: Name, start: *const u8, bytes: usize) -> ! {
+    fn not_symmetric(&self, name: Name, start: *const u8, bytes: usize) -> ! {
         match self.find(start, 1) {
             Some(_) => name.misuse(format_args!("{bytes} bytes at {start:p} run past symmetric memory")),
             None => name.misuse(format_args!(
@@ -161,7 +189,7 @@ fn not_aligned(name: Name, start: *const u8, bytes: usize) -> ! {
 /// The job during a turn.
 pub struct Inside {
     job: &'static Job,
-    _turn: Turn,
+    pub turn: Turn,
 }
 
 impl Deref for Inside {

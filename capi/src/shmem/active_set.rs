@@ -65,7 +65,7 @@ impl ActiveSet {
             // SAFETY: the word is symmetric and aligned.
             unsafe { port.atomic(next, word, || Atomic::Add(1), std::ptr::null_mut(), true) };
             let has_come = || (own.load(Acquire) > 0).then_some(());
-            port.wait("waits in a collective of an active set", has_come);
+            self.job.wait("waits in a collective of an active set", has_come);
             own.fetch_sub(1, AcqRel);
             port.quiet();
         }
@@ -73,11 +73,12 @@ impl ActiveSet {
 
     /// Copies a member's symmetric bytes.
     pub fn get(&self, rank: usize, source: *const u8, into: &mut [u8]) {
-        if !into.is_empty() {
-            let offset = self.job.offset(self.name, source, into.len());
-            let get = Transfer::Get(into.as_mut_ptr(), into.len());
-            // SAFETY: the place is checked, and the call blocks.
-            unsafe { self.job.port().transfer(self.pe_of(rank), offset, get, true) };
+        let (bytes, into, pe) = (into.len(), into.as_mut_ptr(), self.pe_of(rank));
+        // SAFETY: the place is checked, and the call blocks.
+        unsafe {
+            if let Some(offset) = self.job.source(self.name, into, source, bytes) {
+                self.job.port().transfer(pe, offset, Transfer::Get(into, bytes), true);
+            }
         }
     }
 

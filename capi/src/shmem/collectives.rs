@@ -35,6 +35,7 @@ impl Group {
             }
         }
         let inside = Job::enter(name);
+        inside.send_batches();
         Members::Team(inside.team(name, self.team), inside)
     }
 }
@@ -58,8 +59,15 @@ struct Arrays {
 }
 
 impl Arrays {
-    /// The size of `count` elements.
+    /// The size of `count` elements. Ends the job unless `dest` is symmetric. Programs give sources
+    /// that are not, which most libraries take.
     fn bytes(&self, name: Name) -> usize {
+        if self.count > 0 {
+            Job::get(name).offset(name, self.dest, self.element_bytes);
+            if self.source.is_null() {
+                name.misuse("the source is NULL");
+            }
+        }
         let bytes = self.count.checked_mul(self.element_bytes).filter(|&bytes| bytes < 1 << 48);
         bytes.unwrap_or_else(|| {
             name.misuse(format_args!("no array has {} elements", self.count as isize))

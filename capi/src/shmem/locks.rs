@@ -59,7 +59,7 @@ impl Lock {
     }
 
     fn wait(&self, reason: &str, bits: u32) -> u32 {
-        self.job.port().wait(reason, || Some(self.own.load(Acquire) & bits).filter(|&it| it != 0))
+        self.job.wait(reason, || Some(self.own.load(Acquire) & bits).filter(|&it| it != 0))
     }
 }
 
@@ -71,7 +71,7 @@ extern "C" fn windrow_set_lock(name: Name, halves: *const Halves) {
         if !lock.job.is_threaded() {
             name.misuse("this PE holds the lock already, or it did not start as 0");
         }
-        lock.job.port().wait("waits for a lock that it holds", || lock.prepare().then_some(()));
+        lock.job.wait("waits for a lock that it holds", || lock.prepare().then_some(()));
     }
     if let ahead @ 1.. = lock.update_last(Atomic::Swap(lock.ticket.into())) {
         name.rank(ahead - 1, lock.job.size);
@@ -89,7 +89,7 @@ extern "C" fn windrow_try_lock(name: Name, halves: *const Halves) -> bool {
         }
         lock.own.store(0, SeqCst);
     }
-    lock.job.port().progress("tries for a lock");
+    lock.job.poll("tries for a lock");
     false
 }
 

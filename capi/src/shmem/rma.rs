@@ -34,12 +34,13 @@ macro_rules! transfers {
             name: Name, context: ContextHandle, dest: *mut u8, source: *const u8, bytes: usize, pe: c_int,
         ) {
             let (job, port, pe) = route(name, context, pe);
+            if $blocks {
+                job.note_read();
+            }
             // SAFETY: the terms of the call; the place is checked.
             unsafe {
-                match job.find(source, bytes) {
-                    _ if bytes == 0 => {}
-                    Some(offset) => port.transfer(pe, offset, Transfer::Get(dest, bytes), $blocks),
-                    None => get_constant(name, dest, source, bytes),
+                if let Some(offset) = job.source(name, dest, source, bytes) {
+                    port.transfer(pe, offset, Transfer::Get(dest, bytes), $blocks);
                 }
             }
         }
@@ -49,18 +50,6 @@ macro_rules! transfers {
 transfers! {
     windrow_put, windrow_get: true;
     windrow_put_nbi, windrow_get_nbi: false;
-}
-
-/// # Safety
-///
-/// `dest` has room for the bytes.
-#[cold]
-unsafe fn get_constant(name: Name, dest: *mut u8, source: *const u8, bytes: usize) {
-    if !job::is_constant(source, bytes) {
-        Job::get(name).not_symmetric(name, source, bytes);
-    }
-    // SAFETY: the caller's terms; the source is checked.
-    unsafe { dest.copy_from(source, bytes) };
 }
 
 #[unsafe(no_mangle)]
@@ -157,6 +146,9 @@ unsafe extern "C" fn windrow_atomic(
 ) {
     let (job, port, pe) = route(name, context, pe);
     let word = (job.words(name, dest, bytes.into(), 1), bytes.into());
+    if blocks {
+        job.note_read();
+    }
     let op = move || match op {
         0 => Atomic::Add(value),
         1 => Atomic::And(value),

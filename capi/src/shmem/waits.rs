@@ -115,13 +115,11 @@ extern "C" fn windrow_watch(name: Name, watch: &Watch) -> usize {
         }
     };
     if watch.blocks {
-        return job.port().wait(WAITS, look);
+        return job.wait(WAITS, look);
     }
     let found = look();
-    if found.is_some() {
-        job.port().advance()
-    } else {
-        job.port().progress(POLLS)
+    if found.is_none() {
+        job.poll(POLLS);
     }
     found.unwrap_or(none)
 }
@@ -129,7 +127,7 @@ extern "C" fn windrow_watch(name: Name, watch: &Watch) -> usize {
 #[unsafe(no_mangle)]
 extern "C" fn windrow_signal_fetch(name: Name, word: *const AtomicU64) -> u64 {
     let job = Job::get(name);
-    job.port().progress(POLLS);
+    job.poll(POLLS);
     job.own_word(name, word).load(Acquire)
 }
 
@@ -143,5 +141,5 @@ extern "C" fn windrow_signal_wait(
     let (job, is_met) = (Job::get(name), comparison(name, compare));
     let word = job.own_word(name, word);
     let look = || Some(word.load(Acquire)).filter(|word| is_met(word.cmp(&value)));
-    job.port().wait("waits in shmem_signal_wait_until", look)
+    job.wait("waits in shmem_signal_wait_until", look)
 }

@@ -79,12 +79,11 @@ unsafe extern "C" fn shmemx_queue_comm_push(
                     job.offset(name, dest, bytes),
                     Transfer::Put(source, bytes),
                 ),
-                Op::Get => raw::queue_transfer(
-                    queue,
-                    pe,
-                    job.offset(name, source, bytes),
-                    Transfer::Get(dest, bytes),
-                ),
+                Op::Get => {
+                    if let Some(offset) = job.source(name, dest, source, bytes) {
+                        raw::queue_transfer(queue, pe, offset, Transfer::Get(dest, bytes));
+                    }
+                }
                 op => {
                     let first = job.words(name, dest, size, count);
                     for at in (0..count).map(|index| index * size) {

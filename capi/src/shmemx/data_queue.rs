@@ -130,6 +130,17 @@ impl Data {
         }
     }
 
+    #[inline]
+    pub fn push_deferred(&mut self, queue: &Queue) {
+        while !queue.deferred.borrow().1.is_empty() {
+            let Deferred(elements, ranks) = queue.deferred.take();
+            elements
+                .chunks(queue.elem_size)
+                .zip(ranks)
+                .for_each(|(element, pe)| self.push(queue, pe, element));
+        }
+    }
+
     pub fn progress(&mut self, queue: &Queue) {
         either!(&mut self.carrier, it => it.progress(&mut Sink { queue, target: &mut self.target }));
     }
@@ -214,7 +225,13 @@ unsafe extern "C" fn shmemx_queue_data_push(
     let (queue, inside) = (Queue::made(queue, PUSH), Job::enter(PUSH));
     // SAFETY: the terms of the call.
     let elements = unsafe { crate::slice(source, count * queue.elem_size) };
-    if queue.try_with(&inside, |kind| data(PUSH, kind).push(queue, pe, elements)).is_none() {
+    // An op must not wait for a thread whose own op may be waiting for it.
+    if queue
+        .try_with(&inside, inside.turn.is_outermost(), |kind| {
+            data(PUSH, kind).push(queue, pe, elements)
+        })
+        .is_none()
+    {
         let Deferred(all, ranks) = &mut *queue.deferred.borrow_mut();
         all.extend_from_slice(elements);
         ranks.extend(std::iter::repeat_n(pe, count));

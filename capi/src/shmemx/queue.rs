@@ -61,7 +61,7 @@ pub struct Queue {
     /// The thread of that call, if the program has threads.
     caller: Cell<Option<ThreadId>>,
     pub elem_size: usize,
-    /// What the ops that are running have pushed.
+    /// What ops have pushed while the queue was in a call.
     pub deferred: RefCell<Deferred>,
     _keeper: Keeper,
 }
@@ -83,15 +83,25 @@ impl Queue {
         queue.unwrap_or_else(|| name.misuse("the queue is NULL"))
     }
 
-    /// Waits until no other thread is in a call of the queue. `None` inside one of its own ops.
+    /// Waits until no other thread is in a call of the queue. `None` inside one of its own ops, or if it
+    /// would have to wait and is not `patient`.
     #[inline]
-    pub fn try_with<R>(&self, inside: &Inside, body: impl FnOnce(&mut Kind) -> R) -> Option<R> {
+    pub fn try_with<R>(
+        &self,
+        inside: &Inside,
+        patient: bool,
+        body: impl FnOnce(&mut Kind) -> R,
+    ) -> Option<R> {
         let this_thread = inside.is_threaded().then(|| thread::current().id());
         loop {
             if let Ok(mut kind) = self.kind.try_borrow_mut() {
                 self.caller.set(this_thread);
-                return Some(body(&mut kind));
-            } else if self.caller.get() == this_thread {
+                let result = body(&mut kind);
+                if let Kind::Data(data) = &mut *kind {
+                    data.push_deferred(self);
+                }
+                return Some(result);
+            } else if self.caller.get() == this_thread || !patient {
                 return None;
             }
             turn::give_way();
@@ -105,7 +115,7 @@ impl Queue {
         body: impl FnOnce(&Inside, &Self, &mut Kind) -> R,
     ) -> R {
         let (queue, inside) = (Self::made(queue, name), Job::enter(name));
-        let result = queue.try_with(&inside, |kind| body(&inside, queue, kind));
+        let result = queue.try_with(&inside, true, |kind| body(&inside, queue, kind));
         result.unwrap_or_else(|| name.misuse("an op may only push to the queue that runs it"))
     }
 
