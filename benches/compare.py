@@ -140,6 +140,13 @@ def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Prob
             goal = 1.9 if (kernel, table) == ("histogram", "10K") else 4.0
             yield from beside_bale(name, f"{name} conveyor", app, size, goal)
 
+    if options.bale_on_windrow and options.bale_shipped:
+        for (table, words), (_, app) in itertools.product(TABLES.items(), KERNELS.values()):
+            name, size = f"C: {app}, T = {table}", f"-n {ITEMS} -T {words}"
+            yield partial(bale, [ours, "run", "-n", "2", str(options.bale_on_windrow / app)], name, size)
+            yield partial(bale, [*oshrun, str(options.bale_shipped / app)], f"shipped {name}", size)
+            yield Ratio(f"{name}: bale as shipped / on `convey.h`", f"shipped {name}", name, at_least=2.0)
+
     yield partial(windrow, ours, "toposort", "toposort --pes 2 -n 200000 --mode conveyor")
     yield from beside_bale("toposort", "toposort conveyor", "topo", "-n 200000 -z 10", 2.0)
 
@@ -217,6 +224,7 @@ def main() -> None:
     parser.add_argument("--only", default="", metavar="REGEX", help="measure only the rows that match")
     parser.add_argument("--bale", type=Path, metavar="DIR", help="holds tuned histo, ig and topo")
     parser.add_argument("--bale-shipped", type=Path, metavar="DIR", help="the same, as shipped")
+    parser.add_argument("--bale-on-windrow", type=Path, metavar="DIR", help="the same, built on Windrow's convey.h")
     parser.add_argument("--empty-job", type=Path, metavar="FILE", help="an OpenSHMEM program that only starts and ends")
     parser.add_argument("--oshrun", default="oshrun -np 2 --bind-to core --mca memory ^patcher", help="starts those on two PEs")
     parser.add_argument("--bale-tcp", type=Path, metavar="DIR", help="holds histo and ig, tuned for TCP")

@@ -74,16 +74,20 @@ impl Engine {
         &mut self,
         feed: &mut Feed<impl Iterator<Item = (usize, T)>, T>,
     ) -> bool {
-        if feed.taken.is_empty() && !feed.ended {
+        // Opening a buffer is no reason to stop: a steady conveyor would send each as soon as it rested.
+        let sent = self.outlet.buffers;
+        loop {
+            while let Some(&(destination, item)) = feed.taken.front() {
+                if !self.push::<T, REPLIES>(destination, item) {
+                    return false;
+                }
+                feed.taken.pop_front();
+            }
+            if feed.ended || self.outlet.buffers != sent {
+                return feed.ended;
+            }
             feed.ended = self.fill_groups::<T, REPLIES>(&mut feed.items, &mut feed.taken);
         }
-        while let Some(&(destination, item)) = feed.taken.front() {
-            if !self.push::<T, REPLIES>(destination, item) {
-                return false;
-            }
-            feed.taken.pop_front();
-        }
-        feed.ended
     }
 
     /// As [`Engine::fill`], in the groups that suit the items.
