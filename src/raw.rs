@@ -33,7 +33,7 @@ impl Process {
     /// Collective: joins a job whose heap has `globals_bytes` more than the settings say.
     pub fn join(&self, globals_bytes: usize) -> Result<Pe> {
         let mut settings = Settings::from_env()?;
-        settings.globals_bytes = globals_bytes;
+        settings.globals_bytes = globals_bytes.min(crate::settings::MOST_BYTES);
         let pe = Pe::new(fabric::join(&*self.0, &settings)?, &settings)?;
         pe.start_tools().map(|()| pe)
     }

@@ -1,6 +1,7 @@
 //! The receiving side of one hop: it queues the buffers that arrive, and gives them back.
 
 use std::collections::VecDeque;
+use std::num::NonZero;
 use std::ops::Range;
 
 use bytemuck::Pod;
@@ -31,7 +32,7 @@ impl Arrival {
         let records = &mut self.slot[HEADER.end..];
         tags.clear();
         with_size!(size, SIZE => tags.extend((0..self.count).map(|index| {
-            let size = if SIZE > 0 { SIZE } else { size };
+            let size = NonZero::new(SIZE).map_or(size, NonZero::get);
             let start = index * (size + TAG_BYTES);
             let (_, tag) = read_record(&records[start..][..size + TAG_BYTES]);
             records.copy_within(start..start + size, index * size);

@@ -20,7 +20,6 @@ const SLOT_STATE_BYTES: usize = 136;
 /// Each PE shifts its buffers by some cache lines, or all that one PE fills would share a set.
 const SHIFTS: usize = 64;
 const LINE: usize = 64;
-const PAGE: usize = 4096;
 
 /// The team that a conveyor is planned for.
 #[derive(Clone, Copy, Debug)]
@@ -142,7 +141,8 @@ impl Plan {
     /// What a PE takes once each link has carried one short buffer, as pages are taken when
     /// touched.
     pub fn least_bytes(&self) -> usize {
-        let buffers = self.link_bytes().min(PAGE) * if self.in_place { 1 } else { 2 };
+        let buffers =
+            self.link_bytes().min(rustix::param::page_size()) * if self.in_place { 1 } else { 2 };
         self.links() * buffers + self.state_bytes()
     }
 

@@ -5,6 +5,8 @@
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::AcqRel;
+use std::sync::atomic::fence;
 
 use super::{Action, Address, Atomic, Grain, Operation, Region};
 use crate::tools::Kind;
@@ -152,6 +154,8 @@ pub(super) unsafe fn apply(mut batch: &[u64], heap: NonNull<u8>, mut results: *m
             }
         };
         let at = Address { region: Region::Heap, offset };
+        // A fence of the program's may lie between any two.
+        fence(AcqRel);
         // SAFETY: the caller's terms.
         unsafe { Operation { pe: 0, at, grain, action }.apply_one(|_| heap) };
         let [taken, given] = entry.words();

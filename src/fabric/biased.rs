@@ -52,6 +52,8 @@ impl<T> Biased<T> {
     #[inline]
     pub unsafe fn enter(&self) -> Guard<'_, T> {
         if self.is_open.load(Relaxed) {
+            // Simulated PEs share a thread, and so can reach each other's contexts.
+            assert!(!self.is_inside.load(Relaxed), "used a context that another PE is in");
             self.is_inside.store(true, Relaxed);
             compiler_fence(SeqCst);
             if self.is_open.load(Acquire) {

@@ -13,6 +13,8 @@ pub(super) struct Padded<T>(pub T);
 pub(super) struct Control {
     pub doorbell: Padded<Doorbell>,
     pub stall: Stall,
+    /// Not zero once a PE has made this its own.
+    pub taken: AtomicU8,
     /// Not zero once the PE may exit.
     pub finished: AtomicU8,
     /// In the machine's first: not zero once one of its PEs has reported a failure.

@@ -117,6 +117,12 @@ impl Segment {
     pub(super) fn map(file: &File, sizes: Sizes, own: usize) -> Result<Self> {
         let (total, refusal) =
             (sizes.total(), |cause: rustix::io::Errno| sizes.refusal(cause.into()));
+        if file.metadata()?.len() != total as u64 {
+            return Err(Error::new(
+                ErrorKind::Launch,
+                "the PEs disagree on the size of their memory",
+            ));
+        }
         let kept = file.try_clone().map_err(|cause| sizes.refusal(cause))?;
         let (anywhere, room) = (std::ptr::null_mut(), sizes.room());
         // SAFETY: the kernel chooses an unused address.

@@ -200,7 +200,7 @@ fn share_segment(launcher: &dyn Launcher, job: &Job, neighbours: Option<&[usize]
     let own = Whereabouts {
         pid: rustix::process::getpid().as_raw_pid(),
         descriptor: original.as_ref().map_or(-1, File::as_raw_fd),
-        terms: machine::hash((job.provider, job.heap_bytes, job.arena_bytes)),
+        terms: machine::hash((job.pes, job.provider, job.heap_bytes, job.arena_bytes)),
     };
     launcher.share_card(&own)?;
     if launcher.card::<Whereabouts>(0)?.terms != own.terms {
@@ -221,6 +221,9 @@ fn share_segment(launcher: &dyn Launcher, job: &Job, neighbours: Option<&[usize]
             Arc::new(Segment::map(&file, sizes, index)?)
         }
     };
+    if segment.controls()[index].taken.swap(1, Acquire) != 0 {
+        return Err(failure("another process has joined the job with this PE's rank"));
+    }
     if let (Kind::Foreign | Kind::Host, 2..) = (launcher.kind(), sizes.pes) {
         let next = (index + 1) % sizes.pes;
         let Whereabouts { pid, .. } = launcher.card(rank_at(next))?;

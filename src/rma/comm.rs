@@ -3,6 +3,7 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::{Ordering, fence};
 
 use bytemuck::Pod;
 
@@ -209,7 +210,7 @@ impl<'a> CommQueue<'a> {
     /// Waits until every op has taken effect, for all PEs to see, and every cell has its result.
     pub fn flush(&mut self) {
         self.wait("waits for a communication queue to flush", |this| this.advance(true));
-        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        fence(Ordering::SeqCst);
     }
 
     /// The ops that are not known to be complete, and the room for more.
@@ -233,10 +234,17 @@ impl<'a> CommQueue<'a> {
         let is_near =
             array.mapped(pe, index).is_some() || context.maps(Via::Default(context).pe_of(pe));
         if is_near {
-            context.stir();
-            self.flush_if_due(false);
+            self.prepare_near();
         }
         is_near
+    }
+
+    /// Comes before an op that is done at once, and keeps that behind the last.
+    #[inline(always)]
+    pub(super) fn prepare_near(&mut self) {
+        self.context().stir();
+        self.flush_if_due(false);
+        fence(Ordering::AcqRel);
     }
 
     /// # Safety
@@ -330,7 +338,7 @@ impl<'a> CommQueue<'a> {
     }
 
     #[inline]
-    pub(super) fn flush_if_due(&mut self, pushed: bool) {
+    fn flush_if_due(&mut self, pushed: bool) {
         if self.meter.is_due(&self.team.context, pushed) {
             self.flush_overdue();
         }

@@ -44,8 +44,7 @@ impl Pe {
         let context = &self.world.context;
         context.report_fault();
         if context.drop_duties() {
-            let message =
-                "returned in the middle of a conveyor's session, or without dropping a queue";
+            let message = "ended in the middle of a conveyor's session, or with a queue not dropped or destroyed";
             return Err(Error::new(ErrorKind::Misuse, message));
         }
         self.world.quiet_all_contexts();

@@ -18,7 +18,7 @@ pub(crate) const MOST_PES: usize = 1 << 22;
 /// The largest buffer of a conveyor.
 pub(crate) const MOST_BUFFER_BYTES: usize = 1 << 30;
 /// The largest heap, arena or budget: more than a node holds, less than it can address.
-const MOST_BYTES: usize = 1 << 46;
+pub(crate) const MOST_BYTES: usize = 1 << 46;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum FabricChoice {

@@ -83,6 +83,8 @@ pub(super) struct Libfabric {
     pub offers: Vec<(Offer, Needs, Info)>,
     /// Every provider of this build, even one that finds no card or that `FI_PROVIDER` hides.
     pub built_in: Vec<String>,
+    /// libfabric's memory is never freed. This keeps the rest of it in sight of a leak checker.
+    _kept: [usize; 2],
 }
 
 impl Libfabric {
@@ -128,14 +130,12 @@ impl Libfabric {
                 needs.wait_set = version.0 == 1 && matches!(&*offer.provider, "net" | "tcp");
                 (offer, if strict { needs.strict() } else { needs }, Info(info))
             });
-            let built_in = list(FI_PROV_ATTR_ONLY, ptr::null())
-                .map(|info| text((*info.fabric_attr).prov_name));
-            Ok(Self {
-                version,
-                open_fabric,
-                offers: offers.collect(),
-                built_in: built_in.collect(),
-            })
+            let offers = offers.collect();
+            let mut built_in = list(FI_PROV_ATTR_ONLY, ptr::null()).peekable();
+            let _kept = [Some(&hints), built_in.peek()]
+                .map(|it| it.map_or(0, |it| ptr::from_ref(*it).addr()));
+            let built_in = built_in.map(|info| text((*info.fabric_attr).prov_name)).collect();
+            Ok(Self { version, open_fabric, offers, built_in, _kept })
         }
     }
 }

@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::AcqRel;
+use std::sync::atomic::fence;
 
 use super::endpoint::Failure;
 use super::liveness::Liveness;
@@ -300,9 +302,12 @@ impl Transport {
                 return Ok(());
             }
         };
+        // The source orders its operations by their answers, which the processor knows nothing of.
+        fence(AcqRel);
         // SAFETY: decoding checked the addresses and lengths, and the source, a PE of this job,
         // keeps to the grain of what it names.
         unsafe { self.port.home.apply(&Operation { pe: self.port.own.pe, at, grain, action }) };
+        fence(AcqRel);
         self.served += 1;
         if ticket == 0 {
             self.told += 1;

@@ -10,6 +10,8 @@ use corosensei::{Coroutine, Yielder};
 
 use crate::{Error, ErrorKind, Result};
 
+use crate::fabric::say;
+
 /// As a main thread has, unless `RUST_MIN_STACK` asks for more. It takes memory only as it is used.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -34,7 +36,11 @@ pub(super) struct Suspender(Running);
 
 impl Suspender {
     pub fn suspend(&self) {
-        let yielder = self.0.take().expect("only a fiber that runs can suspend itself");
+        let Some(yielder) = self.0.take() else {
+            // Unwinding would free buffers that the other PE's operations still name.
+            say("error", "a simulated PE used a team or a context of another");
+            std::process::abort()
+        };
         // SAFETY: it is set only while its fiber runs, on whose stack it lies. This cannot leave
         // the thread, and so is called on that fiber, or on one that it has started.
         unsafe { yielder.as_ref() }.suspend(());

@@ -58,6 +58,7 @@ impl Locks<'_> {
         }
         let at = index * WORDS;
         let last = self.words.swap(self.home(index), at + LAST, self.ticket());
+        fence(Ordering::Acquire);
         if let Some(ahead) = last.checked_sub(1) {
             self.words.signal_set(at + NEXT, self.ticket()).send(ahead as usize);
             self.words.wait_for("waits for a lock", at + GRANT, Compare::NotEqual, 0);

@@ -125,7 +125,8 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     }
 
     /// Collective: changes the length. The elements that are kept keep their values, and new ones
-    /// are zero. If the heap has no room, every PE gets an error and the array stays as it is.
+    /// are zero. If the heap has no room, every PE gets an error and the array stays as it is. If they
+    /// disagree on this call, it is left empty.
     ///
     /// ```
     /// windrow::run_threads(2, |pe| {
@@ -138,20 +139,23 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     /// # windrow::Result::Ok(())
     /// ```
     pub fn resize(&mut self, len: usize) -> Result<()> {
-        let (old, world) = (self.len(), self.world);
+        let (old, world) = (std::mem::take(&mut self.access.view.len), self.world);
         self.meet("resizes a symmetric array", old, len)?;
         world.reclaim()?;
         let [kept, bytes] = [old, len].map(|len| len.saturating_mul(size_of::<T>()));
-        // SAFETY: no PE is using the array, or will until they have met again. All heaps are alike.
-        if unsafe { world.resize_in_place(&mut self.block, kept, bytes) } {
-            self.access.view.len = len;
-        } else {
-            let moved = Self::aligned_within(world, len, self.align, self.align)?;
+        // SAFETY: no PE is using the array, and its handle refuses operations until they have met
+        // again. All heaps are alike.
+        if !unsafe { world.resize_in_place(&mut self.block, kept, bytes) } {
+            let moved = Self::aligned_within(world, len, self.align, self.align);
+            let mut moved = moved.inspect_err(|_| self.access.view.len = old)?;
             // SAFETY: as above; and the new array is the longer.
             unsafe { moved.own().copy_from_nonoverlapping(self.own(), old) };
+            moved.access.view.len = 0;
             *self = moved;
         }
-        world.meet(&Call::plain("has resized a symmetric array"))
+        world.meet(&Call::plain("has resized a symmetric array"))?;
+        self.access.view.len = len;
+        Ok(())
     }
 
     /// Completes the operations of all contexts of all PEs.

@@ -166,6 +166,10 @@ impl DefaultContext {
         });
     }
 
+    pub(in crate::rma) fn perform_duties(&self) {
+        self.duties.borrow().iter().for_each(|duty| duty.perform());
+    }
+
     pub(in crate::rma) fn poll(&self) {
         if self.fabric.poll() {
             self.stir();

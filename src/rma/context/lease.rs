@@ -104,6 +104,11 @@ impl<'a> Lease<'a> {
         body(&mut stream, &Porter::new(&self.origin, &self.record))
     }
 
+    /// From any thread.
+    pub(super) fn send_batches(&self) {
+        self.record.stream.visit().send_all(&Porter::new(&self.origin, &self.record));
+    }
+
     /// One turn of a wait for something that peers do.
     pub(super) fn progress(&self, wait: Wait, idler: &mut ThreadIdler) {
         let commons = self.origin.commons;

@@ -82,6 +82,15 @@ impl<'a> Via<'a> {
         self.with_network(|stream, driver| _ = stream.advance(driver));
     }
 
+    /// Waits until every batch is on its way. A context that the program has made may be another
+    /// thread's.
+    pub fn send_batches(self) {
+        match self {
+            Self::Made(lease) if !self.commons().job.all_mapped => lease.send_batches(),
+            _ => self.with_network(|stream, driver| stream.send_all(driver)),
+        }
+    }
+
     /// As `with`, unless no PE is on another node.
     #[inline]
     fn with_network(self, body: impl FnOnce(&mut Stream, &dyn Driver)) {
@@ -200,7 +209,7 @@ impl<'a> Via<'a> {
     pub fn fence(self) {
         self.order("fence", || {
             self.with_network(|stream, driver| stream.fence(driver));
-            atomic::fence(Ordering::Release);
+            atomic::fence(Ordering::AcqRel);
         });
     }
 

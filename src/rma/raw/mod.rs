@@ -38,3 +38,8 @@ pub fn alloc(pe: &Pe, bytes: usize, align: usize) -> Result<Symmetric<'_, u8>> {
         heap_align(pe.world().context.job.heap_bytes),
     )
 }
+
+/// Forwards for the PE's queues and conveyors, as its own waits do.
+pub fn perform_duties(pe: &Pe) {
+    pe.world().context.perform_duties();
+}

@@ -206,9 +206,9 @@ impl<'a> Port<'a> {
         self.0.progress(reason);
     }
 
-    /// Sends the batches that can go.
-    pub fn advance(self) {
-        self.0.advance();
+    /// Waits until every batch is on its way. Any thread may call it, but on the PE's own context.
+    pub fn send_batches(self) {
+        self.0.send_batches();
     }
 
     /// As [`Pe::fence`].
@@ -240,8 +240,9 @@ impl<'a> Port<'a> {
         Some(NonNull::slice_from_raw_parts(start, commons.job.heap_bytes))
     }
 
-    /// The file that holds this PE's heap, and where that starts in it.
-    pub fn heap_file(self) -> (&'a File, usize) {
+    /// The file that holds this PE's heap, and where that starts in it. A write to it is one to
+    /// the heap.
+    pub unsafe fn heap_file(self) -> (&'a File, usize) {
         self.0.commons().gateway.heap_file()
     }
 

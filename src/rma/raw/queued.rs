@@ -20,8 +20,8 @@ pub unsafe fn queue_transfer(queue: &mut CommQueue, pe: usize, offset: usize, wh
     unsafe {
         match what {
             _ if context.maps(pe) => {
+                queue.prepare_near();
                 Port(Via::Default(context)).transfer(pe, offset, what, true);
-                queue.flush_if_due(false);
             }
             Transfer::Put(from, _) => {
                 let pieces = writes(std::slice::from_raw_parts(from, bytes));
@@ -42,8 +42,8 @@ pub unsafe fn queue_atomic(queue: &mut CommQueue, pe: usize, word: (usize, usize
     // SAFETY: the caller's terms.
     unsafe {
         if context.maps(pe) {
-            Port(Via::Default(context)).atomic(pe, word, || op, std::ptr::null_mut(), true);
-            return queue.flush_if_due(false);
+            queue.prepare_near();
+            return Port(Via::Default(context)).atomic(pe, word, || op, std::ptr::null_mut(), true);
         }
         let pieces = [(Deed::Atomic { op, fetches: false }, None)];
         queue.add_at(Kind::Atomic, pe, offset..offset + bytes, Grain::fitting(0, bytes), pieces);
