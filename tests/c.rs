@@ -167,6 +167,7 @@ fn a_misuse_ends_the_job_with_the_routine_and_the_cause() {
         ("late", 1, &["PE 2", "shmem_quiet", "after shmem_finalize"]),
         ("stack", 1, &["PE 2", "shmem_long_put", "not symmetric"]),
         ("collective", 1, &["PE 2", "shmem_long_sum_reduce", "not symmetric"]),
+        ("op", 1, &["PE 2", "shmemx_queue_data_push", "the queue that runs it"]),
         ("past", 1, &["PE 2", "shmem_getmem", "past symmetric memory"]),
         ("pe", 1, &["PE 2", "shmem_long_atomic_inc", "no PE 3 among 3"]),
         ("aligned", 1, &["PE 2", "shmem_int_atomic_inc", "not aligned"]),

@@ -53,8 +53,8 @@ int shmemx_queue_comm_push(shmemx_queue_t queue, void *dest, const void *source,
 int shmemx_queue_comm_destroy(shmemx_queue_t queue);
 
 /* A user-defined op. It runs at its target on elements that came together, aligned to 8 if their size
- * is a multiple of that, inside that queue's push, progress or flush. It may push to any data queue, and
- * make no collective call. */
+ * is a multiple of that, inside that queue's push, progress or flush. It may push to that queue. It
+ * makes no other call of a queue or a conveyor, and no collective call. */
 typedef void (*shmemx_queue_op_fn)(shmemx_queue_t queue, const void *elems, size_t nelems, void *arg);
 /* Gives an op_type for data queues. It is not collective: each PE names its own function and arg. */
 int shmemx_queue_op_create(int *op_type, shmemx_queue_op_fn apply, void *arg);

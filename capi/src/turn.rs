@@ -39,11 +39,6 @@ impl Turn {
             Self { has_locked: true, on_this_thread: PhantomData }
         })
     }
-
-    /// False inside a handler, and in a program that is not threaded.
-    pub fn is_outermost(&self) -> bool {
-        self.has_locked
-    }
 }
 
 impl Drop for Turn {

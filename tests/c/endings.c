@@ -11,6 +11,11 @@ static void say_goodbye(void) {
     printf("goodbye");
 }
 
+static void push_to_other(shmemx_queue_t queue, const void *elements, size_t count, void *other) {
+    (void)queue;
+    shmemx_queue_data_push(*(shmemx_queue_t *)other, elements, count, 0);
+}
+
 int main(int argc, char **argv) {
     long local = 0;
     CHECK(argc == 2);
@@ -24,6 +29,13 @@ int main(int argc, char **argv) {
     while (convey_advance(c, true)) {}
     WAY("state") convey_push(c, &local, 0);
     convey_free(c);
+    shmemx_queue_t queue, other;
+    shmemx_queue_config_t config = {.elem_size = 8};
+    shmemx_queue_data_create(&other, &config);
+    shmemx_queue_op_create(&config.op_type, push_to_other, &other);
+    shmemx_queue_data_create(&queue, &config);
+    WAY("op") shmemx_queue_data_push(queue, &local, 1, me);
+    shmemx_queue_data_destroy(queue), shmemx_queue_data_destroy(other);
     WAY("stack") shmem_long_put(&local, &word, 1, 0);
     WAY("collective") shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &local, &word, 1);
     WAY("past") shmem_getmem(&local, &word, SIZE_MAX / 2, 0);

@@ -1,6 +1,4 @@
 /* A PE that waits still sends what its sessions hold back, and forwards for its queues. */
-#include <pthread.h>
-
 #include "check.h"
 
 static long ball, finished;
@@ -35,33 +33,6 @@ static void forward(void) {
     shmemx_queue_data_destroy(queue);
 }
 
-/* Two threads, each in a queue whose op pushes to the other's. */
-static shmemx_queue_t crossed[2];
-static long handled;
-
-static void cross(shmemx_queue_t queue, const void *elements, size_t count, void *unused) {
-    (void)unused;
-    EACH(i, count) if (handled++, ((const long *)elements)[i]) shmemx_queue_data_push(crossed[queue == crossed[0]], &(long){0}, 1, right);
-}
-
-static void *feed(void *queue) {
-    EACH(i, 20000) shmemx_queue_data_push(queue, &(long){1}, 1, right);
-    shmemx_queue_global_flush(queue);
-    return NULL;
-}
-
-static void ops_that_cross(void) {
-    pthread_t thread;
-    shmemx_queue_config_t config = {.elem_size = 8, .max_elems = 100};
-    shmemx_queue_op_create(&config.op_type, cross, NULL);
-    EACH(i, 2) shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, pes, NULL, 0, &config.team), shmemx_queue_data_create(&crossed[i], &config);
-    pthread_create(&thread, NULL, feed, crossed[0]);
-    feed(crossed[1]);
-    pthread_join(thread, NULL);
-    EACH(i, 2) shmemx_queue_data_destroy(crossed[i]);
-    CHECK(handled == 80000);
-}
-
 int main(void) {
     for (int level = SHMEM_THREAD_SINGLE; level <= SHMEM_THREAD_MULTIPLE; level += 3) {
         shmem_ctx_t ctx;
@@ -69,7 +40,6 @@ int main(void) {
         shmem_ctx_create(SHMEM_CTX_PRIVATE, &ctx);
         ping_pong(ctx), ping_pong(SHMEM_CTX_DEFAULT), forward();
         shmem_ctx_destroy(ctx);
-        if (level == SHMEM_THREAD_MULTIPLE) ops_that_cross();
         shmem_finalize();
     }
 }

@@ -97,7 +97,7 @@ impl Job {
     pub fn enter(name: Name) -> Inside {
         let job = Self::get(name);
         life::end_if_asked();
-        Inside { job, turn: Turn::take(job.is_threaded()) }
+        Inside { job, _turn: Turn::take(job.is_threaded()) }
     }
 
     #[inline]
@@ -189,7 +189,7 @@ fn not_aligned(name: Name, start: *const u8, bytes: usize) -> ! {
 /// The job during a turn.
 pub struct Inside {
     job: &'static Job,
-    pub turn: Turn,
+    _turn: Turn,
 }
 
 impl Deref for Inside {

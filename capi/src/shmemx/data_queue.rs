@@ -45,8 +45,10 @@ impl Sink<'_> {
         };
         let (size, argument) =
             (self.queue.elem_size, std::ptr::with_exposed_provenance_mut(argument));
-        // SAFETY: the program gave the function for such elements.
-        unsafe { apply(self.queue, elements.as_ptr(), elements.len() / size, argument) };
+        self.queue.run_op(|| {
+            // SAFETY: the program gave the function for such elements.
+            unsafe { apply(self.queue, elements.as_ptr(), elements.len() / size, argument) }
+        });
         let Deferred(elements, ranks) = &mut *self.queue.deferred.borrow_mut();
         for (element, pe) in elements.chunks(size).zip(ranks.drain(..)) {
             push(PUSH.rank(pe, self.target.ranks), element);
@@ -127,17 +129,6 @@ impl Data {
                     .chunks(queue.elem_size)
                     .for_each(|bytes| any.push_bytes(sink, pe, Element, bytes));
             }
-        }
-    }
-
-    #[inline]
-    pub fn push_deferred(&mut self, queue: &Queue) {
-        while !queue.deferred.borrow().1.is_empty() {
-            let Deferred(elements, ranks) = queue.deferred.take();
-            elements
-                .chunks(queue.elem_size)
-                .zip(ranks)
-                .for_each(|(element, pe)| self.push(queue, pe, element));
         }
     }
 
@@ -222,19 +213,15 @@ unsafe extern "C" fn shmemx_queue_data_push(
     count: usize,
     pe: c_int,
 ) -> c_int {
-    let (queue, inside) = (Queue::made(queue, PUSH), Job::enter(PUSH));
+    let (queue, _turn) = (Queue::made(queue, PUSH), Job::enter(PUSH));
     // SAFETY: the terms of the call.
     let elements = unsafe { crate::slice(source, count * queue.elem_size) };
-    // An op must not wait for a thread whose own op may be waiting for it.
-    if queue
-        .try_with(&inside, inside.turn.is_outermost(), |kind| {
-            data(PUSH, kind).push(queue, pe, elements)
-        })
-        .is_none()
-    {
+    if queue.is_running_op() {
         let Deferred(all, ranks) = &mut *queue.deferred.borrow_mut();
         all.extend_from_slice(elements);
         ranks.extend(std::iter::repeat_n(pe, count));
+    } else {
+        Queue::with(Some(queue), PUSH, |_, _, kind| data(PUSH, kind).push(queue, pe, elements));
     }
     0
 }

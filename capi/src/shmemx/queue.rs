@@ -1,9 +1,10 @@
 //! What a `shmemx_queue_t` is, and the routines that suit both kinds.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
-use std::thread::{self, ThreadId};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use windrow::queue::Limits;
@@ -53,25 +54,25 @@ pub enum Kind {
     Data(Data),
 }
 
+/// The address of the queue whose op is running in this turn, or zero.
+static RUNNING: AtomicUsize = AtomicUsize::new(0);
+
 /// It is used only in a turn.
 pub struct Queue {
     /// Borrowed by the call that is under way, which may have given way to another thread or be
     /// running an op.
     kind: RefCell<Kind>,
-    /// The thread of that call, if the program has threads.
-    caller: Cell<Option<ThreadId>>,
     pub elem_size: usize,
-    /// What ops have pushed while the queue was in a call.
+    /// What the op that is running has pushed.
     pub deferred: RefCell<Deferred>,
     _keeper: Keeper,
 }
 
 impl Queue {
     pub fn make(kind: Kind, config: &Config, keeper: Keeper) -> *mut Self {
-        let (kind, (caller, deferred)) = (RefCell::new(kind), Default::default());
+        let (kind, deferred) = (RefCell::new(kind), Default::default());
         Box::into_raw(Box::new(Self {
             kind,
-            caller,
             elem_size: config.elem_size,
             deferred,
             _keeper: keeper,
@@ -83,31 +84,20 @@ impl Queue {
         queue.unwrap_or_else(|| name.misuse("the queue is NULL"))
     }
 
-    /// Waits until no other thread is in a call of the queue. `None` inside one of its own ops, or if it
-    /// would have to wait and is not `patient`.
+    /// Runs one of the queue's ops.
     #[inline]
-    pub fn try_with<R>(
-        &self,
-        inside: &Inside,
-        patient: bool,
-        body: impl FnOnce(&mut Kind) -> R,
-    ) -> Option<R> {
-        let this_thread = inside.is_threaded().then(|| thread::current().id());
-        loop {
-            if let Ok(mut kind) = self.kind.try_borrow_mut() {
-                self.caller.set(this_thread);
-                let result = body(&mut kind);
-                if let Kind::Data(data) = &mut *kind {
-                    data.push_deferred(self);
-                }
-                return Some(result);
-            } else if self.caller.get() == this_thread || !patient {
-                return None;
-            }
-            turn::give_way();
-        }
+    pub fn run_op(&self, op: impl FnOnce()) {
+        RUNNING.store(std::ptr::from_ref(self).addr(), Relaxed);
+        op();
+        RUNNING.store(0, Relaxed);
     }
 
+    #[inline]
+    pub fn is_running_op(&self) -> bool {
+        RUNNING.load(Relaxed) == std::ptr::from_ref(self).addr()
+    }
+
+    /// Waits until no other thread is in a call of the queue.
     #[inline]
     pub fn with<R>(
         queue: Option<&Self>,
@@ -115,8 +105,16 @@ impl Queue {
         body: impl FnOnce(&Inside, &Self, &mut Kind) -> R,
     ) -> R {
         let (queue, inside) = (Self::made(queue, name), Job::enter(name));
-        let result = queue.try_with(&inside, true, |kind| body(&inside, queue, kind));
-        result.unwrap_or_else(|| name.misuse("an op may only push to the queue that runs it"))
+        // It could wait for room in a queue that the target is not serving.
+        if RUNNING.load(Relaxed) != 0 {
+            name.misuse("an op may only push to the queue that runs it");
+        }
+        loop {
+            if let Ok(mut kind) = queue.kind.try_borrow_mut() {
+                return body(&inside, queue, &mut kind);
+            }
+            turn::give_way();
+        }
     }
 
     /// Flushes, and frees.
