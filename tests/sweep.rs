@@ -323,3 +323,15 @@ fn a_wrong_command_is_refused_before_anything_is_made() {
     }
     assert!(!place.path("out").exists());
 }
+
+#[test]
+fn a_launcher_has_no_terminal_and_cannot_hang_the_sweep_by_stopping() {
+    let place = Place::new();
+    let launcher =
+        place.script("cut -d ' ' -f 6 /proc/$$/stat > session; echo $PPID > keeper; kill -STOP 0");
+    let words = "--kernel scatter --mode queue --pes 2 --timeout 1";
+    assert_eq!(place.sweep(words, launcher).status, Some(1));
+    assert!(place.rows()[0]["status"] == "timeout" && !place.is_busy());
+    let [session, keeper] = ["session", "keeper"].map(|it| fs::read(place.path(it)).unwrap());
+    assert_eq!(session, keeper);
+}

@@ -1,7 +1,6 @@
 //! Runs the points of one setting as a job, in which their modes take turns.
 
 use std::io::{self, Read};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
@@ -10,6 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
+use rustix::process::{Pid, Signal, kill_process_group};
 use windrow::Settings;
 
 use super::asked::Asked;
@@ -122,8 +122,7 @@ impl<'a> Runner<'a> {
         for setting in Settings::table().iter().filter(|it| SWEEPS_OWN.contains(&it.name)) {
             command.env_remove(setting.variable);
         }
-        // In a group of its own, the keeper outlives whatever is sent to the sweep's.
-        command.process_group(0).stdin(Stdio::piped());
+        command.stdin(Stdio::piped());
         let mut keeper = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (out, err) = keeper.stdout.take().zip(keeper.stderr.take()).expect("they are piped");
         let readers = [thread::spawn(|| drain(out)), thread::spawn(|| drain(err))];
@@ -131,6 +130,10 @@ impl<'a> Runner<'a> {
         let status =
             wait(&mut keeper, || !self.is_interrupted() && start.elapsed() < self.timeout)?;
         drop(keeper.stdin.take());
+        if status.is_none() {
+            // A stopped keeper would never end. One that has no group yet has no job to stop it.
+            let _ = kill_process_group(Pid::from_child(&keeper), Signal::CONT);
+        }
         keeper.wait()?;
         let [out, err] = readers.map(|reader| reader.join().expect("it does not panic"));
         Ok(Ended { status, out, err })

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, setsid};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::Failure;
@@ -64,6 +64,9 @@ impl Keeper {
 
     /// `None` if the job had to be stopped.
     fn keep(&self) -> io::Result<Option<ExitStatus>> {
+        // So it outlives whatever is sent to the sweep's group, and a launcher that would prompt
+        // finds no terminal, and fails instead of being stopped.
+        setsid()?;
         let (stop, _descendants) = (stop_flag()?, Children::new(1, false)?);
         let mut child =
             Command::new(&self.command[0]).args(&self.command[1..]).stdin(Stdio::null()).spawn()?;
