@@ -335,3 +335,12 @@ fn a_launcher_has_no_terminal_and_cannot_hang_the_sweep_by_stopping() {
     let [session, keeper] = ["session", "keeper"].map(|it| fs::read(place.path(it)).unwrap());
     assert_eq!(session, keeper);
 }
+
+#[test]
+fn an_error_keeps_its_last_words_and_no_results() {
+    let place = Place::new();
+    let launcher = place.script(r#"seq 1000; echo no nodes; "$@"; exit 3"#);
+    place.sweep("--kernel scatter --mode queue --pes 2 -n 9", launcher);
+    let error = place.rows()[0]["error"].as_str().unwrap().to_owned();
+    assert!(error.starts_with('…') && error.ends_with("1000; no nodes"), "{error}");
+}

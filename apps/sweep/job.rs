@@ -20,7 +20,7 @@ use super::{Point, Row, Status, plain};
 use crate::Failure;
 use crate::job_options::SWEEPS_OWN;
 
-/// What is kept of each of a job's two streams.
+/// What is kept of the end of each of a job's two streams.
 const MOST_OUTPUT_BYTES: u64 = 4 << 20;
 const MOST_ERROR_CHARS: usize = 600;
 /// A batch system signals all processes, in any order, so a job's death may only herald the sweep's.
@@ -63,9 +63,15 @@ fn launcher_words(text: &str, points: &[Point]) -> Result<Vec<String>, Failure> 
 
 fn drain(mut stream: impl Read) -> String {
     let mut bytes = Vec::new();
-    let _ = stream.by_ref().take(MOST_OUTPUT_BYTES).read_to_end(&mut bytes);
-    let _ = io::copy(&mut stream, &mut io::sink());
+    while stream.by_ref().take(MOST_OUTPUT_BYTES).read_to_end(&mut bytes).is_ok_and(|it| it > 0) {
+        bytes.drain(..bytes.len().saturating_sub(MOST_OUTPUT_BYTES as usize));
+    }
     String::from_utf8_lossy(&bytes).into()
+}
+
+/// The figures in a line. A launcher may add lines of its own, or put a rank before each.
+fn result(line: &str) -> Option<Figures> {
+    serde_json::from_str::<Figures>(&line[line.find('{')?..]).ok().filter(|it| it.mode.is_some())
 }
 
 impl<'a> Runner<'a> {
@@ -146,10 +152,7 @@ impl Ended {
             let error = format!("stopped after {} s; see --timeout", timeout.as_secs_f64());
             return Row::without_figures(point, Status::Timeout, error);
         };
-        // A launcher may add lines of its own, or put a rank before each.
-        let parse = |line: &str| serde_json::from_str::<Figures>(&line[line.find('{')?..]).ok();
-        let printed =
-            Vec::from_iter(self.out.lines().filter_map(parse).filter(|it| it.mode.is_some()));
+        let printed = Vec::from_iter(self.out.lines().filter_map(result));
         // A wrong answer fails the job, but does not spoil the other modes' right ones.
         let is_whole = status.success() || printed.iter().any(|it| !it.verified);
         let error = match printed.iter().filter(|it| it.mode == Some(point.mode)).at_most_one() {
@@ -168,11 +171,17 @@ impl Ended {
         // Hydra gives its notices on standard output.
         let said = if self.err.trim().is_empty() { &self.out } else { &self.err };
         let lines = said.lines().map(|line| line.trim().trim_start_matches("error: "));
-        let lines = lines.filter(|line| line.contains(char::is_alphanumeric)).unique().join("; ");
+        let is_news = |line: &&str| line.contains(char::is_alphanumeric) && result(line).is_none();
+        // The cause comes last, after any banner.
+        let lines = Vec::from_iter(lines.filter(is_news).rev().unique()).iter().rev().join("; ");
+        let excess = lines.chars().count().saturating_sub(MOST_ERROR_CHARS);
+        let cut = (excess > 0).then_some('…');
         match (lines.is_empty(), status.code()) {
             (true, Some(0)) => "the job printed no result".into(),
             (true, _) => format!("the job ended with {status}"),
-            (false, _) => plain(&String::from_iter(lines.chars().take(MOST_ERROR_CHARS))),
+            (false, _) => {
+                plain(&String::from_iter(cut.into_iter().chain(lines.chars().skip(excess))))
+            }
         }
     }
 }
