@@ -217,3 +217,45 @@ fn newer_or_damaged_results_are_refused_and_new_fields_are_not() {
     fs::write(folder.join("results.jsonl"), "").unwrap();
     assert!(report("{}", &[&folder]).contains("it has 0 of its 44 points"));
 }
+
+/// A conveyor on 2 PEs: the buffer size that was asked for, and its rate in each run. With none
+/// asked for, it had 64 KiB.
+type Job = (Option<u64>, &'static [f64]);
+
+/// A sweep of these jobs, made from the fixture's first row.
+fn invent(parent: &Path, name: &str, jobs: &[Job]) -> PathBuf {
+    let folder = copy(parent, name);
+    let first = stored_rows(&folder).remove(0);
+    let rows = Vec::from_iter(jobs.iter().map(|&(asked, rates)| {
+        let mut row = first.clone();
+        (row["point"]["hops"], row["point"]["buffer_bytes"]) = (Value::Null, asked.into());
+        (row["buffer_bytes"], row["items"]) = (asked.unwrap_or(65_536).into(), 1.into());
+        row["runs"] = rates.iter().map(|rate| 1.0 / rate).collect();
+        row["items_per_second"] = rates[0].into();
+        row
+    }));
+    let path = folder.join("sweep.json");
+    let mut about: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    about["points"] = rows.iter().map(|row| row["point"].clone()).collect();
+    fs::write(path, about.to_string()).unwrap();
+    let lines = String::from_iter(rows.iter().map(|row| format!("{row}\n")));
+    fs::write(folder.join("results.jsonl"), lines).unwrap();
+    folder
+}
+
+fn findings(jobs: &[Job]) -> String {
+    let parent = tempfile::tempdir().unwrap();
+    report("{}", &[&invent(parent.path(), "it", jobs)])
+}
+
+#[test]
+fn a_win_needs_three_runs_and_a_margin_that_passes_the_drift_between_jobs() {
+    let (usual, twin): (Job, Job) = ((None, &[30.0; 3]), (Some(65_536), &[15.0; 3]));
+    let wins = |jobs: &[Job]| !findings(jobs).contains("clearly beats the defaults");
+    assert!(wins(&[usual, (Some(1024), &[45.0; 3])]));
+    assert!(!wins(&[usual, (Some(1024), &[45.0; 2])]));
+    assert!(!wins(&[usual, (Some(1024), &[31.0; 3])]));
+    assert!(!wins(&[usual, twin, (Some(1024), &[45.0; 3])]));
+    assert!(wins(&[usual, twin, (Some(1024), &[90.0; 3])]));
+    assert!(findings(&[usual, twin]).contains("30.0 items/s in one job and 15.0 items/s in"));
+}

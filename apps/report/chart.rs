@@ -202,7 +202,7 @@ impl Chart {
             g.series data-mode=(name(*mode)) stroke=(colour(*mode)) {
                 polyline points=(values.iter().map(corner).join(" ")) fill="none" stroke-width="2"
                     stroke-dasharray=(STYLES[*sweep].0) {}
-                @for &(value, Spread { least, median, most }) in values {
+                @for &(value, Spread { least, median, most, .. }) in values {
                     @let across = x.place(value);
                     path d={ "M" (at(across)) " " (at(y.place(least))) "V" (at(y.place(most))) } opacity="0.7" {}
                     g.mark data-x=(value) {

@@ -8,7 +8,7 @@ use super::panel::{Crossover, Panel, commonest};
 use super::sheet::wrap;
 use super::units::{figure, rate, size};
 use crate::harness::name;
-use crate::sweep::{Axis, Point, Row, Spread, Status, Sweep};
+use crate::sweep::{Axis, LEAST_MARGIN, LEAST_RUNS, Point, Row, Spread, Status, Sweep, Verdict};
 
 const TERMINAL_COLUMNS: usize = 96;
 /// A ratio of rates that is worth a change of mode.
@@ -37,22 +37,6 @@ impl Finding {
     }
 }
 
-/// A ratio counts as above or below 1 only if that holds for all runs.
-#[derive(Clone, Copy, PartialEq)]
-enum Verdict {
-    Above,
-    Level,
-    Below,
-}
-
-fn verdict(ratio: Spread) -> Verdict {
-    match ratio {
-        Spread { least, .. } if least > 1.0 => Verdict::Above,
-        Spread { most, .. } if most < 1.0 => Verdict::Below,
-        _ => Verdict::Level,
-    }
-}
-
 pub fn find(sweeps: &[Sweep], panels: &[Panel]) -> Vec<Finding> {
     let whose =
         |sweep: &Sweep| if sweeps.len() > 1 { format!("{}: ", sweep.name) } else { String::new() };
@@ -74,9 +58,10 @@ pub fn find(sweeps: &[Sweep], panels: &[Panel]) -> Vec<Finding> {
         }
         findings.push(Finding { heading, sentences, variables });
     }
-    for sweep in sweeps {
-        let (heading, sentences) =
+    for (index, sweep) in sweeps.iter().enumerate() {
+        let (heading, mut sentences) =
             (format!("{}Limits of these figures", whose(sweep)), limits(sweep));
+        sentences.extend(panels.iter().filter(|it| it.sweep == index).filter_map(disagreement));
         findings.extend((!sentences.is_empty()).then_some(Finding {
             heading,
             sentences,
@@ -103,12 +88,12 @@ fn headline(panel: &Panel) -> Option<String> {
     let (mode, own, setting) = (name(row.point.mode), row.rate()?, situation(&row.point));
     let start = format!("{setting}, {mode} moves {}", rate(own.median));
     let Some((raw, theirs)) = panel.baseline(row) else { return Some(start + ".") };
-    let (gain, raw) = (own.over(theirs), name(raw.point.mode));
+    let (gain, raw) = (panel.gain(row)?, name(raw.point.mode));
     let other = format!("the fastest raw mode, {raw} ({})", rate(theirs.median));
-    Some(match verdict(gain) {
+    Some(match gain.verdict() {
         Verdict::Above => format!("{start}: {} times the rate of {other}.", figure(gain.median)),
         Verdict::Level => {
-            format!("{start}. Its runs overlap those of {other}, so neither clearly wins.")
+            format!("{start}. Against {other}, neither clearly wins.")
         }
         Verdict::Below => {
             let times = figure(1.0 / gain.median);
@@ -125,7 +110,7 @@ fn item_sizes(panel: &Panel) -> Option<String> {
         Some(Crossover { between: [low, high], .. }) => {
             format!("Aggregation stops gaining between {} and {} items.", show(low), show(high))
         }
-        None if gains.iter().all(|it| verdict(it.1) != Verdict::Above) => {
+        None if gains.iter().all(|it| it.1.verdict() != Verdict::Above) => {
             "No item size shows a clear gain from aggregation.".into()
         }
         None => {
@@ -135,7 +120,7 @@ fn item_sizes(panel: &Panel) -> Option<String> {
             )
         }
     };
-    let runs = Vec::from_iter(gains.chunk_by(|one, other| verdict(one.1) == verdict(other.1)));
+    let runs = Vec::from_iter(gains.chunk_by(|one, other| one.1.verdict() == other.1.verdict()));
     for (wanted, words) in [
         (Verdict::Above, "Aggregation wins"),
         (Verdict::Level, "Neither clearly wins"),
@@ -145,7 +130,7 @@ fn item_sizes(panel: &Panel) -> Option<String> {
             [first, .., last] => format!("from {} to {}", show(first.0), show(last.0)),
             _ => format!("at {}", show(run[0].0)),
         };
-        let spans = runs.iter().filter(|run| verdict(run[0].1) == wanted).map(span).join(" and ");
+        let spans = runs.iter().filter(|run| run[0].1.verdict() == wanted).map(span).join(" and ");
         if !spans.is_empty() {
             text += &format!(" {words} {spans}.");
         }
@@ -168,7 +153,8 @@ fn trend(panel: &Panel, axis: Axis) -> Option<String> {
 
 /// Counts all settings, as the sentences above cover only some.
 fn tally(panel: &Panel) -> Option<String> {
-    let verdicts = Vec::from_iter(panel.lead_rows().filter_map(|row| panel.gain(row)).map(verdict));
+    let verdicts =
+        Vec::from_iter(panel.lead_rows().filter_map(|row| panel.gain(row)).map(Spread::verdict));
     let count = |wanted| verdicts.iter().filter(|&&it| it == wanted).count();
     let (all, mode) = (verdicts.len(), name(panel.lead()));
     let [wins, losses] = [Verdict::Above, Verdict::Below].map(count);
@@ -182,7 +168,9 @@ fn rival(panel: &Panel) -> Option<String> {
     let leads: HashMap<_, _> = panel.lead_rows().map(|it| (it.point.setting().key(), it)).collect();
     let ratio = |row: &Row| Some(row.rate()?.over(leads.get(&row.point.setting().key())?.rate()?));
     let rivals = panel.rows.iter().filter(|row| !row.point.mode.is_raw());
-    let clear = rivals.filter_map(|row| Some((row, ratio(row).filter(|it| it.least > MUCH)?)));
+    let clear = rivals.filter_map(|row| {
+        Some((row, ratio(row).filter(|it| it.least > MUCH && it.verdict() == Verdict::Above)?))
+    });
     let (row, ratio) = clear.max_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
     let (mode, lead, times) = (name(row.point.mode), name(panel.lead()), figure(ratio.median));
     Some(format!("{}, {mode} is {times} times as fast as {lead}.", situation(&row.point)))
@@ -200,7 +188,7 @@ fn best_settings(panel: &Panel) -> Option<(String, String)> {
         _ if tried == 1 => (fastest.0, "Only one choice of hops and buffer size was tried:".into()),
         Some(&(row, usual))
             if shape(row) == shape(fastest.0)
-                || verdict(fastest.1.over(usual)) != Verdict::Above =>
+                || fastest.1.over(usual).doubted(panel.drift()).verdict() != Verdict::Above =>
         {
             (row, format!("{work}, none of the {tried} settings tried clearly beats the defaults:"))
         }
@@ -208,7 +196,7 @@ fn best_settings(panel: &Panel) -> Option<(String, String)> {
             let times = usual.map(|it| figure(fastest.1.median / it.1.median));
             let times =
                 times.map_or(String::new(), |it| format!(", {it} times the defaults' rate"));
-            let is_level = |it: &&(_, Spread)| verdict(fastest.1.over(it.1)) == Verdict::Level;
+            let is_level = |it: &&(_, Spread)| fastest.1.over(it.1).verdict() == Verdict::Level;
             let level = rated.iter().filter(is_level).count() - 1;
             let level = if level > 0 {
                 format!(" (its runs overlap those of {level} more)")
@@ -259,6 +247,16 @@ fn comparison(sweeps: &[Sweep], panels: &[Panel], index: usize) -> Finding {
     }
 }
 
+fn disagreement(panel: &Panel) -> Option<String> {
+    let twins = panel.twins.as_ref().filter(|it| it.ratio() > LEAST_MARGIN)?;
+    let (point, [slow, fast]) = (twins.row.became(), twins.rates.map(rate));
+    let (mode, times) = (name(point.mode), figure(twins.ratio()));
+    Some(format!(
+        "The same setting ({point}; {mode}) ran at {fast} in one job and {slow} in another, \
+         so between jobs nothing wins by less than {times} times."
+    ))
+}
+
 fn limits(Sweep { about, rows, .. }: &Sweep) -> Vec<String> {
     let (planned, cores) = (about.points.len(), about.machine.cores);
     let failed = rows.iter().filter(|row| row.status != Status::Ok).count();
@@ -282,7 +280,10 @@ fn limits(Sweep { about, rows, .. }: &Sweep) -> Vec<String> {
                 "At {noisy} points the fastest run is over {NOISY} times the slowest: was the machine busy?"
             ),
         ),
-        (about.asked.repeat == 1, "Each point was timed once, so none has a spread.".into()),
+        (
+            about.asked.repeat < LEAST_RUNS as u64,
+            format!("With fewer than {LEAST_RUNS} runs of each point, nothing counts as a win."),
+        ),
         (
             is_local && any(&|row| row.figures.provider.is_some()),
             "libfabric ran within one machine. For a real network, use --launcher.".into(),

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::harness::Mode;
-use crate::sweep::{Axis, Point, Row, Spread, Status, Sweep};
+use crate::sweep::{Axis, Point, Row, Spread, Status, Sweep, Verdict};
 
 /// The verified rows of one kernel on one fabric in one sweep.
 pub struct Panel<'a> {
@@ -19,6 +19,33 @@ pub struct Panel<'a> {
     pub rows: Vec<&'a Row>,
     /// The fastest raw mode, by the key of its workload.
     baselines: HashMap<String, (&'a Row, Spread)>,
+    /// The first setting of each workload, by its key. The raw modes ran in that one's job.
+    firsts: HashMap<String, Point>,
+    /// The twins that disagree the most.
+    pub twins: Option<Twins<'a>>,
+}
+
+/// Jobs that were asked for differently but ran the same, and so show how far jobs drift apart.
+pub struct Twins<'a> {
+    /// One of them.
+    pub row: &'a Row,
+    /// The least and the most of their rates.
+    pub rates: [f64; 2],
+}
+
+impl<'a> Twins<'a> {
+    fn furthest(rows: &[&'a Row]) -> Option<Self> {
+        let groups = rows.iter().copied().into_group_map_by(|row| row.became().key());
+        let twins = groups.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).filter_map(|(_, rows)| {
+            let rates = rows.iter().filter_map(|row| Some(row.rate()?.median));
+            Some(Self { row: rows[0], rates: rates.minmax().into_option()?.into() })
+        });
+        twins.max_by(|a, b| a.ratio().total_cmp(&b.ratio()))
+    }
+
+    pub fn ratio(&self) -> f64 {
+        self.rates[1] / self.rates[0]
+    }
 }
 
 /// The rows along one axis, with all else held.
@@ -63,8 +90,12 @@ impl<'a> Panel<'a> {
                     raw.filter_map(|&row| Some((row.point.workload().key(), (row, row.rate()?))));
                 let baselines =
                     raw.into_grouping_map().max_by(|_, a, b| a.1.median.total_cmp(&b.1.median));
+                let shaped = rows.iter().rev().filter(|row| !row.point.mode.is_raw());
+                let firsts =
+                    shaped.map(|it| (it.point.workload().key(), it.point.setting())).collect();
+                let twins = Twins::furthest(rows);
                 let (fabric, rows) = (fabric.unwrap_or(asked), rows.clone());
-                panels.push(Self { sweep: index, kernel, fabric, rows, baselines });
+                panels.push(Self { sweep: index, kernel, fabric, rows, baselines, firsts, twins });
             }
         }
         panels
@@ -95,7 +126,14 @@ impl<'a> Panel<'a> {
     }
 
     pub fn gain(&self, row: &Row) -> Option<Spread> {
-        Some(row.rate()?.over(self.baseline(row)?.1))
+        let gain = row.rate()?.over(self.baseline(row)?.1);
+        let is_one_job = self.firsts.get(&row.point.workload().key()) == Some(&row.point.setting());
+        Some(if is_one_job { gain } else { gain.doubted(self.drift()) })
+    }
+
+    /// The factor by which two jobs are known to differ for no reason.
+    pub fn drift(&self) -> f64 {
+        self.twins.as_ref().map_or(1.0, Twins::ratio)
     }
 
     /// The longest along the axis.
@@ -149,7 +187,7 @@ impl Crossover {
         let ((low, above), (high, below)) = (gains[last], *gains.get(last + 1)?);
         let part = above.median.ln() / (above.median.ln() - below.median.ln());
         let crossover = Self { between: [low, high], at: low * (high / low).powf(part) };
-        gains.iter().any(|(_, gain)| gain.least > 1.0).then_some(crossover)
+        gains.iter().any(|(_, gain)| gain.verdict() == Verdict::Above).then_some(crossover)
     }
 }
 

@@ -23,7 +23,7 @@ pub use self::keeper::Keeper;
 use self::plan::Plan;
 pub use self::point::{Axis, Point};
 use self::progress::Progress;
-pub use self::row::{Row, Spread, Status};
+pub use self::row::{LEAST_MARGIN, LEAST_RUNS, Row, Spread, Status, Verdict};
 pub use self::spreadsheet::write_csv;
 use self::store::Store;
 pub use self::store::{Sweep, holds_sweep, plain, replace};

@@ -6,6 +6,10 @@ use serde_json::{Map, Value};
 use super::Point;
 use crate::harness::{FORMAT, Mode};
 
+/// With fewer runs, or by a smaller factor, nothing wins.
+pub const LEAST_RUNS: usize = 3;
+pub const LEAST_MARGIN: f64 = 1.05;
+
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -66,17 +70,48 @@ pub struct Spread {
     pub least: f64,
     pub median: f64,
     pub most: f64,
+    /// A ratio must be more than this factor from 1 to count. Infinite if the runs are too few.
+    pub margin: f64,
+}
+
+/// How a ratio stands to 1.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Above,
+    Level,
+    Below,
 }
 
 impl Spread {
     pub fn exact(value: f64) -> Self {
-        Self { least: value, median: value, most: value }
+        Self { least: value, median: value, most: value, margin: LEAST_MARGIN }
     }
 
     /// The ratio of the medians, between those of the runs that are furthest apart.
     pub fn over(self, other: Self) -> Self {
         let median = self.median / other.median;
-        Self { least: self.least / other.most, median, most: self.most / other.least }
+        Self {
+            least: self.least / other.most,
+            median,
+            most: self.most / other.least,
+            margin: self.margin.max(other.margin),
+        }
+    }
+
+    /// With at least this margin.
+    pub fn doubted(self, margin: f64) -> Self {
+        Self { margin: self.margin.max(margin), ..self }
+    }
+
+    /// A ratio is above or below 1 only if all runs are, and the median is by the margin.
+    pub fn verdict(self) -> Verdict {
+        if self.least > 1.0 && self.median > self.margin {
+            Verdict::Above
+        } else if self.most < 1.0 && self.median < 1.0 / self.margin {
+            Verdict::Below
+        } else {
+            Verdict::Level
+        }
     }
 }
 
@@ -96,6 +131,12 @@ impl Row {
         Self { figures, status, error: Some(error), point: point.clone() }
     }
 
+    /// Its point, with the hops and buffer size that it really had.
+    pub fn became(&self) -> Point {
+        let Figures { hops, buffer_bytes, .. } = self.figures;
+        Point { hops, buffer_bytes, ..self.point.clone() }
+    }
+
     /// Items a second, if the point is verified, timed and had any.
     pub fn rate(&self) -> Option<Spread> {
         let is_sound = |rate: &f64| (1e-9..1e18).contains(rate);
@@ -104,6 +145,7 @@ impl Row {
         let (median, items) = (median.filter(is_sound)?, (*items)? as f64);
         let rates = runs.iter().map(|seconds| items / seconds).filter(is_sound);
         let (least, most) = (rates.clone().fold(median, f64::min), rates.fold(median, f64::max));
-        Some(Spread { least, median, most })
+        let margin = if runs.len() < LEAST_RUNS { f64::INFINITY } else { LEAST_MARGIN };
+        Some(Spread { least, median, most, margin })
     }
 }
