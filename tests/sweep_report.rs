@@ -259,3 +259,18 @@ fn a_win_needs_three_runs_and_a_margin_that_passes_the_drift_between_jobs() {
     assert!(wins(&[usual, twin, (Some(1024), &[90.0; 3])]));
     assert!(findings(&[usual, twin]).contains("30.0 items/s in one job and 15.0 items/s in"));
 }
+
+#[test]
+fn the_advice_is_to_set_nothing_or_only_what_was_varied() {
+    let (usual, small): (Job, Job) = ((None, &[30.0; 3]), (Some(1024), &[60.0; 3]));
+    let came_to = "set nothing. Here the defaults came to: export";
+    for (jobs, advice) in [
+        (&[usual][..], &*format!("{came_to} WINDROW_HOPS=1 WINDROW_BUFFER_BYTES=64KiB")),
+        (&[usual, (Some(1024), &[9.0; 3])], &format!("{came_to} WINDROW_BUFFER_BYTES=64KiB")),
+        (&[small], "set nothing. Limits"),
+        (&[usual, small], "rate: export WINDROW_BUFFER_BYTES=1KiB"),
+    ] {
+        let text = findings(jobs);
+        assert!(text.contains(advice), "{advice} in {text}");
+    }
+}

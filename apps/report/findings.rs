@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
+use super::advice::best_settings;
 use super::panel::{Crossover, Panel, commonest};
 use super::sheet::wrap;
 use super::units::{figure, rate, size};
@@ -52,6 +53,7 @@ pub fn find(sweeps: &[Sweep], panels: &[Panel]) -> Vec<Finding> {
         sentences.extend(tally(panel));
         sentences.extend(rival(panel));
         let (advice, variables) = best_settings(panel).unzip();
+        let variables = variables.flatten();
         sentences.extend(advice);
         if sentences.is_empty() {
             sentences.push("All points are verified, and none has a rate.".into());
@@ -71,21 +73,12 @@ pub fn find(sweeps: &[Sweep], panels: &[Panel]) -> Vec<Finding> {
     findings
 }
 
-/// Such as "With 8 B items on 2 PEs".
-fn situation(point: &Point) -> String {
-    let pes = Axis::Pes.phrase(point.pes as f64);
-    match point.clone().without(Axis::Pes).values().as_str() {
-        "" => format!("On {pes}"),
-        others => format!("With {others} on {pes}"),
-    }
-}
-
 /// The lead mode against the raw ones, at the setting that the plots start from.
 fn headline(panel: &Panel) -> Option<String> {
     let slice = panel.slice(Axis::ItemBytes).filter(|it| it.steps.len() > 1);
     let first = slice.and_then(|slice| slice.of(panel.lead()).next().map(|step| step.1));
     let row = first.or_else(|| Some(commonest(panel.lead_rows(), Point::setting)?[0]))?;
-    let (mode, own, setting) = (name(row.point.mode), row.rate()?, situation(&row.point));
+    let (mode, own, setting) = (name(row.point.mode), row.rate()?, row.point.situation());
     let start = format!("{setting}, {mode} moves {}", rate(own.median));
     let Some((raw, theirs)) = panel.baseline(row) else { return Some(start + ".") };
     let (gain, raw) = (panel.gain(row)?, name(raw.point.mode));
@@ -173,43 +166,7 @@ fn rival(panel: &Panel) -> Option<String> {
     });
     let (row, ratio) = clear.max_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
     let (mode, lead, times) = (name(row.point.mode), name(panel.lead()), figure(ratio.median));
-    Some(format!("{}, {mode} is {times} times as fast as {lead}.", situation(&row.point)))
-}
-
-/// A sentence and its variables. The defaults stand unless something clearly beats them.
-fn best_settings(panel: &Panel) -> Option<(String, String)> {
-    let rows = commonest(panel.lead_rows(), Point::workload)?;
-    let rated = Vec::from_iter(rows.into_iter().filter_map(|row| Some((row, row.rate()?))));
-    let fastest = *rated.iter().max_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
-    let shape = |row: &Row| row.figures.hops.zip(row.figures.buffer_bytes);
-    let usual = rated.iter().find(|(row, _)| row.point.setting() == row.point.workload());
-    let (tried, work) = (rated.len(), situation(&fastest.0.point.workload()));
-    let (best, sentence) = match usual {
-        _ if tried == 1 => (fastest.0, "Only one choice of hops and buffer size was tried:".into()),
-        Some(&(row, usual))
-            if shape(row) == shape(fastest.0)
-                || fastest.1.over(usual).doubted(panel.drift()).verdict() != Verdict::Above =>
-        {
-            (row, format!("{work}, none of the {tried} settings tried clearly beats the defaults:"))
-        }
-        _ => {
-            let times = usual.map(|it| figure(fastest.1.median / it.1.median));
-            let times =
-                times.map_or(String::new(), |it| format!(", {it} times the defaults' rate"));
-            let is_level = |it: &&(_, Spread)| fastest.1.over(it.1).verdict() == Verdict::Level;
-            let level = rated.iter().filter(is_level).count() - 1;
-            let level = if level > 0 {
-                format!(" (its runs overlap those of {level} more)")
-            } else {
-                String::new()
-            };
-            let best = rate(fastest.1.median) + &level;
-            (fastest.0, format!("{work}, the best of {tried} settings moves {best}{times}:"))
-        }
-    };
-    let (hops, buffer) = shape(best)?;
-    let buffer = size(buffer).replace(" B", "").replace(' ', "");
-    Some((sentence, format!("export WINDROW_HOPS={hops} WINDROW_BUFFER_BYTES={buffer}")))
+    Some(format!("{}, {mode} is {times} times as fast as {lead}.", row.point.situation()))
 }
 
 /// A later sweep against the first, over the points that both have.

@@ -1,5 +1,6 @@
 //! `windrow report`: what stored sweeps found, as text, as a page and as plots.
 
+mod advice;
 mod chart;
 mod findings;
 mod heat;

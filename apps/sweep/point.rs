@@ -128,6 +128,15 @@ impl Point {
         self.setting().without(Axis::Hops).without(Axis::BufferBytes)
     }
 
+    /// Such as "With 8 B items on 2 PEs".
+    pub fn situation(&self) -> String {
+        let pes = Axis::Pes.phrase(self.pes as f64);
+        match self.clone().without(Axis::Pes).values().as_str() {
+            "" => format!("On {pes}"),
+            others => format!("With {others} on {pes}"),
+        }
+    }
+
     /// Such as "8 B items, 2 PEs".
     pub fn values(&self) -> String {
         let phrase = |axis: Axis| axis.of(self).filter(|&it| it > 0.0).map(|it| axis.phrase(it));

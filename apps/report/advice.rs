@@ -1,0 +1,64 @@
+//! Says which hops and buffer size to set, if any.
+
+use itertools::Itertools;
+
+use super::panel::{Panel, commonest};
+use super::units::{figure, rate, size};
+use crate::sweep::{Axis, Point, Row, Spread, Verdict};
+
+const SHAPE: [Axis; 2] = [Axis::Hops, Axis::BufferBytes];
+
+/// A sentence, and perhaps a line for a shell. The defaults stand unless something wins over them.
+pub fn best_settings(panel: &Panel) -> Option<(String, Option<String>)> {
+    let rows = commonest(panel.lead_rows(), Point::workload)?;
+    let rated = Vec::from_iter(rows.into_iter().filter_map(|row| Some((row, row.rate()?))));
+    let &(best, fastest) = rated.iter().max_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
+    // Raw modes have no shape to advise on.
+    best.figures.buffer_bytes?;
+    let beats =
+        |other: Spread| fastest.over(other).doubted(panel.drift()).verdict() == Verdict::Above;
+    let varies = |axis: &Axis| !rated.iter().map(|it| axis.of(&it.0.became())).all_equal();
+    let varied = Vec::from_iter(SHAPE.into_iter().filter(varies));
+    let usual = rated.iter().find(|(row, _)| row.point.setting() == row.point.workload());
+    let (tried, work) = (rated.len(), best.point.workload().situation());
+
+    let reason = match usual {
+        _ if varied.is_empty() => "Only one choice of hops and buffer size was tried".into(),
+        Some(usual) if !beats(usual.1) => {
+            format!("{work}, none of the {tried} settings tried clearly beats the defaults")
+        }
+        None if !rated.iter().any(|it| beats(it.1)) => {
+            format!("{work}, none of the {tried} settings tried clearly beats another")
+        }
+        _ => {
+            let level = match rated.iter().filter(|it| !beats(it.1)).count() - 1 {
+                0 => String::new(),
+                level => format!(" (level with {level} more)"),
+            };
+            let against = usual.map_or("; the defaults were not tried".into(), |it| {
+                format!(", {} times the defaults' rate", figure(fastest.median / it.1.median))
+            });
+            let moves = rate(fastest.median);
+            let sentence =
+                format!("{work}, the best of {tried} settings moves {moves}{level}{against}:");
+            // What it left to the library is better left so in a job of another size.
+            let set =
+                Vec::from_iter(varied.iter().copied().filter(|it| it.of(&best.point).is_some()));
+            return Some((sentence, export(best, if set.is_empty() { &varied } else { &set })));
+        }
+    };
+    let shown = if varied.is_empty() { &SHAPE[..] } else { &varied };
+    let variables = usual.and_then(|it| export(it.0, shown));
+    let more = if variables.is_some() { " Here the defaults came to:" } else { "" };
+    Some((format!("{reason}, so set nothing.{more}"), variables))
+}
+
+/// What the row had on these axes of [`SHAPE`].
+fn export(row: &Row, axes: &[Axis]) -> Option<String> {
+    let (hops, buffer) = row.figures.hops.zip(row.figures.buffer_bytes)?;
+    let variable = |axis: &Axis| match axis {
+        Axis::Hops => format!("WINDROW_HOPS={hops}"),
+        _ => format!("WINDROW_BUFFER_BYTES={}", size(buffer).replace(" B", "").replace(' ', "")),
+    };
+    Some(format!("export {}", axes.iter().map(variable).join(" ")))
+}
