@@ -274,3 +274,22 @@ fn the_advice_is_to_set_nothing_or_only_what_was_varied() {
         assert!(text.contains(advice), "{advice} in {text}");
     }
 }
+
+#[test]
+fn a_report_replaces_its_own_files_and_no_others() {
+    let parent = tempfile::tempdir().unwrap();
+    let (old, out) = (copy(parent.path(), "old"), parent.path().join("out"));
+    report("{} --out {}", &[&old, &out]);
+    let [stale, edited] =
+        ["rate", "gain"].map(|it| out.join(format!("scatter-ofi-{it}-by-hops.svg")));
+    edit(&edited, "hops", "links");
+    assert!(stale.exists());
+    report("{} --out {}", &[&invent(parent.path(), "new", &[(None, &[1.0])]), &out]);
+    assert!(!stale.exists() && edited.exists());
+    for path in ["report.html", "results.csv"].map(|name| out.join(name)) {
+        fs::write(&path, "mine").unwrap();
+        windrow("report {} --out {}", &[&old, &out]).assert_failure(1, &["would be lost"]);
+        assert_eq!(fs::read(&path).unwrap(), b"mine");
+        fs::remove_file(path).unwrap();
+    }
+}

@@ -19,7 +19,9 @@ use itertools::Itertools;
 
 use self::panel::Panel;
 use crate::Failure;
-use crate::sweep::{Sweep, holds_sweep, plain, replace, write_csv};
+use crate::sweep::{CSV, Sweep, holds_sweep, is_our_csv, plain, replace, write_csv};
+
+const PAGE: &str = "report.html";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -46,12 +48,33 @@ impl Options {
         let out = self.out.as_deref().or(own).unwrap_or(Path::new("comparison"));
         let refuse = |cause: String| Failure::new(1, format!("{}: {cause}", out.display()));
         let is_own = own.is_some_and(|own| own.canonicalize().ok() == out.canonicalize().ok());
-        let is_foreign = out.join("results.csv").exists() && !out.join("report.html").exists();
-        if !is_own && (holds_sweep(out) || is_foreign) {
+        let is_foreign = |name: &str, is_ours: fn(&str) -> bool| {
+            let path = out.join(name);
+            path.exists() && !text(&path).is_some_and(|text| is_ours(&text))
+        };
+        let is_taken =
+            || holds_sweep(out) || is_foreign(PAGE, page::is_ours) || is_foreign(CSV, is_our_csv);
+        if !is_own && is_taken() {
             return Err(refuse("it holds results that would be lost; give another --out".into()));
         }
         std::fs::create_dir_all(out).map_err(|cause| refuse(cause.to_string()))?;
         publish(&sweeps, out, true)
+    }
+}
+
+fn text(path: &Path) -> Option<String> {
+    path.is_file().then(|| std::fs::read_to_string(path).ok())?
+}
+
+/// Removes the plots of the report that is there, but for any that have been edited.
+fn remove_plots(folder: &Path) {
+    let page = text(&folder.join(PAGE)).filter(|it| page::is_ours(it)).unwrap_or_default();
+    for (svg, file) in page::plots(&page) {
+        let path = folder.join(file);
+        if path.parent() == Some(folder) && text(&path).is_some_and(|saved| saved == svg) {
+            // One that stays does no harm to the new report.
+            let _ = std::fs::remove_file(path);
+        }
     }
 }
 
@@ -60,10 +83,11 @@ pub fn publish(sweeps: &[Sweep], folder: &Path, prints: bool) -> Result<(), Fail
     let panels = Panel::all(sweeps);
     let (findings, sections) = (findings::find(sweeps, &panels), plots::draw(sweeps, &panels));
     write_csv(sweeps, folder)?;
+    remove_plots(folder);
     for plot in sections.iter().flat_map(|section| &section.plots) {
         replace(&folder.join(&plot.file), plot.svg.0.as_bytes())?;
     }
-    let (path, page) = (folder.join("report.html"), page::page(sweeps, &findings, &sections));
+    let (path, page) = (folder.join(PAGE), page::page(sweeps, &findings, &sections));
     replace(&path, page.0.as_bytes())?;
     if !prints {
         return Ok(());

@@ -9,6 +9,19 @@ use super::table::{Table, WORDS};
 use crate::harness::name;
 use crate::sweep::{About, Sweep};
 
+const TITLE_END: &str = " – Windrow sweep";
+
+/// Whether [`page`] made this text.
+pub fn is_ours(text: &str) -> bool {
+    text.contains(&format!("{TITLE_END}</title>"))
+}
+
+/// The SVG and the file's name of each plot in a text that [`page`] made.
+pub fn plots(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let figures = text.split("<figure>").skip(1);
+    figures.filter_map(|it| it.split_once("</figcaption>")?.0.split_once("<figcaption>"))
+}
+
 pub fn page(sweeps: &[Sweep], findings: &[Finding], sections: &[Section]) -> Markup {
     let title = sweeps.iter().map(|sweep| &sweep.name).join(" · ");
     html! {
@@ -18,7 +31,7 @@ pub fn page(sweeps: &[Sweep], findings: &[Finding], sections: &[Section]) -> Mar
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (title) " – Windrow sweep" }
+                title { (title) (TITLE_END) }
                 style { (PreEscaped(include_str!("style.css"))) }
             }
             body {

@@ -24,7 +24,7 @@ use self::plan::Plan;
 pub use self::point::{Axis, Point};
 use self::progress::Progress;
 pub use self::row::{LEAST_MARGIN, LEAST_RUNS, Row, Spread, Status, Verdict};
-pub use self::spreadsheet::write_csv;
+pub use self::spreadsheet::{CSV, is_our_csv, write_csv};
 use self::store::Store;
 pub use self::store::{Sweep, holds_sweep, plain, replace};
 use crate::job_options::JobOptions;

@@ -8,6 +8,7 @@ use windrow::tools::spreadsheet_text;
 use super::{Row, Sweep, replace};
 use crate::Failure;
 
+pub const CSV: &str = "results.csv";
 /// Scripts may rely on their order, so new ones go last.
 const COLUMNS: &str = "format label kernel mode pes fabric provider hops items item_bytes \
     buffer_bytes table_words skew seconds items_per_second least_items_per_second \
@@ -31,11 +32,16 @@ fn cells(sweep: &Sweep, row: &Row) -> impl Iterator<Item = String> {
     })
 }
 
+/// Whether the text begins as [`write_csv`]'s does in any release.
+pub fn is_our_csv(text: &str) -> bool {
+    text.starts_with(&COLUMNS.split(' ').take(8).collect::<Vec<_>>().join(","))
+}
+
 pub fn write_csv(sweeps: &[Sweep], folder: &Path) -> Result<(), Failure> {
     let mut out = csv::Writer::from_writer(Vec::new());
     let mut rows = sweeps.iter().flat_map(|it| it.rows.iter().map(move |row| cells(it, row)));
     out.write_record(COLUMNS.split(' '))
         .and_then(|()| rows.try_for_each(|row| out.write_record(row)))
         .expect("the rows are equally long, and go to memory");
-    replace(&folder.join("results.csv"), &out.into_inner().expect("they go to memory"))
+    replace(&folder.join(CSV), &out.into_inner().expect("they go to memory"))
 }
