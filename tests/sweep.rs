@@ -168,7 +168,7 @@ fn any_kernel_is_swept_over_the_axes_that_it_has() {
     let words = "--kernel bfs --fabric shm,sim --pes 2 --file=-g -- --source b";
     let (_, rows) = place.complete(words, None);
     assert!(rows.len() == 2 && rows.iter().all(|row| row["result"]["reached"] == 2), "{rows:?}");
-    fs::write(place.path("-g"), "a b\n").unwrap();
+    fs::write(place.path("-g"), "a b\nb d\nd a\n").unwrap();
     place.sweep(words, None).assert_failure(1, &["file that has since changed"]);
 }
 

@@ -90,6 +90,7 @@ impl About {
         let (old, here) = (&self.machine, &new.machine);
         // A batch job that is started again lands on another host, of the same kind.
         let is_moved = (&old.processor, old.cores) != (&here.processor, here.cores);
+        let asked = Asked { file_hash: self.asked.file_hash.clone(), ..new.asked.clone() };
         if self.asked.settings != new.asked.settings {
             let settings = self.asked.settings.iter().map(|(name, it)| format!(" --{name} {it}"));
             let settings = Some(String::from_iter(settings)).filter(|it| !it.is_empty());
@@ -97,10 +98,9 @@ impl About {
             Some(format!("with other job options or variables (it had{settings})"))
         } else if self.asked.fi_provider != new.asked.fi_provider {
             Some("with another FI_PROVIDER".into())
-        } else if self.asked.file == new.asked.file && self.asked.file_bytes != new.asked.file_bytes
-        {
+        } else if self.asked.file == new.asked.file && !self.asked.has_input_of(&new.asked) {
             Some("of an input file that has since changed".into())
-        } else if self.asked != new.asked || self.label != new.label {
+        } else if self.asked != asked || self.label != new.label {
             Some(format!("by another command ({})", self.command))
         } else if self.version != new.version {
             Some(format!("by Windrow {}, and this is {}", self.version, new.version))

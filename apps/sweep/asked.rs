@@ -1,6 +1,8 @@
 //! The flags that decide what a sweep measures. A sweep is resumed only if all are the same.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
 
 use clap::builder::PossibleValuesParser;
 use serde::{Deserialize, Serialize};
@@ -70,6 +72,9 @@ pub struct Asked {
     pub settings: BTreeMap<String, String>,
     #[arg(skip)]
     pub file_bytes: Option<u64>,
+    /// Of the file's contents; older sweeps have none.
+    #[arg(skip)]
+    pub file_hash: Option<String>,
     /// libfabric's own variable, which the jobs inherit.
     #[arg(skip)]
     pub fi_provider: Option<String>,
@@ -97,7 +102,23 @@ fn buffer_bytes(text: &str) -> Result<Choice, String> {
     if text == "auto" { Ok(()) } else { check("buffer-bytes", text) }.map(|()| Choice(bytes))
 }
 
+/// FNV-1a, as it is stored and so must be the same in every release.
+fn hash(path: &str) -> io::Result<String> {
+    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    let mut bytes = BufReader::new(File::open(path)?).bytes();
+    let hash = bytes.try_fold(0xcbf2_9ce4_8422_2325, |hash, byte| byte.map(|it| step(hash, it)))?;
+    Ok(format!("{hash:016x}"))
+}
+
 impl Asked {
+    /// Whether both read the same input, as far as can be told, or both generate theirs.
+    pub fn has_input_of(&self, other: &Self) -> bool {
+        match (&self.file_hash, &other.file_hash) {
+            (Some(own), Some(theirs)) => own == theirs,
+            _ => (&self.file, self.file_bytes) == (&other.file, other.file_bytes),
+        }
+    }
+
     /// Adds what the command line does not show.
     pub fn complete(mut self, job: &JobOptions<true>) -> Result<Self, Failure> {
         let given = |it: &windrow::Setting| Some((it.name.into(), job.value(it)?.0));
@@ -110,6 +131,7 @@ impl Asked {
                 return Err(refuse("a sweep reads its input many times, so needs a file".into()));
             }
             self.file_bytes = Some(facts.len());
+            self.file_hash = Some(hash(path).map_err(|cause| refuse(cause.to_string()))?);
         }
         Ok(self)
     }
