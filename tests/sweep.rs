@@ -148,9 +148,13 @@ fn over_a_network_a_raw_mode_is_given_fewer_items() {
     if has_libfabric() {
         let words =
             "--kernel histogram --mode conveyor,direct --fabric ofi --pes 2 -n 2M --repeat 1";
-        let (_, rows) = Place::new().complete(words, None);
+        let place = Place::new();
+        let (_, rows) = place.complete(words, None);
         assert!(rows[0]["items"] == 4_000_000 && rows[1]["reduced"] == true, "{rows:?}");
         assert_eq!(rows[1]["result"]["total"], rows[1]["items"]);
+        // Also when it is tried again by itself.
+        fs::write(place.path("out/results.jsonl"), format!("{}\n", rows[0])).unwrap();
+        assert_eq!(place.complete(words, None).1[1]["reduced"], true);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::scatter::USUAL_BYTES;
 use crate::{Cli, Failure};
 
 /// Without `-n`, a run takes at most about so many seconds.
-const SPELL: f64 = 0.03;
+pub const SPELL: f64 = 0.03;
 /// And has at most so many cells for each PE.
 const MOST_CELLS: u64 = 8_000_000;
 /// The simulator times nothing, and its PEs take turns.
@@ -27,8 +27,9 @@ pub fn leader(points: &[Point]) -> &Point {
     points.iter().find(|point| !point.mode.is_raw()).unwrap_or(&points[0])
 }
 
-/// All settings go as flags, as a launcher need not pass variables on.
-pub fn flags(asked: &Asked, points: &[Point]) -> Vec<String> {
+/// All settings go as flags, as a launcher need not pass variables on. With a `spell`, a run takes
+/// at most about so many seconds, whatever size was asked for.
+pub fn flags(asked: &Asked, points: &[Point], spell: Option<f64>) -> Vec<String> {
     let point = leader(points);
     let family = Profile::of(&point.kernel).map_or(Family::Rows, |kernel| kernel.family);
     let is_simulated = point.fabric == "sim";
@@ -39,7 +40,11 @@ pub fn flags(asked: &Asked, points: &[Point]) -> Vec<String> {
         Family::Items => Some(USUAL_BYTES / point.item_bytes.unwrap_or(8).max(1)),
         Family::Cells => Some(MOST_CELLS),
     };
-    let pace = if point.items.is_none() && most.is_some() { SPELL } else { f64::INFINITY };
+    let pace = if point.items.is_none() && most.is_some() {
+        SPELL
+    } else {
+        spell.unwrap_or(f64::INFINITY)
+    };
     let text = |value: Option<u64>| value.map(|value| value.to_string());
     let valued = [
         ("--mode", Some(points.iter().map(|point| name(point.mode)).join(","))),
@@ -79,7 +84,7 @@ pub fn check_flags(asked: &Asked, plan: &[Point]) -> Result<(), Failure> {
                 )));
             }
         }
-        let words = flags(asked, std::slice::from_ref(point));
+        let words = flags(asked, std::slice::from_ref(point), None);
         let all = std::iter::once("windrow".into()).chain(words);
         Cli::command().try_get_matches_from(all).map_err(|refusal| {
             let text = refusal.to_string();

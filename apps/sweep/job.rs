@@ -13,10 +13,10 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use windrow::Settings;
 
 use super::asked::Asked;
-use super::flags::{check_flags, flags, leader};
+use super::flags::{SPELL, check_flags, flags, leader};
 use super::keeper::{stop_flag, wait};
 use super::row::Figures;
-use super::{Point, Row, Status, plain};
+use super::{Point, Row, Status, Sweep, plain};
 use crate::Failure;
 use crate::job_options::SWEEPS_OWN;
 
@@ -61,6 +61,16 @@ fn launcher_words(text: &str, points: &[Point]) -> Result<Vec<String>, Failure> 
     is_found.then(|| words.clone()).ok_or_else(missing)
 }
 
+/// The seconds that raw modes are scaled to, if they run without the modes that would set their pace.
+fn spell(points: &[Point], Sweep { about, rows, .. }: &Sweep) -> Option<f64> {
+    let workload = points[0].workload();
+    let is_partner = |point: &Point| point.workload() == workload && !points.contains(point);
+    let is_alone = leader(points).mode.is_raw() && about.points.iter().any(is_partner);
+    let partners = rows.iter().filter(|row| is_partner(&row.point));
+    let seconds = partners.filter_map(|row| row.figures.seconds).reduce(f64::min);
+    is_alone.then(|| seconds.unwrap_or(SPELL))
+}
+
 fn drain(mut stream: impl Read) -> String {
     let mut bytes = Vec::new();
     while stream.by_ref().take(MOST_OUTPUT_BYTES).read_to_end(&mut bytes).is_ok_and(|it| it > 0) {
@@ -98,11 +108,11 @@ impl<'a> Runner<'a> {
     }
 
     /// A row for each point, or `None` if the sweep has been interrupted.
-    pub fn run(&self, points: &[Point]) -> Result<Option<Vec<Row>>, Failure> {
+    pub fn run(&self, points: &[Point], sweep: &Sweep) -> Result<Option<Vec<Row>>, Failure> {
         if self.is_interrupted() {
             return Ok(None);
         }
-        let ended = self.launch(points).map_err(broken)?;
+        let ended = self.launch(points, spell(points, sweep)).map_err(broken)?;
         if !ended.status.is_some_and(|status| status.success()) {
             thread::sleep(SIGNAL_LAG);
             if self.is_interrupted() {
@@ -114,17 +124,17 @@ impl<'a> Runner<'a> {
         let is_lost = |row: &Row| row.point.mode.is_raw() && row.figures.items.is_none();
         let lost = Vec::from_iter(rows.iter().filter(|it| is_lost(it)).map(|it| it.point.clone()));
         if !lost.is_empty() && leader(points).setting() != leader(points).workload() {
-            let Some(raw) = self.run(&lost)? else { return Ok(None) };
+            let Some(raw) = self.run(&lost, sweep)? else { return Ok(None) };
             rows.retain(|row| !is_lost(row));
             rows.extend(raw);
         }
         Ok(Some(rows))
     }
 
-    fn launch(&self, points: &[Point]) -> io::Result<Ended> {
+    fn launch(&self, points: &[Point], spell: Option<f64>) -> io::Result<Ended> {
         let (mut command, pes) = (Command::new(&self.program), points[0].pes.to_string());
         command.args(["keep", "--"]).args(self.launcher.iter().map(|it| it.replace("{pes}", &pes)));
-        command.arg(&self.program).args(flags(self.asked, points));
+        command.arg(&self.program).args(flags(self.asked, points, spell));
         for setting in Settings::table().iter().filter(|it| SWEEPS_OWN.contains(&it.name)) {
             command.env_remove(setting.variable);
         }

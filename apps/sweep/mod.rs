@@ -79,7 +79,7 @@ impl Options {
         while let points @ [_, ..] = plan::first_job(rest) {
             rest = &rest[points.len()..];
             progress.begin(points);
-            let Some(rows) = runner.run(points)? else { break };
+            let Some(rows) = runner.run(points, store.sweep())? else { break };
             let rows = store.add(rows)?;
             progress.end(rows);
         }
