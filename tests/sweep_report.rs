@@ -293,3 +293,18 @@ fn a_report_replaces_its_own_files_and_no_others() {
         fs::remove_file(path).unwrap();
     }
 }
+
+#[test]
+fn a_comparison_meets_by_real_shape_and_names_what_else_differs() {
+    let parent = tempfile::tempdir().unwrap();
+    let one = invent(parent.path(), "one", &[(None, &[10.0; 3])]);
+    let other = invent(parent.path(), "other", &[(Some(65_536), &[30.0; 3])]);
+    let compare = || report("{} {} --out {}", &[&one, &other, &parent.path().join("out")]);
+    let text = compare();
+    assert!(text.contains("conveyor 3.00") && !text.contains("differ in"), "{text}");
+    edit(&other.join("sweep.json"), r#""file":null"#, r#""file":"g""#);
+    edit(&other.join("sweep.json"), r#""arguments":[]"#, r#""arguments":["-z3"]"#);
+    edit(&other.join("sweep.json"), r#":"14MiB""#, r#":"15MiB""#);
+    edit(&other.join("results.jsonl"), r#""net""#, r#""tcp""#);
+    assert!(compare().contains("differ in: input file, kernel options, job options, provider."));
+}

@@ -171,14 +171,19 @@ fn rival(panel: &Panel) -> Option<String> {
 
 /// A later sweep against the first, over the points that both have.
 fn comparison(sweeps: &[Sweep], panels: &[Panel], index: usize) -> Finding {
-    let key = |row: &Row| Point { fabric: String::new(), ..row.point.clone() }.key();
+    let asked = |row: &Row| Point { fabric: String::new(), ..row.point.clone() }.key();
+    let became = |row: &Row| Point { fabric: String::new(), ..row.became() }.key();
+    let mut providers_differ = false;
     let mut sentences = Vec::new();
     for panel in panels.iter().filter(|panel| panel.sweep == index) {
         let firsts = panels.iter().filter(|it| it.sweep == 0 && it.title() == panel.title());
-        let firsts: HashMap<_, _> =
-            firsts.flat_map(|it| &it.rows).map(|&it| (key(it), it)).collect();
+        let firsts = firsts.flat_map(|it| it.rows.iter().copied());
+        let by_asked: HashMap<_, _> = firsts.clone().map(|it| (asked(it), it)).collect();
+        let by_shape: HashMap<_, _> = firsts.map(|it| (became(it), it)).collect();
         let ratio = |row: &&Row| {
-            Some((row.point.mode, row.rate()?.median / firsts.get(&key(row))?.rate()?.median))
+            let first = by_asked.get(&asked(row)).or_else(|| by_shape.get(&became(row)))?;
+            providers_differ |= row.figures.provider != first.figures.provider;
+            Some((row.point.mode, row.rate()?.median / first.rate()?.median))
         };
         let ratios = panel.rows.iter().filter_map(ratio).sorted_by_key(|it| it.0).collect_vec();
         let mean = |ratios: &[(_, f64)]| {
@@ -196,6 +201,17 @@ fn comparison(sweeps: &[Sweep], panels: &[Panel], index: usize) -> Finding {
     }
     if sentences.is_empty() {
         sentences.push("They have no measured point in common.".into());
+    }
+    let [own, theirs] = [index, 0].map(|it| &sweeps[it].about.asked);
+    let differences = [
+        (!own.has_input_of(theirs), "input file"),
+        (own.arguments != theirs.arguments, "kernel options"),
+        (own.settings != theirs.settings, "job options"),
+        (providers_differ, "provider"),
+    ];
+    let differences = differences.iter().filter(|it| it.0).map(|it| it.1).join(", ");
+    if !differences.is_empty() {
+        sentences.push(format!("This is not like for like. They differ in: {differences}."));
     }
     Finding {
         heading: format!("{} against {}", sweeps[index].name, sweeps[0].name),
