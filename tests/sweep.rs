@@ -348,3 +348,13 @@ fn an_error_keeps_its_last_words_and_no_results() {
     let error = place.rows()[0]["error"].as_str().unwrap().to_owned();
     assert!(error.starts_with('…') && error.ends_with("1000; no nodes"), "{error}");
 }
+
+#[test]
+fn a_graph_is_scaled_only_so_far_and_the_report_says_that_it_was() {
+    if has_libfabric() {
+        let words = "--kernel transpose --fabric ofi --pes 2 -n 6400 --repeat 1";
+        let (outcome, rows) = Place::new().complete(words, None);
+        assert!(rows[1]["result"]["rows"].as_u64() >= Some(200), "{rows:?}");
+        assert!(outcome.out.contains("smaller graphs"), "{outcome:?}");
+    }
+}

@@ -65,6 +65,9 @@ fn mean(text: &str) -> std::result::Result<f64, &'static str> {
 }
 
 impl Size for GraphOptions {
+    /// A much smaller graph has another depth and fits in cache, so is other work.
+    const LEAST_SHARE: f64 = 1.0 / 64.0;
+
     fn reduced(&self) -> Option<Self> {
         let most = (5000.0 / self.row_entries.unwrap_or(10.0)).ceil() as u64;
         let smaller = match (self.model(), self.scale) {
@@ -211,6 +214,8 @@ pub struct SearchOptions {
 }
 
 impl Size for SearchOptions {
+    const LEAST_SHARE: f64 = GraphOptions::LEAST_SHARE;
+
     fn reduced(&self) -> Option<Self> {
         Some(Self { graph: self.graph.reduced()?, source: None, undirected: self.undirected })
     }

@@ -87,7 +87,8 @@ impl<'pe> Inputs<'pe> {
         let sessions = estimates.iter().zip(modes).filter(|it| !it.1.is_raw());
         let most = sessions.map(|it| SESSIONS * it.0.fixed).fold(most, f64::max);
         let spell = estimates.iter().map(|it| it.whole).fold(most, f64::min);
-        let mut shares = Vec::from_iter(estimates.iter().map(|it| spell / it.whole));
+        let mut shares =
+            Vec::from_iter(estimates.iter().map(|it| (spell / it.whole).max(T::LEAST_SHARE)));
 
         // Rates change with the size, so the estimates are put right once, at about the real size.
         let mut kernels = shares.iter().map(|&share| make(share)).collect::<Result<Vec<_>>>()?;
@@ -97,8 +98,8 @@ impl<'pe> Inputs<'pe> {
         let spell = wholes.iter().copied().fold(most, f64::min);
         for (index, (time, whole)) in times.iter().zip(wholes).enumerate() {
             let least = if modes[index].is_raw() { 0.0 } else { shares[index] / MOST_SHRINKING };
-            let share = (spell / whole).max(least);
-            if !TOLERATED.contains(&(time / spell)) || share == 1.0 && shares[index] < 1.0 {
+            let share = (spell / whole).max(least).max(T::LEAST_SHARE);
+            if share != shares[index] && (share == 1.0 || !TOLERATED.contains(&(time / spell))) {
                 drop(kernels.remove(index));
                 kernels.insert(index, make(share)?);
                 shares[index] = share;

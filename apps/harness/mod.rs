@@ -137,6 +137,9 @@ pub fn made<T>(place: &mut Option<T>) -> &mut T {
 
 /// The options that say how large a kernel's generated input is.
 pub trait Size: Args + Sized + Sync {
+    /// The least share that a mode is timed on.
+    const LEAST_SHARE: f64 = 0.0;
+
     /// A size that `direct` gets through in a moment over a network, if this one is larger.
     fn reduced(&self) -> Option<Self>;
     /// About this share of the size, from 0 to 1, if the kernel can be scaled.

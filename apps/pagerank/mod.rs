@@ -35,6 +35,8 @@ fn damping(text: &str) -> std::result::Result<f64, &'static str> {
 }
 
 impl Size for Options {
+    const LEAST_SHARE: f64 = GraphOptions::LEAST_SHARE;
+
     fn reduced(&self) -> Option<Self> {
         None
     }

@@ -9,6 +9,7 @@ use super::panel::{Crossover, Panel, commonest};
 use super::sheet::wrap;
 use super::units::{figure, rate, size};
 use crate::harness::name;
+use crate::kernels::{Family, Profile};
 use crate::sweep::{Axis, LEAST_MARGIN, LEAST_RUNS, Point, Row, Spread, Status, Sweep, Verdict};
 
 const TERMINAL_COLUMNS: usize = 96;
@@ -237,6 +238,8 @@ fn limits(Sweep { about, rows, .. }: &Sweep) -> Vec<String> {
     let rates = Vec::from_iter(rows.iter().filter_map(Row::rate));
     let noisy = rates.iter().filter(|it| it.most > NOISY * it.least).count();
     let is_local = about.asked.launcher.is_none();
+    let has_rows =
+        |row: &Row| Profile::of(&row.point.kernel).is_some_and(|it| it.family == Family::Rows);
     let limits = [
         (
             rows.len() < planned,
@@ -256,6 +259,12 @@ fn limits(Sweep { about, rows, .. }: &Sweep) -> Vec<String> {
         (
             about.asked.repeat < LEAST_RUNS as u64,
             format!("With fewer than {LEAST_RUNS} runs of each point, nothing counts as a win."),
+        ),
+        (
+            any(&|row| row.figures.reduced && has_rows(row)),
+            "Slower modes got smaller graphs, which are not the same work, so those gains are \
+             rough. With --file, all modes get the same."
+                .into(),
         ),
         (
             is_local && any(&|row| row.figures.provider.is_some()),

@@ -41,7 +41,7 @@ pub fn page(sweeps: &[Sweep], findings: &[Finding], sections: &[Section]) -> Mar
                 @if !sections.is_empty() {
                     p.aside {
                         "A mark is the median of a point's timed runs, and its bar reaches the slowest and the fastest. "
-                        "Gain is a mode's rate over that of the fastest raw mode on the same work: below 1, raw operations win. "
+                        "Gain is a mode's rate over that of the fastest raw mode at the same setting: below 1, raw operations win. "
                         "A mode wins only if all its runs, at least 3, beat all the other's, and its median does by 5%. "
                         "Raw modes have no buffers or hops, so one measurement stands for them all along those axes. "
                         "Under each plot is the name of its file."

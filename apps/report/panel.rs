@@ -117,7 +117,7 @@ impl<'a> Panel<'a> {
         self.rows.iter().copied().filter(move |row| row.point.mode == lead)
     }
 
-    /// The fastest raw mode on the same work, if the row aggregates.
+    /// The fastest raw mode of the same workload, if the row aggregates.
     pub fn baseline(&self, row: &Row) -> Option<(&'a Row, Spread)> {
         self.baselines
             .get(&row.point.workload().key())

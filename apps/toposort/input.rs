@@ -4,7 +4,7 @@ use windrow::graph::generate::Shuffle;
 use windrow::graph::{Layout, SparseMatrix};
 use windrow::{Pe, Result};
 
-use crate::harness::{Input, Size, count, part};
+use crate::harness::{GraphOptions, Input, Size, count, part};
 
 /// The most memory that an entry takes at one time: in the matrix, its transpose, and the check.
 const BYTES_PER_ENTRY: f64 = 64.0;
@@ -22,6 +22,8 @@ pub struct Options {
 }
 
 impl Size for Options {
+    const LEAST_SHARE: f64 = GraphOptions::LEAST_SHARE;
+
     fn reduced(&self) -> Option<Self> {
         let most = (5000.0 / self.row_entries).ceil() as u64;
         (self.rows > most).then_some(Self { rows: most, ..*self })
