@@ -78,7 +78,8 @@ fn files(folder: &Path) -> BTreeSet<(PathBuf, Vec<u8>)> {
 fn each_combination_that_makes_sense_is_run_and_the_rest_are_named() {
     let place = Place::new();
     let lists = "--mode conveyor,direct,combine --item-bytes 8,2KiB,8 --buffer-bytes 1KiB,4KiB";
-    let words = format!("--fabric shm --pes 3 {lists} --hops 1,2 -T 9 -n 300 --repeat 3");
+    let words =
+        format!("--fabric shm --pes 3 {lists} --hops 1,2 --skew=-0,0 -T 9 -n 300 --repeat 3");
     let (outcome, rows) = place.complete(&words, None);
     let shape =
         |row: &Value| json!([row["mode"], row["item_bytes"], row["buffer_bytes"], row["hops"]]);
@@ -138,7 +139,10 @@ fn the_default_sweep_takes_each_axis_over_shm_and_ofi() {
                 );
             }
         }
-        assert!(place.path(&format!("out/scatter-{fabric}-traffic.svg")).exists());
+        let plot = |name| {
+            fs::read_to_string(place.path(&format!("out/scatter-{fabric}-{name}.svg"))).unwrap()
+        };
+        assert!(!plot("traffic").contains("hop") && plot("rate-by-item-size").contains(">64KiB<"));
     }
     assert_eq!(outcome.out.matches("export WINDROW_HOPS=").count(), 2);
 }

@@ -214,6 +214,8 @@ fn newer_or_damaged_results_are_refused_and_new_fields_are_not() {
     let folder = copy(parent.path(), "later");
     edit(&folder.join("results.jsonl"), "\"format\":1", "\"format\":1,\"joules\":3");
     assert!(report("{}", &[&folder]).contains("Of all 26 settings"));
+    edit(&folder.join("results.jsonl"), "\"verified\":true", "\"verified\":false");
+    assert!(report("{}", &[&folder]).contains("7 of 44 points failed"));
     fs::write(folder.join("results.jsonl"), "").unwrap();
     assert!(report("{}", &[&folder]).contains("it has 0 of its 44 points"));
 }

@@ -29,7 +29,8 @@ pub struct TableOptions {
 
 pub fn skew(text: &str) -> std::result::Result<f64, &'static str> {
     let value = text.parse().ok().filter(|value| (0.0..=100.0).contains(value));
-    value.ok_or("expected a number from 0 to 100, such as 1.2")
+    // -0 is in that range, and would be stored as another point than 0.
+    value.map(f64::abs).ok_or("expected a number from 0 to 100, such as 1.2")
 }
 
 impl Size for TableOptions {

@@ -169,14 +169,19 @@ impl Chart {
     }
 
     fn grid(&self, x: &Scale, y: &Scale, top: f64) -> Markup {
-        // A label is left off where it would touch the one before.
-        let mut free = 0.0;
-        let labels = x.ticks.iter().filter_map(|&value| {
+        // A label is left off where it would touch another, but the last has its place first.
+        let mut labels = Vec::<(f64, String)>::new();
+        for &value in x.ticks.last().into_iter().chain(&x.ticks) {
             let text = self.axis.show(value).replace(' ', "");
-            let half = width(&text) / 2.0;
-            let place = x.place(value).min(WIDTH - half);
-            (place - half >= free).then(|| free = place + half).map(|()| (at(place), text))
-        });
+            let place = x.place(value).min(WIDTH - width(&text) / 2.0);
+            let is_clear = |it: &(f64, String)| {
+                (it.0 - place).abs() >= f64::midpoint(width(&it.1), width(&text))
+            };
+            if labels.iter().all(is_clear) {
+                labels.push((place, text));
+            }
+        }
+        labels.rotate_left(1);
         html! {
             @for &value in &y.ticks {
                 @let place = at(y.place(value));
@@ -188,7 +193,7 @@ impl Chart {
                 path d={ "M" (at(x.place(value))) " " (top + HEIGHT) "v4" } stroke="#888" {}
             }
             @for (place, text) in labels {
-                text.x-tick x=(place) y=(top + HEIGHT + LINE) text-anchor="middle" { (text) }
+                text.x-tick x=(at(place)) y=(top + HEIGHT + LINE) text-anchor="middle" { (text) }
             }
             path d={ "M" (LEFT) " " (top) "v" (HEIGHT) "H" (RIGHT) } fill="none" stroke="#888" {}
         }

@@ -10,7 +10,7 @@ use super::sheet::wrap;
 use super::units::{figure, rate, size};
 use crate::harness::name;
 use crate::kernels::{Family, Profile};
-use crate::sweep::{Axis, LEAST_MARGIN, LEAST_RUNS, Point, Row, Spread, Status, Sweep, Verdict};
+use crate::sweep::{Axis, LEAST_MARGIN, LEAST_RUNS, Point, Row, Spread, Sweep, Verdict};
 
 const TERMINAL_COLUMNS: usize = 96;
 /// A ratio of rates that is worth a change of mode.
@@ -233,7 +233,7 @@ fn disagreement(panel: &Panel) -> Option<String> {
 
 fn limits(Sweep { about, rows, .. }: &Sweep) -> Vec<String> {
     let (planned, cores) = (about.points.len(), about.machine.cores);
-    let failed = rows.iter().filter(|row| row.status != Status::Ok).count();
+    let failed = rows.iter().filter(|row| !row.is_good()).count();
     let any = |test: &dyn Fn(&Row) -> bool| rows.iter().filter(|it| it.rate().is_some()).any(test);
     let rates = Vec::from_iter(rows.iter().filter_map(Row::rate));
     let noisy = rates.iter().filter(|it| it.most > NOISY * it.least).count();
@@ -253,7 +253,7 @@ fn limits(Sweep { about, rows, .. }: &Sweep) -> Vec<String> {
         (
             4 * noisy > rates.len(),
             format!(
-                "At {noisy} points the fastest run is over {NOISY} times the slowest: was the machine busy?"
+                "At {noisy} of {planned} points the fastest run is over {NOISY} times the slowest: was the machine busy?"
             ),
         ),
         (

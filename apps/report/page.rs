@@ -64,11 +64,26 @@ pub fn page(sweeps: &[Sweep], findings: &[Finding], sections: &[Section]) -> Mar
     }
 }
 
+/// Keeps each size, such as "8 B", on one line.
+fn unbroken(sentence: &str) -> Markup {
+    let words = Vec::from_iter(sentence.split(' '));
+    let is_size = |number: &&str, unit: &&str| {
+        let unit = unit.trim_end_matches(['.', ',']);
+        number.parse::<u64>().is_ok() && ["B", "KiB", "MiB", "GiB"].contains(&unit)
+    };
+    html! {
+        @for (index, words) in words.chunk_by(is_size).enumerate() {
+            @if index > 0 { " " }
+            @if let [word] = words { (word) } @else { span.size { (words.join(" ")) } }
+        }
+    }
+}
+
 fn finding(Finding { heading, sentences, variables }: &Finding) -> Markup {
     html! {
         section {
             h3 { (heading) }
-            ul { @for sentence in sentences { li { (sentence) } } }
+            ul { @for sentence in sentences { li { (unbroken(sentence)) } } }
             @if let Some(variables) = variables { pre { (variables) } }
         }
     }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::harness::Mode;
-use crate::sweep::{Axis, Point, Row, Spread, Status, Sweep, Verdict};
+use crate::sweep::{Axis, Point, Row, Spread, Sweep, Verdict};
 
 /// The verified rows of one kernel on one fabric in one sweep.
 pub struct Panel<'a> {
@@ -76,8 +76,7 @@ impl<'a> Panel<'a> {
         let mut panels = Vec::new();
         for (index, sweep) in sweeps.iter().enumerate() {
             let mut groups = IndexMap::<_, Vec<_>>::new();
-            for row in sweep.rows.iter().filter(|it| it.status == Status::Ok && it.figures.verified)
-            {
+            for row in sweep.rows.iter().filter(|it| it.is_good()) {
                 groups.entry((&*row.point.kernel, &*row.point.fabric)).or_default().push(row);
             }
             for (&(kernel, asked), rows) in &groups {

@@ -48,9 +48,17 @@ fn plots(sweeps: &[Sweep], panels: &[&Panel]) -> Vec<Plot> {
         plots.extend(chart(sweeps, panels, axis, measure).map(|it| Plot { file, svg: it.draw() }));
     }
     for panel in panels {
-        // Traffic has the most to show in the largest, most skewed and most routed job.
-        let interest =
-            |row: &&Row| (row.point.pes, row.point.skew.map(f64::to_bits), row.figures.hops);
+        // Traffic has the most to show in the largest and most skewed job: that with the default
+        // shape, or else the most routed.
+        let interest = |row: &&Row| {
+            let Row { point, figures, .. } = row;
+            (
+                point.pes,
+                point.skew.map(f64::to_bits),
+                point.setting() == point.workload(),
+                figures.hops,
+            )
+        };
         let row = panel.lead_rows().max_set_by_key(interest)[0];
         let (whose, number) = match sweeps {
             [_] => Default::default(),

@@ -63,7 +63,10 @@ fn wrap_by(text: &str, fits: impl Fn(&str) -> bool) -> Vec<String> {
     for letter in text.chars() {
         line.push(letter);
         if !fits(line.trim_end()) {
-            let cut = line.rfind(' ').map_or(line.len() - letter.len_utf8(), |space| space + 1);
+            // A number stays with its unit.
+            let mut spaces = line.rmatch_indices(' ').map(|it| it.0);
+            let space = spaces.find(|&it| !line[..it].ends_with(|it: char| it.is_ascii_digit()));
+            let cut = space.map_or(line.len() - letter.len_utf8(), |space| space + 1);
             let rest = line.split_off(cut);
             lines.push(std::mem::replace(&mut line, rest).trim_end().to_owned());
         }
@@ -131,4 +134,9 @@ impl Sheet {
             }
         }
     }
+}
+
+#[test]
+fn a_number_is_not_parted_from_its_unit() {
+    assert_eq!(wrap("With 8 B items", 7), ["With", "8 B", "items"]);
 }

@@ -88,7 +88,7 @@ impl Options {
         let sweep = store.sweep();
         let (stored, planned) = (sweep.rows.len(), sweep.about.points.len());
         report::publish(std::slice::from_ref(sweep), &out, stored == planned)?;
-        let failed = sweep.rows.iter().filter(|row| row.status != Status::Ok).count();
+        let failed = sweep.rows.iter().filter(|row| !row.is_good()).count();
         if stored < planned {
             let kept = format!("{stored} of {planned} points are stored");
             Err(Failure::new(1, format!("interrupted; {kept}, and the same command resumes")))

@@ -131,6 +131,10 @@ impl Row {
         Self { figures, status, error: Some(error), point: point.clone() }
     }
 
+    pub fn is_good(&self) -> bool {
+        self.status == Status::Ok && self.figures.verified
+    }
+
     /// Its point, with the hops and buffer size that it really had.
     pub fn became(&self) -> Point {
         let Figures { hops, buffer_bytes, .. } = self.figures;
@@ -140,8 +144,8 @@ impl Row {
     /// Items a second, if the point is verified, timed and had any.
     pub fn rate(&self) -> Option<Spread> {
         let is_sound = |rate: &f64| (1e-9..1e18).contains(rate);
-        let Figures { items, items_per_second, runs, verified, .. } = &self.figures;
-        let median = items_per_second.filter(|_| *verified && self.status == Status::Ok);
+        let Figures { items, items_per_second, runs, .. } = &self.figures;
+        let median = items_per_second.filter(|_| self.is_good());
         let (median, items) = (median.filter(is_sound)?, (*items)? as f64);
         let rates = runs.iter().map(|seconds| items / seconds).filter(is_sound);
         let (least, most) = (rates.clone().fold(median, f64::min), rates.fold(median, f64::max));
