@@ -7,7 +7,7 @@ use windrow::graph::generate::{self, Kronecker, Loop};
 use windrow::graph::{Labels, Layout, Reader, SparseMatrix, Weights};
 use windrow::{Error, ErrorKind, Pe, Result};
 
-use super::{Input, Size, count, part};
+use super::{Input, Size, count, mean, part};
 
 /// The least that a graph and a kernel on it take.
 const BYTES_PER_EDGE: f64 = 24.0;
@@ -47,7 +47,7 @@ pub struct GraphOptions {
     #[arg(long, value_name = "S", value_parser = clap::value_parser!(u32).range(..=48), conflicts_with_all = ["file", "rows"])]
     scale: Option<u32>,
     /// Mean entries in a row [default: 10; 16 for rmat]
-    #[arg(short = 'z', long, value_name = "N", value_parser = mean, conflicts_with = "file")]
+    #[arg(short = 'z', long, value_name = "N", value_parser = mean::<0>, conflicts_with = "file")]
     row_entries: Option<f64>,
     /// Leaves of each star of a Kronecker product [default: 3,4,5,9,16]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = count::<1>, conflicts_with_all = ["file", "rows", "scale", "row_entries"])]
@@ -55,13 +55,6 @@ pub struct GraphOptions {
     /// Where each star has a loop [default: centre]
     #[arg(long, ignore_case = true, conflicts_with = "file")]
     loops: Option<Loops>,
-}
-
-fn mean(text: &str) -> std::result::Result<f64, &'static str> {
-    let value = text.parse().ok().or(count::<0>(text).ok().map(|count| count as f64));
-    value
-        .filter(|value| (0.0..f64::INFINITY).contains(value))
-        .ok_or("expected a number of 0 or more")
 }
 
 impl Size for GraphOptions {

@@ -38,7 +38,7 @@ use self::progress::Progress;
 pub use self::report::{FORMAT, host, median, name, place, unprinted};
 use self::report::{Measurement, Report};
 pub use self::start::start;
-pub use self::targets::{TableOptions, Targets, USUAL_TABLE_WORDS, pack, skew, unpack};
+pub use self::targets::{TableOptions, Targets, USUAL_TABLE_WORDS, draw, pack, skew, unpack};
 use self::traffic::Meter;
 use crate::Failure;
 use crate::job_options::JobOptions;
@@ -183,6 +183,13 @@ pub struct KernelOptions<T: Args> {
 pub fn count<const LEAST: u64>(text: &str) -> std::result::Result<u64, String> {
     let value = parse_size::parse_size(text).ok().filter(|&value| value >= LEAST);
     value.ok_or_else(|| format!("expected a count of {LEAST} or more, such as 5000 or 5M"))
+}
+
+/// Parses a [`count`] that may also have a fraction.
+pub fn mean<const LEAST: u64>(text: &str) -> std::result::Result<f64, String> {
+    let value = text.parse().ok().or(count::<LEAST>(text).ok().map(|count| count as f64));
+    let value = value.filter(|value| (LEAST as f64..f64::INFINITY).contains(value));
+    value.ok_or_else(|| format!("expected a number of {LEAST} or more"))
 }
 
 impl<T: Size> KernelOptions<T> {

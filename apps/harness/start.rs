@@ -32,6 +32,6 @@ pub fn start(
         command.args(std::env::args_os().skip(1));
         command
     };
-    crate::run::launch(pes, settings.binds(), again)
+    crate::run::supervise(pes, settings.binds(), again)
         .map_err(|failure| Failure { status: 1, ..failure })
 }

@@ -33,6 +33,17 @@ pub fn skew(text: &str) -> std::result::Result<f64, &'static str> {
     value.map(f64::abs).ok_or("expected a number from 0 to 100, such as 1.2")
 }
 
+/// This PE's endless choices among so many targets, with this Zipf exponent.
+pub fn draw(pe: &Pe, input: &Input, targets: u64, skew: f64) -> impl Iterator<Item = u64> {
+    let mut random = input.random(pe.rank() as u64);
+    let zipf = Zipf::new(targets as f64, skew).expect("both are in range");
+    let mut skewed = Xoshiro256PlusPlus::seed_from_u64(random.clone().u64(..));
+    std::iter::repeat_with(move || match skew > 0.0 {
+        true => zipf.sample(&mut skewed) as u64 - 1,
+        false => random.u64(..targets),
+    })
+}
+
 impl Size for TableOptions {
     fn reduced(&self) -> Option<Self> {
         const MOST: u64 = 10_000;
@@ -85,17 +96,8 @@ impl Targets {
                 words.saturating_mul(8 * inputs),
             )?;
             let table = Layout::cyclic(pe.world(), table_words * pe.size() as u64);
-            let mut random = input.random(pe.rank() as u64);
-            let zipf = Zipf::new(table.len() as f64, skew).expect("both are in range");
-            let mut skewed = Xoshiro256PlusPlus::seed_from_u64(random.clone().u64(..));
-            let words = (0..items).map(|_| {
-                let cell = if skew > 0.0 {
-                    zipf.sample(&mut skewed) as u64 - 1
-                } else {
-                    random.u64(..table.len())
-                };
-                pack(table.locate(cell))
-            });
+            let cells = draw(pe, input, table.len(), skew).take(items as usize);
+            let words = cells.map(|cell| pack(table.locate(cell)));
             (table, words.collect(), None)
         };
         let total = pe.world().sum(words.len() as u64)?;

@@ -10,7 +10,7 @@ use std::process::Command;
 use windrow::Settings;
 
 pub use self::children::Children;
-pub use self::supervisor::describe_signal;
+pub use self::supervisor::{describe_signal, supervise};
 use crate::Failure;
 use crate::job_options::JobOptions;
 
@@ -34,7 +34,7 @@ impl Options {
                 "--fabric sim runs all PEs in one process: start a kernel by itself, or call windrow::run_threads",
             ));
         }
-        launch(pes(&settings)?, settings.binds(), || {
+        supervise(pes(&settings)?, settings.binds(), || {
             let mut command = Command::new(&self.command[0]);
             command.args(&self.command[1..]).envs(self.job.variables());
             command
@@ -42,14 +42,13 @@ impl Options {
     }
 }
 
-/// Runs `command` once for each PE, and fails with the status of the first that does.
-pub fn launch(pes: usize, binds: bool, command: impl Fn() -> Command) -> Result<(), Failure> {
-    supervisor::supervise(pes, binds, command)
+/// Those that this process may use.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// The PEs to start.
 pub fn pes(settings: &Settings) -> Result<usize, Failure> {
-    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
     match settings.pes().unwrap_or_else(cores) {
         pes if pes <= MOST_PES || settings.simulates() => Ok(pes),
         pes => {

@@ -17,6 +17,7 @@ use crate::Failure;
 
 type Signals = SignalDelivery<UnixStream, SignalOnly>;
 
+/// Runs `command` once for each PE, and fails with the status of the first that does.
 pub fn supervise(pes: usize, bind: bool, command: impl Fn() -> Command) -> Result<(), Failure> {
     let broken = |cause: io::Error| Failure::new(1, format!("cannot supervise the job: {cause}"));
     let mut signals = listen().map_err(broken)?;

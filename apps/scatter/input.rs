@@ -3,13 +3,10 @@
 //! No two items have one place, so the loss of any shows. What a place should hold follows from its
 //! number and its PE, which lets that PE check it without being sent anything.
 
-use rand::SeedableRng;
-use rand::rngs::Xoshiro256PlusPlus;
-use rand_distr::{Distribution, Zipf};
 use windrow::rma::Reduce;
 use windrow::{Pe, Result};
 
-use crate::harness::{Input, MOST_INPUTS, Size, count, pack, part, skew};
+use crate::harness::{Input, MOST_INPUTS, Size, count, draw, pack, part, skew};
 
 pub const WORD: u64 = 8;
 const MOST_ITEM_BYTES: u64 = 64 << 10;
@@ -93,13 +90,8 @@ impl Items {
             pe.check_memory(&task, needed.saturating_mul(options.inputs))
         };
         check_memory(items)?;
-        let mut random = input.random(pe.rank() as u64);
-        let zipf = Zipf::new(pe.size() as f64, options.skew).expect("both are in range");
-        let mut skewed = Xoshiro256PlusPlus::seed_from_u64(random.clone().u64(..));
-        let mut targets = Vec::from_iter((0..items).map(|_| match options.skew > 0.0 {
-            true => zipf.sample(&mut skewed) as u64 - 1,
-            false => random.u64(..pe.size() as u64),
-        }));
+        let ranks = draw(pe, input, pe.size() as u64, options.skew);
+        let mut targets = Vec::from_iter(ranks.take(items as usize));
 
         // The items that go to one PE are numbered through all senders.
         let mut loads = vec![0_u64; pe.size()];

@@ -51,7 +51,7 @@ impl Machine {
         Self {
             host: host(),
             processor: field("/proc/cpuinfo", "model name").unwrap_or(architecture.to_string()),
-            cores: std::thread::available_parallelism().map_or(1, usize::from) as u64,
+            cores: crate::run::cores() as u64,
             memory_bytes: kibibytes.unwrap_or(0) << 10,
             system: format!("Linux {release} on {architecture}"),
         }

@@ -34,7 +34,7 @@ fn or<T: Clone>(list: &[T], default: &[T]) -> Vec<T> {
 
 impl Plan {
     pub fn new(asked: &Asked, settings: &Settings) -> Result<Self, Failure> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from) as u64;
+        let cores = crate::run::cores() as u64;
         let usual_pes = cores.clamp(2, MOST_USUAL_PES);
         let fabrics: &[&str] = if asked.launcher.is_some() { &["auto"] } else { &["shm", "ofi"] };
         let fabrics = or(&asked.fabric, &Vec::from_iter(fabrics.iter().map(|&it| it.into())));

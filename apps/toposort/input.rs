@@ -4,7 +4,7 @@ use windrow::graph::generate::Shuffle;
 use windrow::graph::{Layout, SparseMatrix};
 use windrow::{Pe, Result};
 
-use crate::harness::{GraphOptions, Input, Size, count, part};
+use crate::harness::{GraphOptions, Input, Size, count, mean, part};
 
 /// The most memory that an entry takes at one time: in the matrix, its transpose, and the check.
 const BYTES_PER_ENTRY: f64 = 64.0;
@@ -17,7 +17,7 @@ pub struct Options {
     #[arg(short = 'n', long, value_name = "N", default_value = "100K", value_parser = count::<0>, conflicts_with = "file")]
     rows: u64,
     /// Mean entries in a row, with the one on the diagonal
-    #[arg(short = 'z', long, value_name = "N", default_value_t = 10.0, value_parser = mean, conflicts_with = "file")]
+    #[arg(short = 'z', long, value_name = "N", default_value_t = 10.0, value_parser = mean::<1>, conflicts_with = "file")]
     row_entries: f64,
 }
 
@@ -32,13 +32,6 @@ impl Size for Options {
     fn scaled(&self, share: f64) -> Option<Self> {
         Some(Self { rows: part(self.rows, share), ..*self })
     }
-}
-
-fn mean(text: &str) -> std::result::Result<f64, &'static str> {
-    let value = text.parse().ok().or(count::<1>(text).ok().map(|count| count as f64));
-    value
-        .filter(|value| (1.0..f64::INFINITY).contains(value))
-        .ok_or("expected a number of 1 or more")
 }
 
 /// Collective. Each place above the diagonal has an entry with the same chance. A seed and a number
