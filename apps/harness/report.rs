@@ -6,7 +6,8 @@ use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 use windrow::{Error, ErrorKind, Pe, Result};
 
-use super::{Counts, Mode, Work};
+use super::counts::Counts;
+use super::{Mode, Work};
 
 /// The version of the JSON fields.
 pub const FORMAT: u32 = 1;

@@ -1,0 +1,99 @@
+//! Times and checks the runs of a kernel's modes.
+
+use std::time::Instant;
+
+use windrow::{Pe, Result};
+
+use super::counts::{self, Counts};
+use super::output::Output;
+use super::pacing::Inputs;
+use super::progress::Progress;
+use super::report::{self, Measurement, Report, unprinted};
+use super::traffic::Meter;
+use super::{Kernel, KernelOptions, Mode, Prepare, Size, Verdict};
+
+impl<T: Size> KernelOptions<T> {
+    pub(super) fn measure(
+        &self,
+        pe: &Pe,
+        name: &str,
+        modes: &[Mode],
+        prepare: Prepare<T>,
+        meter: Option<&Meter>,
+    ) -> Result<()> {
+        let world = pe.world();
+        let output = self
+            .output
+            .as_deref()
+            .map(|path| Output::open(pe, path, self.input.file.as_deref()))
+            .transpose()?;
+        let progress = Progress::start(pe)?;
+        progress.show("making the input");
+        let make = |own: &T| prepare(pe, &self.input, own);
+        let Inputs { mut kernels, of_mode } = pe.phase("input", || match self.pace {
+            _ if self.input.file.is_some() => Inputs::same(make(&self.own)?, modes),
+            Some(most) if pe.traffic().is_none() => Inputs::paced(pe, modes, &self.own, most, make),
+            _ => Inputs::usual(pe, modes, &self.own, make),
+        })?;
+        let mut modes = Vec::from_iter(modes.iter().zip(&of_mode).map(|(&mode, share)| {
+            Measurement::new(mode, kernels[share.kernel].work(), share.is_reduced)
+        }));
+        // The modes take turns, so that a noisy spell slows them alike.
+        let is_timed = pe.traffic().is_none();
+        let rounds =
+            if is_timed { 0..=self.repeat.unwrap_or(5) } else { 1..=self.repeat.unwrap_or(1) };
+        for round in rounds.clone() {
+            for (measurement, share) in modes.iter_mut().zip(&of_mode) {
+                let kernel = &mut kernels[share.kernel];
+                let (mode, is_kept) = (report::name(measurement.mode), is_timed && round > 0);
+                progress.show(format!("{mode}, run {round} of {}", rounds.end()));
+                pe.phase(&mode, || run_once(pe, &mut **kernel, measurement, is_kept, meter))?;
+            }
+        }
+
+        drop(progress);
+        let count_nodes = |_| world.sum(usize::from(pe.shared().rank() == 0));
+        let report =
+            Report { pe, kernel: name, modes, nodes: self.pace.map(count_nodes).transpose()? };
+        let verified = report.verified();
+        if let (Some(output), Ok(())) = (output, &verified) {
+            pe.phase("output", || output.write(&kernels[0].answer()?))?;
+        }
+        let printed = if pe.rank() == 0 { report.print(self.json) } else { Ok(()) };
+        world.agree(printed.map_err(unprinted).and(verified))
+    }
+}
+
+/// Runs a mode and checks its answer. The time counts only if it `is_kept`.
+fn run_once(
+    pe: &Pe,
+    kernel: &mut dyn Kernel,
+    measurement: &mut Measurement,
+    is_kept: bool,
+    meter: Option<&Meter>,
+) -> Result<()> {
+    let (world, mode) = (pe.world(), measurement.mode);
+    kernel.reset(mode)?;
+    let shape = (!mode.is_raw() && kernel.carrier(mode).is_none())
+        .then(|| counts::usual_shape(pe))
+        .transpose()?;
+    let carrier = |kernel: &dyn Kernel| {
+        kernel.carrier(mode).or(shape.map(|shape| (shape, counts::all_statistics(pe))))
+    };
+    let (before, meter) = (carrier(kernel), meter.filter(|_| !mode.is_raw()));
+    meter.inspect(|meter| meter.clear(pe));
+    world.barrier()?;
+    let (start, traffic) = (Instant::now(), pe.traffic());
+    let traffic = pe.phase("run", || {
+        kernel.run(mode)?;
+        let traffic = traffic.zip(pe.traffic());
+        world.barrier().map(|()| traffic)
+    })?;
+    let seconds = world.max(start.elapsed().as_secs_f64())?;
+    measurement.seconds.extend(is_kept.then_some(seconds));
+    measurement.counts = Counts::sum(world, before.zip(carrier(kernel)), traffic)?;
+    measurement.traffic = meter.map(|meter| meter.collect(pe)).transpose()?;
+    let Verdict { wrong, result } = pe.phase("check", || kernel.check())?;
+    (measurement.wrong, measurement.result) = (measurement.wrong.max(wrong), result);
+    Ok(())
+}
