@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use clap::ValueEnum;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use windrow::{Error, ErrorKind, Pe, Result};
 
 use super::counts::Counts;
-use super::{Mode, Work};
+use super::{Figures, Mode, Work};
 
 /// The version of the JSON fields.
 pub const FORMAT: u32 = 1;
@@ -134,37 +134,35 @@ impl Report<'_> {
     fn json(&self, measurement: &Measurement) -> Value {
         let result = measurement.result.iter().map(|&(name, value)| (name.into(), value.into()));
         let Counts { buffers, network } = measurement.counts;
-        let mut row = json!({
-            "format": FORMAT,
-            "kernel": self.kernel,
-            "mode": name(measurement.mode),
-            "pes": self.pe.size(),
-            "fabric": self.pe.fabric(),
-            "provider": self.pe.provider(),
-            "hops": measurement.counts.hops(),
-            "items": measurement.work.items,
-            "reduced": measurement.reduced,
-            "item_bytes": measurement.work.item_bytes,
-            "links": buffers.map(|it| it.shape.links),
-            "memory_bytes": buffers.map(|it| it.shape.memory_bytes),
-            "buffers": buffers.map(|it| it.count),
-            "fill": buffers.and_then(|it| it.fill),
-            "sent_bytes": buffers.map(|it| it.sent_bytes),
-            "network_messages": network.map(|it| it.messages),
-            "network_bytes": network.map(|it| it.bytes),
-            "seconds": measurement.median(),
-            "items_per_second": measurement.rate(),
-            "verified": measurement.wrong == 0,
-            "result": Map::from_iter(result),
-        });
-        if let Some(nodes) = self.nodes {
-            row["runs"] = json!(measurement.seconds);
-            row["buffer_bytes"] = json!(buffers.map(|it| it.shape.buffer_bytes));
-            row["traffic"] = json!(measurement.traffic);
-            row["nodes"] = json!(nodes);
-            row["host"] = json!(host());
-        }
-        row
+        let figures = Figures {
+            format: FORMAT,
+            kernel: self.kernel.into(),
+            mode: Some(measurement.mode),
+            pes: self.pe.size() as u64,
+            fabric: self.pe.fabric().into(),
+            provider: self.pe.provider().map(Into::into),
+            hops: Some(measurement.counts.hops() as u64),
+            items: Some(measurement.work.items),
+            reduced: measurement.reduced,
+            item_bytes: Some(measurement.work.item_bytes as u64),
+            buffer_bytes: buffers.map(|it| it.shape.buffer_bytes as u64),
+            links: buffers.map(|it| it.shape.links as u64),
+            memory_bytes: buffers.map(|it| it.shape.memory_bytes as u64),
+            buffers: buffers.map(|it| it.count),
+            fill: buffers.and_then(|it| it.fill),
+            sent_bytes: buffers.map(|it| it.sent_bytes),
+            network_messages: network.map(|it| it.messages),
+            network_bytes: network.map(|it| it.bytes),
+            seconds: measurement.median(),
+            items_per_second: measurement.rate(),
+            verified: measurement.wrong == 0,
+            result: Map::from_iter(result),
+            runs: measurement.seconds.clone(),
+            traffic: measurement.traffic.clone(),
+            nodes: self.nodes.map(|nodes| nodes as u64),
+            host: Some(host()),
+        };
+        figures.printed(self.nodes.is_some())
     }
 
     fn table(&self, out: &mut impl Write) -> io::Result<()> {

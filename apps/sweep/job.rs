@@ -15,9 +15,9 @@ use windrow::Settings;
 use super::asked::Asked;
 use super::flags::{SPELL, check_flags, flags, leader};
 use super::keeper::{stop_flag, wait};
-use super::row::Figures;
 use super::{Point, Row, Status, Sweep, plain};
 use crate::Failure;
+use crate::harness::Figures;
 use crate::job_options::SWEEPS_OWN;
 
 /// What is kept of the end of each of a job's two streams.

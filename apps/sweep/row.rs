@@ -1,10 +1,9 @@
 //! A line of results.jsonl: what became of one point.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use super::Point;
-use crate::harness::{FORMAT, Mode};
+use crate::harness::{FORMAT, Figures};
 
 /// With fewer runs, or by a smaller factor, nothing wins.
 pub const LEAST_RUNS: usize = 3;
@@ -17,42 +16,6 @@ pub enum Status {
     Ok,
     Failed,
     Timeout,
-}
-
-/// What a kernel prints for one mode. A point that gave nothing has `None` for what it would have
-/// measured. Fields may be added, as those that are missing have defaults; none may change.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Figures {
-    pub format: u32,
-    pub kernel: String,
-    pub mode: Option<Mode>,
-    pub pes: u64,
-    pub fabric: String,
-    pub provider: Option<String>,
-    pub hops: Option<u64>,
-    pub items: Option<u64>,
-    pub reduced: bool,
-    pub item_bytes: Option<u64>,
-    pub buffer_bytes: Option<u64>,
-    pub links: Option<u64>,
-    pub memory_bytes: Option<u64>,
-    pub buffers: Option<u64>,
-    pub fill: Option<f64>,
-    pub sent_bytes: Option<u64>,
-    pub network_messages: Option<u64>,
-    pub network_bytes: Option<u64>,
-    pub seconds: Option<f64>,
-    pub items_per_second: Option<f64>,
-    pub verified: bool,
-    pub result: Map<String, Value>,
-    /// The seconds of each timed run.
-    pub runs: Vec<f64>,
-    /// The bytes of buffers in one run, with a row for each group of PEs that sends.
-    pub traffic: Option<Vec<Vec<u64>>>,
-    pub nodes: Option<u64>,
-    /// That of PE 0.
-    pub host: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
