@@ -2,6 +2,7 @@
 
 mod bfs;
 mod components;
+mod files;
 mod harness;
 mod histogram;
 #[path = "index-gather/mod.rs"]
@@ -13,14 +14,17 @@ mod pagerank;
 mod permute;
 mod randperm;
 mod report;
+mod results;
 mod rma;
 mod run;
 mod scatter;
 mod sssp;
 mod sweep;
+mod text;
 mod toposort;
 mod transpose;
 mod triangles;
+mod units;
 
 use std::process::ExitCode;
 

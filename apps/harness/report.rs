@@ -8,6 +8,7 @@ use windrow::{Error, ErrorKind, Pe, Result};
 
 use super::counts::Counts;
 use super::{Figures, Mode, Work};
+use crate::text::align;
 
 /// The version of the JSON fields.
 pub const FORMAT: u32 = 1;
@@ -85,7 +86,10 @@ impl Measurement {
             value.map_or("-".into(), |it| format!("{it:.places$}"))
         };
         let megabytes = |bytes: Option<u64>| fixed(bytes.map(|bytes| bytes as f64 / 1e6), 1);
-        let mut columns = vec![("hops", self.counts.hops().to_string())];
+        let mut columns = vec![
+            ("mode", format!("{:8}", name(self.mode))),
+            ("hops", self.counts.hops().to_string()),
+        ];
         columns.extend(match network {
             None => vec![
                 ("seconds", fixed(self.median(), 6)),
@@ -169,22 +173,15 @@ impl Report<'_> {
         let full = self.modes.iter().find(|measurement| !measurement.reduced);
         let Work { items, item_bytes, .. } = full.expect("one mode has all the items").work;
         writeln!(out, "{}: {items} items of {item_bytes} bytes {}\n", self.kernel, place(self.pe))?;
-        let rows = Vec::from_iter(self.modes.iter().map(Measurement::columns));
-        let width = |index: usize| {
-            rows.iter().map(|row| row[index].1.len()).fold(rows[0][index].0.len(), usize::max)
-        };
-        let line = |cells: &mut dyn Iterator<Item = &str>| {
-            String::from_iter(
-                cells.enumerate().map(|(index, cell)| format!("  {cell:>0$}", width(index))),
-            )
-        };
-        let first = self.modes.iter().map(|it| name(it.mode).len()).fold(8, usize::max);
-        let titles = line(&mut rows[0].iter().map(|column| column.0));
-        writeln!(out, "{:first$}{titles}  result", "mode")?;
-        for (measurement, row) in self.modes.iter().zip(&rows) {
+        let mut rows = vec![Vec::from_iter(self.modes[0].columns().iter().map(|it| it.0.into()))];
+        let mut results = vec!["result".to_owned()];
+        for measurement in &self.modes {
+            rows.push(measurement.columns().into_iter().map(|it| it.1).collect());
             let result = measurement.result.iter().map(|(name, value)| format!("{name} {value}"));
-            let (name, cells) = (name(measurement.mode), line(&mut row.iter().map(|it| &*it.1)));
-            writeln!(out, "{name:first$}{cells}  {}", Vec::from_iter(result).join(", "))?;
+            results.push(Vec::from_iter(result).join(", "));
+        }
+        for (line, result) in align(&rows, 1).iter().zip(results) {
+            writeln!(out, "{line}  {result}")?;
         }
         let find = |mode| self.modes.iter().find(|measurement| measurement.mode == mode);
         let rate = |mode| find(mode).and_then(Measurement::rate).filter(|_| items > 0);

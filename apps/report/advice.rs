@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::panel::{Panel, commonest};
-use super::units::{figure, rate, size};
-use crate::sweep::{Axis, Point, Row, Spread, Verdict};
+use crate::results::{Axis, Point, Row, Spread, Verdict};
+use crate::units::{figure, rate, size};
 
 const SHAPE: [Axis; 2] = [Axis::Hops, Axis::BufferBytes];
 

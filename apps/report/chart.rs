@@ -5,9 +5,9 @@ use maud::{Markup, html};
 
 use super::scale::Scale;
 use super::sheet::{INK, LINE, MARGIN, STYLES, Sheet, WIDTH, at, colour, width};
-use super::units::{figure, rate, tick};
 use crate::harness::{Mode, name};
-use crate::sweep::{Axis, Spread};
+use crate::results::{Axis, Spread};
+use crate::units::{figure, rate, tick};
 
 const LEFT: f64 = 76.0;
 const RIGHT: f64 = WIDTH - 18.0;

@@ -7,10 +7,10 @@ use itertools::Itertools;
 use super::advice::best_settings;
 use super::panel::{Crossover, Panel, commonest};
 use super::sheet::wrap;
-use super::units::{figure, rate, size};
 use crate::harness::name;
 use crate::kernels::{Family, Profile};
-use crate::sweep::{Axis, LEAST_MARGIN, LEAST_RUNS, Point, Row, Spread, Sweep, Verdict};
+use crate::results::{Axis, LEAST_MARGIN, LEAST_RUNS, Point, Row, Spread, Sweep, Verdict};
+use crate::units::{figure, rate, size};
 
 const TERMINAL_COLUMNS: usize = 96;
 /// A ratio of rates that is worth a change of mode.

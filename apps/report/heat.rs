@@ -3,9 +3,9 @@
 use maud::{Markup, html};
 
 use super::sheet::{INK, LINE, Sheet, at, width};
-use super::units::volume;
 use crate::harness::name;
-use crate::sweep::Row;
+use crate::results::Row;
+use crate::units::volume;
 
 const LEFT: f64 = 86.0;
 const SIDE: f64 = 256.0;

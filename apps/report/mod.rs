@@ -10,7 +10,6 @@ mod plots;
 mod scale;
 mod sheet;
 mod table;
-pub mod units;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -19,7 +18,9 @@ use itertools::Itertools;
 
 use self::panel::Panel;
 use crate::Failure;
-use crate::sweep::{CSV, Sweep, holds_sweep, is_our_csv, plain, replace, write_csv};
+use crate::files::replace;
+use crate::results::{CSV, Sweep, holds_sweep, is_our_csv, write_csv};
+use crate::text::plain;
 
 const PAGE: &str = "report.html";
 

@@ -7,7 +7,7 @@ use super::findings::Finding;
 use super::plots::Section;
 use super::table::{Table, WORDS};
 use crate::harness::name;
-use crate::sweep::{About, Sweep};
+use crate::results::{About, Sweep};
 
 const TITLE_END: &str = " – Windrow sweep";
 

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::harness::Mode;
-use crate::sweep::{Axis, Point, Row, Spread, Sweep, Verdict};
+use crate::results::{Axis, Point, Row, Spread, Sweep, Verdict};
 
 /// The verified rows of one kernel on one fabric in one sweep.
 pub struct Panel<'a> {

@@ -6,7 +6,7 @@ use maud::Markup;
 use super::chart::{Chart, Measure, Series, Source};
 use super::heat;
 use super::panel::{Crossover, Panel};
-use crate::sweep::{Axis, Row, Spread, Sweep};
+use crate::results::{Axis, Row, Spread, Sweep};
 
 pub struct Plot {
     pub file: String,

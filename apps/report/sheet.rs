@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::harness::Mode;
-use crate::sweep::plain;
+use crate::text::plain;
 
 pub const WIDTH: f64 = 440.0;
 pub const MARGIN: f64 = 10.0;

@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use itertools::Itertools;
-
 use super::panel::Panel;
-use super::units::{count, figure, size};
 use crate::harness::name;
-use crate::sweep::{Row, Spread, Status, Sweep};
+use crate::results::{Row, Spread, Status, Sweep};
+use crate::text::align;
+use crate::units::{count, figure, size};
 
 const TITLES: [&str; 16] = [
     "kernel",
@@ -88,13 +87,6 @@ impl Table {
 
     pub fn lines(&self) -> Vec<String> {
         let titles = Vec::from_iter(self.titles.iter().map(|&title| title.to_owned()));
-        let rows = || std::iter::once(&titles).chain(&self.rows);
-        let width = |column: usize| rows().map(|row| row[column].len()).max().unwrap_or(0).min(40);
-        let widths = Vec::from_iter((0..titles.len()).map(width));
-        let cell = |(column, text): (usize, &String)| match column < WORDS {
-            true => format!("{text:0$}", widths[column]),
-            false => format!("{text:>0$}", widths[column]),
-        };
-        rows().map(|row| row.iter().enumerate().map(cell).join("  ")).collect()
+        align(&Vec::from_iter(std::iter::once(titles).chain(self.rows.clone())), WORDS)
     }
 }

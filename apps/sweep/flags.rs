@@ -4,11 +4,10 @@ use clap::CommandFactory;
 use clap::parser::ValueSource;
 use itertools::Itertools;
 
-use super::Point;
-use super::asked::Asked;
 use crate::harness::name;
 use crate::job_options::SWEEPS_OWN;
 use crate::kernels::{Family, Profile};
+use crate::results::{Asked, Point};
 use crate::scatter::USUAL_BYTES;
 use crate::{Cli, Failure};
 

@@ -12,13 +12,13 @@ use itertools::Itertools;
 use rustix::process::{Pid, Signal, kill_process_group};
 use windrow::Settings;
 
-use super::asked::Asked;
 use super::flags::{SPELL, check_flags, flags, leader};
 use super::keeper::{stop_flag, wait};
-use super::{Point, Row, Status, Sweep, plain};
 use crate::Failure;
 use crate::harness::Figures;
 use crate::job_options::SWEEPS_OWN;
+use crate::results::{Asked, Point, Row, Status, Sweep};
+use crate::text::plain;
 
 /// What is kept of the end of each of a job's two streams.
 const MOST_OUTPUT_BYTES: u64 = 4 << 20;

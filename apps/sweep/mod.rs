@@ -1,33 +1,21 @@
 //! `windrow sweep`: runs kernels over lists of settings, and stores each point as it finishes.
 
-mod about;
-mod asked;
 mod flags;
 mod job;
 mod keeper;
 mod plan;
-mod point;
 mod progress;
-mod row;
-mod spreadsheet;
-mod store;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use self::about::About;
-use self::asked::Asked;
 use self::job::Runner;
 pub use self::keeper::Keeper;
 use self::plan::Plan;
-pub use self::point::{Axis, Point};
 use self::progress::Progress;
-pub use self::row::{LEAST_MARGIN, LEAST_RUNS, Row, Spread, Status, Verdict};
-pub use self::spreadsheet::{CSV, is_our_csv, write_csv};
-use self::store::Store;
-pub use self::store::{Sweep, holds_sweep, plain, replace};
 use crate::job_options::JobOptions;
+use crate::results::{About, Asked, Store, Sweep};
 use crate::{Failure, report};
 
 const MOST_LABEL_CHARS: usize = 200;
@@ -68,7 +56,8 @@ impl Options {
         let asked = asked.complete(&job)?;
         let plan = Plan::new(&asked, &job.settings()?)?;
         let runner = Runner::new(&asked, &plan.points, timeout)?;
-        let mut store = Store::open(&out, About::new(label, asked.clone(), plan))?;
+        let mut store =
+            Store::open(&out, About::new(label, asked.clone(), plan.points, plan.left_out))?;
 
         let Sweep { about, rows, .. } = store.sweep();
         let stored = HashSet::<_>::from_iter(rows.iter().map(|row| row.point.key()));

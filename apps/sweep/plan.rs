@@ -5,11 +5,10 @@ use std::collections::HashSet;
 use itertools::{Itertools, iproduct};
 use windrow::Settings;
 
-use super::asked::{Asked, Choice};
-use super::{Axis, Point};
 use crate::Failure;
 use crate::harness::{USUAL_TABLE_WORDS, name};
 use crate::kernels::{Family, Profile};
+use crate::results::{Asked, Axis, Choice, Point};
 
 /// Before any is left out.
 const MOST_POINTS: usize = 10_000;

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::flags::leader;
-use super::{About, Point, Row, plain};
 use crate::harness::name;
+use crate::results::{About, Point, Row};
+use crate::text::plain;
 
 /// Dropping it takes its bar away.
 pub struct Progress {

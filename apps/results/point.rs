@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::harness::Mode;
-use crate::report::units::{count, size};
+use crate::units::{count, size};
 
 /// One mode at one setting, as it was asked for. `None` is the default, or an axis that the kernel
 /// or the mode does not have.

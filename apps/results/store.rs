@@ -1,18 +1,18 @@
 //! A sweep's folder: reading it, and adding to it without ever losing what is there.
 
 use std::collections::HashSet;
-use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use atomic_write_file::AtomicWriteFile;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{About, Row, write_csv};
 use crate::Failure;
+use crate::files::{fault, replace};
 use crate::harness::FORMAT;
+use crate::text::plain;
 
 const ABOUT: &str = "sweep.json";
 const ROWS: &str = "results.jsonl";
@@ -25,21 +25,6 @@ pub struct Sweep {
     pub about: About,
     /// Each is of another point.
     pub rows: Vec<Row>,
-}
-
-/// Text that can do nothing to a terminal, and that XML can hold.
-pub fn plain(text: &str) -> String {
-    text.replace(|it: char| it.is_control() || matches!(it, '\u{fffe}' | '\u{ffff}'), " ")
-}
-
-fn fault(path: &Path, cause: impl Display) -> Failure {
-    Failure::new(1, plain(&format!("{}: {cause}", path.display())))
-}
-
-/// Writes a file that is either whole or as it was.
-pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
-    let write = |mut file: AtomicWriteFile| file.write_all(bytes).and_then(|()| file.commit());
-    AtomicWriteFile::open(path).and_then(write).map_err(|cause| fault(path, cause))
 }
 
 pub fn holds_sweep(folder: &Path) -> bool {

@@ -5,8 +5,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 use windrow::tools::spreadsheet_text;
 
-use super::{Row, Sweep, replace};
+use super::{Row, Sweep};
 use crate::Failure;
+use crate::files::replace;
 
 pub const CSV: &str = "results.csv";
 /// Scripts may rely on their order, so new ones go last.

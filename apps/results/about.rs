@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Point;
 use super::asked::Asked;
-use super::plan::Plan;
 use crate::harness::{FORMAT, host};
 
 #[derive(Serialize, Deserialize)]
@@ -59,7 +58,12 @@ impl Machine {
 }
 
 impl About {
-    pub fn new(label: Option<String>, asked: Asked, plan: Plan) -> Self {
+    pub fn new(
+        label: Option<String>,
+        asked: Asked,
+        points: Vec<Point>,
+        left_out: Vec<String>,
+    ) -> Self {
         let quote = |word: std::ffi::OsString| {
             let word = word.to_string_lossy();
             let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_,./=:".contains(it);
@@ -80,8 +84,8 @@ impl About {
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             machine: Machine::this(),
             asked,
-            left_out: plan.left_out,
-            points: plan.points,
+            left_out,
+            points,
         }
     }
 

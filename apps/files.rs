@@ -1,0 +1,20 @@
+//! Writes whole files, and says what is wrong with one.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::path::Path;
+
+use atomic_write_file::AtomicWriteFile;
+
+use crate::Failure;
+use crate::text::plain;
+
+pub fn fault(path: &Path, cause: impl Display) -> Failure {
+    Failure::new(1, plain(&format!("{}: {cause}", path.display())))
+}
+
+/// Writes a file that is either whole or as it was.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    let write = |mut file: AtomicWriteFile| file.write_all(bytes).and_then(|()| file.commit());
+    AtomicWriteFile::open(path).and_then(write).map_err(|cause| fault(path, cause))
+}

@@ -1,0 +1,22 @@
+//! Makes text fit to be shown.
+
+use itertools::Itertools;
+
+/// Text that can do nothing to a terminal, and that XML can hold.
+pub fn plain(text: &str) -> String {
+    text.replace(|it: char| it.is_control() || matches!(it, '\u{fffe}' | '\u{ffff}'), " ")
+}
+
+/// A longer cell does not widen its column.
+const MOST_COLUMN_WIDTH: usize = 40;
+
+/// A line for each row. The first `words` columns are aligned to the left, and the others to the right.
+pub fn align(rows: &[Vec<String>], words: usize) -> Vec<String> {
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
+    let widths = Vec::from_iter((0..rows[0].len()).map(|it| width(it).min(MOST_COLUMN_WIDTH)));
+    let cell = |(column, text): (usize, &String)| match column < words {
+        true => format!("{text:0$}", widths[column]),
+        false => format!("{text:>0$}", widths[column]),
+    };
+    rows.iter().map(|row| row.iter().enumerate().map(cell).join("  ")).collect()
+}
