@@ -78,7 +78,8 @@ fn files(folder: &Path) -> BTreeSet<(PathBuf, Vec<u8>)> {
 fn each_combination_that_makes_sense_is_run_and_the_rest_are_named() {
     let place = Place::new();
     let lists = "--mode conveyor,direct,combine --item-bytes 8,2KiB,8 --buffer-bytes 1KiB,4KiB";
-    let words = format!("--fabric shm --pes 3 {lists} --hops 1,2 -T 9 -n 300 --repeat 3");
+    let words =
+        format!("--fabric shm --pes 3 {lists} --hops 1,2 --skew=-0,0 -T 9 -n 300 --repeat 3");
     let (outcome, rows) = place.complete(&words, None);
     let shape =
         |row: &Value| json!([row["mode"], row["item_bytes"], row["buffer_bytes"], row["hops"]]);
@@ -138,7 +139,10 @@ fn the_default_sweep_takes_each_axis_over_shm_and_ofi() {
                 );
             }
         }
-        assert!(place.path(&format!("out/scatter-{fabric}-traffic.svg")).exists());
+        let plot = |name| {
+            fs::read_to_string(place.path(&format!("out/scatter-{fabric}-{name}.svg"))).unwrap()
+        };
+        assert!(!plot("traffic").contains("hop") && plot("rate-by-item-size").contains(">64KiB<"));
     }
     assert_eq!(outcome.out.matches("export WINDROW_HOPS=").count(), 2);
 }
@@ -148,9 +152,13 @@ fn over_a_network_a_raw_mode_is_given_fewer_items() {
     if has_libfabric() {
         let words =
             "--kernel histogram --mode conveyor,direct --fabric ofi --pes 2 -n 2M --repeat 1";
-        let (_, rows) = Place::new().complete(words, None);
+        let place = Place::new();
+        let (_, rows) = place.complete(words, None);
         assert!(rows[0]["items"] == 4_000_000 && rows[1]["reduced"] == true, "{rows:?}");
         assert_eq!(rows[1]["result"]["total"], rows[1]["items"]);
+        // Also when it is tried again by itself.
+        fs::write(place.path("out/results.jsonl"), format!("{}\n", rows[0])).unwrap();
+        assert_eq!(place.complete(words, None).1[1]["reduced"], true);
     }
 }
 
@@ -168,7 +176,7 @@ fn any_kernel_is_swept_over_the_axes_that_it_has() {
     let words = "--kernel bfs --fabric shm,sim --pes 2 --file=-g -- --source b";
     let (_, rows) = place.complete(words, None);
     assert!(rows.len() == 2 && rows.iter().all(|row| row["result"]["reached"] == 2), "{rows:?}");
-    fs::write(place.path("-g"), "a b\n").unwrap();
+    fs::write(place.path("-g"), "a b\nb d\nd a\n").unwrap();
     place.sweep(words, None).assert_failure(1, &["file that has since changed"]);
 }
 
@@ -322,4 +330,35 @@ fn a_wrong_command_is_refused_before_anything_is_made() {
         assert_eq!(place.sweep(words, None).status, Some(2), "{words}");
     }
     assert!(!place.path("out").exists());
+}
+
+#[test]
+fn a_launcher_has_no_terminal_and_cannot_hang_the_sweep_by_stopping() {
+    let place = Place::new();
+    let launcher =
+        place.script("cut -d ' ' -f 6 /proc/$$/stat > session; echo $PPID > keeper; kill -STOP 0");
+    let words = "--kernel scatter --mode queue --pes 2 --timeout 1";
+    assert_eq!(place.sweep(words, launcher).status, Some(1));
+    assert!(place.rows()[0]["status"] == "timeout" && !place.is_busy());
+    let [session, keeper] = ["session", "keeper"].map(|it| fs::read(place.path(it)).unwrap());
+    assert_eq!(session, keeper);
+}
+
+#[test]
+fn an_error_keeps_its_last_words_and_no_results() {
+    let place = Place::new();
+    let launcher = place.script(r#"seq 1000; echo no nodes; "$@"; exit 3"#);
+    place.sweep("--kernel scatter --mode queue --pes 2 -n 9", launcher);
+    let error = place.rows()[0]["error"].as_str().unwrap().to_owned();
+    assert!(error.starts_with('…') && error.ends_with("1000; no nodes"), "{error}");
+}
+
+#[test]
+fn a_graph_is_scaled_only_so_far_and_the_report_says_that_it_was() {
+    if has_libfabric() {
+        let words = "--kernel transpose --fabric ofi --pes 2 -n 6400 --repeat 1";
+        let (outcome, rows) = Place::new().complete(words, None);
+        assert!(rows[1]["result"]["rows"].as_u64() >= Some(200), "{rows:?}");
+        assert!(outcome.out.contains("smaller graphs"), "{outcome:?}");
+    }
 }

@@ -214,6 +214,99 @@ fn newer_or_damaged_results_are_refused_and_new_fields_are_not() {
     let folder = copy(parent.path(), "later");
     edit(&folder.join("results.jsonl"), "\"format\":1", "\"format\":1,\"joules\":3");
     assert!(report("{}", &[&folder]).contains("Of all 26 settings"));
+    edit(&folder.join("results.jsonl"), "\"verified\":true", "\"verified\":false");
+    assert!(report("{}", &[&folder]).contains("7 of 44 points failed"));
     fs::write(folder.join("results.jsonl"), "").unwrap();
     assert!(report("{}", &[&folder]).contains("it has 0 of its 44 points"));
+}
+
+/// A conveyor on 2 PEs: the buffer size that was asked for, and its rate in each run. With none
+/// asked for, it had 64 KiB.
+type Job = (Option<u64>, &'static [f64]);
+
+/// A sweep of these jobs, made from the fixture's first row.
+fn invent(parent: &Path, name: &str, jobs: &[Job]) -> PathBuf {
+    let folder = copy(parent, name);
+    let first = stored_rows(&folder).remove(0);
+    let rows = Vec::from_iter(jobs.iter().map(|&(asked, rates)| {
+        let mut row = first.clone();
+        (row["point"]["hops"], row["point"]["buffer_bytes"]) = (Value::Null, asked.into());
+        (row["buffer_bytes"], row["items"]) = (asked.unwrap_or(65_536).into(), 1.into());
+        row["runs"] = rates.iter().map(|rate| 1.0 / rate).collect();
+        row["items_per_second"] = rates[0].into();
+        row
+    }));
+    let path = folder.join("sweep.json");
+    let mut about: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    about["points"] = rows.iter().map(|row| row["point"].clone()).collect();
+    fs::write(path, about.to_string()).unwrap();
+    let lines = String::from_iter(rows.iter().map(|row| format!("{row}\n")));
+    fs::write(folder.join("results.jsonl"), lines).unwrap();
+    folder
+}
+
+fn findings(jobs: &[Job]) -> String {
+    let parent = tempfile::tempdir().unwrap();
+    report("{}", &[&invent(parent.path(), "it", jobs)])
+}
+
+#[test]
+fn a_win_needs_three_runs_and_a_margin_that_passes_the_drift_between_jobs() {
+    let (usual, twin): (Job, Job) = ((None, &[30.0; 3]), (Some(65_536), &[15.0; 3]));
+    let wins = |jobs: &[Job]| !findings(jobs).contains("clearly beats the defaults");
+    assert!(wins(&[usual, (Some(1024), &[45.0; 3])]));
+    assert!(!wins(&[usual, (Some(1024), &[45.0; 2])]));
+    assert!(!wins(&[usual, (Some(1024), &[31.0; 3])]));
+    assert!(!wins(&[usual, twin, (Some(1024), &[45.0; 3])]));
+    assert!(wins(&[usual, twin, (Some(1024), &[90.0; 3])]));
+    assert!(findings(&[usual, twin]).contains("30.0 items/s in one job and 15.0 items/s in"));
+}
+
+#[test]
+fn the_advice_is_to_set_nothing_or_only_what_was_varied() {
+    let (usual, small): (Job, Job) = ((None, &[30.0; 3]), (Some(1024), &[60.0; 3]));
+    let came_to = "set nothing. Here the defaults came to: export";
+    for (jobs, advice) in [
+        (&[usual][..], &*format!("{came_to} WINDROW_HOPS=1 WINDROW_BUFFER_BYTES=64KiB")),
+        (&[usual, (Some(1024), &[9.0; 3])], &format!("{came_to} WINDROW_BUFFER_BYTES=64KiB")),
+        (&[small], "set nothing. Limits"),
+        (&[usual, small], "rate: export WINDROW_BUFFER_BYTES=1KiB"),
+    ] {
+        let text = findings(jobs);
+        assert!(text.contains(advice), "{advice} in {text}");
+    }
+}
+
+#[test]
+fn a_report_replaces_its_own_files_and_no_others() {
+    let parent = tempfile::tempdir().unwrap();
+    let (old, out) = (copy(parent.path(), "old"), parent.path().join("out"));
+    report("{} --out {}", &[&old, &out]);
+    let [stale, edited] =
+        ["rate", "gain"].map(|it| out.join(format!("scatter-ofi-{it}-by-hops.svg")));
+    edit(&edited, "hops", "links");
+    assert!(stale.exists());
+    report("{} --out {}", &[&invent(parent.path(), "new", &[(None, &[1.0])]), &out]);
+    assert!(!stale.exists() && edited.exists());
+    for path in ["report.html", "results.csv"].map(|name| out.join(name)) {
+        fs::write(&path, "mine").unwrap();
+        windrow("report {} --out {}", &[&old, &out]).assert_failure(1, &["would be lost"]);
+        assert_eq!(fs::read(&path).unwrap(), b"mine");
+        fs::remove_file(path).unwrap();
+    }
+}
+
+#[test]
+fn a_comparison_meets_by_real_shape_and_names_what_else_differs() {
+    let parent = tempfile::tempdir().unwrap();
+    let one = invent(parent.path(), "one", &[(None, &[10.0; 3])]);
+    let other = invent(parent.path(), "other", &[(Some(65_536), &[30.0; 3])]);
+    let compare = || report("{} {} --out {}", &[&one, &other, &parent.path().join("out")]);
+    let text = compare();
+    assert!(text.contains("conveyor 3.00") && !text.contains("differ in"), "{text}");
+    edit(&other.join("sweep.json"), r#""file":null"#, r#""file":"g""#);
+    edit(&other.join("sweep.json"), r#""arguments":[]"#, r#""arguments":["-z3"]"#);
+    edit(&other.join("sweep.json"), r#":"14MiB""#, r#":"15MiB""#);
+    edit(&other.join("results.jsonl"), r#""net""#, r#""tcp""#);
+    assert!(compare().contains("differ in: input file, kernel options, job options, provider."));
 }

@@ -7,7 +7,7 @@ use windrow::graph::generate::{self, Kronecker, Loop};
 use windrow::graph::{Labels, Layout, Reader, SparseMatrix, Weights};
 use windrow::{Error, ErrorKind, Pe, Result};
 
-use super::{Input, Size, count, part};
+use super::{Input, Size, count, mean, part};
 
 /// The least that a graph and a kernel on it take.
 const BYTES_PER_EDGE: f64 = 24.0;
@@ -47,7 +47,7 @@ pub struct GraphOptions {
     #[arg(long, value_name = "S", value_parser = clap::value_parser!(u32).range(..=48), conflicts_with_all = ["file", "rows"])]
     scale: Option<u32>,
     /// Mean entries in a row [default: 10; 16 for rmat]
-    #[arg(short = 'z', long, value_name = "N", value_parser = mean, conflicts_with = "file")]
+    #[arg(short = 'z', long, value_name = "N", value_parser = mean::<0>, conflicts_with = "file")]
     row_entries: Option<f64>,
     /// Leaves of each star of a Kronecker product [default: 3,4,5,9,16]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = count::<1>, conflicts_with_all = ["file", "rows", "scale", "row_entries"])]
@@ -57,14 +57,10 @@ pub struct GraphOptions {
     loops: Option<Loops>,
 }
 
-fn mean(text: &str) -> std::result::Result<f64, &'static str> {
-    let value = text.parse().ok().or(count::<0>(text).ok().map(|count| count as f64));
-    value
-        .filter(|value| (0.0..f64::INFINITY).contains(value))
-        .ok_or("expected a number of 0 or more")
-}
-
 impl Size for GraphOptions {
+    /// A much smaller graph has another depth and fits in cache, so is other work.
+    const LEAST_SHARE: f64 = 1.0 / 64.0;
+
     fn reduced(&self) -> Option<Self> {
         let most = (5000.0 / self.row_entries.unwrap_or(10.0)).ceil() as u64;
         let smaller = match (self.model(), self.scale) {
@@ -211,6 +207,8 @@ pub struct SearchOptions {
 }
 
 impl Size for SearchOptions {
+    const LEAST_SHARE: f64 = GraphOptions::LEAST_SHARE;
+
     fn reduced(&self) -> Option<Self> {
         Some(Self { graph: self.graph.reduced()?, source: None, undirected: self.undirected })
     }

@@ -3,10 +3,12 @@
 use std::io::{self, Write};
 
 use clap::ValueEnum;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use windrow::{Error, ErrorKind, Pe, Result};
 
-use super::{Counts, Mode, Work};
+use super::counts::Counts;
+use super::{Figures, Mode, Work};
+use crate::text::align;
 
 /// The version of the JSON fields.
 pub const FORMAT: u32 = 1;
@@ -84,7 +86,10 @@ impl Measurement {
             value.map_or("-".into(), |it| format!("{it:.places$}"))
         };
         let megabytes = |bytes: Option<u64>| fixed(bytes.map(|bytes| bytes as f64 / 1e6), 1);
-        let mut columns = vec![("hops", self.counts.hops().to_string())];
+        let mut columns = vec![
+            ("mode", format!("{:8}", name(self.mode))),
+            ("hops", self.counts.hops().to_string()),
+        ];
         columns.extend(match network {
             None => vec![
                 ("seconds", fixed(self.median(), 6)),
@@ -133,59 +138,50 @@ impl Report<'_> {
     fn json(&self, measurement: &Measurement) -> Value {
         let result = measurement.result.iter().map(|&(name, value)| (name.into(), value.into()));
         let Counts { buffers, network } = measurement.counts;
-        let mut row = json!({
-            "format": FORMAT,
-            "kernel": self.kernel,
-            "mode": name(measurement.mode),
-            "pes": self.pe.size(),
-            "fabric": self.pe.fabric(),
-            "provider": self.pe.provider(),
-            "hops": measurement.counts.hops(),
-            "items": measurement.work.items,
-            "reduced": measurement.reduced,
-            "item_bytes": measurement.work.item_bytes,
-            "links": buffers.map(|it| it.shape.links),
-            "memory_bytes": buffers.map(|it| it.shape.memory_bytes),
-            "buffers": buffers.map(|it| it.count),
-            "fill": buffers.and_then(|it| it.fill),
-            "sent_bytes": buffers.map(|it| it.sent_bytes),
-            "network_messages": network.map(|it| it.messages),
-            "network_bytes": network.map(|it| it.bytes),
-            "seconds": measurement.median(),
-            "items_per_second": measurement.rate(),
-            "verified": measurement.wrong == 0,
-            "result": Map::from_iter(result),
-        });
-        if let Some(nodes) = self.nodes {
-            row["runs"] = json!(measurement.seconds);
-            row["buffer_bytes"] = json!(buffers.map(|it| it.shape.buffer_bytes));
-            row["traffic"] = json!(measurement.traffic);
-            row["nodes"] = json!(nodes);
-            row["host"] = json!(host());
-        }
-        row
+        let figures = Figures {
+            format: FORMAT,
+            kernel: self.kernel.into(),
+            mode: Some(measurement.mode),
+            pes: self.pe.size() as u64,
+            fabric: self.pe.fabric().into(),
+            provider: self.pe.provider().map(Into::into),
+            hops: Some(measurement.counts.hops() as u64),
+            items: Some(measurement.work.items),
+            reduced: measurement.reduced,
+            item_bytes: Some(measurement.work.item_bytes as u64),
+            buffer_bytes: buffers.map(|it| it.shape.buffer_bytes as u64),
+            links: buffers.map(|it| it.shape.links as u64),
+            memory_bytes: buffers.map(|it| it.shape.memory_bytes as u64),
+            buffers: buffers.map(|it| it.count),
+            fill: buffers.and_then(|it| it.fill),
+            sent_bytes: buffers.map(|it| it.sent_bytes),
+            network_messages: network.map(|it| it.messages),
+            network_bytes: network.map(|it| it.bytes),
+            seconds: measurement.median(),
+            items_per_second: measurement.rate(),
+            verified: measurement.wrong == 0,
+            result: Map::from_iter(result),
+            runs: measurement.seconds.clone(),
+            traffic: measurement.traffic.clone(),
+            nodes: self.nodes.map(|nodes| nodes as u64),
+            host: Some(host()),
+        };
+        figures.printed(self.nodes.is_some())
     }
 
     fn table(&self, out: &mut impl Write) -> io::Result<()> {
         let full = self.modes.iter().find(|measurement| !measurement.reduced);
         let Work { items, item_bytes, .. } = full.expect("one mode has all the items").work;
         writeln!(out, "{}: {items} items of {item_bytes} bytes {}\n", self.kernel, place(self.pe))?;
-        let rows = Vec::from_iter(self.modes.iter().map(Measurement::columns));
-        let width = |index: usize| {
-            rows.iter().map(|row| row[index].1.len()).fold(rows[0][index].0.len(), usize::max)
-        };
-        let line = |cells: &mut dyn Iterator<Item = &str>| {
-            String::from_iter(
-                cells.enumerate().map(|(index, cell)| format!("  {cell:>0$}", width(index))),
-            )
-        };
-        let first = self.modes.iter().map(|it| name(it.mode).len()).fold(8, usize::max);
-        let titles = line(&mut rows[0].iter().map(|column| column.0));
-        writeln!(out, "{:first$}{titles}  result", "mode")?;
-        for (measurement, row) in self.modes.iter().zip(&rows) {
+        let mut rows = vec![Vec::from_iter(self.modes[0].columns().iter().map(|it| it.0.into()))];
+        let mut results = vec!["result".to_owned()];
+        for measurement in &self.modes {
+            rows.push(measurement.columns().into_iter().map(|it| it.1).collect());
             let result = measurement.result.iter().map(|(name, value)| format!("{name} {value}"));
-            let (name, cells) = (name(measurement.mode), line(&mut row.iter().map(|it| &*it.1)));
-            writeln!(out, "{name:first$}{cells}  {}", Vec::from_iter(result).join(", "))?;
+            results.push(Vec::from_iter(result).join(", "));
+        }
+        for (line, result) in align(&rows, 1).iter().zip(results) {
+            writeln!(out, "{line}  {result}")?;
         }
         let find = |mode| self.modes.iter().find(|measurement| measurement.mode == mode);
         let rate = |mode| find(mode).and_then(Measurement::rate).filter(|_| items > 0);

@@ -5,9 +5,9 @@ use maud::{Markup, html};
 
 use super::scale::Scale;
 use super::sheet::{INK, LINE, MARGIN, STYLES, Sheet, WIDTH, at, colour, width};
-use super::units::{figure, rate, tick};
 use crate::harness::{Mode, name};
-use crate::sweep::{Axis, Spread};
+use crate::results::{Axis, Spread};
+use crate::units::{figure, rate, tick};
 
 const LEFT: f64 = 76.0;
 const RIGHT: f64 = WIDTH - 18.0;
@@ -169,14 +169,19 @@ impl Chart {
     }
 
     fn grid(&self, x: &Scale, y: &Scale, top: f64) -> Markup {
-        // A label is left off where it would touch the one before.
-        let mut free = 0.0;
-        let labels = x.ticks.iter().filter_map(|&value| {
+        // A label is left off where it would touch another, but the last has its place first.
+        let mut labels = Vec::<(f64, String)>::new();
+        for &value in x.ticks.last().into_iter().chain(&x.ticks) {
             let text = self.axis.show(value).replace(' ', "");
-            let half = width(&text) / 2.0;
-            let place = x.place(value).min(WIDTH - half);
-            (place - half >= free).then(|| free = place + half).map(|()| (at(place), text))
-        });
+            let place = x.place(value).min(WIDTH - width(&text) / 2.0);
+            let is_clear = |it: &(f64, String)| {
+                (it.0 - place).abs() >= f64::midpoint(width(&it.1), width(&text))
+            };
+            if labels.iter().all(is_clear) {
+                labels.push((place, text));
+            }
+        }
+        labels.rotate_left(1);
         html! {
             @for &value in &y.ticks {
                 @let place = at(y.place(value));
@@ -188,7 +193,7 @@ impl Chart {
                 path d={ "M" (at(x.place(value))) " " (top + HEIGHT) "v4" } stroke="#888" {}
             }
             @for (place, text) in labels {
-                text.x-tick x=(place) y=(top + HEIGHT + LINE) text-anchor="middle" { (text) }
+                text.x-tick x=(at(place)) y=(top + HEIGHT + LINE) text-anchor="middle" { (text) }
             }
             path d={ "M" (LEFT) " " (top) "v" (HEIGHT) "H" (RIGHT) } fill="none" stroke="#888" {}
         }
@@ -202,7 +207,7 @@ impl Chart {
             g.series data-mode=(name(*mode)) stroke=(colour(*mode)) {
                 polyline points=(values.iter().map(corner).join(" ")) fill="none" stroke-width="2"
                     stroke-dasharray=(STYLES[*sweep].0) {}
-                @for &(value, Spread { least, median, most }) in values {
+                @for &(value, Spread { least, median, most, .. }) in values {
                     @let across = x.place(value);
                     path d={ "M" (at(across)) " " (at(y.place(least))) "V" (at(y.place(most))) } opacity="0.7" {}
                     g.mark data-x=(value) {

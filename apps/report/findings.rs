@@ -4,11 +4,13 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
+use super::advice::best_settings;
 use super::panel::{Crossover, Panel, commonest};
 use super::sheet::wrap;
-use super::units::{figure, rate, size};
 use crate::harness::name;
-use crate::sweep::{Axis, Point, Row, Spread, Status, Sweep};
+use crate::kernels::{Family, Profile};
+use crate::results::{Axis, LEAST_MARGIN, LEAST_RUNS, Point, Row, Spread, Sweep, Verdict};
+use crate::units::{figure, rate, size};
 
 const TERMINAL_COLUMNS: usize = 96;
 /// A ratio of rates that is worth a change of mode.
@@ -37,22 +39,6 @@ impl Finding {
     }
 }
 
-/// A ratio counts as above or below 1 only if that holds for all runs.
-#[derive(Clone, Copy, PartialEq)]
-enum Verdict {
-    Above,
-    Level,
-    Below,
-}
-
-fn verdict(ratio: Spread) -> Verdict {
-    match ratio {
-        Spread { least, .. } if least > 1.0 => Verdict::Above,
-        Spread { most, .. } if most < 1.0 => Verdict::Below,
-        _ => Verdict::Level,
-    }
-}
-
 pub fn find(sweeps: &[Sweep], panels: &[Panel]) -> Vec<Finding> {
     let whose =
         |sweep: &Sweep| if sweeps.len() > 1 { format!("{}: ", sweep.name) } else { String::new() };
@@ -68,15 +54,17 @@ pub fn find(sweeps: &[Sweep], panels: &[Panel]) -> Vec<Finding> {
         sentences.extend(tally(panel));
         sentences.extend(rival(panel));
         let (advice, variables) = best_settings(panel).unzip();
+        let variables = variables.flatten();
         sentences.extend(advice);
         if sentences.is_empty() {
             sentences.push("All points are verified, and none has a rate.".into());
         }
         findings.push(Finding { heading, sentences, variables });
     }
-    for sweep in sweeps {
-        let (heading, sentences) =
+    for (index, sweep) in sweeps.iter().enumerate() {
+        let (heading, mut sentences) =
             (format!("{}Limits of these figures", whose(sweep)), limits(sweep));
+        sentences.extend(panels.iter().filter(|it| it.sweep == index).filter_map(disagreement));
         findings.extend((!sentences.is_empty()).then_some(Finding {
             heading,
             sentences,
@@ -86,29 +74,20 @@ pub fn find(sweeps: &[Sweep], panels: &[Panel]) -> Vec<Finding> {
     findings
 }
 
-/// Such as "With 8 B items on 2 PEs".
-fn situation(point: &Point) -> String {
-    let pes = Axis::Pes.phrase(point.pes as f64);
-    match point.clone().without(Axis::Pes).values().as_str() {
-        "" => format!("On {pes}"),
-        others => format!("With {others} on {pes}"),
-    }
-}
-
 /// The lead mode against the raw ones, at the setting that the plots start from.
 fn headline(panel: &Panel) -> Option<String> {
     let slice = panel.slice(Axis::ItemBytes).filter(|it| it.steps.len() > 1);
     let first = slice.and_then(|slice| slice.of(panel.lead()).next().map(|step| step.1));
     let row = first.or_else(|| Some(commonest(panel.lead_rows(), Point::setting)?[0]))?;
-    let (mode, own, setting) = (name(row.point.mode), row.rate()?, situation(&row.point));
+    let (mode, own, setting) = (name(row.point.mode), row.rate()?, row.point.situation());
     let start = format!("{setting}, {mode} moves {}", rate(own.median));
     let Some((raw, theirs)) = panel.baseline(row) else { return Some(start + ".") };
-    let (gain, raw) = (own.over(theirs), name(raw.point.mode));
+    let (gain, raw) = (panel.gain(row)?, name(raw.point.mode));
     let other = format!("the fastest raw mode, {raw} ({})", rate(theirs.median));
-    Some(match verdict(gain) {
+    Some(match gain.verdict() {
         Verdict::Above => format!("{start}: {} times the rate of {other}.", figure(gain.median)),
         Verdict::Level => {
-            format!("{start}. Its runs overlap those of {other}, so neither clearly wins.")
+            format!("{start}. Against {other}, neither clearly wins.")
         }
         Verdict::Below => {
             let times = figure(1.0 / gain.median);
@@ -125,7 +104,7 @@ fn item_sizes(panel: &Panel) -> Option<String> {
         Some(Crossover { between: [low, high], .. }) => {
             format!("Aggregation stops gaining between {} and {} items.", show(low), show(high))
         }
-        None if gains.iter().all(|it| verdict(it.1) != Verdict::Above) => {
+        None if gains.iter().all(|it| it.1.verdict() != Verdict::Above) => {
             "No item size shows a clear gain from aggregation.".into()
         }
         None => {
@@ -135,7 +114,7 @@ fn item_sizes(panel: &Panel) -> Option<String> {
             )
         }
     };
-    let runs = Vec::from_iter(gains.chunk_by(|one, other| verdict(one.1) == verdict(other.1)));
+    let runs = Vec::from_iter(gains.chunk_by(|one, other| one.1.verdict() == other.1.verdict()));
     for (wanted, words) in [
         (Verdict::Above, "Aggregation wins"),
         (Verdict::Level, "Neither clearly wins"),
@@ -145,7 +124,7 @@ fn item_sizes(panel: &Panel) -> Option<String> {
             [first, .., last] => format!("from {} to {}", show(first.0), show(last.0)),
             _ => format!("at {}", show(run[0].0)),
         };
-        let spans = runs.iter().filter(|run| verdict(run[0].1) == wanted).map(span).join(" and ");
+        let spans = runs.iter().filter(|run| run[0].1.verdict() == wanted).map(span).join(" and ");
         if !spans.is_empty() {
             text += &format!(" {words} {spans}.");
         }
@@ -168,7 +147,8 @@ fn trend(panel: &Panel, axis: Axis) -> Option<String> {
 
 /// Counts all settings, as the sentences above cover only some.
 fn tally(panel: &Panel) -> Option<String> {
-    let verdicts = Vec::from_iter(panel.lead_rows().filter_map(|row| panel.gain(row)).map(verdict));
+    let verdicts =
+        Vec::from_iter(panel.lead_rows().filter_map(|row| panel.gain(row)).map(Spread::verdict));
     let count = |wanted| verdicts.iter().filter(|&&it| it == wanted).count();
     let (all, mode) = (verdicts.len(), name(panel.lead()));
     let [wins, losses] = [Verdict::Above, Verdict::Below].map(count);
@@ -182,58 +162,29 @@ fn rival(panel: &Panel) -> Option<String> {
     let leads: HashMap<_, _> = panel.lead_rows().map(|it| (it.point.setting().key(), it)).collect();
     let ratio = |row: &Row| Some(row.rate()?.over(leads.get(&row.point.setting().key())?.rate()?));
     let rivals = panel.rows.iter().filter(|row| !row.point.mode.is_raw());
-    let clear = rivals.filter_map(|row| Some((row, ratio(row).filter(|it| it.least > MUCH)?)));
+    let clear = rivals.filter_map(|row| {
+        Some((row, ratio(row).filter(|it| it.least > MUCH && it.verdict() == Verdict::Above)?))
+    });
     let (row, ratio) = clear.max_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
     let (mode, lead, times) = (name(row.point.mode), name(panel.lead()), figure(ratio.median));
-    Some(format!("{}, {mode} is {times} times as fast as {lead}.", situation(&row.point)))
-}
-
-/// A sentence and its variables. The defaults stand unless something clearly beats them.
-fn best_settings(panel: &Panel) -> Option<(String, String)> {
-    let rows = commonest(panel.lead_rows(), Point::workload)?;
-    let rated = Vec::from_iter(rows.into_iter().filter_map(|row| Some((row, row.rate()?))));
-    let fastest = *rated.iter().max_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
-    let shape = |row: &Row| row.figures.hops.zip(row.figures.buffer_bytes);
-    let usual = rated.iter().find(|(row, _)| row.point.setting() == row.point.workload());
-    let (tried, work) = (rated.len(), situation(&fastest.0.point.workload()));
-    let (best, sentence) = match usual {
-        _ if tried == 1 => (fastest.0, "Only one choice of hops and buffer size was tried:".into()),
-        Some(&(row, usual))
-            if shape(row) == shape(fastest.0)
-                || verdict(fastest.1.over(usual)) != Verdict::Above =>
-        {
-            (row, format!("{work}, none of the {tried} settings tried clearly beats the defaults:"))
-        }
-        _ => {
-            let times = usual.map(|it| figure(fastest.1.median / it.1.median));
-            let times =
-                times.map_or(String::new(), |it| format!(", {it} times the defaults' rate"));
-            let is_level = |it: &&(_, Spread)| verdict(fastest.1.over(it.1)) == Verdict::Level;
-            let level = rated.iter().filter(is_level).count() - 1;
-            let level = if level > 0 {
-                format!(" (its runs overlap those of {level} more)")
-            } else {
-                String::new()
-            };
-            let best = rate(fastest.1.median) + &level;
-            (fastest.0, format!("{work}, the best of {tried} settings moves {best}{times}:"))
-        }
-    };
-    let (hops, buffer) = shape(best)?;
-    let buffer = size(buffer).replace(" B", "").replace(' ', "");
-    Some((sentence, format!("export WINDROW_HOPS={hops} WINDROW_BUFFER_BYTES={buffer}")))
+    Some(format!("{}, {mode} is {times} times as fast as {lead}.", row.point.situation()))
 }
 
 /// A later sweep against the first, over the points that both have.
 fn comparison(sweeps: &[Sweep], panels: &[Panel], index: usize) -> Finding {
-    let key = |row: &Row| Point { fabric: String::new(), ..row.point.clone() }.key();
+    let asked = |row: &Row| Point { fabric: String::new(), ..row.point.clone() }.key();
+    let became = |row: &Row| Point { fabric: String::new(), ..row.became() }.key();
+    let mut providers_differ = false;
     let mut sentences = Vec::new();
     for panel in panels.iter().filter(|panel| panel.sweep == index) {
         let firsts = panels.iter().filter(|it| it.sweep == 0 && it.title() == panel.title());
-        let firsts: HashMap<_, _> =
-            firsts.flat_map(|it| &it.rows).map(|&it| (key(it), it)).collect();
+        let firsts = firsts.flat_map(|it| it.rows.iter().copied());
+        let by_asked: HashMap<_, _> = firsts.clone().map(|it| (asked(it), it)).collect();
+        let by_shape: HashMap<_, _> = firsts.map(|it| (became(it), it)).collect();
         let ratio = |row: &&Row| {
-            Some((row.point.mode, row.rate()?.median / firsts.get(&key(row))?.rate()?.median))
+            let first = by_asked.get(&asked(row)).or_else(|| by_shape.get(&became(row)))?;
+            providers_differ |= row.figures.provider != first.figures.provider;
+            Some((row.point.mode, row.rate()?.median / first.rate()?.median))
         };
         let ratios = panel.rows.iter().filter_map(ratio).sorted_by_key(|it| it.0).collect_vec();
         let mean = |ratios: &[(_, f64)]| {
@@ -252,6 +203,17 @@ fn comparison(sweeps: &[Sweep], panels: &[Panel], index: usize) -> Finding {
     if sentences.is_empty() {
         sentences.push("They have no measured point in common.".into());
     }
+    let [own, theirs] = [index, 0].map(|it| &sweeps[it].about.asked);
+    let differences = [
+        (!own.has_input_of(theirs), "input file"),
+        (own.arguments != theirs.arguments, "kernel options"),
+        (own.settings != theirs.settings, "job options"),
+        (providers_differ, "provider"),
+    ];
+    let differences = differences.iter().filter(|it| it.0).map(|it| it.1).join(", ");
+    if !differences.is_empty() {
+        sentences.push(format!("This is not like for like. They differ in: {differences}."));
+    }
     Finding {
         heading: format!("{} against {}", sweeps[index].name, sweeps[0].name),
         sentences,
@@ -259,13 +221,25 @@ fn comparison(sweeps: &[Sweep], panels: &[Panel], index: usize) -> Finding {
     }
 }
 
+fn disagreement(panel: &Panel) -> Option<String> {
+    let twins = panel.twins.as_ref().filter(|it| it.ratio() > LEAST_MARGIN)?;
+    let (point, [slow, fast]) = (twins.row.became(), twins.rates.map(rate));
+    let (mode, times) = (name(point.mode), figure(twins.ratio()));
+    Some(format!(
+        "The same setting ({point}; {mode}) ran at {fast} in one job and {slow} in another, \
+         so between jobs nothing wins by less than {times} times."
+    ))
+}
+
 fn limits(Sweep { about, rows, .. }: &Sweep) -> Vec<String> {
     let (planned, cores) = (about.points.len(), about.machine.cores);
-    let failed = rows.iter().filter(|row| row.status != Status::Ok).count();
+    let failed = rows.iter().filter(|row| !row.is_good()).count();
     let any = |test: &dyn Fn(&Row) -> bool| rows.iter().filter(|it| it.rate().is_some()).any(test);
     let rates = Vec::from_iter(rows.iter().filter_map(Row::rate));
     let noisy = rates.iter().filter(|it| it.most > NOISY * it.least).count();
     let is_local = about.asked.launcher.is_none();
+    let has_rows =
+        |row: &Row| Profile::of(&row.point.kernel).is_some_and(|it| it.family == Family::Rows);
     let limits = [
         (
             rows.len() < planned,
@@ -279,10 +253,19 @@ fn limits(Sweep { about, rows, .. }: &Sweep) -> Vec<String> {
         (
             4 * noisy > rates.len(),
             format!(
-                "At {noisy} points the fastest run is over {NOISY} times the slowest: was the machine busy?"
+                "At {noisy} of {planned} points the fastest run is over {NOISY} times the slowest: was the machine busy?"
             ),
         ),
-        (about.asked.repeat == 1, "Each point was timed once, so none has a spread.".into()),
+        (
+            about.asked.repeat < LEAST_RUNS as u64,
+            format!("With fewer than {LEAST_RUNS} runs of each point, nothing counts as a win."),
+        ),
+        (
+            any(&|row| row.figures.reduced && has_rows(row)),
+            "Slower modes got smaller graphs, which are not the same work, so those gains are \
+             rough. With --file, all modes get the same."
+                .into(),
+        ),
         (
             is_local && any(&|row| row.figures.provider.is_some()),
             "libfabric ran within one machine. For a real network, use --launcher.".into(),

@@ -7,7 +7,20 @@ use super::findings::Finding;
 use super::plots::Section;
 use super::table::{Table, WORDS};
 use crate::harness::name;
-use crate::sweep::{About, Sweep};
+use crate::results::{About, Sweep};
+
+const TITLE_END: &str = " – Windrow sweep";
+
+/// Whether [`page`] made this text.
+pub fn is_ours(text: &str) -> bool {
+    text.contains(&format!("{TITLE_END}</title>"))
+}
+
+/// The SVG and the file's name of each plot in a text that [`page`] made.
+pub fn plots(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let figures = text.split("<figure>").skip(1);
+    figures.filter_map(|it| it.split_once("</figcaption>")?.0.split_once("<figcaption>"))
+}
 
 pub fn page(sweeps: &[Sweep], findings: &[Finding], sections: &[Section]) -> Markup {
     let title = sweeps.iter().map(|sweep| &sweep.name).join(" · ");
@@ -18,7 +31,7 @@ pub fn page(sweeps: &[Sweep], findings: &[Finding], sections: &[Section]) -> Mar
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (title) " – Windrow sweep" }
+                title { (title) (TITLE_END) }
                 style { (PreEscaped(include_str!("style.css"))) }
             }
             body {
@@ -28,8 +41,8 @@ pub fn page(sweeps: &[Sweep], findings: &[Finding], sections: &[Section]) -> Mar
                 @if !sections.is_empty() {
                     p.aside {
                         "A mark is the median of a point's timed runs, and its bar reaches the slowest and the fastest. "
-                        "Gain is a mode's rate over that of the fastest raw mode on the same work: below 1, raw operations win. "
-                        "A mode wins only if all its runs beat all the other's. "
+                        "Gain is a mode's rate over that of the fastest raw mode at the same setting: below 1, raw operations win. "
+                        "A mode wins only if all its runs, at least 3, beat all the other's, and its median does by 5%. "
                         "Raw modes have no buffers or hops, so one measurement stands for them all along those axes. "
                         "Under each plot is the name of its file."
                     }
@@ -51,11 +64,26 @@ pub fn page(sweeps: &[Sweep], findings: &[Finding], sections: &[Section]) -> Mar
     }
 }
 
+/// Keeps each size, such as "8 B", on one line.
+fn unbroken(sentence: &str) -> Markup {
+    let words = Vec::from_iter(sentence.split(' '));
+    let is_size = |number: &&str, unit: &&str| {
+        let unit = unit.trim_end_matches(['.', ',']);
+        number.parse::<u64>().is_ok() && ["B", "KiB", "MiB", "GiB"].contains(&unit)
+    };
+    html! {
+        @for (index, words) in words.chunk_by(is_size).enumerate() {
+            @if index > 0 { " " }
+            @if let [word] = words { (word) } @else { span.size { (words.join(" ")) } }
+        }
+    }
+}
+
 fn finding(Finding { heading, sentences, variables }: &Finding) -> Markup {
     html! {
         section {
             h3 { (heading) }
-            ul { @for sentence in sentences { li { (sentence) } } }
+            ul { @for sentence in sentences { li { (unbroken(sentence)) } } }
             @if let Some(variables) = variables { pre { (variables) } }
         }
     }

@@ -1,7 +1,6 @@
 //! Runs the points of one setting as a job, in which their modes take turns.
 
 use std::io::{self, Read};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
@@ -10,17 +9,18 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
+use rustix::process::{Pid, Signal, kill_process_group};
 use windrow::Settings;
 
-use super::asked::Asked;
-use super::flags::{check_flags, flags, leader};
+use super::flags::{SPELL, check_flags, flags, leader};
 use super::keeper::{stop_flag, wait};
-use super::row::Figures;
-use super::{Point, Row, Status, plain};
 use crate::Failure;
+use crate::harness::Figures;
 use crate::job_options::SWEEPS_OWN;
+use crate::results::{Asked, Point, Row, Status, Sweep};
+use crate::text::plain;
 
-/// What is kept of each of a job's two streams.
+/// What is kept of the end of each of a job's two streams.
 const MOST_OUTPUT_BYTES: u64 = 4 << 20;
 const MOST_ERROR_CHARS: usize = 600;
 /// A batch system signals all processes, in any order, so a job's death may only herald the sweep's.
@@ -61,11 +61,27 @@ fn launcher_words(text: &str, points: &[Point]) -> Result<Vec<String>, Failure> 
     is_found.then(|| words.clone()).ok_or_else(missing)
 }
 
+/// The seconds that raw modes are scaled to, if they run without the modes that would set their pace.
+fn spell(points: &[Point], Sweep { about, rows, .. }: &Sweep) -> Option<f64> {
+    let workload = points[0].workload();
+    let is_partner = |point: &Point| point.workload() == workload && !points.contains(point);
+    let is_alone = leader(points).mode.is_raw() && about.points.iter().any(is_partner);
+    let partners = rows.iter().filter(|row| is_partner(&row.point));
+    let seconds = partners.filter_map(|row| row.figures.seconds).reduce(f64::min);
+    is_alone.then(|| seconds.unwrap_or(SPELL))
+}
+
 fn drain(mut stream: impl Read) -> String {
     let mut bytes = Vec::new();
-    let _ = stream.by_ref().take(MOST_OUTPUT_BYTES).read_to_end(&mut bytes);
-    let _ = io::copy(&mut stream, &mut io::sink());
+    while stream.by_ref().take(MOST_OUTPUT_BYTES).read_to_end(&mut bytes).is_ok_and(|it| it > 0) {
+        bytes.drain(..bytes.len().saturating_sub(MOST_OUTPUT_BYTES as usize));
+    }
     String::from_utf8_lossy(&bytes).into()
+}
+
+/// The figures in a line. A launcher may add lines of its own, or put a rank before each.
+fn result(line: &str) -> Option<Figures> {
+    serde_json::from_str::<Figures>(&line[line.find('{')?..]).ok().filter(|it| it.mode.is_some())
 }
 
 impl<'a> Runner<'a> {
@@ -92,11 +108,11 @@ impl<'a> Runner<'a> {
     }
 
     /// A row for each point, or `None` if the sweep has been interrupted.
-    pub fn run(&self, points: &[Point]) -> Result<Option<Vec<Row>>, Failure> {
+    pub fn run(&self, points: &[Point], sweep: &Sweep) -> Result<Option<Vec<Row>>, Failure> {
         if self.is_interrupted() {
             return Ok(None);
         }
-        let ended = self.launch(points).map_err(broken)?;
+        let ended = self.launch(points, spell(points, sweep)).map_err(broken)?;
         if !ended.status.is_some_and(|status| status.success()) {
             thread::sleep(SIGNAL_LAG);
             if self.is_interrupted() {
@@ -108,22 +124,21 @@ impl<'a> Runner<'a> {
         let is_lost = |row: &Row| row.point.mode.is_raw() && row.figures.items.is_none();
         let lost = Vec::from_iter(rows.iter().filter(|it| is_lost(it)).map(|it| it.point.clone()));
         if !lost.is_empty() && leader(points).setting() != leader(points).workload() {
-            let Some(raw) = self.run(&lost)? else { return Ok(None) };
+            let Some(raw) = self.run(&lost, sweep)? else { return Ok(None) };
             rows.retain(|row| !is_lost(row));
             rows.extend(raw);
         }
         Ok(Some(rows))
     }
 
-    fn launch(&self, points: &[Point]) -> io::Result<Ended> {
+    fn launch(&self, points: &[Point], spell: Option<f64>) -> io::Result<Ended> {
         let (mut command, pes) = (Command::new(&self.program), points[0].pes.to_string());
         command.args(["keep", "--"]).args(self.launcher.iter().map(|it| it.replace("{pes}", &pes)));
-        command.arg(&self.program).args(flags(self.asked, points));
+        command.arg(&self.program).args(flags(self.asked, points, spell));
         for setting in Settings::table().iter().filter(|it| SWEEPS_OWN.contains(&it.name)) {
             command.env_remove(setting.variable);
         }
-        // In a group of its own, the keeper outlives whatever is sent to the sweep's.
-        command.process_group(0).stdin(Stdio::piped());
+        command.stdin(Stdio::piped());
         let mut keeper = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (out, err) = keeper.stdout.take().zip(keeper.stderr.take()).expect("they are piped");
         let readers = [thread::spawn(|| drain(out)), thread::spawn(|| drain(err))];
@@ -131,6 +146,10 @@ impl<'a> Runner<'a> {
         let status =
             wait(&mut keeper, || !self.is_interrupted() && start.elapsed() < self.timeout)?;
         drop(keeper.stdin.take());
+        if status.is_none() {
+            // A stopped keeper would never end. One that has no group yet has no job to stop it.
+            let _ = kill_process_group(Pid::from_child(&keeper), Signal::CONT);
+        }
         keeper.wait()?;
         let [out, err] = readers.map(|reader| reader.join().expect("it does not panic"));
         Ok(Ended { status, out, err })
@@ -143,10 +162,7 @@ impl Ended {
             let error = format!("stopped after {} s; see --timeout", timeout.as_secs_f64());
             return Row::without_figures(point, Status::Timeout, error);
         };
-        // A launcher may add lines of its own, or put a rank before each.
-        let parse = |line: &str| serde_json::from_str::<Figures>(&line[line.find('{')?..]).ok();
-        let printed =
-            Vec::from_iter(self.out.lines().filter_map(parse).filter(|it| it.mode.is_some()));
+        let printed = Vec::from_iter(self.out.lines().filter_map(result));
         // A wrong answer fails the job, but does not spoil the other modes' right ones.
         let is_whole = status.success() || printed.iter().any(|it| !it.verified);
         let error = match printed.iter().filter(|it| it.mode == Some(point.mode)).at_most_one() {
@@ -165,11 +181,17 @@ impl Ended {
         // Hydra gives its notices on standard output.
         let said = if self.err.trim().is_empty() { &self.out } else { &self.err };
         let lines = said.lines().map(|line| line.trim().trim_start_matches("error: "));
-        let lines = lines.filter(|line| line.contains(char::is_alphanumeric)).unique().join("; ");
+        let is_news = |line: &&str| line.contains(char::is_alphanumeric) && result(line).is_none();
+        // The cause comes last, after any banner.
+        let lines = Vec::from_iter(lines.filter(is_news).rev().unique()).iter().rev().join("; ");
+        let excess = lines.chars().count().saturating_sub(MOST_ERROR_CHARS);
+        let cut = (excess > 0).then_some('…');
         match (lines.is_empty(), status.code()) {
             (true, Some(0)) => "the job printed no result".into(),
             (true, _) => format!("the job ended with {status}"),
-            (false, _) => plain(&String::from_iter(lines.chars().take(MOST_ERROR_CHARS))),
+            (false, _) => {
+                plain(&String::from_iter(cut.into_iter().chain(lines.chars().skip(excess))))
+            }
         }
     }
 }

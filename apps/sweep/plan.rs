@@ -5,11 +5,10 @@ use std::collections::HashSet;
 use itertools::{Itertools, iproduct};
 use windrow::Settings;
 
-use super::asked::{Asked, Choice};
-use super::{Axis, Point};
 use crate::Failure;
 use crate::harness::{USUAL_TABLE_WORDS, name};
 use crate::kernels::{Family, Profile};
+use crate::results::{Asked, Axis, Choice, Point};
 
 /// Before any is left out.
 const MOST_POINTS: usize = 10_000;
@@ -34,7 +33,7 @@ fn or<T: Clone>(list: &[T], default: &[T]) -> Vec<T> {
 
 impl Plan {
     pub fn new(asked: &Asked, settings: &Settings) -> Result<Self, Failure> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from) as u64;
+        let cores = crate::run::cores() as u64;
         let usual_pes = cores.clamp(2, MOST_USUAL_PES);
         let fabrics: &[&str] = if asked.launcher.is_some() { &["auto"] } else { &["shm", "ofi"] };
         let fabrics = or(&asked.fabric, &Vec::from_iter(fabrics.iter().map(|&it| it.into())));

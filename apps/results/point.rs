@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::harness::Mode;
-use crate::report::units::{count, size};
+use crate::units::{count, size};
 
 /// One mode at one setting, as it was asked for. `None` is the default, or an axis that the kernel
 /// or the mode does not have.
@@ -126,6 +126,15 @@ impl Point {
     /// The setting without hops and buffer size: that of the raw modes which it is compared with.
     pub fn workload(&self) -> Self {
         self.setting().without(Axis::Hops).without(Axis::BufferBytes)
+    }
+
+    /// Such as "With 8 B items on 2 PEs".
+    pub fn situation(&self) -> String {
+        let pes = Axis::Pes.phrase(self.pes as f64);
+        match self.clone().without(Axis::Pes).values().as_str() {
+            "" => format!("On {pes}"),
+            others => format!("With {others} on {pes}"),
+        }
     }
 
     /// Such as "8 B items, 2 PEs".

@@ -1,10 +1,13 @@
 //! A line of results.jsonl: what became of one point.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use super::Point;
-use crate::harness::{FORMAT, Mode};
+use crate::harness::{FORMAT, Figures};
+
+/// With fewer runs, or by a smaller factor, nothing wins.
+pub const LEAST_RUNS: usize = 3;
+pub const LEAST_MARGIN: f64 = 1.05;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -13,42 +16,6 @@ pub enum Status {
     Ok,
     Failed,
     Timeout,
-}
-
-/// What a kernel prints for one mode. A point that gave nothing has `None` for what it would have
-/// measured. Fields may be added, as those that are missing have defaults; none may change.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Figures {
-    pub format: u32,
-    pub kernel: String,
-    pub mode: Option<Mode>,
-    pub pes: u64,
-    pub fabric: String,
-    pub provider: Option<String>,
-    pub hops: Option<u64>,
-    pub items: Option<u64>,
-    pub reduced: bool,
-    pub item_bytes: Option<u64>,
-    pub buffer_bytes: Option<u64>,
-    pub links: Option<u64>,
-    pub memory_bytes: Option<u64>,
-    pub buffers: Option<u64>,
-    pub fill: Option<f64>,
-    pub sent_bytes: Option<u64>,
-    pub network_messages: Option<u64>,
-    pub network_bytes: Option<u64>,
-    pub seconds: Option<f64>,
-    pub items_per_second: Option<f64>,
-    pub verified: bool,
-    pub result: Map<String, Value>,
-    /// The seconds of each timed run.
-    pub runs: Vec<f64>,
-    /// The bytes of buffers in one run, with a row for each group of PEs that sends.
-    pub traffic: Option<Vec<Vec<u64>>>,
-    pub nodes: Option<u64>,
-    /// That of PE 0.
-    pub host: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -66,17 +33,48 @@ pub struct Spread {
     pub least: f64,
     pub median: f64,
     pub most: f64,
+    /// A ratio must be more than this factor from 1 to count. Infinite if the runs are too few.
+    pub margin: f64,
+}
+
+/// How a ratio stands to 1.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Above,
+    Level,
+    Below,
 }
 
 impl Spread {
     pub fn exact(value: f64) -> Self {
-        Self { least: value, median: value, most: value }
+        Self { least: value, median: value, most: value, margin: LEAST_MARGIN }
     }
 
     /// The ratio of the medians, between those of the runs that are furthest apart.
     pub fn over(self, other: Self) -> Self {
         let median = self.median / other.median;
-        Self { least: self.least / other.most, median, most: self.most / other.least }
+        Self {
+            least: self.least / other.most,
+            median,
+            most: self.most / other.least,
+            margin: self.margin.max(other.margin),
+        }
+    }
+
+    /// With at least this margin.
+    pub fn doubted(self, margin: f64) -> Self {
+        Self { margin: self.margin.max(margin), ..self }
+    }
+
+    /// A ratio is above or below 1 only if all runs are, and the median is by the margin.
+    pub fn verdict(self) -> Verdict {
+        if self.least > 1.0 && self.median > self.margin {
+            Verdict::Above
+        } else if self.most < 1.0 && self.median < 1.0 / self.margin {
+            Verdict::Below
+        } else {
+            Verdict::Level
+        }
     }
 }
 
@@ -96,14 +94,25 @@ impl Row {
         Self { figures, status, error: Some(error), point: point.clone() }
     }
 
+    pub fn is_good(&self) -> bool {
+        self.status == Status::Ok && self.figures.verified
+    }
+
+    /// Its point, with the hops and buffer size that it really had.
+    pub fn became(&self) -> Point {
+        let Figures { hops, buffer_bytes, .. } = self.figures;
+        Point { hops, buffer_bytes, ..self.point.clone() }
+    }
+
     /// Items a second, if the point is verified, timed and had any.
     pub fn rate(&self) -> Option<Spread> {
         let is_sound = |rate: &f64| (1e-9..1e18).contains(rate);
-        let Figures { items, items_per_second, runs, verified, .. } = &self.figures;
-        let median = items_per_second.filter(|_| *verified && self.status == Status::Ok);
+        let Figures { items, items_per_second, runs, .. } = &self.figures;
+        let median = items_per_second.filter(|_| self.is_good());
         let (median, items) = (median.filter(is_sound)?, (*items)? as f64);
         let rates = runs.iter().map(|seconds| items / seconds).filter(is_sound);
         let (least, most) = (rates.clone().fold(median, f64::min), rates.fold(median, f64::max));
-        Some(Spread { least, median, most })
+        let margin = if runs.len() < LEAST_RUNS { f64::INFINITY } else { LEAST_MARGIN };
+        Some(Spread { least, median, most, margin })
     }
 }

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Point;
 use super::asked::Asked;
-use super::plan::Plan;
 use crate::harness::{FORMAT, host};
 
 #[derive(Serialize, Deserialize)]
@@ -51,7 +50,7 @@ impl Machine {
         Self {
             host: host(),
             processor: field("/proc/cpuinfo", "model name").unwrap_or(architecture.to_string()),
-            cores: std::thread::available_parallelism().map_or(1, usize::from) as u64,
+            cores: crate::run::cores() as u64,
             memory_bytes: kibibytes.unwrap_or(0) << 10,
             system: format!("Linux {release} on {architecture}"),
         }
@@ -59,7 +58,12 @@ impl Machine {
 }
 
 impl About {
-    pub fn new(label: Option<String>, asked: Asked, plan: Plan) -> Self {
+    pub fn new(
+        label: Option<String>,
+        asked: Asked,
+        points: Vec<Point>,
+        left_out: Vec<String>,
+    ) -> Self {
         let quote = |word: std::ffi::OsString| {
             let word = word.to_string_lossy();
             let is_plain = |it: char| it.is_ascii_alphanumeric() || "-_,./=:".contains(it);
@@ -80,8 +84,8 @@ impl About {
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             machine: Machine::this(),
             asked,
-            left_out: plan.left_out,
-            points: plan.points,
+            left_out,
+            points,
         }
     }
 
@@ -90,6 +94,7 @@ impl About {
         let (old, here) = (&self.machine, &new.machine);
         // A batch job that is started again lands on another host, of the same kind.
         let is_moved = (&old.processor, old.cores) != (&here.processor, here.cores);
+        let asked = Asked { file_hash: self.asked.file_hash.clone(), ..new.asked.clone() };
         if self.asked.settings != new.asked.settings {
             let settings = self.asked.settings.iter().map(|(name, it)| format!(" --{name} {it}"));
             let settings = Some(String::from_iter(settings)).filter(|it| !it.is_empty());
@@ -97,10 +102,9 @@ impl About {
             Some(format!("with other job options or variables (it had{settings})"))
         } else if self.asked.fi_provider != new.asked.fi_provider {
             Some("with another FI_PROVIDER".into())
-        } else if self.asked.file == new.asked.file && self.asked.file_bytes != new.asked.file_bytes
-        {
+        } else if self.asked.file == new.asked.file && !self.asked.has_input_of(&new.asked) {
             Some("of an input file that has since changed".into())
-        } else if self.asked != new.asked || self.label != new.label {
+        } else if self.asked != asked || self.label != new.label {
             Some(format!("by another command ({})", self.command))
         } else if self.version != new.version {
             Some(format!("by Windrow {}, and this is {}", self.version, new.version))
