@@ -161,3 +161,69 @@ fn a_product_of_stars_has_the_triangles_of_its_formula() {
         });
     }
 }
+
+#[test]
+fn every_call_refuses_a_team_with_other_pes_or_ranks() {
+    job(4, |pe| {
+        let (world, config) = (pe.world(), Default::default());
+        let split = |start, stride, size| world.split_strided(start, stride, size, config);
+        let (reversed, twin) = (split(3, -1, 4)?.unwrap(), split(0, 1, 4)?.unwrap());
+        let [row, _] = world.split_2d(2, config)?;
+        // Each PE has the same rank here as in its row, and another partner.
+        let crossed = split(0, 3, 2)?.or(split(2, -1, 2)?).unwrap();
+        let edges = [(0, 1), (1, 2), (2, 0)];
+        for (own, other) in [(world, &reversed), (world, &row), (&row, &crossed)] {
+            let matrix = SparseMatrix::from_entries(own, 8, 8, edges)?;
+            let (rows, labels) = (matrix.rows(), graph::Labels::counted_from(1));
+            let same = Vec::from_iter(rows.own());
+            let outcomes = [
+                SparseMatrix::build(other, rows, 8, edges).err(),
+                matrix.transpose(other).err(),
+                matrix.symmetrize(other).err(),
+                matrix.permute(other, &same, &same).err(),
+                rows.fetch(other, &same, &[0]).err(),
+                labels.fetch(other, rows, &[0]).err(),
+                labels.find(other, rows, b"1").err(),
+                graph::bfs(other, &matrix, 0).err(),
+                graph::sssp(other, &matrix, 0).err(),
+                graph::step_width(other, &matrix).err(),
+                graph::components(other, &matrix).err(),
+                graph::pagerank(other, &matrix, 1, 0.85).err(),
+                graph::random_permutation(other, rows, 1).err(),
+                Oriented::new(other, &matrix).err(),
+                Oriented::new(own, &matrix)?.triangles(other).err(),
+            ];
+            for error in outcomes {
+                common::assert_error(&error.unwrap(), ErrorKind::Misuse, &["another team"]);
+            }
+        }
+        let matrix = SparseMatrix::from_entries(world, 8, 8, edges)?;
+        assert_eq!(graph::bfs(&twin, &matrix, 0)?, graph::bfs(world, &matrix, 0)?);
+        Ok(())
+    });
+}
+
+#[test]
+fn pes_must_fetch_in_one_layout() {
+    fails(2, ErrorKind::Mismatch, &["Cyclic", "Block"], |pe| {
+        Layout::new(pe.world(), 4, SPREADS[pe.rank()]).fetch(pe.world(), &[0_u8; 2], &[1]).map(drop)
+    });
+}
+
+#[test]
+fn labels_refuse_a_layout_that_is_not_theirs() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "from,to\nAda,Bo\nBo,Cy\nCy,Di\n").unwrap();
+    job(2, move |pe| {
+        let team = pe.world();
+        let labels = graph::Reader::new().read(team, &file)?.labels;
+        for wrong in [Layout::new(team, 4, Spread::Block), Layout::cyclic(team, 3)] {
+            for error in
+                [labels.fetch(team, wrong, &[1]).err(), labels.find(team, wrong, b"Bo").err()]
+            {
+                common::assert_error(&error.unwrap(), ErrorKind::Misuse, &["not theirs"]);
+            }
+        }
+        Ok(())
+    });
+}

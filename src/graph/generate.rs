@@ -111,6 +111,20 @@ pub enum Loop {
 }
 
 /// The Kronecker product of stars, without its one loop. Its triangles are known.
+///
+/// ```
+/// use windrow::graph::generate::{Kronecker, Loop};
+/// use windrow::graph::{Layout, Oriented, SparseMatrix};
+///
+/// let stars = Kronecker::new(&[3, 4], Loop::Centre).unwrap();
+/// let counts = windrow::run_threads(2, |pe| {
+///     let (team, vertices) = (pe.world(), Layout::cyclic(pe.world(), stars.vertices()));
+///     let graph = SparseMatrix::build(team, vertices, vertices.len(), stars.edges(vertices))?;
+///     Oriented::new(team, &graph)?.triangles(team)
+/// })?;
+/// assert_eq!(counts, [stars.triangles(); 2]);
+/// # windrow::Result::Ok(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Kronecker {
     leaves: Vec<u64>,
@@ -154,7 +168,12 @@ impl Kronecker {
     }
 
     /// The edges from this PE's vertices, of a layout of [`Kronecker::vertices`].
+    ///
+    /// # Panics
+    ///
+    /// If the layout has another length.
     pub fn edges(&self, vertices: Layout) -> impl Iterator<Item = (u64, u64)> {
+        assert_eq!(vertices.len(), self.vertices(), "the layout must have the product's vertices");
         vertices.own().flat_map(|from| {
             let (mut targets, mut place) = (vec![0], 1);
             for &leaves in &self.leaves {

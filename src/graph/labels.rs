@@ -5,8 +5,10 @@ use std::fmt;
 
 use super::Layout;
 use super::relabel::{decode, encode, swap};
-use crate::Result;
 use crate::rma::Team;
+use crate::{Error, ErrorKind, Result};
+
+const WRONG_LAYOUT: &str = "used labels with a layout that is not theirs; give their matrix's";
 
 /// What a file calls a vertex. Numbers come before names, and names are in the order of their bytes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,14 +46,17 @@ impl fmt::Display for Label<'_> {
 }
 
 /// The label of each index. They ascend with the indices, on any number of PEs.
+///
+/// Each call takes the layout of their matrix. Those of a list of edges are spread as its vertices
+/// are, so a collective call refuses any other with [`ErrorKind::Misuse`].
 #[derive(Clone, Debug)]
 pub struct Labels(pub(super) Kind);
 
 #[derive(Clone, Debug)]
 pub(super) enum Kind {
     CountedFrom(u64),
-    /// Those of this PE's vertices.
-    Listed(Vec<Label<'static>>),
+    /// Those of this PE's vertices in the layout.
+    Listed(Layout, Vec<Label<'static>>),
 }
 
 impl Labels {
@@ -61,19 +66,26 @@ impl Labels {
     }
 
     /// The label of this PE's index at an offset.
+    ///
+    /// # Panics
+    ///
+    /// If the layout is not theirs, or this PE has no such offset.
     pub fn get(&self, layout: Layout, offset: usize) -> Label<'_> {
+        assert!(self.fits(layout), "{WRONG_LAYOUT}");
+        assert!(offset < layout.local_len(), "this PE has no offset {offset} in the layout");
         match &self.0 {
             Kind::CountedFrom(first) => Label::Number(first + layout.index(offset)),
-            Kind::Listed(labels) => labels[offset].clone(),
+            Kind::Listed(_, labels) => labels[offset].clone(),
         }
     }
 
     /// Collective: the index whose label is written so, if there is one.
     pub fn find(&self, team: &Team, layout: Layout, text: &[u8]) -> Result<Option<u64>> {
+        self.check(team, layout)?;
         let index = match (&self.0, Label::of(text.into())) {
             (Kind::CountedFrom(first), Label::Number(number)) => number.checked_sub(*first),
             (Kind::CountedFrom(_), _) => None,
-            (Kind::Listed(labels), label) => {
+            (Kind::Listed(_, labels), label) => {
                 labels.binary_search(&label).ok().map(|it| layout.index(it))
             }
         };
@@ -81,6 +93,19 @@ impl Labels {
     }
 
     /// Collective: the labels of any indices.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("friends.csv");
+    /// std::fs::write(&path, "from,to\nAda,Bo\nBo,Cy\n")?;
+    /// windrow::run_threads(2, |pe| {
+    ///     let graph = windrow::graph::Reader::new().read(pe.world(), &path)?;
+    ///     let labels = graph.labels.fetch(pe.world(), graph.matrix.rows(), &[2, 0])?;
+    ///     assert_eq!(format!("{} {}", labels[0], labels[1]), "Cy Ada");
+    ///     Ok(())
+    /// })?;
+    /// # windrow::Result::Ok(())
+    /// ```
     ///
     /// # Panics
     ///
@@ -91,11 +116,13 @@ impl Labels {
         layout: Layout,
         indices: &[u64],
     ) -> Result<Vec<Label<'static>>> {
+        self.check(team, layout)?;
+        layout.assert_has(indices);
         let labels = match &self.0 {
             Kind::CountedFrom(first) => {
                 return Ok(indices.iter().map(|it| Label::Number(first + it)).collect());
             }
-            Kind::Listed(labels) => labels,
+            Kind::Listed(_, labels) => labels,
         };
         let places = || indices.iter().map(|&index| layout.locate(index));
         let mut asked = vec![Vec::new(); team.size()];
@@ -110,5 +137,19 @@ impl Labels {
         Ok(places()
             .map(|(rank, _)| answers[rank].next().expect("each is answered").into_owned())
             .collect())
+    }
+
+    fn fits(&self, layout: Layout) -> bool {
+        match &self.0 {
+            Kind::CountedFrom(_) => true,
+            Kind::Listed(own, _) => own.is_same(&layout),
+        }
+    }
+
+    /// Collective: fails unless the layout is theirs, and the team is the layout's.
+    fn check(&self, team: &Team, layout: Layout) -> Result<()> {
+        let refusal = || Error::new(ErrorKind::Misuse, WRONG_LAYOUT);
+        team.agree(self.fits(layout).then_some(()).ok_or_else(refusal))?;
+        layout.check(team)
     }
 }

@@ -3,8 +3,8 @@
 use bytemuck::Pod;
 use strength_reduce::StrengthReducedU64;
 
-use crate::rma::Team;
-use crate::{RequestReply, Result};
+use crate::rma::{Call, Team};
+use crate::{Error, ErrorKind, RequestReply, Result};
 
 /// How a [`Layout`] gives out indices to P ranks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,6 +20,9 @@ pub enum Spread {
 }
 
 /// Gives each index of `0..len` a rank, and an offset there. A rank's offsets ascend with its indices.
+///
+/// A collective call refuses it, with [`ErrorKind::Misuse`], on a team whose PEs or ranks are not
+/// those that it was made for.
 ///
 /// ```
 /// use windrow::graph::{Layout, Spread};
@@ -37,6 +40,8 @@ pub struct Layout {
     len: u64,
     rank: u64,
     ranks: u64,
+    /// The [`Team::landmarks`] of its team.
+    landmarks: [u32; 3],
     /// The length of a run, or else the ranks.
     divisor: StrengthReducedU64,
     /// The turns in which every rank gets an index.
@@ -53,6 +58,7 @@ impl Layout {
             len,
             rank,
             ranks,
+            landmarks: team.landmarks(),
             divisor: StrengthReducedU64::new(divisor),
             turns: len / ranks,
         }
@@ -93,8 +99,12 @@ impl Layout {
     }
 
     /// The rank that owns an index, and its offset there.
+    ///
+    /// The index must be below [`len`](Self::len). Only a debug build checks that; in another, the
+    /// answer then means nothing.
     #[inline(always)]
     pub fn locate(&self, index: u64) -> (usize, usize) {
+        debug_assert!(index < self.len, "a layout of {} has no index {index}", self.len);
         let (quotient, remainder) = StrengthReducedU64::div_rem(index, self.divisor);
         let (rank, offset) = match self.spread {
             Spread::Cyclic => (remainder, quotient),
@@ -107,13 +117,17 @@ impl Layout {
     /// The offset of an index, if this PE owns it.
     #[inline]
     pub fn offset_of(&self, index: u64) -> Option<usize> {
-        let (rank, offset) = self.locate(index);
-        (index < self.len && rank as u64 == self.rank).then_some(offset)
+        let (rank, offset) = (index < self.len).then(|| self.locate(index))?;
+        (rank as u64 == self.rank).then_some(offset)
     }
 
     /// The index at an offset of this PE.
+    ///
+    /// The offset must be below [`local_len`](Self::local_len). Only a debug build checks that; in
+    /// another, the answer then means nothing.
     #[inline(always)]
     pub fn index(&self, offset: usize) -> u64 {
+        debug_assert!(offset < self.local_len(), "this PE has no offset {offset} in the layout");
         let offset = offset as u64;
         match self.spread {
             Spread::Cyclic => offset * self.ranks + self.rank,
@@ -132,14 +146,51 @@ impl Layout {
 
     /// Collective: the value at each of these indices, where each PE has its `own` by offset.
     ///
+    /// ```
+    /// let fetched = windrow::run_threads(3, |pe| {
+    ///     let layout = windrow::graph::Layout::cyclic(pe.world(), 10);
+    ///     let squares = Vec::from_iter(layout.own().map(|index| index * index));
+    ///     layout.fetch(pe.world(), &squares, &[9, 2, 9])
+    /// })?;
+    /// assert_eq!(fetched[0], [81, 4, 81]);
+    /// # windrow::Result::Ok(())
+    /// ```
+    ///
     /// # Panics
     ///
-    /// If an index is past its owner's values.
+    /// If an index is out of range, or past its owner's values.
     pub fn fetch<T: Pod>(&self, team: &Team, own: &[T], indices: &[u64]) -> Result<Vec<T>> {
+        self.check(team)?;
+        self.assert_has(indices);
         let mut values = vec![T::zeroed(); indices.len()];
         let requests = indices.iter().map(|&index| self.locate(index));
         RequestReply::new(team)?.gather(requests, |offset: usize| own[offset], &mut values)?;
         Ok(values)
+    }
+
+    /// Collective: fails unless all members have the same layout, and it was made for this team.
+    pub(super) fn check(&self, team: &Team) -> Result<()> {
+        let Self { len, spread, rank, ranks, .. } = *self;
+        team.agree(self.is_same(&Self::new(team, len, spread)).then_some(()).ok_or_else(|| {
+            let message = format!(
+                "used a matrix or layout of another team, where it has rank {rank} of {ranks}; \
+                 give the team that it was made for"
+            );
+            Error::new(ErrorKind::Misuse, message)
+        }))?;
+        let text = format_args!(" of {len} indices ({spread:?})");
+        team.meet(&Call { what: "uses a layout", terms: &[len, spread as u64], text })
+    }
+
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        let terms = |it: &Self| (it.spread, it.len, it.rank, it.ranks, it.landmarks);
+        terms(self) == terms(other)
+    }
+
+    pub(super) fn assert_has(&self, indices: &[u64]) {
+        if let Some(index) = indices.iter().find(|&&index| index >= self.len) {
+            panic!("a layout of {} has no index {index}", self.len);
+        }
     }
 
     /// The rank at which a turn starts. One that is short starts at 0.

@@ -12,7 +12,8 @@ const BYTES_PER_INDEX: u64 = 32;
 
 /// A sparse matrix, perhaps with weights. As a graph, its edges go from row to column.
 ///
-/// Each PE holds only the rows that it owns. Its collective methods take the team that built it.
+/// Each PE holds only the rows that it owns. Its collective methods and the algorithms take the
+/// team that built it, and refuse one with other PEs or ranks with [`ErrorKind::Misuse`].
 ///
 /// ```
 /// use windrow::graph::SparseMatrix;
@@ -58,6 +59,7 @@ impl SparseMatrix {
         let (len, spread) = (rows.len(), rows.spread());
         let text = format_args!(" a {len} x {columns} matrix ({spread:?})");
         team.meet(&Call { what: "builds", terms: &[len, columns, spread as u64], text })?;
+        rows.check(team)?;
         Self::check_size(team, len, columns)?;
         let own = assemble(team, rows, columns, entries.into_iter())?;
         let entry_count = team.sum(own.columns.len() as u64)?;
@@ -74,8 +76,9 @@ impl SparseMatrix {
         team.check_memory(&task, (rows + columns).div_ceil(team.size() as u64) * BYTES_PER_INDEX)
     }
 
-    /// The layout of the vertices, unless it is not square.
-    pub(super) fn vertices(&self) -> Result<Layout> {
+    /// Collective: the layout of the vertices, unless it is not square or is another team's.
+    pub(super) fn vertices(&self, team: &Team) -> Result<Layout> {
+        self.rows.check(team)?;
         let (rows, columns) = (self.rows.len(), self.columns.len());
         let refusal = || Error::new(ErrorKind::Input, not_square(rows, columns));
         (rows == columns).then_some(self.rows).ok_or_else(refusal)
@@ -90,12 +93,25 @@ impl SparseMatrix {
 
     /// Collective: the matrix with each entry also at its mirror image: the undirected graph.
     pub fn symmetrize(&self, team: &Team) -> Result<Self> {
-        self.rearrange(team, self.vertices()?, self.rows.len(), |_, row, column| {
+        self.rearrange(team, self.vertices(team)?, self.rows.len(), |_, row, column| {
             [(self.rows.index(row), column), (column, self.rows.index(row))]
         })
     }
 
     /// Collective: moves each row and each column to its new place. Each PE gives those of its own.
+    ///
+    /// ```
+    /// use windrow::graph::SparseMatrix;
+    ///
+    /// let rows = windrow::run_threads(2, |pe| {
+    ///     let matrix = SparseMatrix::from_entries(pe.world(), 2, 3, [(0, 0), (1, 1), (1, 2)])?;
+    ///     let swapped = Vec::from_iter(matrix.rows().own().map(|row| 1 - row));
+    ///     let reversed = Vec::from_iter(matrix.columns().own().map(|column| 2 - column));
+    ///     Ok(matrix.permute(pe.world(), &swapped, &reversed)?.row(0).to_vec())
+    /// })?;
+    /// assert_eq!(rows, [vec![0, 1], vec![2]]);
+    /// # windrow::Result::Ok(())
+    /// ```
     pub fn permute(&self, team: &Team, new_rows: &[u64], new_columns: &[u64]) -> Result<Self> {
         let fits = [new_rows.len(), new_columns.len()]
             == [self.rows, self.columns].map(|it| it.local_len());

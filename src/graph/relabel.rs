@@ -99,5 +99,9 @@ pub(super) fn relabel(
     let (layout, mut owned) = (Layout::new(team, count, spread), vec![Vec::new(); team.size()]);
     (before..).zip(&range).for_each(|(index, label)| owned[layout.locate(index).0].push(label));
     let own = swap(team, owned.into_iter().map(encode).collect())?.concat();
-    Ok((indices, layout, Labels(Kind::Listed(decode(&own).map(Label::into_owned).collect()))))
+    Ok((
+        indices,
+        layout,
+        Labels(Kind::Listed(layout, decode(&own).map(Label::into_owned).collect())),
+    ))
 }

@@ -38,7 +38,7 @@ struct Forest<'a> {
 /// # windrow::Result::Ok(())
 /// ```
 pub fn components(team: &Team, graph: &SparseMatrix) -> Result<Vec<u64>> {
-    let vertices = graph.vertices()?;
+    let vertices = graph.vertices(team)?;
     let (conveyor, asker) = (Conveyor::new(team)?, RequestReply::new(team)?);
     let hubs = vertices.own().enumerate().map(|(offset, it)| [graph.span(offset).len() as u64, it]);
     let mut hub = [hubs.max().unwrap_or([0; 2])];

@@ -11,13 +11,25 @@ const PARTS: f64 = (1_u64 << 62) as f64;
 /// The rank of each vertex after so many iterations. One with no edges out gives to all alike.
 ///
 /// `damping` is from 0 to 1, and is usually 0.85.
+///
+/// ```
+/// use windrow::graph::{SparseMatrix, pagerank};
+///
+/// let ranks = windrow::run(|pe| {
+///     let graph = SparseMatrix::from_entries(pe.world(), 3, 3, [(0, 2), (1, 2), (2, 0)])?;
+///     pagerank(pe.world(), &graph, 50, 0.85)
+/// })?;
+/// assert!(ranks[2] > ranks[0] && ranks[0] > ranks[1]);
+/// assert!((ranks.iter().sum::<f64>() - 1.0).abs() < 1e-9);
+/// # windrow::Result::Ok(())
+/// ```
 pub fn pagerank(
     team: &Team,
     graph: &SparseMatrix,
     iterations: u64,
     damping: f64,
 ) -> Result<Vec<f64>> {
-    let vertices = graph.vertices()?;
+    let vertices = graph.vertices(team)?;
     if !(0.0..=1.0).contains(&damping) {
         return Err(Error::new(
             ErrorKind::Misuse,

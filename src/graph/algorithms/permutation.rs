@@ -12,6 +12,7 @@ const PILE: u64 = 1 << 11;
 ///
 /// Each index goes to a random pile, and the piles are shuffled and put end to end.
 pub fn random_permutation(team: &Team, layout: Layout, seed: u64) -> Result<Vec<u64>> {
+    layout.check(team)?;
     let piles = Layout::new(team, layout.len().div_ceil(PILE), Spread::Block);
     let mut own =
         Vec::from_iter(piles.own().map(|_| Vec::with_capacity((PILE + PILE / 8) as usize)));

@@ -10,8 +10,8 @@ use crate::rma::Team;
 use crate::{Conveyor, Error, ErrorKind, Result};
 
 /// The layout of the vertices, and the offset of the source if this PE owns it.
-fn start(graph: &SparseMatrix, source: u64) -> Result<(Layout, Option<usize>)> {
-    let vertices = graph.vertices()?;
+fn start(team: &Team, graph: &SparseMatrix, source: u64) -> Result<(Layout, Option<usize>)> {
+    let vertices = graph.vertices(team)?;
     let refusal = || {
         Error::new(
             ErrorKind::Input,
@@ -43,7 +43,7 @@ pub(super) fn bfs_within(
     source: u64,
     most: u64,
 ) -> Result<Vec<u64>> {
-    let (vertices, source) = start(graph, source)?;
+    let (vertices, source) = start(team, graph, source)?;
     let (mut conveyor, mut depths) =
         (Conveyor::<usize>::new(team)?, vec![u64::MAX; vertices.local_len()]);
     // A bit for each vertex fits a cache where the depths do not.
@@ -77,6 +77,7 @@ pub(super) fn bfs_within(
 
 /// A width of step for [`sssp`], at which a vertex has about one edge that is lighter.
 pub fn step_width(team: &Team, graph: &SparseMatrix) -> Result<f64> {
+    graph.rows().check(team)?;
     let Some(weights) = graph.weights() else { return Ok(1.0) };
     // Unlike their mean, that of their logarithms takes no harm from a few that are vast.
     let mut sums = [0.0; 2];
@@ -96,7 +97,7 @@ pub fn step_width(team: &Team, graph: &SparseMatrix) -> Result<f64> {
 ///
 /// Without weights each edge weighs 1. A weight that is negative or NaN is an error.
 pub fn sssp(team: &Team, graph: &SparseMatrix, source: u64) -> Result<Vec<f64>> {
-    let (vertices, source) = start(graph, source)?;
+    let (vertices, source) = start(team, graph, source)?;
     let (ends, weights) = (graph.ends(), graph.weights().unwrap_or(&[]));
     let stray = weights.iter().find(|weight| weight.is_nan() || **weight < 0.0);
     let refusal =

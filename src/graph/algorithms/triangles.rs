@@ -69,6 +69,7 @@ impl Oriented {
     /// Collective: the number of triangles. For each two edges of a vertex, the lower of their far
     /// ends is asked whether it has the higher.
     pub fn triangles(&self, team: &Team) -> Result<u64> {
+        self.vertices.check(team)?;
         let (vertices, mut count) = (self.vertices, 0);
         let (mut row, mut entry) = (0, 0);
         let middles = std::iter::from_fn(move || {

@@ -164,6 +164,13 @@ impl Team {
         self.members.pe_of(rank)
     }
 
+    /// The PEs of the first, second and last ranks. As members are evenly spaced, these and the
+    /// size tell one order of PEs from another.
+    pub(crate) fn landmarks(&self) -> [u32; 3] {
+        let last = self.size() - 1;
+        [0, last.min(1), last].map(|rank| self.pe_of(rank) as u32)
+    }
+
     /// Completes the default context's operations, and waits until every member has done the same.
     pub fn barrier(&self) -> Result<()> {
         self.context.quiet();
