@@ -14,6 +14,7 @@
 //! | [`graph`] | a distributed sparse matrix, and its reader |
 //!
 //! [`run`] joins the job of a launcher, and [`run_threads`] runs a whole job inside a test.
+//! [`read_lines`] shares out text files among PEs.
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("Windrow runs on 64-bit Linux");
@@ -23,6 +24,7 @@ compile_error!("Windrow runs on 64-bit Linux");
 #[doc = include_str!("../docs/simulator.md")]
 #[doc = include_str!("../docs/contexts.md")]
 #[doc = include_str!("../docs/teams.md")]
+#[doc = include_str!("../docs/library.md")]
 struct Manual;
 
 pub mod conveyor;
@@ -41,6 +43,7 @@ pub use bytemuck;
 pub use conveyor::{Conveyor, RequestReply};
 pub use error::{Error, ErrorKind, Result};
 pub use fabric::{Traffic, describe_network};
+pub use graph::read::text::read_lines;
 pub use job::{launched, run, run_hosted, run_threads, run_threads_with, run_with};
 pub use queue::Queue;
 pub use rma::Pe;

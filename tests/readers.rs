@@ -153,3 +153,46 @@ proptest! {
         prop_assert_eq!(alone, together, "{}", bytes.escape_ascii());
     }
 }
+
+#[test]
+fn each_line_of_text_goes_to_one_pe() {
+    let (folder, long) = (tempfile::tempdir().unwrap(), "x".repeat(3 << 19));
+    let paths = ["a", "empty", "long", "b.gz"].map(|name| folder.path().join(name));
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    gzip.write_all(b"4\n5\n").unwrap();
+    let texts = [b"1\r\n\n2\n3", &b""[..], long.as_bytes(), &gzip.finish().unwrap()];
+    paths.iter().zip(texts).for_each(|(path, text)| std::fs::write(path, text).unwrap());
+    for pes in [1, 3, 9] {
+        let paths = paths.clone();
+        let shares = common::job(pes, move |pe| {
+            let mut lines = Vec::new();
+            windrow::read_lines(pe.world(), &paths, |line| {
+                lines.push(line.to_vec());
+                Ok(())
+            })
+            .map(|()| lines)
+        });
+        let mut all = shares.concat();
+        all.sort();
+        assert!(all == ["", "1", "2", "3", "4", "5", &long].map(str::as_bytes), "{pes} PEs");
+    }
+}
+
+#[test]
+fn every_pe_learns_which_text_file_is_at_fault() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("there"), "a\nb\nc\nbad\ne\n").unwrap();
+    common::job(3, move |pe| {
+        let read = |name| {
+            let take = |line: &[u8]| match line {
+                b"bad" => Err(windrow::Error::new(ErrorKind::Other, "no good")),
+                _ => Ok(()),
+            };
+            windrow::read_lines(pe.world(), &[folder.path().join(name)], take).unwrap_err()
+        };
+        assert_error(&read("gone"), ErrorKind::Input, &["gone: "]);
+        assert_error(&read("there"), ErrorKind::Input, &["there:4: no good"]);
+        assert_error(&read(["there", "gone"][pe.rank() % 2]), ErrorKind::Mismatch, &["gone"]);
+        Ok(())
+    });
+}

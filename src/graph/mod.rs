@@ -8,7 +8,7 @@ pub mod generate;
 mod labels;
 mod layout;
 mod matrix;
-mod read;
+pub(crate) mod read;
 mod relabel;
 
 pub use algorithms::{Oriented, bfs, components, pagerank, random_permutation, sssp, step_width};

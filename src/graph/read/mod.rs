@@ -10,6 +10,7 @@ mod market;
 mod metis;
 mod share;
 mod survey;
+pub(crate) mod text;
 
 use std::path::{Path, PathBuf};
 

@@ -1,0 +1,61 @@
+//! Shares out the lines of any text files.
+
+use std::hash::BuildHasher;
+use std::path::Path;
+
+use rustc_hash::FxBuildHasher;
+
+use super::lines::Lines;
+use super::share::Share;
+use crate::Result;
+use crate::rma::{Call, Team};
+
+/// Prose may have far longer lines than a graph.
+const MOST_LINE_BYTES: usize = 1 << 30;
+
+/// Collective: gives each line of these files to `take` on exactly one member.
+///
+/// Every member gives the same paths. Each gets a run of each file's lines, in order of rank, and
+/// of about equal bytes. Rank 0 reads alone a file that is in gzip, is a pipe, or is not seen by all.
+///
+/// A line has up to 1 GiB, and comes without its LF, CR LF or CR, or any byte-order mark.
+///
+/// If a file cannot be read or `take` fails, every member gets the same error, of kind
+/// [`Input`](crate::ErrorKind::Input), with the path and any line number.
+///
+/// Members meet after each file, so `take` must not wait for them: it must make no collective call,
+/// and no push to a data queue.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("poem.txt");
+/// std::fs::write(&path, "so much depends\nupon\n\na red wheel\nbarrow\n")?;
+/// let totals = windrow::run_threads(3, |pe| {
+///     let mut words = 0;
+///     windrow::read_lines(pe.world(), &[&path], |line| {
+///         words += String::from_utf8_lossy(line).split_whitespace().count();
+///         Ok(())
+///     })?;
+///     pe.world().sum(words)
+/// })?;
+/// assert_eq!(totals, [8; 3]);
+/// # windrow::Result::Ok(())
+/// ```
+pub fn read_lines(
+    team: &Team,
+    paths: &[impl AsRef<Path>],
+    mut take: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
+    let paths = Vec::from_iter(paths.iter().map(AsRef::as_ref));
+    let (terms, text) = ([FxBuildHasher.hash_one(&paths)], format_args!(" of {paths:?}"));
+    team.meet(&Call { what: "reads the lines", terms: &terms, text })?;
+    let begin = |lines: &mut Lines| {
+        lines.most_bytes = MOST_LINE_BYTES;
+        Ok(())
+    };
+    for path in paths {
+        let ((), share) = Share::open(team, path, begin)?;
+        share.each(team, |line| take(line).map_err(|cause| cause.message().into()))?;
+    }
+    Ok(())
+}
