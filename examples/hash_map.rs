@@ -3,7 +3,6 @@
 //! `target/release/windrow run -n 4 target/release/examples/hash_map`
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use windrow::bytemuck::{Pod, Zeroable};
 use windrow::queue::{BytesOp, Op, Outbox, Queue, WithBytes};
@@ -56,8 +55,7 @@ fn main() -> windrow::Result<()> {
     windrow::run(|pe| {
         let mut queue = Queue::<(WithBytes<Insert>, WithBytes<Find>, Found)>::new(pe.world())?;
         let (mut shard, asker) = (Shard::default(), pe.rank());
-        let hasher = BuildHasherDefault::<DefaultHasher>::new(); // The same on every PE.
-        let owner = |key: &str| hasher.hash_one(key) as usize % pe.size();
+        let owner = |key: &str| pe.world().owner_of(key);
         let keys = Vec::from_iter((0..200_000).map(|number| format!("key {number}")));
 
         for (value, key) in keys[..100_000].iter().enumerate().skip(asker).step_by(pe.size()) {

@@ -52,8 +52,7 @@ fn main() -> windrow::Result<()> {
         let reads = (0..10_000).map(|_| &genome[random.usize(..genome.len() - 150)..][..150]);
 
         let (mut queue, mut counts) = (Queue::<Combining<Seen>>::new(pe.world())?, HashMap::new());
-        let owner =
-            |kmer: u64| (kmer.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % pe.size();
+        let owner = |kmer: u64| pe.world().owner_of(kmer.to_le_bytes());
         let ops = reads.flat_map(kmers).map(|kmer| (owner(kmer), Seen { kmer, times: 1 }));
         queue.push_all(&mut counts, ops);
         queue.finish(&mut counts)?;

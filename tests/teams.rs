@@ -179,3 +179,15 @@ fn queues_on_rows_and_columns_take_pushes_in_any_order() {
     })
     .unwrap();
 }
+
+#[test]
+fn keys_with_a_pattern_are_spread_evenly() {
+    job(4, |pe| {
+        for shift in [0, 2, 32, 48] {
+            let owner = |number: u64| pe.world().owner_of((number << shift).to_le_bytes());
+            let own = (0..8000).filter(|&number| owner(number) == pe.rank()).count();
+            assert!((1800..2200).contains(&own), "{own} keys, shifted by {shift}");
+        }
+        Ok(())
+    });
+}

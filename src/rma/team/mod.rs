@@ -6,6 +6,7 @@ mod exchange;
 mod gather;
 mod mailbox;
 mod members;
+mod owner;
 mod reduce;
 mod scan;
 mod shape;

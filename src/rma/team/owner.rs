@@ -1,0 +1,42 @@
+//! Which rank owns a key.
+
+use super::Team;
+
+impl Team {
+    /// The rank that owns a key, by a hash that spreads keys evenly. It is not collective.
+    ///
+    /// The rank depends only on the key's bytes and the team's size: it is the same on every PE, on
+    /// every machine and in every release. Give a number as its `to_le_bytes()`. The hash is no
+    /// defence against keys that are chosen to collide.
+    ///
+    /// ```
+    /// let owners = windrow::run_threads(3, |pe| {
+    ///     Ok([pe.world().owner_of("apple"), pe.world().owner_of(42_u64.to_le_bytes())])
+    /// })?;
+    /// assert_eq!(owners, [owners[0]; 3]);
+    /// # windrow::Result::Ok(())
+    /// ```
+    #[inline]
+    pub fn owner_of(&self, key: impl AsRef<[u8]>) -> usize {
+        ((u128::from(hash(key.as_ref())) * self.size() as u128) >> 64) as usize
+    }
+}
+
+/// Must never change, as programs may store data by owner. That rules out `std::hash`, which
+/// promises the same bytes for a value neither across machines nor across releases.
+#[inline]
+fn hash(key: &[u8]) -> u64 {
+    let (words, rest) = key.as_chunks();
+    let last = rest.iter().rev().map(|&byte| u64::from(byte)).reduce(|word, byte| word << 8 | byte);
+    let words = words.iter().map(|&word| u64::from_le_bytes(word)).chain(last);
+    words.fold(key.len() as u64, |hash, word| mix(hash ^ word))
+}
+
+/// A step of SplitMix64.
+#[inline]
+fn mix(word: u64) -> u64 {
+    let word = word.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    word ^ word >> 31
+}
