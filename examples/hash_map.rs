@@ -4,7 +4,6 @@
 
 use std::collections::HashMap;
 
-use windrow::bytemuck::{Pod, Zeroable};
 use windrow::queue::{BytesOp, Op, Outbox, Queue, WithBytes};
 
 #[derive(Default)]
@@ -13,13 +12,7 @@ struct Shard {
     found: Vec<Option<usize>>,
 }
 
-macro_rules! plain {
-    ($($op:item)*) => {$(
-        #[derive(Clone, Copy, Pod, Zeroable)] #[bytemuck(crate = "windrow::bytemuck")] #[repr(C)] $op
-    )*};
-}
-
-plain! {
+windrow::plain_data! {
     struct Insert { value: usize } // These two have the key as their bytes.
     struct Find { asker: usize, index: usize }
     struct Found { index: usize, value: usize }

@@ -4,17 +4,12 @@
 
 use std::collections::HashMap;
 
-use windrow::bytemuck::{Pod, Zeroable};
 use windrow::queue::{Combine, Combining, Op, Outbox, Queue};
 
 const K: usize = 21;
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[bytemuck(crate = "windrow::bytemuck")]
-#[repr(C)]
-struct Seen {
-    kmer: u64,
-    times: u64,
+windrow::plain_data! {
+    struct Seen { kmer: u64, times: u64 }
 }
 
 impl Op for Seen {

@@ -10,15 +10,12 @@ use crate::rma::type_terms;
 /// Plain data: any [`Pod`] type of 1 byte to 128 KiB that is aligned to at most 64 bytes.
 ///
 /// ```
-/// use windrow::bytemuck::{Pod, Zeroable};
-///
-/// #[derive(Clone, Copy, Pod, Zeroable)]
-/// #[bytemuck(crate = "windrow::bytemuck")]
-/// #[repr(C)]
-/// struct Visit {
-///     vertex: u64,
-///     depth: u32,
-///     unused: u32, // Without this there would be padding, which `Pod` refuses.
+/// windrow::plain_data! {
+///     struct Visit {
+///         vertex: u64,
+///         depth: u32,
+///         unused: u32, // Without this there would be padding, which `Pod` refuses.
+///     }
 /// }
 ///
 /// windrow::run(|pe| windrow::Conveyor::<Visit>::new(pe.world()).map(drop))?;
@@ -33,13 +30,42 @@ use crate::rma::type_terms;
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not plain data, so it cannot travel between PEs",
-    note = "use an array, or a #[repr(C)] struct that derives bytemuck's Pod and Zeroable",
+    note = "use an array, or a struct inside `windrow::plain_data! { .. }`, which derives bytemuck's Pod",
     note = "fill any padding with a field of its own"
 )]
 pub trait Item: Pod {}
 
 #[diagnostic::do_not_recommend]
 impl<T: Pod> Item for T {}
+
+/// Makes each struct an [`Item`], as an op must be: `#[repr(C)]`, `Clone`, `Copy` and bytemuck's
+/// `Pod` and `Zeroable`. The dependency must have its own name, `windrow`.
+///
+/// ```
+/// windrow::plain_data! {
+///     #[derive(Debug, PartialEq)]
+///     pub struct Visit { vertex: u64, depth: u64 }
+///     struct Add(u64);
+/// }
+///
+/// windrow::run(|pe| windrow::Conveyor::<Visit>::new(pe.world()).map(drop))?;
+/// # windrow::Result::Ok(())
+/// ```
+///
+/// A struct with padding is refused, so fill any with a field:
+///
+/// ```compile_fail
+/// windrow::plain_data! { struct Visit { vertex: u64, depth: u32 } }
+/// ```
+#[macro_export]
+macro_rules! plain_data {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Copy, $crate::bytemuck::Pod, $crate::bytemuck::Zeroable)]
+        #[bytemuck(crate = "::windrow::bytemuck")]
+        #[repr(C)]
+        $item
+    )*};
+}
 
 const fn check<T>() {
     assert!(size_of::<T>() > 0, "an item must have at least one byte");
