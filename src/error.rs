@@ -75,6 +75,19 @@ impl Error {
         Self { kind, pe: None, message: message.to_string(), exit_status: None }
     }
 
+    /// Puts what the error is about, such as a path, before its message.
+    ///
+    /// ```
+    /// use windrow::{Error, ErrorKind};
+    ///
+    /// let error = Error::new(ErrorKind::Input, "it is empty").context("words.txt");
+    /// assert_eq!(error.to_string(), "words.txt: it is empty");
+    /// ```
+    #[must_use]
+    pub fn context(self, subject: impl fmt::Display) -> Self {
+        self.prefixed(format_args!("{subject}: "))
+    }
+
     pub(crate) fn exit(status: u8) -> Self {
         let message = format!("ended the job with status {status}");
         Self { exit_status: Some(status), ..Self::new(ErrorKind::Exit, message) }

@@ -46,5 +46,5 @@ pub use fabric::{Traffic, describe_network};
 pub use graph::read::text::read_lines;
 pub use job::{launched, run, run_hosted, run_threads, run_threads_with, run_with};
 pub use queue::Queue;
-pub use rma::Pe;
+pub use rma::{Pe, Team};
 pub use settings::{Setting, Settings};

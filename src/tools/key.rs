@@ -59,9 +59,4 @@ impl Key {
     pub fn name(self) -> &'static str {
         names()[self.name]
     }
-
-    /// Whether the two are in one namespace.
-    pub fn shares_namespace(self, other: Self) -> bool {
-        self.namespace == other.namespace
-    }
 }

@@ -14,6 +14,10 @@ pub(super) const MOST_TYPES: usize = 12;
 ///
 /// Each is an [`Op`](super::Op), or a type in [`Asking`](super::Asking), [`WithBytes`] or
 /// [`Combining`](super::Combining).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an op type, or a tuple of op types with one state",
+    note = "list an `Op` as it is, a `BytesOp` as `WithBytes<_>`, and a `Request` as `Asking<_>`"
+)]
 pub trait Ops: 'static {
     /// The state that the handlers are lent.
     type State<'a>: ?Sized;
@@ -137,6 +141,7 @@ impl Ops for () {
     type List = ();
 }
 
+#[diagnostic::do_not_recommend]
 impl<K: Kind> Ops for K {
     type State<'a> = K::State<'a>;
     type List = (K, ());

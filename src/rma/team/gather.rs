@@ -113,6 +113,18 @@ impl Team {
     /// Shares a failure: if any member has an error, all get that of the lowest rank.
     ///
     /// This lets PEs recover together from something that only one of them saw.
+    ///
+    /// ```
+    /// use windrow::Error;
+    ///
+    /// let messages = windrow::run_threads(2, |pe| {
+    ///     let path = ["/dev/null", "/no/such/file"][pe.rank()];
+    ///     let bytes = std::fs::read(path).map_err(|cause| Error::from(cause).context(path));
+    ///     Ok(pe.world().agree(bytes).unwrap_err().to_string())
+    /// })?;
+    /// assert!(messages.iter().all(|message| message.starts_with("PE 1: /no/such/file: ")));
+    /// # windrow::Result::Ok(())
+    /// ```
     pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
         let root = self.min(if outcome.is_err() { self.rank() } else { self.size() })?;
         if root == self.size() {
