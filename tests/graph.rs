@@ -168,7 +168,7 @@ fn every_call_refuses_a_team_with_other_pes_or_ranks() {
         let (world, config) = (pe.world(), Default::default());
         let split = |start, stride, size| world.split_strided(start, stride, size, config);
         let (reversed, twin) = (split(3, -1, 4)?.unwrap(), split(0, 1, 4)?.unwrap());
-        let [row, _] = world.split_2d(2, config)?;
+        let [row, _] = world.split_2d(2, [config; 2])?;
         // Each PE has the same rank here as in its row, and another partner.
         let crossed = split(0, 3, 2)?.or(split(2, -1, 2)?).unwrap();
         let edges = [(0, 1), (1, 2), (2, 0)];

@@ -30,7 +30,7 @@ use crate::rma::type_terms;
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not plain data, so it cannot travel between PEs",
-    note = "use an array, or a struct inside `windrow::plain_data! { .. }`, which derives bytemuck's Pod",
+    note = "use an array, or a struct inside `windrow::plain_data!`, which derives bytemuck's Pod",
     note = "fill any padding with a field of its own"
 )]
 pub trait Item: Pod {}
