@@ -3,9 +3,7 @@
 //! `target/release/windrow run -n 4 target/release/examples/hash_map`
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use windrow::bytemuck::{Pod, Zeroable};
 use windrow::queue::{BytesOp, Op, Outbox, Queue, WithBytes};
 
 #[derive(Default)]
@@ -14,13 +12,7 @@ struct Shard {
     found: Vec<Option<usize>>,
 }
 
-macro_rules! plain {
-    ($($op:item)*) => {$(
-        #[derive(Clone, Copy, Pod, Zeroable)] #[bytemuck(crate = "windrow::bytemuck")] #[repr(C)] $op
-    )*};
-}
-
-plain! {
+windrow::plain_data! {
     struct Insert { value: usize } // These two have the key as their bytes.
     struct Find { asker: usize, index: usize }
     struct Found { index: usize, value: usize }
@@ -56,8 +48,7 @@ fn main() -> windrow::Result<()> {
     windrow::run(|pe| {
         let mut queue = Queue::<(WithBytes<Insert>, WithBytes<Find>, Found)>::new(pe.world())?;
         let (mut shard, asker) = (Shard::default(), pe.rank());
-        let hasher = BuildHasherDefault::<DefaultHasher>::new(); // The same on every PE.
-        let owner = |key: &str| hasher.hash_one(key) as usize % pe.size();
+        let owner = |key: &str| pe.world().owner_of(key);
         let keys = Vec::from_iter((0..200_000).map(|number| format!("key {number}")));
 
         for (value, key) in keys[..100_000].iter().enumerate().skip(asker).step_by(pe.size()) {

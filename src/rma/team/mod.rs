@@ -6,6 +6,7 @@ mod exchange;
 mod gather;
 mod mailbox;
 mod members;
+mod owner;
 mod reduce;
 mod scan;
 mod shape;
@@ -162,6 +163,13 @@ impl Team {
     /// The PE that has this rank.
     pub(crate) fn pe_of(&self, rank: usize) -> usize {
         self.members.pe_of(rank)
+    }
+
+    /// The PEs of the first, second and last ranks. As members are evenly spaced, these and the
+    /// size tell one order of PEs from another.
+    pub(crate) fn landmarks(&self) -> [u32; 3] {
+        let last = self.size() - 1;
+        [0, last.min(1), last].map(|rank| self.pe_of(rank) as u32)
     }
 
     /// Completes the default context's operations, and waits until every member has done the same.
