@@ -135,10 +135,9 @@ def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Prob
             name, size = f"{kernel}, T = {table}", f"-n {ITEMS} -T {words}"
             yield partial(windrow, ours, name, f"{kernel} --pes 2 {size} --mode conveyor,direct")
             ring, direct = (f"floor {table} {way}_{floor_name}" for way in ("ring", "direct"))
-            yield Ratio(f"{name}: conveyor / bare ring", f"{name} conveyor", ring, at_most=1.2)
+            yield Ratio(f"{name}: conveyor / bare ring", f"{name} conveyor", ring, at_most=1.0)
             yield Ratio(f"{name}: direct / bare direct", f"{name} direct", direct, at_most=1.5)
-            goal = 1.9 if (kernel, table) == ("histogram", "10K") else 4.0
-            yield from beside_bale(name, f"{name} conveyor", app, size, goal)
+            yield from beside_bale(name, f"{name} conveyor", app, size, 3.0)
 
     if options.bale_on_windrow and options.bale_shipped:
         for (table, words), (_, app) in itertools.product(TABLES.items(), KERNELS.values()):
@@ -159,16 +158,20 @@ def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Prob
         yield Ratio(f"{kernel}, 8 PEs: three hops / one", three, one, at_most=3.0)
 
     for kernel, (floor_name, app) in KERNELS.items():
-        name, job = f"TCP {kernel}", f"{kernel} --pes 2 --fabric ofi -T 10000"
-        yield partial(windrow, ours, name, f"{job} -n {ITEMS} --mode conveyor")
-        yield partial(windrow, ours, name, f"{job} -n {DIRECT_ITEMS} --mode direct --repeat 3")
+        job = f"{kernel} --pes 2 --fabric ofi"
+        for table, words in TABLES.items():
+            name, size = f"TCP {kernel}, T = {table}", f"-n {ITEMS} -T {words}"
+            own = f"{name} conveyor"
+            yield partial(windrow, ours, name, f"{job} {size} --mode conveyor")
+            yield Ratio(f"{name}: conveyor / bare ring in memory", own, f"floor {table} ring_{floor_name}", at_most=2.2)
+            if options.bale_tcp:
+                command = [*shlex.split(options.oshrun_tcp), str(options.bale_tcp / app)]
+                yield partial(bale, command, f"bale {name}", size, CONVEY_BUFFER_SIZE="131072")
+                yield Ratio(f"{name}: tuned bale / conveyor", f"bale {name}", own, at_least=3.0)
+        name = f"TCP {kernel}, T = 10K"
         own, direct = f"{name} conveyor", f"{name} direct"
-        yield Ratio(f"{name}: conveyor / bare ring in memory", own, f"floor 10K ring_{floor_name}", at_most=2.2)
+        yield partial(windrow, ours, name, f"{job} -T 10000 -n {DIRECT_ITEMS} --mode direct --repeat 3")
         yield Ratio(f"{name}: direct / conveyor, for each item", direct, own, scale=ITEMS / DIRECT_ITEMS)
-        if options.bale_tcp:
-            command = [*shlex.split(options.oshrun_tcp), str(options.bale_tcp / app)]
-            yield partial(bale, command, f"bale {name}", f"-n {ITEMS} -T 10000", CONVEY_BUFFER_SIZE="131072")
-            yield Ratio(f"{name}: tuned bale / conveyor", f"bale {name}", own, at_least=2.0 if app == "histo" else 3.0)
         if options.raw_tcp:
             yield Ratio(f"{name}: direct / Sandia OpenSHMEM", direct, f"raw direct_{floor_name}", at_most=1.0)
     if options.raw_tcp:

@@ -21,6 +21,7 @@ compile_error!("Windrow runs on 64-bit Linux");
 
 /// Runs the examples of the manual.
 #[cfg(doctest)]
+#[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/simulator.md")]
 #[doc = include_str!("../docs/contexts.md")]
 #[doc = include_str!("../docs/teams.md")]

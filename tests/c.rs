@@ -3,6 +3,7 @@
 #[path = "common/command.rs"]
 mod command;
 #[path = "common/sandbox.rs"]
+#[allow(dead_code)]
 mod sandbox;
 
 use std::collections::BTreeSet;

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 const LAYERS: [&[&str]; 6] = [
     &["tools"],
     &["fabric", "Traffic", "describe_network"],
-    &["rma", "Pe"],
+    &["rma", "Pe", "Team"],
     &["conveyor", "queue", "Conveyor", "RequestReply", "Queue"],
-    &["graph"],
+    &["graph", "read_lines"],
     &["job", "raw", "launched", "run", "run_with", "run_hosted", "run_threads", "run_threads_with"],
 ];
 

@@ -513,14 +513,15 @@ fn a_tool_that_allocates_in_the_middle_of_an_allocation_gets_other_memory() {
             next.call()
         }
     }
-    let sums = run_with(2, Settings::default().with_tool("meddler", |_| Ok(Meddler)), |pe| {
+    let outcome = run_with(2, Settings::default().with_tool("meddler", |_| Ok(Meddler)), |pe| {
         TEAM.set(pe.world().split_strided(0, 1, 2, Default::default())?);
         let outer = pe.world().split_strided(0, 1, 2, Default::default())?.unwrap();
         let inner = MADE.take().unwrap();
-        let first = outer.sum(1)?;
+        let first = outer.sum(1_u64)?;
         // In the same mailboxes, the letters of the first round would pass for this one's.
-        std::thread::sleep(Duration::from_millis(20 * pe.rank() as u64));
-        Ok([first, inner.sum(10)?])
+        std::thread::sleep(std::time::Duration::from_millis(20 * pe.rank() as u64));
+        assert_eq!([first, inner.sum(10)?], [2, 20]);
+        Ok(())
     });
-    assert_eq!(sums.unwrap(), [[2, 20]; 2]);
+    outcome.unwrap();
 }

@@ -10,6 +10,7 @@ use super::buffer::slot_bytes;
 use super::plan::Plan;
 use super::ring::Ring;
 use super::route::Side;
+use super::stage;
 use crate::fabric::{SignalOp, take_flags};
 use crate::rma::{Block, DefaultContext, Load, Passage, Team};
 use crate::tools::{HopCounts, Kind, Operation, QueueCounts};
@@ -21,7 +22,9 @@ pub(super) struct Slot {
     memory: NonNull<u8>,
     bytes: usize,
     link: u32,
-    index: u32,
+    index: u16,
+    /// Whether the memory is the link's stage, which stands in for the slot.
+    is_staged: bool,
 }
 
 impl Slot {
@@ -61,6 +64,8 @@ struct End {
     rank: usize,
     passage: Passage,
     ring: Ring,
+    /// Its [stage], if it has one that no slot is using.
+    stage: Option<NonNull<u8>>,
     /// The flag of the link's first slot, counted in bits from the start of the peer's arena.
     peer_flag: usize,
     /// Buffers that this end has numbered; wraps.
@@ -101,11 +106,20 @@ impl Links {
         let peers = plan.peers(team.rank(), hop, side);
         let ends = peers.iter().enumerate().map(|(link, peer)| {
             let far = plan.area(peer.rank, hop, far_side);
-            let here = start + own.buffers + link * plan.link_bytes();
-            let there = start + far.buffers + peer.link * plan.link_bytes();
+            let each = |side| {
+                if side == Side::Sending { plan.sender_bytes(hop) } else { plan.link_bytes() }
+            };
+            let here = start + own.buffers + link * each(side);
+            let there = start + far.buffers + peer.link * each(far_side);
+            let passage = passage(&block.context, team.pe_of(peer.rank), here, there);
+            let is_staged = side == Side::Sending
+                && plan.has_stages(hop)
+                && passage.is_in_place()
+                && peer.rank != team.rank();
             End {
                 rank: peer.rank,
-                passage: passage(&block.context, team.pe_of(peer.rank), here, there),
+                passage,
+                stage: is_staged.then(|| block.context.own_arena(here)),
                 ring: Ring::new(plan.slots, side == Side::Sending),
                 peer_flag: (start + far.flags) * 8 + peer.link * plan.slots,
                 // This wraps in a link's first buffers, so that path cannot rot unseen.
@@ -184,15 +198,35 @@ impl Links {
         let index = end.ring.take()?;
         // SAFETY: the plan reserves `slots` of this size behind the passage.
         let memory = unsafe { end.passage.memory().add(index * self.slot_bytes) };
-        Some(Slot { memory, bytes: self.slot_bytes, link: link as u32, index: index as u32 })
+        Some(Slot {
+            memory,
+            bytes: self.slot_bytes,
+            link: link as u32,
+            index: index as u16,
+            is_staged: false,
+        })
+    }
+
+    /// The same slot, to be filled in its link's stage if there is one.
+    pub fn staged(&mut self, slot: Slot) -> Slot {
+        match self.ends[slot.link()].stage.take() {
+            Some(memory) => Slot { memory, is_staged: true, ..slot },
+            None => slot,
+        }
     }
 
     /// Passes a slot to the far end, which can then read `bytes` of it. `load` is the items or
     /// replies among those.
     pub fn pass(&mut self, slot: Slot, bytes: Range<usize>, load: Load) {
         let (end, start) = (&mut self.ends[slot.link()], slot.index() * self.slot_bytes);
-        let is_ours = end.passage.memory().as_ptr().wrapping_add(start) == slot.memory.as_ptr();
-        assert!(is_ours && bytes.end <= slot.bytes);
+        // SAFETY: as in `take`.
+        let memory = unsafe { end.passage.memory().add(start) };
+        assert!((slot.is_staged || memory == slot.memory) && bytes.end <= slot.bytes);
+        if slot.is_staged {
+            // SAFETY: both are whole lines of a slot's size, and it is still this PE's turn.
+            unsafe { stage::unload(slot.memory, memory, bytes.end) };
+            end.stage = Some(slot.memory);
+        }
         end.ring.pass();
         self.bytes += bytes.len() as u64;
         let flag = end.peer_flag + slot.index();

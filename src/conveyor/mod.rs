@@ -29,6 +29,7 @@ mod replies;
 mod ring;
 mod route;
 mod sort;
+mod stage;
 mod trail;
 mod two_way;
 pub(crate) mod untyped;

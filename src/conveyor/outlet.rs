@@ -5,6 +5,7 @@ use super::buffer::{Frame, HEADER, Header};
 use super::lanes::Lanes;
 use super::links::{Links, Slot};
 use super::replies::Replies;
+use super::stage;
 use super::trail::Trail;
 use crate::rma::Load;
 
@@ -100,6 +101,8 @@ impl Outlet {
             self.links.counts().stalls.add((!was_stalled).into());
             return false;
         };
+        let is_small = self.frame.record_bytes <= stage::MOST_RECORD_BYTES;
+        let slot = if is_small { self.links.staged(slot) } else { slot };
         self.lanes.open(slot, self.frame.records(self.frame.capacity));
         true
     }

@@ -3,7 +3,7 @@
 
 use super::buffer::{Cargo, slot_bytes};
 use super::route::{MOST_LINKS, MOST_RANKS, Peer, Routes, Side};
-use super::{Options, Shape, haul};
+use super::{Options, Shape, haul, stage};
 use crate::error::size;
 use crate::settings::{FabricChoice, MOST_BUFFER_BYTES};
 use crate::{Error, ErrorKind, Result, Settings};
@@ -26,7 +26,7 @@ const LINE: usize = 64;
 pub(super) struct Site {
     pub ranks: usize,
     pub per_node: usize,
-    /// Whether all ranks write straight into each other's buffers, and need no copies of their own.
+    /// Whether all ranks map each other's slots, and need no copies of those.
     pub in_place: bool,
 }
 
@@ -63,7 +63,7 @@ pub(super) struct Plan {
 pub(super) struct Area {
     /// A flag for each slot of each link.
     pub flags: usize,
-    /// `slots` buffers for each link.
+    /// For each link, `slots` buffers; or on the sending side, [`Plan::sender_bytes`].
     pub buffers: usize,
 }
 
@@ -195,16 +195,31 @@ impl Plan {
         let (flags, buffers) = (self.flag_bytes(hop), self.buffers_bytes(hop));
         match side {
             Side::Receiving => Area { flags: start, buffers: start + 2 * flags },
-            Side::Sending => {
-                let copies = if self.in_place { 0 } else { buffers };
-                Area { flags: start + flags, buffers: start + 2 * flags + copies }
-            }
+            Side::Sending => Area { flags: start + flags, buffers: start + 2 * flags + buffers },
         }
     }
 
+    /// What the sending side of a hop has for each link: copies of all its slots, a [stage], or nothing.
+    pub fn sender_bytes(&self, hop: usize) -> usize {
+        match self.in_place {
+            true if self.has_stages(hop) => slot_bytes(self.buffer_bytes),
+            true => 0,
+            false => self.link_bytes(),
+        }
+    }
+
+    /// Requests gain nothing by them, as their replies come back in the same lines.
+    pub fn has_stages(&self, hop: usize) -> bool {
+        let is_one_way = self.cargo.reply_bytes == 0 && !self.cargo.elastic;
+        is_one_way
+            && !self.looped
+            && self.routes.ranks > 1
+            && self.routes.most_links(hop) <= stage::MOST_LINKS
+    }
+
     fn hop_offset(&self, hop: usize) -> usize {
-        let copies = if self.in_place { 1 } else { 2 };
-        (0..hop).map(|hop| 2 * self.flag_bytes(hop) + copies * self.buffers_bytes(hop)).sum()
+        let senders = |hop| self.routes.most_links(hop) * self.sender_bytes(hop);
+        (0..hop).map(|hop| 2 * self.flag_bytes(hop) + self.buffers_bytes(hop) + senders(hop)).sum()
     }
 
     fn flag_bytes(&self, hop: usize) -> usize {

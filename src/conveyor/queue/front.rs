@@ -50,7 +50,7 @@ use crate::tools::Monitor;
 ///     queue.progress(&mut || queue.progress(&mut || {}));
 /// }
 /// ```
-pub struct Queue<'team, L> {
+pub struct Queue<'team, L: Ops> {
     pub(super) team: &'team Team,
     pub(super) channels: Channels,
     /// `None` if there are no limits.
@@ -262,7 +262,7 @@ impl<'team, L: Ops> Queue<'team, L> {
     }
 }
 
-impl<L> Drop for Queue<'_, L> {
+impl<L: Ops> Drop for Queue<'_, L> {
     fn drop(&mut self) {
         self.team.context.queues.update(|count| count - 1);
         let [sent, _] = self.channels.counts();

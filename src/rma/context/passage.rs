@@ -86,7 +86,7 @@ impl DefaultContext {
         self.fabric.map(pe, Region::Arena).map(|base| unsafe { base.add(offset) })
     }
 
-    pub(in crate::rma) fn own_arena(&self, offset: usize) -> NonNull<u8> {
+    pub fn own_arena(&self, offset: usize) -> NonNull<u8> {
         self.arena(self.job.rank, offset).expect("a PE maps its own memory")
     }
 
