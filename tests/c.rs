@@ -70,7 +70,7 @@ fn assert_silent(outcome: &Outcome, what: &str) {
 }
 
 fn passes(name: &str) {
-    let program = build(name, &[]);
+    let program = build(name, &["-O2"]);
     assert_silent(&Running::start(&mut Command::new(&program)).finish(), "with no launcher");
     let mut jobs = vec!["-np 2", "-np 5 --hops 3 --buffer-bytes 256"];
     if has_libfabric() {
@@ -112,6 +112,7 @@ fn queues_deliver_every_element() {
 #[test]
 fn conveyors_keep_their_contract() {
     passes("convey.c");
+    assert_silent(&oshrun("-np 3", &build("convey.c", &[]), &[]), "with nothing inline");
 }
 
 #[test]

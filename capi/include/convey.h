@@ -8,6 +8,10 @@
 #ifndef CONVEY_H
 #define CONVEY_H
 
+#if defined(__GNUC__) && !defined(WINDROW_WARN)
+#pragma GCC system_header
+#endif
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -25,7 +29,7 @@ enum convey_status { convey_DONE = 0, convey_FAIL = 0, convey_OK = 1, convey_NEA
 enum convey_feature { convey_ELASTIC = 1, convey_STEADY = 2, convey_THRIFTY = 4 };
 
 /* Each counts since the last reset; or with convey_CUMULATIVE added, since the conveyor was made.
- * convey_SYNCS is not kept, and reads -1. */
+ * They lag during a session. convey_SYNCS is not kept, and reads -1. */
 enum convey_statistic {
     convey_BEGINS, convey_PUSHES, convey_PULLS, convey_UNPULLS, convey_ADVANCES,
     convey_COMMS, convey_SYNCS, convey_BYTES, convey_CUMULATIVE
@@ -90,6 +94,77 @@ size_t convey_item_size(convey_t *c);
 uint64_t convey_features(convey_t *c);
 int64_t convey_statistic(convey_t *c, int which);
 const char *convey_error_string(convey_t *c, int error);
+
+/* ---- The rest is not for programs: it makes most pushes and pulls a few inline instructions. ---- */
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+
+/* The start of a conveyor. Binaries depend on its layout. */
+struct windrow_hand {
+    size_t item_bytes, destinations;
+    struct windrow_lane { char *next, *end; } *lanes;
+    char *next, *end;
+    const uint32_t *origins;
+    int64_t from;
+};
+
+#define WINDROW_INLINE static __inline__ __attribute__((__always_inline__, __unused__))
+
+/* `room` is the most that the program's item can have, which spares it warnings of copies that never happen.
+ * An item is read by words, as a wider load of fields that were just stored would stall. */
+WINDROW_INLINE void windrow_copy(void *to, const void *from, size_t bytes, size_t room) {
+    uint64_t first, second, third;
+    if (room >= 8 && bytes == 8) {
+        __builtin_memcpy(to, from, 8);
+    } else if (room >= 16 && (bytes == 16 || (room >= 24 && bytes == 24))) {
+        __builtin_memcpy(&first, from, 8);
+        __builtin_memcpy(&second, (const char *)from + 8, 8);
+        __asm__("" : "+r"(first));
+        __builtin_memcpy(to, &first, 8);
+        __builtin_memcpy((char *)to + 8, &second, 8);
+        if (room >= 24 && bytes == 24) {
+            __builtin_memcpy(&third, (const char *)from + 16, 8);
+            __builtin_memcpy((char *)to + 16, &third, 8);
+        }
+    } else {
+        __builtin_memcpy(to, from, bytes);
+    }
+}
+
+WINDROW_INLINE int windrow_push(convey_t *c, const void *item, int64_t pe) {
+    struct windrow_hand *hand = (struct windrow_hand *)c;
+    if (__builtin_expect(hand && (uint64_t)pe < hand->destinations && hand->lanes[pe].next != hand->lanes[pe].end, 1)) {
+        char *place = hand->lanes[pe].next;
+        size_t bytes = hand->item_bytes;
+        hand->lanes[pe].next = place + bytes;
+        windrow_copy(place, item, bytes, __builtin_object_size(item, 0));
+        return convey_OK;
+    }
+    return convey_push(c, item, pe);
+}
+
+WINDROW_INLINE int windrow_has_item(convey_t *c) {
+    return (int)__builtin_expect(c && ((struct windrow_hand *)c)->next != ((struct windrow_hand *)c)->end, 1);
+}
+
+WINDROW_INLINE void *windrow_apull(convey_t *c, int64_t *from) {
+    struct windrow_hand *hand = (struct windrow_hand *)c;
+    int64_t origin;
+    if (!windrow_has_item(c)) return convey_apull(c, from);
+    origin = hand->origins ? (int64_t)*hand->origins++ : hand->from;
+    if (from) *from = origin;
+    return (hand->next += hand->item_bytes) - hand->item_bytes;
+}
+
+WINDROW_INLINE int windrow_pull(convey_t *c, void *item, int64_t *from) {
+    if (!windrow_has_item(c)) return convey_pull(c, item, from);
+    windrow_copy(item, windrow_apull(c, from), ((struct windrow_hand *)c)->item_bytes, __builtin_object_size(item, 0));
+    return convey_OK;
+}
+
+#define convey_push(...) windrow_push(__VA_ARGS__)
+#define convey_pull(...) windrow_pull(__VA_ARGS__)
+#define convey_apull(...) windrow_apull(__VA_ARGS__)
+#endif
 
 #ifdef __cplusplus
 }

@@ -16,6 +16,7 @@ pub(super) const ROUTED_GROUP: usize = 3;
 
 /// `next..end` is a whole number of records in the lane's slot, and is empty if it has none.
 #[derive(Clone, Copy)]
+#[repr(C)]
 struct Cursor {
     next: NonNull<u8>,
     end: NonNull<u8>,
@@ -60,6 +61,11 @@ impl Lanes {
         self.cursors[link] = CLOSED;
         self.open -= usize::from(self.slots[link].is_some());
         self.slots[link].take().map(|(slot, _)| (slot, passed / self.record_bytes))
+    }
+
+    /// Each lane's `next` and `end`, which stay in this place.
+    pub fn as_raw(&mut self) -> *mut [[*mut u8; 2]] {
+        &raw mut *self.cursors as _
     }
 
     pub fn are_closed(&self) -> bool {

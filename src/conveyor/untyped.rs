@@ -93,28 +93,30 @@ impl<'team> Untyped<'team> {
             || self.engine.make_room(destination) && self.write::<REPLIES>(destination, item)
     }
 
-    /// The origin and the bytes of the next item of the buffer in hand, unless that is its last.
-    #[inline(always)]
-    pub fn read(&mut self, size: usize) -> Option<(usize, &[u8])> {
-        (self.puller.pulled + 1 < self.puller.current.as_ref()?.count).then(|| self.take(size))?
+    /// For each destination, the start and the end of the room in its open buffer; or none, if items
+    /// have tags. Between calls, the caller may write an item there and move the start past it.
+    pub fn lanes(&mut self) -> Option<*mut [[*mut u8; 2]]> {
+        (!self.engine.outlet.frame.is_tagged()).then(|| self.engine.outlet.lanes.as_raw())
     }
 
-    /// The origin and the bytes of the next item, if one has come.
-    pub fn pull(&mut self, size: usize) -> Option<(usize, &[u8])> {
+    /// The items of the next buffer that have not been pulled, if one has come: their bytes, their
+    /// origins if those differ, and else the one origin. They stay in place until all are pulled.
+    pub fn peek(&mut self) -> Option<(&[u8], &[u32], usize)> {
         self.puller.turn_if_spent(&mut self.engine);
-        self.take(size)
+        let Puller { current, origins, pulled, .. } = &self.puller;
+        let (current, size) = (current.as_ref()?, self.engine.inlet.frame.item_bytes);
+        let items = &current.slot[HEADER.end..][pulled * size..current.count * size];
+        Some((items, origins.get(*pulled..).unwrap_or_default(), current.source))
     }
 
-    #[inline(always)]
-    fn take(&mut self, size: usize) -> Option<(usize, &[u8])> {
-        let Puller { current, origins, pulled, recent, .. } = &mut self.puller;
-        let (current, index) = (current.as_ref()?, *pulled);
-        (*pulled, *recent) = (index + 1, 1);
-        let origin = origins.get(index).map_or(current.source, |&origin| origin as usize);
-        Some((origin, &current.slot[HEADER.end + index * size..][..size]))
+    /// Pulls so many of those.
+    pub fn skip(&mut self, count: usize) {
+        if count > 0 {
+            (self.puller.pulled, self.puller.recent) = (self.puller.pulled + count, 1);
+        }
     }
 
-    /// Puts back the item that the last call gave. False if that gave none.
+    /// Puts back the item that was pulled last. False if there has been another call since.
     pub fn unpull(&mut self) -> bool {
         self.puller.put_back(1)
     }

@@ -25,8 +25,24 @@ static void fixed(convey_t *c, size_t size, int count) {
             CHECK(same[0] == (unsigned char)next[from]++ && !memcmp(same, item, size));
         }
     }
+    CHECK(convey_statistic(c, convey_PULLS) == 2 * total && convey_statistic(c, convey_UNPULLS) == total);
     CHECK(total == count * pes && convey_statistic(c, convey_PUSHES) == total && convey_statistic(c, convey_COMMS) > 0);
     CHECK(convey_reset(c) == convey_OK && convey_item_size(c) == 0 && convey_statistic(c, convey_PUSHES) == 0);
+}
+
+/* Runs of pulls with no other call between, which the header does itself. */
+static void plain(convey_t *c) {
+    long next[pes], pair[2], pushed = 0, count = 30000 * pes, total = 0;
+    int64_t from;
+    EACH(pe, pes) next[pe] = 0;
+    convey_begin(c, sizeof pair, 0);
+    while (convey_advance(c, pushed == count)) {
+        while (pushed < count && convey_push(c, (long[]){me, pushed / pes}, pushed % pes)) pushed++;
+        for (int run = 0; run < 1000 && convey_pull(c, pair, &from) == convey_OK; run++, total++)
+            if (run == 999) convey_unpull(c), total--;
+            else CHECK(pair[0] == from && pair[1] == next[from]++);
+    }
+    CHECK(total == count && convey_reset(c) == convey_OK);
 }
 
 /* The sizes include none, and those around one and two buffers of 256 bytes or 64 KiB. */
@@ -109,7 +125,7 @@ int main(void) {
     biconvey_t *b = biconvey_new(SIZE_MAX, 0, NULL, 0);
     fixed(c, 8, 20000), fixed(c, 1, 300), fixed(c, 192, 1000), fixed(c, LARGEST, 3), fixed(small, 16, 100), fixed(e, 32, 1000);
     CHECK(convey_statistic(c, convey_CUMULATIVE + convey_BEGINS) == 4);
-    elastic(e), misfit(e), replies(b, 4), replies(b, 8), replies(b, 12);
+    plain(c), elastic(e), misfit(e), replies(b, 4), replies(b, 8), replies(b, 12);
     steady(convey_new_tensor(1000, 2, 1, 2, NULL, convey_opt_PROGRESS));
     codes(convey_new(SIZE_MAX, 0, NULL, convey_opt_QUIET | convey_opt_COMPRESS));
     convey_free(c), convey_free(small), convey_free(e), biconvey_free(b);

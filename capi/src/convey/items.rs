@@ -1,4 +1,4 @@
-//! Pushes and pulls. An item of a common size that finds its buffer in hand takes no other call.
+//! Pushes and pulls. Most are done by the inline functions of convey.h.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
@@ -8,20 +8,6 @@ use super::errors::Misuse;
 use super::{Conveyor, FAIL, OK, PULLS, PUSHES, UNPULLS};
 use crate::fault::Name;
 use crate::job::Job;
-
-/// Runs `$body` with `$size` as a constant if it is a common one, so that copies become moves. Zero
-/// gives `false`.
-macro_rules! with_size {
-    ($value:expr, $size:ident => $body:expr) => {
-        match $value {
-            $size @ 8 => $body,
-            $size @ 16 => $body,
-            $size @ 24 => $body,
-            $size @ 32 => $body,
-            $size => $size > 0 && $body,
-        }
-    };
-}
 
 #[repr(C)]
 struct Item {
@@ -49,7 +35,8 @@ impl Conveyor {
             (None, Some(_)) => engine.push::<true>(pe, item),
             (None, None) => engine.push::<false>(pe, item),
         };
-        self.counts[PUSHES] += i64::from(is_pushed);
+        // The engine counts all but elastic items, which it sees in pieces.
+        self.counts[PUSHES] += i64::from(is_pushed && self.elastic.is_some());
         is_pushed.into()
     }
 
@@ -58,6 +45,7 @@ impl Conveyor {
     #[inline(never)]
     fn pull(&mut self, name: Name, size: Option<usize>) -> Result<Item, c_int> {
         let _turn = Job::enter(name);
+        self.take_back();
         let Some(engine) = self.engine.as_mut().filter(|_| self.item_bytes > 0) else {
             return Err(self.refuse(name, Misuse::State));
         };
@@ -71,9 +59,11 @@ impl Conveyor {
                 (from, bytes)
             }
             None => {
-                let (from, item) = engine.pull(self.item_bytes).ok_or(FAIL)?;
-                self.held.keep(item);
-                (from, item.len())
+                let (items, origins, from) = engine.peek().ok_or(FAIL)?;
+                self.held.keep(&items[..self.item_bytes]);
+                let from = self.hand.hold(items, origins, from);
+                engine.skip(1);
+                (from, self.item_bytes)
             }
         };
         self.counts[PULLS] += 1;
@@ -90,14 +80,17 @@ unsafe extern "C" fn convey_push(
     let name = Name::of(c"convey_push");
     let conveyor = Conveyor::made(conveyor, name);
     // SAFETY: the terms of the call.
-    let item = |size| unsafe { crate::slice(item, size) };
-    if let Some(engine) = &mut conveyor.engine
-        && with_size!(conveyor.plain_bytes, size => engine.write::<false>(pe as usize, item(size)))
+    let item = unsafe { crate::slice(item, conveyor.item_bytes) };
+    if let (1.., Some(engine)) = (conveyor.hand.item_bytes(), &mut conveyor.engine)
+        && match item.first_chunk::<8>() {
+            // Its copy is then a move.
+            Some(word) if item.len() == 8 => engine.write::<false>(pe as usize, word),
+            _ => engine.write::<false>(pe as usize, item),
+        }
     {
-        conveyor.counts[PUSHES] += 1;
         return OK;
     }
-    conveyor.push(name, item(conveyor.item_bytes), pe)
+    conveyor.push(name, item, pe)
 }
 
 #[unsafe(no_mangle)]
@@ -109,49 +102,28 @@ unsafe extern "C" fn convey_pull(
     let name = Name::of(c"convey_pull");
     let conveyor = Conveyor::made(conveyor, name);
     // SAFETY: the terms of the call.
-    let give = |origin: i64, data: *const u8, bytes: usize| unsafe {
-        item.copy_from_nonoverlapping(data, bytes);
-        from.as_mut().into_iter().for_each(|from| *from = origin);
+    let give = |pulled: Item| unsafe {
+        item.copy_from_nonoverlapping(pulled.data, pulled.bytes);
+        from.as_mut().into_iter().for_each(|from| *from = pulled.from);
     };
-    if let Some(engine) = &mut conveyor.engine
-        && with_size!(conveyor.plain_bytes, size => {
-            engine.read(size).map(|(origin, data)| give(origin as i64, data.as_ptr(), size)).is_some()
-        })
-    {
-        conveyor.counts[PULLS] += 1;
-        return OK;
-    }
-    let pulled = conveyor.pull(name, Some(conveyor.item_bytes));
-    pulled.map(|it| give(it.from, it.data, it.bytes)).err().unwrap_or(OK)
+    conveyor.pull(name, Some(conveyor.item_bytes)).map(give).err().unwrap_or(OK)
 }
 
-/// The last item of a buffer is copied, as the buffer goes back at the next call.
 #[unsafe(no_mangle)]
 extern "C" fn convey_apull(conveyor: Option<&mut Conveyor>, from: Option<&mut i64>) -> *mut u8 {
     let name = Name::of(c"convey_apull");
     let conveyor = Conveyor::made(conveyor, name);
-    let size = conveyor.plain_bytes;
-    let in_hand =
-        conveyor.engine.as_mut().filter(|_| size > 0).and_then(|engine| engine.read(size));
-    let (origin, data) = match in_hand {
-        Some((origin, data)) => {
-            conveyor.counts[PULLS] += 1;
-            (origin as i64, data.as_ptr().cast_mut())
-        }
-        None if conveyor.item_bytes == 0 => return null_mut(),
-        None => match conveyor.pull(name, Some(conveyor.item_bytes)) {
-            Ok(item) => (item.from, item.data),
-            Err(_) => return null_mut(),
-        },
-    };
-    from.into_iter().for_each(|from| *from = origin);
-    data
+    let pulled = (conveyor.item_bytes > 0).then(|| conveyor.pull(name, Some(conveyor.item_bytes)));
+    let Some(Ok(pulled)) = pulled else { return null_mut() };
+    from.into_iter().for_each(|from| *from = pulled.from);
+    pulled.data
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn convey_unpull(conveyor: Option<&mut Conveyor>) -> c_int {
     let name = Name::of(c"convey_unpull");
     let conveyor = Conveyor::made(conveyor, name);
+    conveyor.take_back();
     let is_back = match (&mut conveyor.elastic, &mut conveyor.engine) {
         (Some(elastic), _) if conveyor.item_bytes > 0 => elastic.unpull(),
         (None, Some(engine)) if conveyor.item_bytes > 0 => engine.unpull(),

@@ -6,6 +6,7 @@ use windrow::conveyor::Options;
 
 use super::Conveyor;
 use super::elastic::Elastic;
+use super::hand::Hand;
 use crate::fault::Name;
 use crate::job::{Job, WORLD};
 
@@ -26,9 +27,10 @@ static convey_standard_codec: [usize; 6] = [0; 6];
 fn make(name: &'static CStr, max_bytes: usize, bound: Option<usize>, options: u64) -> Made {
     let is_steady = options & PROGRESS != 0;
     Some(Box::new(Conveyor {
+        hand: Hand::EMPTY,
         engine: None,
         item_bytes: 0,
-        plain_bytes: 0,
+
         counts: [0; 8],
         counts_at_reset: [0; 8],
         held: Default::default(),

@@ -2,6 +2,7 @@
 
 mod elastic;
 mod errors;
+mod hand;
 mod items;
 mod makers;
 mod replies;
@@ -13,6 +14,7 @@ use windrow::conveyor::{Options, State};
 use windrow::raw::Untyped;
 
 use self::elastic::Elastic;
+use self::hand::Hand;
 use crate::job::Keeper;
 
 const FAIL: c_int = 0;
@@ -22,13 +24,13 @@ type Answer = unsafe extern "C" fn(query: *const u8, reply: *mut u8, context: *m
 
 /// What a `convey_t` and a `biconvey_t` are. One thread uses it at a time, and needs no turn for the
 /// buffers that it has in hand.
+#[repr(C)]
 struct Conveyor {
+    hand: Hand,
     /// Made by the first session, and again by one that it does not suit.
     engine: Option<Untyped<'static>>,
     /// That of the session's items; zero while it is dormant.
     item_bytes: usize,
-    /// The same, if those go straight to and from the engine.
-    plain_bytes: usize,
     /// By `enum convey_statistic`: since it was made, and as they were at the last reset.
     counts: [i64; 8],
     counts_at_reset: [i64; 8],

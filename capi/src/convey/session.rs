@@ -9,7 +9,8 @@ use windrow::{ErrorKind, Result};
 
 use super::elastic::Elastic;
 use super::errors::Misuse;
-use super::{ADVANCES, BEGINS, BYTES, COMMS, Conveyor, FAIL, OK, SYNCS};
+use super::hand::Hand;
+use super::{ADVANCES, BEGINS, BYTES, COMMS, Conveyor, FAIL, OK, PUSHES, SYNCS};
 use crate::fault::Name;
 use crate::job::{self, Job};
 
@@ -46,9 +47,13 @@ impl Conveyor {
             }
         };
         inside.port().quiet();
-        name.check(self.engine.insert(engine).begin(freight));
+        let engine = self.engine.insert(engine);
+        name.check(engine.begin(freight));
+        if let Freight::Items(_) = freight {
+            self.hand = Hand::new(item_bytes, engine.lanes());
+        }
         self.item_bytes = item_bytes;
-        self.plain_bytes = if freight == Freight::Items(item_bytes) { item_bytes } else { 0 };
+
         self.counts[BEGINS] += 1;
         OK
     }
@@ -65,6 +70,7 @@ impl Conveyor {
             return self.refuse(name, Misuse::State);
         }
         let done = done || self.working().is_none();
+        self.take_back();
         self.counts[ADVANCES] += 1;
         advance(self, done).into()
     }
@@ -77,7 +83,7 @@ impl Conveyor {
         if engine.state() != State::Complete || has_item {
             return self.refuse(name, Misuse::State);
         }
-        (self.item_bytes, self.plain_bytes, self.counts_at_reset) = (0, 0, self.totals());
+        (self.item_bytes, self.hand, self.counts_at_reset) = (0, Hand::EMPTY, self.totals());
         inside.port().quiet();
         name.check(inside.pe().world().sync());
         OK
@@ -103,6 +109,7 @@ impl Conveyor {
     fn totals(&self) -> [i64; 8] {
         let (mut totals, sent) =
             (self.counts, self.engine.as_ref().map(Untyped::statistics).unwrap_or_default());
+        totals[PUSHES] += if self.elastic.is_none() { sent.pushed as i64 } else { 0 };
         totals[COMMS] += sent.buffers as i64;
         totals[BYTES] += sent.bytes as i64;
         totals

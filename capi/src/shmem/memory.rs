@@ -1,6 +1,7 @@
 //! The symmetric heap, and pointers into other PEs' memory.
 
 use std::ffi::c_int;
+use std::ops::RangeInclusive;
 use std::ptr::null_mut;
 
 use windrow::rma::Symmetric;
@@ -8,6 +9,10 @@ use windrow::{ErrorKind, Result, raw};
 
 use crate::fault::Name;
 use crate::job::{self, Inside, Job, NO_TEAM, TeamHandle, WORLD};
+
+/// Blocks of these sizes get huge pages, and so all their memory at once. A program may ask for a larger
+/// one and use little of it.
+const HUGE: RangeInclusive<usize> = 4 << 20..=1 << 30;
 
 /// Whether there was room. If not, the program gets null, and its user a hint.
 fn has_room<T>(name: Name, inside: &Inside, outcome: Result<T>) -> Option<T> {
@@ -23,6 +28,9 @@ fn has_room<T>(name: Name, inside: &Inside, outcome: Result<T>) -> Option<T> {
 }
 
 fn keep(inside: &Inside, block: Symmetric<'static, u8>) -> *mut u8 {
+    if HUGE.contains(&block.len()) {
+        block.prefer_huge_pages();
+    }
     let start = block.as_ptr(inside.rank).expect("a PE maps its own memory").as_ptr().cast::<u8>();
     inside.owned().blocks.insert(start.addr(), block);
     start
