@@ -1,6 +1,6 @@
 //! OpenSHMEM and conveyors for C programs, as a thin layer over the Rust library.
 //!
-//! `routines.c` turns the typed routines of shmem.h into the `windrow_` calls of [`shmem`]. Those of
+//! `routines.c` turns the typed routines of shmem.h into the `windrow_` calls of `shmem`. Those of
 //! shmemx.h and convey.h are defined here under their own names.
 //!
 //! Every exported function trusts the pointers that it is given as far as the C header promises
@@ -27,7 +27,7 @@ unsafe fn slice<'a, T>(start: *const T, len: usize) -> &'a [T] {
 
 /// # Safety
 ///
-/// As for [`slice`].
+/// As for `slice`.
 #[inline(always)]
 unsafe fn slice_mut<'a, T>(start: *mut T, len: usize) -> &'a mut [T] {
     // SAFETY: the caller's terms.
