@@ -174,7 +174,7 @@ fn a_pe_that_returns_while_others_wait_is_an_error() {
         }
         Ok(())
     });
-    fails(3, Misuse, &["PE 1: returned in the middle"], |pe| {
+    fails(3, Misuse, &["PE 1: ended in the middle"], |pe| {
         let mut conveyor = Conveyor::<u8>::new(pe.world())?;
         conveyor.begin()?;
         while pe.rank() != 1 && conveyor.advance(true) {}
