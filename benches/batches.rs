@@ -29,7 +29,7 @@ fn measure(pe: &Pe) -> Result<()> {
     time(pe, "raw_add", RAW_OPS, || (0..RAW_OPS).for_each(|step| words.add(peer, index(step), 1)))?;
     time(pe, "queued_add", QUEUED_OPS, || {
         (0..QUEUED_OPS).for_each(|step| queue.push(&words, peer, index(step), Update::Increment));
-        queue.flush();
+        queue.quiet();
     })?;
     let each = ((RAW_OPS + QUEUED_OPS) / WORDS) as u64;
     time(pe, "raw_get", RAW_OPS, || {
@@ -40,7 +40,7 @@ fn measure(pe: &Pe) -> Result<()> {
             .iter()
             .enumerate()
             .for_each(|(step, into)| queue.get(&words, peer, index(step), into));
-        queue.flush();
+        queue.quiet();
     })?;
     assert!(found.iter().all(|value| value.get() == each));
     Ok(())

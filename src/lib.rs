@@ -43,7 +43,7 @@ pub mod tools;
 pub use bytemuck;
 pub use conveyor::{Conveyor, RequestReply};
 pub use error::{Error, ErrorKind, Result};
-pub use fabric::{Traffic, describe_network};
+pub use fabric::{SimulatedTraffic, describe_network};
 pub use graph::read::text::read_lines;
 pub use job::{launched, run, run_hosted, run_threads, run_threads_with, run_with};
 pub use queue::Queue;

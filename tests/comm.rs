@@ -36,7 +36,7 @@ fn updates_from_all_pes_and_their_threads_are_atomic() {
             let steps = (0..40_000_usize).into_par_iter();
             steps.for_each_with(pusher, |pusher, step| pusher.push(step % 4, 1, Update::Add(2)));
         });
-        queue.flush();
+        queue.quiet();
         pe.world().barrier()?;
         assert_eq!(words.get(pe.rank(), 1), 5000 + 80_000);
         Ok(Vec::from_iter(tickets.iter().map(Cell::get)))
@@ -47,8 +47,8 @@ fn updates_from_all_pes_and_their_threads_are_atomic() {
 }
 
 #[test]
-fn a_flush_returns_and_is_seen_by_all_while_its_target_computes() {
-    static FLUSHED: AtomicBool = AtomicBool::new(false);
+fn a_quiet_returns_and_is_seen_by_all_while_its_target_computes() {
+    static QUIETED: AtomicBool = AtomicBool::new(false);
     static SEEN: AtomicBool = AtomicBool::new(false);
     let compute_until = |flag: &AtomicBool| {
         while !flag.load(Ordering::Acquire) {
@@ -61,11 +61,11 @@ fn a_flush_returns_and_is_seen_by_all_while_its_target_computes() {
             0 => {
                 let mut queue = CommQueue::new(pe);
                 (0..100_000).for_each(|_| queue.push(&words, 2, 0, Update::Increment));
-                queue.flush();
-                FLUSHED.store(true, Ordering::Release);
+                queue.quiet();
+                QUIETED.store(true, Ordering::Release);
             }
             1 => {
-                compute_until(&FLUSHED);
+                compute_until(&QUIETED);
                 assert_eq!(words.get(2, 0), 100_000);
                 SEEN.store(true, Ordering::Release);
             }
@@ -80,7 +80,7 @@ fn progress_alone_brings_results_and_limits_hold() {
     job(4, |pe| {
         let (words, cell) = (pe.alloc::<u64>(2)?, Cell::new(9));
         let (mut queue, far) =
-            (CommQueue::with_limits(pe, Limits::new().most_elements(10)), (pe.rank() + 2) % 4);
+            (CommQueue::with_limits(pe, Limits::new().most_ops(10)), (pe.rank() + 2) % 4);
         queue.get(&words, far, 0, &cell);
         while cell.get() != 0 {
             queue.progress();
@@ -89,7 +89,7 @@ fn progress_alone_brings_results_and_limits_hold() {
             queue.push(&words, far, 1, Update::Increment);
             assert_eq!(queue.size().outstanding + queue.size().available, 10);
         }
-        queue.flush();
+        queue.quiet();
         Ok(())
     });
 }
@@ -131,7 +131,7 @@ fn any_push_looks_at_the_flush_timeout() {
                 queue.push(&words, pe.rank(), 1, Update::Increment);
             }
         }
-        queue.flush();
+        queue.quiet();
         Ok(())
     });
 }

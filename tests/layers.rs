@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 /// Lowest first, each with the other names that the crate's root has for it.
 const LAYERS: [&[&str]; 6] = [
     &["tools"],
-    &["fabric", "Traffic", "describe_network"],
+    &["fabric", "SimulatedTraffic", "describe_network"],
     &["rma", "Pe", "Team"],
     &["conveyor", "queue", "Conveyor", "RequestReply", "Queue"],
     &["graph", "read_lines"],

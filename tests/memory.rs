@@ -55,7 +55,7 @@ fn memory_stays_within_what_the_shape_says() {
             stages.push_all(&mut (), fewer().map(|(to, item)| (to, Relayed(item))));
             stages.finish(&mut ())?;
             fewer().for_each(|(to, _)| batches.push(&words, to, 0, Update::Increment));
-            batches.flush();
+            batches.quiet();
             pe.world().max(resident_bytes())
         };
         let (little, much, most) = (send(10)?, send(1 << 20)?, send(1 << 23)?);

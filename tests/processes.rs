@@ -108,7 +108,7 @@ fn shared_memory_has_no_name_and_is_closed_to_other_users() {
 fn each_stuck_pe_says_once_what_it_waits_in_and_for_whom() {
     let outcome = launch_with("-n 5 --stall-report 0.3 --hops 1 --buffer-bytes 64", |pe| {
         let options = windrow::queue::Options::new().name("edges");
-        let mut queue = windrow::queue::PlainQueue::with_options(pe.world(), options)?;
+        let mut queue = windrow::queue::ItemQueue::with_options(pe.world(), options)?;
         match pe.rank() {
             1 => std::thread::sleep(std::time::Duration::from_secs(3)),
             2 => (0..1000).for_each(|item| queue.push(1, item)),
@@ -152,7 +152,7 @@ fn a_pe_that_is_busy_within_its_node_is_not_stuck() {
 #[test]
 fn threads_that_a_handler_keeps_waiting_say_so() {
     let outcome = launch_with("-n 1 --stall-report 0.1", |pe| {
-        let (mut queue, mut seconds) = (windrow::queue::PlainQueue::new(pe.world())?, 1);
+        let (mut queue, mut seconds) = (windrow::queue::ItemQueue::new(pe.world())?, 1);
         let receive = |_: &[u64]| {
             std::thread::sleep(std::time::Duration::from_secs(std::mem::take(&mut seconds)))
         };

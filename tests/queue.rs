@@ -12,8 +12,8 @@ use windrow::ErrorKind::{Deadlock, Memory, Mismatch, Misuse, Panic, Setting};
 use windrow::bytemuck::{Pod, Zeroable};
 use windrow::conveyor;
 use windrow::queue::{
-    Asking, BytesOp, Combine, Combining, Limits, MOST_ITEM_BYTES, Op, Ops, Options, Outbox,
-    PlainQueue, Queue, Request, WithBytes,
+    Asking, BytesOp, Combine, Combining, ItemQueue, Limits, MOST_OP_BYTES, Op, Ops, Options,
+    Outbox, Queue, Request, WithBytes,
 };
 use windrow::rma::Compare;
 use windrow::{Pe, Result};
@@ -178,7 +178,7 @@ fn no_op_crosses_into_the_next_round() {
     for hops in [1, 3] {
         job(9, move |pe| {
             let (mut queue, mut state) = queue::<Note>(pe, shaped(hops, 64))?;
-            let mut plain = PlainQueue::with_options(pe.world(), shaped(hops, 64))?;
+            let mut plain = ItemQueue::with_options(pe.world(), shaped(hops, 64))?;
             for round in 0..100 {
                 queue.push_all(&mut state, (0..45).map(|n| (n % 9, Note(round))));
                 queue.finish(&mut state)?;
@@ -426,7 +426,7 @@ fn combining_merges_repeated_keys_and_backs_off_from_others() {
 #[test]
 fn limits_refuse_a_try_and_the_size_says_so() {
     for (limits, room) in [
-        (Limits::new().most_elements(100), 100),
+        (Limits::new().most_ops(100), 100),
         (Limits::new().most_bytes(400), 50),
         (Limits::new(), 4 * 128),
     ] {
@@ -505,9 +505,9 @@ fn threads_that_take_long_are_no_deadlock() {
 fn plain_items_are_popped_in_order_and_pile_up_only_to_the_limit() {
     job(3, |pe| {
         let mut queue =
-            PlainQueue::<[u32; 2]>::with_options(pe.world(), shaped(3, 64).spill_limit(4096))?;
+            ItemQueue::<[u32; 2]>::with_options(pe.world(), shaped(3, 64).spill_limit(4096))?;
         let mut next = [0; 3];
-        let mut pop_all = |queue: &mut PlainQueue<[u32; 2]>| {
+        let mut pop_all = |queue: &mut ItemQueue<[u32; 2]>| {
             while let Some([source, number]) = queue.pop() {
                 assert_eq!(std::mem::replace(&mut next[source as usize], number + 1), number);
             }
@@ -525,7 +525,7 @@ fn plain_items_are_popped_in_order_and_pile_up_only_to_the_limit() {
     });
     let sums = job(2, |pe| {
         let (mut queue, mut sum) =
-            (PlainQueue::with_options(pe.world(), shaped(1, 64).spill_limit(4096))?, 0);
+            (ItemQueue::with_options(pe.world(), shaped(1, 64).spill_limit(4096))?, 0);
         let mut add = |numbers: &[u64]| sum += numbers.iter().sum::<u64>();
         let count = 10_000 * pe.rank() as u64;
         queue.share(&mut add, |mut pusher| (0..count).for_each(|number| pusher.push(0, number)));
@@ -533,7 +533,7 @@ fn plain_items_are_popped_in_order_and_pile_up_only_to_the_limit() {
     });
     assert_eq!(sums, [49_995_000, 0]);
     fails(2, Memory, &["PE 0:", "queue `u64`", "not popped"], |pe| {
-        let mut queue = PlainQueue::with_options(pe.world(), shaped(1, 64).spill_limit(4096))?;
+        let mut queue = ItemQueue::with_options(pe.world(), shaped(1, 64).spill_limit(4096))?;
         (0..10_000_u64).for_each(|number| queue.push(0, number));
         queue.finish()
     });
@@ -575,7 +575,7 @@ fn misuse_ends_the_job() {
         }),
         (["destination 3", "queue.rs"], |queue, state| queue.push_all(state, [(3, Count(0))])),
         (["the limit is 1.0 GiB", "queue.rs"], |queue, state| {
-            queue.push_bytes(state, 0, Text, &vec![0; MOST_ITEM_BYTES + 1]);
+            queue.push_bytes(state, 0, Text, &vec![0; MOST_OP_BYTES + 1]);
         }),
         (["leaked a pusher", "queue.rs"], |queue, state| {
             queue.share(state, |it| std::mem::forget(it))

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use common::assert_error;
 use windrow::ErrorKind::{Deadlock, Input, Launch, Network, Panic, Setting};
 use windrow::conveyor::Options;
-use windrow::queue::PlainQueue;
+use windrow::queue::ItemQueue;
 use windrow::rma::Compare;
 use windrow::{Conveyor, Pe, Result, Settings};
 
@@ -94,7 +94,7 @@ fn a_pe_that_spins_on_a_word_lets_its_peers_run() {
 #[test]
 fn a_deadlock_is_reported_with_what_each_pe_waits_for() {
     let error = simulate(5, 9, &[("buffer-bytes", "64"), ("sim-polls", "10K")], |pe| {
-        let (word, mut queue) = (pe.alloc::<u32>(1)?, PlainQueue::new(pe.world())?);
+        let (word, mut queue) = (pe.alloc::<u32>(1)?, ItemQueue::new(pe.world())?);
         match pe.rank() {
             0 => pe.world().barrier()?,
             1 => _ = word.wait_until(0, Compare::Equal, 1),
@@ -117,7 +117,7 @@ fn a_deadlock_is_reported_with_what_each_pe_waits_for() {
 #[test]
 fn a_pe_that_polls_while_it_computes_is_no_deadlock() {
     let outcome = simulate(64, 1, &[], |pe| {
-        let mut queue = PlainQueue::<u8>::new(pe.world())?;
+        let mut queue = ItemQueue::<u8>::new(pe.world())?;
         (0..if pe.rank() == 5 { 100_000 } else { 0 }).for_each(|_| queue.progress());
         queue.finish()
     });

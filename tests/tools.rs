@@ -11,7 +11,7 @@ use std::thread;
 use common::{assert_error, in_time, job, try_job};
 use serde_json::Value as Json;
 use windrow::conveyor::Options;
-use windrow::queue::{BytesOp, CommQueue, Outbox, PlainQueue, WithBytes};
+use windrow::queue::{BytesOp, CommQueue, ItemQueue, Outbox, WithBytes};
 use windrow::rma::{Compare, Strides, Update};
 use windrow::tools::*;
 use windrow::{Conveyor, ErrorKind, Pe, Queue, Result, Settings};
@@ -55,7 +55,7 @@ fn each_operation_is_counted_once_on_its_own_context() {
                     });
                 }
             });
-            queue.flush();
+            queue.quiet();
             context.quiet();
             pe.world().barrier()?;
             let own = context.monitor().clone();
@@ -161,7 +161,7 @@ fn items_and_buffers_are_counted_on_each_hop_and_outlive_their_conveyors() {
 #[test]
 fn a_queue_with_no_room_counts_a_stall_and_its_spill() {
     try_job(1, &[("buffer-bytes", 64)], |pe| {
-        let mut queue = PlainQueue::<u64>::new(pe.world())?;
+        let mut queue = ItemQueue::<u64>::new(pe.world())?;
         let names = ["queue.stalls", "queue.spill", "queue.spilled"];
         while queue.try_push(0, 1) {}
         assert!(!queue.try_push(0, 1));

@@ -1,10 +1,21 @@
 //! Items borrowed from the buffer that they arrived in.
 
+use std::fmt;
 use std::ops::Deref;
 
 use crate::rma::DefaultContext;
 
 /// Items that arrived together; a slice, which also knows who pushed each.
+///
+/// ```
+/// use windrow::conveyor::{Conveyor, Options};
+///
+/// windrow::run_threads(3, |pe| {
+///     let mut conveyor = Conveyor::with_options(pe.world(), Options::new().origin())?;
+///     conveyor.exchange([(0, pe.rank())], |batch| assert_eq!(batch.origin(0), batch[0]))
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
 pub struct Batch<'a, T> {
     pub(super) items: &'a [T],
     /// If the items were forwarded with their origins: those.
@@ -48,5 +59,11 @@ impl<'a, T> IntoIterator for Batch<'a, T> {
     #[inline]
     fn into_iter(self) -> Self::IntoIter {
         self.items.iter()
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Batch<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.items.fmt(out)
     }
 }

@@ -1,5 +1,6 @@
 //! The typed conveyor.
 
+use std::fmt;
 use std::marker::PhantomData;
 
 use super::counted::Counted;
@@ -144,7 +145,10 @@ impl<'team, T: Item> Conveyor<'team, T> {
     /// none. `None` means that all were pushed.
     #[must_use = "the item that is returned was not pushed"]
     #[track_caller]
-    pub fn push_all(&mut self, items: &mut impl Iterator<Item = (usize, T)>) -> Option<(usize, T)> {
+    pub fn push_some(
+        &mut self,
+        items: &mut impl Iterator<Item = (usize, T)>,
+    ) -> Option<(usize, T)> {
         for (destination, item) in items {
             if !self.push(destination, item) {
                 return Some((destination, item));
@@ -158,7 +162,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
     #[track_caller]
     pub fn push_slice(&mut self, destination: usize, items: &[T]) -> usize {
         let mut rest = items.iter().map(|&item| (destination, item));
-        let refused = self.push_all(&mut rest);
+        let refused = self.push_some(&mut rest);
         items.len() - rest.len() - usize::from(refused.is_some())
     }
 
@@ -239,5 +243,14 @@ impl<'team, T: Item> Conveyor<'team, T> {
         *pulled += items.len();
         let source = self.engine.options.origin.then_some(current.source);
         Some(Batch { items, origins, source, context: &self.engine.context })
+    }
+}
+
+impl<T: Item> fmt::Debug for Conveyor<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Conveyor")
+            .field("state", &self.state())
+            .field("shape", &self.shape())
+            .finish_non_exhaustive()
     }
 }

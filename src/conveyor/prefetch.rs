@@ -4,6 +4,15 @@
 ///
 /// A loop that applies a [`Batch`](super::Batch) to a table larger than the cache runs much faster
 /// if it prefetches for the item some 16 to 32 places ahead.
+///
+/// ```
+/// let (mut table, cells) = (vec![0_u64; 1000], [7, 900, 7]);
+/// for (index, &cell) in cells.iter().enumerate() {
+///     cells.get(index + 16).inspect(|&&later| windrow::conveyor::prefetch(&table, later));
+///     table[cell] += 1;
+/// }
+/// assert_eq!(table[7], 2);
+/// ```
 #[inline(always)]
 #[allow(unsafe_code, unused_variables)]
 pub fn prefetch<T>(slice: &[T], index: usize) {

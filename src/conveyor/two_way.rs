@@ -1,5 +1,6 @@
 //! The typed conveyor whose items get replies.
 
+use std::fmt;
 use std::marker::PhantomData;
 
 use super::buffer::Frame;
@@ -204,4 +205,13 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
 #[inline(never)]
 fn answer<Q: Item, R: Item>(arrival: &mut Arrival, frame: Frame, serve: &mut impl FnMut(Q) -> R) {
     arrival.answer(frame, 0..arrival.count, serve);
+}
+
+impl<Q: Item, R: Item> fmt::Debug for RequestReply<'_, Q, R> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("RequestReply")
+            .field("state", &self.state())
+            .field("shape", &self.shape())
+            .finish_non_exhaustive()
+    }
 }

@@ -41,6 +41,8 @@ pub struct Untyped<'team> {
     engine: Engine,
     freight: Freight,
     puller: Puller,
+    /// Room for one reply, which may then take the place of its request.
+    reply: Box<[u8]>,
 }
 
 impl<'team> Untyped<'team> {
@@ -56,7 +58,8 @@ impl<'team> Untyped<'team> {
             }
         };
         let engine = Engine::new(team, options, freight.manifest(), Counted::new(team))?;
-        Ok(Self { team, engine, freight, puller: Puller::default() })
+        let reply = vec![0; freight.manifest().cargo.reply_bytes].into();
+        Ok(Self { team, engine, freight, puller: Puller::default(), reply })
     }
 
     /// Whether a session can carry this.
@@ -155,14 +158,13 @@ impl<'team> Untyped<'team> {
     pub fn advance_serving(&mut self, done: bool, mut serve: impl FnMut(&[u8], &mut [u8])) -> bool {
         self.engine.advance(done, Hold::Polling);
         let (inlet, frame) = (&mut self.engine.inlet, self.engine.outlet.frame);
-        // A reply may take the place of its request.
-        let mut reply = vec![0; frame.reply_bytes];
+        let reply = &mut *self.reply;
         while let Some(mut arrival) = inlet.next() {
             for index in 0..arrival.count {
                 let request = inlet.frame.records(index).end;
-                serve(&arrival.slot[request..][..frame.item_bytes], &mut reply);
+                serve(&arrival.slot[request..][..frame.item_bytes], reply);
                 let place = inlet.frame.replies(index).end;
-                arrival.slot[place..][..reply.len()].copy_from_slice(&reply);
+                arrival.slot[place..][..reply.len()].copy_from_slice(reply);
             }
             inlet.release(arrival);
         }

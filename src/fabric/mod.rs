@@ -58,7 +58,7 @@ pub(crate) use operation::{Action, Grain, Operation, Signal, load, store};
 pub use operation::{Atomic, SignalOp};
 pub(crate) use segment::{REGION_ALIGN, heap_align};
 pub(crate) use signal::take_flags;
-pub use sim::Traffic;
+pub use sim::SimulatedTraffic;
 pub(crate) use sim::{Fault, simulate};
 pub(crate) use start::{ARENA_EXTRA_BYTES, join};
 pub(crate) use wait::{Hold, Wait, report_stall};
@@ -154,7 +154,7 @@ pub(crate) trait Fabric {
     fn now(&self) -> Duration;
 
     /// What this PE has sent, if the fabric counts that.
-    fn traffic(&self) -> Option<Traffic> {
+    fn traffic(&self) -> Option<SimulatedTraffic> {
         None
     }
 

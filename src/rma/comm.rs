@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
@@ -21,7 +22,7 @@ const ROOM: &str = "waits for room in a communication queue";
 ///
 /// It belongs to one PE: none of its calls is collective, and its targets need make no call at all.
 /// Ops on one PE take effect in the order that they were pushed, and all have done so when
-/// [`flush`](CommQueue::flush) returns. Those on a PE of the same node take effect at once.
+/// [`quiet`](CommQueue::quiet) returns. Those on a PE of the same node take effect at once.
 ///
 /// ```
 /// use std::cell::Cell;
@@ -34,7 +35,7 @@ const ROOM: &str = "waits for room in a communication queue";
 ///         queue.push(&table, target, 4, Update::Min(-(pe.rank() as i64)));
 ///     }
 ///     queue.fetch(&table, 0, 9, Update::Increment, &before);
-///     queue.flush();
+///     queue.quiet();
 ///     assert!(before.get() < 3);
 ///     pe.world().barrier()?;
 ///     assert_eq!(table.get(pe.rank(), 4), -2);
@@ -54,7 +55,7 @@ const ROOM: &str = "waits for room in a communication queue";
 ///         let short_lived = std::cell::Cell::new(0);
 ///         queue.get(&table, 0, 0, &short_lived);
 ///     }
-///     queue.flush();
+///     queue.quiet();
 ///     Ok(())
 /// });
 /// ```
@@ -67,7 +68,7 @@ const ROOM: &str = "waits for room in a communication queue";
 ///     let mut queue = windrow::queue::CommQueue::new(pe);
 ///     queue.put(&table, 0, 0, 7);
 ///     table.with_local(|own| own[0] = 1)?;
-///     queue.flush();
+///     queue.quiet();
 ///     Ok(())
 /// });
 /// ```
@@ -100,7 +101,7 @@ impl<'a> CommQueue<'a> {
         unsafe { self.add(Kind::Put, array, pe, index, writes(bytemuck::bytes_of(&value))) }
     }
 
-    /// Loads one element into a cell, which has it after the next flush.
+    /// Loads one element into a cell, which has it after the next quiet.
     ///
     /// [`Cell::from_mut`] and [`Cell::as_slice_of_cells`] make cells of a slice.
     #[inline]
@@ -208,8 +209,8 @@ impl<'a> CommQueue<'a> {
     }
 
     /// Waits until every op has taken effect, for all PEs to see, and every cell has its result.
-    pub fn flush(&mut self) {
-        self.wait("waits for a communication queue to flush", |this| this.advance(true));
+    pub fn quiet(&mut self) {
+        self.wait("waits for the ops of a communication queue", |this| this.advance(true));
         fence(Ordering::SeqCst);
     }
 
@@ -382,7 +383,15 @@ pub(super) fn reads(
 impl Drop for CommQueue<'_> {
     fn drop(&mut self) {
         if self.batcher.outstanding() != Load::default() {
-            self.context().record_fault("dropped a communication queue that was not flushed");
+            self.context().record_fault(
+                "dropped a communication queue with ops outstanding; call quiet first",
+            );
         }
+    }
+}
+
+impl fmt::Debug for CommQueue<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("CommQueue").field("size", &self.size()).finish_non_exhaustive()
     }
 }

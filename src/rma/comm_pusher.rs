@@ -1,5 +1,7 @@
 //! A communication queue that many threads of a PE push to.
 
+use std::fmt;
+
 use super::{CommQueue, Hand, Symmetric, Update, Word, host};
 use crate::fabric::Hold;
 
@@ -63,7 +65,7 @@ impl<'a> CommQueue<'a> {
     ///         let steps = (0..1000_usize).into_par_iter();
     ///         steps.for_each_with(pusher, |pusher, step| pusher.push(step % 2, 0, Update::Increment));
     ///     });
-    ///     queue.flush();
+    ///     queue.quiet();
     ///     pe.world().barrier()?;
     ///     assert_eq!(counts.get(0, 0), 1000);
     ///     Ok(())
@@ -86,5 +88,11 @@ impl<'a> CommQueue<'a> {
                 None => self.turn(Hold::Threads),
             },
         )
+    }
+}
+
+impl<T> fmt::Debug for CommPusher<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("CommPusher").finish_non_exhaustive()
     }
 }

@@ -13,7 +13,7 @@ use super::DefaultContext;
 /// use std::time::Duration;
 /// use windrow::queue::{CommQueue, Limits};
 ///
-/// let limits = Limits::new().most_elements(500).flush_timeout(Duration::from_millis(1));
+/// let limits = Limits::new().most_ops(500).flush_timeout(Duration::from_millis(1));
 /// let room = windrow::run(|pe| Ok(CommQueue::with_limits(pe, limits).size().available))?;
 /// assert_eq!(room, 500);
 /// # windrow::Result::Ok(())
@@ -21,7 +21,7 @@ use super::DefaultContext;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Limits {
-    most_elements: Option<usize>,
+    most_ops: Option<usize>,
     most_bytes: Option<usize>,
     flush_timeout: Option<Duration>,
 }
@@ -33,8 +33,8 @@ impl Limits {
     }
 
     /// Sets the most ops that may be outstanding.
-    pub fn most_elements(self, ops: usize) -> Self {
-        Self { most_elements: Some(ops.max(1)), ..self }
+    pub fn most_ops(self, ops: usize) -> Self {
+        Self { most_ops: Some(ops.max(1)), ..self }
     }
 
     /// Sets the most bytes that outstanding ops may take.
@@ -115,8 +115,7 @@ pub(crate) struct Meter {
 
 impl Meter {
     pub fn new(limits: Limits) -> Self {
-        let [ops, bytes] =
-            [limits.most_elements, limits.most_bytes].map(|it| it.unwrap_or(usize::MAX));
+        let [ops, bytes] = [limits.most_ops, limits.most_bytes].map(|it| it.unwrap_or(usize::MAX));
         let (timeout, room) = (limits.flush_timeout, Load::default());
         Self { most: Load { ops, bytes }, timeout, room, due: None }
     }

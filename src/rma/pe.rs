@@ -1,6 +1,7 @@
 //! The handle that a PE's program is given.
 
 use std::cell::OnceCell;
+use std::fmt;
 use std::io::Write;
 use std::rc::Rc;
 
@@ -10,7 +11,7 @@ use super::context::Via;
 use super::{Call, DefaultContext, Scope, Symmetric, Team};
 use crate::fabric::Fabric;
 use crate::fabric::launch::Launcher;
-use crate::{Error, ErrorKind, Result, Settings, Traffic};
+use crate::{Error, ErrorKind, Result, Settings, SimulatedTraffic};
 
 /// One processing element of a job, with its default context.
 ///
@@ -90,7 +91,7 @@ impl Pe {
     }
 
     /// What this PE has sent to other nodes so far, if the fabric is `sim`.
-    pub fn traffic(&self) -> Option<Traffic> {
+    pub fn traffic(&self) -> Option<SimulatedTraffic> {
         self.world.context.fabric.traffic()
     }
 
@@ -218,5 +219,15 @@ impl Team {
         let (needed, share) = (crate::error::size(bytes as usize), crate::error::size(share));
         let message = format!("{task} needs {needed} on each PE, whose share of memory is {share}");
         Err(Error::new(ErrorKind::Input, message))
+    }
+}
+
+impl fmt::Debug for Pe {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Pe")
+            .field("rank", &self.rank())
+            .field("size", &self.size())
+            .field("fabric", &self.fabric())
+            .finish_non_exhaustive()
     }
 }

@@ -11,7 +11,7 @@ type Wide = [u16; 700];
 
 /// Each source has cells of its own at each target, so that all it fetches follows from its order.
 pub fn communicate(pe: &Pe, ops: usize, seed: u64) -> Result<()> {
-    let limits = [Limits::new(), Limits::new().most_elements(3), Limits::new().most_bytes(900)];
+    let limits = [Limits::new(), Limits::new().most_ops(3), Limits::new().most_bytes(900)];
     let limits = limits[seed as usize % 3];
     words(pe, limits, ops, seed, |bits| bits, |a, b| [a.wrapping_add(b), a & b, a | b, a ^ b])?;
     words(
@@ -41,7 +41,7 @@ pub fn communicate(pe: &Pe, ops: usize, seed: u64) -> Result<()> {
         queue.get(&narrow, target, pe.rank(), short);
         queue.get(&wide, target, pe.rank(), long);
     }
-    queue.flush();
+    queue.quiet();
     for (target, (long, short)) in cells.iter().enumerate() {
         assert_eq!((long.get(), short.get()), (value(target), [1, 2, target as u8]));
     }
@@ -99,7 +99,7 @@ fn words<T: Word + std::fmt::Debug>(
         }
         model[target][cell] = new;
     }
-    queue.flush();
+    queue.quiet();
     assert_eq!(queue.size().outstanding, 0);
     assert_eq!(Vec::from_iter(found.iter().map(Cell::get)), expected);
     for (target, cells) in model.iter().enumerate() {

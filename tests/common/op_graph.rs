@@ -118,7 +118,7 @@ impl OpGraph {
 
     fn options(&self) -> Options {
         let limits = match self.style {
-            3 => Limits::new().most_elements(3),
+            3 => Limits::new().most_ops(3),
             4 => Limits::new().most_bytes(200).flush_timeout(std::time::Duration::ZERO),
             _ => Limits::new(),
         };

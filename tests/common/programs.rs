@@ -133,7 +133,7 @@ impl Traffic {
                 (1, _) => burst.iter().take_while(|&&(to, item)| conveyor.push(to, item)).count(),
                 (2, _) => {
                     let mut items = burst.iter().copied();
-                    let refused = conveyor.push_all(&mut items);
+                    let refused = conveyor.push_some(&mut items);
                     burst.len() - items.len() - usize::from(refused.is_some())
                 }
                 (_, Some(&(to, _))) => {

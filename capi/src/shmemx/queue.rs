@@ -33,13 +33,13 @@ impl Config {
         let timeout = Duration::try_from_secs_f64(timeout_flush).unwrap_or_else(|_| {
             name.misuse(format_args!("timeout_flush is a number of seconds, not {timeout_flush}"))
         });
-        if !(1..=windrow::queue::MOST_ITEM_BYTES).contains(&elem_size) {
+        if !(1..=windrow::queue::MOST_OP_BYTES).contains(&elem_size) {
             name.misuse(format_args!("elem_size is from 1 byte to 1 GiB, not {elem_size}"));
         } else if !(0..=1).contains(&sharing_model) {
             name.misuse(format_args!("{sharing_model} is no sharing_model"));
         }
         let limits = Limits::new();
-        let limits = if max_elems > 0 { limits.most_elements(max_elems) } else { limits };
+        let limits = if max_elems > 0 { limits.most_ops(max_elems) } else { limits };
         let limits = if max_bytes > 0 { limits.most_bytes(max_bytes) } else { limits };
         if timeout.is_zero() { limits } else { limits.flush_timeout(timeout) }
     }
@@ -130,7 +130,7 @@ impl Queue {
         // SAFETY: the caller's terms.
         unsafe {
             Self::with(queue.as_ref(), name, |_, queue, kind| match kind {
-                Kind::Comm(comm) => comm.queue.flush(),
+                Kind::Comm(comm) => comm.queue.quiet(),
                 Kind::Data(data) => data.finish(name, queue),
             });
             drop(Box::from_raw(queue));
@@ -151,7 +151,7 @@ extern "C" fn shmemx_queue_progress(queue: Option<&Queue>) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn shmemx_queue_local_flush(queue: Option<&Queue>) -> c_int {
     Queue::with(queue, Name::of(c"shmemx_queue_local_flush"), |_, queue, kind| match kind {
-        Kind::Comm(comm) => comm.queue.flush(),
+        Kind::Comm(comm) => comm.queue.quiet(),
         Kind::Data(data) => data.flush(queue),
     });
     0
@@ -162,7 +162,7 @@ extern "C" fn shmemx_queue_global_flush(queue: Option<&Queue>) -> c_int {
     let name = Name::of(c"shmemx_queue_global_flush");
     Queue::with(queue, name, |inside, queue, kind| match kind {
         Kind::Comm(comm) => {
-            comm.queue.flush();
+            comm.queue.quiet();
             name.check(inside.pe().world().sync());
         }
         Kind::Data(data) => data.finish(name, queue),

@@ -22,13 +22,9 @@ const MERGE_BYTES: usize = 512;
 /// their destinations. So a request needs no number, and no sender's rank.
 ///
 /// ```
-/// use windrow::bytemuck::{Pod, Zeroable};
 /// use windrow::queue::{Asking, Outbox, Queue, Request};
 ///
-/// #[derive(Clone, Copy, Pod, Zeroable)]
-/// #[bytemuck(crate = "windrow::bytemuck")]
-/// #[repr(C)]
-/// struct Scale(u32);
+/// windrow::plain_data! { struct Scale(u32); }
 ///
 /// struct Shop {
 ///     factor: u32,
@@ -79,6 +75,7 @@ pub trait Request: Item {
 }
 
 /// Stands for a [`Request`] in a list of op types.
+#[derive(Debug)]
 pub struct Asking<Q>(PhantomData<Q>);
 
 /// Memory that is aligned for any reply.

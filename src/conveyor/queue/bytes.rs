@@ -12,23 +12,19 @@ use crate::conveyor::engine::Manifest;
 use crate::error::size;
 
 /// The most bytes that an op can carry: 1 GiB.
-pub const MOST_ITEM_BYTES: usize = 1 << 30;
+pub const MOST_OP_BYTES: usize = 1 << 30;
 /// A record in a backlog is a destination and a length, and then the op and its bytes.
 const HEAD_BYTES: usize = size_of::<[u32; 2]>();
 
-/// An op that comes with bytes, from none to [`MOST_ITEM_BYTES`]. A queue lists it as
+/// An op that comes with bytes, from none to [`MOST_OP_BYTES`]. A queue lists it as
 /// [`WithBytes`].
 ///
 /// The op itself may be empty.
 ///
 /// ```
-/// use windrow::bytemuck::{Pod, Zeroable};
 /// use windrow::queue::{BytesOp, Outbox, Queue, WithBytes};
 ///
-/// #[derive(Clone, Copy, Pod, Zeroable)]
-/// #[bytemuck(crate = "windrow::bytemuck")]
-/// #[repr(C)]
-/// struct Append;
+/// windrow::plain_data! { struct Append; }
 ///
 /// impl BytesOp for Append {
 ///     type State<'a> = Vec<u8>;
@@ -54,9 +50,8 @@ const HEAD_BYTES: usize = size_of::<[u32; 2]>();
 /// The bytes lie in a buffer that goes back to its sender, so a handler cannot keep them:
 ///
 /// ```compile_fail
-/// # use windrow::{bytemuck::{Pod, Zeroable}, queue::{BytesOp, Outbox}};
-/// # #[derive(Clone, Copy, Pod, Zeroable)] #[bytemuck(crate = "windrow::bytemuck")] #[repr(C)]
-/// # struct Keep;
+/// # use windrow::queue::{BytesOp, Outbox};
+/// # windrow::plain_data! { struct Keep; }
 /// impl BytesOp for Keep {
 ///     type State<'a> = Vec<&'a [u8]>;
 ///     type Sends = ();
@@ -76,6 +71,7 @@ pub trait BytesOp: Item {
 }
 
 /// Stands for a [`BytesOp`] in a list of op types.
+#[derive(Debug)]
 pub struct WithBytes<O>(PhantomData<O>);
 
 /// What an op takes in a buffer or a backlog, about.
@@ -96,7 +92,7 @@ fn first(records: &[u8]) -> Option<(usize, &[u8])> {
 }
 
 pub(super) fn too_long(bytes: &[u8]) -> String {
-    let (length, most) = (bytes.len(), size(MOST_ITEM_BYTES));
+    let (length, most) = (bytes.len(), size(MOST_OP_BYTES));
     format!("pushed an op with {length} bytes, and the limit is {most}")
 }
 
@@ -113,7 +109,7 @@ impl Channel {
 
     #[track_caller]
     pub(super) fn push_bytes(&mut self, destination: usize, op: &[u8], bytes: &[u8]) {
-        if bytes.len() > MOST_ITEM_BYTES {
+        if bytes.len() > MOST_OP_BYTES {
             self.engine.context.misuse(format_args!("{}", too_long(bytes)));
         }
         self.push_parts(destination, op, bytes);

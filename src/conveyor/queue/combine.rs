@@ -16,15 +16,13 @@ use super::table::MOST_PENDING;
 /// Which ops merge is up to the queue, and they keep no order. Such an op has 4 KiB at most.
 ///
 /// ```
-/// use windrow::bytemuck::{Pod, Zeroable};
 /// use windrow::queue::{Combine, Combining, Op, Outbox, Queue};
 ///
-/// #[derive(Clone, Copy, Pod, Zeroable)]
-/// #[bytemuck(crate = "windrow::bytemuck")]
-/// #[repr(C)]
-/// struct Add {
-///     cell: u32,
-///     amount: u32,
+/// windrow::plain_data! {
+///     struct Add {
+///         cell: u32,
+///         amount: u32,
+///     }
 /// }
 ///
 /// impl Op for Add {
@@ -71,6 +69,7 @@ pub trait Combine: Op {
 }
 
 /// Stands for an op type that is to [`Combine`], in a list of op types.
+#[derive(Debug)]
 pub struct Combining<O>(PhantomData<O>);
 
 impl<O: Combine> Combining<O> {

@@ -1,6 +1,7 @@
 //! The data queue as a program sees it: its pushes, and what it tells about itself.
 
 use std::any::type_name;
+use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
@@ -35,9 +36,8 @@ use crate::tools::Monitor;
 /// The state cannot hold the queue, so no handler runs inside another:
 ///
 /// ```compile_fail,E0499
-/// # use windrow::{bytemuck::{Pod, Zeroable}, queue::{Op, Outbox, Queue}};
-/// # #[derive(Clone, Copy, Pod, Zeroable)] #[bytemuck(crate = "windrow::bytemuck")] #[repr(C)]
-/// # struct Call(u8);
+/// # use windrow::queue::{Op, Outbox, Queue};
+/// # windrow::plain_data! { struct Call(u8); }
 /// impl Op for Call {
 ///     type State<'a> = dyn FnMut() + 'a;
 ///     type Sends = ();
@@ -270,5 +270,14 @@ impl<L: Ops> Drop for Queue<'_, L> {
             let name = &self.channels.spill.queue;
             self.team.context.record_fault(format!("dropped queue `{name}` without finishing it"));
         }
+    }
+}
+
+impl<L: Ops> fmt::Debug for Queue<'_, L> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Queue")
+            .field("size", &self.size())
+            .field("shape", &self.shape())
+            .finish_non_exhaustive()
     }
 }

@@ -9,14 +9,12 @@ use crate::conveyor::engine::Manifest;
 /// Plain data, and what it does to the state of the PE that it is pushed to.
 ///
 /// ```
-/// use windrow::bytemuck::{Pod, Zeroable};
 /// use windrow::queue::{Op, Outbox, Queue};
 ///
-/// /// Goes round the ranks until it has no hops left.
-/// #[derive(Clone, Copy, Pod, Zeroable)]
-/// #[bytemuck(crate = "windrow::bytemuck")]
-/// #[repr(C)]
-/// struct Token(u32);
+/// windrow::plain_data! {
+///     /// Goes round the ranks until it has no hops left.
+///     struct Token(u32);
+/// }
 ///
 /// struct Ring<'a> {
 ///     next: usize,

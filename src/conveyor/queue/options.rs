@@ -7,13 +7,13 @@ use crate::rma::Limits;
 ///
 /// ```
 /// use windrow::conveyor;
-/// use windrow::queue::{Limits, Options, PlainQueue};
+/// use windrow::queue::{Limits, Options, ItemQueue};
 ///
 /// let options = Options::new()
 ///     .name("edges")
 ///     .conveyor(conveyor::Options::new().buffer_bytes(4096))
-///     .limits(Limits::new().most_elements(100));
-/// windrow::run(|pe| PlainQueue::<u64>::with_options(pe.world(), options).map(drop))?;
+///     .limits(Limits::new().most_ops(100));
+/// windrow::run(|pe| ItemQueue::<u64>::with_options(pe.world(), options).map(drop))?;
 /// # windrow::Result::Ok(())
 /// ```
 #[derive(Clone, Copy, Debug, Default)]

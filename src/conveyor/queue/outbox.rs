@@ -1,5 +1,6 @@
 //! Where a handler pushes further ops.
 
+use std::fmt;
 use std::marker::PhantomData;
 
 use super::channels::Channels;
@@ -16,9 +17,8 @@ const MOST_STRIDE: usize = 128;
 /// It cannot outlive the handler's call, and takes only the types that the op has declared:
 ///
 /// ```compile_fail,E0277
-/// # use windrow::{bytemuck::{Pod, Zeroable}, queue::{Op, Outbox}};
-/// # #[derive(Clone, Copy, Pod, Zeroable)] #[bytemuck(crate = "windrow::bytemuck")] #[repr(C)]
-/// # struct Echo(u32);
+/// # use windrow::queue::{Op, Outbox};
+/// # windrow::plain_data! { struct Echo(u32); }
 /// impl Op for Echo {
 ///     type State<'a> = ();
 ///     type Sends = ();
@@ -90,5 +90,11 @@ impl<'a, L: Ops> Outbox<'a, L> {
             channel.push_bytes(destination, bytemuck::bytes_of(&op), bytes);
             self.channels.check_spill();
         }
+    }
+}
+
+impl<L> fmt::Debug for Outbox<'_, L> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Outbox").finish_non_exhaustive()
     }
 }

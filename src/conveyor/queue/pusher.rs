@@ -1,11 +1,12 @@
 //! A data queue that many threads of a PE push to.
 
+use std::fmt;
 use std::marker::PhantomData;
 
 use super::backlog::{self, CHUNK_BYTES};
 use super::list::MOST_TYPES;
 use super::turn::Reason;
-use super::{BytesOp, Has, HasBytes, MOST_ITEM_BYTES, Ops, Queue, bytes};
+use super::{BytesOp, Has, HasBytes, MOST_OP_BYTES, Ops, Queue, bytes};
 use crate::conveyor::Item;
 use crate::fabric::Hold;
 use crate::rma::{Hand, host};
@@ -55,14 +56,14 @@ impl<'a, L> Pusher<'a, L> {
     ///
     /// # Panics
     ///
-    /// If there is no such destination, or the bytes are more than [`MOST_ITEM_BYTES`].
+    /// If there is no such destination, or the bytes are more than [`MOST_OP_BYTES`].
     #[inline]
     #[track_caller]
     pub fn push_bytes<O: BytesOp, At>(&mut self, destination: usize, op: O, bytes: &[u8])
     where
         L: HasBytes<O, At>,
     {
-        assert!(bytes.len() <= MOST_ITEM_BYTES, "{}", bytes::too_long(bytes));
+        assert!(bytes.len() <= MOST_OP_BYTES, "{}", bytes::too_long(bytes));
         let op = bytemuck::bytes_of(&op);
         self.add(L::INDEX, destination, |records| bytes::append(records, destination, op, bytes));
     }
@@ -109,9 +110,8 @@ impl<L: Ops> Queue<'_, L> {
     /// for work on their rayon pool.
     ///
     /// ```
-    /// # use windrow::{bytemuck::{Pod, Zeroable}, queue::{Op, Outbox, Queue}};
-    /// # #[derive(Clone, Copy, Pod, Zeroable)] #[bytemuck(crate = "windrow::bytemuck")] #[repr(C)]
-    /// # struct Add(u64);
+    /// # use windrow::queue::{Op, Outbox, Queue};
+    /// # windrow::plain_data! { struct Add(u64); }
     /// # impl Op for Add {
     /// #     type State<'a> = u64;
     /// #     type Sends = ();
@@ -157,5 +157,11 @@ impl<L: Ops> Queue<'_, L> {
                 self.await_limits(state);
             },
         )
+    }
+}
+
+impl<L> fmt::Debug for Pusher<'_, L> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Pusher").finish_non_exhaustive()
     }
 }

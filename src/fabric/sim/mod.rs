@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub(crate) use self::fault::Fault;
 use self::fiber::Fiber;
 use self::network::Network;
-pub use self::network::Traffic;
+pub use self::network::SimulatedTraffic;
 use self::port::Port;
 use self::schedule::{Next, Schedule};
 use super::ending::Verdict;

@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind};
 /// What a PE has sent to other nodes over the [simulated network](crate::Pe::traffic).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Traffic {
+pub struct SimulatedTraffic {
     /// Puts, gets, atomics and batches: the program's, and the buffers, credits and collectives'.
     pub messages: u64,
     /// The data that those have moved, either way.
@@ -42,7 +42,7 @@ struct Station {
     held: Vec<Flight>,
     inbox: Vec<Packet>,
     under_way: usize,
-    traffic: Traffic,
+    traffic: SimulatedTraffic,
 }
 
 pub(super) struct Network {
@@ -108,7 +108,7 @@ impl Network {
         &self.stations[rank].home
     }
 
-    pub fn traffic(&self, rank: usize) -> Traffic {
+    pub fn traffic(&self, rank: usize) -> SimulatedTraffic {
         self.stations[rank].traffic
     }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::fiber::Suspender;
 use super::weather::Trouble;
-use super::{Traffic, World};
+use super::{SimulatedTraffic, World};
 use crate::fabric::ending::Verdict;
 use crate::fabric::launch::Launcher;
 use crate::fabric::near::{Home, Near};
@@ -216,7 +216,7 @@ impl Fabric for Port {
         Duration::from_nanos(self.world.borrow().schedule.now) + self.readings.get()
     }
 
-    fn traffic(&self) -> Option<Traffic> {
+    fn traffic(&self) -> Option<SimulatedTraffic> {
         Some(self.world.borrow().network.traffic(self.job.rank))
     }
 

@@ -1,6 +1,7 @@
 //! A data queue with no handler: its items wait to be popped.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
@@ -8,8 +9,8 @@ use super::channels::{Channels, Spill};
 use super::kind::{Description, Fixed, Kind};
 use super::{Options, Pusher, Queue};
 use crate::Result;
-use crate::conveyor::Item;
 use crate::conveyor::engine::Manifest;
+use crate::conveyor::{Item, Shape, Statistics};
 use crate::rma::{Size, Team};
 use crate::tools::Monitor;
 
@@ -21,16 +22,16 @@ use crate::tools::Monitor;
 ///
 /// ```
 /// let sums = windrow::run_threads(2, |pe| {
-///     let mut queue = windrow::queue::PlainQueue::<u32>::new(pe.world())?;
-///     (0..100).for_each(|number| queue.push(number as usize % 2, number));
+///     let mut queue = windrow::queue::ItemQueue::<u32>::new(pe.world())?;
+///     queue.push_all((0..100).map(|number| (number as usize % 2, number)));
 ///     queue.finish()?;
 ///     Ok(std::iter::from_fn(|| queue.pop()).sum::<u32>())
 /// })?;
 /// assert_eq!(sums, [2 * 2450, 2 * 2500]);
 /// # windrow::Result::Ok(())
 /// ```
-pub struct PlainQueue<'team, T: Item> {
-    queue: Queue<'team, Plain<T>>,
+pub struct ItemQueue<'team, T: Item> {
+    queue: Queue<'team, Items<T>>,
     inbox: Inbox<T>,
     /// The items of the inbox that were pushed before the last `finish`, until `pop` has said that
     /// there are no more.
@@ -51,10 +52,11 @@ impl<T: Item> Inbox<T> {
     }
 }
 
-/// The op type of a plain queue, whose state is whatever takes its items.
-pub struct Plain<T>(PhantomData<T>);
+/// What an [`ItemQueue`]'s [`Pusher`] has in place of a list of op types.
+#[derive(Debug)]
+pub struct Items<T>(PhantomData<T>);
 
-impl<T: Item> Kind for Plain<T> {
+impl<T: Item> Kind for Items<T> {
     type Pushed = T;
     type State<'a> = dyn FnMut(&[T]) + 'a;
     type Sends = ();
@@ -73,9 +75,9 @@ impl<T: Item> Kind for Plain<T> {
     }
 }
 
-impl<T: Item> Fixed for Plain<T> {}
+impl<T: Item> Fixed for Items<T> {}
 
-impl<'team, T: Item> PlainQueue<'team, T> {
+impl<'team, T: Item> ItemQueue<'team, T> {
     /// Collective: makes a queue with the default options.
     pub fn new(team: &'team Team) -> Result<Self> {
         Self::with_options(team, Options::new())
@@ -98,6 +100,12 @@ impl<'team, T: Item> PlainQueue<'team, T> {
         if !self.try_push(destination, item) {
             self.queue.push(&mut self.inbox.set_aside(), destination, item);
         }
+    }
+
+    /// Pushes each `(destination, item)`. That is faster than a loop of pushes.
+    #[track_caller]
+    pub fn push_all(&mut self, items: impl IntoIterator<Item = (usize, T)>) {
+        self.queue.push_all(&mut self.inbox.set_aside(), items);
     }
 
     /// Pushes an item unless there is no room. If it says false, pop, and push the item again.
@@ -128,6 +136,11 @@ impl<'team, T: Item> PlainQueue<'team, T> {
         self.queue.progress(&mut self.inbox.set_aside());
     }
 
+    /// As [`Queue::flush`]: sends every buffer now, full or not.
+    pub fn flush(&mut self) {
+        self.queue.flush(&mut self.inbox.set_aside());
+    }
+
     /// Collective: waits until every item of every PE can be popped.
     pub fn finish(&mut self) -> Result<()> {
         self.queue.finish(&mut self.inbox.set_aside())?;
@@ -135,7 +148,7 @@ impl<'team, T: Item> PlainQueue<'team, T> {
         Ok(())
     }
 
-    /// As [`PlainQueue::finish`], but gives `receive` the items that were not popped, as they come.
+    /// As [`ItemQueue::finish`], but gives `receive` the items that were not popped, as they come.
     pub fn finish_with(&mut self, mut receive: impl FnMut(&[T])) -> Result<()> {
         let (older, newer) = self.inbox.items.as_slices();
         [older, newer].into_iter().filter(|items| !items.is_empty()).for_each(&mut receive);
@@ -150,7 +163,7 @@ impl<'team, T: Item> PlainQueue<'team, T> {
     pub fn share<R: Send>(
         &mut self,
         mut receive: impl FnMut(&[T]),
-        body: impl FnOnce(Pusher<'_, Plain<T>>) -> R + Send,
+        body: impl FnOnce(Pusher<'_, Items<T>>) -> R + Send,
     ) -> R {
         self.queue.share(&mut receive, body)
     }
@@ -165,8 +178,27 @@ impl<'team, T: Item> PlainQueue<'team, T> {
         self.queue.size()
     }
 
+    /// The hops, links and memory that the queue was given.
+    pub fn shape(&self) -> Shape {
+        self.queue.shape()
+    }
+
+    /// What this PE has sent and received.
+    pub fn statistics(&self) -> Statistics {
+        self.queue.statistics()
+    }
+
     /// The queue's performance variables, on this PE.
     pub fn monitor(&self) -> &Monitor {
         self.queue.monitor()
+    }
+}
+
+impl<T: Item> fmt::Debug for ItemQueue<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("ItemQueue")
+            .field("arrived", &self.arrived())
+            .field("size", &self.size())
+            .finish_non_exhaustive()
     }
 }
