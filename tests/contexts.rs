@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use common::contexts::operate;
 use common::{fails, job, try_job};
-use windrow::rma::{Compare, Context, Threading, View};
+use windrow::rma::{Access, Compare, Context, Threading, View};
 use windrow::{ErrorKind, Pe};
 
 #[test]
@@ -65,6 +65,85 @@ fn a_put_arrives_though_its_context_is_never_used_again() {
         flag.wait_until(0, Compare::Equal, 1);
         Ok(())
     });
+}
+
+/// PE 1 answers each put that PE 0 has left in a batch, and each PE waits through `words`.
+fn rally<K: Threading>(batching: &Context<K>, words: &Access<u64>) {
+    let (ball, other) = (batching.access(words.view()), 1 - batching.rank());
+    batching.start_batch();
+    for turn in 1..=6 {
+        if other == 1 {
+            // The second must wait for the first to come back.
+            ball.put(other, 1, turn);
+            words.test(1, Compare::Equal, u64::MAX);
+            ball.put(other, 0, turn);
+        }
+        match turn % 3 {
+            0 => _ = words.wait_until(0, Compare::Equal, turn),
+            1 => _ = words.watch(Compare::Equal, [(0, turn)]).wait_any(),
+            _ => while !words.test(0, Compare::Equal, turn) {},
+        }
+        if other == 0 {
+            ball.put(other, 0, turn);
+        }
+    }
+    batching.stop_batch();
+}
+
+#[test]
+fn a_wait_sends_the_batches_of_the_other_contexts_of_its_thread() {
+    across_nodes(|pe| {
+        let contexts = pe.world().contexts();
+        rally(&contexts.private(), &*pe.alloc(2)?);
+        rally(&contexts.serialized(), &*pe.alloc(2)?);
+        rally(&contexts.shared(), &*pe.alloc(2)?);
+        let words = pe.alloc(2)?;
+        rally(&contexts.private(), &contexts.private().access(&words));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_wait_on_another_thread_sends_that_threads_batches() {
+    job(2, |pe| {
+        let words = pe.alloc(3)?;
+        let (contexts, view) = (pe.world().contexts(), words.view());
+        thread::scope(|threads| {
+            threads.spawn(|| {
+                let waiting = contexts.private();
+                rally(&contexts.private(), &waiting.access(view));
+                waiting.access(view).signal_set(2, 1).send(waiting.rank());
+            });
+            words.wait_until(2, Compare::Equal, 1);
+        });
+        Ok(())
+    });
+}
+
+#[test]
+fn collectives_and_locks_send_the_batches_that_they_depend_on() {
+    across_nodes(|pe| {
+        let (flags, locks) = (pe.alloc::<u64>(2)?, pe.alloc_locks(1)?);
+        let context = pe.world().contexts().private();
+        context.start_batch();
+        let guard = (pe.rank() == 1).then(|| locks.lock(0));
+        let tell = |index| match pe.rank() {
+            0 => context.access(&flags).put(1, index, 1),
+            _ => _ = flags.wait_until(index, Compare::Equal, 1),
+        };
+        tell(0);
+        pe.world().barrier()?;
+        tell(1);
+        drop(guard.unwrap_or_else(|| locks.lock(0)));
+        Ok(())
+    });
+}
+
+/// Two PEs on the environment's fabric, and on the simulator: within a node nothing is batched.
+fn across_nodes(program: fn(&Pe) -> windrow::Result<()>) {
+    job(2, program);
+    let settings = windrow::Settings::default().with("fabric", "sim").unwrap();
+    common::in_time(move || windrow::run_threads_with(2, &settings, program)).unwrap();
 }
 
 #[test]

@@ -35,7 +35,6 @@ impl Group {
             }
         }
         let inside = Job::enter(name);
-        inside.send_batches();
         Members::Team(inside.team(name, self.team), inside)
     }
 }

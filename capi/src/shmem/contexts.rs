@@ -35,7 +35,7 @@ extern "C" fn windrow_ctx_team(name: Name, context: ContextHandle) -> TeamHandle
 
 #[unsafe(no_mangle)]
 extern "C" fn windrow_set_batching(name: Name, context: ContextHandle, is_batching: bool) {
-    context.get(name, Job::get(name)).set_batching(is_batching);
+    context.get(name, Job::get(name)).port.set_batching(is_batching);
 }
 
 #[unsafe(no_mangle)]

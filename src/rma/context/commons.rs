@@ -26,6 +26,8 @@ pub(crate) struct Commons {
     pool: Mutex<Pool>,
     /// Every context but the default, even one that was leaked.
     records: Mutex<Slab<Arc<Record>>>,
+    /// Counts the contexts that are batching. It stays 0 in a job within one node.
+    pub(super) batching: AtomicUsize,
     /// Counts the values of [`Company`].
     company: AtomicUsize,
     /// Counts the searches for any one of several words.
@@ -50,7 +52,7 @@ impl Commons {
         let is_watched =
             [Kind::Put, Kind::Get, Kind::Atomic].into_iter().any(|kind| tools.want(kind));
         let is_inlined = !(job.is_simulated || is_watched || settings.counts_bytes);
-        let (records, company, searches) = Default::default();
+        let (records, batching, company, searches) = Default::default();
         Ok(Self {
             job,
             monitor,
@@ -60,6 +62,7 @@ impl Commons {
             stall_report,
             pool,
             records,
+            batching,
             company,
             searches,
         })

@@ -126,18 +126,25 @@ impl DefaultContext {
         mut ready: impl FnMut() -> Option<T>,
     ) -> T {
         self.report_fault();
+        Via::Default(self).send_batches();
         self.stir();
         loop {
             if let Some(value) = ready() {
                 self.stir();
                 return value;
             }
-            self.progress(Wait { hold: Hold::Blocked, reason, peers });
+            self.step(Wait { hold: Hold::Blocked, reason, peers });
         }
     }
 
     /// One turn of a waiting loop: pauses if the last turn got nowhere, then moves what can move.
     pub fn progress(&self, wait: Wait) {
+        Via::Default(self).offer_batches();
+        self.step(wait);
+    }
+
+    /// The same, for a wait that has dealt with the batches of the other contexts.
+    pub(super) fn step(&self, wait: Wait) {
         self.give_way.get().inspect(|give_way| give_way());
         self.report_fault();
         if self.stream.borrow().is_batching {

@@ -3,23 +3,27 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use send_wrapper::SendWrapper;
 
 use super::commons::{Commons, Company};
+use super::held::User;
 use super::stream::{Driver, Stream};
 use super::{DefaultContext, Via, Window};
 use crate::fabric::{Biased, Completions, Hold, Operation, ThreadIdler, TryAgain, Wait};
 use crate::rma::{Members, Team};
 use crate::tools::{Calls, ContextCounts, Monitor, Object};
 
-/// The part that the PE's own thread can reach, to quiet it.
+/// The part that other threads can reach, to quiet it or to send its batches.
 pub(super) struct Record {
     /// Only the thread that has this uses the resource for the context.
-    stream: Biased<Stream>,
+    pub stream: Biased<Stream>,
     pub resource: usize,
-    /// Whether it can pass between threads.
-    is_sendable: bool,
+    pub user: User,
+    /// What the stream said when it was last left. Reading this does not interrupt its user.
+    pub holds_back: AtomicBool,
 }
 
 /// Where contexts come from.
@@ -74,11 +78,16 @@ impl<'a> Lease<'a> {
         let counts = Arc::<ContextCounts>::default();
         let stream = Biased::new(Stream::new(commons.job.rank, counts.clone()));
         stream.set_sole(is_exclusive && !commons.job.all_mapped);
-        let record = Arc::new(Record { stream, resource, is_sendable });
+        let user = match origin.home() {
+            _ if is_sendable => User::Any,
+            Some(_) => User::Home,
+            None => User::Other(std::thread::current().id()),
+        };
+        let record = Arc::new(Record { stream, resource, user, holds_back: false.into() });
         Self {
             window: Window::of(commons, origin.members),
             key: commons.records().insert(record.clone()),
-            _company: (is_sendable || origin.home().is_none()).then(|| commons.company()),
+            _company: (user != User::Home).then(|| commons.company()),
             monitor: commons.monitor.register(Object::Context(counts.clone())),
             counts,
             is_exclusive,
@@ -101,12 +110,9 @@ impl<'a> Lease<'a> {
     pub(super) fn with<R>(&self, body: impl FnOnce(&mut Stream, &Porter) -> R) -> R {
         // SAFETY: the terms of `new`; and nothing that is given the stream enters it again.
         let mut stream = unsafe { self.record.stream.enter() };
-        body(&mut stream, &Porter::new(&self.origin, &self.record))
-    }
-
-    /// From any thread.
-    pub(super) fn send_batches(&self) {
-        self.record.stream.visit().send_all(&Porter::new(&self.origin, &self.record));
+        let result = body(&mut stream, &Porter::new(Via::Made(self), &self.record));
+        self.record.holds_back.store(stream.holds_back(), Relaxed);
+        result
     }
 
     /// One turn of a wait for something that peers do.
@@ -120,7 +126,7 @@ impl<'a> Lease<'a> {
         match self.origin.home() {
             Some(home) => {
                 has_moved.then(|| home.stir());
-                home.progress(wait);
+                home.step(wait);
             }
             None => commons.pause_thread(wait, has_moved, idler),
         }
@@ -131,6 +137,7 @@ impl Drop for Lease<'_> {
     /// After a failure the operations may never complete, and so the context keeps its resource.
     fn drop(&mut self) {
         if !std::thread::panicking() {
+            Via::Made(self).set_batching(false);
             Via::Made(self).quiet();
             self.origin.commons.records().remove(self.key);
             self.origin.commons.pool().leave(self.record.resource);
@@ -153,7 +160,7 @@ impl Team {
     pub(in crate::rma) fn quiet_all_contexts(&self) {
         let records = Vec::from_iter(self.context.commons.records().iter().map(|it| it.1.clone()));
         for record in records {
-            record.stream.visit().quiet(&Porter::new(&Origin::of(self), &record));
+            record.stream.visit().quiet(&Porter::new(Via::Default(&self.context), &record));
         }
         self.context.quiet();
     }
@@ -161,7 +168,8 @@ impl Team {
 
 /// The driver of a context whose stream this thread has.
 pub(super) struct Porter<'a> {
-    origin: &'a Origin<'a>,
+    /// The context that the thread has called, which may be another.
+    caller: Via<'a>,
     record: &'a Record,
     /// For a thread other than the PE's own, once it has had to wait.
     idler: RefCell<Option<ThreadIdler>>,
@@ -169,22 +177,22 @@ pub(super) struct Porter<'a> {
 
 impl<'a> Porter<'a> {
     #[inline]
-    fn new(origin: &'a Origin<'a>, record: &'a Record) -> Self {
-        Self { origin, record, idler: RefCell::new(None) }
+    pub fn new(caller: Via<'a>, record: &'a Record) -> Self {
+        Self { caller, record, idler: RefCell::new(None) }
     }
 
-    fn poll(&self) -> bool {
+    pub fn poll(&self) -> bool {
         // SAFETY: if the resource has a sole user, that is this context.
-        unsafe { self.origin.commons.gateway.poll(self.record.resource) }
+        unsafe { self.caller.commons().gateway.poll(self.record.resource) }
     }
 }
 
 impl Driver for Porter<'_> {
     unsafe fn try_post(&self, operation: &Operation, done: &Completions) -> Result<(), TryAgain> {
-        let commons = self.origin.commons;
+        let commons = self.caller.commons();
         // SAFETY: the caller's terms; if the resource has a sole user, that is this context.
         unsafe {
-            match commons.job.is_simulated.then(|| self.origin.home()).flatten() {
+            match commons.job.is_simulated.then(|| self.caller.home()).flatten() {
                 Some(home) => home.try_post(operation, done),
                 None => commons.gateway.post(self.record.resource, operation, done),
             }
@@ -193,22 +201,22 @@ impl Driver for Porter<'_> {
 
     fn await_network(&self, reason: &str, peers: &dyn Fn() -> Vec<usize>) {
         let (wait, has_moved) = (Wait { hold: Hold::Blocked, reason, peers }, self.poll());
-        match self.origin.home() {
+        match self.caller.home() {
             Some(home) if has_moved => home.stir(),
             Some(home) => home.await_network(reason, peers),
             None => {
                 let mut idler = self.idler.borrow_mut();
-                self.origin.commons.pause_thread(wait, has_moved, idler.get_or_insert_default());
+                self.caller.commons().pause_thread(wait, has_moved, idler.get_or_insert_default());
             }
         }
     }
 
     fn stir(&self) {
-        self.origin.home().inspect(|home| home.stir());
+        self.caller.home().inspect(|home| home.stir());
     }
 
     /// No other thread can drive the simulator, so a context must reach one with nothing under way.
     fn is_synchronous(&self) -> bool {
-        self.origin.commons.job.is_simulated && self.record.is_sendable
+        self.caller.commons().job.is_simulated && self.record.user == User::Any
     }
 }

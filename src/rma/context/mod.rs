@@ -4,6 +4,7 @@ mod batcher;
 mod clock;
 mod commons;
 mod default;
+mod held;
 mod lease;
 mod made;
 mod maker;

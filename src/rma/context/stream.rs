@@ -72,6 +72,7 @@ impl Flights {
 pub(in crate::rma) struct Stream {
     flights: Flights,
     batcher: Batcher,
+    /// Those added since all batches were last seen to be on their way.
     batched_words: usize,
     pub is_batching: bool,
     /// Whether the program has posted anything outside a batch since the last quiet.
@@ -168,19 +169,29 @@ impl Stream {
     /// Sends each batch that can go, and takes results. Returns whether all batches are complete.
     pub fn advance(&mut self, driver: &dyn Driver) -> bool {
         // SAFETY: a batcher sends only sound batches.
-        self.batcher
-            .advance(true, &mut |batch, tally| unsafe { self.flights.post(driver, batch, tally) })
+        let mut send =
+            |batch: &Operation, tally| unsafe { self.flights.post(driver, batch, tally) };
+        let is_complete = self.batcher.advance(true, &mut send);
+        if self.holds_back() && !self.batcher.has_unsent() {
+            self.batched_words = 0;
+        }
+        is_complete
+    }
+
+    /// Whether a batch may be unsent. It is false after a quiet.
+    #[inline]
+    pub fn holds_back(&self) -> bool {
+        self.batched_words > 0
     }
 
     /// Waits until every batch is on its way.
     pub fn send_all(&mut self, driver: &dyn Driver) {
-        self.batched_words = 0;
-        self.wait(driver, |this| this.advance(driver) || !this.batcher.has_unsent());
+        self.wait(driver, |this| this.advance(driver) || !this.holds_back());
     }
 
     pub fn quiet(&mut self, driver: &dyn Driver) {
         self.wait(driver, |this| this.advance(driver) && this.flights.are_complete());
-        (self.batched_words, self.has_unbatched, self.is_fenced) = (0, false, false);
+        (self.has_unbatched, self.is_fenced) = (false, false);
     }
 
     /// Waits for the operations on one PE.

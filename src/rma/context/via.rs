@@ -27,6 +27,15 @@ impl<'a> Via<'a> {
         }
     }
 
+    /// The PE's default context, if this thread has it.
+    #[inline]
+    pub(super) fn home(self) -> Option<&'a DefaultContext> {
+        match self {
+            Self::Default(context) => Some(context),
+            Self::Made(lease) => lease.origin.home(),
+        }
+    }
+
     #[inline]
     pub fn window(self) -> Window {
         match self {
@@ -57,7 +66,7 @@ impl<'a> Via<'a> {
     }
 
     #[inline]
-    fn with<R>(self, body: impl FnOnce(&mut Stream, &dyn Driver) -> R) -> R {
+    pub(super) fn with<R>(self, body: impl FnOnce(&mut Stream, &dyn Driver) -> R) -> R {
         // A failure that unwinds from here frees the buffers of the call that was waiting.
         let guarded = |stream: &mut Stream, driver: &dyn Driver| {
             let mut stream = scopeguard::guard(stream, Stream::abandon);
@@ -80,15 +89,6 @@ impl<'a> Via<'a> {
     /// Sends the batches that can go.
     pub fn advance(self) {
         self.with_network(|stream, driver| _ = stream.advance(driver));
-    }
-
-    /// Waits until every batch is on its way. A context that the program has made may be another
-    /// thread's.
-    pub fn send_batches(self) {
-        match self {
-            Self::Made(lease) if !self.commons().job.all_mapped => lease.send_batches(),
-            _ => self.with_network(|stream, driver| stream.send_all(driver)),
-        }
     }
 
     /// As `with`, unless no PE is on another node.
@@ -167,13 +167,9 @@ impl<'a> Via<'a> {
     ///
     /// As for `Fabric::apply`.
     unsafe fn apply(self, operation: &Operation) {
-        let home = match self {
-            Self::Default(context) => Some(context),
-            Self::Made(lease) => lease.origin.home(),
-        };
         // SAFETY: the caller's terms.
         unsafe {
-            match home {
+            match self.home() {
                 Some(home) => home.apply(operation),
                 None => self.commons().gateway.apply(operation),
             }
@@ -220,9 +216,14 @@ impl<'a> Via<'a> {
 
     pub fn set_batching(self, is_batching: bool) {
         self.with_network(|stream, driver| {
-            stream.is_batching = is_batching;
             if !is_batching {
                 stream.send_all(driver);
+            }
+            let count = &self.commons().batching;
+            match (std::mem::replace(&mut stream.is_batching, is_batching), is_batching) {
+                (false, true) => _ = count.fetch_add(1, Ordering::Relaxed),
+                (true, false) => _ = count.fetch_sub(1, Ordering::Relaxed),
+                _ => {}
             }
         });
     }
@@ -241,6 +242,7 @@ impl<'a> Via<'a> {
             Self::Default(context) => return context.wait(reason, wait.peers, ready),
             Self::Made(lease) => lease,
         };
+        self.send_batches();
         let stir = || lease.origin.home().inspect(|home| home.stir());
         stir();
         loop {
@@ -257,7 +259,14 @@ impl<'a> Via<'a> {
         let wait = Wait { hold: Hold::Free, reason, peers: &Vec::new };
         match self {
             Self::Default(context) => context.progress(wait),
-            Self::Made(lease) => lease.progress(wait, &mut ThreadIdler::default()),
+            Self::Made(lease) => {
+                // Its own go first, as its user gets at those for less than a visitor.
+                if self.is_any_batching() {
+                    self.advance();
+                }
+                self.offer_batches();
+                lease.progress(wait, &mut ThreadIdler::default());
+            }
         }
     }
 }

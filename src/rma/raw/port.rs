@@ -206,7 +206,13 @@ impl<'a> Port<'a> {
         self.0.progress(reason);
     }
 
-    /// Waits until every batch is on its way. Any thread may call it, but on the PE's own context.
+    /// Whether any context of the PE is batching.
+    #[inline]
+    pub fn is_any_batching(self) -> bool {
+        self.0.is_any_batching()
+    }
+
+    /// Sends the batches of every context that this thread may have used, as a wait does.
     pub fn send_batches(self) {
         self.0.send_batches();
     }
