@@ -39,16 +39,42 @@ pub struct Access<'a, T> {
     calls: &'a Calls,
 }
 
+#[inline(always)]
+pub(super) fn write<T>(from: &[T]) -> Action {
+    Action::Write { from: from.as_ptr().cast(), bytes: size_of_val(from), signal: None }
+}
+
+#[inline(always)]
+pub(super) fn read<T>(into: &mut [T]) -> Action {
+    Action::Read { bytes: size_of_val(into), into: into.as_mut_ptr().cast() }
+}
+
+impl<'a> Access<'a, ()> {
+    /// To no elements, at the start of the heap: all that depends on the context alone.
+    #[inline]
+    pub(super) fn blank(via: Via<'a>) -> Self {
+        let view = View { commons: via.commons(), offset: 0, len: 0, element: PhantomData };
+        Self { window: via.window(), view, via, calls: via.calls() }
+    }
+
+    /// The same context's access to an array.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn to<T: Pod>(&self, view: View<'a, T>) -> Access<'a, T> {
+        let Self { window, via, calls, .. } = *self;
+        let access = Access { window: window.shifted(view.offset), view, via, calls };
+        access.belongs_to(self.view.commons);
+        access
+    }
+}
+
 impl<'a, T: Pod> Access<'a, T> {
     pub(in crate::rma) const GRAIN: Grain = Grain::of::<T>();
 
     #[inline]
     #[track_caller]
     pub(in crate::rma) fn new(via: Via<'a>, view: View<'a, T>) -> Self {
-        let access =
-            Self { window: via.window().shifted(view.offset), view, via, calls: via.calls() };
-        access.belongs_to(via.commons());
-        access
+        Access::blank(via).to(view)
     }
 
     /// The number of elements on each PE.
@@ -160,20 +186,21 @@ impl<'a, T: Pod> Access<'a, T> {
     /// complete.
     #[inline]
     #[track_caller]
-    pub(super) unsafe fn start_put(&self, pe: usize, index: usize, from: &[T], waits: bool) {
-        let (count, bytes, from) = (from.len(), size_of_val(from), from.as_ptr().cast());
-        // SAFETY: the caller's terms; the elements are in the array.
-        unsafe {
-            match self.mapped_run(pe, index, count) {
-                Some(first) => {
-                    self.count(Kind::Put, 1);
-                    fabric::store(first, from, bytes, Self::GRAIN);
-                }
-                None => {
-                    self.post(pe, index, count, Action::Write { from, bytes, signal: None }, waits)
-                }
-            }
+    unsafe fn start_put(&self, pe: usize, index: usize, from: &[T], waits: bool) {
+        if !self.put_near(pe, index, from) {
+            // SAFETY: the caller's terms.
+            unsafe { self.post(pe, index, from.len(), write(from), waits) }
         }
+    }
+
+    /// Makes a put, unless it is not through the window.
+    #[inline(always)]
+    pub(super) fn put_near(&self, pe: usize, index: usize, from: &[T]) -> bool {
+        let Some(first) = self.mapped_run(pe, index, from.len()) else { return false };
+        self.count(Kind::Put, 1);
+        // SAFETY: the elements are in the array, which all PEs access in this grain.
+        unsafe { fabric::store(first, from.as_ptr().cast(), size_of_val(from), Self::GRAIN) };
+        true
     }
 
     /// # Safety
@@ -199,18 +226,21 @@ impl<'a, T: Pod> Access<'a, T> {
     /// Unless it `waits`, `into` is left alone until the get is complete.
     #[inline]
     #[track_caller]
-    pub(super) unsafe fn start_get(&self, pe: usize, index: usize, into: &mut [T], waits: bool) {
-        let (count, bytes, into) = (into.len(), size_of_val(into), into.as_mut_ptr().cast());
-        // SAFETY: the caller's terms; the elements are in the array, and any bytes are a `T`.
-        unsafe {
-            match self.mapped_run(pe, index, count) {
-                Some(first) => {
-                    self.count(Kind::Get, 1);
-                    fabric::load(first, into, bytes, Self::GRAIN);
-                }
-                None => self.post(pe, index, count, Action::Read { into, bytes }, waits),
-            }
+    unsafe fn start_get(&self, pe: usize, index: usize, into: &mut [T], waits: bool) {
+        if !self.get_near(pe, index, into) {
+            // SAFETY: the caller's terms; any bytes are a `T`.
+            unsafe { self.post(pe, index, into.len(), read(into), waits) }
         }
+    }
+
+    /// Makes a get, unless it is not through the window.
+    #[inline(always)]
+    pub(super) fn get_near(&self, pe: usize, index: usize, into: &mut [T]) -> bool {
+        let Some(first) = self.mapped_run(pe, index, into.len()) else { return false };
+        self.count(Kind::Get, 1);
+        // SAFETY: the elements are in the array, and any bytes are a `T`.
+        unsafe { fabric::load(first, into.as_mut_ptr().cast(), size_of_val(into), Self::GRAIN) };
+        true
     }
 
     /// # Safety

@@ -6,8 +6,9 @@ use std::panic::{self, AssertUnwindSafe};
 
 use bytemuck::Pod;
 
+use super::access::{read, write};
 use super::{Access, Scalar, Signal, Update, View, Word};
-use crate::fabric::{Atomic, panic_error};
+use crate::fabric::{Action, Atomic, panic_error};
 use crate::rma::context::Via;
 
 /// Starts operations that are complete when [`Pe::scope`](crate::Pe::scope) returns.
@@ -25,7 +26,8 @@ use crate::rma::context::Via;
 /// });
 /// ```
 pub struct Scope<'env> {
-    via: Via<'env>,
+    /// What every operation would otherwise look up.
+    blank: Access<'env, ()>,
     /// Keeps `'env` from shrinking to a borrow that ends inside the scope.
     invariant: PhantomData<&'env mut &'env ()>,
 }
@@ -33,7 +35,7 @@ pub struct Scope<'env> {
 impl<'env> Scope<'env> {
     #[inline]
     pub(in crate::rma) fn run<R>(via: Via<'env>, body: impl FnOnce(&Self) -> R) -> R {
-        let scope = Self { via, invariant: PhantomData };
+        let scope = Self { blank: Access::blank(via), invariant: PhantomData };
         // Unwinding would free buffers that the fabric still uses; an abort makes it let go first.
         let run = || (body(&scope), via.asked_quiet()).0;
         panic::catch_unwind(AssertUnwindSafe(run))
@@ -43,7 +45,27 @@ impl<'env> Scope<'env> {
     #[inline]
     #[track_caller]
     fn access<T: Pod>(&self, array: impl Into<View<'env, T>>) -> Access<'env, T> {
-        Access::new(self.via, array.into())
+        self.blank.to(array.into())
+    }
+
+    /// It makes an access of its own. To be lent one, it would have the fast path store that.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Access::post`].
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn post<T: Pod>(
+        &self,
+        view: View<'env, T>,
+        pe: usize,
+        index: usize,
+        count: usize,
+        action: Action,
+    ) {
+        // SAFETY: the caller's terms.
+        unsafe { self.access(view).post(pe, index, count, action, false) }
     }
 
     /// Starts [`Access::put_slice`].
@@ -56,8 +78,11 @@ impl<'env> Scope<'env> {
         index: usize,
         from: &'env [T],
     ) {
-        // SAFETY: `from` is borrowed until the scope has quieted this context.
-        unsafe { self.access(array).start_put(pe, index, from, false) }
+        let view = array.into();
+        if !self.access(view).put_near(pe, index, from) {
+            // SAFETY: `from` is borrowed until the scope has quieted this context.
+            unsafe { self.post(view, pe, index, from.len(), write(from)) }
+        }
     }
 
     /// Starts [`Access::put_with_signal`].
@@ -84,8 +109,11 @@ impl<'env> Scope<'env> {
         index: usize,
         into: &'env mut [T],
     ) {
-        // SAFETY: `into` is borrowed until the scope has quieted this context.
-        unsafe { self.access(array).start_get(pe, index, into, false) }
+        let view = array.into();
+        if !self.access(view).get_near(pe, index, into) {
+            // SAFETY: `into` is borrowed until the scope has quieted this context.
+            unsafe { self.post(view, pe, index, into.len(), read(into)) }
+        }
     }
 
     /// Starts [`Access::fetch_update`], whose result goes to `old`.
