@@ -26,7 +26,8 @@ mod limits;
 mod pe;
 pub(crate) mod raw;
 mod team;
-mod watching;
+mod tooling;
+mod tuning;
 
 pub use array::{
     Access, Compare, LockGuard, Locks, Scalar, Scope, Signal, Strides, Symmetric, Update, View,

@@ -72,7 +72,7 @@ pub struct Blocks {
 /// Any context. PEs are given by their ranks in its team.
 ///
 /// Its unsafe calls have the same terms: offsets name memory in the heap that the program may use
-/// so, and local memory is valid until the call returns, if it `blocks`, and else until a quiet.
+/// so, and local memory is valid until the call returns, if it `is_blocking`, and else until a quiet.
 #[derive(Clone, Copy)]
 pub struct Port<'a>(pub(super) Via<'a>);
 
@@ -96,19 +96,19 @@ impl<'a> Port<'a> {
 
     /// A put or a get. Aligned words in it do not tear, within a node.
     #[inline(always)]
-    pub unsafe fn transfer(self, pe: usize, offset: usize, transfer: Transfer, blocks: bool) {
+    pub unsafe fn transfer(self, pe: usize, offset: usize, transfer: Transfer, is_blocking: bool) {
         let (kind, bytes) = transfer.parts();
         let Some(heap) = self.0.window().get(pe) else {
             let once = Blocks { count: 1, local: 0, remote: 0 };
             // SAFETY: the caller's terms.
-            return unsafe { self.post(pe, offset, transfer, once, blocks) };
+            return unsafe { self.post(pe, offset, transfer, once, is_blocking) };
         };
         self.0.calls().near[kind as usize].add(1);
         // SAFETY: the caller's terms.
         unsafe { transfer.copy(0, heap.add(offset), Grain::fitting(offset, bytes)) }
     }
 
-    /// Several of those. It blocks.
+    /// Several of those. It is blocking.
     pub unsafe fn transfer_blocks(self, pe: usize, offset: usize, each: Transfer, blocks: Blocks) {
         let Some(heap) = self.0.window().get(pe) else {
             // SAFETY: the caller's terms.
@@ -124,14 +124,21 @@ impl<'a> Port<'a> {
     }
 
     #[inline(never)]
-    unsafe fn post(self, pe: usize, offset: usize, each: Transfer, layout: Blocks, blocks: bool) {
-        let ((kind, bytes), Blocks { count, local, remote }) = (each.parts(), layout);
+    unsafe fn post(
+        self,
+        pe: usize,
+        offset: usize,
+        each: Transfer,
+        blocks: Blocks,
+        is_blocking: bool,
+    ) {
+        let ((kind, bytes), Blocks { count, local, remote }) = (each.parts(), blocks);
         let (pe, grain) = (self.0.pe_of(pe), Grain::fitting(offset | remote, bytes));
         let operations = (0..count).map(|block| {
             let (at, action) = (heap(offset + block * remote), each.action(block * local));
             Operation { pe, at, grain, action }
         });
-        let waits = blocks && each.needs_wait();
+        let waits = is_blocking && each.needs_wait();
         // SAFETY: the caller's terms.
         unsafe { self.0.perform((kind, pe), [count, count * bytes], operations, waits) }
     }
@@ -143,12 +150,12 @@ impl<'a> Port<'a> {
         offset: usize,
         (from, bytes): (*const u8, usize),
         (word, op): (usize, SignalOp),
-        blocks: bool,
+        is_blocking: bool,
     ) {
         let action = Action::Write { from, bytes, signal: Some(Signal { at: heap(word), op }) };
         let (pe, grain) = (self.0.pe_of(pe), Grain::fitting(offset, bytes));
         let put = once(Operation { pe, at: heap(offset), grain, action });
-        let waits = blocks && Transfer::Put(from, bytes).needs_wait();
+        let waits = is_blocking && Transfer::Put(from, bytes).needs_wait();
         // SAFETY: the caller's terms.
         unsafe { self.0.perform((Kind::Put, pe), [1, bytes], put, waits) }
     }
@@ -161,13 +168,13 @@ impl<'a> Port<'a> {
         (offset, bytes): (usize, usize),
         op: impl Fn() -> Atomic,
         old: *mut u8,
-        blocks: bool,
+        is_blocking: bool,
     ) {
         let (grain, old) = (if bytes == 4 { Grain::Four } else { Grain::Eight }, NonNull::new(old));
         // SAFETY: the caller's terms.
         unsafe {
             let Some(heap) = self.0.window().get(pe) else {
-                return self.post_atomic(pe, offset, grain, op(), old, blocks);
+                return self.post_atomic(pe, offset, grain, op(), old, is_blocking);
             };
             self.0.calls().near[Kind::Atomic as usize].add(1);
             let value = op().apply(heap.add(offset), grain);
@@ -187,9 +194,9 @@ impl<'a> Port<'a> {
         grain: Grain,
         op: Atomic,
         old: Option<NonNull<u8>>,
-        blocks: bool,
+        is_blocking: bool,
     ) {
-        let (pe, waits) = (self.0.pe_of(pe), blocks && old.is_some());
+        let (pe, waits) = (self.0.pe_of(pe), is_blocking && old.is_some());
         let atomic =
             once(Operation { pe, at: heap(offset), grain, action: Action::Atomic { op, old } });
         // SAFETY: the caller's terms.

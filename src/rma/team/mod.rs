@@ -4,6 +4,7 @@ mod block;
 mod call;
 mod exchange;
 mod gather;
+mod hand_in;
 mod mailbox;
 mod members;
 mod owner;

@@ -1,0 +1,50 @@
+//! A PE's side of its tools: their start and finish, phases, and performance variables.
+
+use super::{Call, Pe};
+use crate::Result;
+use crate::fabric::hash;
+use crate::tools::{Finish, Key, Monitor, Tools, Value};
+
+impl Pe {
+    /// This PE's performance variables, with the sums over all its teams, contexts and queues.
+    pub fn monitor(&self) -> &Monitor {
+        &self.world().context.commons.monitor
+    }
+
+    /// Those of the default context alone, which include the communication queues'.
+    pub fn context_monitor(&self) -> &Monitor {
+        &self.world().context.monitor
+    }
+
+    /// This PE's stack of tools.
+    pub fn tools(&self) -> &Tools {
+        &self.world().context.commons.tools
+    }
+
+    /// Runs `body` as a phase with this name, inside any that is open. It is not collective, and with
+    /// no tools it costs nothing.
+    #[inline]
+    pub fn phase<R>(&self, name: &str, body: impl FnOnce() -> R) -> R {
+        if !self.tools().is_empty() {
+            self.tools().send(Key::ENTER, Value::Text(name.into()));
+        }
+        scopeguard::defer!(self.tools().send(Key::LEAVE, Value::None));
+        body()
+    }
+
+    /// Collective, unless there are no tools.
+    pub(crate) fn start_tools(&self) -> Result<()> {
+        if !self.tools().is_empty() {
+            let names = format!("{:?}", self.world().settings.borrow().tools);
+            let text = format_args!(" {names}");
+            self.world().meet(&Call { what: "starts the tools", terms: &[hash(&names)], text })?;
+        }
+        self.monitor().start_clock();
+        Ok(())
+    }
+
+    /// Collective.
+    pub(super) fn finish_tools(&self) -> Result<()> {
+        self.tools().finish(&Finish { gather: &|own, take| self.world().hand_in(own, take) })
+    }
+}
