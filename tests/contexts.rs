@@ -17,7 +17,7 @@ fn fences_and_quiets_hold_in_and_out_of_batches() {
             let contexts = pe.world().contexts();
             operate(pe, &contexts.private(), seed, 300)?;
             operate(pe, &contexts.serialized(), seed + 10, 100)?;
-            operate(pe, &contexts.no_store().sharing_default().shared(), seed + 20, 100)
+            operate(pe, &contexts.sharing_default().shared(), seed + 20, 100)
         });
     }
 }

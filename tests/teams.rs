@@ -69,7 +69,7 @@ fn shapes_that_overflow_are_refused() {
         assert!(pe.world().split_2d(0, Default::default()).is_err());
         let alone =
             pe.world().split_strided(1, isize::MIN, 1, TeamConfig::new().with_contexts(1))?;
-        assert_eq!(alone.map(|team| team.config().num_contexts), (pe.rank() == 1).then_some(1));
+        assert_eq!(alone.map(|team| team.config().contexts), (pe.rank() == 1).then_some(1));
         Ok(())
     });
 }

@@ -43,8 +43,3 @@ pub(crate) use limits::{Load, Meter};
 pub use pe::Pe;
 pub(crate) use team::{Block, Call, Members, type_terms};
 pub use team::{Number, Reduce, Team, TeamConfig};
-
-/// The major and minor version of OpenSHMEM that this module follows.
-pub const STANDARD: (u32, u32) = (1, 6);
-/// The library's name and version.
-pub const VENDOR: &str = concat!("Windrow ", env!("CARGO_PKG_VERSION"));

@@ -1,6 +1,7 @@
 //! The files that tools write.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,12 @@ use crate::{Error, ErrorKind, Result};
 pub struct ToolFile {
     file: AtomicWriteFile,
     path: PathBuf,
+}
+
+impl fmt::Debug for ToolFile {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("ToolFile").field("path", &self.path).finish_non_exhaustive()
+    }
 }
 
 fn unwritable(path: &Path, cause: io::Error) -> io::Error {
@@ -50,9 +57,12 @@ impl Write for ToolFile {
 
 /// The text, behind an apostrophe if a spreadsheet would take it for a formula.
 ///
+/// It is shared with the `windrow` command, and is no part of the API.
+///
 /// ```
 /// assert_eq!(windrow::tools::spreadsheet_text("=1+1"), "'=1+1");
 /// ```
+#[doc(hidden)]
 pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
     match text.trim_start().starts_with(['=', '+', '-', '@']) {
         true => format!("'{text}").into(),

@@ -1,5 +1,6 @@
 //! Reads performance variables, on any thread.
 
+use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -58,7 +59,7 @@ struct Registry {
 
 /// The performance variables of a PE, or of one of its teams, contexts or queues.
 ///
-/// It may go to any thread, and outlive the job.
+/// It may go to any thread, and outlive the job. No method is collective.
 ///
 /// ```
 /// windrow::run(|pe| {
@@ -77,6 +78,12 @@ pub struct Monitor {
     /// `None` for the whole PE.
     object: Option<Object>,
     hops: Range<usize>,
+}
+
+impl fmt::Debug for Monitor {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Monitor").finish_non_exhaustive()
+    }
 }
 
 impl Monitor {
@@ -180,6 +187,12 @@ pub struct Handle {
     monitor: Monitor,
     index: usize,
     baseline: u64,
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Handle").field("variable", &self.variable().name).finish_non_exhaustive()
+    }
 }
 
 impl Handle {

@@ -1,5 +1,6 @@
 //! What a tool can intercept, and how it calls the layers below it.
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -68,7 +69,14 @@ pub struct Next<'a> {
     pub(super) library: &'a mut dyn FnMut(),
 }
 
+impl fmt::Debug for Next<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Next").field("operation", &self.operation).finish_non_exhaustive()
+    }
+}
+
 /// Proof that [`Next::call`] was called, so that no tool can lose an operation.
+#[derive(Debug)]
 pub struct Done<'a>(PhantomData<&'a mut &'a ()>);
 
 impl<'a> Next<'a> {

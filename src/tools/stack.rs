@@ -48,8 +48,39 @@ struct Stack {
 }
 
 /// Sends control messages to a PE's tools, from any thread. They get each in the order of the stack.
+///
+/// No method is collective: a message reaches only this PE's tools.
+///
+/// ```
+/// use windrow::tools::{Flow, Key, Message, Tool, Value};
+///
+/// struct Log;
+///
+/// impl Tool for Log {
+///     fn message(&self, message: &Message) -> Flow {
+///         println!("{}: {:?}", message.key().name(), message.value());
+///         Flow::Pass
+///     }
+/// }
+///
+/// let settings = windrow::Settings::default().with_tool("log", |_| Ok(Log));
+/// windrow::run_threads_with(2, &settings, |pe| {
+///     let (logs, key) = (pe.tools().instances("log"), Key::new("solver", "residual"));
+///     assert!(pe.tools().post(Some(&logs), key, Value::Float(0.5)).is_complete());
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct Tools(Arc<Stack>);
+
+impl fmt::Debug for Tools {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Tools")
+            .field("layers", &Vec::from_iter(self.0.layers.iter().map(|(name, _)| name)))
+            .finish_non_exhaustive()
+    }
+}
 
 impl Tools {
     pub(crate) fn start(

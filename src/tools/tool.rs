@@ -1,6 +1,7 @@
 //! What a tool is, and what it is given at the start and at the end.
 
 use std::cell::RefCell;
+use std::fmt;
 use std::io;
 
 use super::{Done, Flow, Kind, Message, Monitor, Next, Operation, ToolFile};
@@ -8,7 +9,8 @@ use crate::{Result, Settings};
 
 /// One layer of a PE's stack. [`Settings::with_tool`] adds one.
 ///
-/// Any thread of the PE may call it, so it keeps its state behind atomics or locks.
+/// Any thread of the PE may call it, so it keeps its state behind atomics or locks. A panic while it
+/// surrounds an operation ends the job. The [module](super#a-tool-of-your-own) has an example.
 pub trait Tool: Send + Sync + 'static {
     /// The operations that it intercepts. It is asked once, and costs the others nothing.
     ///
@@ -35,6 +37,7 @@ pub trait Tool: Send + Sync + 'static {
 }
 
 /// What a tool starts from.
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct Setup<'a> {
     /// This PE's number.
@@ -50,7 +53,8 @@ pub struct Setup<'a> {
 }
 
 impl Setup<'_> {
-    /// On PE 0, starts a file in the tools' folder; on the others, `None`. The second of a name is `name-2.extension`.
+    /// On PE 0, starts a file in the tools' folder; on the others, `None`. The second of a name is
+    /// `name-2.extension`. It is an error if the file cannot be written.
     pub fn create(&self, name: &str, extension: &str) -> Result<Option<ToolFile>> {
         let (asked, mut files) = ([name, extension].map(String::from), self.files.borrow_mut());
         files.push(asked.clone());
@@ -70,8 +74,15 @@ pub struct Finish<'a> {
     pub(crate) gather: &'a dyn Fn(&[u8], Take<'_>) -> Result<()>,
 }
 
+impl fmt::Debug for Finish<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Finish").finish_non_exhaustive()
+    }
+}
+
 impl Finish<'_> {
-    /// Collective: PE 0 is handed each PE's bytes, one at a time and in order.
+    /// Collective: PE 0 is handed each PE's bytes, one at a time and in order. If `take` fails,
+    /// every PE gets that error.
     pub fn gather(
         &self,
         own: &[u8],

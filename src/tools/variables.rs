@@ -65,6 +65,13 @@ pub(super) enum Reader {
 }
 
 /// One row of the table of performance variables.
+///
+/// ```
+/// use windrow::tools::{Binding, Variable};
+///
+/// let mut of_teams = Variable::table().iter().filter(|it| it.binding == Binding::Team);
+/// assert!(of_teams.any(|it| it.name == "team.steps"));
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Variable {

@@ -16,7 +16,7 @@ fn route(name: Name, context: ContextHandle, pe: c_int) -> (&'static Job, Port<'
 }
 
 macro_rules! transfers {
-    ($($put:ident, $get:ident: $blocks:literal;)*) => {$(
+    ($($put:ident, $get:ident: $is_blocking:literal;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $put(
             name: Name, context: ContextHandle, dest: *mut u8, source: *const u8, bytes: usize, pe: c_int,
@@ -25,7 +25,7 @@ macro_rules! transfers {
             if bytes > 0 {
                 let offset = job.offset(name, dest, bytes);
                 // SAFETY: the terms of the call; the place is checked.
-                unsafe { port.transfer(pe, offset, Transfer::Put(source, bytes), $blocks) }
+                unsafe { port.transfer(pe, offset, Transfer::Put(source, bytes), $is_blocking) }
             }
         }
 
@@ -34,13 +34,13 @@ macro_rules! transfers {
             name: Name, context: ContextHandle, dest: *mut u8, source: *const u8, bytes: usize, pe: c_int,
         ) {
             let (job, port, pe) = route(name, context, pe);
-            if $blocks {
+            if $is_blocking {
                 job.note_read();
             }
             // SAFETY: the terms of the call; the place is checked.
             unsafe {
                 if let Some(offset) = job.source(name, dest, source, bytes) {
-                    port.transfer(pe, offset, Transfer::Get(dest, bytes), $blocks);
+                    port.transfer(pe, offset, Transfer::Get(dest, bytes), $is_blocking);
                 }
             }
         }
@@ -63,7 +63,7 @@ unsafe extern "C" fn windrow_put_signal(
     value: u64,
     op: c_int,
     pe: c_int,
-    blocks: bool,
+    is_blocking: bool,
 ) {
     let (job, port, pe) = route(name, context, pe);
     let op = match op {
@@ -78,7 +78,7 @@ unsafe extern "C" fn windrow_put_signal(
         (word, std::ptr::dangling())
     };
     // SAFETY: the terms of the call; the places are checked.
-    unsafe { port.put_with_signal(pe, offset, (source, bytes), (word, op), blocks) }
+    unsafe { port.put_with_signal(pe, offset, (source, bytes), (word, op), is_blocking) }
 }
 
 #[unsafe(no_mangle)]
@@ -130,7 +130,7 @@ pub fn stride(name: Name, elements: isize, element_bytes: usize) -> usize {
 struct Update {
     op: u8,
     bytes: u8,
-    blocks: bool,
+    is_blocking: bool,
 }
 
 #[unsafe(no_mangle)]
@@ -139,14 +139,14 @@ unsafe extern "C" fn windrow_atomic(
     context: ContextHandle,
     dest: *mut u8,
     pe: c_int,
-    Update { op, bytes, blocks }: Update,
+    Update { op, bytes, is_blocking }: Update,
     value: u64,
     expected: u64,
     old: *mut u8,
 ) {
     let (job, port, pe) = route(name, context, pe);
     let word = (job.words(name, dest, bytes.into(), 1), bytes.into());
-    if blocks {
+    if is_blocking {
         job.note_read();
     }
     let op = move || match op {
@@ -158,5 +158,5 @@ unsafe extern "C" fn windrow_atomic(
         _ => Atomic::CompareSwap { expected, new: value },
     };
     // SAFETY: the terms of the call; the word is checked.
-    unsafe { port.atomic(pe, word, op, old, blocks) }
+    unsafe { port.atomic(pe, word, op, old, is_blocking) }
 }

@@ -29,7 +29,7 @@ extern "C" fn windrow_team_n_pes(name: Name, team: TeamHandle) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn windrow_team_contexts(name: Name, team: TeamHandle) -> c_int {
-    ask(name, team, |_, team| Some(team.config().num_contexts))
+    ask(name, team, |_, team| Some(team.config().contexts))
 }
 
 #[unsafe(no_mangle)]

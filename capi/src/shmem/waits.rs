@@ -37,7 +37,7 @@ struct Watch {
     is_signed: bool,
     is_vector: bool,
     goal: Goal,
-    blocks: bool,
+    is_blocking: bool,
 }
 
 fn comparison(name: Name, compare: c_int) -> fn(Ordering) -> bool {
@@ -114,7 +114,7 @@ extern "C" fn windrow_watch(name: Name, watch: &Watch) -> usize {
             (found > 0).then_some(found)
         }
     };
-    if watch.blocks {
+    if watch.is_blocking {
         return job.wait(WAITS, look);
     }
     let found = look();

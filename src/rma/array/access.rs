@@ -1,6 +1,7 @@
 //! Puts and gets on a symmetric array, through any context.
 #![allow(unsafe_code)]
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
@@ -22,6 +23,12 @@ pub struct View<'a, T> {
     pub(super) element: PhantomData<fn() -> T>,
 }
 
+impl<T> fmt::Debug for View<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("View").field("len", &self.len).finish_non_exhaustive()
+    }
+}
+
 /// The operations on a symmetric array, through one context. A [`Symmetric`](super::Symmetric)
 /// derefs to those of the default context.
 ///
@@ -29,7 +36,21 @@ pub struct View<'a, T> {
 /// aligned, up to 8 bytes, never tear in `put`, `get` and the atomics; others, and slices, may be
 /// seen half written.
 ///
-/// A PE or an index out of range ends the job.
+/// No method is collective. A PE or an index out of range ends the job.
+///
+/// ```
+/// windrow::run_threads(2, |pe| {
+///     let (array, other) = (pe.alloc::<u32>(3)?, 1 - pe.rank());
+///     array.put_slice(other, 0, &[1, 2]);
+///     array.add(other, 2, 3);
+///     pe.quiet();
+///     let mut all = [0; 3];
+///     array.get_slice(other, 0, &mut all);
+///     assert_eq!(all, [1, 2, 3]);
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
 pub struct Access<'a, T> {
     /// At the first element.
     window: Window,
@@ -37,6 +58,12 @@ pub struct Access<'a, T> {
     pub(super) via: Via<'a>,
     /// This thread's, as an access stays on it.
     calls: &'a Calls,
+}
+
+impl<T> fmt::Debug for Access<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Access").field("len", &self.view.len).finish_non_exhaustive()
+    }
 }
 
 #[inline(always)]

@@ -11,8 +11,11 @@ use crate::tools::Kind;
 
 mod sealed {
     pub trait Bits {
+        #[doc(hidden)]
         const SIGNED: bool;
+        #[doc(hidden)]
         fn widen(self) -> u64;
+        #[doc(hidden)]
         fn narrow(bits: u64) -> Self;
     }
 }

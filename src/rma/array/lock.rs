@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::fmt;
 use std::sync::atomic::{Ordering, fence};
 
 use super::{Compare, Symmetric};
@@ -15,6 +16,8 @@ const GRANT: usize = 2;
 const WORDS: usize = 3;
 
 /// Locks that one PE holds at a time. PEs get a lock in the order that they asked for it.
+///
+/// [`Pe::alloc_locks`] is collective, and nothing else is. An index out of range ends the job.
 ///
 /// ```
 /// windrow::run_threads(3, |pe| {
@@ -34,11 +37,23 @@ pub struct Locks<'pe> {
     held: RefCell<BTreeSet<usize>>,
 }
 
+impl fmt::Debug for Locks<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Locks").field("held", &self.held.borrow()).finish_non_exhaustive()
+    }
+}
+
 /// Dropping this completes the default context's operations, and lets the next PE have the lock.
 #[must_use = "the lock is let go at once"]
 pub struct LockGuard<'a> {
     locks: &'a Locks<'a>,
     index: usize,
+}
+
+impl fmt::Debug for LockGuard<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("LockGuard").field("index", &self.index).finish_non_exhaustive()
+    }
 }
 
 impl Pe {

@@ -1,6 +1,7 @@
 //! Non-blocking operations, whose buffers stay borrowed until they are complete.
 #![allow(unsafe_code)]
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
 
@@ -13,7 +14,24 @@ use crate::rma::context::Via;
 
 /// Starts operations that are complete when [`Pe::scope`](crate::Pe::scope) returns.
 ///
-/// A buffer cannot be touched until then:
+/// None is collective. A PE or an index out of range ends the job, and so does a panic in the scope.
+///
+/// ```
+/// use windrow::rma::Update;
+///
+/// windrow::run_threads(2, |pe| {
+///     let (array, other, mut old) = (pe.alloc::<u64>(3)?, 1 - pe.rank(), 9);
+///     pe.scope(|scope| {
+///         scope.put(&array, other, 0, &[4, 5]);
+///         scope.fetch_update(&array, other, 2, Update::Add(6), &mut old);
+///     });
+///     assert_eq!((array.get(other, 1), array.get(other, 2), old), (5, 6, 0));
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
+///
+/// A buffer cannot be touched until the scope ends:
 ///
 /// ```compile_fail,E0503
 /// windrow::run(|pe| {
@@ -30,6 +48,12 @@ pub struct Scope<'env> {
     blank: Access<'env, ()>,
     /// Keeps `'env` from shrinking to a borrow that ends inside the scope.
     invariant: PhantomData<&'env mut &'env ()>,
+}
+
+impl fmt::Debug for Scope<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Scope").finish_non_exhaustive()
+    }
 }
 
 impl<'env> Scope<'env> {

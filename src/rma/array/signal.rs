@@ -1,16 +1,40 @@
 //! The word that a put updates once its data has landed.
 
+use std::fmt;
+
 use super::Access;
 use crate::fabric::{self, SignalOp};
 use crate::rma::context::Commons;
 
 /// An update for [`Access::put_with_signal`] to make at its target. It wakes a PE that waits.
+///
+/// An index out of range ends the job when the signal is sent.
+///
+/// ```
+/// use windrow::rma::Compare;
+///
+/// windrow::run_threads(3, |pe| {
+///     let arrived = pe.alloc::<u64>(1)?;
+///     arrived.signal_add(0, 1).send(0);
+///     if pe.rank() == 0 {
+///         arrived.wait_until(0, Compare::Equal, 3);
+///     }
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
 #[derive(Clone, Copy)]
 #[must_use = "a signal does nothing until it is sent"]
 pub struct Signal<'a> {
     words: &'a Access<'a, u64>,
     index: usize,
     op: SignalOp,
+}
+
+impl fmt::Debug for Signal<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Signal").field("index", &self.index).finish_non_exhaustive()
+    }
 }
 
 impl Access<'_, u64> {

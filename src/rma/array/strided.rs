@@ -9,6 +9,8 @@ use crate::tools::Kind;
 
 /// Where the blocks of a strided put or get lie. All is counted in elements.
 ///
+/// Blocks that overlap, or that pass the end of the array or of the slice, end the job.
+///
 /// ```
 /// use windrow::rma::Strides;
 ///

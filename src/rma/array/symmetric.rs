@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::any::type_name;
+use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::slice;
@@ -35,6 +36,12 @@ pub struct Symmetric<'pe, T> {
     /// Zero beyond the elements.
     block: Block,
     align: usize,
+}
+
+impl<T> fmt::Debug for Symmetric<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Symmetric").field("len", &self.access.view.len).finish_non_exhaustive()
+    }
 }
 
 impl<'pe, T> Deref for Symmetric<'pe, T> {

@@ -1,6 +1,7 @@
 //! Waits and tests on a PE's own words.
 #![allow(unsafe_code)]
 
+use std::fmt;
 use std::sync::atomic::{Ordering, fence};
 
 use super::{Access, Word};
@@ -71,6 +72,7 @@ impl<T: Word> Access<'_, T> {
     }
 
     /// Conditions on several of this PE's elements: that each `index` compares so with its `value`.
+    /// An index out of range ends the job.
     #[track_caller]
     pub fn watch(
         &self,
@@ -127,6 +129,15 @@ pub struct Watch<'a, T> {
     compare: Compare,
     /// The indices are in range.
     pairs: Vec<(usize, T)>,
+}
+
+impl<T: fmt::Debug> fmt::Debug for Watch<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Watch")
+            .field("compare", &self.compare)
+            .field("pairs", &self.pairs)
+            .finish_non_exhaustive()
+    }
 }
 
 impl<T: Word> Watch<'_, T> {

@@ -1,6 +1,7 @@
 //! The contexts that a program makes, and the types that hold them to their threads.
 
 use std::cell::Cell;
+use std::fmt;
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
@@ -12,7 +13,9 @@ use crate::tools::Monitor;
 
 mod sealed {
     pub trait Rules {
+        #[doc(hidden)]
         const IS_SEND: bool;
+        #[doc(hidden)]
         const IS_SYNC: bool;
     }
 }
@@ -23,6 +26,7 @@ pub trait Threading: sealed::Rules {}
 macro_rules! kinds {
     ($($(#[$doc:meta])* $kind:ident($marker:ty): $is_send:literal, $is_sync:literal;)*) => {$(
         $(#[$doc])*
+        #[derive(Debug)]
         pub struct $kind(PhantomData<$marker>);
         impl Threading for $kind {}
         impl sealed::Rules for $kind {
@@ -60,7 +64,8 @@ kinds! {
 /// A stream of puts, gets and atomics that is ordered and completed apart from all others.
 ///
 /// It knows PEs by their ranks in the team whose [`contexts`](Team::contexts) made it. Barriers do
-/// not complete its operations; [`Context::quiet`] does, and so does dropping it.
+/// not complete its operations; [`Context::quiet`] does, and so does dropping it. No method is
+/// collective. A rank out of range, or an array of another job, ends the job.
 ///
 /// ```
 /// windrow::run_threads(2, |pe| {
@@ -83,6 +88,15 @@ kinds! {
 pub struct Context<'a, K: Threading = Private> {
     pub(super) lease: Lease<'a>,
     kind: PhantomData<K>,
+}
+
+impl<K: Threading> fmt::Debug for Context<'_, K> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Context")
+            .field("rank", &self.rank())
+            .field("size", &self.size())
+            .finish_non_exhaustive()
+    }
 }
 
 impl<'a, K: Threading> Context<'a, K> {

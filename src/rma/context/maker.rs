@@ -1,6 +1,8 @@
 //! Makes contexts, on any thread.
 #![allow(unsafe_code)]
 
+use std::fmt;
+
 use super::commons::Company;
 use super::lease::{Lease, Origin};
 use super::{Context, Private, Serialized, Shared, Threading};
@@ -13,11 +15,30 @@ use crate::rma::Team;
 ///
 /// While this lives, another thread may yet act for the PE, so its waits are never taken for a
 /// deadlock.
+///
+/// ```
+/// windrow::run_threads(4, |pe| {
+///     let (array, [row, _]) = (pe.alloc::<usize>(1)?, pe.world().split_2d(2, Default::default())?);
+///     let context = row.contexts().sharing_default().private();
+///     context.access(&array).put(1 - row.rank(), 0, pe.rank());
+///     context.quiet();
+///     row.barrier()?;
+///     assert_eq!(array.get(pe.rank(), 0), pe.rank() ^ 1);
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
 pub struct Contexts<'a> {
     origin: Origin<'a>,
     /// The resource that all its contexts share, if they are only to translate.
     resource: Option<usize>,
     _company: Company<'a>,
+}
+
+impl fmt::Debug for Contexts<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Contexts").finish_non_exhaustive()
+    }
 }
 
 impl Team {
@@ -36,7 +57,8 @@ impl<'a> Contexts<'a> {
         Self { resource: Some(0), ..self }
     }
 
-    /// As [`Contexts::sharing_default`], with the resource of another context, of any team.
+    /// As [`Contexts::sharing_default`], with the resource of another context, of any team. One of
+    /// another job ends the job.
     #[must_use]
     #[track_caller]
     pub fn sharing<K: Threading>(self, other: &Context<'_, K>) -> Self {
@@ -44,14 +66,6 @@ impl<'a> Contexts<'a> {
             self.origin.commons.misuse(format_args!("used a context of another job"));
         }
         Self { resource: Some(other.lease.record.resource), ..self }
-    }
-
-    /// Says that the contexts' fences and quiets need not order the program's own stores.
-    ///
-    /// It is a hint, and saves nothing here: a put within a node is itself a store.
-    #[must_use]
-    pub fn no_store(self) -> Self {
-        self
     }
 
     /// Keeps the contexts from ever using the rest of the PE, which some other thread may have.

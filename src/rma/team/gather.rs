@@ -9,7 +9,8 @@ use super::{Call, Team, type_terms};
 use crate::{Error, ErrorKind, Result};
 
 impl Team {
-    /// Copies the values of the member `root` over those of the others.
+    /// Collective: copies the values of the member `root` over those of the others. A root out of
+    /// range ends the job.
     #[track_caller]
     pub fn broadcast<T: Pod>(&self, root: usize, values: &mut [T]) -> Result<()> {
         if root >= self.size() {
@@ -25,7 +26,7 @@ impl Team {
         self.gather(&call, values, 0..if self.rank() == root { count } else { 0 })
     }
 
-    /// The values of all members, in order of rank. Each may give any number.
+    /// Collective: the values of all members, in order of rank. Each may give any number.
     ///
     /// ```
     /// let all = windrow::run_threads(3, |pe| pe.world().collect(&vec![pe.rank(); pe.rank()]))?;
@@ -71,8 +72,8 @@ impl Team {
         self.fold_part(call, cast_slice_mut(values), given, 1, &mut <[u8]>::copy_from_slice)
     }
 
-    /// Cuts the values into an equal part for each member, and replaces each part by the one that
-    /// its member had for this PE.
+    /// Collective: cuts the values into an equal part for each member, and replaces each part by the
+    /// one that its member had for this PE. If the parts cannot be equal, all get an error.
     ///
     /// ```
     /// let columns = windrow::run_threads(2, |pe| {
@@ -110,7 +111,7 @@ impl Team {
         Ok(())
     }
 
-    /// Shares a failure: if any member has an error, all get that of the lowest rank.
+    /// Collective: if any member has an error, all get that of the lowest rank.
     ///
     /// This lets PEs recover together from something that only one of them saw.
     ///

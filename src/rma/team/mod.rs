@@ -15,6 +15,7 @@ mod split;
 mod tree;
 
 use std::cell::RefCell;
+use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -37,8 +38,9 @@ use crate::{Error, ErrorKind, Result, Settings};
 
 /// PEs that make collective calls together, each known by its rank.
 ///
-/// Every member makes the same collective calls, in the same order and with the same types and
-/// lengths. If they do not, each gets an error of kind [`ErrorKind::Mismatch`].
+/// Each method that returns a `Result` is collective. Every member makes the same such calls, in the
+/// same order and with the same types and lengths. If they do not, each gets an error of kind
+/// [`ErrorKind::Mismatch`]. One in a queue's handler, or inside another, ends the job.
 ///
 /// ```
 /// windrow::run_threads(4, |pe| {
@@ -64,6 +66,15 @@ pub struct Team {
     scratch: RefCell<Option<Scratch>>,
 }
 
+impl fmt::Debug for Team {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Team")
+            .field("rank", &self.rank())
+            .field("size", &self.size())
+            .finish_non_exhaustive()
+    }
+}
+
 /// Counts a new team.
 fn register(context: &DefaultContext) -> (Arc<TeamCounts>, Monitor) {
     let (pe, counts) = (&context.commons.monitor, Arc::<TeamCounts>::default());
@@ -74,7 +85,7 @@ fn register(context: &DefaultContext) -> (Arc<TeamCounts>, Monitor) {
 impl Drop for Team {
     fn drop(&mut self) {
         self.context.commons.monitor.counts().teams.subtract(1);
-        self.context.commons.unreserve(self.config.num_contexts);
+        self.context.commons.unreserve(self.config.contexts);
     }
 }
 
@@ -115,7 +126,7 @@ impl Team {
         ledger: Ledger,
         config: TeamConfig,
     ) -> Self {
-        self.context.commons.reserve(config.num_contexts);
+        self.context.commons.reserve(config.contexts);
         let (counts, monitor) = register(&self.context);
         Self {
             counts,
@@ -173,13 +184,14 @@ impl Team {
         [0, last.min(1), last].map(|rank| self.pe_of(rank) as u32)
     }
 
-    /// Completes the default context's operations, and waits until every member has done the same.
+    /// Collective: completes the default context's operations, and waits until every member has done
+    /// the same.
     pub fn barrier(&self) -> Result<()> {
         self.context.quiet();
         self.meet(&Call::plain("waits in a barrier"))
     }
 
-    /// Waits until every member has called this. It completes no operations on other nodes.
+    /// Collective: waits for every member. It completes no operations on other nodes.
     pub fn sync(&self) -> Result<()> {
         self.meet(&Call::plain("waits in a barrier"))
     }

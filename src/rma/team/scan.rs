@@ -9,7 +9,7 @@ use super::{Call, Number, Reduce, Team, type_terms};
 use crate::Result;
 
 impl Team {
-    /// Replaces each value by its sum over the lower ranks, which on rank 0 is zero.
+    /// Collective: replaces each value by its sum over the lower ranks, which on rank 0 is zero.
     ///
     /// ```
     /// let sums = windrow::run_threads(3, |pe| {
@@ -25,7 +25,7 @@ impl Team {
         self.scan(false, values, &add)
     }
 
-    /// Replaces each value by its sum over this rank and the lower.
+    /// Collective: replaces each value by its sum over this rank and the lower.
     pub fn inclusive_scan<T: Number>(&self, values: &mut [T]) -> Result<()> {
         self.scan(true, values, &add)
     }
@@ -51,23 +51,30 @@ impl Team {
         Ok(())
     }
 
-    /// The sum of the values of lower ranks, and the sum of all.
+    /// Collective: the sum of the values of lower ranks, and the sum of all.
     ///
     /// ```
     /// let sums = windrow::run_threads(3, |pe| pe.world().prefix_sum(10))?;
     /// assert_eq!(sums, [(0, 30), (10, 30), (20, 30)]);
+    /// let sums = windrow::run_threads(2, |pe| pe.world().prefix_sum(-0.5))?;
+    /// assert_eq!(sums, [(0.0, -1.0), (-0.5, -1.0)]);
     /// # windrow::Result::Ok(())
     /// ```
-    pub fn prefix_sum(&self, value: u64) -> Result<(u64, u64)> {
-        self.prefix(&Call::plain("waits in a prefix sum"), value)
+    pub fn prefix_sum<T: Number>(&self, value: T) -> Result<(T, T)> {
+        let call = Call {
+            what: "waits in a prefix sum",
+            terms: &type_terms::<T>(),
+            text: format_args!(" of {}", type_name::<T>()),
+        };
+        self.prefix(&call, value)
     }
 
-    pub(super) fn prefix(&self, call: &Call<'_>, value: u64) -> Result<(u64, u64)> {
+    pub(super) fn prefix<T: Number>(&self, call: &Call<'_>, value: T) -> Result<(T, T)> {
         let mut sums = [value; 2];
         self.fold(
             call,
             &mut sums,
-            &mut Scan::<u64> { add: &add, before: Vec::new(), keeps_total: true },
+            &mut Scan::<T> { add: &add, before: Vec::new(), keeps_total: true },
         )?;
         Ok(sums.into())
     }

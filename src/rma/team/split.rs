@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind, Result};
 #[non_exhaustive]
 pub struct TeamConfig {
     /// Resources to open for its contexts now, not when those are made. It limits nothing.
-    pub num_contexts: usize,
+    pub contexts: usize,
 }
 
 impl TeamConfig {
@@ -20,10 +20,10 @@ impl TeamConfig {
         Self::default()
     }
 
-    /// Sets `num_contexts`.
+    /// Sets `contexts`.
     #[must_use]
-    pub fn with_contexts(self, num_contexts: usize) -> Self {
-        Self { num_contexts }
+    pub fn with_contexts(self, contexts: usize) -> Self {
+        Self { contexts }
     }
 }
 

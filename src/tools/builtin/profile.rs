@@ -1,5 +1,6 @@
 //! What each phase cost, as the least, mean and most over the PEs.
 
+use std::fmt;
 use std::fmt::Write as _;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
@@ -38,6 +39,12 @@ pub struct Profile {
     monitor: Monitor,
     size: usize,
     state: Mutex<State>,
+}
+
+impl fmt::Debug for Profile {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Profile").finish_non_exhaustive()
+    }
 }
 
 struct State {

@@ -1,5 +1,6 @@
 //! Every variable of every PE, over time.
 
+use std::fmt;
 use std::io::{self, Write};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
@@ -24,6 +25,12 @@ pub struct Sample {
     state: Arc<Mutex<State>>,
     /// Dropping it stops the thread.
     _stop: Sender<()>,
+}
+
+impl fmt::Debug for Sample {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Sample").finish_non_exhaustive()
+    }
 }
 
 struct Row {

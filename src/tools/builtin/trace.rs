@@ -1,5 +1,6 @@
 //! A timeline of every PE, in the Trace Event format.
 
+use std::fmt;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
@@ -23,6 +24,12 @@ pub struct Trace {
     monitor: Monitor,
     rank: usize,
     state: Mutex<State>,
+}
+
+impl fmt::Debug for Trace {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Trace").finish_non_exhaustive()
+    }
 }
 
 struct Event {

@@ -1,6 +1,7 @@
 //! Who sent how much to whom.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io::Write;
 use std::sync::Mutex;
 
@@ -13,6 +14,12 @@ use crate::tools::{Done, Finish, Flow, Kind, Message, Next, Operation, Setup, To
 pub struct Traffic {
     rank: usize,
     state: Mutex<State>,
+}
+
+impl fmt::Debug for Traffic {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Traffic").finish_non_exhaustive()
+    }
 }
 
 #[derive(Default)]
