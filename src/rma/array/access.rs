@@ -1,6 +1,7 @@
 //! Puts and gets on a symmetric array, through any context.
 #![allow(unsafe_code)]
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
@@ -22,6 +23,12 @@ pub struct View<'a, T> {
     pub(super) element: PhantomData<fn() -> T>,
 }
 
+impl<T> fmt::Debug for View<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("View").field("len", &self.len).finish_non_exhaustive()
+    }
+}
+
 /// The operations on a symmetric array, through one context. A [`Symmetric`](super::Symmetric)
 /// derefs to those of the default context.
 ///
@@ -29,7 +36,21 @@ pub struct View<'a, T> {
 /// aligned, up to 8 bytes, never tear in `put`, `get` and the atomics; others, and slices, may be
 /// seen half written.
 ///
-/// A PE or an index out of range ends the job.
+/// No method is collective. A PE or an index out of range ends the job.
+///
+/// ```
+/// windrow::run_threads(2, |pe| {
+///     let (array, other) = (pe.alloc::<u32>(3)?, 1 - pe.rank());
+///     array.put_slice(other, 0, &[1, 2]);
+///     array.add(other, 2, 3);
+///     pe.quiet();
+///     let mut all = [0; 3];
+///     array.get_slice(other, 0, &mut all);
+///     assert_eq!(all, [1, 2, 3]);
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
 pub struct Access<'a, T> {
     /// At the first element.
     window: Window,
@@ -39,16 +60,48 @@ pub struct Access<'a, T> {
     calls: &'a Calls,
 }
 
+impl<T> fmt::Debug for Access<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Access").field("len", &self.view.len).finish_non_exhaustive()
+    }
+}
+
+#[inline(always)]
+pub(super) fn write<T>(from: &[T]) -> Action {
+    Action::Write { from: from.as_ptr().cast(), bytes: size_of_val(from), signal: None }
+}
+
+#[inline(always)]
+pub(super) fn read<T>(into: &mut [T]) -> Action {
+    Action::Read { bytes: size_of_val(into), into: into.as_mut_ptr().cast() }
+}
+
+impl<'a> Access<'a, ()> {
+    /// To no elements, at the start of the heap: all that depends on the context alone.
+    #[inline]
+    pub(super) fn blank(via: Via<'a>) -> Self {
+        let view = View { commons: via.commons(), offset: 0, len: 0, element: PhantomData };
+        Self { window: via.window(), view, via, calls: via.calls() }
+    }
+
+    /// The same context's access to an array.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn to<T: Pod>(&self, view: View<'a, T>) -> Access<'a, T> {
+        let Self { window, via, calls, .. } = *self;
+        let access = Access { window: window.shifted(view.offset), view, via, calls };
+        access.belongs_to(self.view.commons);
+        access
+    }
+}
+
 impl<'a, T: Pod> Access<'a, T> {
     pub(in crate::rma) const GRAIN: Grain = Grain::of::<T>();
 
     #[inline]
     #[track_caller]
     pub(in crate::rma) fn new(via: Via<'a>, view: View<'a, T>) -> Self {
-        let access =
-            Self { window: via.window().shifted(view.offset), view, via, calls: via.calls() };
-        access.belongs_to(via.commons());
-        access
+        Access::blank(via).to(view)
     }
 
     /// The number of elements on each PE.
@@ -160,20 +213,21 @@ impl<'a, T: Pod> Access<'a, T> {
     /// complete.
     #[inline]
     #[track_caller]
-    pub(super) unsafe fn start_put(&self, pe: usize, index: usize, from: &[T], waits: bool) {
-        let (count, bytes, from) = (from.len(), size_of_val(from), from.as_ptr().cast());
-        // SAFETY: the caller's terms; the elements are in the array.
-        unsafe {
-            match self.mapped_run(pe, index, count) {
-                Some(first) => {
-                    self.count(Kind::Put, 1);
-                    fabric::store(first, from, bytes, Self::GRAIN);
-                }
-                None => {
-                    self.post(pe, index, count, Action::Write { from, bytes, signal: None }, waits)
-                }
-            }
+    unsafe fn start_put(&self, pe: usize, index: usize, from: &[T], waits: bool) {
+        if !self.put_near(pe, index, from) {
+            // SAFETY: the caller's terms.
+            unsafe { self.post(pe, index, from.len(), write(from), waits) }
         }
+    }
+
+    /// Makes a put, unless it is not through the window.
+    #[inline(always)]
+    pub(super) fn put_near(&self, pe: usize, index: usize, from: &[T]) -> bool {
+        let Some(first) = self.mapped_run(pe, index, from.len()) else { return false };
+        self.count(Kind::Put, 1);
+        // SAFETY: the elements are in the array, which all PEs access in this grain.
+        unsafe { fabric::store(first, from.as_ptr().cast(), size_of_val(from), Self::GRAIN) };
+        true
     }
 
     /// # Safety
@@ -199,18 +253,21 @@ impl<'a, T: Pod> Access<'a, T> {
     /// Unless it `waits`, `into` is left alone until the get is complete.
     #[inline]
     #[track_caller]
-    pub(super) unsafe fn start_get(&self, pe: usize, index: usize, into: &mut [T], waits: bool) {
-        let (count, bytes, into) = (into.len(), size_of_val(into), into.as_mut_ptr().cast());
-        // SAFETY: the caller's terms; the elements are in the array, and any bytes are a `T`.
-        unsafe {
-            match self.mapped_run(pe, index, count) {
-                Some(first) => {
-                    self.count(Kind::Get, 1);
-                    fabric::load(first, into, bytes, Self::GRAIN);
-                }
-                None => self.post(pe, index, count, Action::Read { into, bytes }, waits),
-            }
+    unsafe fn start_get(&self, pe: usize, index: usize, into: &mut [T], waits: bool) {
+        if !self.get_near(pe, index, into) {
+            // SAFETY: the caller's terms; any bytes are a `T`.
+            unsafe { self.post(pe, index, into.len(), read(into), waits) }
         }
+    }
+
+    /// Makes a get, unless it is not through the window.
+    #[inline(always)]
+    pub(super) fn get_near(&self, pe: usize, index: usize, into: &mut [T]) -> bool {
+        let Some(first) = self.mapped_run(pe, index, into.len()) else { return false };
+        self.count(Kind::Get, 1);
+        // SAFETY: the elements are in the array, and any bytes are a `T`.
+        unsafe { fabric::load(first, into.as_mut_ptr().cast(), size_of_val(into), Self::GRAIN) };
+        true
     }
 
     /// # Safety
