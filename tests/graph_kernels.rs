@@ -149,3 +149,12 @@ fn names_stay_text_and_bad_input_is_one_message() {
     windrow("sssp --pes 3 -f {}", &[&file]).assert_failure(1, &["g.csv:3:", "-3"]);
     windrow("bfs --pes 3 --scale 44", &[]).assert_failure(1, &["share of memory"]);
 }
+
+#[test]
+fn a_dash_reads_standard_input() {
+    let script = r#"printf '1 2\n2 3\n7 8\n' | "$0" components --pes 3 --json -f -"#;
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_windrow")]);
+    let rows = command::Running::start(&mut shell).finish().rows();
+    assert_eq!(rows[0]["result"], json!({"vertices": 5, "components": 2, "largest": 3}));
+}

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use windrow::graph::{Format, Reader, Spread};
 
@@ -26,10 +27,16 @@ enum Layout {
     Hashed,
 }
 
+/// A path, where `-` is standard input.
+fn readable() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new()
+        .map(|path| if path.as_os_str() == "-" { "/dev/stdin".into() } else { path })
+}
+
 #[derive(Args)]
 pub struct Input {
-    /// Read this file instead of generating input; it may be in gzip
-    #[arg(short, long, value_name = "F")]
+    /// Read this file instead of generating input; it may be in gzip, and - is standard input
+    #[arg(short, long, value_name = "F", value_parser = readable())]
     pub file: Option<PathBuf>,
     /// The file's format [default: found from its first lines, or else its name]
     #[arg(long, requires = "file", ignore_case = true)]
@@ -38,7 +45,7 @@ pub struct Input {
     #[arg(long, value_name = "N", requires = "file")]
     header_rows: Option<u64>,
     /// More vertices for a list of edges, one a line [default: NAME.v beside NAME.e]
-    #[arg(long, value_name = "F", requires = "file")]
+    #[arg(long, value_name = "F", requires = "file", value_parser = readable())]
     vertices: Option<PathBuf>,
     /// How a file's or a graph's rows are given out to the PEs
     #[arg(long, ignore_case = true, default_value = "cyclic")]
