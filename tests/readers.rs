@@ -138,6 +138,40 @@ fn a_doubtful_or_bad_file_is_refused_with_its_line() {
     }
 }
 
+#[test]
+fn marks_for_thousands_never_give_a_wrong_graph() {
+    let late = format!("{}2 3 1,500\n", "1 2 1\n".repeat(1000));
+    let cases = [
+        ("1,000 2,000\n", "g:1:"),
+        ("1,100 2,100\n2,100 1,100\n1,100 3,100\n", "g:1:"),
+        ("from to\n1,000 2,000\n2,000 3,000\n", "g:2:"),
+        ("1,000,000\t2,000,000\n1\t2\n2\t3\n", "g:1:"),
+        ("5 1,000\n6 2,000\n", "g:1:"),
+        ("1 2 1\n2 3 1\n3 4 1\n1,100 2\n4 5 1\n", "g:4:"),
+        ("1,2\n\"1,000\",2\n2,3\n3,4\n", "g:2:"),
+        ("1,000,2,000\n2,000,3,000\n", "g:1:"),
+        ("Ada Bo 1,000\nBo Ada 2,000\n", "g:1:"),
+        ("1 2 5\n2 3 1,000\n1 3 20\n", "g:2:"),
+        (&late, "g:1001:"),
+    ];
+    for (text, place) in cases {
+        for pes in [1, 3] {
+            let error = read(pes, lengths(), "g", text).expect_err(text);
+            assert_error(&error, ErrorKind::Input, &[place, "thousands"]);
+        }
+    }
+    let names = lengths().format(Format::Names);
+    for (reader, text, edges) in [
+        (names, "1,000 2,000\n2,000 5\n", "1,000 2,000 1\n2,000 5 1\n"),
+        (lengths(), "1 000\t2 000\n2 000\t3 000\n", "1 000 2 000 1\n2 000 3 000 1\n"),
+        (lengths(), "1 2 0,5\n2 3 1,125\n", "1 2 0.5\n2 3 1.125\n"),
+        (lengths(), "1,200\n2,300\n", "1 200 1\n2 300 1\n"),
+        (lengths().header_rows(0), "Hall 1,101\nHall 2,101\n", "Hall 1 101 1\nHall 2 101 1\n"),
+    ] {
+        assert_eq!(read(3, reader, "g", text).as_deref(), Ok(edges), "{text:?}");
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(1500))]
 

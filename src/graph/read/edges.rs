@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::fields::{Fields, Parsed, number, plain_entry, quote};
+use super::fields::{Fields, Parsed, is_digits, is_grouped, number, plain_entry, quote};
 use crate::graph::Label;
 
 /// As the column of the weights: there is none. As the separator: any, as [`Fields`] has it.
@@ -23,6 +23,8 @@ pub(super) struct Shape {
     pub columns: [usize; 3],
     pub numeric: usize,
     pub mirrored: usize,
+    /// Whether an early weight has a comma that cannot be a mark for thousands.
+    pub decimal_comma: usize,
 }
 
 pub(super) type Row<'a> = Vec<Cow<'a, [u8]>>;
@@ -67,18 +69,24 @@ pub(super) fn split(line: &[u8], separator: usize) -> Parsed<Row<'_>> {
 
 /// The label, if the field is a whole number in any of the ways that programs write one.
 pub(super) fn numeral(field: Cow<'_, [u8]>) -> Result<Label<'_>, Cow<'_, [u8]>> {
-    let digits = field.strip_prefix(b"-").unwrap_or(&field);
-    if !digits.is_empty() && digits.iter().all(u8::is_ascii_digit) {
+    if is_digits(field.strip_prefix(b"-").unwrap_or(&field)) {
         return Ok(Label::of(field));
     }
     let is_whole = |value: &f64| value.fract() == 0.0 && (0.0..1e15).contains(value);
     // 1.000 may be one, or a thousand.
-    let is_grouped = matches!(*field, [.., b'.' | b',', b'0', b'0', b'0']);
+    let is_doubtful = matches!(*field, [.., b'.' | b',', b'0', b'0', b'0']);
     number(&field)
         .ok()
-        .filter(|value| is_whole(value) && !is_grouped)
+        .filter(|value| is_whole(value) && !is_doubtful)
         .map(|it| Label::Number(it as u64))
         .ok_or(field)
+}
+
+fn grouped_vertex(field: &[u8]) -> String {
+    format!(
+        "vertex {} has a mark for thousands; save it without, or give --format names",
+        quote(field)
+    )
 }
 
 /// Whether a heading names the column of sources (0), of targets (1) or of weights (2).
@@ -139,6 +147,9 @@ impl Shape {
         {
             return Ok(None);
         }
+        if self.separator == NONE {
+            self.check_first_word(line)?;
+        }
         let (row, is_spaced) =
             (row?, self.separator == NONE || self.separator == usize::from(b' '));
         if !is_spaced && (1..row.len()).contains(&self.headings) {
@@ -162,8 +173,28 @@ impl Shape {
                 .cloned()
                 .ok_or_else(|| format!("it has no {}", ["source", "target", "weight"][role]))
         };
-        let weight = if is_weighed { number(&field(2)?)? } else { 1.0 };
+        let weight = if is_weighed { self.weight(&field(2)?)? } else { 1.0 };
         Ok(Some(([self.label(field(0)?)?, self.label(field(1)?)?], weight)))
+    }
+
+    /// Refuses a first vertex such as `1,000`, which [`Fields`] would split in two.
+    pub fn check_first_word(&self, line: &[u8]) -> Parsed<()> {
+        let first = line.trim_ascii_start().split(u8::is_ascii_whitespace).next();
+        let is_split = self.numeric != 0 && self.separator != usize::from(b',');
+        first
+            .filter(|word| is_split && is_grouped(word, b','))
+            .map_or(Ok(()), |word| Err(grouped_vertex(word)))
+    }
+
+    fn weight(&self, field: &[u8]) -> Parsed<f64> {
+        if self.decimal_comma == 0 && is_grouped(field.strip_prefix(b"-").unwrap_or(field), b',') {
+            return Err(format!(
+                "the comma in weight {} may mark thousands or decimals; \
+                 save weights without marks for thousands, and with a point for decimals",
+                quote(field)
+            ));
+        }
+        number(field)
     }
 
     /// Whether a line that starts as a comment does is an edge from a name such as `#rust`, or from
@@ -188,6 +219,9 @@ impl Shape {
             return Ok(Label::of(field));
         }
         numeral(field).map_err(|field| {
+            if is_grouped(&field, b',') {
+                return grouped_vertex(&field);
+            }
             format!("vertex {} is not a whole number, as the others are; if they are names, give --format names", quote(&field))
         })
     }

@@ -84,6 +84,19 @@ pub(super) fn number(field: &[u8]) -> Parsed<f64> {
     value.ok_or_else(|| format!("value {} is not a number", quote(field)))
 }
 
+/// Whether a field may be a whole number with `mark` between its thousands, as `12,345` may.
+pub(super) fn is_grouped(field: &[u8], mark: u8) -> bool {
+    let mut groups = field.split(|&byte| byte == mark);
+    matches!(field, [b'1'..=b'9', ..])
+        && field.len() > 4
+        && groups.next().is_some_and(|first| first.len() <= 3 && is_digits(first))
+        && groups.all(|group| group.len() == 3 && is_digits(group))
+}
+
+pub(super) fn is_digits(field: &[u8]) -> bool {
+    !field.is_empty() && field.iter().all(u8::is_ascii_digit)
+}
+
 /// The usual line, at speed: two whole numbers and perhaps a value, with one space, tab, comma or
 /// semicolon between them. The value is 1 if none is `valued`.
 #[inline]

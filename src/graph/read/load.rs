@@ -199,8 +199,8 @@ impl Load<'_> {
         })?;
         if let Some(path) = vertices {
             let (_, share) = Share::open(self.team, path, |_| Ok(()))?;
-
             share.each(self.team, |line| {
+                shape.check_first_word(line)?;
                 let fields = split(line, if shape.numeric != 0 { NONE } else { shape.separator })?;
                 let first = fields.into_iter().next().filter(|_| !Fields::new(line).is_remark());
                 first.map_or(Ok(()), |field| met.number(shape.label(field)?).map(drop))
