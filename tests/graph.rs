@@ -8,7 +8,9 @@ use common::{fails, job, seeded};
 use proptest::prelude::*;
 use windrow::ErrorKind;
 use windrow::graph::generate::{self, Kronecker, Loop};
-use windrow::graph::{self, Layout, Oriented, SparseMatrix, Spread};
+use windrow::graph::{
+    self, BfsOptions, Layout, OrientedGraph, PagerankOptions, SparseMatrix, Spread, SsspOptions,
+};
 
 type Entries = BTreeSet<(u64, u64)>;
 
@@ -24,7 +26,7 @@ fn each_index_has_one_owner_however_few_there_are() {
         for len in [0, 1, pes as u64 - 1, pes as u64 + 1, 100] {
             let owned = job(pes, move |pe| {
                 let layout = Layout::new(pe.world(), len, spread);
-                assert!(layout.local_len() <= layout.most_local());
+                assert!(layout.local_len() <= layout.max_local_len());
                 let own =
                     Vec::from_iter((0..layout.local_len()).map(|offset| layout.index(offset)));
                 assert!(
@@ -114,12 +116,14 @@ proptest! {
         job(pes, move |pe| {
             let (world, layout) = (pe.world(), Layout::new(pe.world(), 30, spread));
             let matrix = SparseMatrix::build(world, layout, 30, edges.iter().copied().skip(pe.rank()).step_by(pes))?;
-            let own = || layout.own().map(|it| it as usize);
-            assert_eq!(graph::bfs(world, &matrix, 3)?, Vec::from_iter(own().map(|it| depths[it] as u64)));
-            assert_eq!(graph::sssp(world, &matrix, 3)?, Vec::from_iter(own().map(|it| distances[it])));
+            let own = || layout.local_indices().map(|it| it as usize);
+            assert_eq!(graph::bfs(world, &matrix, 3, BfsOptions::new())?, Vec::from_iter(own().map(|it| depths[it] as u64)));
+            for options in [SsspOptions::new(), SsspOptions::new().delta(0.1), SsspOptions::new().delta(1e9)] {
+                assert_eq!(graph::sssp(world, &matrix, 3, options)?, Vec::from_iter(own().map(|it| distances[it])));
+            }
             assert_eq!(graph::components(world, &matrix)?, Vec::from_iter(own().map(|it| leasts[it].unwrap() as u64)));
-            assert!(graph::pagerank(world, &matrix, 3, 0.75)?.iter().zip(own()).all(|(rank, it)| (rank - ranks[it]).abs() < 1e-12));
-            assert_eq!(Oriented::new(world, &matrix)?.triangles(world)?, triangles);
+            assert!(graph::pagerank(world, &matrix, PagerankOptions::new().iterations(3).damping(0.75))?.iter().zip(own()).all(|(rank, it)| (rank - ranks[it]).abs() < 1e-12));
+            assert_eq!(OrientedGraph::new(world, &matrix)?.count_triangles(world)?, triangles);
             Ok(())
         });
     }
@@ -130,7 +134,8 @@ fn generators_give_the_same_on_any_number_of_pes() {
     let made = |pes, spread| {
         let parts = job(pes, move |pe| {
             let layout = Layout::new(pe.world(), 5000, spread);
-            let places = layout.own().zip(graph::random_permutation(pe.world(), layout, 7)?);
+            let places =
+                layout.local_indices().zip(graph::random_permutation(pe.world(), layout, 7)?);
             Ok([
                 Vec::from_iter(generate::erdos_renyi(layout, 4.0, 7)),
                 Vec::from_iter(generate::geometric(layout, 4.0, 7)),
@@ -153,10 +158,13 @@ fn a_product_of_stars_has_the_triangles_of_its_formula() {
     for looped in [Loop::None, Loop::Centre, Loop::Leaf] {
         job(3, move |pe| {
             let (world, product) = (pe.world(), Kronecker::new(&[2, 3, 5], looped).unwrap());
-            let layout = Layout::cyclic(world, product.vertices());
+            let layout = Layout::cyclic(world, product.vertex_count());
             let matrix = SparseMatrix::build(world, layout, layout.len(), product.edges(layout))?;
-            let triangles = Oriented::new(world, &matrix)?.triangles(world)?;
-            assert_eq!((matrix.entry_count(), triangles), (product.entries(), product.triangles()));
+            let triangles = OrientedGraph::new(world, &matrix)?.count_triangles(world)?;
+            assert_eq!(
+                (matrix.entry_count(), triangles),
+                (product.entry_count(), product.triangle_count())
+            );
             Ok(())
         });
     }
@@ -175,7 +183,7 @@ fn every_call_refuses_a_team_with_other_pes_or_ranks() {
         for (own, other) in [(world, &reversed), (world, &row), (&row, &crossed)] {
             let matrix = SparseMatrix::from_entries(own, 8, 8, edges)?;
             let (rows, labels) = (matrix.rows(), graph::Labels::counted_from(1));
-            let same = Vec::from_iter(rows.own());
+            let same = Vec::from_iter(rows.local_indices());
             let outcomes = [
                 SparseMatrix::build(other, rows, 8, edges).err(),
                 matrix.transpose(other).err(),
@@ -184,23 +192,62 @@ fn every_call_refuses_a_team_with_other_pes_or_ranks() {
                 rows.fetch(other, &same, &[0]).err(),
                 labels.fetch(other, rows, &[0]).err(),
                 labels.find(other, rows, b"1").err(),
-                graph::bfs(other, &matrix, 0).err(),
-                graph::sssp(other, &matrix, 0).err(),
-                graph::step_width(other, &matrix).err(),
+                graph::bfs(other, &matrix, 0, BfsOptions::new()).err(),
+                graph::sssp(other, &matrix, 0, SsspOptions::new()).err(),
+                SsspOptions::new().delta_for(other, &matrix).err(),
                 graph::components(other, &matrix).err(),
-                graph::pagerank(other, &matrix, 1, 0.85).err(),
+                graph::pagerank(other, &matrix, PagerankOptions::new()).err(),
                 graph::random_permutation(other, rows, 1).err(),
-                Oriented::new(other, &matrix).err(),
-                Oriented::new(own, &matrix)?.triangles(other).err(),
+                OrientedGraph::new(other, &matrix).err(),
+                OrientedGraph::new(own, &matrix)?.count_triangles(other).err(),
             ];
             for error in outcomes {
                 common::assert_error(&error.unwrap(), ErrorKind::Misuse, &["another team"]);
             }
         }
         let matrix = SparseMatrix::from_entries(world, 8, 8, edges)?;
-        assert_eq!(graph::bfs(&twin, &matrix, 0)?, graph::bfs(world, &matrix, 0)?);
+        assert_eq!(
+            graph::bfs(&twin, &matrix, 0, BfsOptions::new())?,
+            graph::bfs(world, &matrix, 0, BfsOptions::new())?
+        );
         Ok(())
     });
+}
+
+#[test]
+fn a_product_of_stars_says_why_it_cannot_be_made() {
+    for (leaves, words) in [(&[][..], "one star"), (&[3, 0], "a leaf"), (&[u64::MAX, 2], "2^48")] {
+        let error = Kronecker::new(leaves, Loop::None).unwrap_err();
+        common::assert_error(&error, ErrorKind::Input, &[words]);
+    }
+}
+
+#[test]
+fn algorithms_refuse_options_that_are_unusable_or_differ_between_pes() {
+    type Algorithm = fn(&windrow::Team, &SparseMatrix, u64) -> windrow::Result<()>;
+    let cases: [(ErrorKind, &str, Algorithm); 5] = [
+        (ErrorKind::Setting, "delta of 0", |team, graph, _| {
+            graph::sssp(team, graph, 0, SsspOptions::new().delta(0.0)).map(drop)
+        }),
+        (ErrorKind::Setting, "damping of 2", |team, graph, _| {
+            graph::pagerank(team, graph, PagerankOptions::new().damping(2.0)).map(drop)
+        }),
+        (ErrorKind::Mismatch, "from vertex 1", |team, graph, rank| {
+            graph::bfs(team, graph, rank, BfsOptions::new()).map(drop)
+        }),
+        (ErrorKind::Mismatch, "delta", |team, graph, rank| {
+            graph::sssp(team, graph, 0, SsspOptions::new().delta(1.0 + rank as f64)).map(drop)
+        }),
+        (ErrorKind::Mismatch, "damping", |team, graph, rank| {
+            graph::pagerank(team, graph, PagerankOptions::new().damping(rank as f64)).map(drop)
+        }),
+    ];
+    for (kind, words, algorithm) in cases {
+        fails(2, kind, &[words], move |pe| {
+            let graph = SparseMatrix::from_entries(pe.world(), 2, 2, [(0, 1)])?;
+            algorithm(pe.world(), &graph, pe.rank() as u64)
+        });
+    }
 }
 
 #[test]

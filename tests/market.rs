@@ -5,7 +5,7 @@ mod common;
 use std::collections::BTreeSet;
 
 use common::{assert_error, fails, try_job};
-use windrow::graph::SparseMatrix;
+use windrow::graph::Reader;
 use windrow::{ErrorKind, Result};
 
 type Entries = BTreeSet<(u64, u64)>;
@@ -16,7 +16,7 @@ fn read_on(pes: usize, text: &[u8]) -> Result<Entries> {
     let path = folder.path().join("m.mtx");
     std::fs::write(&path, text)?;
     let parts = try_job(pes, &[], move |pe| {
-        let matrix = SparseMatrix::read(pe.world(), &path)?;
+        let matrix = Reader::new().read(pe.world(), &path)?.matrix;
         Ok(Vec::from_iter(
             matrix.local_entries().map(|(row, column)| (matrix.rows().index(row), column)),
         ))
@@ -132,6 +132,6 @@ fn a_bad_file_is_refused_with_its_line_and_the_cause() {
     let vast = read_on(2, file("pattern\n3 100000000000000 0\n").as_bytes()).unwrap_err();
     assert_error(&vast, ErrorKind::Input, &["m.mtx:2:", "share of memory"]);
     fails(3, ErrorKind::Input, &["/no/such.mtx: No such file"], |pe| {
-        SparseMatrix::read(pe.world(), "/no/such.mtx").map(drop)
+        Reader::new().read(pe.world(), "/no/such.mtx").map(drop)
     });
 }

@@ -1,6 +1,6 @@
 //! Breadth-first search: the fewest edges from one vertex to each other.
 
-use windrow::graph::{Weights, bfs};
+use windrow::graph::{BfsOptions, Weights, bfs};
 use windrow::{Pe, Result};
 
 use crate::harness::{
@@ -40,7 +40,8 @@ impl Kernel for Bfs<'_> {
     }
 
     fn run(&mut self, _: Mode) -> Result<()> {
-        bfs(self.pe.world(), &self.graph.matrix, self.source).map(|depths| self.depths = depths)
+        bfs(self.pe.world(), &self.graph.matrix, self.source, BfsOptions::new())
+            .map(|depths| self.depths = depths)
     }
 
     fn check(&mut self) -> Result<Verdict> {

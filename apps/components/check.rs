@@ -12,7 +12,8 @@ const BATCH: usize = 1 << 20;
 /// Collective: this PE's share of the faults.
 pub fn faults(pe: &Pe, graph: &SparseMatrix, leasts: &[u64]) -> Result<usize> {
     let vertices = graph.rows();
-    let mut faults = vertices.own().zip(leasts).filter(|(vertex, least)| *least > vertex).count();
+    let mut faults =
+        vertices.local_indices().zip(leasts).filter(|(vertex, least)| *least > vertex).count();
     // A vertex's least is in its component just as its neighbours are.
     let own = leasts.iter().map(|&least| (least.min(vertices.len() - 1), least));
     let claims = graph.local_entries().map(|(from, to)| (to, leasts[from])).chain(own).map(
@@ -22,9 +23,9 @@ pub fn faults(pe: &Pe, graph: &SparseMatrix, leasts: &[u64]) -> Result<usize> {
         },
     );
     deliver(pe, claims, |[offset, least]| faults += usize::from(leasts[offset as usize] != least))?;
-    let named = pe
-        .world()
-        .sum(vertices.own().zip(leasts).filter(|(vertex, least)| *least == vertex).count())?;
+    let named = pe.world().sum(
+        vertices.local_indices().zip(leasts).filter(|(vertex, least)| *least == vertex).count(),
+    )?;
     Ok(faults + usize::from(named != count(pe, graph)?))
 }
 
@@ -36,7 +37,7 @@ fn count(pe: &Pe, graph: &SparseMatrix) -> Result<usize> {
     let sorted = |[one, other]: [u64; 2]| {
         if order(one) < order(other) { [one, other] } else { [other, one] }
     };
-    let (mut links, mut pending) = (Vec::from_iter(vertices.own()), Vec::new());
+    let (mut links, mut pending) = (Vec::from_iter(vertices.local_indices()), Vec::new());
     loop {
         pending.extend(
             edges
@@ -46,9 +47,9 @@ fn count(pe: &Pe, graph: &SparseMatrix) -> Result<usize> {
                 .map(sorted),
         );
         if pe.world().sum(pending.len())? == 0 {
-            return pe
-                .world()
-                .sum(vertices.own().zip(links).filter(|(vertex, link)| vertex == link).count());
+            return pe.world().sum(
+                vertices.local_indices().zip(links).filter(|(vertex, link)| vertex == link).count(),
+            );
         }
         let round =
             std::mem::take(&mut pending).into_iter().map(|pair| (vertices.locate(pair[1]).0, pair));

@@ -58,7 +58,7 @@ pub fn fingerprint(
 
 /// This PE's entries, as row, column and weight.
 pub fn entries(matrix: &SparseMatrix) -> impl Iterator<Item = (u64, u64, f64)> + Clone {
-    let rows = matrix.rows().own().enumerate();
+    let rows = matrix.rows().local_indices().enumerate();
     rows.flat_map(|(offset, row)| {
         matrix.weighted_row(offset).map(move |(column, weight)| (row, column, weight))
     })
@@ -74,7 +74,7 @@ pub fn wrong_distances(
     let (vertices, mut faults) = (graph.rows(), 0);
     // Distances that a shorter one leads to. A cycle that adds nothing could vouch for itself, so its
     // edges count only once their start is vouched for.
-    let mut is_vouched = Vec::from_iter(vertices.own().map(|vertex| vertex == source));
+    let mut is_vouched = Vec::from_iter(vertices.local_indices().map(|vertex| vertex == source));
     faults += vertices.offset_of(source).map_or(0, |offset| usize::from(distances[offset] != 0.0));
     let offers = |offset: usize| {
         graph.weighted_row(offset).map(move |(to, weight)| {

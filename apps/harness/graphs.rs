@@ -152,14 +152,12 @@ impl GraphOptions {
         let product = Kronecker::new(
             &self.stars(),
             [Loop::None, Loop::Centre, Loop::Leaf][self.loops.unwrap_or(Loops::Centre) as usize],
-        );
-        let product = product.ok_or_else(|| {
-            Error::new(ErrorKind::Input, "--stars is past the limit of 2^48 edges")
-        })?;
+        )?;
         let (len, mean) = match model {
-            Model::Kronecker => {
-                (product.vertices(), product.entries() as f64 / product.vertices() as f64)
-            }
+            Model::Kronecker => (
+                product.vertex_count(),
+                product.entry_count() as f64 / product.vertex_count() as f64,
+            ),
             _ => (
                 self.scale.map_or(self.rows().saturating_mul(pes), |scale| 1 << scale),
                 self.row_entries.unwrap_or(if model == Model::Rmat { 16.0 } else { 10.0 }),
@@ -187,7 +185,7 @@ impl GraphOptions {
             }
             _ => SparseMatrix::build(pe.world(), vertices, len, edges),
         }?;
-        let triangles = (model == Model::Kronecker).then(|| product.triangles());
+        let triangles = (model == Model::Kronecker).then(|| product.triangle_count());
         Ok(Graph { matrix, labels: Labels::counted_from(0), triangles })
     }
 }
@@ -237,7 +235,7 @@ impl SearchOptions {
             Some(name) => graph.labels.find(world, vertices, name.as_encoded_bytes())?,
             None => {
                 let keys = vertices
-                    .own()
+                    .local_indices()
                     .enumerate()
                     .map(|(offset, it)| [graph.matrix.span(offset).len() as u64, !it]);
                 let mut best = [keys.max().unwrap_or([0; 2])];

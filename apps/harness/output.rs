@@ -115,7 +115,8 @@ impl<'a> Output<'a> {
         });
         agree(out.iter_mut().try_for_each(|out| out.write_all(answer.heading.as_bytes())))?;
         let (mut queue, mut text) = (Queue::<WithBytes<Row>>::new(pe.world())?, Vec::new());
-        let (len, mut own) = (answer.rows.len(), answer.rows.own().enumerate().peekable());
+        let (len, mut own) =
+            (answer.rows.len(), answer.rows.local_indices().enumerate().peekable());
         let window = (WINDOW / answer.lines.div_ceil(len.max(1)).max(1)).max(1);
         for end in (1..=len.div_ceil(window)).map(|count| count * window) {
             let mut got = Default::default();

@@ -106,7 +106,7 @@ impl Targets {
 
     /// Collective: how often each of this PE's cells is a target, found by no mode's means.
     pub fn counts(&self, pe: &Pe) -> Result<Vec<u64>> {
-        let mut counts = vec![0; self.table.most_local()];
+        let mut counts = vec![0; self.table.max_local_len()];
         deliver(pe, self.words.iter().map(|&word| unpack(word)), |offset| {
             counts[offset as usize] += 1
         })?;

@@ -31,7 +31,7 @@ pub fn prepare<'pe>(
     options: &TableOptions,
 ) -> Result<Box<dyn Kernel + 'pe>> {
     let targets = Targets::new(pe, input, options, 4)?;
-    let (counts, expected) = (pe.alloc::<u64>(targets.table.most_local())?, targets.counts(pe)?);
+    let (counts, expected) = (pe.alloc::<u64>(targets.table.max_local_len())?, targets.counts(pe)?);
     counts.prefer_huge_pages();
     let (conveyor, queue, combining) = (None, None, None);
     Ok(Box::new(Histogram { pe, targets, counts, expected, conveyor, queue, combining }))

@@ -29,7 +29,7 @@ pub fn prepare<'pe>(
 ) -> Result<Box<dyn Kernel + 'pe>> {
     let targets = Targets::new(pe, input, options, 7)?;
     let counts = targets.matrix.as_ref().map(|_| targets.counts(pe)).transpose()?;
-    let mut table = pe.alloc(targets.table.most_local())?;
+    let mut table = pe.alloc(targets.table.max_local_len())?;
     table.prefer_huge_pages();
     table.with_local(|table| match counts {
         Some(counts) => table.copy_from_slice(&counts),

@@ -1,6 +1,6 @@
 //! PageRank, as LDBC Graphalytics defines it.
 
-use windrow::graph::pagerank;
+use windrow::graph::{PagerankOptions, pagerank};
 use windrow::{Pe, Result};
 
 use crate::harness::{
@@ -119,8 +119,8 @@ impl Kernel for Pagerank<'_> {
     }
 
     fn run(&mut self, _: Mode) -> Result<()> {
-        pagerank(self.pe.world(), &self.graph.matrix, self.iterations, self.damping)
-            .map(|ranks| self.ranks = ranks)
+        let options = PagerankOptions::new().iterations(self.iterations).damping(self.damping);
+        pagerank(self.pe.world(), &self.graph.matrix, options).map(|ranks| self.ranks = ranks)
     }
 
     fn check(&mut self) -> Result<Verdict> {

@@ -1,6 +1,6 @@
 //! Permute: the rows of a sparse matrix, and its columns, go to random new places.
 
-use windrow::graph::generate::Shuffle;
+use windrow::graph::generate::scramble;
 use windrow::graph::{Layout, SparseMatrix, Weights};
 use windrow::rma::Symmetric;
 use windrow::{Pe, Result};
@@ -29,15 +29,14 @@ pub fn prepare<'pe>(
     let matrix =
         options.load(pe, input, Wanted { weights: Weights::Kept, ..Wanted::default() })?.matrix;
     let shuffle = |layout: Layout, stream| {
-        let shuffle = Shuffle::new(layout.len(), input.random(stream).u64(..));
-        (shuffle, Vec::from_iter(layout.own().map(|index| shuffle.apply(index))))
+        let place = scramble(layout.len(), input.random(stream).u64(..));
+        (place, Vec::from_iter(layout.local_indices().map(place)))
     };
     let ((rows, new_rows), (columns, places)) =
         (shuffle(matrix.rows(), 0), shuffle(matrix.columns(), 1));
-    let new_columns = pe.alloc(matrix.columns().most_local())?;
+    let new_columns = pe.alloc(matrix.columns().max_local_len())?;
     new_columns.put_slice(pe.rank(), 0, &places);
-    let expected =
-        fingerprint(pe, &matrix, |row, column| (rows.apply(row), columns.apply(column)))?;
+    let expected = fingerprint(pe, &matrix, |row, column| (rows(row), columns(column)))?;
     Ok(Box::new(Permute {
         pe,
         matrix,

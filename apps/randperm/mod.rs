@@ -55,7 +55,7 @@ pub fn prepare<'pe>(
         (Layout::new(pe.world(), len, input.spread()), input.random(pe.rank() as u64));
     pe.check_memory(
         &format!("a permutation of {len}"),
-        (layout.most_local() as u64).saturating_mul(56),
+        (layout.max_local_len() as u64).saturating_mul(56),
     )?;
     let (seed, first_index) = (input.seed, input.first_index());
     Ok(Box::new(Randperm {
@@ -76,7 +76,7 @@ fn directly(
     mut random: fastrand::Rng,
     [board, result]: &mut [Symmetric<u64>; 2],
 ) -> Result<Vec<u64>> {
-    for index in layout.own() {
+    for index in layout.local_indices() {
         while board.compare_swap(
             random.usize(..pe.size()),
             random.usize(..board.len()),
@@ -102,7 +102,7 @@ impl Kernel for Randperm<'_> {
     fn reset(&mut self, mode: Mode) -> Result<()> {
         self.permutation.clear();
         if mode == Mode::Direct {
-            let (pe, most) = (self.pe, self.layout.most_local());
+            let (pe, most) = (self.pe, self.layout.max_local_len());
             for array in make(&mut self.board, || Ok([pe.alloc(2 * most)?, pe.alloc(most)?]))? {
                 array.with_local(|own| own.fill(0))?;
             }
@@ -124,7 +124,7 @@ impl Kernel for Randperm<'_> {
         let (world, len) = (self.pe.world(), self.layout.len());
         let fixed = self
             .layout
-            .own()
+            .local_indices()
             .zip(&self.permutation)
             .filter(|(place, index)| place == *index)
             .count();

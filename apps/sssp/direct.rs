@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use windrow::graph::{Layout, SparseMatrix, step_width};
+use windrow::graph::{Layout, SparseMatrix, SsspOptions};
 use windrow::rma::{Symmetric, Update};
 use windrow::{Pe, Result};
 
@@ -17,7 +17,7 @@ pub struct Direct<'pe> {
 
 impl<'pe> Direct<'pe> {
     pub fn new(pe: &'pe Pe, vertices: Layout) -> Result<Self> {
-        let most = vertices.most_local();
+        let most = vertices.max_local_len();
         Ok(Self {
             pe,
             distances: pe.alloc(most)?,
@@ -36,7 +36,8 @@ impl<'pe> Direct<'pe> {
 
     pub fn run(&mut self, graph: &SparseMatrix, source: u64) -> Result<Vec<f64>> {
         let (world, me, vertices) = (self.pe.world(), self.pe.rank(), graph.rows());
-        let (width, mut steps) = (step_width(world, graph)?, BTreeMap::<u64, Vec<_>>::new());
+        let (delta, mut steps) =
+            (SsspOptions::new().delta_for(world, graph)?, BTreeMap::<u64, Vec<_>>::new());
         self.distances.with_local(|own| own.fill(f64::INFINITY.to_bits()))?;
         self.offer(vertices.locate(source), 0.0);
         loop {
@@ -45,7 +46,7 @@ impl<'pe> Direct<'pe> {
                 let distance = f64::from_bits(self.distances.get(me, offset));
                 self.is_listed.put(me, offset, 0);
                 steps
-                    .entry((distance / width).floor().to_bits())
+                    .entry((distance / delta).floor().to_bits())
                     .or_default()
                     .push((offset, distance));
             }

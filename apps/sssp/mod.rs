@@ -2,7 +2,7 @@
 
 mod direct;
 
-use windrow::graph::{Weights, sssp};
+use windrow::graph::{SsspOptions, Weights, sssp};
 use windrow::{Pe, Result};
 
 use self::direct::Direct;
@@ -50,7 +50,7 @@ impl Kernel for Sssp<'_> {
     fn run(&mut self, mode: Mode) -> Result<()> {
         self.distances = match mode {
             Mode::Direct => made(&mut self.direct).run(&self.graph.matrix, self.source),
-            _ => sssp(self.pe.world(), &self.graph.matrix, self.source),
+            _ => sssp(self.pe.world(), &self.graph.matrix, self.source, SsspOptions::new()),
         }?;
         Ok(())
     }

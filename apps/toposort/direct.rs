@@ -22,7 +22,7 @@ pub struct Direct<'pe> {
 impl<'pe> Direct<'pe> {
     pub fn new(pe: &'pe Pe, transpose: &SparseMatrix) -> Result<Self> {
         let (layout, mut end) = (transpose.rows(), 0);
-        let (most, entries) = (layout.most_local(), transpose.local_entries().count());
+        let (most, entries) = (layout.max_local_len(), transpose.local_entries().count());
         let (starts, lists) = (pe.alloc(most + 1)?, pe.alloc(pe.world().max(entries)?)?);
         for column in 0..layout.local_len() {
             lists.put_slice(pe.rank(), end, transpose.row(column));

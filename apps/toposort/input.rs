@@ -1,6 +1,6 @@
 //! A random upper-triangular matrix with its rows and columns shuffled.
 
-use windrow::graph::generate::Shuffle;
+use windrow::graph::generate::scramble;
 use windrow::graph::{Layout, SparseMatrix};
 use windrow::{Pe, Result};
 
@@ -43,20 +43,19 @@ pub fn generate(pe: &Pe, input: &Input, options: &Options) -> Result<SparseMatri
     pe.check_memory(&format!("-n {rows} -z {row_entries}"), bytes as u64)?;
 
     let chance = (2.0 * (row_entries - 1.0) / (size as f64 - 1.0).max(1.0)).min(1.0);
-    let shuffle = |stream| Shuffle::new(size, input.random(stream).u64(..));
+    let shuffle = |stream| scramble(size, input.random(stream).u64(..));
     let (new_row, new_column) = (&shuffle(u64::MAX), &shuffle(u64::MAX - 1));
     let layout = Layout::cyclic(pe.world(), size);
     let entries = (0..layout.local_len()).flat_map(|offset| {
         let row = layout.index(offset);
-        let (mut random, shuffled_row) = (input.random(row), new_row.apply(row));
+        let (mut random, shuffled_row) = (input.random(row), new_row(row));
         // The gaps between entries are geometric.
         let next = move |&column: &u64| {
             let gap = (1.0 - random.f64()).ln() / (-chance).ln_1p();
             Some((column + 1).saturating_add(gap as u64))
                 .filter(|&next| chance > 0.0 && next < size)
         };
-        std::iter::successors(Some(row), next)
-            .map(move |column| (shuffled_row, new_column.apply(column)))
+        std::iter::successors(Some(row), next).map(move |column| (shuffled_row, new_column(column)))
     });
     SparseMatrix::build(pe.world(), Layout::new(pe.world(), size, input.spread()), size, entries)
 }

@@ -1,6 +1,7 @@
 //! Triangles: counts them, in a graph without directions, loops or repeats.
 
-use windrow::graph::{Layout, Oriented, SparseMatrix};
+use bytemuck::Zeroable;
+use windrow::graph::{Layout, Neighbour, OrientedGraph, SparseMatrix};
 use windrow::rma::Symmetric;
 use windrow::{Pe, Result};
 
@@ -11,12 +12,12 @@ use crate::harness::{
 struct Triangles<'pe> {
     pe: &'pe Pe,
     vertices: Layout,
-    graph: Oriented,
+    graph: OrientedGraph,
     /// By a count of the check's own, and by the generator if it knows.
     expected: Vec<u64>,
     count: Option<u64>,
     /// Where each row starts, and the rows.
-    published: Option<(Symmetric<'pe, usize>, Symmetric<'pe, u64>)>,
+    published: Option<(Symmetric<'pe, usize>, Symmetric<'pe, Neighbour>)>,
 }
 
 pub fn prepare<'pe>(
@@ -26,7 +27,7 @@ pub fn prepare<'pe>(
 ) -> Result<Box<dyn Kernel + 'pe>> {
     let graph = options.load(pe, input, Wanted { is_undirected: true, ..Wanted::default() })?;
     let expected = [recount(pe, &graph.matrix)?].into_iter().chain(graph.triangles).collect();
-    let (vertices, graph) = (graph.matrix.rows(), Oriented::new(pe.world(), &graph.matrix)?);
+    let (vertices, graph) = (graph.matrix.rows(), OrientedGraph::new(pe.world(), &graph.matrix)?);
     Ok(Box::new(Triangles { pe, vertices, graph, expected, count: None, published: None }))
 }
 
@@ -55,12 +56,11 @@ impl Triangles<'_> {
     /// For each edge, fetches the row at its far end, and looks there for the later ends of this one.
     fn directly(&mut self) -> Result<u64> {
         let ((starts, keys), mut theirs, mut count) = (made(&mut self.published), Vec::new(), 0);
-        for row in (0..self.vertices.local_len()).map(|offset| self.graph.row(offset)) {
+        for row in (0..self.vertices.local_len()).map(|offset| self.graph.neighbours(offset)) {
             for (at, &key) in row.iter().enumerate().take(row.len().saturating_sub(1)) {
-                let ((rank, offset), mut span) =
-                    (self.vertices.locate(Oriented::vertex_of(key)), [0; 2]);
+                let ((rank, offset), mut span) = (self.vertices.locate(key.index()), [0; 2]);
                 starts.get_slice(rank, offset, &mut span);
-                theirs.resize(span[1] - span[0], 0);
+                theirs.resize(span[1] - span[0], Neighbour::zeroed());
                 keys.get_slice(rank, span[0], &mut theirs);
                 count +=
                     row[at + 1..].iter().filter(|key| theirs.binary_search(key).is_ok()).count()
@@ -79,11 +79,11 @@ impl Kernel for Triangles<'_> {
     fn reset(&mut self, mode: Mode) -> Result<()> {
         self.count = None;
         let (pe, rows) =
-            (self.pe, (0..self.vertices.local_len()).map(|offset| self.graph.row(offset)));
+            (self.pe, (0..self.vertices.local_len()).map(|offset| self.graph.neighbours(offset)));
         let publish = || {
             let most = pe.world().max(rows.clone().map(<[_]>::len).sum())?;
             let (starts, keys, mut end) =
-                (pe.alloc(self.vertices.most_local() + 1)?, pe.alloc(most)?, 0);
+                (pe.alloc(self.vertices.max_local_len() + 1)?, pe.alloc(most)?, 0);
             for (offset, row) in rows.enumerate() {
                 keys.put_slice(pe.rank(), end, row);
                 end += row.len();
@@ -98,7 +98,7 @@ impl Kernel for Triangles<'_> {
         self.count = Some(if mode == Mode::Direct {
             self.directly()
         } else {
-            self.graph.triangles(self.pe.world())
+            self.graph.count_triangles(self.pe.world())
         }?);
         Ok(())
     }

@@ -13,6 +13,19 @@ pub(super) const COLUMN_BITS: u32 = 48;
 const BUCKET_ROWS: usize = 1 << 12;
 
 /// An entry of a matrix: `(row, column)`, or `(row, column, weight)`. They count from 0.
+///
+/// It is sealed: no other type can implement it.
+///
+/// ```
+/// use windrow::graph::SparseMatrix;
+///
+/// windrow::run_threads(1, |pe| {
+///     let matrix = SparseMatrix::from_entries(pe.world(), 2, 2, [(0, 1, 2.5), (0, 1, 0.5)])?;
+///     assert_eq!(matrix.weights(), Some(&[0.5][..]));
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
 pub trait Entry: Copy + sealed::Words {}
 
 impl Entry for (u64, u64) {}
@@ -21,9 +34,12 @@ impl Entry for (u64, u64, f64) {}
 mod sealed {
     pub trait Words {
         /// The row and the column, and then any weight.
+        #[doc(hidden)]
         type Wire: bytemuck::Pod + AsRef<[u64]> + AsMut<[u64]>;
         /// The same with the first two in one.
+        #[doc(hidden)]
         type Record: bytemuck::Pod + Ord + AsRef<[u64]> + AsMut<[u64]>;
+        #[doc(hidden)]
         fn wire(self) -> Self::Wire;
     }
 }

@@ -1,6 +1,7 @@
 //! Graphs that a seed fixes, whatever the number of PEs and the layout.
 //!
 //! Each function gives this PE's share of the edges, for [`SparseMatrix::build`](super::SparseMatrix::build).
+//! Nothing here is collective. Another release may make another graph from the same seed.
 //!
 //! ```
 //! use windrow::graph::{Layout, SparseMatrix, generate};
@@ -17,6 +18,7 @@
 use fastrand::Rng;
 
 use super::Layout;
+use crate::{Error, ErrorKind, Result};
 
 /// Random numbers that depend on the seed and the stream, and on nothing else.
 pub(super) fn generator(seed: u64, stream: u64) -> Rng {
@@ -25,15 +27,31 @@ pub(super) fn generator(seed: u64, stream: u64) -> Rng {
 }
 
 /// Gives an edge a weight from 0 to 1, which is the same both ways.
+///
+/// ```
+/// let weigh = windrow::graph::generate::weigh(1);
+/// assert_eq!(weigh((3, 8)).2, weigh((8, 3)).2);
+/// ```
 pub fn weigh(seed: u64) -> impl Fn((u64, u64)) -> (u64, u64, f64) + Copy {
     move |(from, to)| (from, to, generator(!seed ^ from.min(to), from.max(to)).f64())
 }
 
-/// Each vertex has an edge to each other with the same chance, so as to have `mean` in all.
-pub fn erdos_renyi(vertices: Layout, mean: f64, seed: u64) -> impl Iterator<Item = (u64, u64)> {
+/// Each vertex has an edge to each other with the same chance, so as to have about `degree`.
+///
+/// ```
+/// use windrow::graph::{Layout, generate};
+///
+/// let counts = windrow::run_threads(2, |pe| {
+///     let edges = generate::erdos_renyi(Layout::cyclic(pe.world(), 1000), 8.0, 1);
+///     pe.world().sum(edges.count())
+/// })?;
+/// assert!((7000..9000).contains(&counts[0]));
+/// # windrow::Result::Ok(())
+/// ```
+pub fn erdos_renyi(vertices: Layout, degree: f64, seed: u64) -> impl Iterator<Item = (u64, u64)> {
     let others = vertices.len().saturating_sub(1);
-    let scale = (-(mean / others as f64).min(1.0)).ln_1p();
-    vertices.own().filter(move |_| mean > 0.0).flat_map(move |from| {
+    let scale = (-(degree / others as f64).min(1.0)).ln_1p();
+    vertices.local_indices().filter(move |_| degree > 0.0).flat_map(move |from| {
         let (mut random, mut next) = (generator(seed, from), 0_u64);
         // The gaps between edges are geometric.
         std::iter::from_fn(move || {
@@ -44,12 +62,23 @@ pub fn erdos_renyi(vertices: Layout, mean: f64, seed: u64) -> impl Iterator<Item
     })
 }
 
-/// Points in a square, with edges both ways between those so close that each has about `mean`.
+/// Points in a square, with edges both ways between those so close that each has about `degree`.
 ///
 /// The square is cut into cells with equally many points, so near points have near indices.
-pub fn geometric(vertices: Layout, mean: f64, seed: u64) -> impl Iterator<Item = (u64, u64)> {
+///
+/// ```
+/// use windrow::graph::{Layout, generate};
+///
+/// let counts = windrow::run_threads(2, |pe| {
+///     let edges = generate::geometric(Layout::cyclic(pe.world(), 1000), 8.0, 1);
+///     pe.world().sum(edges.count())
+/// })?;
+/// assert!((6000..9000).contains(&counts[0]));
+/// # windrow::Result::Ok(())
+/// ```
+pub fn geometric(vertices: Layout, degree: f64, seed: u64) -> impl Iterator<Item = (u64, u64)> {
     let len = vertices.len();
-    let reach = mean / (std::f64::consts::PI * len as f64);
+    let reach = degree / (std::f64::consts::PI * len as f64);
     let side = (reach.sqrt().recip() as u64).min(len.isqrt()).max(1);
     let scale = move |value: u64, by: u64, over: u64| {
         (u128::from(value) * u128::from(by) / u128::from(over)) as u64
@@ -60,7 +89,7 @@ pub fn geometric(vertices: Layout, mean: f64, seed: u64) -> impl Iterator<Item =
         let (cell, mut random) = (scale(vertex, side * side, len), generator(seed, vertex));
         [cell % side, cell / side].map(|at| (at, (at as f64 + random.f64()) / side as f64))
     };
-    vertices.own().flat_map(move |from| {
+    vertices.local_indices().flat_map(move |from| {
         let [(column, x), (row, y)] = point(from);
         let around = move |at: u64| at.saturating_sub(1)..side.min(at + 2);
         let cells = move |row: u64| {
@@ -74,14 +103,25 @@ pub fn geometric(vertices: Layout, mean: f64, seed: u64) -> impl Iterator<Item =
     })
 }
 
-/// R-MAT with Graph500's chances: `each` edges for each vertex, some of them loops or repeats, and
-/// the vertices shuffled. If those are no power of two, edges past them are left out.
-pub fn rmat(vertices: Layout, each: u64, seed: u64) -> impl Iterator<Item = (u64, u64)> {
-    let (len, shuffle) = (vertices.len(), Shuffle::new(vertices.len(), seed));
+/// R-MAT with Graph500's chances: `degree` edges for each vertex, some of them loops or repeats, and
+/// the vertices scrambled. If those are no power of two, edges past them are left out.
+///
+/// ```
+/// use windrow::graph::{Layout, generate};
+///
+/// let counts = windrow::run_threads(2, |pe| {
+///     let edges = generate::rmat(Layout::cyclic(pe.world(), 1024), 16, 1);
+///     pe.world().sum(edges.count())
+/// })?;
+/// assert_eq!(counts[0], 16 * 1024);
+/// # windrow::Result::Ok(())
+/// ```
+pub fn rmat(vertices: Layout, degree: u64, seed: u64) -> impl Iterator<Item = (u64, u64)> {
+    let (len, place) = (vertices.len(), scramble(vertices.len(), seed));
     let levels = len.next_power_of_two().ilog2();
-    let edges = vertices.own().flat_map(move |stream| {
+    let edges = vertices.local_indices().flat_map(move |stream| {
         let mut random = generator(seed, stream);
-        (0..each).map(move |_| {
+        (0..degree).map(move |_| {
             let (mut from, mut to, mut bits) = (0, 0, 0);
             for level in 0..levels {
                 bits = if level % 4 == 0 { random.u64(..) } else { bits >> 16 };
@@ -95,10 +135,18 @@ pub fn rmat(vertices: Layout, each: u64, seed: u64) -> impl Iterator<Item = (u64
     });
     edges
         .filter(move |edge| edge.0.max(edge.1) < len)
-        .map(move |edge| (shuffle.apply(edge.0), shuffle.apply(edge.1)))
+        .map(move |edge| (place(edge.0), place(edge.1)))
 }
 
 /// Where each star of a [`Kronecker`] product has a loop.
+///
+/// ```
+/// use windrow::graph::generate::{Kronecker, Loop};
+///
+/// assert_eq!(Kronecker::new(&[3, 4], Loop::None)?.triangle_count(), 0);
+/// assert_eq!(Kronecker::new(&[3, 4], Loop::Centre)?.triangle_count(), 12);
+/// # windrow::Result::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Loop {
@@ -114,32 +162,42 @@ pub enum Loop {
 ///
 /// ```
 /// use windrow::graph::generate::{Kronecker, Loop};
-/// use windrow::graph::{Layout, Oriented, SparseMatrix};
+/// use windrow::graph::{Layout, OrientedGraph, SparseMatrix};
 ///
-/// let stars = Kronecker::new(&[3, 4], Loop::Centre).unwrap();
+/// let stars = Kronecker::new(&[3, 4], Loop::Centre)?;
 /// let counts = windrow::run_threads(2, |pe| {
-///     let (team, vertices) = (pe.world(), Layout::cyclic(pe.world(), stars.vertices()));
+///     let (team, vertices) = (pe.world(), Layout::cyclic(pe.world(), stars.vertex_count()));
 ///     let graph = SparseMatrix::build(team, vertices, vertices.len(), stars.edges(vertices))?;
-///     Oriented::new(team, &graph)?.triangles(team)
+///     OrientedGraph::new(team, &graph)?.count_triangles(team)
 /// })?;
-/// assert_eq!(counts, [stars.triangles(); 2]);
+/// assert_eq!(counts, [stars.triangle_count(); 2]);
 /// # windrow::Result::Ok(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Kronecker {
+    /// Of each star. There is at least one star, and none is without a leaf.
     leaves: Vec<u64>,
     looped: Loop,
 }
 
 impl Kronecker {
-    /// Stars with so many leaves. `None` if there is no star, one has no leaf, or the product has
-    /// 2^48 entries or more.
-    pub fn new(leaves: &[u64], looped: Loop) -> Option<Self> {
+    /// The product of stars with so many leaves each.
+    ///
+    /// # Errors
+    ///
+    /// If there is no star, one has no leaf, or the product may have 2^48 entries or more.
+    pub fn new(leaves: &[u64], looped: Loop) -> Result<Self> {
         let entries = leaves
             .iter()
-            .try_fold(1_u64, |all, &it| all.checked_mul(it.checked_mul(2)?.checked_add(1)?))?;
-        (!leaves.is_empty() && !leaves.contains(&0) && entries < 1 << 48)
-            .then(|| Self { leaves: leaves.into(), looped })
+            .fold(1_u64, |all, &it| all.saturating_mul(it.saturating_mul(2).saturating_add(1)));
+        let cause = if leaves.is_empty() || leaves.contains(&0) {
+            "needs at least one star, and a leaf on each"
+        } else if entries >= 1 << 48 {
+            "is past the limit of 2^48 entries; give fewer stars or smaller ones"
+        } else {
+            return Ok(Self { leaves: leaves.into(), looped });
+        };
+        Err(Error::new(ErrorKind::Input, format!("the product of stars {leaves:?} {cause}")))
     }
 
     fn product(&self, factor: impl Fn(u64) -> u64) -> u64 {
@@ -147,34 +205,38 @@ impl Kronecker {
     }
 
     /// The number of vertices.
-    pub fn vertices(&self) -> u64 {
+    pub fn vertex_count(&self) -> u64 {
         self.product(|leaves| leaves + 1)
     }
 
-    /// The number of edges, counting both ways.
-    pub fn entries(&self) -> u64 {
+    /// The number of entries in its matrix: two for each undirected edge.
+    pub fn entry_count(&self) -> u64 {
         let loops = u64::from(self.looped != Loop::None);
         self.product(|leaves| 2 * leaves + loops) - loops
     }
 
     /// The number of triangles: a sixth of the closed walks of three steps that avoid the loop.
-    pub fn triangles(&self) -> u64 {
+    pub fn triangle_count(&self) -> u64 {
         let (walks, degree) = match self.looped {
             Loop::None => return 0,
-            Loop::Centre => (self.product(|leaves| 3 * leaves + 1), self.vertices()),
+            Loop::Centre => (self.product(|leaves| 3 * leaves + 1), self.vertex_count()),
             Loop::Leaf => (self.product(|_| 4), self.product(|_| 2)),
         };
         (walks - 3 * (degree - 1) - 1) / 6
     }
 
-    /// The edges from this PE's vertices, of a layout of [`Kronecker::vertices`].
+    /// The edges from this PE's vertices, of a layout of [`Kronecker::vertex_count`] indices.
     ///
     /// # Panics
     ///
     /// If the layout has another length.
     pub fn edges(&self, vertices: Layout) -> impl Iterator<Item = (u64, u64)> {
-        assert_eq!(vertices.len(), self.vertices(), "the layout must have the product's vertices");
-        vertices.own().flat_map(|from| {
+        assert_eq!(
+            vertices.len(),
+            self.vertex_count(),
+            "the layout must have the product's vertices"
+        );
+        vertices.local_indices().flat_map(|from| {
             let (mut targets, mut place) = (vec![0], 1);
             for &leaves in &self.leaves {
                 let digit = from / place % (leaves + 1);
@@ -192,39 +254,34 @@ impl Kronecker {
     }
 }
 
-/// A random permutation of `0..len` that needs no table: a Feistel network, repeated until it lands
-/// in range.
-#[derive(Clone, Copy, Debug)]
-pub struct Shuffle {
-    len: u64,
-    half_bits: u32,
-    keys: [u64; 4],
-}
-
-impl Shuffle {
-    /// The permutation that a seed fixes.
-    pub fn new(len: u64, seed: u64) -> Self {
-        let (half_bits, mut random) = (len.max(1).ilog2() / 2 + 1, generator(seed, u64::MAX));
-        let half_bits =
-            half_bits - u32::from(len.is_power_of_two() && len.ilog2().is_multiple_of(2));
-        Self { len, half_bits, keys: std::array::from_fn(|_| random.u64(..)) }
-    }
-
-    /// Where an index goes.
-    ///
-    /// # Panics
-    ///
-    /// If it is out of range.
-    #[inline]
-    pub fn apply(&self, mut index: u64) -> u64 {
-        assert!(index < self.len);
-        let mask = (1 << self.half_bits) - 1;
+/// Gives each index of `0..len` a new one, and no two the same.
+///
+/// It needs no table, so any PE can ask about any index. For a permutation that is as likely as any
+/// other, use [`random_permutation`](super::random_permutation).
+///
+/// ```
+/// let mut places = Vec::from_iter((0..5).map(windrow::graph::generate::scramble(5, 1)));
+/// places.sort();
+/// assert_eq!(places, [0, 1, 2, 3, 4]);
+/// ```
+///
+/// # Panics
+///
+/// The function panics if it is given an index of `len` or more.
+pub fn scramble(len: u64, seed: u64) -> impl Fn(u64) -> u64 + Copy {
+    let (half_bits, mut random) = (len.max(1).ilog2() / 2 + 1, generator(seed, u64::MAX));
+    let half_bits = half_bits - u32::from(len.is_power_of_two() && len.ilog2().is_multiple_of(2));
+    let keys: [u64; 4] = std::array::from_fn(|_| random.u64(..));
+    // A Feistel network, repeated until it lands in range.
+    move |mut index| {
+        assert!(index < len, "a scramble of {len} has no index {index}");
+        let mask = (1 << half_bits) - 1;
         loop {
-            for key in self.keys {
-                let (high, low) = (index >> self.half_bits, index & mask);
-                index = low << self.half_bits | (high ^ Rng::with_seed(key ^ low).u64(..)) & mask;
+            for key in keys {
+                let (high, low) = (index >> half_bits, index & mask);
+                index = low << half_bits | (high ^ Rng::with_seed(key ^ low).u64(..)) & mask;
             }
-            if index < self.len {
+            if index < len {
                 return index;
             }
         }

@@ -11,6 +11,14 @@ use crate::{Error, ErrorKind, Result};
 const WRONG_LAYOUT: &str = "used labels with a layout that is not theirs; give their matrix's";
 
 /// What a file calls a vertex. Numbers come before names, and names are in the order of their bytes.
+///
+/// ```
+/// use windrow::graph::Label;
+///
+/// let ada = Label::Name(b"Ada".into());
+/// assert!(Label::Number(7) < ada);
+/// assert_eq!(ada.to_string(), "Ada");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Label<'a> {
@@ -49,6 +57,18 @@ impl fmt::Display for Label<'_> {
 ///
 /// Each call takes the layout of their matrix. Those of a list of edges are spread as its vertices
 /// are, so a collective call refuses any other with [`ErrorKind::Misuse`].
+///
+/// ```
+/// use windrow::graph::{Label, Labels, Layout};
+///
+/// windrow::run_threads(2, |pe| {
+///     let (labels, layout) = (Labels::counted_from(1), Layout::cyclic(pe.world(), 4));
+///     assert_eq!(labels.get(layout, 0), Label::Number(1 + pe.rank() as u64));
+///     assert_eq!(labels.find(pe.world(), layout, "4")?, Some(3));
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Labels(pub(super) Kind);
 
@@ -79,10 +99,10 @@ impl Labels {
         }
     }
 
-    /// Collective: the index whose label is written so, if there is one.
-    pub fn find(&self, team: &Team, layout: Layout, text: &[u8]) -> Result<Option<u64>> {
+    /// Collective: the index whose label is written so, if there is one. Every PE gives the same text.
+    pub fn find(&self, team: &Team, layout: Layout, text: impl AsRef<[u8]>) -> Result<Option<u64>> {
         self.check(team, layout)?;
-        let index = match (&self.0, Label::of(text.into())) {
+        let index = match (&self.0, Label::of(text.as_ref().into())) {
             (Kind::CountedFrom(first), Label::Number(number)) => number.checked_sub(*first),
             (Kind::CountedFrom(_), _) => None,
             (Kind::Listed(_, labels), label) => {

@@ -6,7 +6,17 @@ use strength_reduce::StrengthReducedU64;
 use crate::rma::{Call, Team};
 use crate::{Error, ErrorKind, RequestReply, Result};
 
-/// How a [`Layout`] gives out indices to P ranks.
+/// How a [`Layout`] gives out indices to ranks.
+///
+/// ```
+/// use windrow::graph::{Layout, Spread};
+///
+/// let indices = windrow::run_threads(2, |pe| {
+///     Ok(Vec::from_iter(Layout::new(pe.world(), 5, Spread::Block).local_indices()))
+/// })?;
+/// assert_eq!(indices, [vec![0, 1, 2], vec![3, 4]]);
+/// # windrow::Result::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Spread {
@@ -21,8 +31,9 @@ pub enum Spread {
 
 /// Gives each index of `0..len` a rank, and an offset there. A rank's offsets ascend with its indices.
 ///
-/// A collective call refuses it, with [`ErrorKind::Misuse`], on a team whose PEs or ranks are not
-/// those that it was made for.
+/// Only [`fetch`](Self::fetch) is collective. A collective call refuses a layout with
+/// [`ErrorKind::Misuse`] on a team whose PEs or ranks are not those that it was made for, and with
+/// [`ErrorKind::Mismatch`] if the members give different ones.
 ///
 /// ```
 /// use windrow::graph::{Layout, Spread};
@@ -94,7 +105,7 @@ impl Layout {
     }
 
     /// The most indices that any PE owns: the length of a symmetric array in this layout.
-    pub fn most_local(&self) -> usize {
+    pub fn max_local_len(&self) -> usize {
         self.len.div_ceil(self.ranks) as usize
     }
 
@@ -139,17 +150,17 @@ impl Layout {
     }
 
     /// This PE's indices, in order.
-    pub fn own(&self) -> impl ExactSizeIterator<Item = u64> + Clone + use<> {
+    pub fn local_indices(&self) -> impl ExactSizeIterator<Item = u64> + Clone + use<> {
         let layout = *self;
         (0..self.local_len()).map(move |offset| layout.index(offset))
     }
 
-    /// Collective: the value at each of these indices, where each PE has its `own` by offset.
+    /// Collective: the value at each of these indices, where each PE has its `local` ones by offset.
     ///
     /// ```
     /// let fetched = windrow::run_threads(3, |pe| {
     ///     let layout = windrow::graph::Layout::cyclic(pe.world(), 10);
-    ///     let squares = Vec::from_iter(layout.own().map(|index| index * index));
+    ///     let squares = Vec::from_iter(layout.local_indices().map(|index| index * index));
     ///     layout.fetch(pe.world(), &squares, &[9, 2, 9])
     /// })?;
     /// assert_eq!(fetched[0], [81, 4, 81]);
@@ -159,12 +170,12 @@ impl Layout {
     /// # Panics
     ///
     /// If an index is out of range, or past its owner's values.
-    pub fn fetch<T: Pod>(&self, team: &Team, own: &[T], indices: &[u64]) -> Result<Vec<T>> {
+    pub fn fetch<T: Pod>(&self, team: &Team, local: &[T], indices: &[u64]) -> Result<Vec<T>> {
         self.check(team)?;
         self.assert_has(indices);
         let mut values = vec![T::zeroed(); indices.len()];
         let requests = indices.iter().map(|&index| self.locate(index));
-        RequestReply::new(team)?.gather(requests, |offset: usize| own[offset], &mut values)?;
+        RequestReply::new(team)?.gather(requests, |offset: usize| local[offset], &mut values)?;
         Ok(values)
     }
 

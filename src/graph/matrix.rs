@@ -36,7 +36,7 @@ pub struct SparseMatrix {
 }
 
 impl SparseMatrix {
-    /// As [`SparseMatrix::build`], in the cyclic layout.
+    /// Collective: as [`SparseMatrix::build`], in the cyclic layout.
     pub fn from_entries<E: Entry>(
         team: &Team,
         rows: u64,
@@ -48,8 +48,10 @@ impl SparseMatrix {
 
     /// Collective: builds a matrix from entries. Of those in one place, the lightest stands.
     ///
-    /// Every PE gets an error if any gives an entry outside the matrix, or if its rows and columns
-    /// alone would not fit in memory.
+    /// # Errors
+    ///
+    /// On every PE, if any gives an entry outside the matrix, if there are more than 2^48 rows or
+    /// columns, or if those alone would not fit in memory.
     pub fn build<E: Entry>(
         team: &Team,
         rows: Layout,
@@ -92,6 +94,10 @@ impl SparseMatrix {
     }
 
     /// Collective: the matrix with each entry also at its mirror image: the undirected graph.
+    ///
+    /// # Errors
+    ///
+    /// If it is not square.
     pub fn symmetrize(&self, team: &Team) -> Result<Self> {
         self.rearrange(team, self.vertices(team)?, self.rows.len(), |_, row, column| {
             [(self.rows.index(row), column), (column, self.rows.index(row))]
@@ -105,13 +111,18 @@ impl SparseMatrix {
     ///
     /// let rows = windrow::run_threads(2, |pe| {
     ///     let matrix = SparseMatrix::from_entries(pe.world(), 2, 3, [(0, 0), (1, 1), (1, 2)])?;
-    ///     let swapped = Vec::from_iter(matrix.rows().own().map(|row| 1 - row));
-    ///     let reversed = Vec::from_iter(matrix.columns().own().map(|column| 2 - column));
+    ///     let swapped = Vec::from_iter(matrix.rows().local_indices().map(|row| 1 - row));
+    ///     let reversed = Vec::from_iter(matrix.columns().local_indices().map(|column| 2 - column));
     ///     Ok(matrix.permute(pe.world(), &swapped, &reversed)?.row(0).to_vec())
     /// })?;
     /// assert_eq!(rows, [vec![0, 1], vec![2]]);
     /// # windrow::Result::Ok(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If a PE gives too few places or too many, or an entry would land outside the matrix. Places
+    /// that repeat are no error: their entries merge.
     pub fn permute(&self, team: &Team, new_rows: &[u64], new_columns: &[u64]) -> Result<Self> {
         let fits = [new_rows.len(), new_columns.len()]
             == [self.rows, self.columns].map(|it| it.local_len());
@@ -167,7 +178,11 @@ impl SparseMatrix {
         self.own.starts[offset]..self.own.starts[offset + 1]
     }
 
-    /// The columns of those, in ascending order.
+    /// The columns of this PE's row at `offset`, in ascending order.
+    ///
+    /// # Panics
+    ///
+    /// If this PE has no such row.
     #[inline]
     pub fn row(&self, offset: usize) -> &[u64] {
         &self.own.columns[self.span(offset)]
@@ -183,7 +198,7 @@ impl SparseMatrix {
         self.own.weights.as_deref()
     }
 
-    /// The columns of a row with their weights, which are 1 if the matrix has none.
+    /// As [`row`](Self::row), with the weights, which are 1 if the matrix has none.
     #[inline]
     pub fn weighted_row(&self, offset: usize) -> impl Iterator<Item = (u64, f64)> + Clone {
         self.span(offset)

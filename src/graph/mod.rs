@@ -11,7 +11,10 @@ mod matrix;
 pub(crate) mod read;
 mod relabel;
 
-pub use algorithms::{Oriented, bfs, components, pagerank, random_permutation, sssp, step_width};
+pub use algorithms::{
+    BfsOptions, Neighbour, OrientedGraph, PagerankOptions, SsspOptions, bfs, components, pagerank,
+    random_permutation, sssp,
+};
 pub use assemble::Entry;
 pub use labels::{Label, Labels};
 pub use layout::{Layout, Spread};

@@ -66,7 +66,7 @@ fn run(team: &Team, input: &Input) -> Result<Answer> {
     let vertices = graph.rows();
     let neighbours = Vec::from_iter(graph.local_entries().map(|(_, column)| column));
 
-    let mut communities = Vec::from_iter(vertices.own());
+    let mut communities = Vec::from_iter(vertices.local_indices());
     for _ in 0..ROUNDS {
         let heard = vertices.fetch(team, &communities, &neighbours)?;
         let choose = |(offset, &own)| vote(own, heard[graph.span(offset)].to_vec());
@@ -84,7 +84,8 @@ fn run(team: &Team, input: &Input) -> Result<Answer> {
     queue.finish(&mut sizes)?;
 
     // Of two with one size, the greater name wins.
-    let own_best = sizes.iter().zip(vertices.own()).map(|(&size, name)| [size, name]).max();
+    let own_best =
+        sizes.iter().zip(vertices.local_indices()).map(|(&size, name)| [size, name]).max();
     let mut best = [own_best.unwrap_or_default()];
     team.reduce_with(&mut best, Ord::max)?;
     let [[size, name]] = best;

@@ -6,8 +6,7 @@
 
 use std::ops::Range;
 
-use super::search::bfs_within;
-use super::{along, scatter};
+use super::{BfsOptions, along, bfs, scatter};
 use crate::graph::{Layout, SparseMatrix};
 use crate::rma::Team;
 use crate::{Conveyor, RequestReply, Result};
@@ -26,34 +25,42 @@ struct Forest<'a> {
     asker: RequestReply<'a, usize, u64>,
 }
 
-/// The least vertex of each vertex's component, whichever way the edges point.
+/// Collective: for each of this PE's vertices, the least vertex of its component, whichever way the
+/// edges point.
 ///
 /// ```
 /// use windrow::graph::{SparseMatrix, components};
 ///
-/// let leasts = windrow::run(|pe| {
+/// let leasts = windrow::run_threads(1, |pe| {
 ///     components(pe.world(), &SparseMatrix::from_entries(pe.world(), 4, 4, [(3, 1), (0, 3)])?)
 /// })?;
-/// assert_eq!(leasts, [0, 0, 2, 0]);
+/// assert_eq!(leasts[0], [0, 0, 2, 0]);
 /// # windrow::Result::Ok(())
 /// ```
+///
+/// # Errors
+///
+/// If the matrix is not square.
 pub fn components(team: &Team, graph: &SparseMatrix) -> Result<Vec<u64>> {
     let vertices = graph.vertices(team)?;
     let (conveyor, asker) = (Conveyor::new(team)?, RequestReply::new(team)?);
-    let hubs = vertices.own().enumerate().map(|(offset, it)| [graph.span(offset).len() as u64, it]);
+    let hubs = vertices
+        .local_indices()
+        .enumerate()
+        .map(|(offset, it)| [graph.span(offset).len() as u64, it]);
     let mut hub = [hubs.max().unwrap_or([0; 2])];
     team.reduce_with(&mut hub, Ord::max)?;
     if vertices.is_empty() {
         return Ok(Vec::new());
     }
-    let depths = bfs_within(team, graph, hub[0][1], DEPTH)?;
-    let reached = || vertices.own().zip(depths.iter().map(|&depth| depth <= DEPTH));
+    let depths = bfs(team, graph, hub[0][1], BfsOptions::new().max_depth(DEPTH))?;
+    let reached = || vertices.local_indices().zip(depths.iter().map(|&depth| depth <= DEPTH));
     let least = team.min(reached().find(|it| it.1).map_or(u64::MAX, |it| it.0))?;
     let parents = reached().map(|(it, is_reached)| if is_reached { least } else { it }).collect();
     let mut forest = Forest { team, vertices, parents, conveyor, asker };
     let left = |offset: usize| if depths[offset] < DEPTH { 0..0 } else { graph.span(offset) };
 
-    let ends = vertices.own().enumerate().flat_map(|(offset, from)| {
+    let ends = vertices.local_indices().enumerate().flat_map(|(offset, from)| {
         let mut row = graph.ends()[left(offset)].iter();
         [row.next(), row.next_back()].into_iter().flatten().flat_map(move |&to| [from, to])
     });
@@ -72,7 +79,7 @@ pub fn components(team: &Team, graph: &SparseMatrix) -> Result<Vec<u64>> {
                 pairs.extend((own != root).then_some([own, root]))
             });
         })?;
-        if team.max(pairs.len())? > vertices.most_local() || slice + 1 == SLICES {
+        if team.max(pairs.len())? > vertices.max_local_len() || slice + 1 == SLICES {
             forest.join(std::mem::take(&mut pairs))?;
         }
     }

@@ -9,10 +9,10 @@ mod search;
 mod triangles;
 
 pub use components::components;
-pub use pagerank::pagerank;
+pub use pagerank::{PagerankOptions, pagerank};
 pub use permutation::random_permutation;
-pub use search::{bfs, sssp, step_width};
-pub use triangles::Oriented;
+pub use search::{BfsOptions, SsspOptions, bfs, sssp};
+pub use triangles::{Neighbour, OrientedGraph};
 
 use std::ops::Range;
 

@@ -2,39 +2,80 @@
 
 use super::{along, scatter};
 use crate::graph::SparseMatrix;
-use crate::rma::Team;
+use crate::rma::{Call, Team};
 use crate::{Conveyor, Error, ErrorKind, Result};
 
 /// Ranks are added up as whole numbers of these parts, so that their order does not matter.
 const PARTS: f64 = (1_u64 << 62) as f64;
 
-/// The rank of each vertex after so many iterations. One with no edges out gives to all alike.
-///
-/// `damping` is from 0 to 1, and is usually 0.85.
+/// What [`pagerank`] computes. Every PE gives the same.
 ///
 /// ```
-/// use windrow::graph::{SparseMatrix, pagerank};
+/// use windrow::graph::{PagerankOptions, SparseMatrix, pagerank};
 ///
-/// let ranks = windrow::run(|pe| {
-///     let graph = SparseMatrix::from_entries(pe.world(), 3, 3, [(0, 2), (1, 2), (2, 0)])?;
-///     pagerank(pe.world(), &graph, 50, 0.85)
+/// let ranks = windrow::run_threads(1, |pe| {
+///     let graph = SparseMatrix::from_entries(pe.world(), 2, 2, [(0, 1), (1, 1)])?;
+///     pagerank(pe.world(), &graph, PagerankOptions::new().iterations(1).damping(0.5))
 /// })?;
-/// assert!(ranks[2] > ranks[0] && ranks[0] > ranks[1]);
-/// assert!((ranks.iter().sum::<f64>() - 1.0).abs() < 1e-9);
+/// assert_eq!(ranks[0], [0.25, 0.75]);
 /// # windrow::Result::Ok(())
 /// ```
-pub fn pagerank(
-    team: &Team,
-    graph: &SparseMatrix,
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+#[non_exhaustive]
+pub struct PagerankOptions {
     iterations: u64,
     damping: f64,
-) -> Result<Vec<f64>> {
-    let vertices = graph.vertices(team)?;
+}
+
+impl Default for PagerankOptions {
+    fn default() -> Self {
+        Self { iterations: 10, damping: 0.85 }
+    }
+}
+
+impl PagerankOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets how many iterations are made. By default that is 10.
+    pub fn iterations(self, iterations: u64) -> Self {
+        Self { iterations, ..self }
+    }
+
+    /// Sets the part of a rank that follows the edges, from 0 to 1. By default that is 0.85.
+    pub fn damping(self, damping: f64) -> Self {
+        Self { damping, ..self }
+    }
+}
+
+/// Collective: the PageRank of each of this PE's vertices. One with no edges out gives to all alike,
+/// and weights are ignored.
+///
+/// ```
+/// use windrow::graph::{PagerankOptions, SparseMatrix, pagerank};
+///
+/// windrow::run_threads(2, |pe| {
+///     let graph = SparseMatrix::from_entries(pe.world(), 3, 3, [(0, 2), (1, 2), (2, 0)])?;
+///     let ranks = pagerank(pe.world(), &graph, PagerankOptions::new())?;
+///     assert!((pe.world().sum(ranks.iter().sum::<f64>())? - 1.0).abs() < 1e-9);
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
+///
+/// # Errors
+///
+/// If the matrix is not square, the damping is not from 0 to 1, or the PEs give different options.
+pub fn pagerank(team: &Team, graph: &SparseMatrix, options: PagerankOptions) -> Result<Vec<f64>> {
+    let (vertices, PagerankOptions { iterations, damping }) = (graph.vertices(team)?, options);
+    let (terms, text) = ([iterations, damping.to_bits()], format_args!(" {options:?}"));
+    team.meet(&Call { what: "ranks vertices with", terms: &terms, text })?;
     if !(0.0..=1.0).contains(&damping) {
-        return Err(Error::new(
-            ErrorKind::Misuse,
-            format!("a damping of {damping} is not from 0 to 1"),
-        ));
+        let message = format!("a damping of {damping} is not from 0 to 1");
+        return Err(Error::new(ErrorKind::Setting, message));
     }
     let (count, mut conveyor) = (vertices.len() as f64, Conveyor::new(team)?);
     let (mut ranks, mut sums) =

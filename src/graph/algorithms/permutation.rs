@@ -8,17 +8,35 @@ use crate::{Conveyor, Result};
 /// Piles are shuffled apart, so each should fit a cache.
 const PILE: u64 = 1 << 11;
 
-/// A random permutation of a layout's indices, of which each PE gets its own places.
+/// Collective: a random permutation of a layout's indices, of which each PE gets its own places.
+/// Every PE gives the same seed.
 ///
 /// Each index goes to a random pile, and the piles are shuffled and put end to end.
+///
+/// ```
+/// use windrow::graph::{Layout, random_permutation};
+///
+/// let parts = windrow::run_threads(2, |pe| {
+///     random_permutation(pe.world(), Layout::cyclic(pe.world(), 5), 1)
+/// })?;
+/// let mut all = parts.concat();
+/// all.sort();
+/// assert_eq!(all, [0, 1, 2, 3, 4]);
+/// # windrow::Result::Ok(())
+/// ```
+///
+/// # Errors
+///
+/// If the layout is another team's, or the PEs give different ones.
 pub fn random_permutation(team: &Team, layout: Layout, seed: u64) -> Result<Vec<u64>> {
     layout.check(team)?;
     let piles = Layout::new(team, layout.len().div_ceil(PILE), Spread::Block);
-    let mut own =
-        Vec::from_iter(piles.own().map(|_| Vec::with_capacity((PILE + PILE / 8) as usize)));
+    let mut own = Vec::from_iter(
+        piles.local_indices().map(|_| Vec::with_capacity((PILE + PILE / 8) as usize)),
+    );
     let mut conveyor = Conveyor::<[u64; 2]>::new(team)?;
     let noise = |index: u64| generator(seed, index).u64(..);
-    let thrown = layout.own().map(|index| {
+    let thrown = layout.local_indices().map(|index| {
         let (rank, offset) =
             piles.locate(((u128::from(noise(index)) * u128::from(piles.len())) >> 64) as u64);
         (rank, [offset as u64, index])

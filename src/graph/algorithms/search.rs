@@ -6,12 +6,19 @@ use std::ops::Range;
 use super::{AHEAD, fan, scatter};
 use crate::conveyor::prefetch;
 use crate::graph::{Layout, SparseMatrix};
-use crate::rma::Team;
+use crate::rma::{Call, Team};
 use crate::{Conveyor, Error, ErrorKind, Result};
 
-/// The layout of the vertices, and the offset of the source if this PE owns it.
-fn start(team: &Team, graph: &SparseMatrix, source: u64) -> Result<(Layout, Option<usize>)> {
+/// Collective: the layout of the vertices, and the offset of the source if this PE owns it.
+fn start(
+    team: &Team,
+    graph: &SparseMatrix,
+    source: u64,
+    max_depth: Option<u64>,
+) -> Result<(Layout, Option<usize>)> {
     let vertices = graph.vertices(team)?;
+    let text = format_args!(" from vertex {source} (max_depth: {max_depth:?})");
+    team.meet(&Call { what: "searches", terms: &[source, max_depth.unwrap_or(u64::MAX)], text })?;
     let refusal = || {
         Error::new(
             ErrorKind::Input,
@@ -21,29 +28,63 @@ fn start(team: &Team, graph: &SparseMatrix, source: u64) -> Result<(Layout, Opti
     (source < vertices.len()).then(|| (vertices, vertices.offset_of(source))).ok_or_else(refusal)
 }
 
-/// Breadth-first search: the fewest edges from `source` to each vertex, or `u64::MAX`.
+/// How [`bfs`] searches. Every PE gives the same.
 ///
 /// ```
-/// use windrow::graph::{SparseMatrix, bfs};
+/// use windrow::graph::{BfsOptions, SparseMatrix, bfs};
 ///
-/// let depths = windrow::run(|pe| {
-///     bfs(pe.world(), &SparseMatrix::from_entries(pe.world(), 3, 3, [(0, 1), (2, 0)])?, 0)
+/// let depths = windrow::run_threads(1, |pe| {
+///     let path = SparseMatrix::from_entries(pe.world(), 3, 3, [(0, 1), (1, 2)])?;
+///     bfs(pe.world(), &path, 0, BfsOptions::new().max_depth(1))
 /// })?;
-/// assert_eq!(depths, [0, 1, u64::MAX]);
+/// assert_eq!(depths[0], [0, 1, u64::MAX]);
 /// # windrow::Result::Ok(())
 /// ```
-pub fn bfs(team: &Team, graph: &SparseMatrix, source: u64) -> Result<Vec<u64>> {
-    bfs_within(team, graph, source, u64::MAX)
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+#[non_exhaustive]
+pub struct BfsOptions {
+    max_depth: Option<u64>,
 }
 
-/// The same, without following the edges of the vertices at depth `most`.
-pub(super) fn bfs_within(
+impl BfsOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Leaves unreached the vertices that are more edges away than this. By default there is no limit.
+    pub fn max_depth(mut self, edges: u64) -> Self {
+        self.max_depth = Some(edges);
+        self
+    }
+}
+
+/// Collective: the fewest edges from `source` to each of this PE's vertices, or `u64::MAX`, by
+/// breadth-first search.
+///
+/// ```
+/// use windrow::graph::{BfsOptions, SparseMatrix, bfs};
+///
+/// let depths = windrow::run_threads(2, |pe| {
+///     let graph = SparseMatrix::from_entries(pe.world(), 3, 3, [(0, 1), (2, 0)])?;
+///     bfs(pe.world(), &graph, 0, BfsOptions::new())
+/// })?;
+/// assert_eq!(depths, [vec![0, u64::MAX], vec![1]]); // Vertices 0 and 2, then 1.
+/// # windrow::Result::Ok(())
+/// ```
+///
+/// # Errors
+///
+/// If the matrix is not square or has no such vertex, or the PEs give different sources or options.
+pub fn bfs(
     team: &Team,
     graph: &SparseMatrix,
     source: u64,
-    most: u64,
+    options: BfsOptions,
 ) -> Result<Vec<u64>> {
-    let (vertices, source) = start(team, graph, source)?;
+    let most = options.max_depth.unwrap_or(u64::MAX);
+    let (vertices, source) = start(team, graph, source, options.max_depth)?;
     let (mut conveyor, mut depths) =
         (Conveyor::<usize>::new(team)?, vec![u64::MAX; vertices.local_len()]);
     // A bit for each vertex fits a cache where the depths do not.
@@ -75,9 +116,61 @@ pub(super) fn bfs_within(
     Ok(depths)
 }
 
-/// A width of step for [`sssp`], at which a vertex has about one edge that is lighter.
-pub fn step_width(team: &Team, graph: &SparseMatrix) -> Result<f64> {
-    graph.rows().check(team)?;
+/// How [`sssp`] searches. Every PE gives the same.
+///
+/// ```
+/// use windrow::graph::{SparseMatrix, SsspOptions};
+///
+/// windrow::run_threads(2, |pe| {
+///     let graph = SparseMatrix::from_entries(pe.world(), 2, 2, [(0, 1, 0.5)])?;
+///     assert!(SsspOptions::new().delta_for(pe.world(), &graph)? > 0.0);
+///     assert_eq!(SsspOptions::new().delta(2.0).delta_for(pe.world(), &graph)?, 2.0);
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+#[non_exhaustive]
+pub struct SsspOptions {
+    delta: Option<f64>,
+}
+
+impl SsspOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the range of distances that one step covers, which changes the speed and not the
+    /// answer. By default it is chosen for the graph.
+    pub fn delta(mut self, delta: f64) -> Self {
+        self.delta = Some(delta);
+        self
+    }
+
+    /// Collective: the delta that [`sssp`] would use on a graph. Another release may choose another.
+    ///
+    /// # Errors
+    ///
+    /// If one was set that is not finite and above 0, or the PEs set different ones.
+    pub fn delta_for(&self, team: &Team, graph: &SparseMatrix) -> Result<f64> {
+        graph.rows().check(team)?;
+        let terms = [self.delta.is_some().into(), self.delta.map_or(0, f64::to_bits)];
+        team.meet(&Call { what: "searches with", terms: &terms, text: format_args!(" {self:?}") })?;
+        match self.delta {
+            None => choose_delta(team, graph),
+            Some(delta) if delta.is_finite() && delta > 0.0 => Ok(delta),
+            Some(delta) => {
+                let message = format!("a delta of {delta} is not a finite number above 0");
+                Err(Error::new(ErrorKind::Setting, message))
+            }
+        }
+    }
+}
+
+/// Collective: a delta at which a vertex has about one edge that is lighter.
+fn choose_delta(team: &Team, graph: &SparseMatrix) -> Result<f64> {
     let Some(weights) = graph.weights() else { return Ok(1.0) };
     // Unlike their mean, that of their logarithms takes no harm from a few that are vast.
     let mut sums = [0.0; 2];
@@ -89,23 +182,43 @@ pub fn step_width(team: &Team, graph: &SparseMatrix) -> Result<f64> {
     team.reduce(crate::rma::Reduce::Sum, &mut sums)?;
     let degree = graph.entry_count() as f64 / graph.rows().len() as f64;
     Ok(Some(3.0 * (sums[0] / sums[1]).exp() / degree)
-        .filter(|width| width.is_normal())
+        .filter(|delta| delta.is_normal())
         .unwrap_or(1.0))
 }
 
-/// Delta-stepping: the least weight of a path from `source` to each vertex, or infinity.
+/// Collective: the least weight of a path from `source` to each of this PE's vertices, or infinity,
+/// by delta-stepping. Without weights each edge weighs 1.
 ///
-/// Without weights each edge weighs 1. A weight that is negative or NaN is an error.
-pub fn sssp(team: &Team, graph: &SparseMatrix, source: u64) -> Result<Vec<f64>> {
-    let (vertices, source) = start(team, graph, source)?;
+/// ```
+/// use windrow::graph::{SparseMatrix, SsspOptions, sssp};
+///
+/// let distances = windrow::run_threads(1, |pe| {
+///     let edges = [(0, 1, 0.5), (1, 2, 1.0), (0, 2, 4.0)];
+///     let graph = SparseMatrix::from_entries(pe.world(), 4, 4, edges)?;
+///     sssp(pe.world(), &graph, 0, SsspOptions::new())
+/// })?;
+/// assert_eq!(distances[0], [0.0, 0.5, 1.5, f64::INFINITY]);
+/// # windrow::Result::Ok(())
+/// ```
+///
+/// # Errors
+///
+/// As [`bfs`] and [`SsspOptions::delta_for`], and if a weight is negative or NaN.
+pub fn sssp(
+    team: &Team,
+    graph: &SparseMatrix,
+    source: u64,
+    options: SsspOptions,
+) -> Result<Vec<f64>> {
+    let (vertices, source) = start(team, graph, source, None)?;
     let (ends, weights) = (graph.ends(), graph.weights().unwrap_or(&[]));
     let stray = weights.iter().find(|weight| weight.is_nan() || **weight < 0.0);
     let refusal =
         |weight| Error::new(ErrorKind::Input, format!("the weight {weight} is no length"));
     team.agree(stray.map_or(Ok(()), |weight| Err(refusal(weight))))?;
-    let width = step_width(team, graph)?;
+    let delta = options.delta_for(team, graph)?;
     // The bits of a float that is not negative are in its order.
-    let step_of = |distance: f64| (distance / width).floor().to_bits();
+    let step_of = |distance: f64| (distance / delta).floor().to_bits();
 
     let (mut conveyor, mut distances) =
         (Conveyor::new(team)?, vec![f64::INFINITY; vertices.local_len()]);

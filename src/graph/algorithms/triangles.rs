@@ -1,6 +1,8 @@
 //! Counts triangles. Each is found at its vertex of least degree, so a hub costs no more than its
 //! edges.
 
+use bytemuck::{Pod, Zeroable};
+
 use super::{AHEAD, fan};
 use crate::conveyor::prefetch;
 use crate::graph::assemble::COLUMN_BITS;
@@ -8,37 +10,76 @@ use crate::graph::{Layout, SparseMatrix};
 use crate::rma::Team;
 use crate::{Conveyor, Result};
 
-/// A graph without directions, loops or repeats, with each edge kept by its end of lesser degree.
+/// The far end of an edge of an [`OrientedGraph`].
+///
+/// Neighbours compare in the order that edges follow. Their bytes may be sent to other PEs of the
+/// job, and mean nothing else.
 ///
 /// ```
-/// use windrow::graph::{Oriented, SparseMatrix};
+/// use windrow::graph::{OrientedGraph, SparseMatrix};
+///
+/// windrow::run_threads(1, |pe| {
+///     let star = SparseMatrix::from_entries(pe.world(), 3, 3, [(0, 1), (0, 2)])?;
+///     let graph = OrientedGraph::new(pe.world(), &star)?;
+///     assert!(graph.neighbours(0).is_empty());
+///     assert_eq!(graph.neighbours(1)[0].index(), 0);
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Neighbour(u64);
+
+impl Neighbour {
+    /// The index of the vertex.
+    #[inline]
+    pub fn index(self) -> u64 {
+        self.0 & ((1 << COLUMN_BITS) - 1)
+    }
+}
+
+/// A graph without directions, loops or repeats, with each edge kept by its end of lesser degree.
+/// Either may keep it if their degrees are close.
+///
+/// ```
+/// use windrow::graph::{OrientedGraph, SparseMatrix};
 ///
 /// let counts = windrow::run_threads(2, |pe| {
 ///     let edges = [(0, 1), (1, 0), (1, 2), (0, 2), (2, 2), (2, 3)];
-///     let graph = Oriented::new(pe.world(), &SparseMatrix::from_entries(pe.world(), 4, 4, edges)?)?;
-///     Ok((graph.edge_count(), graph.triangles(pe.world())?))
+///     let graph = OrientedGraph::new(pe.world(), &SparseMatrix::from_entries(pe.world(), 4, 4, edges)?)?;
+///     Ok((graph.edge_count(), graph.count_triangles(pe.world())?))
 /// })?;
 /// assert_eq!(counts, [(4, 1); 2]);
 /// # windrow::Result::Ok(())
 /// ```
-pub struct Oriented {
+#[derive(Clone, Debug)]
+pub struct OrientedGraph {
     vertices: Layout,
     edge_count: u64,
+    /// Where each row starts in `keys`, and then the end of the last.
     starts: Vec<usize>,
+    /// Each is the class of a vertex's degree, above its index. They ascend in each row.
     keys: Vec<u64>,
 }
 
-impl Oriented {
-    /// Collective: orients any square matrix.
+impl OrientedGraph {
+    /// Collective: orients the edges of a matrix.
+    ///
+    /// # Errors
+    ///
+    /// If it is not square.
     pub fn new(team: &Team, graph: &SparseMatrix) -> Result<Self> {
         let (graph, vertices) = (graph.symmetrize(team)?, graph.rows());
         // The bits of a float keep the order of degrees, however large.
         let class = |offset| u64::from((graph.span(offset).len() as f32).to_bits() >> 15);
         let own = Vec::from_iter(
-            vertices.own().enumerate().map(|(offset, it)| class(offset) << COLUMN_BITS | it),
+            vertices
+                .local_indices()
+                .enumerate()
+                .map(|(offset, it)| class(offset) << COLUMN_BITS | it),
         );
-        let theirs =
-            vertices.fetch(team, &own, &Vec::from_iter(graph.local_entries().map(|it| it.1)))?;
+        let theirs = vertices.fetch(team, &own, graph.ends())?;
         let (mut starts, mut keys) = (vec![0], Vec::new());
         for (offset, own) in own.iter().enumerate() {
             keys.extend(theirs[graph.span(offset)].iter().filter(|&key| key > own));
@@ -48,32 +89,39 @@ impl Oriented {
         Ok(Self { vertices, edge_count: team.sum(keys.len() as u64)?, starts, keys })
     }
 
-    /// The number of edges.
+    /// The number of undirected edges on all PEs together.
     pub fn edge_count(&self) -> u64 {
         self.edge_count
     }
 
-    /// The far ends of the edges that this PE's vertex at `offset` keeps, as ascending *keys*. Edges
-    /// go from lower keys to higher.
+    /// The far ends of the edges that this PE's vertex at `offset` keeps, in ascending order. Edges
+    /// go from lower neighbours to higher.
+    ///
+    /// # Panics
+    ///
+    /// If this PE has no such vertex.
     #[inline]
-    pub fn row(&self, offset: usize) -> &[u64] {
-        &self.keys[self.starts[offset]..self.starts[offset + 1]]
+    pub fn neighbours(&self, offset: usize) -> &[Neighbour] {
+        bytemuck::cast_slice(self.row(offset))
     }
 
-    /// The vertex that has a key.
     #[inline]
-    pub fn vertex_of(key: u64) -> u64 {
-        key & ((1 << COLUMN_BITS) - 1)
+    fn row(&self, offset: usize) -> &[u64] {
+        &self.keys[self.starts[offset]..self.starts[offset + 1]]
     }
 
     /// Collective: the number of triangles. For each two edges of a vertex, the lower of their far
     /// ends is asked whether it has the higher.
-    pub fn triangles(&self, team: &Team) -> Result<u64> {
+    ///
+    /// # Errors
+    ///
+    /// If the team is not the one that made it.
+    pub fn count_triangles(&self, team: &Team) -> Result<u64> {
         self.vertices.check(team)?;
         let (vertices, mut count) = (self.vertices, 0);
         let (mut row, mut entry) = (0, 0);
         let middles = std::iter::from_fn(move || {
-            let place = vertices.locate(Self::vertex_of(*self.keys.get(entry)?));
+            let place = vertices.locate(Neighbour(*self.keys.get(entry)?).index());
             entry += 1;
             while self.starts[row + 1] < entry {
                 row += 1;

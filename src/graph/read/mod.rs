@@ -33,6 +33,18 @@ const MOST_TITLE_LINES: u64 = 100;
 const MOST_TITLE_BYTES: u64 = 16 << 20;
 
 /// A format of file. Any may be in gzip.
+///
+/// ```
+/// use windrow::graph::{Format, Reader};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("graph");
+/// std::fs::write(&path, "3 2\n2\n1 3\n2\n")?;
+/// let reader = Reader::new().format(Format::Metis);
+/// let graphs = windrow::run_threads(2, |pe| reader.read(pe.world(), &path))?;
+/// assert_eq!(graphs[0].matrix.entry_count(), 4);
+/// # windrow::Result::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {
@@ -49,6 +61,18 @@ pub enum Format {
 }
 
 /// What becomes of a file's weights.
+///
+/// ```
+/// use windrow::graph::{Reader, Weights};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("graph");
+/// std::fs::write(&path, "1 2 0.5\n")?;
+/// let reader = Reader::new().weights(Weights::Kept);
+/// let graphs = windrow::run_threads(1, |pe| reader.read(pe.world(), &path))?;
+/// assert_eq!(graphs[0].matrix.weights(), Some(&[0.5][..]));
+/// # windrow::Result::Ok(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Weights {
@@ -62,6 +86,21 @@ pub enum Weights {
 }
 
 /// A matrix, and what its file calls the rows and columns.
+///
+/// ```
+/// use windrow::graph::{Graph, Reader};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("graph");
+/// std::fs::write(&path, "10 30\n30 20\n")?;
+/// windrow::run_threads(1, |pe| {
+///     let Graph { matrix, labels, .. } = Reader::new().read(pe.world(), &path)?;
+///     assert_eq!(matrix.row(0), [2]);
+///     assert_eq!(labels.get(matrix.rows(), 2).to_string(), "30");
+///     Ok(())
+/// })?;
+/// # windrow::Result::Ok(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Graph {
@@ -71,7 +110,7 @@ pub struct Graph {
     pub labels: Labels,
 }
 
-/// How to read a file. Every PE gives the same.
+/// How to read a file. Every PE gives the same, and only [`read`](Self::read) is collective.
 ///
 /// ```
 /// use windrow::graph::Reader;
@@ -82,7 +121,7 @@ pub struct Graph {
 /// windrow::run_threads(2, |pe| {
 ///     let graph = Reader::new().undirected().read(pe.world(), &path)?;
 ///     assert_eq!(graph.matrix.entry_count(), 4);
-///     assert_eq!(graph.labels.find(pe.world(), graph.matrix.rows(), b"Cy")?, Some(2));
+///     assert_eq!(graph.labels.find(pe.world(), graph.matrix.rows(), "Cy")?, Some(2));
 ///     Ok(())
 /// })?;
 /// # windrow::Result::Ok(())
@@ -136,7 +175,7 @@ impl Reader {
         Self { vertices: Some(path.into()), ..self }
     }
 
-    /// Sets the layout.
+    /// Sets how rows are given out to the PEs.
     pub fn spread(self, spread: Spread) -> Self {
         Self { spread, ..self }
     }
@@ -151,12 +190,18 @@ impl Reader {
         Self { is_square: true, ..self }
     }
 
-    /// Has each edge go both ways.
+    /// Has each edge go both ways, and refuses a matrix that is not square.
     pub fn undirected(self) -> Self {
         Self { is_undirected: true, ..self.square() }
     }
 
-    /// Collective. If anything is wrong, every PE gets the same error, with the file and line.
+    /// Collective: reads a file or a pipe, such as `/dev/stdin`.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read, is damaged, or can be read two ways, every PE gets the same error, of
+    /// kind [`Input`](crate::ErrorKind::Input), with the file and line. Where that advises a flag,
+    /// such as `--header-rows`, the method here has the same name.
     pub fn read(&self, team: &Team, path: impl AsRef<Path>) -> Result<Graph> {
         let path = path.as_ref();
         let (Plan { format, header, shape }, share) =
@@ -241,11 +286,4 @@ fn recognize(path: &Path, lines: &mut Lines) -> Parsed<Format> {
         "graph" | "metis" => Format::Metis,
         _ => Format::Edges,
     })
-}
-
-impl SparseMatrix {
-    /// Collective: the places of the entries in a file, as a new [`Reader`] finds them.
-    pub fn read(team: &Team, path: impl AsRef<Path>) -> Result<Self> {
-        Reader::new().read(team, path).map(|graph| graph.matrix)
-    }
 }
