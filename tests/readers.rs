@@ -106,7 +106,8 @@ fn a_list_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_doubtful_or_bad_file_is_refused_with_its_line() {
     let long = format!("1 2\n2 3\n{} 4\n", "3".repeat(2 << 20));
-    let cases: [(&str, &str, &[&str]); 17] = [
+    let cases: [(&str, &str, &[&str]); 18] = [
+        ("g", "from,to\n1,000,2,000\n", &["g:2:", "4 fields under 2"]),
         ("g", "1\t2\n#N/A\t3\n3\t4\n", &["g:2:", "#N/A"]),
         ("g", "from,to,cost,year\n1,2,5,\n2,3,,2021\n3,4,6,\n", &["g:3:", "no weight"]),
         ("g", "from,to\nSmith, John,Bo\nBo,Cy\nCy,Di\n", &["g:2:", "3 fields under 2"]),
@@ -146,6 +147,8 @@ fn marks_for_thousands_never_give_a_wrong_graph() {
         ("1,100 2,100\n2,100 1,100\n1,100 3,100\n", "g:1:"),
         ("from to\n1,000 2,000\n2,000 3,000\n", "g:2:"),
         ("1,000,000\t2,000,000\n1\t2\n2\t3\n", "g:1:"),
+        ("1,000|2,000\n2,000|1,000\n", "g:1:"),
+        ("1,000 2,000\n2,000 3,000\n3,000 5\n5 6\n", "g:1:"),
         ("5 1,000\n6 2,000\n", "g:1:"),
         ("1 2 1\n2 3 1\n3 4 1\n1,100 2\n4 5 1\n", "g:4:"),
         ("1,2\n\"1,000\",2\n2,3\n3,4\n", "g:2:"),

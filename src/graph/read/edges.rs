@@ -147,11 +147,11 @@ impl Shape {
         {
             return Ok(None);
         }
-        if self.separator == NONE {
-            self.check_first_word(line)?;
-        }
         let (row, is_spaced) =
             (row?, self.separator == NONE || self.separator == usize::from(b' '));
+        if is_spaced {
+            self.check_first_word(line)?;
+        }
         if !is_spaced && (1..row.len()).contains(&self.headings) {
             return Err(format!(
                 "it has {} fields under {} headings; put quotes around one that holds the separator",

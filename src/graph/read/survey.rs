@@ -24,7 +24,7 @@ fn is_numeric(row: &Row, columns: &[usize]) -> bool {
     })
 }
 
-/// Whether a row that was split at spaces is numbers, so that its commas are within those.
+/// Whether a row that was split at spaces or bars is numbers, so that its commas are within those.
 fn has_inner_commas(row: &Row) -> bool {
     let [from, to, rest @ ..] = &row[..] else { return false };
     let grouped = [from, to].map(|end| is_grouped(end, b','));
@@ -106,9 +106,11 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
         Vec::from_iter(texts.iter().map(|text| split(text, separator).unwrap_or_default()))
     };
     let (comma, spaced) = (usize::from(b','), split_all(b' '.into()));
+    let are_commas_inner =
+        [&spaced, &split_all(b'|'.into())].iter().any(|rows| most(&rows[half..], has_inner_commas));
     let parts_most = |&separator: &usize| {
         most(&split_all(separator)[half..], |row| row.len() > 1)
-            && !(separator == comma && most(&spaced[half..], has_inner_commas))
+            && !(separator == comma && are_commas_inner)
     };
     let Some(mut separator) = b"\t;,| ".map(usize::from).into_iter().find(parts_most) else {
         return Err((
@@ -152,6 +154,7 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
             && !rows.iter().any(has_spaced_groups);
     if is_loose
         && !is_named
+        && !spaced.iter().any(|row| row.first().is_some_and(|from| is_grouped(from, b',')))
         && matches!(columns, [0, 1, 2 | NONE])
         && most(&split_all(NONE)[half..], is_plain)
     {
@@ -215,7 +218,11 @@ fn check_weights(
         most(edges, |row| row.get(column).is_some_and(|it| it.iter().any(u8::is_ascii_digit)))
     };
     let mut others = source.max(target) + 1..shape.width;
-    if weights == Weights::Lengths && !shape.is_weighted() && others.any(has_digits) {
+    // Such rows are refused later, for the nearer cause.
+    let is_overfull =
+        shape.separator == usize::from(b',') && (1..shape.width).contains(&shape.headings);
+    if weights == Weights::Lengths && !shape.is_weighted() && !is_overfull && others.any(has_digits)
+    {
         let cause =
             "no column is known to be the weights; make it plain numbers, and head it `weight`";
         return Err((skipped.saturating_sub(1), cause));
