@@ -11,7 +11,8 @@ use crate::job_options::JobOptions;
 
 pub fn show(job: &JobOptions) -> Result<(), Failure> {
     let settings = job.settings()?;
-    let network = windrow::describe_network(&settings);
+    let network = windrow::describe_network(&settings)
+        .unwrap_or_else(|cause| format!("Only jobs of one machine can run. For others, {cause}\n"));
     let mut text = format!("windrow {}\n\n{network}\n", env!("CARGO_PKG_VERSION"));
     for setting in Settings::table() {
         let value = job.value(setting).map_or("not set".into(), |(value, _)| value);

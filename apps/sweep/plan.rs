@@ -154,7 +154,7 @@ impl Plan {
 fn unusable(fabric: &str, asked: &Asked, settings: &Settings) -> Option<&'static str> {
     match (fabric, &asked.launcher) {
         ("sim", Some(_)) => Some("no launcher can start its PEs"),
-        ("ofi", None) if !windrow::describe_network(settings).starts_with("libfabric") => {
+        ("ofi", None) if windrow::describe_network(settings).is_err() => {
             Some("libfabric was not found (see `windrow info`)")
         }
         _ => None,

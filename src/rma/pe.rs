@@ -143,8 +143,8 @@ impl Pe {
     }
 
     /// Lets the context hold back its small puts, gets and atomics on other nodes, and send those
-    /// for one PE together. A batch goes when it is full, or when the context waits, tests or quiets.
-    /// A fence between batched operations costs nothing.
+    /// for one PE together. A batch goes when it is full, when the context quiets, or when a thread
+    /// that may use the context waits or tests. A fence between batched operations costs nothing.
     ///
     /// ```
     /// windrow::run_threads(2, |pe| {

@@ -109,8 +109,7 @@ pub fn skipped(missing: &str) -> bool {
 }
 
 pub fn has_libfabric() -> bool {
-    let found = windrow::describe_network(&windrow::Settings::default()).starts_with("libfabric");
-    found || skipped("libfabric")
+    windrow::describe_network(&windrow::Settings::default()).is_ok() || skipped("libfabric")
 }
 
 /// Whether a program is on `PATH`; if not, the test is skipped.

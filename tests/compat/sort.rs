@@ -15,7 +15,8 @@ windrow::plain_data! {
 
 /// Sorts `len` records, whose keys are below `keys`. Returns this PE's run, and where that starts.
 fn run(team: &Team, len: u64, keys: u64) -> Result<(u64, Vec<Record>)> {
-    let mut own = Vec::from_iter(Layout::cyclic(team, len).own().map(|id| record(id, keys)));
+    let mut own =
+        Vec::from_iter(Layout::cyclic(team, len).local_indices().map(|id| record(id, keys)));
     own.sort_unstable();
 
     let samples = own.iter().copied().step_by(own.len().div_ceil(SAMPLES_PER_PE).max(1));

@@ -62,14 +62,16 @@ impl fmt::Display for Provider {
 /// Says, for people to read, which libfabric this machine has, its providers and their interfaces,
 /// and which of them a job with these settings would use.
 ///
+/// It fails if libfabric cannot be loaded; then only jobs of one machine can run.
+///
 /// ```
-/// assert!(windrow::describe_network(&windrow::Settings::default()).contains("libfabric"));
+/// match windrow::describe_network(&windrow::Settings::default()) {
+///     Ok(text) => assert!(text.contains("provider")),
+///     Err(cause) => assert!(cause.to_string().contains("libfabric")),
+/// }
 /// ```
-pub fn describe_network(settings: &Settings) -> String {
-    let library = match Libfabric::get() {
-        Ok(library) => library,
-        Err(cause) => return format!("Only jobs of one machine can run. For others, {cause}\n"),
-    };
+pub fn describe_network(settings: &Settings) -> Result<String> {
+    let library = Libfabric::get()?;
     let (major, minor) = library.version;
     let mut text = format!("libfabric {major}.{minor}\n\n{:16} interfaces\n", "provider");
     let offers = || library.offers.iter().map(|(offer, ..)| offer);
@@ -85,5 +87,5 @@ pub fn describe_network(settings: &Settings) -> String {
             choice.map_or_else(|cause| cause.to_string(), |it| it.to_string())
         );
     }
-    text
+    Ok(text)
 }

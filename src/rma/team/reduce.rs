@@ -50,6 +50,7 @@ fn merge<T: Copy>(own: &mut [T], other: &[T], combine: impl Fn(T, T) -> T) {
 mod sealed {
     pub trait Combine: Sized {
         /// The function that merges values into the first ones by `op`, if the type has one.
+        #[doc(hidden)]
         fn combiner(op: super::Reduce) -> Option<super::Merge<Self>>;
     }
 }
@@ -81,7 +82,8 @@ numbers!(f32, f64 => {
 });
 
 impl Team {
-    /// Replaces each value by its combination over all members. All get the very same bits.
+    /// Collective: replaces each value by its combination over all members. All get the very same
+    /// bits. A bitwise `op` on floats ends the job.
     ///
     /// ```
     /// use windrow::rma::Reduce;
@@ -175,17 +177,17 @@ impl Team {
         Ok(())
     }
 
-    /// The sum of the members' values.
+    /// Collective: the sum of the members' values.
     pub fn sum<T: Number>(&self, value: T) -> Result<T> {
         self.reduce_one(Reduce::Sum, value)
     }
 
-    /// The least of the members' values.
+    /// Collective: the least of the members' values.
     pub fn min<T: Number>(&self, value: T) -> Result<T> {
         self.reduce_one(Reduce::Min, value)
     }
 
-    /// The greatest of the members' values.
+    /// Collective: the greatest of the members' values.
     pub fn max<T: Number>(&self, value: T) -> Result<T> {
         self.reduce_one(Reduce::Max, value)
     }
