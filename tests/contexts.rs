@@ -270,7 +270,7 @@ fn a_scope_that_panics_gets_no_results_afterwards() {
                 let fail = |context: &mut Context<_>, buffer: &mut [u64]| {
                     context.start_batch();
                     context.scope(|scope| {
-                        scope.get(view, 1, 0, buffer);
+                        scope.get_slice(view, 1, 0, buffer);
                         panic!("on purpose")
                     })
                 };

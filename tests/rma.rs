@@ -124,8 +124,8 @@ fn puts_and_gets_of_nothing_return_and_still_signal() {
         empty.get_strided(other, 0, Strides::blocks(usize::MAX, 0), &mut []);
         empty.put_with_signal(other, 0, &[], flag.signal_add(0, 1));
         pe.scope(|scope| {
-            scope.put(&empty, other, 0, &[]);
-            scope.get(&empty, other, 0, &mut []);
+            scope.put_slice(&empty, other, 0, &[]);
+            scope.get_slice(&empty, other, 0, &mut []);
             scope.put_with_signal(&empty, other, 0, &[], flag.signal_add(0, 1));
         });
         pe.quiet_pes(&[]);

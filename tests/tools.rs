@@ -42,7 +42,7 @@ fn each_operation_is_counted_once_on_its_own_context() {
                 array.put_with_signal(target, 0, &[1; 2], flag.signal_add(0, 1));
                 queue.put(&array, target, 0, 1);
                 array.get(target, 0);
-                pe.scope(|scope| scope.get(&array, target, 0, &mut []));
+                pe.scope(|scope| scope.get_slice(&array, target, 0, &mut []));
                 queue.get(&array, target, 0, &cell);
                 array.fetch_add(target, 0, 1);
                 assert!(queue.try_push(&array, target, 0, Update::Increment));

@@ -159,11 +159,15 @@ impl Trial {
             }
             (Op::Put, Pace::Streamed) => repeat(&mut |own| {
                 let pieces = own.chunks(len).zip(places());
-                context.scope(|scope| pieces.for_each(|(from, at)| scope.put(view, pe, at, from)));
+                context.scope(|scope| {
+                    pieces.for_each(|(from, at)| scope.put_slice(view, pe, at, from))
+                });
             }),
             (Op::Get, Pace::Streamed) => repeat(&mut |own| {
                 let pieces = own.chunks_mut(len).zip(places());
-                context.scope(|scope| pieces.for_each(|(into, at)| scope.get(view, pe, at, into)));
+                context.scope(|scope| {
+                    pieces.for_each(|(into, at)| scope.get_slice(view, pe, at, into))
+                });
             }),
             (Op::FetchAdd, Pace::Streamed) => repeat(&mut |own| {
                 let pieces = own.iter_mut().zip(places());

@@ -84,7 +84,7 @@ fn without_blocking(pe: &Pe, items: &Items, table: &Symmetric<u64>) {
         each_item(
             items,
             #[inline(always)]
-            |rank, offset, words| scope.put(table, rank, offset, words),
+            |rank, offset, words| scope.put_slice(table, rank, offset, words),
         )
     });
 }

@@ -190,7 +190,7 @@ impl Pe {
     ///     let mut all = [9; 2];
     ///     pe.scope(|scope| {
     ///         for (from, into) in all.chunks_mut(1).enumerate() {
-    ///             scope.get(&ranks, from, 0, into);
+    ///             scope.get_slice(&ranks, from, 0, into);
     ///         }
     ///     });
     ///     assert_eq!(all, [0, 1]);

@@ -104,7 +104,7 @@ fn step<K: Threading>(
                 scope.fetch_update(view, pe, first, Update::Xor(value), xored);
                 scope.swap(view, pe, first + 1, value, swapped);
                 scope.compare_swap(view, pe, first + 2, model[2], !value, compared);
-                scope.get(view, pe, first + 3, std::slice::from_mut(got));
+                scope.get_slice(view, pe, first + 3, std::slice::from_mut(got));
             });
             assert_eq!((&old[..4], old[4]), (&model[..4], 7));
             [model[0], model[1], model[2]] = [model[0] ^ value, value, !value];

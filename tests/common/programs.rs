@@ -230,7 +230,7 @@ pub fn one_sided(pe: &Pe) -> Result<()> {
                 words.put(right, 0, round);
             }
             _ => {
-                pe.scope(|scope| scope.put(&data, right, 0, &source));
+                pe.scope(|scope| scope.put_slice(&data, right, 0, &source));
                 words.add(right, 0, 1);
             }
         }
@@ -239,7 +239,7 @@ pub fn one_sided(pe: &Pe) -> Result<()> {
         data.get_slice(me, 0, &mut source);
         assert_eq!(source, pattern(left, round, length));
         pe.quiet();
-        pe.scope(|scope| scope.get(&data, right, 0, &mut source));
+        pe.scope(|scope| scope.get_slice(&data, right, 0, &mut source));
         assert_eq!(source, pattern(me, round, length));
         world.barrier()?;
     }

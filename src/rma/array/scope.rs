@@ -22,7 +22,7 @@ use crate::rma::context::Via;
 /// windrow::run_threads(2, |pe| {
 ///     let (array, other, mut old) = (pe.alloc::<u64>(3)?, 1 - pe.rank(), 9);
 ///     pe.scope(|scope| {
-///         scope.put(&array, other, 0, &[4, 5]);
+///         scope.put_slice(&array, other, 0, &[4, 5]);
 ///         scope.fetch_update(&array, other, 2, Update::Add(6), &mut old);
 ///     });
 ///     assert_eq!((array.get(other, 1), array.get(other, 2), old), (5, 6, 0));
@@ -37,7 +37,7 @@ use crate::rma::context::Via;
 /// windrow::run(|pe| {
 ///     let (array, mut into) = (pe.alloc::<u64>(1)?, [0]);
 ///     pe.scope(|scope| {
-///         scope.get(&array, 0, 0, &mut into);
+///         scope.get_slice(&array, 0, 0, &mut into);
 ///         into[0] += 1;
 ///     });
 ///     Ok(())
@@ -95,7 +95,7 @@ impl<'env> Scope<'env> {
     /// Starts [`Access::put_slice`].
     #[inline]
     #[track_caller]
-    pub fn put<T: Pod>(
+    pub fn put_slice<T: Pod>(
         &self,
         array: impl Into<View<'env, T>>,
         pe: usize,
@@ -126,7 +126,7 @@ impl<'env> Scope<'env> {
     /// Starts [`Access::get_slice`].
     #[inline]
     #[track_caller]
-    pub fn get<T: Pod>(
+    pub fn get_slice<T: Pod>(
         &self,
         array: impl Into<View<'env, T>>,
         pe: usize,
