@@ -2,7 +2,7 @@
 
 use windrow::conveyor::{Shape, Statistics};
 use windrow::rma::{Reduce, Team};
-use windrow::{Conveyor, Pe, Result, Traffic};
+use windrow::{Conveyor, Pe, Result, SimulatedTraffic};
 
 use super::Carrier;
 
@@ -34,7 +34,7 @@ impl Counts {
     pub fn sum(
         world: &Team,
         carrier: Option<(Carrier, Carrier)>,
-        traffic: Option<(Traffic, Traffic)>,
+        traffic: Option<(SimulatedTraffic, SimulatedTraffic)>,
     ) -> Result<Self> {
         let mut counts = Self::default();
         if let Some(((shape, before), (_, after))) = carrier {
