@@ -271,8 +271,14 @@ fn a_file_may_be_standard_input_that_only_one_pe_sees() {
         .unwrap();
     let (path, kernel) =
         (file.path().display(), format!("'{WINDROW}' histogram --pes 3 --json -f /dev/stdin"));
-    for script in [format!("cat '{path}' | {kernel}"), format!("{kernel} < '{path}'")] {
-        let rows = Running::start(Command::new("sh").args(["-c", &script])).finish().rows();
+    let (mut ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+    std::io::copy(&mut &file, &mut ours).unwrap();
+    drop(ours);
+    let socket = std::os::fd::OwnedFd::from(theirs);
+    for script in [format!("cat '{path}' | {kernel}"), format!("{kernel} < '{path}'"), kernel] {
+        let input = socket.try_clone().unwrap();
+        let rows =
+            Running::start_reading(Command::new("sh").args(["-c", &script]), input).finish().rows();
         assert_eq!(rows[0]["result"]["total"], 3);
     }
 }

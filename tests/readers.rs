@@ -106,7 +106,8 @@ fn a_list_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_doubtful_or_bad_file_is_refused_with_its_line() {
     let long = format!("1 2\n2 3\n{} 4\n", "3".repeat(2 << 20));
-    let cases: [(&str, &str, &[&str]); 18] = [
+    let cases: [(&str, &str, &[&str]); 19] = [
+        ("g", "from,to\n1,100,2\n1,200,3\n", &["g:2:", "3 fields under 2"]),
         ("g", "from,to\n1,000,2,000\n", &["g:2:", "4 fields under 2"]),
         ("g", "1\t2\n#N/A\t3\n3\t4\n", &["g:2:", "#N/A"]),
         ("g", "from,to,cost,year\n1,2,5,\n2,3,,2021\n3,4,6,\n", &["g:3:", "no weight"]),
@@ -154,6 +155,11 @@ fn marks_for_thousands_never_give_a_wrong_graph() {
         ("1,2\n\"1,000\",2\n2,3\n3,4\n", "g:2:"),
         ("1,000,2,000\n2,000,3,000\n", "g:1:"),
         ("Ada Bo 1,000\nBo Ada 2,000\n", "g:1:"),
+        ("Ada|Bo|1,000\nBo|Ada|2,000\n", "g:1:"),
+        ("from|to|weight\nAda|Bo|1,000\nBo|Ada|2,000\n", "g:2:"),
+        ("Ada Bo 0,5\nBo Ada 1,5\n", "g:1:"),
+        ("Ada Bo -1,000\nBo Ada -2,000\n", "g:1:"),
+        ("1 2 5\n2 3 +1,000\n1 3 20\n", "g:2:"),
         ("1 2 5\n2 3 1,000\n1 3 20\n", "g:2:"),
         (&late, "g:1001:"),
     ];
@@ -168,6 +174,10 @@ fn marks_for_thousands_never_give_a_wrong_graph() {
         (names, "1,000 2,000\n2,000 5\n", "1,000 2,000 1\n2,000 5 1\n"),
         (lengths(), "1 000\t2 000\n2 000\t3 000\n", "1 000 2 000 1\n2 000 3 000 1\n"),
         (lengths(), "1 2 0,5\n2 3 1,125\n", "1 2 0.5\n2 3 1.125\n"),
+        (lengths(), "1 000\t5\n5\t2 000\n", "1 000 5 1\n5 2 000 1\n"),
+        (lengths(), "from to cost\nAl Bo 0,5\nBo Al 1,5\n", "Al Bo 0.5\nBo Al 1.5\n"),
+        (lengths(), "from|to|cost\nAl|Bo|0,5\nBo|Al|1,5\n", "Al Bo 0.5\nBo Al 1.5\n"),
+        (Reader::new(), "Al,Bo,\"a 1,000 b\"\nBo,Al,\"a 2,000 b\"\n", "Al Bo 1\nBo Al 1\n"),
         (lengths(), "1,200\n2,300\n", "1 200 1\n2 300 1\n"),
         (lengths().header_rows(0), "Hall 1,101\nHall 2,101\n", "Hall 1 101 1\nHall 2 101 1\n"),
     ] {

@@ -45,7 +45,7 @@ pub struct Input {
     #[arg(long, value_name = "N", requires = "file")]
     header_rows: Option<u64>,
     /// More vertices for a list of edges, one a line [default: NAME.v beside NAME.e]
-    #[arg(long, value_name = "F", requires = "file", value_parser = readable())]
+    #[arg(long, value_name = "F", requires = "file")]
     vertices: Option<PathBuf>,
     /// How a file's or a graph's rows are given out to the PEs
     #[arg(long, ignore_case = true, default_value = "cyclic")]

@@ -41,9 +41,13 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
+        Self::start_reading(command, Stdio::null())
+    }
+
+    pub fn start_reading(command: &mut Command, input: impl Into<Stdio>) -> Self {
         let streams = [(); 2].map(|()| tempfile::tempfile().unwrap());
         let [out, err] = streams.each_ref().map(|file| file.try_clone().unwrap());
-        command.env("RUST_BACKTRACE", "0").stdin(Stdio::null()).stdout(out).stderr(err);
+        command.env("RUST_BACKTRACE", "0").stdin(input).stdout(out).stderr(err);
         Self { child: command.spawn().unwrap(), streams }
     }
 

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::fields::{Fields, Parsed, is_digits, is_grouped, number, plain_entry, quote};
+use super::fields::{
+    Fields, Parsed, is_digits, is_grouped, is_grouped_value, number, plain_entry, quote,
+};
 use crate::graph::Label;
 
 /// As the column of the weights: there is none. As the separator: any, as [`Fields`] has it.
@@ -137,7 +139,9 @@ impl Shape {
     ) -> Parsed<Option<([Label<'a>; 2], f64)>> {
         if self.numeric != 0
             && matches!((self.columns, self.width), ([0, 1, NONE], 2) | ([0, 1, 2], 3))
-            && (self.separator == NONE || line.contains(&(self.separator as u8)))
+            && (self.separator == NONE
+                || line.contains(&(self.separator as u8))
+                    && !(1..self.width).contains(&self.headings))
             && let Some((from, to, weight)) = plain_entry(line, self.width == 3)
         {
             return Ok(Some(([from, to].map(Label::Number), weight)));
@@ -187,7 +191,7 @@ impl Shape {
     }
 
     fn weight(&self, field: &[u8]) -> Parsed<f64> {
-        if self.decimal_comma == 0 && is_grouped(field.strip_prefix(b"-").unwrap_or(field), b',') {
+        if self.decimal_comma == 0 && is_grouped_value(field) {
             return Err(format!(
                 "the comma in weight {} may mark thousands or decimals; \
                  save weights without marks for thousands, and with a point for decimals",

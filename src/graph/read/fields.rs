@@ -93,6 +93,11 @@ pub(super) fn is_grouped(field: &[u8], mark: u8) -> bool {
         && groups.all(|group| group.len() == 3 && is_digits(group))
 }
 
+/// Whether a value may have commas between its thousands, after any sign.
+pub(super) fn is_grouped_value(field: &[u8]) -> bool {
+    is_grouped(if let [b'-' | b'+', rest @ ..] = field { rest } else { field }, b',')
+}
+
 pub(super) fn is_digits(field: &[u8]) -> bool {
     !field.is_empty() && field.iter().all(u8::is_ascii_digit)
 }

@@ -7,6 +7,7 @@ mod header;
 mod lines;
 mod load;
 mod market;
+mod marks;
 mod metis;
 mod share;
 mod survey;

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::fd::AsFd;
 use std::path::Path;
 
 use bytemuck::Pod;
@@ -32,12 +33,16 @@ impl Read for Gzip {
 
 /// The lines, and the size of the file if it can be split.
 fn open(path: &Path) -> io::Result<(Lines, u64)> {
-    let mut file = BufReader::new(File::open(path)?);
+    // A socket cannot be opened by its path.
+    let is_stdin = path == "/dev/stdin";
+    let file =
+        if is_stdin { io::stdin().as_fd().try_clone_to_owned()?.into() } else { File::open(path)? };
+    let mut file = BufReader::new(file);
     if file.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
         return Ok((Lines::new(Box::new(Gzip(MultiGzDecoder::new(file)))), 0));
     }
     let size = Some(file.get_ref().metadata()?)
-        .filter(|facts| facts.is_file())
+        .filter(|facts| facts.is_file() && !is_stdin)
         .map_or(0, |facts| facts.len());
     Ok((Lines::new(Box::new(file)), size))
 }

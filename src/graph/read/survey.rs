@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 
 use super::edges::{NONE, Row, Shape, numeral, role, split};
-use super::fields::{Fields, Parsed, is_digits, is_grouped, number, quote};
+use super::fields::{Fields, Parsed, is_grouped, is_grouped_value, number, quote};
 use super::lines::Lines;
+use super::marks::{
+    doubtful_commas, has_inner_commas, has_spaced_groups, may_have_inner_commas, most,
+};
 use super::{Format, Reader, Weights};
 
 const MOST_ROWS: usize = 1000;
@@ -12,44 +15,11 @@ const MOST_BYTES: u64 = 16 << 20;
 /// A header is among so many rows.
 const MOST_HEADER_ROWS: usize = 20;
 
-/// Whether more than half pass.
-fn most<T>(rows: &[T], test: impl Fn(&T) -> bool) -> bool {
-    2 * rows.iter().filter(|row| test(row)).count() > rows.len()
-}
-
 /// Marks for thousands count, so that such a row is refused, not taken for names or a header.
 fn is_numeric(row: &Row, columns: &[usize]) -> bool {
     columns.iter().all(|&column| {
         row.get(column).is_some_and(|it| numeral(it.clone()).is_ok() || is_grouped(it, b','))
     })
-}
-
-/// Whether a row that was split at spaces or bars is numbers, so that its commas are within those.
-fn has_inner_commas(row: &Row) -> bool {
-    let [from, to, rest @ ..] = &row[..] else { return false };
-    let grouped = [from, to].map(|end| is_grouped(end, b','));
-    (grouped[0] || is_digits(from))
-        && (grouped[1] || is_digits(to))
-        && (grouped.contains(&true)
-            || rest.iter().all(|field| number(field).is_ok() || is_grouped(field, b',')))
-}
-
-/// The first row whose commas may mark thousands, as in `Ada 1,000` or `1,000,2,000`, if the later
-/// half of the rows leaves that in doubt.
-fn doubtful_commas(spaced: &[Row], rows: &[Row]) -> Option<usize> {
-    let has_group = |row: &Row| row.len() > 1 && row.iter().any(|word| is_grouped(word, b','));
-    let is_two_groups = |row: &Row| {
-        row.len() > 3 && row[..4].chunks(2).all(|pair| is_grouped(&pair.join(&b','), b','))
-    };
-    let half = rows.len() / 2;
-    if most(&spaced[half..], has_group) {
-        spaced.iter().position(has_group)
-    } else if most(&rows[half..], is_two_groups) {
-        // Without a leading zero, they are as likely to be four plain numbers.
-        rows.iter().position(|row| is_two_groups(row) && (row[1][0] == b'0' || row[3][0] == b'0'))
-    } else {
-        None
-    }
 }
 
 fn has_number(row: &Row, column: usize) -> bool {
@@ -105,9 +75,13 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
     let split_all = |separator| {
         Vec::from_iter(texts.iter().map(|text| split(text, separator).unwrap_or_default()))
     };
-    let (comma, spaced) = (usize::from(b','), split_all(b' '.into()));
-    let are_commas_inner =
-        [&spaced, &split_all(b'|'.into())].iter().any(|rows| most(&rows[half..], has_inner_commas));
+    let (comma, [spaced, barred]) = (usize::from(b','), b" |".map(|it| split_all(it.into())));
+    let looked = if reader.header_rows.is_some() { 0 } else { MOST_HEADER_ROWS.min(texts.len()) };
+    let is_heading = |row: &Row| named_columns(row).is_some() && !row.concat().contains(&b',');
+    let are_commas_inner = [&spaced, &barred].iter().any(|rows| {
+        most(&rows[half..], has_inner_commas)
+            || most(&rows[half..], may_have_inner_commas) && rows[..looked].iter().any(is_heading)
+    });
     let parts_most = |&separator: &usize| {
         most(&split_all(separator)[half..], |row| row.len() > 1)
             && !(separator == comma && are_commas_inner)
@@ -119,16 +93,16 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
         ));
     };
     let mut rows = split_all(separator);
-    let looked = if reader.header_rows.is_some() { 0 } else { MOST_HEADER_ROWS.min(rows.len()) };
     let header = (0..looked).find_map(|row| Some((row, named_columns(&rows[row])?)));
     if separator == comma
         && looked > 0
         && header.is_none()
-        && let Some(row) = doubtful_commas(&spaced, &rows)
+        && let Some(row) = doubtful_commas([&spaced, &barred], &rows)
     {
-        let advice = "save numbers without marks for thousands, or if the commas separate fields, \
+        let advice = "save numbers without commas, or if the commas separate fields, \
                       give --header-rows with the number of lines before the edges, even 0";
-        let cause = format!("the commas in {} may mark thousands; {advice}", quote(texts[row]));
+        let row_text = quote(texts[row]);
+        let cause = format!("the commas in {row_text} may mark thousands or decimals; {advice}");
         return Err((Some(row), cause));
     }
     // A table's own numbers for its rows have no heading.
@@ -145,8 +119,6 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
     };
     // Spaces and tabs may be mixed, or repeated to line numbers up.
     let is_tabbed = separator == usize::from(b'\t');
-    let has_spaced_groups =
-        |row: &Row| row.len() > 1 && row[..2].iter().all(|end| is_grouped(end, b' '));
     let is_loose = separator == usize::from(b' ')
         || is_tabbed
             && !most(&rows[half..], is_plain)
@@ -173,10 +145,8 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
     }
     let numeric = !is_named && most(&rows[half..], |row| is_numeric(row, &columns[..2]));
     let headings = header.map_or(0, |(row, _)| rows[row].len());
-    let decimal_comma = rows.iter().filter_map(|row| row.get(columns[2])).any(|weight| {
-        weight.contains(&b',')
-            && number(weight).is_ok()
-            && !is_grouped(weight.strip_prefix(b"-").unwrap_or(weight), b',')
+    let decimal_comma = (rows.iter().filter_map(|row| row.get(columns[2]))).any(|weight| {
+        weight.contains(&b',') && number(weight).is_ok() && !is_grouped_value(weight)
     });
     let shape = Shape {
         separator,
