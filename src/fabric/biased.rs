@@ -66,13 +66,25 @@ impl<T> Biased<T> {
 
     /// It interrupts every core that runs the process, if there is a sole user.
     pub fn visit(&self) -> Guard<'_, T> {
-        let lock = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
+        let guard = self.close(self.lock.lock().unwrap_or_else(PoisonError::into_inner));
+        while self.is_inside.load(Acquire) {
+            std::thread::yield_now();
+        }
+        guard
+    }
+
+    /// As [`Biased::visit`], unless another thread is in.
+    pub fn try_visit(&self) -> Option<Guard<'_, T>> {
+        let is_out = || !self.is_inside.load(Acquire);
+        let lock = is_out().then(|| self.lock.try_lock().ok())??;
+        Some(self.close(lock)).filter(|_| is_out())
+    }
+
+    /// Keeps the sole user from entering. The guard may be used once that is seen to be out.
+    fn close<'a>(&'a self, lock: MutexGuard<'a, bool>) -> Guard<'a, T> {
         if *lock {
             self.is_open.store(false, Relaxed);
             membarrier(MembarrierCommand::PrivateExpedited).expect("the process is registered");
-            while self.is_inside.load(Acquire) {
-                std::thread::yield_now();
-            }
         }
         Guard { owner: self, lock: Some(lock) }
     }
@@ -113,11 +125,25 @@ fn a_visitor_and_the_sole_user_lose_no_update_of_each_other() {
     count.set_sole(true);
     let entries = std::thread::scope(|scope| {
         scope.spawn(|| {
-            (0..5000).for_each(|_| bump(count.visit()));
+            (0..4000).for_each(|_| bump(count.visit()));
+            (0..).filter_map(|_: u64| count.try_visit()).take(1000).for_each(bump);
             is_over.store(true, Relaxed);
         });
         // SAFETY: only this thread enters.
         (0..).take_while(|_| !is_over.load(Relaxed)).map(|_| bump(unsafe { count.enter() })).count()
     });
     assert_eq!(*count.visit(), entries as u64 + 5000);
+}
+
+#[test]
+fn a_visit_that_is_only_tried_waits_for_nobody() {
+    let value = Biased::new(());
+    for is_sole in [false, true] {
+        value.set_sole(is_sole);
+        // SAFETY: only this thread enters.
+        let user = unsafe { value.enter() };
+        assert!(value.try_visit().is_none());
+        drop(user);
+        assert!(value.try_visit().is_some());
+    }
 }

@@ -46,7 +46,7 @@ use std::sync::atomic;
 use std::time::Duration;
 
 pub(crate) use batch::{BATCH_WORDS, Deed, ENTRY_BYTES, Entry};
-pub(crate) use biased::Biased;
+pub(crate) use biased::{Biased, Guard};
 pub(crate) use completions::{Completions, Tally};
 pub use ending::say;
 pub(crate) use ending::{Ending, panic_error};

@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, ThreadId};
 
 use super::Via;
-use super::lease::Porter;
+use super::lease::{Porter, Record};
 use super::stream::{Driver, Stream};
+use crate::fabric::Guard;
 
 /// Which thread uses a context that the program has made.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,25 +35,31 @@ impl Via<'_> {
             if let Some(home) = self.home() {
                 Via::Default(home).with(Stream::send_all);
             }
-            self.visit_held(|stream, porter| stream.send_all(porter));
+            self.visit_held(|it| Some(it.stream.visit()), |stream, porter| stream.send_all(porter));
         }
     }
 
     /// For a poll, which must not wait for a peer: sends those of the made contexts that can go.
+    /// One that another thread is in is left for the next poll.
     #[inline]
     pub(super) fn offer_batches(self) {
         if self.is_any_batching() {
-            self.visit_held(|stream, porter| {
+            let advance = |stream: &mut Stream, porter: &Porter| {
                 if porter.poll() {
                     porter.stir();
                 }
                 stream.advance(porter);
-            });
+            };
+            self.visit_held(|it| it.stream.try_visit(), advance);
         }
     }
 
     #[cold]
-    fn visit_held(self, send: fn(&mut Stream, &Porter)) {
+    fn visit_held(
+        self,
+        visit: fn(&Record) -> Option<Guard<'_, Stream>>,
+        send: fn(&mut Stream, &Porter),
+    ) {
         let is_own = |user| match user {
             User::Any => true,
             User::Home => self.home().is_some(),
@@ -63,7 +70,7 @@ impl Via<'_> {
         let held = Vec::from_iter(held.map(|(_, record)| record.clone()));
         drop(records);
         for record in held {
-            let mut stream = record.stream.visit();
+            let Some(mut stream) = visit(&record) else { continue };
             // A context that was dropped meanwhile holds nothing, and its resource may be another's.
             if stream.holds_back() {
                 send(&mut stream, &Porter::new(self, &record));
