@@ -80,7 +80,7 @@ fn progress_alone_brings_results_and_limits_hold() {
     job(4, |pe| {
         let (words, cell) = (pe.alloc::<u64>(2)?, Cell::new(9));
         let (mut queue, far) =
-            (CommQueue::with_limits(pe, Limits::new().most_ops(10)), (pe.rank() + 2) % 4);
+            (CommQueue::with_limits(pe, Limits::new().max_ops(10)), (pe.rank() + 2) % 4);
         queue.get(&words, far, 0, &cell);
         while cell.get() != 0 {
             queue.progress();

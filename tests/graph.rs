@@ -218,7 +218,7 @@ fn every_call_refuses_a_team_with_other_pes_or_ranks() {
 fn a_product_of_stars_says_why_it_cannot_be_made() {
     for (leaves, words) in [(&[][..], "one star"), (&[3, 0], "a leaf"), (&[u64::MAX, 2], "2^48")] {
         let error = Kronecker::new(leaves, Loop::None).unwrap_err();
-        common::assert_error(&error, ErrorKind::Input, &[words]);
+        common::assert_error(&error, ErrorKind::Setting, &[words]);
     }
 }
 

@@ -12,8 +12,8 @@ use windrow::ErrorKind::{Deadlock, Memory, Mismatch, Misuse, Panic, Setting};
 use windrow::bytemuck::{Pod, Zeroable};
 use windrow::conveyor;
 use windrow::queue::{
-    Asking, BytesOp, Combine, Combining, ItemQueue, Limits, MOST_OP_BYTES, Op, Ops, Options,
-    Outbox, Queue, Request, WithBytes,
+    Asking, BytesOp, Combine, Combining, ItemQueue, Limits, MAX_OP_BYTES, Op, Ops, Options, Outbox,
+    Queue, Request, WithBytes,
 };
 use windrow::rma::Compare;
 use windrow::{Pe, Result};
@@ -426,8 +426,8 @@ fn combining_merges_repeated_keys_and_backs_off_from_others() {
 #[test]
 fn limits_refuse_a_try_and_the_size_says_so() {
     for (limits, room) in [
-        (Limits::new().most_ops(100), 100),
-        (Limits::new().most_bytes(400), 50),
+        (Limits::new().max_ops(100), 100),
+        (Limits::new().max_bytes(400), 50),
         (Limits::new(), 4 * 128),
     ] {
         job(2, move |pe| {
@@ -575,7 +575,7 @@ fn misuse_ends_the_job() {
         }),
         (["destination 3", "queue.rs"], |queue, state| queue.push_all(state, [(3, Count(0))])),
         (["the limit is 1.0 GiB", "queue.rs"], |queue, state| {
-            queue.push_bytes(state, 0, Text, &vec![0; MOST_OP_BYTES + 1]);
+            queue.push_bytes(state, 0, Text, &vec![0; MAX_OP_BYTES + 1]);
         }),
         (["leaked a pusher", "queue.rs"], |queue, state| {
             queue.share(state, |it| std::mem::forget(it))

@@ -9,7 +9,7 @@ use windrow::{Pe, Result};
 use crate::harness::{Input, MOST_INPUTS, Size, count, draw, pack, part, skew};
 
 pub const WORD: u64 = 8;
-const MOST_OP_BYTES: u64 = 64 << 10;
+const MOST_ITEM_BYTES: u64 = 64 << 10;
 /// What a PE sends by default, at most.
 pub const USUAL_BYTES: u64 = 32 << 20;
 /// Items start at 2^this different words of the pool, which so stays in cache.
@@ -39,7 +39,7 @@ pub struct Options {
 pub fn item_bytes(text: &str) -> std::result::Result<u64, &'static str> {
     let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
     bytes
-        .filter(|bytes| (WORD..=MOST_OP_BYTES).contains(bytes) && bytes % WORD == 0)
+        .filter(|bytes| (WORD..=MOST_ITEM_BYTES).contains(bytes) && bytes % WORD == 0)
         .ok_or("expected a multiple of 8 bytes, up to 64KiB")
 }
 

@@ -185,7 +185,8 @@ impl Kronecker {
     ///
     /// # Errors
     ///
-    /// If there is no star, one has no leaf, or the product may have 2^48 entries or more.
+    /// [`ErrorKind::Setting`], if there is no star, one has no leaf, or the product may have 2^48
+    /// entries or more.
     pub fn new(leaves: &[u64], looped: Loop) -> Result<Self> {
         let entries = leaves
             .iter()
@@ -197,7 +198,7 @@ impl Kronecker {
         } else {
             return Ok(Self { leaves: leaves.into(), looped });
         };
-        Err(Error::new(ErrorKind::Input, format!("the product of stars {leaves:?} {cause}")))
+        Err(Error::new(ErrorKind::Setting, format!("the product of stars {leaves:?} {cause}")))
     }
 
     fn product(&self, factor: impl Fn(u64) -> u64) -> u64 {

@@ -86,7 +86,7 @@ impl<'a> CommQueue<'a> {
 
     /// As [`CommQueue::new`], with these limits. An op takes 8 bytes more than its value.
     pub fn with_limits(pe: &'a Pe, limits: Limits) -> Self {
-        let meter = Meter::new(limits.or_most_bytes(DEFAULT_MOST_BYTES));
+        let meter = Meter::new(limits.or_max_bytes(DEFAULT_MOST_BYTES));
         Self { team: pe.world(), batcher: Batcher::new(pe.rank()), meter }
     }
 

@@ -13,7 +13,7 @@ use super::DefaultContext;
 /// use std::time::Duration;
 /// use windrow::queue::{CommQueue, Limits};
 ///
-/// let limits = Limits::new().most_ops(500).flush_timeout(Duration::from_millis(1));
+/// let limits = Limits::new().max_ops(500).flush_timeout(Duration::from_millis(1));
 /// let room = windrow::run(|pe| Ok(CommQueue::with_limits(pe, limits).size().available))?;
 /// assert_eq!(room, 500);
 /// # windrow::Result::Ok(())
@@ -21,8 +21,8 @@ use super::DefaultContext;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Limits {
-    most_ops: Option<usize>,
-    most_bytes: Option<usize>,
+    max_ops: Option<usize>,
+    max_bytes: Option<usize>,
     flush_timeout: Option<Duration>,
 }
 
@@ -33,13 +33,13 @@ impl Limits {
     }
 
     /// Sets the most ops that may be outstanding.
-    pub fn most_ops(self, ops: usize) -> Self {
-        Self { most_ops: Some(ops.max(1)), ..self }
+    pub fn max_ops(self, ops: usize) -> Self {
+        Self { max_ops: Some(ops.max(1)), ..self }
     }
 
     /// Sets the most bytes that outstanding ops may take.
-    pub fn most_bytes(self, bytes: usize) -> Self {
-        Self { most_bytes: Some(bytes.max(1)), ..self }
+    pub fn max_bytes(self, bytes: usize) -> Self {
+        Self { max_bytes: Some(bytes.max(1)), ..self }
     }
 
     /// Has part-full buffers sent by the first call of the queue that comes this long after a push.
@@ -48,8 +48,8 @@ impl Limits {
         Self { flush_timeout: Some(time), ..self }
     }
 
-    pub(super) fn or_most_bytes(self, bytes: usize) -> Self {
-        Self { most_bytes: self.most_bytes.or(Some(bytes)), ..self }
+    pub(super) fn or_max_bytes(self, bytes: usize) -> Self {
+        Self { max_bytes: self.max_bytes.or(Some(bytes)), ..self }
     }
 }
 
@@ -115,7 +115,7 @@ pub(crate) struct Meter {
 
 impl Meter {
     pub fn new(limits: Limits) -> Self {
-        let [ops, bytes] = [limits.most_ops, limits.most_bytes].map(|it| it.unwrap_or(usize::MAX));
+        let [ops, bytes] = [limits.max_ops, limits.max_bytes].map(|it| it.unwrap_or(usize::MAX));
         let (timeout, room) = (limits.flush_timeout, Load::default());
         Self { most: Load { ops, bytes }, timeout, room, due: None }
     }

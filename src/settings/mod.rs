@@ -128,6 +128,7 @@ impl Settings {
     }
 
     /// How many PEs a launcher is asked to start.
+    #[doc(hidden)]
     pub fn pes(&self) -> Option<usize> {
         self.pes
     }
@@ -139,6 +140,7 @@ impl Settings {
     }
 
     /// Whether a launcher is asked to bind PEs to cores.
+    #[doc(hidden)]
     pub fn binds(&self) -> bool {
         !self.unbound
     }

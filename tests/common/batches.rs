@@ -11,7 +11,7 @@ type Wide = [u16; 700];
 
 /// Each source has cells of its own at each target, so that all it fetches follows from its order.
 pub fn communicate(pe: &Pe, ops: usize, seed: u64) -> Result<()> {
-    let limits = [Limits::new(), Limits::new().most_ops(3), Limits::new().most_bytes(900)];
+    let limits = [Limits::new(), Limits::new().max_ops(3), Limits::new().max_bytes(900)];
     let limits = limits[seed as usize % 3];
     words(pe, limits, ops, seed, |bits| bits, |a, b| [a.wrapping_add(b), a & b, a | b, a ^ b])?;
     words(

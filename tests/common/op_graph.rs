@@ -118,8 +118,8 @@ impl OpGraph {
 
     fn options(&self) -> Options {
         let limits = match self.style {
-            3 => Limits::new().most_ops(3),
-            4 => Limits::new().most_bytes(200).flush_timeout(std::time::Duration::ZERO),
+            3 => Limits::new().max_ops(3),
+            4 => Limits::new().max_bytes(200).flush_timeout(std::time::Duration::ZERO),
             _ => Limits::new(),
         };
         let conveyor = conveyor::Options::new().hops(self.hops).buffer_bytes(self.buffer_bytes);

@@ -33,14 +33,14 @@ impl Config {
         let timeout = Duration::try_from_secs_f64(timeout_flush).unwrap_or_else(|_| {
             name.misuse(format_args!("timeout_flush is a number of seconds, not {timeout_flush}"))
         });
-        if !(1..=windrow::queue::MOST_OP_BYTES).contains(&elem_size) {
+        if !(1..=windrow::queue::MAX_OP_BYTES).contains(&elem_size) {
             name.misuse(format_args!("elem_size is from 1 byte to 1 GiB, not {elem_size}"));
         } else if !(0..=1).contains(&sharing_model) {
             name.misuse(format_args!("{sharing_model} is no sharing_model"));
         }
         let limits = Limits::new();
-        let limits = if max_elems > 0 { limits.most_ops(max_elems) } else { limits };
-        let limits = if max_bytes > 0 { limits.most_bytes(max_bytes) } else { limits };
+        let limits = if max_elems > 0 { limits.max_ops(max_elems) } else { limits };
+        let limits = if max_bytes > 0 { limits.max_bytes(max_bytes) } else { limits };
         if timeout.is_zero() { limits } else { limits.flush_timeout(timeout) }
     }
 

@@ -12,11 +12,11 @@ use crate::conveyor::engine::Manifest;
 use crate::error::size;
 
 /// The most bytes that an op can carry: 1 GiB.
-pub const MOST_OP_BYTES: usize = 1 << 30;
+pub const MAX_OP_BYTES: usize = 1 << 30;
 /// A record in a backlog is a destination and a length, and then the op and its bytes.
 const HEAD_BYTES: usize = size_of::<[u32; 2]>();
 
-/// An op that comes with bytes, from none to [`MOST_OP_BYTES`]. A queue lists it as
+/// An op that comes with bytes, from none to [`MAX_OP_BYTES`]. A queue lists it as
 /// [`WithBytes`].
 ///
 /// The op itself may be empty.
@@ -92,7 +92,7 @@ fn first(records: &[u8]) -> Option<(usize, &[u8])> {
 }
 
 pub(super) fn too_long(bytes: &[u8]) -> String {
-    let (length, most) = (bytes.len(), size(MOST_OP_BYTES));
+    let (length, most) = (bytes.len(), size(MAX_OP_BYTES));
     format!("pushed an op with {length} bytes, and the limit is {most}")
 }
 
@@ -109,7 +109,7 @@ impl Channel {
 
     #[track_caller]
     pub(super) fn push_bytes(&mut self, destination: usize, op: &[u8], bytes: &[u8]) {
-        if bytes.len() > MOST_OP_BYTES {
+        if bytes.len() > MAX_OP_BYTES {
             self.engine.context.misuse(format_args!("{}", too_long(bytes)));
         }
         self.push_parts(destination, op, bytes);

@@ -21,7 +21,7 @@ mod table;
 mod turn;
 
 pub use asking::{Asking, Request};
-pub use bytes::{BytesOp, MOST_OP_BYTES, WithBytes};
+pub use bytes::{BytesOp, MAX_OP_BYTES, WithBytes};
 pub use combine::{Combine, Combining};
 pub use front::Queue;
 pub use items::{ItemQueue, Items};

@@ -12,7 +12,7 @@ use crate::rma::Limits;
 /// let options = Options::new()
 ///     .name("edges")
 ///     .conveyor(conveyor::Options::new().buffer_bytes(4096))
-///     .limits(Limits::new().most_ops(100));
+///     .limits(Limits::new().max_ops(100));
 /// windrow::run(|pe| ItemQueue::<u64>::with_options(pe.world(), options).map(drop))?;
 /// # windrow::Result::Ok(())
 /// ```

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use super::backlog::{self, CHUNK_BYTES};
 use super::list::MOST_TYPES;
 use super::turn::Reason;
-use super::{BytesOp, Has, HasBytes, MOST_OP_BYTES, Ops, Queue, bytes};
+use super::{BytesOp, Has, HasBytes, MAX_OP_BYTES, Ops, Queue, bytes};
 use crate::conveyor::Item;
 use crate::fabric::Hold;
 use crate::rma::{Hand, host};
@@ -56,14 +56,14 @@ impl<'a, L> Pusher<'a, L> {
     ///
     /// # Panics
     ///
-    /// If there is no such destination, or the bytes are more than [`MOST_OP_BYTES`].
+    /// If there is no such destination, or the bytes are more than [`MAX_OP_BYTES`].
     #[inline]
     #[track_caller]
     pub fn push_bytes<O: BytesOp, At>(&mut self, destination: usize, op: O, bytes: &[u8])
     where
         L: HasBytes<O, At>,
     {
-        assert!(bytes.len() <= MOST_OP_BYTES, "{}", bytes::too_long(bytes));
+        assert!(bytes.len() <= MAX_OP_BYTES, "{}", bytes::too_long(bytes));
         let op = bytemuck::bytes_of(&op);
         self.add(L::INDEX, destination, |records| bytes::append(records, destination, op, bytes));
     }

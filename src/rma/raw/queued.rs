@@ -12,7 +12,7 @@ use crate::tools::Kind;
 ///
 /// # Safety
 ///
-/// As for a [`Port`], with a flush for a quiet. The source of a put is copied at once.
+/// As for a [`Port`], with the queue's quiet. The source of a put is copied at once.
 pub unsafe fn queue_transfer(queue: &mut CommQueue, pe: usize, offset: usize, what: Transfer) {
     let (context, (kind, bytes)) = (&*queue.team.context, what.parts());
     let (place, grain) = (offset..offset + bytes, Grain::fitting(offset, bytes));
