@@ -35,6 +35,40 @@ fn with_each_hop_count(pes: usize, program: fn(&windrow::Pe, Options) -> windrow
     }
 }
 
+/// Few links take words a block at a time, where the processor can.
+#[test]
+fn words_keep_their_order_over_few_links() {
+    /// Runs of one destination lie among mixed stretches, so that lanes fill at different times.
+    fn words(source: usize, pes: usize, count: usize) -> impl Iterator<Item = (usize, u64)> {
+        let mut random = fastrand::Rng::with_seed(source as u64);
+        (0..count).map(move |n| {
+            let destination = if n / 300 % 3 == 2 { n / 900 % pes } else { random.usize(..pes) };
+            (destination, (source << 32 | n) as u64)
+        })
+    }
+    for (pes, bytes) in (1..=5).flat_map(|pes| [(pes, 520), (pes, 4000), (pes, 32 << 10)]) {
+        job(pes, move |pe| {
+            let options = || Options::new().hops(1).buffer_bytes(bytes);
+            let mut one_way = Conveyor::<u64>::with_options(pe.world(), options())?;
+            let mut two_way = RequestReply::<u64, u64>::with_options(pe.world(), options())?;
+            for count in [63, 64, 100, 129, 20_011] {
+                let mut got = Vec::<u64>::new();
+                one_way.exchange(words(pe.rank(), pes, count), |batch| got.extend(batch))?;
+                got.sort_by_key(|word| word >> 32);
+                let sent = (0..pes).flat_map(|source| words(source, pes, count));
+                assert!(sent.filter(|&(to, _)| to == pe.rank()).map(|(_, word)| word).eq(got));
+
+                let (mut replies, stamp) =
+                    (vec![0; count], |word, rank| word | (rank as u64) << 48);
+                let asked = || words(pe.rank(), pes, count);
+                two_way.gather(asked(), |word| stamp(word, pe.rank()), &mut replies)?;
+                assert!(asked().map(|(to, word)| stamp(word, to)).eq(replies));
+            }
+            Ok(())
+        });
+    }
+}
+
 #[test]
 fn no_item_crosses_into_the_next_session() {
     with_each_hop_count(9, |pe, options| {

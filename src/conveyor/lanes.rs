@@ -22,6 +22,13 @@ struct Cursor {
     end: NonNull<u8>,
 }
 
+impl Cursor {
+    #[inline(always)]
+    fn left(&self) -> usize {
+        self.end.addr().get() - self.next.addr().get()
+    }
+}
+
 const CLOSED: Cursor = Cursor { next: NonNull::dangling(), end: NonNull::dangling() };
 
 pub(super) struct Lanes {
@@ -78,7 +85,7 @@ impl Lanes {
         let (cursor, bytes) = (self.cursors.get_mut(link)?, count.checked_mul(self.record_bytes)?);
         let start = cursor.next;
         // SAFETY: the records are left in a slot that the borrowed lanes own.
-        (bytes <= cursor.end.addr().get() - start.addr().get()).then(|| unsafe {
+        (bytes <= cursor.left()).then(|| unsafe {
             cursor.next = start.add(bytes);
             slice::from_raw_parts_mut(start.as_ptr(), bytes)
         })
@@ -86,8 +93,7 @@ impl Lanes {
 
     /// Zero if the lane is closed.
     pub fn passed_bytes(&self, link: usize) -> usize {
-        let Cursor { next, end } = self.cursors[link];
-        let left = end.addr().get() - next.addr().get();
+        let left = self.cursors[link].left();
         self.slots[link].as_ref().map_or(0, |(_, length)| length - left)
     }
 
@@ -101,6 +107,43 @@ impl Lanes {
     pub fn cursors(&mut self, record_bytes: usize) -> Option<Cursors<'_>> {
         let cursors = Cursors { cursors: &mut self.cursors, record_bytes };
         (record_bytes == self.record_bytes).then_some(cursors)
+    }
+}
+
+/// For loops that work on all lanes at once.
+#[cfg(target_arch = "x86_64")]
+impl Lanes {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.cursors.len()
+    }
+
+    #[inline]
+    pub fn record_bytes(&self) -> usize {
+        self.record_bytes
+    }
+
+    /// Whether every lane has so many bytes left.
+    #[inline]
+    pub fn all_have(&self, bytes: usize) -> bool {
+        self.cursors.iter().all(|cursor| cursor.left() >= bytes)
+    }
+
+    /// Shows `pass` the next `N` bytes of each lane of words, and moves past as many as it returns.
+    #[inline(always)]
+    pub fn pass_each<const N: usize>(
+        &mut self,
+        mut pass: impl FnMut(usize, &mut [u8; N]) -> usize,
+    ) {
+        assert!(self.record_bytes == size_of::<u64>());
+        for (link, cursor) in self.cursors.iter_mut().enumerate() {
+            assert!(cursor.left() >= N);
+            // SAFETY: these bytes are left in a slot that the borrowed lanes own.
+            let passed = pass(link, unsafe { cursor.next.cast().as_mut() });
+            assert!(passed <= N && passed.is_multiple_of(size_of::<u64>()));
+            // SAFETY: as above.
+            cursor.next = unsafe { cursor.next.add(passed) };
+        }
     }
 }
 

@@ -33,6 +33,8 @@ mod stage;
 mod trail;
 mod two_way;
 pub(crate) mod untyped;
+#[cfg(target_arch = "x86_64")]
+mod wide;
 
 pub use batch::Batch;
 pub use engine::State;

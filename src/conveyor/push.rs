@@ -9,6 +9,8 @@ use super::engine::Engine;
 use super::lanes::{Cursors, GROUP, Lanes, ROUTED_GROUP};
 use super::outlet::Outlet;
 use super::trail::{Pen, Trail};
+#[cfg(target_arch = "x86_64")]
+use super::wide::Wide;
 
 /// Larger items are not grouped: copying them costs more than grouping saves.
 const MOST_GROUPED_BYTES: usize = 32;
@@ -97,6 +99,13 @@ impl Engine {
         items: &mut impl Iterator<Item = (usize, T)>,
         rest: &mut VecDeque<(usize, T)>,
     ) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if Wide::takes(items)
+            && let Some(wide) = Wide::suiting(&self.outlet.lanes)
+        {
+            let Outlet { lanes, trail, .. } = &mut self.outlet;
+            return wide.sort::<T, REPLIES>(lanes, trail, items, rest);
+        }
         match size_of::<T>() <= MOST_GROUPED_BYTES {
             true => self.fill::<T, REPLIES, GROUP, ROUTED_GROUP>(items, rest),
             false => self.fill::<T, REPLIES, 1, 1>(items, rest),

@@ -69,11 +69,24 @@ impl Replies {
                 return merged;
             }
             let (lanes, size) = (&mut self.lanes, self.frame.reply_bytes);
-            let count = with_size!(size, SIZE => read::<SIZE>(lanes, order, out, size));
+            let count = match read_blocks(lanes, order, out) {
+                0 => with_size!(size, SIZE => read::<SIZE>(lanes, order, out, size)),
+                count => count,
+            };
             trail.remove(count);
             merged += count;
         }
     }
+}
+
+/// Reads as many whole blocks as vector instructions can.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn read_blocks(lanes: &mut Lanes, order: &[u16], out: &mut [u8]) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(wide) = super::wide::Wide::suiting(lanes) {
+        return wide.merge(lanes, order, out);
+    }
+    0
 }
 
 /// Reads one reply from each link in `order`, until a lane is spent.

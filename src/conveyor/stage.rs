@@ -21,9 +21,10 @@ pub(super) const MOST_RECORD_BYTES: usize = 64;
 /// Both start on a line, have those lines, and are this thread's alone.
 pub(super) unsafe fn unload(stage: NonNull<u8>, slot: NonNull<u8>, bytes: usize) {
     let bytes = bytes.next_multiple_of(ITEM_ALIGN);
-    // A short buffer is one that somebody waits for, and it would go by way of main memory.
+    // Streaming stores go by way of main memory. That is too slow for a short buffer, which somebody
+    // waits for, and needless where the processor's own string copy writes whole lines.
     #[cfg(target_arch = "x86_64")]
-    if bytes >= 4096 {
+    if bytes >= 4096 && !is_x86_feature_detected!("ermsb") {
         use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
         let (from, to) = (stage.cast::<__m128i>(), slot.cast::<__m128i>());
         // SAFETY: the caller's terms. After the fence these stores are ordered like any others.
