@@ -14,12 +14,15 @@ use windrow::{Conveyor, Error, Pe, RequestReply, Result};
 #[test]
 fn a_destination_out_of_range_is_an_error() {
     for (hops, destination) in [(1, 3), (2, 3), (3, 3), (1, usize::MAX), (3, 1 << 32)] {
-        let words = ["PE 1:", "destination", "out of range for 3 PEs", "misuse.rs"];
-        fails(3, Misuse, &words, move |pe| {
-            let items =
-                (0..100).map(|n| (if (pe.rank(), n) == (1, 50) { destination } else { n % 3 }, n));
-            Conveyor::with_options(pe.world(), Options::new().hops(hops))?.exchange(items, |_| {})
-        });
+        // Among the first items, and in the midst of a whole block of them.
+        for (count, bad) in [(100, 50), (1000, 300)] {
+            let words = ["PE 1:", "destination", "out of range for 3 PEs", "misuse.rs"];
+            fails(3, Misuse, &words, move |pe| {
+                let to = |n| if (pe.rank(), n) == (1, bad) { destination } else { n % 3 };
+                let mut conveyor = Conveyor::with_options(pe.world(), Options::new().hops(hops))?;
+                conveyor.exchange((0..count).map(|n| (to(n), n)), |_| {})
+            });
+        }
     }
 }
 
