@@ -12,6 +12,8 @@ const DEFAULT_BUDGET: usize = 16 << 20;
 /// Slots and buffer sizes, best first. Below the last of these, another hop is the better bargain.
 const GOOD_SIZES: [(usize, usize); 6] =
     [(4, 64 << 10), (4, 32 << 10), (4, 16 << 10), (4, 8 << 10), (2, 8 << 10), (2, 4 << 10)];
+/// Better still where buffers cross a network, as each costs a message.
+const NETWORK_SIZES: (usize, usize) = (4, 128 << 10);
 const POOR_SIZES: [(usize, usize); 4] = [(2, 2 << 10), (2, 1 << 10), (2, 512), (2, 256)];
 /// Private memory for both ends of a link, rounded up.
 const LINK_STATE_BYTES: usize = 272;
@@ -99,7 +101,8 @@ impl Plan {
         // Straight if possible; and routes along nodes before those that cross the network twice.
         let straight = candidates.iter().filter(|routes| routes.hops == 1);
         let ordered = || straight.clone().chain(&candidates);
-        let good = ordered().flat_map(|&routes| GOOD_SIZES.map(|sizes| plan(routes, sizes)));
+        let good_sizes = || (!site.in_place).then_some(NETWORK_SIZES).into_iter().chain(GOOD_SIZES);
+        let good = ordered().flat_map(|&it| good_sizes().map(move |sizes| plan(it, sizes)));
         let poor = POOR_SIZES.iter().flat_map(|&sizes| ordered().map(move |&it| plan(it, sizes)));
         let plans: Vec<_> = good.chain(poor).filter(|_| ranks <= MOST_RANKS).collect();
 
@@ -249,6 +252,14 @@ mod tests {
             let shape = shape(ranks, per_node, Options::new()).unwrap();
             assert_eq!(shape.hops, hops, "{ranks} PEs");
             assert!(shape.memory_bytes <= DEFAULT_BUDGET && shape.buffer_bytes >= 4096);
+        }
+    }
+
+    #[test]
+    fn buffers_are_larger_across_a_network_while_they_fit() {
+        for (ranks, per_node, kib) in [(8, 8, 64), (8, 4, 128), (2, 1, 128), (24, 1, 64)] {
+            let shape = shape(ranks, per_node, Options::new()).unwrap();
+            assert_eq!(shape.buffer_bytes, kib << 10, "{ranks} PEs, {per_node} to a node");
         }
     }
 

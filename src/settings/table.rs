@@ -122,7 +122,7 @@ pub(super) const TABLE: &[Setting] = &[
         name: "buffer-bytes",
         variable: "WINDROW_BUFFER_BYTES",
         values: "B",
-        help: "Size of a conveyor's buffers [default: 64KiB, or less to fit the memory budget]",
+        help: "Size of a conveyor's buffers [default: 64KiB, 128KiB across nodes, or less to fit]",
         store: |to, text| bytes(text, MOST_BUFFER_BYTES).map(|size| to.buffer_bytes = Some(size)),
     },
     Setting {
