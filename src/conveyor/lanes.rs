@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use std::slice;
 
 use super::links::Slot;
+use super::prefetch::prefetch_address;
 
 /// Hot loops claim this many records, and only then store to them. A store's address depends on a
 /// cursor, and many machines hold every later load back until they know that address (they must, if
@@ -13,6 +14,9 @@ use super::links::Slot;
 pub(super) const GROUP: usize = 4;
 /// Routing takes registers, so a group of four would spill.
 pub(super) const ROUTED_GROUP: usize = 3;
+/// The processor fetches ahead for this many lanes by itself. With more, each claim does.
+const MOST_FOLLOWED: usize = 16;
+const AHEAD_BYTES: usize = 64;
 
 /// `next..end` is a whole number of records in the lane's slot, and is empty if it has none.
 #[derive(Clone, Copy)]
@@ -176,6 +180,9 @@ impl Cursors<'_> {
             records[claimed] = cursor.next;
             // SAFETY: at least one whole record is left.
             cursor.next = unsafe { cursor.next.add(bytes) };
+        }
+        if cursors.len() > MOST_FOLLOWED {
+            records.iter().for_each(|it| prefetch_address(it.as_ptr().wrapping_add(AHEAD_BYTES)));
         }
         // SAFETY: the records are distinct, and lie in slots that the borrowed lanes own.
         Some(std::array::from_fn(|index| unsafe {

@@ -14,9 +14,13 @@
 /// assert_eq!(table[7], 2);
 /// ```
 #[inline(always)]
-#[allow(unsafe_code, unused_variables)]
 pub fn prefetch<T>(slice: &[T], index: usize) {
-    let address = slice.as_ptr().wrapping_add(index);
+    prefetch_address(slice.as_ptr().wrapping_add(index));
+}
+
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+pub(super) fn prefetch_address<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch has no effect that a program can see, at any address.
     unsafe {
