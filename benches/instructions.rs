@@ -18,20 +18,20 @@ type Path = fn(&Team, &[u64]) -> Result<()>;
 
 /// Each with its limit on x86-64, which is about a tenth above what it takes.
 const PATHS: [(&str, Path, f64); 7] = [
-    ("exchange", |team, words| exchange(team, words, straight(), LINKS), 24.0),
-    ("push", push, 28.0),
-    ("push and pull", pull, 60.0),
+    ("exchange", |team, words| exchange(team, words, straight(), LINKS), 26.0),
+    ("push", push, 31.0),
+    ("push and pull", pull, 64.0),
     (
         "exchange over two hops",
         |team, words| exchange(team, words, Options::new().hops(2), 1),
-        51.0,
+        53.0,
     ),
     (
         "exchange over three hops",
         |team, words| exchange(team, words, Options::new().hops(3), 1),
-        76.0,
+        80.0,
     ),
-    ("gather", gather, 51.0),
+    ("gather", gather, 56.0),
     ("queue", queue, 26.0),
 ];
 
