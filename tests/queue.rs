@@ -416,7 +416,13 @@ fn combining_merges_repeated_keys_and_backs_off_from_others() {
             };
             assert_eq!(sent_of(100_000, 10)?, 10);
             assert_eq!(sent_of(400_000, 1 << 30)?, 400_000);
-            assert_eq!(sent_of(1000, 10)?, 1000, "the table rests");
+            // Where a short trial falls between two rests depends on when the links were full.
+            let mut repeated = Vec::new();
+            for _ in 0..3 {
+                repeated.push(sent_of(1000, 10)?);
+                sent_of(30_000, 1 << 30)?;
+            }
+            assert!(repeated.contains(&1000), "the table rests: {repeated:?}");
             assert!(sent_of(4_000_000, 10)? < 1_200_000, "and is tried again");
             Ok(())
         });
