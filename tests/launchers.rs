@@ -5,8 +5,8 @@ mod command;
 #[path = "common/sandbox.rs"]
 mod sandbox;
 
-use command::{Running, WINDROW};
-use rustix::process::{Signal, kill_process};
+use command::{Outcome, Running, WINDROW, eventually};
+use rustix::process::{Signal, kill_process, test_kill_process};
 use sandbox::{LONG_JOB, ROUNDS, Sandbox, assert_one_message, messages};
 
 /// A program and its options.
@@ -33,13 +33,30 @@ fn kill_a_pe(launcher: Launcher) {
     for victim in [0, 1, 2, 0, 1, 2] {
         let job = start(&sandbox, launcher, LONG_JOB);
         kill_process(sandbox.joined(3)[victim], Signal::KILL).unwrap();
-        let outcome = sandbox.failure_of(job);
-        // Hydra may kill the other PEs before any can speak, and then gives its own account.
-        if launcher[0] == "mpiexec.hydra" && messages(&outcome).is_empty() {
-            assert!(outcome.out.contains("BAD TERMINATION"), "{outcome:?}");
-        } else {
-            assert_one_message(&outcome, &[&format!("PE {victim}"), "died"]);
-        }
+        assert_named(launcher, &sandbox.failure_of(job), victim);
+    }
+}
+
+/// PE 0 watches PE 1, and dies after it without a word.
+fn kill_a_pe_and_its_watcher(launcher: Launcher) {
+    let Some(sandbox) = Sandbox::new(&launcher[..1]) else { return };
+    let job = start(&sandbox, launcher, LONG_JOB);
+    let pes = sandbox.joined(3);
+    kill_process(pes[0], Signal::STOP).unwrap();
+    kill_process(pes[1], Signal::KILL).unwrap();
+    eventually("PE 1 is gone", || test_kill_process(pes[1]).err());
+    // The launcher may have been quicker.
+    let _ = kill_process(pes[0], Signal::KILL);
+    assert_named(launcher, &sandbox.failure_of(job), 1);
+}
+
+#[track_caller]
+fn assert_named(launcher: Launcher, outcome: &Outcome, victim: usize) {
+    // Hydra may kill the other PEs before any can speak, and then gives its own account.
+    if launcher[0] == "mpiexec.hydra" && messages(outcome).is_empty() {
+        assert!(outcome.out.contains("BAD TERMINATION"), "{outcome:?}");
+    } else {
+        assert_one_message(outcome, &[&format!("PE {victim}"), "died"]);
     }
 }
 
@@ -93,6 +110,11 @@ macro_rules! under {
             #[test]
             fn a_killed_pe_ends_the_job_and_is_named() {
                 kill_a_pe($launcher);
+            }
+
+            #[test]
+            fn a_killed_pe_is_named_though_its_watcher_dies_too() {
+                kill_a_pe_and_its_watcher($launcher);
             }
 
             #[test]

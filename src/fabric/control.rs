@@ -1,6 +1,6 @@
 //! The words by which the PEs of one machine wake and watch each other.
 
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU64};
+use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU16, AtomicU64};
 
 use super::signal::Doorbell;
 
@@ -21,6 +21,8 @@ pub(super) struct Control {
     pub failed: AtomicU8,
     /// In the machine's first: one more than the status of a global exit; else zero.
     pub exit: AtomicU16,
+    /// The id of the PE's process; zero until it has joined.
+    pub pid: AtomicI32,
 }
 
 /// What a PE that has long been idle tells its peers. Only that PE writes here.

@@ -164,6 +164,17 @@ impl Exit {
     }
 }
 
+/// Whether a process has ended, reaped or not.
+pub(super) fn is_dead(pid: Pid) -> bool {
+    match pidfd_open(pid, PidfdFlags::empty()) {
+        Ok(process) => {
+            let mut ended = [PollFd::new(&process, PollFlags::IN)];
+            rustix::event::poll(&mut ended, Some(&Default::default())) == Ok(1)
+        }
+        Err(cause) => cause == rustix::io::Errno::SRCH,
+    }
+}
+
 /// In one write, so that nothing comes between its parts. Nobody may be left to hear.
 pub fn say(label: &str, message: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("{label}: {message}\n").as_bytes());

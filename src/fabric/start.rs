@@ -4,12 +4,13 @@
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 use rustix::process::Pid;
 
+use super::ending::is_dead;
 use super::launch::{Kind, Launcher, failure};
 use super::machine::{self, Machine};
 use super::near::{Home, Near};
@@ -224,10 +225,11 @@ fn share_segment(launcher: &dyn Launcher, job: &Job, neighbours: Option<&[usize]
     if segment.controls()[index].taken.swap(1, Acquire) != 0 {
         return Err(failure("another process has joined the job with this PE's rank"));
     }
+    segment.controls()[index].pid.store(own.pid, Release);
     if let (Kind::Foreign | Kind::Host, 2..) = (launcher.kind(), sizes.pes) {
         let next = (index + 1) % sizes.pes;
         let Whereabouts { pid, .. } = launcher.card(rank_at(next))?;
-        watch(&launcher.ending(), &segment, next, rank_at(next), pid)?;
+        watch(&launcher.ending(), &segment, next, (0..sizes.pes).map(rank_at).collect(), pid)?;
     }
     // The original stays open until all have theirs.
     launcher.share(&[])?;
@@ -240,7 +242,7 @@ fn watch(
     ending: &Ending,
     segment: &Arc<Segment>,
     index: usize,
-    rank: usize,
+    ranks: Vec<usize>,
     pid: i32,
 ) -> Result<()> {
     let (Ending::Process(exit), Some(pid)) = (ending, Pid::from_raw(pid)) else { return Ok(()) };
@@ -248,9 +250,19 @@ fn watch(
         return Ok(());
     }
     exit.when_dead(pid, move |exit| {
-        if exit.segment().is_some_and(|it| it.controls()[index].finished.load(Acquire) == 0) {
-            let error = failure("died or exited before the job was over");
-            Ending::Process(exit).fail(error.on(rank));
+        let Some(segment) = exit.segment() else { return };
+        let unfinished = |pe: usize| segment.controls()[pe].finished.load(Acquire) == 0;
+        if !unfinished(index) {
+            return;
         }
+        // The launcher may have killed that PE for the death of another, so all the dead are named.
+        let mut cause = String::from("died or exited before the job was over");
+        for (other, control) in segment.controls().iter().enumerate() {
+            let pid = Pid::from_raw(control.pid.load(Acquire));
+            if other != index && pid.is_some_and(is_dead) && unfinished(other) {
+                cause += &format!(", as did PE {}", ranks[other]);
+            }
+        }
+        Ending::Process(exit).fail(failure(cause).on(ranks[index]));
     })
 }
