@@ -6,7 +6,7 @@ mod command;
 mod sandbox;
 
 use command::{Outcome, Running, WINDROW, eventually};
-use rustix::process::{Signal, kill_process, test_kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 use sandbox::{LONG_JOB, ROUNDS, Sandbox, assert_one_message, messages};
 
 /// A program and its options.
@@ -37,16 +37,30 @@ fn kill_a_pe(launcher: Launcher) {
     }
 }
 
-/// PE 0 watches PE 1, and dies after it without a word.
+/// A number from one of a process's files in `/proc`.
+fn figure(pid: Pid, file: &str, label: &str) -> i32 {
+    let text = std::fs::read_to_string(format!("/proc/{}/{file}", pid.as_raw_pid())).unwrap();
+    text.lines().find_map(|line| line.strip_prefix(label)).unwrap().trim().parse().unwrap()
+}
+
+/// PE 0 watches PE 1, and dies after it without a word. The launcher is held until PE 2 speaks.
 fn kill_a_pe_and_its_watcher(launcher: Launcher) {
     let Some(sandbox) = Sandbox::new(&launcher[..1]) else { return };
     let job = start(&sandbox, launcher, LONG_JOB);
     let pes = sandbox.joined(3);
-    kill_process(pes[0], Signal::STOP).unwrap();
-    kill_process(pes[1], Signal::KILL).unwrap();
-    eventually("PE 1 is gone", || test_kill_process(pes[1]).err());
-    // The launcher may have been quicker.
-    let _ = kill_process(pes[0], Signal::KILL);
+    let parent = Pid::from_raw(figure(pes[1], "status", "PPid:")).unwrap();
+    let written = figure(pes[2], "io", "wchar:");
+    for pid in [parent, pes[0]] {
+        kill_process(pid, Signal::STOP).unwrap();
+    }
+    for pid in [pes[1], pes[0]] {
+        kill_process(pid, Signal::KILL).unwrap();
+        eventually("it is dead", || (figure(pid, "status", "Threads:") == 1).then_some(()));
+    }
+    eventually("PE 2 speaks", || (figure(pes[2], "io", "wchar:") > written).then_some(()));
+    // `nsenter` stops when its child does, and wakes it when it is woken itself.
+    kill_process(Pid::from_child(&job.child), Signal::CONT).unwrap();
+    let _ = kill_process(parent, Signal::CONT);
     assert_named(launcher, &sandbox.failure_of(job), 1);
 }
 
