@@ -55,7 +55,9 @@ fn kill_a_pe_and_its_watcher(launcher: Launcher) {
     }
     for pid in [pes[1], pes[0]] {
         kill_process(pid, Signal::KILL).unwrap();
-        eventually("it is dead", || (figure(pid, "status", "Threads:") == 1).then_some(()));
+        eventually("it is dead", || {
+            std::fs::read_link(format!("/proc/{}/exe", pid.as_raw_pid())).err()
+        });
     }
     eventually("PE 2 speaks", || (figure(pes[2], "io", "wchar:") > written).then_some(()));
     // `nsenter` stops when its child does, and wakes it when it is woken itself.

@@ -164,15 +164,11 @@ impl Exit {
     }
 }
 
-/// Whether a process has ended, reaped or not.
+/// Whether a process has ended or is about to. It loses this link before it closes its files, which
+/// is how a launcher may learn of its death; a pidfd tells only later.
 pub(super) fn is_dead(pid: Pid) -> bool {
-    match pidfd_open(pid, PidfdFlags::empty()) {
-        Ok(process) => {
-            let mut ended = [PollFd::new(&process, PollFlags::IN)];
-            rustix::event::poll(&mut ended, Some(&Default::default())) == Ok(1)
-        }
-        Err(cause) => cause == rustix::io::Errno::SRCH,
-    }
+    std::fs::read_link(format!("/proc/{}/exe", pid.as_raw_pid()))
+        .is_err_and(|cause| cause.kind() == std::io::ErrorKind::NotFound)
 }
 
 /// In one write, so that nothing comes between its parts. Nobody may be left to hear.
