@@ -37,6 +37,8 @@ impl Outcome {
 pub struct Running {
     pub child: Child,
     streams: [std::fs::File; 2],
+    /// The command, for a test that it outlasts.
+    words: String,
 }
 
 impl Running {
@@ -48,7 +50,7 @@ impl Running {
         let streams = [(); 2].map(|()| tempfile::tempfile().unwrap());
         let [out, err] = streams.each_ref().map(|file| file.try_clone().unwrap());
         command.env("RUST_BACKTRACE", "0").stdin(input).stdout(out).stderr(err);
-        Self { child: command.spawn().unwrap(), streams }
+        Self { child: command.spawn().unwrap(), streams, words: format!("{command:?}") }
     }
 
     /// Its children, in the order that it started them.
@@ -59,7 +61,8 @@ impl Running {
     }
 
     pub fn finish(mut self) -> Outcome {
-        let status = eventually("the job ends", || self.child.try_wait().unwrap()).code();
+        let ending = format!("the end of {}", self.words);
+        let status = eventually(&ending, || self.child.try_wait().unwrap()).code();
         let [out, err] = self.streams.each_mut().map(|file| {
             let mut text = String::new();
             file.rewind().and_then(|()| file.read_to_string(&mut text)).unwrap();
