@@ -5,6 +5,14 @@ mod command;
 #[path = "common/sandbox.rs"]
 mod sandbox;
 
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::sync::{Arc, Barrier, Mutex};
+use std::time::Duration;
+
 use command::{Outcome, Running, WINDROW, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 use sandbox::{LONG_JOB, ROUNDS, Sandbox, assert_one_message, messages};
@@ -103,6 +111,59 @@ fn exit_globally(launcher: Launcher) {
             .env("STATUS", status.to_string());
         let outcome = Running::start(&mut command).finish();
         assert!(outcome.status == Some(status) && messages(&outcome).is_empty(), "{outcome:?}");
+    }
+}
+
+/// Serves PMI to one PE of two, and tells PE 1 late of each barrier. It fails if the PE goes while
+/// it waits for an answer.
+fn serve_late(
+    rank: usize,
+    socket: UnixStream,
+    store: &Mutex<HashMap<String, String>>,
+    all: &Barrier,
+) {
+    for line in BufReader::new(&socket).lines().map_while(Result::ok) {
+        let fields: HashMap<_, _> = line.split(' ').filter_map(|it| it.split_once('=')).collect();
+        let mut value = String::new();
+        match fields["cmd"] {
+            "abort" => return,
+            "put" => _ = store.lock().unwrap().insert(fields["key"].into(), fields["value"].into()),
+            "get" => value = store.lock().unwrap()[fields["key"]].clone(),
+            "barrier_in" => {
+                all.wait();
+                std::thread::sleep(Duration::from_millis(200) * rank as u32);
+            }
+            _ => {}
+        }
+        let answer = format!("cmd=answer rc=0 kvsname=late value={value}\n");
+        (&socket).write_all(answer.as_bytes()).expect("the PE awaits its answer");
+    }
+}
+
+/// Hydra gives up, with a status of its own, if it cannot answer a PE.
+#[test]
+fn a_global_exit_waits_until_the_launcher_has_answered_every_pe() {
+    if windrow::launched() {
+        windrow::run(|pe| if pe.rank() == 0 { pe.global_exit(7) } else { pe.world().barrier() })
+            .unwrap();
+        unreachable!("every PE has ended");
+    }
+    for fabric in ["shm", "ofi"].into_iter().filter(|&it| it == "shm" || command::has_libfabric()) {
+        let common = Arc::new((Mutex::default(), Barrier::new(2)));
+        let start = |rank: usize| {
+            let ((own, theirs), common) = (UnixStream::pair().unwrap(), common.clone());
+            let mut command = Command::new(std::env::current_exe().unwrap());
+            command.args(["--exact", std::thread::current().name().unwrap()]);
+            command.envs([("PMI_FD", "0"), ("PMI_SIZE", "2"), ("WINDROW_FABRIC", fabric)]);
+            command.env("PMI_RANK", rank.to_string());
+            let pe = Running::start_reading(&mut command, OwnedFd::from(theirs));
+            (pe, std::thread::spawn(move || serve_late(rank, own, &common.0, &common.1)))
+        };
+        for (pe, server) in [0, 1].map(start) {
+            let outcome = pe.finish();
+            assert!(outcome.status == Some(7) && messages(&outcome).is_empty(), "{outcome:?}");
+            server.join().unwrap();
+        }
     }
 }
 

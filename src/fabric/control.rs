@@ -1,6 +1,6 @@
 //! The words by which the PEs of one machine wake and watch each other.
 
-use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU16, AtomicU64};
+use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use super::signal::Doorbell;
 
@@ -21,6 +21,8 @@ pub(super) struct Control {
     pub failed: AtomicU8,
     /// In the machine's first: one more than the status of a global exit; else zero.
     pub exit: AtomicU16,
+    /// In the machine's first: how many of its PEs are through with start-up.
+    pub started: AtomicU32,
     /// The id of the PE's process; zero until it has joined.
     pub pid: AtomicI32,
 }

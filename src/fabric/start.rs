@@ -4,11 +4,12 @@
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 use rustix::process::Pid;
+use rustix::thread::futex;
 
 use super::ending::is_dead;
 use super::launch::{Kind, Launcher, failure};
@@ -108,10 +109,30 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Box<d
         return Err(Error::new(ErrorKind::Setting, "sim-fault needs the fabric sim"));
     }
     let (shm, network) = join_machine(launcher, settings)?;
-    Ok(match network {
+    let home = shm.near.home.clone();
+    let fabric: Box<dyn Fabric> = match network {
         Some((provider, timeout)) => Box::new(Ofi::connect(shm, provider, launcher, timeout)?),
         None => Box::new(shm),
-    })
+    };
+    if launcher.kind() == Kind::Foreign {
+        await_neighbours(&home.segment);
+    }
+    Ok(fabric)
+}
+
+/// Waits until the launcher has given its last answer to every PE of the machine. From here on one
+/// may end them all, and Hydra fails with a status of its own if it cannot answer a PE.
+fn await_neighbours(segment: &Segment) {
+    let (started, all) = (&segment.controls()[0].started, segment.controls().len() as u32);
+    if started.fetch_add(1, Relaxed) + 1 == all {
+        futex::wake(started, futex::Flags::empty(), all).expect("the word is mapped");
+    }
+    while let count = started.load(Relaxed)
+        && count < all
+    {
+        // Woken, outdated or interrupted: it looks again all the same.
+        let _ = futex::wait(started, futex::Flags::empty(), count, None);
+    }
 }
 
 /// The provider that a job needs, and the timeout if it has progress threads.
