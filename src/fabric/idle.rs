@@ -23,16 +23,6 @@ pub(super) enum Pause {
     Sleep { time: Duration, idle_for: Duration },
 }
 
-impl Pause {
-    pub fn take(self, sleep: impl FnOnce(Duration)) {
-        match self {
-            Self::Spin => std::hint::spin_loop(),
-            Self::Yield => std::thread::yield_now(),
-            Self::Sleep { time, .. } => sleep(time),
-        }
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Idler {
     /// When the PE was first seen held up, if it has been so ever since.
@@ -116,6 +106,9 @@ impl ThreadIdler {
         if self.0.is_overdue(stall_report) {
             report_stall(rank, stall_report, &format!("has a thread that {}", wait.describe()));
         }
-        pause.take(std::thread::sleep);
+        match pause {
+            Pause::Spin | Pause::Yield => std::thread::yield_now(),
+            Pause::Sleep { time, .. } => std::thread::sleep(time),
+        }
     }
 }

@@ -38,6 +38,7 @@ mod signal;
 mod sim;
 mod start;
 mod wait;
+mod yielding;
 
 use std::ops::Range;
 use std::ptr::NonNull;

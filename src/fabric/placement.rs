@@ -14,20 +14,20 @@ pub(super) struct Placement {
     pub memory_bytes: usize,
     /// This PE's place among those that may use the same cores, and their number.
     pub sharing_cores: (usize, usize),
-    /// Whether the PEs under this PE's kernel outnumber their cores.
-    pub crowded: bool,
+    /// The PEs under this PE's kernel for each of their cores, rounded up.
+    pub pes_per_core: usize,
 }
 
 impl Placement {
     /// For PEs that are known to be on one machine, with `cores` between them.
     pub fn together(rank: usize, pes: usize, memory_bytes: usize, cores: usize) -> Self {
-        let (memory_bytes, crowded) = (memory_bytes / pes, pes > cores);
+        let (memory_bytes, pes_per_core) = (memory_bytes / pes, pes.div_ceil(cores));
         Self {
             neighbours: None,
             pes_per_node: pes,
             memory_bytes,
             sharing_cores: (rank, pes),
-            crowded,
+            pes_per_core,
         }
     }
 
@@ -56,7 +56,7 @@ impl Placement {
                 .min()
                 .unwrap_or(0),
             sharing_cores: (sharing.partition_point(|&other| other < rank), sharing.len()),
-            crowded: under_kernel.count() > core_sets.iter().map(|(_, cores)| cores).sum(),
+            pes_per_core: under_kernel.count().div_ceil(core_sets.iter().map(|it| it.1).sum()),
         }
     }
 }
@@ -74,11 +74,11 @@ mod tests {
     fn nodes_are_found_however_ranks_are_placed() {
         let dealt = place(3, &[7, 8, 9, 7, 8, 7]);
         assert_eq!((dealt.neighbours, dealt.sharing_cores), (Some(vec![0, 3, 5]), (1, 3)));
-        assert_eq!((dealt.pes_per_node, dealt.memory_bytes, dealt.crowded), (1, 200, true));
+        assert_eq!((dealt.pes_per_node, dealt.memory_bytes, dealt.pes_per_core), (1, 200, 2));
         let blocks = place(4, &[7, 7, 8, 8, 9]);
         assert_eq!(
-            (blocks.neighbours, blocks.pes_per_node, blocks.crowded),
-            (Some(vec![4]), 2, false)
+            (blocks.neighbours, blocks.pes_per_node, blocks.pes_per_core),
+            (Some(vec![4]), 2, 1)
         );
         assert_eq!(place(0, &[7, 7, 7, 8, 8, 9]).pes_per_node, 1);
         assert_eq!(place(1, &[7, 7]).neighbours, None);

@@ -14,8 +14,12 @@ use super::deadlock::{Stalled, Watch};
 use super::idle::{Idler, Pause};
 use super::launch::Launcher;
 use super::near::Near;
+use super::yielding::Yielder;
 use super::{Completions, Fabric, Gateway, Job, Operation, Region, TryAgain, Wait, report_stall};
 use crate::Error;
+
+/// The sleep that stands in for a yield while those starve the PE.
+const NAP: Duration = Duration::from_micros(50);
 
 pub(crate) struct Shm {
     pub(super) near: Arc<Near>,
@@ -25,15 +29,17 @@ pub(crate) struct Shm {
     stall_report: Duration,
     joined: Instant,
     idler: RefCell<Idler>,
+    yielder: RefCell<Yielder>,
     watch: RefCell<Watch>,
 }
 
 impl Shm {
-    pub(super) fn new(near: Near, crowded: bool, stall_report: Duration) -> Self {
+    pub(super) fn new(near: Near, pes_per_core: usize, stall_report: Duration) -> Self {
         // The count wraps within the first rings of every job, so that path cannot rot unseen.
         near.home.control().doorbell.0.0.fetch_sub(64, Relaxed);
         let ((idler, watch), joined) = (Default::default(), Instant::now());
-        Self { near: Arc::new(near), crowded, stall_report, joined, idler, watch }
+        let (crowded, yielder) = (pes_per_core > 1, RefCell::new(Yielder::new(pes_per_core)));
+        Self { near: Arc::new(near), crowded, stall_report, joined, idler, yielder, watch }
     }
 
     /// Spins or yields; or calls `sleep` with a time, and the PE's stall if it is in one.
@@ -48,8 +54,17 @@ impl Shm {
         let idle_for =
             if let Pause::Sleep { idle_for, .. } = pause { idle_for } else { Duration::ZERO };
         let stalled = self.watch.borrow_mut().poll(stall, wait, idle_for);
-        pause.take(|time| sleep(time, stalled));
+        match pause {
+            Pause::Spin => std::hint::spin_loop(),
+            Pause::Yield if self.try_yield() => {}
+            Pause::Yield => sleep(NAP, stalled),
+            Pause::Sleep { time, .. } => sleep(time, stalled),
+        }
         self.idler.borrow_mut().resume(wait.hold);
+    }
+
+    pub(super) fn try_yield(&self) -> bool {
+        self.yielder.borrow_mut().try_yield()
     }
 }
 
@@ -106,6 +121,7 @@ impl Fabric for Shm {
 
     fn stir(&self) {
         self.idler.borrow_mut().reset();
+        self.yielder.borrow_mut().stir();
         self.watch.borrow_mut().clear(&self.near.home.control().stall);
     }
 

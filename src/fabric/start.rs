@@ -175,7 +175,7 @@ fn join_machine(launcher: &dyn Launcher, settings: &Settings) -> Result<(Shm, Op
     let mapped = rank / block * block..pes.min((rank / block + 1) * block);
     let near =
         Near { job, home, neighbours: placement.neighbours, mapped, ending: launcher.ending() };
-    let shm = Shm::new(near, placement.crowded, settings.stall_report());
+    let shm = Shm::new(near, placement.pes_per_core, settings.stall_report());
     let timeout = (terms.timeout_ms > 0).then(|| Duration::from_millis(terms.timeout_ms));
     Ok((shm, provider.map(|provider| (provider, timeout))))
 }

@@ -137,9 +137,8 @@ impl Fabric for Ofi {
             if let Some(stalled) = stalled {
                 self.network.with(|transport| self.pass_token(transport, stalled));
             }
-            let now = self.now();
-            if now < self.alert_until.get() {
-                return std::thread::yield_now();
+            if self.now() < self.alert_until.get() && self.shm.try_yield() {
+                return;
             }
             if self.network.sleep(time, None) == Waking::Alarm {
                 self.alert_until.set(self.now() + ALERT);

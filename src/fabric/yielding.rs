@@ -1,0 +1,119 @@
+//! Whether a PE with nothing to do can afford to yield its core.
+//!
+//! A peer that polls gives the core straight back. A busy program keeps it for a whole time slice,
+//! and no signal cuts that short, as one would a sleep. Busy peers make yields slow too, and among
+//! them a yield beats a sleep. But they leave this PE its share of the core, or it has nothing to
+//! do meanwhile.
+
+use std::time::{Duration, Instant};
+
+/// A yield that takes longer has lost a time slice.
+const SLOW: Duration = Duration::from_micros(500);
+/// A PE is starved if it runs for less than its share of the core, divided by this.
+const STARVED: u32 = 4;
+const MOST_STRIKES: u32 = 6;
+/// The strikes that any other slow yield undoes. Not all, as time spent preempted looks like running.
+const PARDON: u32 = 2;
+/// A ban doubles with each further strike, up to 256 ms.
+const FIRST_BAN: Duration = Duration::from_millis(8);
+const MOST_DOUBLINGS: u32 = 5;
+
+pub(super) struct Yielder {
+    pes_per_core: u32,
+    /// Slow yields that starved the PE, though it had work between them.
+    strikes: u32,
+    /// Whether it has got somewhere since the last slow yield.
+    is_stirred: bool,
+    /// When that yield ended, or the ban after it does.
+    free_from: Instant,
+}
+
+impl Yielder {
+    pub fn new(pes_per_core: usize) -> Self {
+        let (pes_per_core, free_from) = (pes_per_core as u32, Instant::now());
+        Self { pes_per_core, strikes: 0, is_stirred: false, free_from }
+    }
+
+    pub fn stir(&mut self) {
+        self.is_stirred = true;
+    }
+
+    /// Yields, unless that has been starving the PE. If it says false, the caller should sleep.
+    pub fn try_yield(&mut self) -> bool {
+        let start = Instant::now();
+        if start < self.free_from {
+            return false;
+        }
+        std::thread::yield_now();
+        self.note(start, Instant::now());
+        true
+    }
+
+    fn note(&mut self, start: Instant, end: Instant) {
+        if end - start < SLOW {
+            return;
+        }
+        let is_starved = (start - self.free_from) * self.pes_per_core * STARVED < end - start;
+        let had_work = std::mem::take(&mut self.is_stirred);
+        self.free_from = end;
+        if !is_starved {
+            self.strikes = self.strikes.saturating_sub(PARDON);
+        } else if had_work {
+            self.strikes = (self.strikes + 1).min(MOST_STRIKES + MOST_DOUBLINGS);
+            if let Some(excess) = self.strikes.checked_sub(MOST_STRIKES) {
+                self.free_from += FIRST_BAN * (1 << excess);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SLICE: Duration = Duration::from_millis(4);
+    const STEP: Duration = Duration::from_micros(20);
+    const RUN: Duration = Duration::from_secs(10);
+
+    /// A PE that shares its core with two peers works and pauses in turn, in made-up time. Its yields
+    /// take a slice until `busy_until`. Returns the time in those, and when the PE last slept.
+    fn run(work: Option<Duration>, busy_until: Duration) -> (Duration, Option<Duration>) {
+        let mut yielder = Yielder::new(3);
+        let (start, mut time, mut lost, mut slept) =
+            (yielder.free_from, Duration::ZERO, Duration::ZERO, None);
+        while time < RUN {
+            if let Some(work) = work {
+                time += work;
+                yielder.stir();
+            }
+            if start + time < yielder.free_from {
+                slept = Some(time);
+            } else if time < busy_until {
+                yielder.note(start + time, start + time + SLICE);
+                (time, lost) = (time + SLICE, lost + SLICE);
+            } else {
+                yielder.note(start + time, start + time + STEP);
+            }
+            time += STEP;
+        }
+        (lost, slept)
+    }
+
+    #[test]
+    fn a_busy_program_gets_few_slices() {
+        let (lost, _) = run(Some(STEP), RUN);
+        assert!(lost < RUN / 40, "{lost:?}");
+    }
+
+    #[test]
+    fn yields_resume_soon_after_it_ends() {
+        let (_, slept) = run(Some(STEP), RUN / 2);
+        assert!(slept.is_some_and(|it| it < RUN / 2 + Duration::from_millis(300)), "{slept:?}");
+    }
+
+    #[test]
+    fn busy_peers_ban_no_yield() {
+        assert_eq!(run(Some(SLICE / 2), RUN).1, None);
+        assert_eq!(run(None, RUN).1, None);
+    }
+}
