@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Barrier, Mutex};
 use std::time::Duration;
@@ -45,29 +46,39 @@ fn kill_a_pe(launcher: Launcher) {
     }
 }
 
-/// A number from one of a process's files in `/proc`.
-fn figure(pid: Pid, file: &str, label: &str) -> i32 {
-    let text = std::fs::read_to_string(format!("/proc/{}/{file}", pid.as_raw_pid())).unwrap();
-    text.lines().find_map(|line| line.strip_prefix(label)).unwrap().trim().parse().unwrap()
+/// A field of the `status` file in a folder of `/proc`.
+fn status(folder: &Path, label: &str) -> Option<String> {
+    let text = std::fs::read_to_string(folder.join("status")).ok()?;
+    text.lines().find_map(|line| Some(line.strip_prefix(label)?.trim().into()))
 }
 
-/// PE 0 watches PE 1, and dies after it without a word. The launcher is held until PE 2 speaks.
+fn folder_of(pid: Pid) -> PathBuf {
+    format!("/proc/{}", pid.as_raw_pid()).into()
+}
+
+fn stop(pid: Pid) {
+    kill_process(pid, Signal::STOP).unwrap();
+    eventually("all its threads stop", || {
+        let mut threads = std::fs::read_dir(folder_of(pid).join("task")).unwrap().flatten();
+        threads.try_for_each(|it| status(&it.path(), "State:")?.starts_with('T').then_some(()))
+    });
+}
+
+/// PE 0 watches PE 1, and dies after it without a word. The launcher is held until PE 2 has ended.
 fn kill_a_pe_and_its_watcher(launcher: Launcher) {
     let Some(sandbox) = Sandbox::new(&launcher[..1]) else { return };
     let job = start(&sandbox, launcher, LONG_JOB);
     let pes = sandbox.joined(3);
-    let parent = Pid::from_raw(figure(pes[1], "status", "PPid:")).unwrap();
-    let written = figure(pes[2], "io", "wchar:");
-    for pid in [parent, pes[0]] {
-        kill_process(pid, Signal::STOP).unwrap();
-    }
+    let parent = status(&folder_of(pes[1]), "PPid:").and_then(|it| Pid::from_raw(it.parse().ok()?));
+    let parent = parent.unwrap();
+    stop(parent);
+    stop(pes[0]);
+    let await_end = |pid| eventually("a PE ends", || folder_of(pid).join("exe").read_link().err());
     for pid in [pes[1], pes[0]] {
         kill_process(pid, Signal::KILL).unwrap();
-        eventually("it is dead", || {
-            std::fs::read_link(format!("/proc/{}/exe", pid.as_raw_pid())).err()
-        });
+        await_end(pid);
     }
-    eventually("PE 2 speaks", || (figure(pes[2], "io", "wchar:") > written).then_some(()));
+    await_end(pes[2]);
     // `nsenter` stops when its child does, and wakes it when it is woken itself.
     kill_process(Pid::from_child(&job.child), Signal::CONT).unwrap();
     let _ = kill_process(parent, Signal::CONT);
