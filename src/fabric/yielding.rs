@@ -112,6 +112,12 @@ mod tests {
     }
 
     #[test]
+    fn a_ban_alone_stops_a_yield() {
+        assert!(Yielder::new(1).try_yield());
+        assert!(!Yielder { free_from: Instant::now() + RUN * 100, ..Yielder::new(1) }.try_yield());
+    }
+
+    #[test]
     fn busy_peers_ban_no_yield() {
         assert_eq!(run(Some(SLICE / 2), RUN).1, None);
         assert_eq!(run(None, RUN).1, None);
