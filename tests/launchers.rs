@@ -6,12 +6,14 @@ mod command;
 mod sandbox;
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Write};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Barrier, Mutex};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use command::{Outcome, Running, WINDROW, eventually};
@@ -20,6 +22,9 @@ use sandbox::{LONG_JOB, ROUNDS, Sandbox, assert_one_message, messages};
 
 /// A program and its options.
 type Launcher = &'static [&'static str];
+
+/// How long a slow launcher leaves a PE's output unread.
+const LATE: Duration = Duration::from_millis(400);
 
 fn start(sandbox: &Sandbox, launcher: Launcher, words: &str) -> Running {
     let mut command = sandbox.command(launcher[0]);
@@ -64,7 +69,11 @@ fn stop(pid: Pid) {
     });
 }
 
-/// PE 0 watches PE 1, and dies after it without a word. The launcher is held until PE 2 has ended.
+fn unread(pipe: &File) -> usize {
+    rustix::io::ioctl_fionread(pipe).unwrap() as usize
+}
+
+/// PE 0 watches PE 1, and dies after it without a word. The launcher is held until PE 2 has spoken.
 fn kill_a_pe_and_its_watcher(launcher: Launcher) {
     let Some(sandbox) = Sandbox::new(&launcher[..1]) else { return };
     let job = start(&sandbox, launcher, LONG_JOB);
@@ -73,12 +82,14 @@ fn kill_a_pe_and_its_watcher(launcher: Launcher) {
     let parent = parent.unwrap();
     stop(parent);
     stop(pes[0]);
-    let await_end = |pid| eventually("a PE ends", || folder_of(pid).join("exe").read_link().err());
+    let errors = File::options().write(true).open(folder_of(pes[2]).join("fd/2")).unwrap();
     for pid in [pes[1], pes[0]] {
         kill_process(pid, Signal::KILL).unwrap();
-        await_end(pid);
+        eventually("a PE ends", || folder_of(pid).join("exe").read_link().err());
     }
-    await_end(pes[2]);
+    eventually("PE 2 speaks", || (unread(&errors) > 0).then_some(()));
+    drop(errors);
+    std::thread::sleep(LATE);
     // `nsenter` stops when its child does, and wakes it when it is woken itself.
     kill_process(Pid::from_child(&job.child), Signal::CONT).unwrap();
     let _ = kill_process(parent, Signal::CONT);
@@ -151,6 +162,19 @@ fn serve_late(
     }
 }
 
+/// Starts two PEs, each with its server. A command ends in this binary, to run the calling test.
+fn start_served(command: impl Fn(usize) -> Command) -> [(Running, JoinHandle<()>); 2] {
+    let common = Arc::new((Mutex::default(), Barrier::new(2)));
+    [0, 1].map(|rank| {
+        let ((own, theirs), common) = (UnixStream::pair().unwrap(), common.clone());
+        let mut command = command(rank);
+        command.args(["--exact", std::thread::current().name().unwrap()]);
+        command.envs([("PMI_FD", "0"), ("PMI_SIZE", "2"), ("PMI_RANK", &rank.to_string())]);
+        let pe = Running::start_reading(&mut command, OwnedFd::from(theirs));
+        (pe, std::thread::spawn(move || serve_late(rank, own, &common.0, &common.1)))
+    })
+}
+
 /// Hydra gives up, with a status of its own, if it cannot answer a PE.
 #[test]
 fn a_global_exit_waits_until_the_launcher_has_answered_every_pe() {
@@ -160,20 +184,54 @@ fn a_global_exit_waits_until_the_launcher_has_answered_every_pe() {
         unreachable!("every PE has ended");
     }
     for fabric in ["shm", "ofi"].into_iter().filter(|&it| it == "shm" || command::has_libfabric()) {
-        let common = Arc::new((Mutex::default(), Barrier::new(2)));
-        let start = |rank: usize| {
-            let ((own, theirs), common) = (UnixStream::pair().unwrap(), common.clone());
+        let command = |_| {
             let mut command = Command::new(std::env::current_exe().unwrap());
-            command.args(["--exact", std::thread::current().name().unwrap()]);
-            command.envs([("PMI_FD", "0"), ("PMI_SIZE", "2"), ("WINDROW_FABRIC", fabric)]);
-            command.env("PMI_RANK", rank.to_string());
-            let pe = Running::start_reading(&mut command, OwnedFd::from(theirs));
-            (pe, std::thread::spawn(move || serve_late(rank, own, &common.0, &common.1)))
+            command.env("WINDROW_FABRIC", fabric);
+            command
         };
-        for (pe, server) in [0, 1].map(start) {
+        for (pe, server) in start_served(command) {
             let outcome = pe.finish();
             assert!(outcome.status == Some(7) && messages(&outcome).is_empty(), "{outcome:?}");
             server.join().unwrap();
+        }
+    }
+}
+
+/// Hydra drops what it has not read when a PE asks it to end the job.
+#[test]
+fn a_job_ends_only_once_the_launcher_has_read_its_last_words() {
+    let words = "x".repeat(1000);
+    if windrow::launched() {
+        windrow::run(|pe| match (std::env::var("END").unwrap().as_str(), pe.rank()) {
+            ("panic", _) => panic!("{words}"),
+            ("exit", 0) => {
+                std::io::stdout().write_all(words.as_bytes()).map(|()| pe.global_exit(1))?
+            }
+            _ => pe.world().barrier(),
+        })
+        .unwrap();
+        unreachable!("every PE has ended");
+    }
+    for (end, stream) in [("panic", 2), ("exit", 1)] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |rank: usize| folder.path().join(rank.to_string());
+        let pipes = [0, 1].map(|rank| {
+            rustix::fs::mkfifoat(rustix::fs::CWD, path(rank), rustix::fs::Mode::RWXU).unwrap();
+            File::options().read(true).write(true).open(path(rank)).unwrap()
+        });
+        let pes = start_served(|rank| {
+            let mut command = Command::new("sh");
+            command.args(["-c", &format!(r#"exec "$@" {stream}>"$0""#)]).arg(path(rank));
+            command.arg(std::env::current_exe().unwrap()).env("END", end);
+            command
+        });
+        let mut pipe =
+            eventually("a PE speaks", || pipes.iter().find(|it| unread(it) >= words.len()));
+        std::thread::sleep(LATE);
+        assert!(pes.iter().all(|(_, server)| !server.is_finished()), "{end}: the job has ended");
+        pipe.read_exact(&mut vec![0; unread(pipe)]).unwrap();
+        for (pe, _) in pes {
+            assert_eq!(pe.finish().status, Some(1));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! How a failure on one PE becomes the end of the job, with one message.
 
 use std::any::Any;
-use std::io::Write;
+use std::io::{Write, stderr, stdout};
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
@@ -9,6 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
+use rustix::fs::{FileType, fstat};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::segment::Segment;
@@ -16,9 +17,13 @@ use crate::{Error, ErrorKind, Result};
 
 /// How long a PE leaves PE 0 to speak first, of a fault that all PEs may have met.
 const SHARED_DELAY: Duration = Duration::from_millis(1200);
-/// How long a message is given to get through the launcher, which drops output once it sees an
-/// exit.
+/// How long a launcher is given to read a PE's last words. It drops output once it ends the job.
+const READ: Duration = Duration::from_secs(5);
+/// How long a message is then given to get through it.
 const FLUSH: Duration = Duration::from_millis(100);
+/// Bits of a machine's `failed`: one of its PEs reports a failure, and the launcher has read that.
+const SAID: u8 = 1;
+const HEARD: u8 = 2;
 
 /// The first failure of a job whose PEs are threads.
 pub(crate) type Verdict = Arc<OnceLock<Error>>;
@@ -90,6 +95,9 @@ impl Exit {
             // This PE has only noticed that a neighbour is ending the job.
             (Some(status), _) => exit_after(status as u8, || {}),
             (None, Some(status)) => exit_after(status, || {
+                if self.prints {
+                    wait_until(READ, || is_read(stdout()) && is_read(stderr()));
+                }
                 exit.inspect(|exit| exit.store(u16::from(status) + 1, Relaxed));
                 (self.tell_launcher)(error);
             }),
@@ -104,23 +112,22 @@ impl Exit {
 
     fn print_once(&self, error: &Error) {
         // PEs on other machines may have the same to say. The launcher kills those that wait.
-        let start = Instant::now();
-        let defers = self.rank != 0 && error.pe().is_none();
-        while defers && start.elapsed() < SHARED_DELAY && !self.is_said(false) {
-            thread::sleep(FLUSH / 4);
+        if self.rank != 0 && error.pe().is_none() {
+            wait_until(SHARED_DELAY, || self.mark(0) & SAID != 0);
         }
-        if !self.is_said(true) {
+        if self.mark(SAID) & SAID == 0 {
             say("error", error);
+            wait_until(READ, || is_read(stderr()));
+            self.mark(HEARD);
+        } else {
+            wait_until(READ, || self.mark(0) & HEARD != 0);
         }
         thread::sleep(FLUSH);
     }
 
-    /// Whether a PE of this machine has reported a failure. `claim` says that this one will if not.
-    fn is_said(&self, claim: bool) -> bool {
-        let segment = self.segment();
-        segment.is_some_and(|segment| {
-            segment.controls()[0].failed.fetch_or(claim.into(), Relaxed) != 0
-        })
+    /// Sets bits of this machine's `failed`, and returns those that it had.
+    fn mark(&self, bits: u8) -> u8 {
+        self.segment().map_or(0, |segment| segment.controls()[0].failed.fetch_or(bits, Relaxed))
     }
 
     /// Exits because the launcher is gone.
@@ -171,9 +178,23 @@ pub(super) fn is_dead(pid: Pid) -> bool {
         .is_err_and(|cause| cause.kind() == std::io::ErrorKind::NotFound)
 }
 
+/// False while a stream is a pipe with bytes in it.
+fn is_read(stream: impl AsFd) -> bool {
+    let is_pipe = fstat(&stream).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_fifo());
+    !is_pipe || !rustix::io::ioctl_fionread(&stream).is_ok_and(|bytes| bytes > 0)
+}
+
+/// Gives up after `limit`.
+fn wait_until(limit: Duration, is_done: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !is_done() && start.elapsed() < limit {
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
 /// In one write, so that nothing comes between its parts. Nobody may be left to hear.
 pub fn say(label: &str, message: impl std::fmt::Display) {
-    let _ = std::io::stderr().write_all(format!("{label}: {message}\n").as_bytes());
+    let _ = stderr().write_all(format!("{label}: {message}\n").as_bytes());
 }
 
 /// Lets the first thread that gets here say its last words.
