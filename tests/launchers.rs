@@ -197,9 +197,10 @@ fn a_global_exit_waits_until_the_launcher_has_answered_every_pe() {
     }
 }
 
-/// Hydra drops what it has not read when a PE asks it to end the job.
+/// Hydra drops what it has not read when a PE asks it to end the job. A launcher that never
+/// reads only delays that.
 #[test]
-fn a_job_ends_only_once_the_launcher_has_read_its_last_words() {
+fn the_launcher_is_given_time_to_read_a_pes_last_words() {
     let words = "x".repeat(1000);
     if windrow::launched() {
         windrow::run(|pe| match (std::env::var("END").unwrap().as_str(), pe.rank()) {
@@ -212,7 +213,7 @@ fn a_job_ends_only_once_the_launcher_has_read_its_last_words() {
         .unwrap();
         unreachable!("every PE has ended");
     }
-    for (end, stream) in [("panic", 2), ("exit", 1)] {
+    for (end, stream, reads) in [("panic", 2, true), ("exit", 1, true), ("panic", 2, false)] {
         let folder = tempfile::tempdir().unwrap();
         let path = |rank: usize| folder.path().join(rank.to_string());
         let pipes = [0, 1].map(|rank| {
@@ -229,7 +230,9 @@ fn a_job_ends_only_once_the_launcher_has_read_its_last_words() {
             eventually("a PE speaks", || pipes.iter().find(|it| unread(it) >= words.len()));
         std::thread::sleep(LATE);
         assert!(pes.iter().all(|(_, server)| !server.is_finished()), "{end}: the job has ended");
-        pipe.read_exact(&mut vec![0; unread(pipe)]).unwrap();
+        if reads {
+            pipe.read_exact(&mut vec![0; unread(pipe)]).unwrap();
+        }
         for (pe, _) in pes {
             assert_eq!(pe.finish().status, Some(1));
         }

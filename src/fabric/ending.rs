@@ -21,7 +21,7 @@ const SHARED_DELAY: Duration = Duration::from_millis(1200);
 const READ: Duration = Duration::from_secs(5);
 /// How long a message is then given to get through it.
 const FLUSH: Duration = Duration::from_millis(100);
-/// Bits of a machine's `failed`: one of its PEs reports a failure, and the launcher has read that.
+/// Bits of a machine's `failed`: one of its PEs reports a failure, and none need wait for that.
 const SAID: u8 = 1;
 const HEARD: u8 = 2;
 
@@ -118,10 +118,10 @@ impl Exit {
         if self.mark(SAID) & SAID == 0 {
             say("error", error);
             wait_until(READ, || is_read(stderr()));
-            self.mark(HEARD);
         } else {
             wait_until(READ, || self.mark(0) & HEARD != 0);
         }
+        self.mark(HEARD);
         thread::sleep(FLUSH);
     }
 
@@ -178,10 +178,12 @@ pub(super) fn is_dead(pid: Pid) -> bool {
         .is_err_and(|cause| cause.kind() == std::io::ErrorKind::NotFound)
 }
 
-/// False while a stream is a pipe with bytes in it.
+/// False while a stream is a pipe with bytes in it, and somebody to read them.
 fn is_read(stream: impl AsFd) -> bool {
     let is_pipe = fstat(&stream).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_fifo());
-    !is_pipe || !rustix::io::ioctl_fionread(&stream).is_ok_and(|bytes| bytes > 0)
+    let mut errors = [PollFd::new(&stream, PollFlags::empty())];
+    let is_broken = rustix::event::poll(&mut errors, Some(&Default::default())) == Ok(1);
+    !is_pipe || is_broken || !rustix::io::ioctl_fionread(&stream).is_ok_and(|bytes| bytes > 0)
 }
 
 /// Gives up after `limit`.
@@ -215,4 +217,24 @@ pub(crate) fn panic_error(payload: &(dyn Any + Send), place: &str) -> Error {
     let text = payload.downcast_ref::<String>().map(String::as_str);
     let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
     Error::new(ErrorKind::Panic, format!("panicked{place}: {text}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_pipe_with_bytes_and_a_reader_is_unread() {
+        let ((reader, mut writer), mut file) =
+            (std::io::pipe().unwrap(), tempfile::tempfile().unwrap());
+        assert!(is_read(&writer));
+        writer.write_all(b"words").unwrap();
+        assert!(!is_read(&writer));
+        drop(reader);
+        // A child that another test is starting may hold the reader for a moment.
+        wait_until(READ, || is_read(&writer));
+        assert!(is_read(&writer));
+        file.set_len(9).and_then(|()| file.write_all(b"words")).unwrap();
+        assert!(is_read(&file));
+    }
 }

@@ -167,7 +167,7 @@ impl Pe {
         self.via().set_batching(false);
     }
 
-    /// Ends every PE at once, and the job with this status. It is not collective, and says nothing.
+    /// Ends every PE, and the job with this status. It is not collective, and says nothing.
     ///
     /// A job of [threads](crate::run_threads) returns an error with that
     /// [`exit_status`](Error::exit_status) instead.
