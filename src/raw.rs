@@ -4,8 +4,8 @@
 
 pub use crate::conveyor::untyped::{Freight, Untyped};
 use crate::fabric::launch::{self, Host, Launcher};
-use crate::fabric::{self, Ending};
-pub use crate::fabric::{Atomic, SignalOp, say};
+use crate::fabric::{self, AbortHandle};
+pub use crate::fabric::{Atomic, SignalOp, print_diagnostic};
 pub use crate::rma::raw::*;
 use crate::{Error, Pe, Result, Settings};
 
@@ -26,8 +26,8 @@ impl Process {
     }
 
     /// The way to end the job.
-    pub fn ender(&self) -> Ender {
-        Ender { ending: self.0.ending(), rank: self.0.rank(), size: self.0.size() }
+    pub fn ender(&self) -> JobAbort {
+        JobAbort { ending: self.0.ending(), rank: self.0.rank(), size: self.0.size() }
     }
 
     /// Collective: joins a job whose heap has `globals_bytes` more than the settings say.
@@ -50,15 +50,15 @@ impl Process {
 }
 
 /// Ends the job, from any thread.
-pub struct Ender {
-    ending: Ending,
+pub struct JobAbort {
+    ending: AbortHandle,
     /// This PE's number.
     pub rank: usize,
     /// The number of PEs.
     pub size: usize,
 }
 
-impl Ender {
+impl JobAbort {
     /// With a message, and status 1.
     pub fn fail(&self, error: Error) -> ! {
         self.ending.abort(error.on(self.rank))

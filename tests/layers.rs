@@ -4,11 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Lowest first, each with the other names that the crate's root has for it.
-const LAYERS: [&[&str]; 6] = [
+const LAYERS: [&[&str]; 7] = [
     &["tools"],
     &["fabric", "SimulatedTraffic", "describe_network"],
     &["rma", "Pe", "Team"],
-    &["conveyor", "queue", "Conveyor", "RequestReply", "Queue"],
+    &["conveyor", "Conveyor", "RequestReply"],
+    &["queue", "Queue"],
     &["graph", "read_lines"],
     &["job", "raw", "launched", "run", "run_with", "run_hosted", "run_threads", "run_threads_with"],
 ];
@@ -52,7 +53,7 @@ fn imports_are_found_in_paths_and_in_groups() {
 #[test]
 fn no_layer_imports_one_above_it() {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    for (level, layer) in LAYERS[..5].iter().enumerate() {
+    for (level, layer) in LAYERS[..6].iter().enumerate() {
         for path in sources(&src.join(layer[0])) {
             let text = fs::read_to_string(&path).unwrap();
             // So many `super`s lead to the root too.

@@ -5,13 +5,13 @@ use std::fmt::{self, Display};
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
-use windrow::raw::{self, Ender, Process};
+use windrow::raw::{self, JobAbort, Process};
 use windrow::{Error, ErrorKind, Result};
 
 pub struct Launcher {
     /// `None` once it has been told that the process is exiting.
     pub process: Mutex<Option<AnyThread>>,
-    pub ender: Ender,
+    pub ender: JobAbort,
     /// A child that `fork` makes is no PE.
     pub pid: u32,
 }
@@ -29,7 +29,7 @@ pub static LAUNCHER: LazyLock<Launcher> = LazyLock::new(|| match Process::connec
         pid: std::process::id(),
     },
     Err(error) => {
-        raw::say("error", error);
+        raw::print_diagnostic("error", error);
         std::process::exit(1)
     }
 });

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 
-use crate::rma::DefaultContext;
+use crate::rma::Runtime;
 
 /// Items that arrived together; a slice, which also knows who pushed each.
 ///
@@ -17,12 +17,12 @@ use crate::rma::DefaultContext;
 /// # windrow::Result::Ok(())
 /// ```
 pub struct Batch<'a, T> {
-    pub(super) items: &'a [T],
+    pub(crate) items: &'a [T],
     /// If the items were forwarded with their origins: those.
-    pub(super) origins: &'a [u32],
+    pub(crate) origins: &'a [u32],
     /// The rank that sent the buffer, if origins were asked for.
-    pub(super) source: Option<usize>,
-    pub(super) context: &'a DefaultContext,
+    pub(crate) source: Option<usize>,
+    pub(crate) runtime: &'a Runtime,
 }
 
 impl<T> Batch<'_, T> {
@@ -34,10 +34,10 @@ impl<T> Batch<'_, T> {
     #[track_caller]
     pub fn origin(&self, index: usize) -> usize {
         let (Some(source), count) = (self.source, self.items.len()) else {
-            self.context.misuse(format_args!("asked for an origin without Options::origin"))
+            self.runtime.misuse(format_args!("asked for an origin without Options::origin"))
         };
         if index >= count {
-            self.context.misuse(format_args!("asked for origin {index} of a batch of {count}"));
+            self.runtime.misuse(format_args!("asked for origin {index} of a batch of {count}"));
         }
         self.origins.get(index).map_or(source, |&origin| origin as usize)
     }

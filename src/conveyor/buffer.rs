@@ -8,16 +8,16 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::rma::Load;
+use crate::rma::Volume;
 
 /// Items start on a multiple of this, which is also a cache line.
-pub(super) const ITEM_ALIGN: usize = 64;
-pub(super) const TAG_BYTES: usize = size_of::<u32>();
-pub(super) const HEADER: Range<usize> = ITEM_ALIGN - size_of::<Header>()..ITEM_ALIGN;
+pub(crate) const ITEM_ALIGN: usize = 64;
+pub(crate) const TAG_BYTES: usize = size_of::<u32>();
+pub(crate) const HEADER: Range<usize> = ITEM_ALIGN - size_of::<Header>()..ITEM_ALIGN;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Header {
+pub(crate) struct Header {
     pub records: u32,
     /// Fewer, if items are elastic.
     pub items: u32,
@@ -29,7 +29,7 @@ pub(super) struct Header {
 
 /// The sizes of what a session carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Cargo {
+pub(crate) struct Cargo {
     pub item_bytes: usize,
     /// Zero if items get no reply.
     pub reply_bytes: usize,
@@ -48,13 +48,13 @@ impl Cargo {
 
 /// The memory of a buffer of this size, with its header and padding. It is an odd number of cache
 /// lines, so that the same places in many buffers fall into different sets of the cache.
-pub(super) fn slot_bytes(buffer_bytes: usize) -> usize {
+pub(crate) fn slot_bytes(buffer_bytes: usize) -> usize {
     ((buffer_bytes.div_ceil(ITEM_ALIGN) + 1) | 1) * ITEM_ALIGN
 }
 
 /// The layout of the buffers of one hop during one session.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Frame {
+pub(crate) struct Frame {
     pub item_bytes: usize,
     pub reply_bytes: usize,
     /// An item and any tag.
@@ -83,8 +83,8 @@ impl Frame {
     }
 
     /// The load of these items, which take so many records.
-    pub fn load(&self, items: usize, records: usize) -> Load {
-        Load { ops: items, bytes: records * self.item_bytes }
+    pub fn load(&self, items: usize, records: usize) -> Volume {
+        Volume { ops: items, bytes: records * self.item_bytes }
     }
 
     pub fn is_tagged(&self) -> bool {
@@ -104,7 +104,7 @@ impl Frame {
 
 /// Fills a record, which has room for the tag or not.
 #[inline(always)]
-pub(super) fn write_record(record: &mut [u8], item: &[u8], tag: u32) {
+pub(crate) fn write_record(record: &mut [u8], item: &[u8], tag: u32) {
     let (head, tail) = record.split_at_mut(item.len());
     head.copy_from_slice(item);
     if let Some(place) = tail.first_chunk_mut() {
@@ -114,7 +114,7 @@ pub(super) fn write_record(record: &mut [u8], item: &[u8], tag: u32) {
 
 /// The item and the tag of a record that has one.
 #[inline(always)]
-pub(super) fn read_record(record: &[u8]) -> (&[u8], u32) {
+pub(crate) fn read_record(record: &[u8]) -> (&[u8], u32) {
     let (item, tag) = record.split_last_chunk().expect("the record has a tag");
     (item, u32::from_ne_bytes(*tag))
 }
@@ -138,4 +138,4 @@ macro_rules! with_size {
         }
     };
 }
-pub(super) use with_size;
+pub(crate) use with_size;

@@ -6,7 +6,7 @@ use crate::rma::Team;
 use crate::tools::{Monitor, Object, QueueCounts};
 
 #[derive(Clone)]
-pub(super) struct Counted {
+pub(crate) struct Counted {
     pub hops: Arc<QueueCounts>,
     pub monitor: Monitor,
 }
@@ -14,6 +14,6 @@ pub(super) struct Counted {
 impl Counted {
     pub fn new(team: &Team) -> Self {
         let hops = Arc::<QueueCounts>::default();
-        Self { monitor: team.context.commons.monitor.register(Object::Queue(hops.clone())), hops }
+        Self { monitor: team.runtime.pe_state.monitor.register(Object::Queue(hops.clone())), hops }
     }
 }

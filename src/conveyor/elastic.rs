@@ -7,9 +7,9 @@ use super::buffer::Frame;
 use super::outlet::Outlet;
 use super::route::Step;
 
-pub(super) const WORD_BYTES: usize = 8;
+pub(crate) const WORD_BYTES: usize = 8;
 
-pub(super) struct Run<'a> {
+pub(crate) struct Run<'a> {
     pub tag: u32,
     pub length: usize,
     /// `None` if the item is hauled.
@@ -19,19 +19,19 @@ pub(super) struct Run<'a> {
 impl Frame {
     /// Whether an item is too large for a buffer.
     #[inline]
-    pub(super) fn hauls(&self, length: usize) -> bool {
+    pub(crate) fn hauls(&self, length: usize) -> bool {
         length > (self.capacity - 1) * WORD_BYTES
     }
 
     /// The words that an item takes in a buffer.
     #[inline]
-    pub(super) fn words(&self, length: usize) -> usize {
+    pub(crate) fn words(&self, length: usize) -> usize {
         1 + if self.hauls(length) { 0 } else { length.div_ceil(WORD_BYTES) }
     }
 
     /// The run that `words` starts with.
     #[inline]
-    pub(super) fn first_run<'a>(&self, words: &'a [u8]) -> Run<'a> {
+    pub(crate) fn first_run<'a>(&self, words: &'a [u8]) -> Run<'a> {
         let (head, rest) = words.split_at(WORD_BYTES);
         let [length, tag]: [u32; 2] = bytemuck::pod_read_unaligned(head);
         let length = length as usize;
@@ -43,7 +43,7 @@ impl Outlet {
     /// Writes the run of an item to a link's open buffer, if that has room. `parts` are the item,
     /// and are left out if it is hauled.
     #[inline]
-    pub(super) fn write_run(
+    pub(crate) fn write_run(
         &mut self,
         link: usize,
         tag: u32,
@@ -65,7 +65,7 @@ impl Outlet {
 
     /// As [`Outlet::write_run`], in the link's next buffer if need be. False if it has no credit.
     #[inline]
-    pub(super) fn push_run(
+    pub(crate) fn push_run(
         &mut self,
         link: usize,
         tag: u32,
@@ -78,7 +78,7 @@ impl Outlet {
 }
 
 /// Writes runs to the buffers of their next hop until a link has no credit, and returns the rest.
-pub(super) fn forward<'a>(outlet: &mut Outlet, mut words: &'a [u8], step: impl Step) -> &'a [u8] {
+pub(crate) fn forward<'a>(outlet: &mut Outlet, mut words: &'a [u8], step: impl Step) -> &'a [u8] {
     while !words.is_empty() {
         let Run { tag, length, item } = outlet.frame.first_run(words);
         let (link, tag) = step.forward(tag);

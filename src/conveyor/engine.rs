@@ -13,8 +13,8 @@ use super::relay::Relay;
 use super::route::{FirstStep, Routes, Side};
 use super::{Options, Statistics};
 use crate::Result;
-use crate::fabric::{Hold, Region, Wait};
-use crate::rma::{Block, Call, DefaultContext, Duty, Members, Team};
+use crate::fabric::{Region, Wait, WaitKind};
+use crate::rma::{Block, Call, Members, ProgressHook, Runtime, Team};
 
 /// Where a conveyor is in a session, on one PE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,29 +34,29 @@ pub enum State {
 
 /// What a session carries, in terms that all PEs must share.
 #[derive(Clone, Copy)]
-pub(super) struct Manifest {
+pub(crate) struct Manifest {
     pub cargo: Cargo,
     /// Stand for the types of item and reply.
-    pub terms: [[u64; 2]; 2],
+    pub arguments: [[u64; 2]; 2],
     pub name: &'static str,
 }
 
 /// The forwarders of a conveyor, which go on working while the PE waits for anything else.
 struct Relays(RefCell<Vec<Relay>>);
 
-impl Duty for Relays {
-    fn perform(&self) {
+impl ProgressHook for Relays {
+    fn make_progress(&self) {
         self.0.borrow_mut().iter_mut().for_each(Relay::perform);
     }
 }
 
-pub(super) struct Engine {
+pub(crate) struct Engine {
     /// The first hop, and the last.
     pub outlet: Outlet,
     pub inlet: Inlet,
     relays: Rc<Relays>,
     pub first_step: FirstStep,
-    pub context: Rc<DefaultContext>,
+    pub runtime: Rc<Runtime>,
     pub members: Members,
     pub block: Rc<Block>,
     pub plan: Plan,
@@ -75,22 +75,22 @@ impl Engine {
         manifest: Manifest,
         counted: Counted,
     ) -> Result<Self> {
-        let (options, job) = (options.or(&team.settings.borrow()), team.context.job);
+        let (options, job) = (options.or(&team.settings.borrow()), team.runtime.job);
         let per_node = team.members.nodes(job.pes_per_node).even_ranks();
         let site = Site { ranks: team.size(), per_node, in_place: job.all_mapped };
         let plan = Plan::choose(site, &options, manifest.cargo).and_then(|plan| {
             let task = format!("a conveyor with {} links, beside any others,", plan.shape().links);
-            team.check_memory(&task, (team.context.buffer_bytes.get() + plan.least_bytes()) as u64)
+            team.check_memory(&task, (team.runtime.buffer_bytes.get() + plan.least_bytes()) as u64)
                 .map(|()| plan)
         });
         let plan = team.agree(plan)?;
 
-        let (Options { steady, origin, .. }, [item, reply]) = (options, manifest.terms);
+        let (Options { steady, origin, .. }, [item, reply]) = (options, manifest.arguments);
         let Plan { routes, slots, buffer_bytes, .. } = plan;
         let shape = [routes.hops, routes.group, slots, buffer_bytes, steady.into(), origin.into()];
         let call = Call {
             what: "makes a conveyor",
-            terms: &[&item[..], &reply, &shape.map(|term| term as u64)].concat(),
+            arguments: &[&item[..], &reply, &shape.map(|term| term as u64)].concat(),
             text: format_args!(
                 " of {} ({} bytes) with {} hops, {slots} buffers of {buffer_bytes} bytes a link{}{}",
                 manifest.name,
@@ -111,13 +111,13 @@ impl Engine {
         let last = routes.hops - 1;
         let relays =
             (0..last).map(|hop| Relay::new(routes, team.rank(), hop, inlet(hop), outlet(hop + 1)));
-        team.context.buffer_bytes.update(|bytes| bytes + plan.least_bytes());
+        team.runtime.buffer_bytes.update(|bytes| bytes + plan.least_bytes());
         Ok(Self {
             outlet: outlet(0),
             inlet: inlet(last),
             relays: Rc::new(Relays(RefCell::new(relays.collect()))),
             first_step: routes.first_step(team.rank()),
-            context: team.context.clone(),
+            runtime: team.runtime.clone(),
             members: team.members.clone(),
             plan,
             counted,
@@ -132,10 +132,11 @@ impl Engine {
     #[track_caller]
     pub fn begin(&mut self, team: &Team, manifest: Manifest) -> Result<()> {
         self.expect_between_sessions("begin");
-        let (Manifest { cargo, terms: [item, _], name }, id) = (manifest, self.block.bytes.start);
-        team.meet(&Call {
+        let (Manifest { cargo, arguments: [item, _], name }, id) =
+            (manifest, self.block.bytes.start);
+        team.sync_on(&Call {
             what: "begins a conveyor's session",
-            terms: &[id as u64, item[0], item[1]],
+            arguments: &[id as u64, item[0], item[1]],
             text: format_args!(
                 " of {name} ({} bytes), on the one at offset {id}",
                 cargo.item_bytes
@@ -155,13 +156,13 @@ impl Engine {
         for (hop, relay) in self.relays.0.borrow_mut().iter_mut().enumerate() {
             relay.begin(frame(hop), frame(hop + 1), self.options.steady);
         }
-        self.context.take_on(self.relays.clone());
+        self.runtime.progress.register(self.relays.clone());
         self.state = State::Working;
     }
 
     /// Ends the session on this PE, with no word to the others.
     pub fn close(&mut self) {
-        self.context.relieve(&*self.relays);
+        self.runtime.progress.unregister(&*self.relays);
         self.state = State::Complete;
     }
 
@@ -172,7 +173,7 @@ impl Engine {
         let Routes { ranks, hops, .. } = self.plan.routes;
         let Some(first_link) = self.first_step.link(destination) else {
             let what = format_args!("destination {destination} is out of range for {ranks} PEs");
-            self.context.misuse(what)
+            self.runtime.misuse(what)
         };
         if hops == 1 { destination } else { first_link }
     }
@@ -191,23 +192,23 @@ impl Engine {
 
     /// Moves buffers. `held` says how the PE is held up, if it is done or has no room.
     #[track_caller]
-    pub fn advance(&mut self, done: bool, held: Hold) {
+    pub fn advance(&mut self, done: bool, held: WaitKind) {
         match self.state {
             State::Complete => return,
             State::Dormant => self.wrong_state("advance"),
             State::Endgame | State::Cleanup if !done => self.wrong_state("advance(false)"),
             State::Working if done => {
                 self.state = State::Endgame;
-                self.context.stir();
+                self.runtime.progress.note_progress();
             }
             _ => {}
         }
-        let (hold, reason) = match (done, std::mem::take(&mut self.refused)) {
-            (false, false) => (Hold::Free, "polls a conveyor"),
+        let (kind, reason) = match (done, std::mem::take(&mut self.refused)) {
+            (false, false) => (WaitKind::Free, "polls a conveyor"),
             (false, true) => (held, "waits for room in a conveyor"),
             (true, _) => (held, "waits for the end of a conveyor's session"),
         };
-        self.context.progress(Wait { hold, reason, peers: &|| self.awaited() });
+        self.runtime.poll(Wait { kind, reason, peers: &|| self.awaited() });
         self.inlet.collect();
         if self.state == State::Endgame {
             if self.outlet.finish() && self.relays.0.borrow().iter().all(Relay::is_finished) {
@@ -227,7 +228,7 @@ impl Engine {
         self.outlet.collect();
         let count = self.outlet.merge(replies);
         if count > 0 {
-            self.context.stir();
+            self.runtime.progress.note_progress();
         }
         count
     }
@@ -286,15 +287,15 @@ impl Engine {
             State::Endgame | State::Cleanup => "after advance(true), with the session not over",
             State::Complete => "after the session was over",
         };
-        self.context.misuse(format_args!("called {call} on a conveyor {when}"))
+        self.runtime.misuse(format_args!("called {call} on a conveyor {when}"))
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.context.buffer_bytes.update(|bytes| bytes - self.plan.least_bytes());
+        self.runtime.buffer_bytes.update(|bytes| bytes - self.plan.least_bytes());
         if self.is_in_session() {
-            self.context.record_fault("dropped a conveyor in the middle of a session");
+            self.runtime.progress.record_fault("dropped a conveyor in the middle of a session");
         }
     }
 }

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Acquire;
 
 use crate::fabric::SignalOp;
-use crate::rma::{Block, Duty, Passage};
+use crate::rma::{Block, ProgressHook, SignalChannel};
 use crate::tools::{Kind, Operation};
 
 /// Offsets in the area: the count of calls, the count of pieces, and then room for a piece going
@@ -19,12 +19,12 @@ const CALLS: usize = 0;
 const PIECES: usize = 128;
 const OUTGOING: usize = 256;
 
-pub(super) fn area_bytes(piece_bytes: usize) -> usize {
+pub(crate) fn area_bytes(piece_bytes: usize) -> usize {
     OUTGOING + 2 * piece_bytes
 }
 
 struct Transfer {
-    passage: Passage,
+    channel: SignalChannel,
     /// All of the item at the source, and what has come of it at the target.
     bytes: Vec<u8>,
     /// What is still to be moved.
@@ -38,7 +38,7 @@ struct Side {
     signals: u64,
 }
 
-pub(super) struct Haul {
+pub(crate) struct Haul {
     block: Rc<Block>,
     /// Where the area starts in every member's arena.
     start: usize,
@@ -71,9 +71,9 @@ impl Haul {
     /// Keeps the last `length` of these bytes, until `pe` has called for them all.
     pub fn send(&self, pe: usize, bytes: Vec<u8>, length: usize) {
         let (outgoing, incoming) = self.rooms();
-        let passage = Passage::outbound(&self.block.context, pe, outgoing, incoming);
+        let channel = SignalChannel::outbound(&self.block.runtime, pe, outgoing, incoming);
         let before =
-            self.outgoing.borrow_mut().transfer.replace(Transfer { passage, bytes, left: length });
+            self.outgoing.borrow_mut().transfer.replace(Transfer { channel, bytes, left: length });
         assert!(before.is_none());
     }
 
@@ -84,21 +84,21 @@ impl Haul {
         let transfer = match transfer {
             None => {
                 let (outgoing, incoming) = self.rooms();
-                let passage = Passage::inbound(&self.block.context, pe, incoming, outgoing);
-                self.signal(&passage, 0, CALLS);
+                let channel = SignalChannel::inbound(&self.block.runtime, pe, incoming, outgoing);
+                self.signal(&channel, 0, CALLS);
                 *transfer =
-                    Some(Transfer { passage, bytes: Vec::with_capacity(length), left: length });
+                    Some(Transfer { channel, bytes: Vec::with_capacity(length), left: length });
                 return None;
             }
             Some(_) if !self.take_signal(PIECES, signals) => return None,
-            Some(Transfer { passage, bytes, left }) => {
+            Some(Transfer { channel, bytes, left }) => {
                 let piece = self.piece_bytes.min(*left);
                 // SAFETY: the piece was signalled, and its room is this PE's until the next call.
                 bytes.extend_from_slice(unsafe {
-                    std::slice::from_raw_parts(passage.memory().as_ptr(), piece)
+                    std::slice::from_raw_parts(channel.memory().as_ptr(), piece)
                 });
                 *left -= piece;
-                self.signal(passage, 0, CALLS);
+                self.signal(channel, 0, CALLS);
                 transfer
             }
         };
@@ -108,7 +108,7 @@ impl Haul {
     /// The PEs that this one is moving an item to or from.
     pub fn peers(&self) -> impl Iterator<Item = usize> + use<> {
         let peer =
-            |side: &RefCell<Side>| Some(side.try_borrow().ok()?.transfer.as_ref()?.passage.pe());
+            |side: &RefCell<Side>| Some(side.try_borrow().ok()?.transfer.as_ref()?.channel.pe());
         [peer(&self.outgoing), peer(&self.incoming)].into_iter().flatten()
     }
 
@@ -117,40 +117,39 @@ impl Haul {
     }
 
     fn take_signal(&self, word: usize, taken: &mut u64) -> bool {
-        // SAFETY: reserved by the terms of `new`.
-        let count = unsafe { &self.block.context.signal_words(self.start + word, 1)[0] };
+        let count = &self.block.runtime.signal_words(self.start + word, 1)[0];
         let has_come = count.load(Acquire) != *taken;
         *taken = taken.wrapping_add(has_come.into());
         has_come
     }
 
-    fn signal(&self, passage: &Passage, bytes: usize, word: usize) {
+    fn signal(&self, channel: &SignalChannel, bytes: usize, word: usize) {
         // SAFETY: the rooms and words are reserved, and calls and pieces take turns.
         unsafe {
-            passage.commit(&self.block.context, 0..bytes, self.start + word, SignalOp::Add(1))
+            channel.commit(&self.block.runtime, 0..bytes, self.start + word, SignalOp::Add(1))
         }
     }
 }
 
-impl Duty for Haul {
+impl ProgressHook for Haul {
     /// Answers a call, so that no target waits for this PE to return to its queue.
-    fn perform(&self) {
+    fn make_progress(&self) {
         let Side { transfer, signals } = &mut *self.outgoing.borrow_mut();
-        let Some(Transfer { passage, bytes, left }) = transfer else { return };
+        let Some(Transfer { channel, bytes, left }) = transfer else { return };
         if !self.take_signal(CALLS, signals) {
             return;
         }
-        self.block.context.stir();
+        self.block.runtime.progress.note_progress();
         let piece = &bytes[bytes.len() - *left..][..self.piece_bytes.min(*left)];
         if piece.is_empty() {
             *transfer = None;
             return;
         }
         // SAFETY: the call gives this PE the room, which holds a piece.
-        unsafe { passage.memory().as_ptr().copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
+        unsafe { channel.memory().as_ptr().copy_from_nonoverlapping(piece.as_ptr(), piece.len()) };
         *left -= piece.len();
         self.sent.update(|sent| sent + piece.len() as u64);
-        let flush = Operation::transfer(Kind::Flush, passage.pe(), 0, piece.len());
-        self.block.context.commons.intercept(flush, || self.signal(passage, piece.len(), PIECES));
+        let flush = Operation::transfer(Kind::Flush, channel.pe(), 0, piece.len());
+        self.block.runtime.pe_state.intercept(flush, || self.signal(channel, piece.len(), PIECES));
     }
 }

@@ -8,11 +8,11 @@ use bytemuck::Pod;
 
 use super::buffer::{Frame, HEADER, Header, TAG_BYTES, read_record, with_size};
 use super::links::{Links, Slot};
-use crate::rma::Load;
+use crate::rma::Volume;
 use crate::{Error, ErrorKind};
 
 /// A buffer that has arrived.
-pub(super) struct Arrival {
+pub(crate) struct Arrival {
     pub slot: Slot,
     /// Its items; no more than the frame's capacity.
     pub count: usize,
@@ -69,7 +69,7 @@ impl Arrival {
     }
 }
 
-pub(super) struct Inlet {
+pub(crate) struct Inlet {
     pub frame: Frame,
     pub links: Links,
     /// In order for each link.
@@ -108,7 +108,7 @@ impl Inlet {
             let in_turn = header.sequence == self.links.next_sequence(slot.link());
             if !in_turn || count > self.frame.capacity || !self.is_unfinished[slot.link()] {
                 let message = format!("got a damaged buffer from rank {source}: {header:?}");
-                self.links.context().abort(Error::new(ErrorKind::Other, message));
+                self.links.runtime().abort(Error::new(ErrorKind::Other, message));
             }
             self.unfinished -= usize::from(header.last != 0);
             self.is_unfinished[slot.link()] = header.last == 0;
@@ -128,7 +128,7 @@ impl Inlet {
         self.links.pass(
             arrival.slot,
             replies.clone(),
-            Load { ops: arrival.count, bytes: replies.len() },
+            Volume { ops: arrival.count, bytes: replies.len() },
         );
     }
 

@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use super::buffer::{Cargo, ITEM_ALIGN};
 use super::elastic::WORD_BYTES;
 use super::engine::Manifest;
-use crate::rma::type_terms;
+use crate::rma::type_fingerprint;
 
 /// Plain data: any [`Pod`] type of 1 byte to 128 KiB that is aligned to at most 64 bytes.
 ///
@@ -75,24 +75,28 @@ const fn check<T>() {
 }
 
 impl Manifest {
-    pub(super) fn one_way<T: Item>() -> Self {
+    pub(crate) fn one_way<T: Item>() -> Self {
         const { check::<T>() };
         let cargo = Cargo { item_bytes: size_of::<T>(), reply_bytes: 0, elastic: false };
-        Self { cargo, terms: [type_terms::<T>(), [0; 2]], name: std::any::type_name::<T>() }
+        Self {
+            cargo,
+            arguments: [type_fingerprint::<T>(), [0; 2]],
+            name: std::any::type_name::<T>(),
+        }
     }
 
     /// Of items that are a `T`, which may be empty, and then any bytes.
-    pub(super) fn elastic<T: Item>() -> Self {
+    pub(crate) fn elastic<T: Item>() -> Self {
         let cargo = Cargo { item_bytes: WORD_BYTES, reply_bytes: 0, elastic: true };
         let name = std::any::type_name::<(T, &[u8])>();
-        Self { cargo, terms: [type_terms::<T>(), [0, 1]], name }
+        Self { cargo, arguments: [type_fingerprint::<T>(), [0, 1]], name }
     }
 
-    pub(super) fn two_way<Q: Item, R: Item>() -> Self {
+    pub(crate) fn two_way<Q: Item, R: Item>() -> Self {
         const { (check::<Q>(), check::<R>()) };
         let cargo =
             Cargo { item_bytes: size_of::<Q>(), reply_bytes: size_of::<R>(), elastic: false };
         let name = std::any::type_name::<fn(Q) -> R>();
-        Self { cargo, terms: [type_terms::<Q>(), type_terms::<R>()], name }
+        Self { cargo, arguments: [type_fingerprint::<Q>(), type_fingerprint::<R>()], name }
     }
 }

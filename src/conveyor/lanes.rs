@@ -11,9 +11,9 @@ use super::prefetch::prefetch_address;
 /// Hot loops claim this many records, and only then store to them. A store's address depends on a
 /// cursor, and many machines hold every later load back until they know that address (they must, if
 /// speculative store bypass is off). A group pays for that wait once.
-pub(super) const GROUP: usize = 4;
+pub(crate) const GROUP: usize = 4;
 /// Routing takes registers, so a group of four would spill.
-pub(super) const ROUTED_GROUP: usize = 3;
+pub(crate) const ROUTED_GROUP: usize = 3;
 /// The processor fetches ahead for this many lanes by itself. With more, each claim does.
 const MOST_FOLLOWED: usize = 16;
 const AHEAD_BYTES: usize = 64;
@@ -35,7 +35,7 @@ impl Cursor {
 
 const CLOSED: Cursor = Cursor { next: NonNull::dangling(), end: NonNull::dangling() };
 
-pub(super) struct Lanes {
+pub(crate) struct Lanes {
     cursors: Box<[Cursor]>,
     /// Changes only while every lane is closed.
     record_bytes: usize,
@@ -151,7 +151,7 @@ impl Lanes {
     }
 }
 
-pub(super) struct Cursors<'a> {
+pub(crate) struct Cursors<'a> {
     cursors: &'a mut [Cursor],
     record_bytes: usize,
 }

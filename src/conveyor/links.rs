@@ -12,13 +12,13 @@ use super::ring::Ring;
 use super::route::Side;
 use super::stage;
 use crate::fabric::{SignalOp, take_flags};
-use crate::rma::{Block, DefaultContext, Load, Passage, Team};
+use crate::rma::{Block, Runtime, SignalChannel, Team, Volume};
 use crate::tools::{HopCounts, Kind, Operation, QueueCounts};
 
 /// The memory of one buffer, while it is this PE's turn with it.
 ///
 /// It is kept beside the [`Links`] that gave it, whose block keeps the memory reserved.
-pub(super) struct Slot {
+pub(crate) struct Slot {
     memory: NonNull<u8>,
     bytes: usize,
     link: u32,
@@ -62,7 +62,7 @@ impl DerefMut for Slot {
 
 struct End {
     rank: usize,
-    passage: Passage,
+    channel: SignalChannel,
     ring: Ring,
     /// Its [stage], if it has one that no slot is using.
     stage: Option<NonNull<u8>>,
@@ -72,7 +72,7 @@ struct End {
     sequence: u32,
 }
 
-pub(super) struct Links {
+pub(crate) struct Links {
     block: Rc<Block>,
     ends: Box<[End]>,
     /// The offset in this PE's arena of the flags that peers raise.
@@ -101,7 +101,8 @@ impl Links {
         counts: Arc<QueueCounts>,
     ) -> Self {
         let far_side = if side == Side::Sending { Side::Receiving } else { Side::Sending };
-        let passage = if side == Side::Sending { Passage::outbound } else { Passage::inbound };
+        let channel =
+            if side == Side::Sending { SignalChannel::outbound } else { SignalChannel::inbound };
         let (start, own) = (block.bytes.start, plan.area(team.rank(), hop, side));
         let peers = plan.peers(team.rank(), hop, side);
         let ends = peers.iter().enumerate().map(|(link, peer)| {
@@ -111,15 +112,15 @@ impl Links {
             };
             let here = start + own.buffers + link * each(side);
             let there = start + far.buffers + peer.link * each(far_side);
-            let passage = passage(&block.context, team.pe_of(peer.rank), here, there);
+            let channel = channel(&block.runtime, team.pe_of(peer.rank), here, there);
             let is_staged = side == Side::Sending
                 && plan.has_stages(hop)
-                && passage.is_in_place()
+                && channel.is_in_place()
                 && peer.rank != team.rank();
             End {
                 rank: peer.rank,
-                passage,
-                stage: is_staged.then(|| block.context.own_arena(here)),
+                channel,
+                stage: is_staged.then(|| block.runtime.own_arena(here)),
                 ring: Ring::new(plan.slots, side == Side::Sending),
                 peer_flag: (start + far.flags) * 8 + peer.link * plan.slots,
                 // This wraps in a link's first buffers, so that path cannot rot unseen.
@@ -143,8 +144,8 @@ impl Links {
         self.ends.len()
     }
 
-    pub fn context(&self) -> &DefaultContext {
-        &self.block.context
+    pub fn runtime(&self) -> &Runtime {
+        &self.block.runtime
     }
 
     pub fn counts(&self) -> &HopCounts {
@@ -158,7 +159,7 @@ impl Links {
 
     /// The PE at the far end of a link.
     pub fn pe(&self, link: usize) -> usize {
-        self.ends[link].passage.pe()
+        self.ends[link].channel.pe()
     }
 
     /// Whether no slot of a link is at the far end, or on its way.
@@ -175,13 +176,12 @@ impl Links {
     /// Finds the slots that have come to this end, and calls `landed` with the link and index of
     /// each.
     pub fn collect(&mut self, mut landed: impl FnMut(&mut Self, usize, usize)) {
-        let doorbell = Some(self.context().doorbell());
+        let doorbell = Some(self.runtime().progress.doorbell());
         if std::mem::replace(&mut self.seen, doorbell) == doorbell {
             return;
         }
         let (block, count) = (self.block.clone(), (self.len() * self.slots).div_ceil(64));
-        // SAFETY: the plan reserves a flag for each slot of each link.
-        let words = unsafe { block.context.signal_words(self.flags, count) };
+        let words = block.runtime.signal_words(self.flags, count);
         for (word, mut flags) in words.iter().map(take_flags).enumerate() {
             while flags != 0 {
                 let flag = word * 64 + flags.trailing_zeros() as usize;
@@ -197,7 +197,7 @@ impl Links {
         let end = &mut self.ends[link];
         let index = end.ring.take()?;
         // SAFETY: the plan reserves `slots` of this size behind the passage.
-        let memory = unsafe { end.passage.memory().add(index * self.slot_bytes) };
+        let memory = unsafe { end.channel.memory().add(index * self.slot_bytes) };
         Some(Slot {
             memory,
             bytes: self.slot_bytes,
@@ -217,10 +217,10 @@ impl Links {
 
     /// Passes a slot to the far end, which can then read `bytes` of it. `load` is the items or
     /// replies among those.
-    pub fn pass(&mut self, slot: Slot, bytes: Range<usize>, load: Load) {
+    pub fn pass(&mut self, slot: Slot, bytes: Range<usize>, load: Volume) {
         let (end, start) = (&mut self.ends[slot.link()], slot.index() * self.slot_bytes);
         // SAFETY: as in `take`.
-        let memory = unsafe { end.passage.memory().add(start) };
+        let memory = unsafe { end.channel.memory().add(start) };
         assert!((slot.is_staged || memory == slot.memory) && bytes.end <= slot.bytes);
         if slot.is_staged {
             // SAFETY: both are whole lines of a slot's size, and it is still this PE's turn.
@@ -231,15 +231,15 @@ impl Links {
         self.bytes += bytes.len() as u64;
         let flag = end.peer_flag + slot.index();
         let (bytes, raise) = (start + bytes.start..start + bytes.end, 1 << (flag % 64));
-        let context = &self.block.context;
+        let runtime = &self.block.runtime;
         // SAFETY: the bytes are in the slot, which is given up until the peer raises its flag here.
         let commit =
-            || unsafe { end.passage.commit(context, bytes, flag / 64 * 8, SignalOp::Raise(raise)) };
+            || unsafe { end.channel.commit(runtime, bytes, flag / 64 * 8, SignalOp::Raise(raise)) };
         if load.bytes == 0 {
             return commit();
         }
-        context.commons.intercept(
-            Operation::transfer(Kind::Flush, end.passage.pe(), load.ops, load.bytes),
+        runtime.pe_state.intercept(
+            Operation::transfer(Kind::Flush, end.channel.pe(), load.ops, load.bytes),
             commit,
         );
     }

@@ -6,14 +6,14 @@
 #![doc = include_str!("../../docs/conveyor.md")]
 
 mod batch;
-mod buffer;
-mod counted;
-mod elastic;
-mod engine;
-mod haul;
-mod inlet;
+pub(crate) mod buffer;
+pub(crate) mod counted;
+pub(crate) mod elastic;
+pub(crate) mod engine;
+pub(crate) mod haul;
+pub(crate) mod inlet;
 mod item;
-mod lanes;
+pub(crate) mod lanes;
 mod links;
 mod one_way;
 mod options;
@@ -22,8 +22,6 @@ mod plan;
 mod prefetch;
 mod pull;
 mod push;
-// Its public name is `windrow::queue`.
-pub(crate) mod queue;
 mod relay;
 mod replies;
 mod ring;

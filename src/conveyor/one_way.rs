@@ -9,7 +9,7 @@ use super::plan::{Plan, Site};
 use super::pull::Puller;
 use super::push::Feed;
 use super::{Batch, Item, Options, Shape, State, Statistics};
-use crate::fabric::Hold;
+use crate::fabric::WaitKind;
 use crate::rma::Team;
 use crate::tools::Monitor;
 use crate::{Error, ErrorKind, Result, Settings};
@@ -116,7 +116,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
         let mut feed = Feed::new(items.into_iter());
         loop {
             let done = self.engine.feed::<T, false>(&mut feed);
-            self.engine.advance(done, Hold::Blocked);
+            self.engine.advance(done, WaitKind::Blocked);
             while let Some(batch) = self.pull_batch() {
                 receive(batch);
             }
@@ -195,7 +195,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
         if !self.puller.put_back(count) {
             let recent = self.puller.recent;
             let what = format_args!("cannot unpull {count} items, as the last pull left {recent}");
-            self.engine.context.misuse(what);
+            self.engine.runtime.misuse(what);
         }
     }
 
@@ -242,7 +242,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
         *recent = items.len();
         *pulled += items.len();
         let source = self.engine.options.origin.then_some(current.source);
-        Some(Batch { items, origins, source, context: &self.engine.context })
+        Some(Batch { items, origins, source, runtime: &self.engine.runtime })
     }
 }
 

@@ -20,14 +20,14 @@ use crate::Settings;
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct Options {
-    pub(super) hops: Option<usize>,
-    pub(super) buffer_bytes: Option<usize>,
-    pub(super) memory_budget: Option<usize>,
-    pub(super) steady: bool,
-    pub(super) origin: bool,
-    pub(super) loops: Option<usize>,
+    pub(crate) hops: Option<usize>,
+    pub(crate) buffer_bytes: Option<usize>,
+    pub(crate) memory_budget: Option<usize>,
+    pub(crate) steady: bool,
+    pub(crate) origin: bool,
+    pub(crate) loops: Option<usize>,
     /// The other conveyors that share the budget.
-    pub(super) sharers: usize,
+    pub(crate) sharers: usize,
 }
 
 impl Options {
@@ -62,7 +62,7 @@ impl Options {
         Self { origin: true, ..self }
     }
 
-    pub(super) fn or(self, settings: &Settings) -> Self {
+    pub(crate) fn or(self, settings: &Settings) -> Self {
         Self {
             hops: self.hops.or(settings.hops),
             buffer_bytes: self.buffer_bytes.or(settings.buffer_bytes),
@@ -119,7 +119,7 @@ pub struct Statistics {
 }
 
 impl Statistics {
-    pub(super) fn plus(self, other: Self) -> Self {
+    pub(crate) fn plus(self, other: Self) -> Self {
         Self {
             pushed: self.pushed + other.pushed,
             forwarded: self.forwarded + other.forwarded,

@@ -7,12 +7,12 @@ use super::links::{Links, Slot};
 use super::replies::Replies;
 use super::stage;
 use super::trail::Trail;
-use crate::rma::Load;
+use crate::rma::Volume;
 
 /// A buffer that a trickle keeps growing counts as at rest after this many looks.
 const MOST_LOOKS: u8 = 8;
 
-pub(super) struct Outlet {
+pub(crate) struct Outlet {
     pub lanes: Lanes,
     /// Whoever writes a request to a lane notes the link here.
     pub trail: Trail,
@@ -33,7 +33,7 @@ pub(super) struct Outlet {
     carried: Box<[[u32; 2]]>,
     slots: usize,
     /// All of those together.
-    away: Load,
+    away: Volume,
     /// Whether the last item that needed a credit found none.
     is_stalled: bool,
     pub items: u64,
@@ -55,7 +55,7 @@ impl Outlet {
             continued: vec![0; links.len()].into(),
             carried: vec![[0; 2]; links.len() * slots].into(),
             slots,
-            away: Load::default(),
+            away: Volume::default(),
             links,
             calls: 0,
             buffers_at_call: 0,
@@ -78,7 +78,7 @@ impl Outlet {
     /// All links. Each PE starts at another, so that not all write to the same peer first.
     fn staggered(&self) -> impl Iterator<Item = usize> + use<> {
         let links = self.links.len();
-        let first = (self.links.context().job.rank + 1).checked_rem(links).unwrap_or(0);
+        let first = (self.links.runtime().job.rank + 1).checked_rem(links).unwrap_or(0);
         (first..links).chain(0..first)
     }
 
@@ -163,7 +163,7 @@ impl Outlet {
     }
 
     /// The items in open buffers, and in those that have not come back.
-    pub fn outstanding(&self) -> Load {
+    pub fn outstanding(&self) -> Volume {
         let open = (0..self.links.len()).map(|link| {
             let records = self.lanes.passed_bytes(link) / self.frame.record_bytes;
             self.frame.load(records - self.continued[link] as usize, records)
@@ -184,14 +184,14 @@ impl Outlet {
     }
 
     /// What all the buffers can hold.
-    pub fn capacity(&self) -> Load {
+    pub fn capacity(&self) -> Volume {
         let records = self.carried.len() * self.frame.capacity;
         self.frame.load(records, records)
     }
 
     /// Counts all that was sent as dealt with, though its credits may still be on their way.
     pub fn write_off(&mut self) {
-        if std::mem::take(&mut self.away) != Load::default() {
+        if std::mem::take(&mut self.away) != Volume::default() {
             self.carried.fill([0; 2]);
         }
     }
@@ -248,7 +248,7 @@ impl Outlet {
         self.links.pass(
             slot,
             HEADER.start..self.frame.records(count).end,
-            Load { ops: items, bytes: filled },
+            Volume { ops: items, bytes: filled },
         );
     }
 }

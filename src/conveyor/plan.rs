@@ -25,7 +25,7 @@ const LINE: usize = 64;
 
 /// The team that a conveyor is planned for.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Site {
+pub(crate) struct Site {
     pub ranks: usize,
     pub per_node: usize,
     /// Whether all ranks map each other's slots, and need no copies of those.
@@ -48,7 +48,7 @@ impl Site {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Plan {
+pub(crate) struct Plan {
     pub routes: Routes,
     /// Whether the ranks of `routes` are all this PE.
     pub looped: bool,
@@ -62,7 +62,7 @@ pub(super) struct Plan {
 
 /// Where one side of a hop lies in a PE's block.
 #[derive(Clone, Copy)]
-pub(super) struct Area {
+pub(crate) struct Area {
     /// A flag for each slot of each link.
     pub flags: usize,
     /// For each link, `slots` buffers; or on the sending side, [`Plan::sender_bytes`].

@@ -3,10 +3,10 @@
 use super::State;
 use super::engine::Engine;
 use super::inlet::Arrival;
-use crate::fabric::Hold;
+use crate::fabric::WaitKind;
 
 #[derive(Default)]
-pub(super) struct Puller {
+pub(crate) struct Puller {
     /// The buffer that is being pulled from.
     pub current: Option<Arrival>,
     /// The origins of its items, if they were forwarded with them.
@@ -32,9 +32,9 @@ impl Puller {
     #[track_caller]
     pub fn advance(&mut self, engine: &mut Engine, done: bool) -> bool {
         if self.pulled != self.pulled_at_advance {
-            engine.context.stir();
+            engine.runtime.progress.note_progress();
         }
-        engine.advance(done, Hold::Polling);
+        engine.advance(done, WaitKind::Polling);
         self.recent = 0;
         self.turn_if_spent(engine);
         self.pulled_at_advance = self.pulled;

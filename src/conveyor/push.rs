@@ -16,7 +16,7 @@ use super::wide::Wide;
 const MOST_GROUPED_BYTES: usize = 32;
 
 /// The items of an `exchange` that are still to be pushed.
-pub(super) struct Feed<I, T> {
+pub(crate) struct Feed<I, T> {
     items: I,
     /// Taken from `items`, and next in turn.
     taken: VecDeque<(usize, T)>,
@@ -33,7 +33,7 @@ impl Engine {
     /// False if there is no room now.
     #[inline(always)]
     #[track_caller]
-    pub(super) fn push<T: Pod, const REPLIES: bool>(
+    pub(crate) fn push<T: Pod, const REPLIES: bool>(
         &mut self,
         destination: usize,
         item: T,
@@ -54,7 +54,7 @@ impl Engine {
     /// Outside a session no buffer is open, and a wrong destination has none, so neither needs a
     /// check here.
     #[inline(always)]
-    pub(super) fn write<T: Pod, const REPLIES: bool>(
+    pub(crate) fn write<T: Pod, const REPLIES: bool>(
         &mut self,
         destination: usize,
         item: T,
@@ -72,7 +72,7 @@ impl Engine {
     /// Pushes until about one buffer has gone, so that the caller can turn to what has come.
     /// Returns whether all are pushed.
     #[track_caller]
-    pub(super) fn feed<T: Pod, const REPLIES: bool>(
+    pub(crate) fn feed<T: Pod, const REPLIES: bool>(
         &mut self,
         feed: &mut Feed<impl Iterator<Item = (usize, T)>, T>,
     ) -> bool {
@@ -94,7 +94,7 @@ impl Engine {
 
     /// As [`Engine::fill`], in the groups that suit the items.
     #[inline(always)]
-    pub(super) fn fill_groups<T: Pod, const REPLIES: bool>(
+    pub(crate) fn fill_groups<T: Pod, const REPLIES: bool>(
         &mut self,
         items: &mut impl Iterator<Item = (usize, T)>,
         rest: &mut VecDeque<(usize, T)>,

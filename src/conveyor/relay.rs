@@ -12,7 +12,7 @@ use super::outlet::Outlet;
 use super::route::{Routes, Step};
 use super::sort::sort;
 
-pub(super) struct Relay {
+pub(crate) struct Relay {
     routes: Routes,
     rank: usize,
     /// The hop of the inlet.

@@ -10,7 +10,7 @@ use super::lanes::{Cursors, GROUP, Lanes};
 use super::links::{Links, Slot};
 use super::trail::Trail;
 
-pub(super) struct Replies {
+pub(crate) struct Replies {
     /// Reads the oldest slot that has come back on each link.
     lanes: Lanes,
     frame: Frame,

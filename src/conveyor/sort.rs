@@ -9,7 +9,7 @@ use super::route::Step;
 use super::trail::Pen;
 
 /// Writes tagged records to the lanes of their next hop until one is spent, and returns the rest.
-pub(super) fn sort<'a>(outlet: &mut Outlet, records: &'a [u8], step: impl Step) -> &'a [u8] {
+pub(crate) fn sort<'a>(outlet: &mut Outlet, records: &'a [u8], step: impl Step) -> &'a [u8] {
     let frame = outlet.frame;
     with_size!(frame.item_bytes, SIZE => match (frame.is_tagged(), frame.reply_bytes > 0) {
         (false, false) => sort_as::<SIZE, 0, false>(outlet, records, step),

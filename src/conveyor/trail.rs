@@ -2,7 +2,7 @@
 
 /// A queue of link indices. It never overflows, as each entry stands for a place in some buffer.
 #[derive(Default)]
-pub(super) struct Trail {
+pub(crate) struct Trail {
     /// Its length is a power of two, or zero where items get no reply.
     links: Box<[u16]>,
     /// Entries ever added and ever removed; both wrap.
@@ -36,7 +36,7 @@ impl Trail {
 }
 
 /// The end of a trail, held in registers while a loop writes to it. It does nothing unless `ON`.
-pub(super) struct Pen<'a, const ON: bool> {
+pub(crate) struct Pen<'a, const ON: bool> {
     links: &'a mut [u16],
     added: usize,
     home: &'a mut usize,

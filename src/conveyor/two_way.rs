@@ -10,7 +10,7 @@ use super::inlet::Arrival;
 use super::push::Feed;
 use super::{Item, Options, Shape, State, Statistics};
 use crate::Result;
-use crate::fabric::Hold;
+use crate::fabric::WaitKind;
 use crate::rma::Team;
 use crate::tools::Monitor;
 
@@ -105,7 +105,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         if filled < places || surplus {
             let how = if surplus { "more" } else { "fewer" };
             let what = format_args!("gather was given {how} requests than its {places} places");
-            self.engine.context.misuse(what);
+            self.engine.runtime.misuse(what);
         }
         Ok(())
     }
@@ -121,7 +121,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         let mut feed = Feed::new(requests);
         loop {
             let done = self.engine.feed::<Q, true>(&mut feed);
-            self.engine.advance(done, Hold::Blocked);
+            self.engine.advance(done, WaitKind::Blocked);
             self.serve(&mut serve);
             pull_all(self);
             if !self.settle() {
@@ -163,7 +163,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     /// session goes on. `done` promises that this PE will push no more in it.
     #[track_caller]
     pub fn advance(&mut self, done: bool, mut serve: impl FnMut(Q) -> R) -> bool {
-        self.engine.advance(done, Hold::Polling);
+        self.engine.advance(done, WaitKind::Polling);
         self.serve(&mut serve);
         self.settle()
     }

@@ -7,7 +7,7 @@ use super::engine::{Engine, Manifest};
 use super::pull::Puller;
 use super::{Options, State, Statistics};
 use crate::Result;
-use crate::fabric::Hold;
+use crate::fabric::WaitKind;
 use crate::rma::Team;
 
 /// What a session of an [`Untyped`] conveyor carries. No size is zero.
@@ -29,8 +29,8 @@ impl Freight {
             Self::Pieces => (WORD_BYTES, 0, "elastic items"),
         };
         let cargo = Cargo { item_bytes, reply_bytes, elastic: self == Self::Pieces };
-        let terms = [[item_bytes as u64, reply_bytes as u64], [cargo.elastic.into(), 0]];
-        Manifest { cargo, terms, name }
+        let arguments = [[item_bytes as u64, reply_bytes as u64], [cargo.elastic.into(), 0]];
+        Manifest { cargo, arguments, name }
     }
 }
 
@@ -156,7 +156,7 @@ impl<'team> Untyped<'team> {
 
     /// As [`RequestReply::advance`](super::RequestReply::advance). `serve` writes a request's reply.
     pub fn advance_serving(&mut self, done: bool, mut serve: impl FnMut(&[u8], &mut [u8])) -> bool {
-        self.engine.advance(done, Hold::Polling);
+        self.engine.advance(done, WaitKind::Polling);
         let (inlet, frame) = (&mut self.engine.inlet, self.engine.outlet.frame);
         let reply = &mut *self.reply;
         while let Some(mut arrival) = inlet.next() {

@@ -26,7 +26,7 @@ type Vectors = [__m512i; BLOCK * WORD / VECTOR];
 
 /// Shows that this processor has the instructions.
 #[derive(Clone, Copy)]
-pub(super) struct Wide(());
+pub(crate) struct Wide(());
 
 impl Wide {
     /// If these lanes are few, and each has a block of words left.

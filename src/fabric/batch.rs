@@ -8,13 +8,13 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::AcqRel;
 use std::sync::atomic::fence;
 
-use super::{Action, Address, Atomic, Grain, Operation, Region};
+use super::{AccessWidth, Action, Address, Atomic, Operation, Region};
 use crate::tools::Kind;
 
 /// The most words of a batch, and of its results. A message of them stays within the 16 KiB that
 /// providers send without a handshake.
 pub(crate) const BATCH_WORDS: usize = 2040;
-/// The most bytes that one entry reads or writes; a multiple of every grain.
+/// The most bytes that one entry reads or writes; a multiple of every width.
 pub(crate) const ENTRY_BYTES: usize = 1024;
 
 const KIND_BITS: u32 = 5;
@@ -26,7 +26,7 @@ const READ: u64 = WRITE | FETCHES;
 
 /// What an entry does.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Deed<'a> {
+pub(crate) enum BatchedOp<'a> {
     Write(&'a [u8]),
     Read {
         bytes: usize,
@@ -42,11 +42,11 @@ pub(crate) enum Deed<'a> {
 pub(crate) struct Entry<'a> {
     /// In the heap.
     pub offset: usize,
-    pub grain: Grain,
-    pub deed: Deed<'a>,
+    pub width: AccessWidth,
+    pub op: BatchedOp<'a>,
 }
 
-impl Deed<'_> {
+impl BatchedOp<'_> {
     #[inline(always)]
     pub fn kind(&self) -> Kind {
         match self {
@@ -61,20 +61,20 @@ impl<'a> Entry<'a> {
     /// The bytes of the heap that it touches.
     #[inline(always)]
     pub fn bytes(&self) -> usize {
-        match self.deed {
-            Deed::Write(data) => data.len(),
-            Deed::Read { bytes } => bytes,
-            Deed::Atomic { .. } => self.grain as usize,
+        match self.op {
+            BatchedOp::Write(data) => data.len(),
+            BatchedOp::Read { bytes } => bytes,
+            BatchedOp::Atomic { .. } => self.width as usize,
         }
     }
 
     /// The words that it takes in a batch, and in the results.
     #[inline(always)]
     pub fn words(&self) -> [usize; 2] {
-        match self.deed {
-            Deed::Write(data) => [1 + data.len().div_ceil(8), 0],
-            Deed::Read { bytes } => [1, bytes.div_ceil(8)],
-            Deed::Atomic { fetches, .. } => [2, fetches.into()],
+        match self.op {
+            BatchedOp::Write(data) => [1 + data.len().div_ceil(8), 0],
+            BatchedOp::Read { bytes } => [1, bytes.div_ceil(8)],
+            BatchedOp::Atomic { fetches, .. } => [2, fetches.into()],
         }
     }
 
@@ -82,10 +82,10 @@ impl<'a> Entry<'a> {
     pub fn append_to(&self, batch: &mut Vec<u64>) {
         let head = |kind: u64| {
             let place = (self.offset << LENGTH_BITS | self.bytes()) as u64;
-            (place << GRAIN_BITS | u64::from((self.grain as u8).ilog2())) << KIND_BITS | kind
+            (place << GRAIN_BITS | u64::from((self.width as u8).ilog2())) << KIND_BITS | kind
         };
-        match self.deed {
-            Deed::Write(data) => {
+        match self.op {
+            BatchedOp::Write(data) => {
                 batch.push(head(WRITE));
                 batch.extend(data.chunks(8).map(|piece| {
                     let mut word = [0; 8];
@@ -93,8 +93,8 @@ impl<'a> Entry<'a> {
                     u64::from_ne_bytes(word)
                 }));
             }
-            Deed::Read { .. } => batch.push(head(READ)),
-            Deed::Atomic { op, fetches } => {
+            BatchedOp::Read { .. } => batch.push(head(READ)),
+            BatchedOp::Atomic { op, fetches } => {
                 let (code, [operand, _]) = op.encode();
                 batch.extend([head(u64::from(code) | if fetches { FETCHES } else { 0 }), operand]);
             }
@@ -107,16 +107,16 @@ impl<'a> Entry<'a> {
         let (&head, rest) = batch.split_first()?;
         let field = |shift: u32, bits: u32| head >> shift & ((1 << bits) - 1);
         let bytes = field(KIND_BITS + GRAIN_BITS, LENGTH_BITS) as usize;
-        let deed = match field(0, KIND_BITS) {
-            WRITE => Deed::Write(bytemuck::cast_slice(rest).get(..bytes)?),
-            READ => Deed::Read { bytes },
-            kind => Deed::Atomic {
+        let op = match field(0, KIND_BITS) {
+            WRITE => BatchedOp::Write(bytemuck::cast_slice(rest).get(..bytes)?),
+            READ => BatchedOp::Read { bytes },
+            kind => BatchedOp::Atomic {
                 op: Atomic::decode((kind & !FETCHES) as u8, [*rest.first()?, 0])?,
                 fetches: kind & FETCHES != 0,
             },
         };
         let offset = (head >> (KIND_BITS + GRAIN_BITS + LENGTH_BITS)) as usize;
-        Some(Self { offset, grain: Grain::ALL[field(KIND_BITS, GRAIN_BITS) as usize], deed })
+        Some(Self { offset, width: AccessWidth::ALL[field(KIND_BITS, GRAIN_BITS) as usize], op })
     }
 }
 
@@ -126,7 +126,7 @@ pub(super) fn check(mut batch: &[u64], heap_bytes: usize) -> Option<usize> {
     let mut results = 0;
     while !batch.is_empty() {
         let entry = Entry::first_of(batch)?;
-        let is_aligned = (entry.offset | entry.bytes()) & (entry.grain as usize - 1) == 0;
+        let is_aligned = (entry.offset | entry.bytes()) & (entry.width as usize - 1) == 0;
         if !is_aligned || entry.offset + entry.bytes() > heap_bytes {
             return None;
         }
@@ -141,15 +141,15 @@ pub(super) fn check(mut batch: &[u64], heap_bytes: usize) -> Option<usize> {
 /// # Safety
 ///
 /// The batch would pass [`check`] for this heap, `results` has room for the words that it gives,
-/// and each entry keeps to the grain of the memory that it names.
+/// and each entry keeps to the width of the memory that it names.
 pub(super) unsafe fn apply(mut batch: &[u64], heap: NonNull<u8>, mut results: *mut u64) {
-    while let Some(entry @ Entry { offset, grain, deed }) = Entry::first_of(batch) {
-        let action = match deed {
-            Deed::Write(data) => {
+    while let Some(entry @ Entry { offset, width, op }) = Entry::first_of(batch) {
+        let action = match op {
+            BatchedOp::Write(data) => {
                 Action::Write { from: data.as_ptr(), bytes: data.len(), signal: None }
             }
-            Deed::Read { bytes } => Action::Read { into: results.cast(), bytes },
-            Deed::Atomic { op, fetches } => {
+            BatchedOp::Read { bytes } => Action::Read { into: results.cast(), bytes },
+            BatchedOp::Atomic { op, fetches } => {
                 Action::Atomic { op, old: NonNull::new(results.cast()).filter(|_| fetches) }
             }
         };
@@ -157,7 +157,7 @@ pub(super) unsafe fn apply(mut batch: &[u64], heap: NonNull<u8>, mut results: *m
         // A fence of the program's may lie between any two.
         fence(AcqRel);
         // SAFETY: the caller's terms.
-        unsafe { Operation { pe: 0, at, grain, action }.apply_one(|_| heap) };
+        unsafe { Operation { pe: 0, at, width, action }.apply_one(|_| heap) };
         let [taken, given] = entry.words();
         (batch, results) = (&batch[taken..], results.wrapping_add(given));
     }
@@ -170,11 +170,11 @@ mod tests {
     #[test]
     fn a_damaged_batch_is_refused_or_stays_inside_the_heap() {
         let (mut sound, mut random) = (Vec::new(), fastrand::Rng::with_seed(1));
-        let add = Deed::Atomic { op: Atomic::Add(5), fetches: true };
-        for (offset, deed) in
-            [(52, Deed::Write(&[1; 12])), (60, add), (48, Deed::Read { bytes: 16 })]
+        let add = BatchedOp::Atomic { op: Atomic::Add(5), fetches: true };
+        for (offset, op) in
+            [(52, BatchedOp::Write(&[1; 12])), (60, add), (48, BatchedOp::Read { bytes: 16 })]
         {
-            Entry { offset, grain: Grain::Four, deed }.append_to(&mut sound);
+            Entry { offset, width: AccessWidth::Four, op }.append_to(&mut sound);
         }
         assert_eq!((check(&sound, 64), check(&sound, 63)), (Some(3), None));
         for _ in 0..20_000 {

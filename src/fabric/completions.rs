@@ -5,13 +5,13 @@ use std::sync::Arc;
 use crate::tools::{ContextCounts, Counter};
 
 /// The program's puts, gets and atomics that one operation of the fabric stands for.
-pub(crate) type Tally = [u32; 3];
+pub(crate) type OpCounts = [u32; 3];
 
 /// All its operations use one resource, and only the thread that has that changes the counts.
 pub(crate) struct Completions {
     counts: Arc<Counts>,
     /// Of the operation that is being posted.
-    pub tally: Tally,
+    pub tally: OpCounts,
 }
 
 struct Counts {
@@ -21,9 +21,9 @@ struct Counts {
 }
 
 /// An operation that a fabric has taken.
-pub(super) struct Started(Arc<Counts>, Tally);
+pub(super) struct Started(Arc<Counts>, OpCounts);
 
-fn add(counters: &[Counter], tally: Tally) {
+fn add(counters: &[Counter], tally: OpCounts) {
     counters.iter().zip(tally).for_each(|(counter, count)| counter.add(count.into()));
 }
 

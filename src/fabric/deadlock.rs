@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use super::control::{Control, Stall};
-use super::{Hold, Wait};
+use super::{Wait, WaitKind};
 use crate::{Error, ErrorKind};
 
 const BLOCKED_PATIENCE: Duration = Duration::from_millis(200);
@@ -52,9 +52,9 @@ impl Watch {
         wait: Wait<'a>,
         idle_for: Duration,
     ) -> Option<Stalled<'a>> {
-        let reason = match wait.hold {
-            Hold::Blocked if idle_for > BLOCKED_PATIENCE => wait.reason,
-            Hold::Polling if idle_for > POLLING_PATIENCE => wait.reason,
+        let reason = match wait.kind {
+            WaitKind::Blocked if idle_for > BLOCKED_PATIENCE => wait.reason,
+            WaitKind::Polling if idle_for > POLLING_PATIENCE => wait.reason,
             _ => {
                 self.clear(own);
                 return None;

@@ -29,14 +29,14 @@ const HEARD: u8 = 2;
 pub(crate) type Verdict = Arc<OnceLock<Error>>;
 
 #[derive(Clone)]
-pub(crate) enum Ending {
+pub(crate) enum AbortHandle {
     /// This process exits, and the launcher or the peers' own watches end the others.
     Process(Arc<Exit>),
     /// Threads cannot be killed: each unwinds when it next polls.
     Threads(Verdict),
 }
 
-impl Ending {
+impl AbortHandle {
     /// Reports a failure from any thread. A process exits; a job of threads ends as its PEs poll.
     pub fn fail(&self, error: Error) {
         match self {
@@ -116,7 +116,7 @@ impl Exit {
             wait_until(SHARED_DELAY, || self.mark(0) & SAID != 0);
         }
         if self.mark(SAID) & SAID == 0 {
-            say("error", error);
+            print_diagnostic("error", error);
             wait_until(READ, || is_read(stderr()));
         } else {
             wait_until(READ, || self.mark(0) & HEARD != 0);
@@ -134,7 +134,7 @@ impl Exit {
     pub(super) fn orphaned(&self) -> ! {
         exit_after(1, || {
             if self.rank == 0 {
-                say("error", "PE 0: the launcher died, so the job ends");
+                print_diagnostic("error", "PE 0: the launcher died, so the job ends");
             }
         })
     }
@@ -195,7 +195,7 @@ fn wait_until(limit: Duration, is_done: impl Fn() -> bool) {
 }
 
 /// In one write, so that nothing comes between its parts. Nobody may be left to hear.
-pub fn say(label: &str, message: impl std::fmt::Display) {
+pub fn print_diagnostic(label: &str, message: impl std::fmt::Display) {
     let _ = stderr().write_all(format!("{label}: {message}\n").as_bytes());
 }
 

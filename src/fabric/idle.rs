@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Hold, Wait, report_stall};
+use super::{Wait, WaitKind, report_stall};
 
 /// A peer that is running answers within this time. A PE that shares its core does not spin.
 const SPIN: Duration = Duration::from_micros(20);
@@ -42,8 +42,8 @@ impl Idler {
         (self.since, self.stuck, self.is_reported) = (None, None, false);
     }
 
-    pub fn next(&mut self, hold: Hold, crowded: bool) -> Pause {
-        if hold == Hold::Free {
+    pub fn next(&mut self, kind: WaitKind, crowded: bool) -> Pause {
+        if kind == WaitKind::Free {
             (self.since, self.free_polls) = (None, (self.free_polls + 1) % FREE_POLLS);
             if self.free_polls > 0 {
                 return Pause::Spin;
@@ -51,9 +51,9 @@ impl Idler {
             self.look(Some(OWN_WORK * FREE_POLLS));
             return Pause::Yield;
         }
-        let now = self.look((hold == Hold::Polling).then_some(OWN_WORK));
-        self.stuck.take_if(|_| hold == Hold::Threads);
-        let yield_for = if hold == Hold::Polling { POLLING_YIELD } else { YIELD };
+        let now = self.look((kind == WaitKind::Polling).then_some(OWN_WORK));
+        self.stuck.take_if(|_| kind == WaitKind::Threads);
+        let yield_for = if kind == WaitKind::Polling { POLLING_YIELD } else { YIELD };
         match now - *self.since.get_or_insert(now) {
             idle_for if idle_for < SPIN && !crowded => Pause::Spin,
             idle_for if idle_for < yield_for => Pause::Yield,
@@ -76,8 +76,8 @@ impl Idler {
         now
     }
 
-    pub fn resume(&mut self, hold: Hold) {
-        if hold == Hold::Polling || hold == Hold::Free && self.free_polls == 0 {
+    pub fn resume(&mut self, kind: WaitKind) {
+        if kind == WaitKind::Polling || kind == WaitKind::Free && self.free_polls == 0 {
             self.resumed = Some(Instant::now());
         }
     }
@@ -95,14 +95,14 @@ pub(crate) struct ThreadIdler(Idler);
 
 impl ThreadIdler {
     /// Notes that the thread has got somewhere.
-    pub fn stir(&mut self) {
+    pub fn note_progress(&mut self) {
         self.0.reset();
     }
 
     pub fn idle(&mut self, wait: Wait, rank: usize, stall_report: Duration) {
         // Nothing says that it has a core to itself.
         let pause =
-            if wait.hold == Hold::Free { Pause::Yield } else { self.0.next(wait.hold, true) };
+            if wait.kind == WaitKind::Free { Pause::Yield } else { self.0.next(wait.kind, true) };
         if self.0.is_overdue(stall_report) {
             report_stall(rank, stall_report, &format!("has a thread that {}", wait.describe()));
         }

@@ -7,7 +7,7 @@
 //! - [`Fabric::post`] may say "try again".
 //! - An operation may make no headway until both its source and its target [poll](Fabric::poll).
 //! - Operations take effect in any order, also between one pair of PEs, and a write may land in
-//!   pieces. A piece is a whole number of the operation's grain.
+//!   pieces. A piece is a whole number of the operation's width.
 //! - A batch, or the source of a write, may be read at any time until it lands; but see
 //!   [`INJECT_BYTES`].
 //!
@@ -46,23 +46,23 @@ use std::sync::Arc;
 use std::sync::atomic;
 use std::time::Duration;
 
-pub(crate) use batch::{BATCH_WORDS, Deed, ENTRY_BYTES, Entry};
+pub(crate) use batch::{BATCH_WORDS, BatchedOp, ENTRY_BYTES, Entry};
 pub(crate) use biased::{Biased, Guard};
-pub(crate) use completions::{Completions, Tally};
-pub use ending::say;
-pub(crate) use ending::{Ending, panic_error};
+pub(crate) use completions::{Completions, OpCounts};
+pub use ending::print_diagnostic;
+pub(crate) use ending::{AbortHandle, panic_error};
 pub(crate) use gateway::{Gateway, MOST_RESOURCES};
 pub(crate) use idle::ThreadIdler;
 pub(crate) use machine::hash;
 pub use ofi::describe_network;
-pub(crate) use operation::{Action, Grain, Operation, Signal, load, store};
+pub(crate) use operation::{AccessWidth, Action, Operation, Signal, load, store};
 pub use operation::{Atomic, SignalOp};
 pub(crate) use segment::{REGION_ALIGN, heap_align};
 pub(crate) use signal::take_flags;
 pub use sim::SimulatedTraffic;
 pub(crate) use sim::{Fault, simulate};
 pub(crate) use start::{ARENA_EXTRA_BYTES, join};
-pub(crate) use wait::{Hold, Wait, report_stall};
+pub(crate) use wait::{Wait, WaitKind, report_stall};
 
 use crate::Error;
 
@@ -160,7 +160,7 @@ pub(crate) trait Fabric {
     }
 
     /// Notes that this PE has got somewhere since it last idled.
-    fn stir(&self);
+    fn note_progress(&self);
 
     /// Zeroes part of this PE's region, and gives its pages back to the system.
     ///

@@ -10,7 +10,7 @@ use rustix::thread::futex;
 
 use super::control::Control;
 use super::segment::Segment;
-use super::{Completions, Ending, Gateway, Job, Operation, Region, TryAgain};
+use super::{AbortHandle, Completions, Gateway, Job, Operation, Region, TryAgain};
 use crate::Error;
 
 /// One PE's part of its machine's segment.
@@ -73,7 +73,7 @@ pub(super) struct Near {
     pub neighbours: Option<Vec<usize>>,
     /// Of those, the ones to use it with. It is less than all where nodes are pretended.
     pub mapped: Range<usize>,
-    pub ending: Ending,
+    pub ending: AbortHandle,
 }
 
 impl Near {

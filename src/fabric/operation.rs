@@ -11,24 +11,24 @@ use super::{Address, Region, batch, signal};
 /// The width of every access to some memory that PEs share. Racing accesses are defined only if
 /// they are atomic and of one width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Grain {
+pub(crate) enum AccessWidth {
     One = 1,
     Two = 2,
     Four = 4,
     Eight = 8,
 }
 
-impl Grain {
+impl AccessWidth {
     /// Each at the index of its logarithm.
     pub const ALL: [Self; 4] = [Self::One, Self::Two, Self::Four, Self::Eight];
 
-    /// The widest grain that both of these are multiples of.
+    /// The widest width that both of these are multiples of.
     #[inline]
     pub fn fitting(offset: usize, bytes: usize) -> Self {
         Self::ALL[(offset | bytes | 8).trailing_zeros() as usize]
     }
 
-    /// The widest grain that divides both the size and the alignment of `T`.
+    /// The widest width that divides both the size and the alignment of `T`.
     pub const fn of<T>() -> Self {
         match align_of::<T>() {
             1 => Self::One,
@@ -39,14 +39,14 @@ impl Grain {
     }
 }
 
-/// Runs `$body` with `$cell` and `$word` naming the atomic and plain integers of a grain.
-macro_rules! with_grain {
-    ($grain:expr, $cell:ident, $word:ident, $body:expr) => {
-        match $grain {
-            Grain::One => with_grain!(@ AtomicU8, u8, $cell, $word, $body),
-            Grain::Two => with_grain!(@ AtomicU16, u16, $cell, $word, $body),
-            Grain::Four => with_grain!(@ AtomicU32, u32, $cell, $word, $body),
-            Grain::Eight => with_grain!(@ AtomicU64, u64, $cell, $word, $body),
+/// Runs `$body` with `$cell` and `$word` naming the atomic and plain integers of a width.
+macro_rules! with_width {
+    ($width:expr, $cell:ident, $word:ident, $body:expr) => {
+        match $width {
+            AccessWidth::One => with_width!(@ AtomicU8, u8, $cell, $word, $body),
+            AccessWidth::Two => with_width!(@ AtomicU16, u16, $cell, $word, $body),
+            AccessWidth::Four => with_width!(@ AtomicU32, u32, $cell, $word, $body),
+            AccessWidth::Eight => with_width!(@ AtomicU64, u64, $cell, $word, $body),
         }
     };
     (@ $atomic:ty, $plain:ty, $cell:ident, $word:ident, $body:expr) => {{
@@ -57,10 +57,10 @@ macro_rules! with_grain {
 }
 
 /// Copies of more grains than this are left to the C library.
-const MOST_LOOPED_GRAINS: usize = 8;
+const MOST_LOOPED_WORDS: usize = 8;
 
 /// The C library's `memcpy`, which the compiler cannot see to be that. All that it can do to shared
-/// memory, relaxed atomics of any one grain could do too, with values that are mixed in a race.
+/// memory, relaxed atomics of any one width could do too, with values that are mixed in a race.
 ///
 /// # Safety
 ///
@@ -77,15 +77,15 @@ unsafe fn copy_opaquely(to: *mut u8, from: *const u8, bytes: usize) {
 ///
 /// # Safety
 ///
-/// Both are valid for `bytes`, a multiple of the grain. `shared` is aligned to the grain, and
-/// whatever races with this is atomic and of the same grain.
+/// Both are valid for `bytes`, a multiple of the width. `shared` is aligned to the width, and
+/// whatever races with this is atomic and of the same width.
 #[inline(always)]
-pub(crate) unsafe fn store(shared: *mut u8, private: *const u8, bytes: usize, grain: Grain) {
-    if bytes > MOST_LOOPED_GRAINS * grain as usize {
+pub(crate) unsafe fn store(shared: *mut u8, private: *const u8, bytes: usize, width: AccessWidth) {
+    if bytes > MOST_LOOPED_WORDS * width as usize {
         // SAFETY: the caller's terms.
         return unsafe { copy_opaquely(shared, private, bytes) };
     }
-    with_grain!(grain, Cell, Word, {
+    with_width!(width, Cell, Word, {
         for index in 0..bytes / size_of::<Word>() {
             // SAFETY: the caller's terms; `index` stays below `bytes`.
             unsafe {
@@ -102,12 +102,12 @@ pub(crate) unsafe fn store(shared: *mut u8, private: *const u8, bytes: usize, gr
 ///
 /// As for [`store`].
 #[inline(always)]
-pub(crate) unsafe fn load(shared: *mut u8, private: *mut u8, bytes: usize, grain: Grain) {
-    if bytes > MOST_LOOPED_GRAINS * grain as usize {
+pub(crate) unsafe fn load(shared: *mut u8, private: *mut u8, bytes: usize, width: AccessWidth) {
+    if bytes > MOST_LOOPED_WORDS * width as usize {
         // SAFETY: the caller's terms.
         return unsafe { copy_opaquely(private, shared, bytes) };
     }
-    with_grain!(grain, Cell, Word, {
+    with_width!(width, Cell, Word, {
         for index in 0..bytes / size_of::<Word>() {
             // SAFETY: the caller's terms; `index` stays below `bytes`.
             unsafe {
@@ -173,11 +173,11 @@ impl Atomic {
     ///
     /// # Safety
     ///
-    /// As for [`store`], of one grain.
+    /// As for [`store`], of one width.
     #[inline(always)]
     #[allow(clippy::useless_conversion, reason = "it is needed for the other widths")]
-    pub(crate) unsafe fn apply(self, shared: *mut u8, grain: Grain) -> u64 {
-        with_grain!(grain, Cell, Word, {
+    pub(crate) unsafe fn apply(self, shared: *mut u8, width: AccessWidth) -> u64 {
+        with_width!(width, Cell, Word, {
             // SAFETY: the caller's terms.
             let cell = unsafe { Cell::from_ptr(shared.cast()) };
             let old = match self {
@@ -232,7 +232,7 @@ pub(crate) enum Action {
         into: *mut u8,
         bytes: usize,
     },
-    /// `old` is given one grain, and need not be aligned.
+    /// `old` is given one width, and need not be aligned.
     Atomic {
         op: Atomic,
         old: Option<NonNull<u8>>,
@@ -250,7 +250,7 @@ pub(crate) enum Action {
 pub(crate) struct Operation {
     pub pe: usize,
     pub at: Address,
-    pub grain: Grain,
+    pub width: AccessWidth,
     pub action: Action,
 }
 
@@ -277,7 +277,7 @@ impl Operation {
     /// # Safety
     ///
     /// The addresses lie inside their regions, and with the action's pointers they meet the terms
-    /// of [`store`]. A signal's grain is eight bytes. A batch meets the terms of [`batch::apply`].
+    /// of [`store`]. A signal's width is eight bytes. A batch meets the terms of [`batch::apply`].
     pub unsafe fn apply(&self, base: impl Fn(Region) -> NonNull<u8>) -> bool {
         // SAFETY: the caller's terms.
         unsafe {
@@ -300,7 +300,7 @@ impl Operation {
             let place = |at: Address| base(at.region).add(at.offset).as_ptr();
             match self.action {
                 Action::Write { from, bytes, signal } => {
-                    store(place(self.at), from, bytes, self.grain);
+                    store(place(self.at), from, bytes, self.width);
                     let Some(Signal { at, op }) = signal else { return false };
                     let word = AtomicU64::from_ptr(place(at).cast());
                     match op {
@@ -310,12 +310,12 @@ impl Operation {
                     }
                     return true;
                 }
-                Action::Read { into, bytes } => load(place(self.at), into, bytes, self.grain),
+                Action::Read { into, bytes } => load(place(self.at), into, bytes, self.width),
                 Action::Atomic { op, old } => {
-                    let value = op.apply(place(self.at), self.grain);
+                    let value = op.apply(place(self.at), self.width);
                     if let Some(old) = old {
-                        with_grain!(
-                            self.grain,
+                        with_width!(
+                            self.width,
                             _Cell,
                             Word,
                             old.cast().write_unaligned(value as Word)

@@ -45,7 +45,7 @@ impl Shm {
     /// Spins or yields; or calls `sleep` with a time, and the PE's stall if it is in one.
     pub(super) fn idle_with(&self, wait: Wait, sleep: impl FnOnce(Duration, Option<Stalled>)) {
         let (pause, stall) = (
-            self.idler.borrow_mut().next(wait.hold, self.crowded),
+            self.idler.borrow_mut().next(wait.kind, self.crowded),
             &self.near.home.control().stall,
         );
         if self.idler.borrow_mut().is_overdue(self.stall_report) {
@@ -60,7 +60,7 @@ impl Shm {
             Pause::Yield => sleep(NAP, stalled),
             Pause::Sleep { time, .. } => sleep(time, stalled),
         }
-        self.idler.borrow_mut().resume(wait.hold);
+        self.idler.borrow_mut().resume(wait.kind);
     }
 
     pub(super) fn try_yield(&self) -> bool {
@@ -119,9 +119,9 @@ impl Fabric for Shm {
         self.joined.elapsed()
     }
 
-    fn stir(&self) {
+    fn note_progress(&self) {
         self.idler.borrow_mut().reset();
-        self.yielder.borrow_mut().stir();
+        self.yielder.borrow_mut().note_progress();
         self.watch.borrow_mut().clear(&self.near.home.control().stall);
     }
 

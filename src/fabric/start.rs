@@ -19,7 +19,7 @@ use super::ofi::{self, Ofi, Provider};
 use super::placement::Placement;
 use super::segment::{Segment, Sizes};
 use super::shm::Shm;
-use super::{Ending, Fabric, Job};
+use super::{AbortHandle, Fabric, Job};
 use crate::settings::FabricChoice;
 use crate::{Error, ErrorKind, Result, Settings};
 
@@ -260,13 +260,15 @@ fn share_segment(launcher: &dyn Launcher, job: &Job, neighbours: Option<&[usize]
 /// Ends this PE if the next of its machine dies. Each watches one, so all end, however slow the
 /// launcher is and even if there is none.
 fn watch(
-    ending: &Ending,
+    ending: &AbortHandle,
     segment: &Arc<Segment>,
     index: usize,
     ranks: Vec<usize>,
     pid: i32,
 ) -> Result<()> {
-    let (Ending::Process(exit), Some(pid)) = (ending, Pid::from_raw(pid)) else { return Ok(()) };
+    let (AbortHandle::Process(exit), Some(pid)) = (ending, Pid::from_raw(pid)) else {
+        return Ok(());
+    };
     if !exit.adopt(segment) {
         return Ok(());
     }
@@ -284,6 +286,6 @@ fn watch(
                 cause += &format!(", as did PE {}", ranks[other]);
             }
         }
-        Ending::Process(exit).fail(failure(cause).on(ranks[index]));
+        AbortHandle::Process(exit).fail(failure(cause).on(ranks[index]));
     })
 }

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::ending::say;
+use super::ending::print_diagnostic;
 
 /// What keeps a PE from going on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Hold {
+pub(crate) enum WaitKind {
     /// It is in a call that only a peer can end.
     Blocked,
     /// It is in such a call, but other threads may yet act for its PE.
-    Accompanied,
+    BlockedWithThreads,
     /// It needs a peer, but its own code runs between polls.
     Polling,
     /// It polls, and may find work of its own at any time.
@@ -21,7 +21,7 @@ pub(crate) enum Hold {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Wait<'a> {
-    pub hold: Hold,
+    pub kind: WaitKind,
     /// Completes "PE 3 ..." in a report.
     pub reason: &'a str,
     /// The PEs that it waits for, as far as it knows them. Only a report asks.
@@ -47,7 +47,7 @@ impl Wait<'_> {
 
 /// Says on standard error that a PE has got nowhere for this long. `what` completes "it ...".
 pub(crate) fn report_stall(rank: usize, time: Duration, what: &str) {
-    say(
+    print_diagnostic(
         "warning",
         format_args!("PE {rank} has been stuck for {} s: it {what}", time.as_secs_f64()),
     );

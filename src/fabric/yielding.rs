@@ -34,7 +34,7 @@ impl Yielder {
         Self { pes_per_core, strikes: 0, is_stirred: false, free_from }
     }
 
-    pub fn stir(&mut self) {
+    pub fn note_progress(&mut self) {
         self.is_stirred = true;
     }
 
@@ -84,7 +84,7 @@ mod tests {
         while time < RUN {
             if let Some(work) = work {
                 time += work;
-                yielder.stir();
+                yielder.note_progress();
             }
             if start + time < yielder.free_from {
                 slept = Some(time);

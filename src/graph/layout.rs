@@ -51,8 +51,8 @@ pub struct Layout {
     len: u64,
     rank: u64,
     ranks: u64,
-    /// The [`Team::landmarks`] of its team.
-    landmarks: [u32; 3],
+    /// The [`Team::fingerprint`] of its team.
+    fingerprint: [u32; 3],
     /// The length of a run, or else the ranks.
     divisor: StrengthReducedU64,
     /// The turns in which every rank gets an index.
@@ -69,7 +69,7 @@ impl Layout {
             len,
             rank,
             ranks,
-            landmarks: team.landmarks(),
+            fingerprint: team.fingerprint(),
             divisor: StrengthReducedU64::new(divisor),
             turns: len / ranks,
         }
@@ -190,12 +190,12 @@ impl Layout {
             Error::new(ErrorKind::Misuse, message)
         }))?;
         let text = format_args!(" of {len} indices ({spread:?})");
-        team.meet(&Call { what: "uses a layout", terms: &[len, spread as u64], text })
+        team.sync_on(&Call { what: "uses a layout", arguments: &[len, spread as u64], text })
     }
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
-        let terms = |it: &Self| (it.spread, it.len, it.rank, it.ranks, it.landmarks);
-        terms(self) == terms(other)
+        let arguments = |it: &Self| (it.spread, it.len, it.rank, it.ranks, it.fingerprint);
+        arguments(self) == arguments(other)
     }
 
     pub(super) fn assert_has(&self, indices: &[u64]) {

@@ -60,7 +60,7 @@ impl SparseMatrix {
     ) -> Result<Self> {
         let (len, spread) = (rows.len(), rows.spread());
         let text = format_args!(" a {len} x {columns} matrix ({spread:?})");
-        team.meet(&Call { what: "builds", terms: &[len, columns, spread as u64], text })?;
+        team.sync_on(&Call { what: "builds", arguments: &[len, columns, spread as u64], text })?;
         rows.check(team)?;
         Self::check_size(team, len, columns)?;
         let own = assemble(team, rows, columns, entries.into_iter())?;

@@ -9,8 +9,10 @@ use std::sync::atomic::{Ordering, fence};
 use bytemuck::Pod;
 
 use super::context::{Batcher, Place, Via};
-use super::{Access, DefaultContext, Limits, Load, Meter, Pe, Size, Symmetric, Team, Update, Word};
-use crate::fabric::{Deed, ENTRY_BYTES, Entry, Grain, Hold, Operation, Tally, Wait};
+use super::{Access, Limiter, Limits, Pe, Runtime, Size, Symmetric, Team, Update, Volume, Word};
+use crate::fabric::{
+    AccessWidth, BatchedOp, ENTRY_BYTES, Entry, OpCounts, Operation, Wait, WaitKind,
+};
 use crate::tools::Kind;
 
 const DEFAULT_MOST_BYTES: usize = 8 << 20;
@@ -75,7 +77,7 @@ const ROOM: &str = "waits for room in a communication queue";
 pub struct CommQueue<'a> {
     pub(super) team: &'a Team,
     batcher: Batcher,
-    meter: Meter,
+    limiter: Limiter,
 }
 
 impl<'a> CommQueue<'a> {
@@ -86,8 +88,8 @@ impl<'a> CommQueue<'a> {
 
     /// As [`CommQueue::new`], with these limits. An op takes 8 bytes more than its value.
     pub fn with_limits(pe: &'a Pe, limits: Limits) -> Self {
-        let meter = Meter::new(limits.or_max_bytes(DEFAULT_MOST_BYTES));
-        Self { team: pe.world(), batcher: Batcher::new(pe.rank()), meter }
+        let limiter = Limiter::new(limits.or_max_bytes(DEFAULT_MOST_BYTES));
+        Self { team: pe.world(), batcher: Batcher::new(pe.rank()), limiter }
     }
 
     /// Stores one element.
@@ -135,9 +137,9 @@ impl<'a> CommQueue<'a> {
         if self.is_near(array, pe, index) {
             return array.update(pe, index, update);
         }
-        let deed = Deed::Atomic { op: update.atomic(), fetches: false };
-        // SAFETY: a word is one grain, and there is no result.
-        unsafe { self.add(Kind::Atomic, array, pe, index, [(deed, None)]) }
+        let op = BatchedOp::Atomic { op: update.atomic(), fetches: false };
+        // SAFETY: a word is one width, and there is no result.
+        unsafe { self.add(Kind::Atomic, array, pe, index, [(op, None)]) }
     }
 
     /// As [`CommQueue::push`], but false if there is no room: call [`CommQueue::progress`], and
@@ -156,12 +158,12 @@ impl<'a> CommQueue<'a> {
             return true;
         }
         let (offset, load) = (array.address(index, 1).offset, Self::load(size_of::<T>()));
-        let deed = Deed::Atomic { op: update.atomic(), fetches: false };
-        let entry = Entry { offset, grain: Access::<T>::GRAIN, deed };
+        let op = BatchedOp::Atomic { op: update.atomic(), fetches: false };
+        let entry = Entry { offset, width: Access::<T>::WIDTH, op };
         // SAFETY: the place is checked, and there is no result.
         let is_added = self.admit(load) && unsafe { self.try_add(pe, &entry, None, load) };
         if is_added {
-            Via::Default(self.context()).account(
+            Via::Default(self.runtime()).account(
                 Kind::Atomic,
                 pe,
                 [1, size_of::<T>()],
@@ -189,21 +191,21 @@ impl<'a> CommQueue<'a> {
             return into.set(array.fetch_update(pe, index, update));
         }
         let place = Place { into: into.as_ptr().cast(), bytes: size_of::<T>() };
-        let deed = Deed::Atomic { op: update.atomic(), fetches: true };
-        // SAFETY: a word is one grain. The cell outlives the queue, and stays on its thread.
-        unsafe { self.add(Kind::Atomic, array, pe, index, [(deed, Some(place))]) }
+        let op = BatchedOp::Atomic { op: update.atomic(), fetches: true };
+        // SAFETY: a word is one width. The cell outlives the queue, and stays on its thread.
+        unsafe { self.add(Kind::Atomic, array, pe, index, [(op, Some(place))]) }
     }
 
     /// Takes the results that have come, and sends the batches that have not grown since the last
     /// call. It never waits for another PE.
     pub fn progress(&mut self) {
-        self.turn(Hold::Free);
+        self.turn(WaitKind::Free);
     }
 
-    pub(super) fn turn(&mut self, hold: Hold) {
-        let context = self.context();
+    pub(super) fn turn(&mut self, kind: WaitKind) {
+        let runtime = self.runtime();
         let reason = "polls a communication queue";
-        context.progress(Wait { hold, reason, peers: &|| context.awaited() });
+        runtime.poll(Wait { kind, reason, peers: &|| runtime.awaited() });
         self.advance(false);
         self.flush_if_due(false);
     }
@@ -216,13 +218,13 @@ impl<'a> CommQueue<'a> {
 
     /// The ops that are not known to be complete, and the room for more.
     pub fn size(&self) -> Size {
-        let unlimited = Load { ops: usize::MAX, bytes: usize::MAX };
-        self.meter.size(self.batcher.outstanding(), unlimited, Self::load(8).bytes)
+        let unlimited = Volume { ops: usize::MAX, bytes: usize::MAX };
+        self.limiter.size(self.batcher.outstanding(), unlimited, Self::load(8).bytes)
     }
 
     #[inline]
-    fn load(bytes: usize) -> Load {
-        Load { ops: 1, bytes: HEAD_BYTES + bytes.next_multiple_of(8) }
+    fn load(bytes: usize) -> Volume {
+        Volume { ops: 1, bytes: HEAD_BYTES + bytes.next_multiple_of(8) }
     }
 
     /// Whether loads and stores reach the element, so that the caller is about to use those. Ends
@@ -230,10 +232,10 @@ impl<'a> CommQueue<'a> {
     #[inline(always)]
     #[track_caller]
     fn is_near<T: Pod>(&mut self, array: &Symmetric<T>, pe: usize, index: usize) -> bool {
-        let context = self.context();
-        array.belongs_to(&context.commons);
+        let runtime = self.runtime();
+        array.belongs_to(&runtime.pe_state);
         let is_near =
-            array.mapped(pe, index).is_some() || context.maps(Via::Default(context).pe_of(pe));
+            array.mapped(pe, index).is_some() || runtime.maps(Via::Default(runtime).pe_of(pe));
         if is_near {
             self.prepare_near();
         }
@@ -243,14 +245,14 @@ impl<'a> CommQueue<'a> {
     /// Comes before an op that is done at once, and keeps that behind the last.
     #[inline(always)]
     pub(super) fn prepare_near(&mut self) {
-        self.context().stir();
+        self.runtime().progress.note_progress();
         self.flush_if_due(false);
         fence(Ordering::AcqRel);
     }
 
     /// # Safety
     ///
-    /// The deeds touch consecutive parts of one element, in its grain; the places are as
+    /// The deeds touch consecutive parts of one element, in its width; the places are as
     /// [`Batcher::try_add`] needs them; and the array and the PE are of this job.
     #[inline]
     #[track_caller]
@@ -260,11 +262,11 @@ impl<'a> CommQueue<'a> {
         array: &'a Symmetric<T>,
         pe: usize,
         index: usize,
-        pieces: impl IntoIterator<Item = (Deed<'d>, Option<Place>)>,
+        pieces: impl IntoIterator<Item = (BatchedOp<'d>, Option<Place>)>,
     ) {
         let start = array.address(index, 1).offset;
         // SAFETY: the caller's terms; the address is checked.
-        unsafe { self.add_at(kind, pe, start..start + size_of::<T>(), Access::<T>::GRAIN, pieces) }
+        unsafe { self.add_at(kind, pe, start..start + size_of::<T>(), Access::<T>::WIDTH, pieces) }
     }
 
     /// # Safety
@@ -276,18 +278,18 @@ impl<'a> CommQueue<'a> {
         kind: Kind,
         pe: usize,
         bytes: Range<usize>,
-        grain: Grain,
-        pieces: impl IntoIterator<Item = (Deed<'d>, Option<Place>)>,
+        width: AccessWidth,
+        pieces: impl IntoIterator<Item = (BatchedOp<'d>, Option<Place>)>,
     ) {
         let (mut offset, load) = (bytes.start, Self::load(bytes.len()));
         if !self.admit(load) {
             self.wait(ROOM, |this| this.admit(load));
         }
-        Via::Default(self.context()).account(kind, pe, [1, bytes.len()], bytes.is_empty(), || {
-            for (deed, place) in pieces {
-                let entry = Entry { offset, grain, deed };
+        Via::Default(self.runtime()).account(kind, pe, [1, bytes.len()], bytes.is_empty(), || {
+            for (op, place) in pieces {
+                let entry = Entry { offset, width, op };
                 offset += entry.bytes();
-                let counted = if offset == bytes.end { load } else { Load::default() };
+                let counted = if offset == bytes.end { load } else { Volume::default() };
                 // SAFETY: the caller's terms.
                 let add = |this: &mut Self| unsafe { this.try_add(pe, &entry, place, counted) };
                 if !add(self) {
@@ -307,7 +309,7 @@ impl<'a> CommQueue<'a> {
         pe: usize,
         entry: &Entry,
         place: Option<Place>,
-        load: Load,
+        load: Volume,
     ) -> bool {
         // SAFETY: the caller's terms.
         unsafe { self.batcher.try_add(pe, entry, place, load, &mut self.poster()) }
@@ -318,21 +320,21 @@ impl<'a> CommQueue<'a> {
     }
 
     #[inline]
-    fn poster(&self) -> impl FnMut(&Operation, Tally) + use<'a> {
-        let context = self.context();
+    fn poster(&self) -> impl FnMut(&Operation, OpCounts) + use<'a> {
+        let runtime = self.runtime();
         // SAFETY: only the batcher is given this, which sends sound batches.
-        move |batch, tally| unsafe { context.post_for(batch, tally) }
+        move |batch, tally| unsafe { runtime.post_for(batch, tally) }
     }
 
     #[inline(always)]
-    fn context(&self) -> &'a DefaultContext {
-        &self.team.context
+    fn runtime(&self) -> &'a Runtime {
+        &self.team.runtime
     }
 
     /// Takes room for an op, or else starts to make some.
     #[inline]
-    fn admit(&mut self, load: Load) -> bool {
-        self.meter.admit(load.bytes, || self.batcher.outstanding()) || {
+    fn admit(&mut self, load: Volume) -> bool {
+        self.limiter.admit(load.bytes, || self.batcher.outstanding()) || {
             self.advance(true);
             false
         }
@@ -340,7 +342,7 @@ impl<'a> CommQueue<'a> {
 
     #[inline]
     fn flush_if_due(&mut self, pushed: bool) {
-        if self.meter.is_due(&self.team.context, pushed) {
+        if self.limiter.is_due(&self.team.runtime, pushed) {
             self.flush_overdue();
         }
     }
@@ -348,24 +350,24 @@ impl<'a> CommQueue<'a> {
     /// A batch that has to wait for the one before it stays overdue.
     #[cold]
     fn flush_overdue(&mut self) {
-        self.context().poll();
+        self.runtime().progress.poll_fabric();
         self.advance(true);
         if self.batcher.has_unsent() {
-            self.meter.stay_due();
+            self.limiter.stay_due();
         }
     }
 
     #[cold]
     fn wait(&mut self, reason: &str, mut ready: impl FnMut(&mut Self) -> bool) {
-        let context = self.context();
-        context.wait(reason, &|| context.awaited(), || ready(self).then_some(()));
+        let runtime = self.runtime();
+        runtime.wait(reason, &|| runtime.awaited(), || ready(self).then_some(()));
     }
 }
 
 /// The pieces of a put.
 #[inline]
-pub(super) fn writes(from: &[u8]) -> impl Iterator<Item = (Deed<'_>, Option<Place>)> {
-    from.chunks(ENTRY_BYTES).map(|piece| (Deed::Write(piece), None))
+pub(super) fn writes(from: &[u8]) -> impl Iterator<Item = (BatchedOp<'_>, Option<Place>)> {
+    from.chunks(ENTRY_BYTES).map(|piece| (BatchedOp::Write(piece), None))
 }
 
 /// The pieces of a get.
@@ -373,17 +375,17 @@ pub(super) fn writes(from: &[u8]) -> impl Iterator<Item = (Deed<'_>, Option<Plac
 pub(super) fn reads(
     into: *mut u8,
     bytes: usize,
-) -> impl Iterator<Item = (Deed<'static>, Option<Place>)> {
+) -> impl Iterator<Item = (BatchedOp<'static>, Option<Place>)> {
     (0..bytes).step_by(ENTRY_BYTES).map(move |start| {
         let bytes = ENTRY_BYTES.min(bytes - start);
-        (Deed::Read { bytes }, Some(Place { into: into.wrapping_add(start), bytes }))
+        (BatchedOp::Read { bytes }, Some(Place { into: into.wrapping_add(start), bytes }))
     })
 }
 
 impl Drop for CommQueue<'_> {
     fn drop(&mut self) {
-        if self.batcher.outstanding() != Load::default() {
-            self.context().record_fault(
+        if self.batcher.outstanding() != Volume::default() {
+            self.runtime().progress.record_fault(
                 "dropped a communication queue with ops outstanding; call quiet first",
             );
         }

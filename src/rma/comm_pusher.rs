@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{CommQueue, Hand, Symmetric, Update, Word, host};
-use crate::fabric::Hold;
+use crate::fabric::WaitKind;
 
 const PARCEL_OPS: usize = 1024;
 
@@ -85,7 +85,7 @@ impl<'a> CommQueue<'a> {
                 Some(ops) => {
                     ops.into_iter().for_each(|(pe, index, it)| self.push(array, pe, index, it))
                 }
-                None => self.turn(Hold::Threads),
+                None => self.turn(WaitKind::Threads),
             },
         )
     }

@@ -89,9 +89,9 @@ pub(crate) fn host<P: Send, R: Send>(
     body: impl FnOnce(Hand<'_, P>) -> R + Send,
     mut serve: impl FnMut(Option<P>),
 ) -> R {
-    let (context, (hands, closed, is_reported)) = (&team.context, Default::default());
+    let (runtime, (hands, closed, is_reported)) = (&team.runtime, Default::default());
     let returned = AtomicBool::new(false);
-    let (rank, stall_report) = (context.job.rank, team.settings.borrow().stall_report());
+    let (rank, stall_report) = (runtime.job.rank, team.settings.borrow().stall_report());
     let counter = Counter {
         parcels: ArrayQueue::new(MOST_PARCELS),
         hands,
@@ -111,21 +111,21 @@ pub(crate) fn host<P: Send, R: Send>(
         loop {
             match (returned.load(Acquire), counter.parcels.pop()) {
                 (true, None) => return thread.join(),
-                (_, None) if context.job.is_simulated => {
+                (_, None) if runtime.job.is_simulated => {
                     counter.wait(
                         start,
                         "is simulated, so the body of `share` must not wait for any PE",
                     );
                 }
-                (_, Some(parcel)) if context.job.is_simulated => kept.push(parcel),
-                (_, parcel) => serve(parcel.inspect(|_| context.stir())),
+                (_, Some(parcel)) if runtime.job.is_simulated => kept.push(parcel),
+                (_, parcel) => serve(parcel.inspect(|_| runtime.progress.note_progress())),
             }
         }
     });
     let result = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     kept.into_iter().for_each(|parcel| serve(Some(parcel)));
     if counter.hands.load(Acquire) > 0 {
-        context.misuse(format_args!("leaked a pusher, and with it any ops that it held"));
+        runtime.misuse(format_args!("leaked a pusher, and with it any ops that it held"));
     }
     result
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::DefaultContext;
+use super::Runtime;
 
 /// Limits on one PE's part of a queue. With none, only the queue's buffers limit it.
 ///
@@ -71,12 +71,12 @@ pub struct Size {
 
 /// A number of ops, and their bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Load {
+pub(crate) struct Volume {
     pub ops: usize,
     pub bytes: usize,
 }
 
-impl std::ops::Add for Load {
+impl std::ops::Add for Volume {
     type Output = Self;
 
     #[inline]
@@ -85,7 +85,7 @@ impl std::ops::Add for Load {
     }
 }
 
-impl std::ops::Sub for Load {
+impl std::ops::Sub for Volume {
     type Output = Self;
 
     /// Stops at zero.
@@ -97,33 +97,33 @@ impl std::ops::Sub for Load {
     }
 }
 
-impl std::iter::Sum for Load {
+impl std::iter::Sum for Volume {
     fn sum<I: Iterator<Item = Self>>(loads: I) -> Self {
         loads.fold(Self::default(), |sum, load| sum + load)
     }
 }
 
 /// Holds a queue to its limits.
-pub(crate) struct Meter {
-    most: Load,
+pub(crate) struct Limiter {
+    most: Volume,
     timeout: Option<Duration>,
     /// What can be pushed without another look at what is outstanding.
-    room: Load,
+    room: Volume,
     /// When to flush, if anything was pushed since the last time.
     due: Option<Duration>,
 }
 
-impl Meter {
+impl Limiter {
     pub fn new(limits: Limits) -> Self {
         let [ops, bytes] = [limits.max_ops, limits.max_bytes].map(|it| it.unwrap_or(usize::MAX));
-        let (timeout, room) = (limits.flush_timeout, Load::default());
-        Self { most: Load { ops, bytes }, timeout, room, due: None }
+        let (timeout, room) = (limits.flush_timeout, Volume::default());
+        Self { most: Volume { ops, bytes }, timeout, room, due: None }
     }
 
     /// Takes room for one op. False if a limit is reached.
     #[inline]
-    pub fn admit(&mut self, bytes: usize, outstanding: impl FnOnce() -> Load) -> bool {
-        let fits = |room: Load| room.ops > 0 && room.bytes >= bytes;
+    pub fn admit(&mut self, bytes: usize, outstanding: impl FnOnce() -> Volume) -> bool {
+        let fits = |room: Volume| room.ops > 0 && room.bytes >= bytes;
         if !fits(self.room) {
             let outstanding = outstanding();
             self.room = self.most - outstanding;
@@ -131,26 +131,26 @@ impl Meter {
                 return false;
             }
         }
-        self.room = self.room - Load { ops: 1, bytes };
+        self.room = self.room - Volume { ops: 1, bytes };
         true
     }
 
-    pub fn is_over(&self, outstanding: Load) -> bool {
-        outstanding.ops > 1 && outstanding - self.most != Load::default()
+    pub fn is_over(&self, outstanding: Volume) -> bool {
+        outstanding.ops > 1 && outstanding - self.most != Volume::default()
     }
 
     /// Notes that ops may have been pushed that were not admitted.
     pub fn forget_room(&mut self) {
-        self.room = Load::default();
+        self.room = Volume::default();
     }
 
     /// Whether it is time to flush. `pushed` says that an op has just been pushed.
     #[inline]
-    pub fn is_due(&mut self, context: &DefaultContext, pushed: bool) -> bool {
+    pub fn is_due(&mut self, runtime: &Runtime, pushed: bool) -> bool {
         let Some(timeout) = self.timeout.filter(|_| pushed || self.due.is_some()) else {
             return false;
         };
-        let now = context.now();
+        let now = runtime.progress.now();
         self.due.get_or_insert(now.saturating_add(timeout));
         self.due.take_if(|due| now >= *due).is_some()
     }
@@ -161,7 +161,7 @@ impl Meter {
     }
 
     /// `capacity` is what the buffers hold, and `least_bytes` what the smallest op takes.
-    pub fn size(&self, outstanding: Load, capacity: Load, least_bytes: usize) -> Size {
+    pub fn size(&self, outstanding: Volume, capacity: Volume, least_bytes: usize) -> Size {
         let (limit, buffers) = (self.most - outstanding, capacity - outstanding);
         let available_bytes = limit.bytes.min(buffers.bytes);
         Size {

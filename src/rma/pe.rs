@@ -8,7 +8,7 @@ use std::rc::Rc;
 use bytemuck::Pod;
 
 use super::context::Via;
-use super::{Call, DefaultContext, Scope, Symmetric, Team};
+use super::{Call, Runtime, Scope, Symmetric, Team};
 use crate::fabric::Fabric;
 use crate::fabric::launch::Launcher;
 use crate::{Error, ErrorKind, Result, Settings, SimulatedTraffic};
@@ -24,9 +24,9 @@ pub struct Pe {
 
 impl Pe {
     pub(crate) fn new(fabric: Box<dyn Fabric>, settings: &Settings) -> Result<Self> {
-        let context = Rc::new(DefaultContext::new(fabric, settings)?);
-        settings.announce(&context.job);
-        Ok(Self { world: Team::world(context, settings.clone()), shared: OnceCell::new() })
+        let runtime = Rc::new(Runtime::new(fabric, settings)?);
+        settings.announce(&runtime.job);
+        Ok(Self { world: Team::world(runtime, settings.clone()), shared: OnceCell::new() })
     }
 
     /// Runs a program, and then waits for the other PEs to finish theirs.
@@ -42,18 +42,18 @@ impl Pe {
 
     /// Collective: ends the PE's part in its job.
     pub(crate) fn finish(&self, launcher: &dyn Launcher) -> Result<()> {
-        let context = &self.world.context;
-        context.report_fault();
-        if context.drop_duties() {
+        let runtime = &self.world.runtime;
+        runtime.report_fault();
+        if runtime.drop_duties() {
             let message = "ended in the middle of a conveyor's session, or with a queue not dropped or destroyed";
             return Err(Error::new(ErrorKind::Misuse, message));
         }
         self.world.quiet_all_contexts();
-        self.world.meet(&Call::plain("has returned"))?;
+        self.world.sync_on(&Call::plain("has returned"))?;
         self.finish_tools()?;
-        context.quiet();
-        context.record_fault("used a team after its job was over");
-        context.fabric.finish(launcher)
+        runtime.quiet();
+        runtime.progress.record_fault("used a team after its job was over");
+        runtime.progress.fabric.finish(launcher)
     }
 
     /// This PE's number, from 0.
@@ -82,17 +82,17 @@ impl Pe {
 
     /// What carries bytes between the PEs: `shm`, `ofi`, `shm+ofi` or `sim`.
     pub fn fabric(&self) -> &'static str {
-        self.world.context.job.fabric
+        self.world.runtime.job.fabric
     }
 
     /// The provider of libfabric that the job uses, if it uses one.
     pub fn provider(&self) -> Option<&'static str> {
-        self.world.context.job.provider
+        self.world.runtime.job.provider
     }
 
     /// What this PE has sent to other nodes so far, if the fabric is `sim`.
     pub fn traffic(&self) -> Option<SimulatedTraffic> {
-        self.world.context.fabric.traffic()
+        self.world.runtime.progress.fabric.traffic()
     }
 
     /// Refuses a task that needs more than a PE's share of its machine's memory, before the system
@@ -120,7 +120,7 @@ impl Pe {
 
     #[inline]
     fn via(&self) -> Via<'_> {
-        Via::Default(&self.world.context)
+        Via::Default(&self.world.runtime)
     }
 
     /// Orders the context's puts and atomics: at each target, those before take effect before those
@@ -177,7 +177,7 @@ impl Pe {
         if self.world.settings.borrow().owns_process {
             std::process::exit(status.into());
         }
-        self.world.context.abort(Error::exit(status))
+        self.world.runtime.abort(Error::exit(status))
     }
 
     /// Runs `body`, which may start non-blocking operations, and waits for all of them.
@@ -206,13 +206,13 @@ impl Pe {
 
 impl Drop for Pe {
     fn drop(&mut self) {
-        self.world.context.drop_duties();
+        self.world.runtime.drop_duties();
     }
 }
 
 impl Team {
     pub(crate) fn check_memory(&self, task: &str, bytes: u64) -> Result<()> {
-        let share = self.context.job.memory_bytes;
+        let share = self.runtime.job.memory_bytes;
         if bytes <= share as u64 {
             return Ok(());
         }

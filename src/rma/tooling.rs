@@ -8,17 +8,17 @@ use crate::tools::{Finish, Key, Monitor, Tools, Value};
 impl Pe {
     /// This PE's performance variables, with the sums over all its teams, contexts and queues.
     pub fn monitor(&self) -> &Monitor {
-        &self.world().context.commons.monitor
+        &self.world().runtime.pe_state.monitor
     }
 
     /// Those of the default context alone, which include the communication queues'.
     pub fn context_monitor(&self) -> &Monitor {
-        &self.world().context.monitor
+        &self.world().runtime.monitor
     }
 
     /// This PE's stack of tools.
     pub fn tools(&self) -> &Tools {
-        &self.world().context.commons.tools
+        &self.world().runtime.pe_state.tools
     }
 
     /// Runs `body` as a phase with this name, inside any that is open. It is not collective, and with
@@ -37,7 +37,11 @@ impl Pe {
         if !self.tools().is_empty() {
             let names = format!("{:?}", self.world().settings.borrow().tools);
             let text = format_args!(" {names}");
-            self.world().meet(&Call { what: "starts the tools", terms: &[hash(&names)], text })?;
+            self.world().sync_on(&Call {
+                what: "starts the tools",
+                arguments: &[hash(&names)],
+                text,
+            })?;
         }
         self.monitor().start_clock();
         Ok(())

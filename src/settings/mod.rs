@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use self::table::Setting;
 use self::table::{TABLE, WRITABLE};
-use crate::fabric::{Fault, Job, say};
+use crate::fabric::{Fault, Job, print_diagnostic};
 use crate::tools::{Maker, Setup, Tool};
 use crate::{Error, ErrorKind, Result};
 
@@ -156,18 +156,21 @@ impl Settings {
     /// Prints what OpenSHMEM's variables ask for, on standard error.
     pub(crate) fn announce(&self, job: &Job) {
         if job.rank == 0 && self.says_version {
-            say("info", concat!("Windrow ", env!("CARGO_PKG_VERSION"), ", OpenSHMEM 1.6"));
+            print_diagnostic(
+                "info",
+                concat!("Windrow ", env!("CARGO_PKG_VERSION"), ", OpenSHMEM 1.6"),
+            );
         }
         if job.rank == 0 && self.says_settings {
             TABLE.iter().for_each(|it| {
-                say("info", format_args!("{}={}: {}", it.variable, it.values, it.help))
+                print_diagnostic("info", format_args!("{}={}: {}", it.variable, it.values, it.help))
             });
         }
         if self.debugs {
             let (Job { rank, pes, fabric, .. }, provider) = (job, job.provider.unwrap_or("none"));
             let [heap, arena] = [job.heap_bytes, job.arena_bytes].map(crate::error::size);
             let sizes = format_args!("heap {heap}, arena {arena}");
-            say(
+            print_diagnostic(
                 "debug",
                 format_args!("PE {rank} of {pes}: fabric {fabric}, provider {provider}, {sizes}"),
             );

@@ -19,7 +19,7 @@ fn has_room<T>(name: Name, inside: &Inside, outcome: Result<T>) -> Option<T> {
     match outcome {
         Err(error) if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Misuse) => {
             if inside.rank == 0 {
-                raw::say("warning", format_args!("{name} returns NULL: {error}"));
+                raw::print_diagnostic("warning", format_args!("{name} returns NULL: {error}"));
             }
             None
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Kind, Launcher, failure};
 use crate::Result;
-use crate::fabric::ending::{Ending, Exit};
+use crate::fabric::ending::{AbortHandle, Exit};
 
 pub(crate) struct Host<F> {
     rank: usize,
@@ -45,8 +45,8 @@ impl<F: FnMut(&[u8], &mut [u8]) -> Result<()>> Launcher for Host<F> {
         self.size
     }
 
-    fn ending(&self) -> Ending {
-        Ending::Process(self.exit.clone())
+    fn ending(&self) -> AbortHandle {
+        AbortHandle::Process(self.exit.clone())
     }
 
     fn share(&self, card: &[u8]) -> Result<()> {

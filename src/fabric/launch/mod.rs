@@ -12,7 +12,7 @@ use bytemuck::Pod;
 
 pub(crate) use self::host::Host;
 pub(crate) use self::threads::ThreadJob;
-use super::Ending;
+use super::AbortHandle;
 use super::segment::Segment;
 use crate::{Error, ErrorKind, Result};
 
@@ -32,7 +32,7 @@ pub(crate) trait Launcher {
     fn kind(&self) -> Kind;
     fn rank(&self) -> usize;
     fn size(&self) -> usize;
-    fn ending(&self) -> Ending;
+    fn ending(&self) -> AbortHandle;
 
     /// Publishes this PE's card, and waits until all have. Cards are equally long; if they are
     /// empty, this is a barrier.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use self::sys::*;
 use super::{Kind, Launcher, decode, failure};
-use crate::fabric::ending::{Ending, Exit};
+use crate::fabric::ending::{AbortHandle, Exit};
 use crate::fabric::foreign::{Library, text};
 use crate::{Error, Result};
 
@@ -156,8 +156,8 @@ impl Launcher for Pmix {
         self.size
     }
 
-    fn ending(&self) -> Ending {
-        Ending::Process(self.exit.clone())
+    fn ending(&self) -> AbortHandle {
+        AbortHandle::Process(self.exit.clone())
     }
 
     fn share(&self, card: &[u8]) -> Result<()> {

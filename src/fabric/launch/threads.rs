@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Kind, Launcher};
 use crate::Result;
-use crate::fabric::ending::{Ending, Verdict};
+use crate::fabric::ending::{AbortHandle, Verdict};
 use crate::fabric::segment::Segment;
 
 /// How often a thread that waits for the others looks whether one has failed.
@@ -54,8 +54,8 @@ impl Launcher for Thread<'_> {
         self.job.pes
     }
 
-    fn ending(&self) -> Ending {
-        Ending::Threads(self.job.verdict.clone())
+    fn ending(&self) -> AbortHandle {
+        AbortHandle::Threads(self.job.verdict.clone())
     }
 
     fn share(&self, card: &[u8]) -> Result<()> {

@@ -150,8 +150,8 @@ impl Fabric for Ofi {
         self.shm.now()
     }
 
-    fn stir(&self) {
-        self.shm.stir();
+    fn note_progress(&self) {
+        self.shm.note_progress();
     }
 
     unsafe fn release(&self, region: Region, bytes: Range<usize>) {

@@ -154,7 +154,7 @@ impl Outbox {
         if self.free.len() <= if under_way == 0 { RESERVED / 2 } else { RESERVED + under_way } {
             return Ok(false);
         }
-        let (&Operation { pe, at, grain, action }, needs) = (operation, port.endpoint.needs);
+        let (&Operation { pe, at, width, action }, needs) = (operation, port.endpoint.needs);
         let mut entry = Entry { to: Peer::first(pe), ..Entry::default() };
         let mut bulk = |how, local, bytes| {
             // SAFETY: the buffer outlives the operation.
@@ -172,7 +172,7 @@ impl Outbox {
                 let data = unsafe { std::slice::from_raw_parts(from, bytes) };
                 is_answered = !operation.is_awaited();
                 self.told += u64::from(!is_answered);
-                (Some(Body::Write { at, grain, data, signal }), None)
+                (Some(Body::Write { at, width, data, signal }), None)
             }
             Action::Write { from, bytes: bytes @ ..=INJECT_BYTES, signal: None } => {
                 let Buffer { start: local, descriptor, .. } =
@@ -189,17 +189,17 @@ impl Outbox {
                 bulk(flag.map_or(Transfer::Write, Transfer::WriteAndTell), from.cast_mut(), bytes)?;
                 self.told += u64::from(flag.is_some());
                 let follows = signal.is_some() && flag.is_none();
-                (follows.then_some(Body::Write { at, grain, data: &[], signal }), None)
+                (follows.then_some(Body::Write { at, width, data: &[], signal }), None)
             }
             Action::Read { into, bytes: bytes @ ..=PAYLOAD_BYTES } => {
-                (Some(Body::Read { at, grain, bytes }), Some((into, bytes)))
+                (Some(Body::Read { at, width, bytes }), Some((into, bytes)))
             }
             Action::Read { into, bytes } => {
                 bulk(Transfer::Read, into, bytes).map(|()| (None, None))?
             }
             Action::Atomic { op, old } => (
-                Some(Body::Atomic { at, grain, op }),
-                old.map(|old| (old.as_ptr(), grain as usize)),
+                Some(Body::Atomic { at, width, op }),
+                old.map(|old| (old.as_ptr(), width as usize)),
             ),
             Action::Batch { entries, results, done } => {
                 entry.done = Some(done);

@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::network::Network;
 use super::transport::Transport;
-use crate::fabric::Ending;
+use crate::fabric::AbortHandle;
 use crate::{Error, Result};
 
 /// The thread takes over when the PE has not polled for this long.
@@ -69,8 +69,8 @@ fn sleep(time: Duration, stop: Option<&PipeReader>, alarm: Option<&OwnedFd>) -> 
 }
 
 /// Holds back a failure of the network for a moment, in case a better account of it comes.
-pub(super) fn after_grace(ending: &Ending, error: Error) -> Error {
-    if let Ending::Process(_) = ending {
+pub(super) fn after_grace(ending: &AbortHandle, error: Error) -> Error {
+    if let AbortHandle::Process(_) = ending {
         thread::sleep(GRACE);
     }
     error

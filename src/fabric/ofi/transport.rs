@@ -14,7 +14,7 @@ use super::port::{PACKETS, Port, SENDING};
 use super::sys::{FI_REMOTE_CQ_DATA, FI_SEND, FI_WRITE, fi_cq_data_entry};
 use super::token::Token;
 use super::wire::{Answer, Body, MESSAGE_BYTES, Message, PAYLOAD_BYTES, Peer, Refusal};
-use crate::fabric::{Action, Completions, Grain, Operation, Region, Signal, SignalOp, batch};
+use crate::fabric::{AccessWidth, Action, Completions, Operation, Region, Signal, SignalOp, batch};
 use crate::{Error, ErrorKind, Result};
 
 /// Completions that are read at one time, and the most such reads in one poll.
@@ -232,7 +232,7 @@ impl Transport {
             Region::Arena as u8,
             u64::from(flag / 64 * 8),
             8,
-            Grain::Eight,
+            AccessWidth::Eight,
         );
         let at = at.ok_or_else(|| broken("a write names a flag outside the arena"))?;
         let signal = Some(Signal { at, op: SignalOp::Raise(1 << (flag % 64)) });
@@ -243,7 +243,7 @@ impl Transport {
             self.port.home.apply(&Operation {
                 pe: self.port.own.pe,
                 at,
-                grain: Grain::Eight,
+                width: AccessWidth::Eight,
                 action,
             })
         };
@@ -265,19 +265,19 @@ impl Transport {
     fn obey(&mut self, Message { source, ticket, body, .. }: Message<'_>) -> Result<()> {
         self.liveness.heard(source.pe);
         let (mut value, mut words) = (0, Vec::new());
-        let (at, grain, action) = match body {
-            Body::Write { at, grain, data, signal } => {
-                (at, grain, Action::Write { from: data.as_ptr(), bytes: data.len(), signal })
+        let (at, width, action) = match body {
+            Body::Write { at, width, data, signal } => {
+                (at, width, Action::Write { from: data.as_ptr(), bytes: data.len(), signal })
             }
-            Body::Read { at, grain, bytes: bytes @ 9.. } => {
+            Body::Read { at, width, bytes: bytes @ 9.. } => {
                 words = vec![0_u64; bytes.div_ceil(8)];
-                (at, grain, Action::Read { into: words.as_mut_ptr().cast(), bytes })
+                (at, width, Action::Read { into: words.as_mut_ptr().cast(), bytes })
             }
-            Body::Read { at, grain, bytes } => {
-                (at, grain, Action::Read { into: (&raw mut value).cast(), bytes })
+            Body::Read { at, width, bytes } => {
+                (at, width, Action::Read { into: (&raw mut value).cast(), bytes })
             }
-            Body::Atomic { at, grain, op } => {
-                (at, grain, Action::Atomic { op, old: Some(NonNull::from(&mut value).cast()) })
+            Body::Atomic { at, width, op } => {
+                (at, width, Action::Atomic { op, old: Some(NonNull::from(&mut value).cast()) })
             }
             Body::Batch { entries, results } => {
                 let (mut words, heap) = (vec![0; results], self.port.home.base(Region::Heap));
@@ -305,8 +305,8 @@ impl Transport {
         // The source orders its operations by their answers, which the processor knows nothing of.
         fence(AcqRel);
         // SAFETY: decoding checked the addresses and lengths, and the source, a PE of this job,
-        // keeps to the grain of what it names.
-        unsafe { self.port.home.apply(&Operation { pe: self.port.own.pe, at, grain, action }) };
+        // keeps to the width of what it names.
+        unsafe { self.port.home.apply(&Operation { pe: self.port.own.pe, at, width, action }) };
         fence(AcqRel);
         self.served += 1;
         if ticket == 0 {

@@ -6,7 +6,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::fabric::{Address, Atomic, BATCH_WORDS, Grain, Region, Signal, SignalOp, batch};
+use crate::fabric::{AccessWidth, Address, Atomic, BATCH_WORDS, Region, Signal, SignalOp, batch};
 
 pub(super) const HEADER_BYTES: usize = size_of::<Header>();
 /// Reads and writes of up to so many bytes are messages, and so are longer writes that are copied and
@@ -33,19 +33,19 @@ impl Peer {
 pub(super) enum Body<'a> {
     Write {
         at: Address,
-        grain: Grain,
+        width: AccessWidth,
         data: &'a [u8],
         signal: Option<Signal>,
     },
     /// Up to 8 bytes come back as an answer, and up to [`PAYLOAD_BYTES`] as results.
     Read {
         at: Address,
-        grain: Grain,
+        width: AccessWidth,
         bytes: usize,
     },
     Atomic {
         at: Address,
-        grain: Grain,
+        width: AccessWidth,
         op: Atomic,
     },
     /// `results` counts the words that it gives.
@@ -97,7 +97,7 @@ struct Header {
     kind: u8,
     /// The kind of atomic or signal.
     op: u8,
-    grain: u8,
+    width: u8,
     /// The region of the data in bit 0, and of the signal in bit 1.
     regions: u8,
 }
@@ -120,10 +120,16 @@ pub(super) enum Refusal {
 
 impl Bounds {
     /// The address, if `bytes` from it are whole, aligned grains inside the region.
-    pub fn address(&self, region: u8, offset: u64, bytes: usize, grain: Grain) -> Option<Address> {
+    pub fn address(
+        &self,
+        region: u8,
+        offset: u64,
+        bytes: usize,
+        width: AccessWidth,
+    ) -> Option<Address> {
         let (region, offset) = (Region::ALL[usize::from(region & 1)], offset as usize);
         let inside = offset.checked_add(bytes)? <= self.regions[region as usize];
-        (inside && (offset | bytes).is_multiple_of(grain as usize))
+        (inside && (offset | bytes).is_multiple_of(width as usize))
             .then_some(Address { region, offset })
     }
 }
@@ -134,31 +140,31 @@ impl<'a> Message<'a> {
         let (cookie, ticket) = (self.cookie, self.ticket);
         let source = (self.source.pe as u32) << 8 | u32::from(self.source.resource);
         let plain = |kind| Header { cookie, ticket, source, kind, ..Header::zeroed() };
-        let access = |kind, at: Address, grain: Grain, op, operands| Header {
+        let access = |kind, at: Address, width: AccessWidth, op, operands| Header {
             offset: at.offset as u64,
             regions: at.region as u8,
-            grain: grain as u8,
+            width: width as u8,
             op,
             operands,
             ..plain(kind)
         };
         let (header, payload): (_, &[u8]) = match self.body {
-            Body::Write { at, grain, data, signal: None } => {
-                (access(0, at, grain, 0, [0; 2]), data)
+            Body::Write { at, width, data, signal: None } => {
+                (access(0, at, width, 0, [0; 2]), data)
             }
-            Body::Write { at, grain, data, signal: Some(signal) } => {
+            Body::Write { at, width, data, signal: Some(signal) } => {
                 let (op, value) = match signal.op {
                     SignalOp::Set(value) => (1, value),
                     SignalOp::Add(value) => (2, value),
                     SignalOp::Raise(flags) => (3, flags),
                 };
-                let header = access(0, at, grain, op, [value, signal.at.offset as u64]);
+                let header = access(0, at, width, op, [value, signal.at.offset as u64]);
                 (Header { regions: header.regions | (signal.at.region as u8) << 1, ..header }, data)
             }
-            Body::Read { at, grain, bytes } => (access(1, at, grain, 0, [bytes as u64, 0]), &[]),
-            Body::Atomic { at, grain, op } => {
+            Body::Read { at, width, bytes } => (access(1, at, width, 0, [bytes as u64, 0]), &[]),
+            Body::Atomic { at, width, op } => {
                 let (op, operands) = op.encode();
-                (access(2, at, grain, op, operands), &[])
+                (access(2, at, width, op, operands), &[])
             }
             Body::Answers(answers) => (plain(3), bytemuck::cast_slice(answers)),
             Body::Ping => (plain(4), &[]),
@@ -190,27 +196,27 @@ impl<'a> Message<'a> {
 
 impl Header {
     fn body<'a>(&self, payload: &'a [u8], bounds: &Bounds) -> Option<Body<'a>> {
-        let grain = Grain::ALL.into_iter().find(|&grain| grain as u8 == self.grain);
-        let at = |bytes| bounds.address(self.regions, self.offset, bytes, grain?);
+        let width = AccessWidth::ALL.into_iter().find(|&width| width as u8 == self.width);
+        let at = |bytes| bounds.address(self.regions, self.offset, bytes, width?);
         let [value, other] = self.operands;
         Some(match self.kind {
             0 => {
                 let ops = [SignalOp::Set(value), SignalOp::Add(value), SignalOp::Raise(value)];
                 let signal = match usize::from(self.op).checked_sub(1) {
                     Some(op) => Some(Signal {
-                        at: bounds.address(self.regions >> 1, other, 8, Grain::Eight)?,
+                        at: bounds.address(self.regions >> 1, other, 8, AccessWidth::Eight)?,
                         op: *ops.get(op)?,
                     }),
                     None => None,
                 };
-                Body::Write { at: at(payload.len())?, grain: grain?, data: payload, signal }
+                Body::Write { at: at(payload.len())?, width: width?, data: payload, signal }
             }
             1 if value <= PAYLOAD_BYTES as u64 => {
-                Body::Read { at: at(value as usize)?, grain: grain?, bytes: value as usize }
+                Body::Read { at: at(value as usize)?, width: width?, bytes: value as usize }
             }
             2 => Body::Atomic {
-                at: at(grain? as usize)?,
-                grain: grain?,
+                at: at(width? as usize)?,
+                width: width?,
                 op: Atomic::decode(self.op, self.operands)?,
             },
             3 => Body::Answers(bytemuck::try_cast_slice(payload).ok()?),
@@ -235,15 +241,15 @@ mod tests {
     const BOUNDS: Bounds = Bounds { cookie: 77, pes: 4, regions: [1024, 256] };
 
     fn samples() -> impl Iterator<Item = Message<'static>> {
-        let (at, grain) = (Address { region: Region::Heap, offset: 1008 }, Grain::Four);
+        let (at, width) = (Address { region: Region::Heap, offset: 1008 }, AccessWidth::Four);
         let signal = Some(Signal {
             at: Address { region: Region::Arena, offset: 248 },
             op: SignalOp::Raise(4),
         });
         let bodies = [
-            Body::Write { at, grain, data: &[9; 16], signal },
-            Body::Read { at, grain, bytes: 8 },
-            Body::Atomic { at, grain, op: Atomic::CompareSwap { expected: 1, new: 2 } },
+            Body::Write { at, width, data: &[9; 16], signal },
+            Body::Read { at, width, bytes: 8 },
+            Body::Atomic { at, width, op: Atomic::CompareSwap { expected: 1, new: 2 } },
             Body::Answers(&[Answer { ticket: 1, value: 2 }]),
             Body::Results { ticket: 3, words: &[4, 5] },
             Body::Ping,
@@ -257,9 +263,9 @@ mod tests {
         })
     }
 
-    fn is_inside(at: Address, bytes: usize, grain: Grain) -> bool {
+    fn is_inside(at: Address, bytes: usize, width: AccessWidth) -> bool {
         at.offset + bytes <= BOUNDS.regions[at.region as usize]
-            && (at.offset | bytes).is_multiple_of(grain as usize)
+            && (at.offset | bytes).is_multiple_of(width as usize)
     }
 
     #[test]
@@ -279,13 +285,13 @@ mod tests {
                 let Ok(damaged) = Message::decode(&buffer[..length], &BOUNDS) else { continue };
                 assert!(damaged.source.pe < BOUNDS.pes);
                 assert!(match damaged.body {
-                    Body::Write { at, grain, data, signal } => {
-                        is_inside(at, data.len(), grain)
-                            && signal.is_none_or(|it| is_inside(it.at, 8, Grain::Eight))
+                    Body::Write { at, width, data, signal } => {
+                        is_inside(at, data.len(), width)
+                            && signal.is_none_or(|it| is_inside(it.at, 8, AccessWidth::Eight))
                     }
-                    Body::Read { at, grain, bytes } =>
-                        bytes <= PAYLOAD_BYTES && is_inside(at, bytes, grain),
-                    Body::Atomic { at, grain, .. } => is_inside(at, grain as usize, grain),
+                    Body::Read { at, width, bytes } =>
+                        bytes <= PAYLOAD_BYTES && is_inside(at, bytes, width),
+                    Body::Atomic { at, width, .. } => is_inside(at, width as usize, width),
                     _ => true,
                 });
             }

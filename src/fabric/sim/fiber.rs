@@ -10,7 +10,7 @@ use corosensei::{Coroutine, Yielder};
 
 use crate::{Error, ErrorKind, Result};
 
-use crate::fabric::say;
+use crate::fabric::print_diagnostic;
 
 /// As a main thread has, unless `RUST_MIN_STACK` asks for more. It takes memory only as it is used.
 const STACK_BYTES: usize = 8 << 20;
@@ -38,7 +38,7 @@ impl Suspender {
     pub fn suspend(&self) {
         let Some(yielder) = self.0.take() else {
             // Unwinding would free buffers that the other PE's operations still name.
-            say("error", "a simulated PE used a team or a context of another");
+            print_diagnostic("error", "a simulated PE used a team or a context of another");
             std::process::abort()
         };
         // SAFETY: it is set only while its fiber runs, on whose stack it lies. This cannot leave

@@ -70,8 +70,8 @@ impl Flight {
         else {
             return None;
         };
-        let grain = self.operation.grain as usize;
-        let cut = grain * weather.below(all / grain + 1);
+        let width = self.operation.width as usize;
+        let cut = width * weather.below(all / width + 1);
         let part = |start: usize, bytes: usize, keeps_signal: bool| {
             let mut part = self.operation;
             part.at.offset += start;
@@ -144,14 +144,14 @@ impl Network {
             return Err(TryAgain);
         } else if schedule.weather.brings(Trouble::Refusal) {
             // No packet will come to end this wait.
-            schedule.stir(source);
+            schedule.note_progress(source);
             return Err(TryAgain);
         }
         station.under_way += 1;
         station.traffic.messages += 1;
         station.traffic.bytes += match operation.action {
             Action::Write { bytes, .. } | Action::Read { bytes, .. } => bytes,
-            Action::Atomic { .. } => operation.grain as usize,
+            Action::Atomic { .. } => operation.width as usize,
             Action::Batch { entries, results, .. } => {
                 (entries.len() + results.len()) * size_of::<u64>()
             }

@@ -16,8 +16,8 @@ use crate::fabric::launch::Launcher;
 use crate::fabric::near::{Home, Near};
 use crate::fabric::segment::Segment;
 use crate::fabric::{
-    Action, Address, Completions, Ending, Fabric, Gateway, Hold, Job, Operation, Region, TryAgain,
-    Wait,
+    AbortHandle, Action, Address, Completions, Fabric, Gateway, Job, Operation, Region, TryAgain,
+    Wait, WaitKind,
 };
 use crate::{Error, Result};
 
@@ -33,7 +33,7 @@ pub(super) struct Port {
     job: Job,
     segment: Arc<Segment>,
     world: Rc<RefCell<World>>,
-    ending: Ending,
+    ending: AbortHandle,
     fiber: Suspender,
     /// Whether anything has moved since the PE last called `poll`.
     moved: Cell<bool>,
@@ -57,7 +57,7 @@ impl Port {
             job,
             segment,
             world,
-            ending: Ending::Threads(verdict),
+            ending: AbortHandle::Threads(verdict),
             fiber,
             moved,
             readings,
@@ -121,13 +121,17 @@ impl Port {
         let World { schedule, network, .. } = &mut *world;
         if network.kills(self.job.rank, self.started.get(), schedule) {
             drop(world);
-            self.give_way(Some(Wait { hold: Hold::Blocked, reason: "is dead", peers: &Vec::new }));
+            self.give_way(Some(Wait {
+                kind: WaitKind::Blocked,
+                reason: "is dead",
+                peers: &Vec::new,
+            }));
             unreachable!("a dead PE is resumed only to end");
         }
     }
 
     fn after_operation(&self) {
-        self.stir();
+        self.note_progress();
         self.started.update(|count| count + 1);
         if self.is_one_in(POSTS_PER_POLL) {
             self.serve();
@@ -139,7 +143,7 @@ impl Port {
         let World { schedule, network, .. } = &mut *self.world.borrow_mut();
         if network.poll(self.job.rank, schedule) {
             self.moved.set(true);
-            schedule.stir(self.job.rank);
+            schedule.note_progress(self.job.rank);
         }
     }
 }
@@ -163,7 +167,7 @@ impl Fabric for Port {
         unsafe { self.world.borrow().network.home(operation.pe).apply(operation) };
         if self.is_rereading(operation) {
             let reason = "keeps reading a word";
-            self.idle(Wait { hold: Hold::Polling, reason, peers: &Vec::new }, 0);
+            self.idle(Wait { kind: WaitKind::Polling, reason, peers: &Vec::new }, 0);
             return self.serve();
         }
         self.world.borrow_mut().schedule.wake(operation.pe);
@@ -205,7 +209,7 @@ impl Fabric for Port {
     fn idle(&self, wait: Wait, _: u32) {
         self.end_if_failed();
         let (rank, mut world) = (self.job.rank, self.world.borrow_mut());
-        if !world.network.has_work(rank) && world.schedule.parks(rank, wait.hold) {
+        if !world.network.has_work(rank) && world.schedule.parks(rank, wait.kind) {
             drop(world);
             self.give_way(Some(wait));
         }
@@ -220,8 +224,8 @@ impl Fabric for Port {
         Some(self.world.borrow().network.traffic(self.job.rank))
     }
 
-    fn stir(&self) {
-        self.world.borrow_mut().schedule.stir(self.job.rank);
+    fn note_progress(&self) {
+        self.world.borrow_mut().schedule.note_progress(self.job.rank);
     }
 
     unsafe fn release(&self, region: Region, bytes: Range<usize>) {
@@ -234,7 +238,10 @@ impl Fabric for Port {
     fn finish(&self, _: &dyn Launcher) -> Result<()> {
         self.world.borrow_mut().finished += 1;
         while self.world.borrow().finished < self.job.pes {
-            self.idle(Wait { hold: Hold::Blocked, reason: "has returned", peers: &Vec::new }, 0);
+            self.idle(
+                Wait { kind: WaitKind::Blocked, reason: "has returned", peers: &Vec::new },
+                0,
+            );
             self.poll();
         }
         Ok(())

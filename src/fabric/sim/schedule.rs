@@ -13,7 +13,7 @@ use slab::Slab;
 use super::network::Packet;
 use super::weather::Weather;
 use crate::Error;
-use crate::fabric::Hold;
+use crate::fabric::WaitKind;
 
 /// A PE is parked after so many polls in a row with no effect.
 const PROMPT_POLLS: u32 = 2;
@@ -38,7 +38,7 @@ pub(super) enum Next {
 #[derive(Clone, Copy, Default)]
 struct Runner {
     /// How it is held up, if it is parked.
-    parked: Option<Hold>,
+    parked: Option<WaitKind>,
     /// Polls since it last got anywhere.
     idle_polls: u32,
 }
@@ -90,15 +90,15 @@ impl Schedule {
     }
 
     /// Notes that a PE has got somewhere, or has reason to think that it will.
-    pub fn stir(&mut self, rank: usize) {
+    pub fn note_progress(&mut self, rank: usize) {
         (self.runners[rank].idle_polls, self.vain_sweeps) = (0, 0);
     }
 
     /// Notes a poll that had no effect, and says whether the PE is parked for that.
-    pub fn parks(&mut self, rank: usize, hold: Hold) -> bool {
+    pub fn parks(&mut self, rank: usize, kind: WaitKind) -> bool {
         let runner = &mut self.runners[rank];
         runner.idle_polls = runner.idle_polls.saturating_add(1);
-        runner.parked = (runner.idle_polls > PROMPT_POLLS).then_some(hold);
+        runner.parked = (runner.idle_polls > PROMPT_POLLS).then_some(kind);
         runner.parked.is_some()
     }
 
@@ -132,13 +132,17 @@ impl Schedule {
         let sweeps = self.vain_sweeps - BLOCKED_SWEEPS - 1;
         if sweeps == 0 {
             let polls =
-                |&rank: &usize| self.runners[rank].parked.is_some_and(|it| it != Hold::Blocked);
+                |&rank: &usize| self.runners[rank].parked.is_some_and(|it| it != WaitKind::Blocked);
             self.pollers = (0..self.runners.len()).filter(polls).collect();
         }
         if sweeps * self.pollers.len() >= self.most_polls {
             return Some(Next::Deadlock { polls: Some(self.most_polls) });
         }
-        if self.pollers.iter().any(|&rank| self.runners[rank].parked == Some(Hold::Accompanied)) {
+        if self
+            .pollers
+            .iter()
+            .any(|&rank| self.runners[rank].parked == Some(WaitKind::BlockedWithThreads))
+        {
             std::thread::sleep(THREADS_TURN * self.pollers.len() as u32);
         }
         self.since_sweep = 0;

@@ -71,8 +71,8 @@ impl PagerankOptions {
 /// If the matrix is not square, the damping is not from 0 to 1, or the PEs give different options.
 pub fn pagerank(team: &Team, graph: &SparseMatrix, options: PagerankOptions) -> Result<Vec<f64>> {
     let (vertices, PagerankOptions { iterations, damping }) = (graph.vertices(team)?, options);
-    let (terms, text) = ([iterations, damping.to_bits()], format_args!(" {options:?}"));
-    team.meet(&Call { what: "ranks vertices with", terms: &terms, text })?;
+    let (arguments, text) = ([iterations, damping.to_bits()], format_args!(" {options:?}"));
+    team.sync_on(&Call { what: "ranks vertices with", arguments: &arguments, text })?;
     if !(0.0..=1.0).contains(&damping) {
         let message = format!("a damping of {damping} is not from 0 to 1");
         return Err(Error::new(ErrorKind::Setting, message));

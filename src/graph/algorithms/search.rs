@@ -18,7 +18,11 @@ fn start(
 ) -> Result<(Layout, Option<usize>)> {
     let vertices = graph.vertices(team)?;
     let text = format_args!(" from vertex {source} (max_depth: {max_depth:?})");
-    team.meet(&Call { what: "searches", terms: &[source, max_depth.unwrap_or(u64::MAX)], text })?;
+    team.sync_on(&Call {
+        what: "searches",
+        arguments: &[source, max_depth.unwrap_or(u64::MAX)],
+        text,
+    })?;
     let refusal = || {
         Error::new(
             ErrorKind::Input,
@@ -156,8 +160,12 @@ impl SsspOptions {
     /// If one was set that is not finite and above 0, or the PEs set different ones.
     pub fn delta_for(&self, team: &Team, graph: &SparseMatrix) -> Result<f64> {
         graph.rows().check(team)?;
-        let terms = [self.delta.is_some().into(), self.delta.map_or(0, f64::to_bits)];
-        team.meet(&Call { what: "searches with", terms: &terms, text: format_args!(" {self:?}") })?;
+        let arguments = [self.delta.is_some().into(), self.delta.map_or(0, f64::to_bits)];
+        team.sync_on(&Call {
+            what: "searches with",
+            arguments: &arguments,
+            text: format_args!(" {self:?}"),
+        })?;
         match self.delta {
             None => choose_delta(team, graph),
             Some(delta) if delta.is_finite() && delta > 0.0 => Ok(delta),

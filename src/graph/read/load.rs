@@ -18,7 +18,7 @@ use crate::rma::Team;
 
 type Edge = (u64, u64, f64);
 
-pub(super) struct Load<'a> {
+pub(super) struct Volume<'a> {
     pub team: &'a Team,
     pub path: &'a Path,
     pub reader: &'a Reader,
@@ -51,7 +51,7 @@ impl Met {
     }
 }
 
-impl Load<'_> {
+impl Volume<'_> {
     /// Refuses a weight that is no length, if lengths are asked for.
     #[inline]
     fn check(&self, weight: f64) -> Parsed<()> {

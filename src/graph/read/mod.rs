@@ -21,7 +21,7 @@ use self::edges::Shape;
 use self::fields::{Fields, Parsed};
 use self::header::Header;
 use self::lines::Lines;
-use self::load::Load;
+use self::load::Volume;
 use self::share::Share;
 use super::matrix::not_square;
 use super::{Labels, SparseMatrix, Spread};
@@ -207,7 +207,7 @@ impl Reader {
         let path = path.as_ref();
         let (Plan { format, header, shape }, share) =
             Share::open(team, path, |lines| self.plan(team, path, lines))?;
-        let load = Load { team, path, reader: self };
+        let load = Volume { team, path, reader: self };
         match format {
             _ if format == Format::MatrixMarket as usize => {
                 load.entries(header, share, Header::market_entry)

@@ -47,8 +47,8 @@ pub fn read_lines(
     mut take: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
     let paths = Vec::from_iter(paths.iter().map(AsRef::as_ref));
-    let (terms, text) = ([FxBuildHasher.hash_one(&paths)], format_args!(" of {paths:?}"));
-    team.meet(&Call { what: "reads the lines", terms: &terms, text })?;
+    let (arguments, text) = ([FxBuildHasher.hash_one(&paths)], format_args!(" of {paths:?}"));
+    team.sync_on(&Call { what: "reads the lines", arguments: &arguments, text })?;
     let begin = |lines: &mut Lines| {
         lines.most_bytes = MOST_LINE_BYTES;
         Ok(())

@@ -8,15 +8,15 @@ use std::ptr::NonNull;
 use bytemuck::Pod;
 
 use super::Signal;
-use crate::fabric::{self, Action, Address, Grain, INJECT_BYTES, Operation, Region};
-use crate::rma::context::{Commons, Via, Window};
+use crate::fabric::{self, AccessWidth, Action, Address, INJECT_BYTES, Operation, Region};
+use crate::rma::context::{PeState, Via, Window};
 use crate::tools::{Calls, Kind};
 
 /// Names a [`Symmetric`](super::Symmetric) array to other threads, which reach it with
 /// [`Context::access`](crate::rma::Context::access).
 #[derive(Clone, Copy)]
 pub struct View<'a, T> {
-    pub(super) commons: &'a Commons,
+    pub(super) pe_state: &'a PeState,
     /// The heap has room for `len` elements from here.
     pub(super) offset: usize,
     pub(super) len: usize,
@@ -80,7 +80,7 @@ impl<'a> Access<'a, ()> {
     /// To no elements, at the start of the heap: all that depends on the context alone.
     #[inline]
     pub(super) fn blank(via: Via<'a>) -> Self {
-        let view = View { commons: via.commons(), offset: 0, len: 0, element: PhantomData };
+        let view = View { pe_state: via.pe_state(), offset: 0, len: 0, element: PhantomData };
         Self { window: via.window(), view, via, calls: via.calls() }
     }
 
@@ -90,13 +90,13 @@ impl<'a> Access<'a, ()> {
     pub(super) fn to<T: Pod>(&self, view: View<'a, T>) -> Access<'a, T> {
         let Self { window, via, calls, .. } = *self;
         let access = Access { window: window.shifted(view.offset), view, via, calls };
-        access.belongs_to(self.view.commons);
+        access.belongs_to(self.view.pe_state);
         access
     }
 }
 
 impl<'a, T: Pod> Access<'a, T> {
-    pub(in crate::rma) const GRAIN: Grain = Grain::of::<T>();
+    pub(in crate::rma) const WIDTH: AccessWidth = AccessWidth::of::<T>();
 
     #[inline]
     #[track_caller]
@@ -125,10 +125,10 @@ impl<'a, T: Pod> Access<'a, T> {
     #[track_caller]
     pub fn put(&self, pe: usize, index: usize, value: T) {
         match self.mapped(pe, index) {
-            // SAFETY: the element is in the array, which all PEs access in this grain.
+            // SAFETY: the element is in the array, which all PEs access in this width.
             Some(element) => unsafe {
                 self.count(Kind::Put, 1);
-                fabric::store(element, (&raw const value).cast(), size_of::<T>(), Self::GRAIN);
+                fabric::store(element, (&raw const value).cast(), size_of::<T>(), Self::WIDTH);
             },
             None => self.put_far(pe, index, value),
         }
@@ -147,8 +147,8 @@ impl<'a, T: Pod> Access<'a, T> {
         let Some(element) = self.mapped(pe, index) else { return self.get_far(pe, index) };
         let mut value = T::zeroed();
         self.count(Kind::Get, 1);
-        // SAFETY: the element is in the array, which all PEs access in this grain.
-        unsafe { fabric::load(element, (&raw mut value).cast(), size_of::<T>(), Self::GRAIN) };
+        // SAFETY: the element is in the array, which all PEs access in this width.
+        unsafe { fabric::load(element, (&raw mut value).cast(), size_of::<T>(), Self::WIDTH) };
         value
     }
 
@@ -197,14 +197,14 @@ impl<'a, T: Pod> Access<'a, T> {
 
     /// The first element of a PE of the job.
     fn first_on(&self, pe: usize) -> Option<NonNull<T>> {
-        let heap = self.view.commons.gateway.map(pe, Region::Heap)?;
+        let heap = self.view.pe_state.gateway.map(pe, Region::Heap)?;
         // SAFETY: the array is in the heap.
         Some(unsafe { heap.add(self.view.offset) }.cast())
     }
 
     /// This PE's first element.
     pub(super) fn own(&self) -> *mut T {
-        self.first_on(self.view.commons.job.rank).expect("a PE maps its own memory").as_ptr()
+        self.first_on(self.view.pe_state.job.rank).expect("a PE maps its own memory").as_ptr()
     }
 
     /// # Safety
@@ -225,8 +225,8 @@ impl<'a, T: Pod> Access<'a, T> {
     pub(super) fn put_near(&self, pe: usize, index: usize, from: &[T]) -> bool {
         let Some(first) = self.mapped_run(pe, index, from.len()) else { return false };
         self.count(Kind::Put, 1);
-        // SAFETY: the elements are in the array, which all PEs access in this grain.
-        unsafe { fabric::store(first, from.as_ptr().cast(), size_of_val(from), Self::GRAIN) };
+        // SAFETY: the elements are in the array, which all PEs access in this width.
+        unsafe { fabric::store(first, from.as_ptr().cast(), size_of_val(from), Self::WIDTH) };
         true
     }
 
@@ -242,7 +242,7 @@ impl<'a, T: Pod> Access<'a, T> {
         signal: Signal<'_>,
         waits: bool,
     ) {
-        let (bytes, signal) = (size_of_val(from), Some(signal.resolve(self.view.commons)));
+        let (bytes, signal) = (size_of_val(from), Some(signal.resolve(self.view.pe_state)));
         let action = Action::Write { from: from.as_ptr().cast(), bytes, signal };
         // SAFETY: the caller's terms; the signal's address is checked.
         unsafe { self.post(pe, index, from.len(), action, waits) }
@@ -266,7 +266,7 @@ impl<'a, T: Pod> Access<'a, T> {
         let Some(first) = self.mapped_run(pe, index, into.len()) else { return false };
         self.count(Kind::Get, 1);
         // SAFETY: the elements are in the array, and any bytes are a `T`.
-        unsafe { fabric::load(first, into.as_mut_ptr().cast(), size_of_val(into), Self::GRAIN) };
+        unsafe { fabric::load(first, into.as_mut_ptr().cast(), size_of_val(into), Self::WIDTH) };
         true
     }
 
@@ -292,8 +292,8 @@ impl<'a, T: Pod> Access<'a, T> {
         if is_void {
             return self.via.account(kind, pe, [1, 0], true, || {});
         }
-        let operation = std::iter::once(Operation { pe, at, grain: Self::GRAIN, action });
-        // SAFETY: the caller's terms; the place is checked, and all PEs access it in this grain.
+        let operation = std::iter::once(Operation { pe, at, width: Self::WIDTH, action });
+        // SAFETY: the caller's terms; the place is checked, and all PEs access it in this width.
         unsafe { self.via.perform((kind, pe), [1, count * size_of::<T>()], operation, waits) }
     }
 
@@ -322,9 +322,9 @@ impl<'a, T: Pod> Access<'a, T> {
     #[inline]
     #[track_caller]
     pub(in crate::rma) fn address(&self, index: usize, count: usize) -> Address {
-        let View { commons, offset, len, .. } = self.view;
+        let View { pe_state, offset, len, .. } = self.view;
         if index.checked_add(count).is_none_or(|end| end > len) {
-            commons.misuse(format_args!(
+            pe_state.misuse(format_args!(
                 "index {index} with length {count} is out of range in a symmetric array of {len}"
             ));
         }
@@ -333,9 +333,9 @@ impl<'a, T: Pod> Access<'a, T> {
 
     #[inline]
     #[track_caller]
-    pub(in crate::rma) fn belongs_to(&self, commons: &Commons) {
-        if !std::ptr::eq(self.view.commons, commons) {
-            commons.misuse(format_args!("used a symmetric array of another job"));
+    pub(in crate::rma) fn belongs_to(&self, pe_state: &PeState) {
+        if !std::ptr::eq(self.view.pe_state, pe_state) {
+            pe_state.misuse(format_args!("used a symmetric array of another job"));
         }
     }
 }

@@ -163,10 +163,10 @@ impl<T: Scalar> Access<'_, T> {
     #[track_caller]
     fn atomic(&self, pe: usize, index: usize, op: impl Fn() -> Atomic, fetch: bool) -> T {
         match self.mapped(pe, index) {
-            // SAFETY: the element is in the array, and is one grain wide.
+            // SAFETY: the element is in the array, and is one width wide.
             Some(element) => unsafe {
                 self.count(Kind::Atomic, 1);
-                T::narrow(op().apply(element, Self::GRAIN))
+                T::narrow(op().apply(element, Self::WIDTH))
             },
             None => self.atomic_far(pe, index, op(), fetch),
         }
@@ -177,7 +177,7 @@ impl<T: Scalar> Access<'_, T> {
     fn atomic_far(&self, pe: usize, index: usize, op: Atomic, fetch: bool) -> T {
         let mut old = T::zeroed();
         let action = Action::Atomic { op, old: fetch.then_some(NonNull::from(&mut old).cast()) };
-        // SAFETY: an element is one grain, and `old` outlives the operation that is given it.
+        // SAFETY: an element is one width, and `old` outlives the operation that is given it.
         unsafe { self.post(pe, index, 1, action, fetch) };
         old
     }
@@ -188,12 +188,12 @@ impl<T: Scalar> Access<'_, T> {
     #[inline]
     #[track_caller]
     pub(super) unsafe fn start_fetch(&self, pe: usize, index: usize, op: Atomic, old: &mut T) {
-        // SAFETY: the caller's terms; an element is one grain.
+        // SAFETY: the caller's terms; an element is one width.
         unsafe {
             match self.mapped(pe, index) {
                 Some(element) => {
                     self.count(Kind::Atomic, 1);
-                    *old = T::narrow(op.apply(element, Self::GRAIN));
+                    *old = T::narrow(op.apply(element, Self::WIDTH));
                 }
                 None => {
                     let old = Some(NonNull::from(old).cast());

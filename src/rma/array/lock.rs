@@ -69,7 +69,7 @@ impl Locks<'_> {
     #[track_caller]
     pub fn lock(&self, index: usize) -> LockGuard<'_> {
         if !self.prepare(index) {
-            self.words.view.commons.misuse(format_args!("asked for lock {index}, which it holds"));
+            self.words.view.pe_state.misuse(format_args!("asked for lock {index}, which it holds"));
         }
         let at = index * WORDS;
         let last = self.words.swap(self.home(index), at + LAST, self.ticket());
@@ -100,7 +100,7 @@ impl Locks<'_> {
         if index >= count {
             self.words
                 .view
-                .commons
+                .pe_state
                 .misuse(format_args!("lock {index} is out of range among {count}"));
         } else if self.held.borrow().contains(&index) {
             return false;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Access;
 use crate::fabric::{self, SignalOp};
-use crate::rma::context::Commons;
+use crate::rma::context::PeState;
 
 /// An update for [`Access::put_with_signal`] to make at its target. It wakes a PE that waits.
 ///
@@ -58,8 +58,8 @@ impl Signal<'_> {
 
     /// Checks the signal's word, for a put by this PE.
     #[track_caller]
-    pub(super) fn resolve(self, commons: &Commons) -> fabric::Signal {
-        self.words.belongs_to(commons);
+    pub(super) fn resolve(self, pe_state: &PeState) -> fabric::Signal {
+        self.words.belongs_to(pe_state);
         fabric::Signal { at: self.words.address(self.index, 1), op: self.op }
     }
 }

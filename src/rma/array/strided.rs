@@ -101,10 +101,10 @@ impl<T: Pod> Access<'_, T> {
         let Strides { count, block, remote, local } = strides;
         let (target, first) = (self.via.pe_of(pe), self.address(index, strides.extent(remote)));
         if count > 1 && remote.min(local) < block {
-            self.view.commons.misuse(format_args!("the blocks of {strides:?} overlap"));
+            self.view.pe_state.misuse(format_args!("the blocks of {strides:?} overlap"));
         } else if strides.extent(local) > len {
             self.view
-                .commons
+                .pe_state
                 .misuse(format_args!("{strides:?} is out of range in a slice of {len}"));
         } else if strides.extent(local) * size_of::<T>() == 0 {
             return;
@@ -115,7 +115,7 @@ impl<T: Pod> Access<'_, T> {
         let Some(start) = self.mapped(pe, index) else {
             let operations = places.map(|(offset, action)| {
                 let at = Address { offset: first.offset + offset, ..first };
-                Operation { pe: target, at, grain: Self::GRAIN, action }
+                Operation { pe: target, at, width: Self::WIDTH, action }
             });
             // SAFETY: the caller's terms; all blocks are in range.
             return unsafe {
@@ -132,10 +132,10 @@ impl<T: Pod> Access<'_, T> {
         places.for_each(|(offset, action)| unsafe {
             match action {
                 Action::Write { from, bytes, .. } => {
-                    fabric::store(start.add(offset), from, bytes, Self::GRAIN)
+                    fabric::store(start.add(offset), from, bytes, Self::WIDTH)
                 }
                 Action::Read { into, bytes } => {
-                    fabric::load(start.add(offset), into, bytes, Self::GRAIN)
+                    fabric::load(start.add(offset), into, bytes, Self::WIDTH)
                 }
                 _ => unreachable!("only puts and gets have strides"),
             }

@@ -12,7 +12,7 @@ use bytemuck::Pod;
 use super::{Access, View};
 use crate::fabric::{REGION_ALIGN, Region};
 use crate::rma::context::Via;
-use crate::rma::{Block, Call, Team, type_terms};
+use crate::rma::{Block, Call, Team, type_fingerprint};
 use crate::{Error, ErrorKind, Result};
 
 /// An array of the same length on every PE, which any PE can read and write: see [`Access`].
@@ -72,11 +72,11 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         align: usize,
         most: usize,
     ) -> Result<Self> {
-        let [layout, name] = type_terms::<T>();
+        let [layout, name] = type_fingerprint::<T>();
         let aligned = if align > 1 { format!(", aligned to {align}") } else { String::new() };
         let call = Call {
             what: "allocates a symmetric array",
-            terms: &[layout, name, len as u64, align as u64],
+            arguments: &[layout, name, len as u64, align as u64],
             text: format_args!(
                 " of {len} x {} ({} bytes each){aligned}",
                 type_name::<T>(),
@@ -84,16 +84,16 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
             ),
         };
         if !align.is_power_of_two() || align.max(align_of::<T>()) > most {
-            world.meet(&call)?;
+            world.sync_on(&call)?;
             let (align, most) = (align.max(align_of::<T>()), crate::error::size(most));
             let message = format!("an alignment is a power of two up to {most}, not {align}");
             return Err(Error::new(ErrorKind::Misuse, message));
         }
         let (bytes, align) = (len.saturating_mul(size_of::<T>()), align.max(align_of::<T>()));
         let block = world.reserve_aligned(&call, Region::Heap, bytes, align)?;
-        let (commons, offset) = (&world.context.commons, block.bytes.start);
-        let view = View { commons, offset, len, element: PhantomData };
-        Ok(Self { access: Access::new(Via::Default(&world.context), view), world, block, align })
+        let (pe_state, offset) = (&world.runtime.pe_state, block.bytes.start);
+        let view = View { pe_state, offset, len, element: PhantomData };
+        Ok(Self { access: Access::new(Via::Default(&world.runtime), view), world, block, align })
     }
 
     /// Collective: lends each PE its own elements as a plain slice, between two barriers that
@@ -122,11 +122,11 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     /// ```
     pub fn with_local<R>(&mut self, body: impl FnOnce(&mut [T]) -> R) -> Result<R> {
         let len = std::mem::take(&mut self.access.view.len);
-        self.meet("enters with_local", len, len)?;
+        self.sync_on("enters with_local", len, len)?;
         // SAFETY: every PE has completed its operations on the array, and its handle refuses new
         // ones until all have met again. The block is aligned, and any bytes are a `T`.
         let result = body(unsafe { slice::from_raw_parts_mut(self.own(), len) });
-        self.meet("leaves with_local", len, len)?;
+        self.sync_on("leaves with_local", len, len)?;
         self.access.view.len = len;
         Ok(result)
     }
@@ -147,7 +147,7 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     /// ```
     pub fn resize(&mut self, len: usize) -> Result<()> {
         let (old, world) = (std::mem::take(&mut self.access.view.len), self.world);
-        self.meet("resizes a symmetric array", old, len)?;
+        self.sync_on("resizes a symmetric array", old, len)?;
         world.reclaim()?;
         let [kept, bytes] = [old, len].map(|len| len.saturating_mul(size_of::<T>()));
         // SAFETY: no PE is using the array, and its handle refuses operations until they have met
@@ -160,31 +160,31 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
             moved.access.view.len = 0;
             *self = moved;
         }
-        world.meet(&Call::plain("has resized a symmetric array"))?;
+        world.sync_on(&Call::plain("has resized a symmetric array"))?;
         self.access.view.len = len;
         Ok(())
     }
 
     /// Completes the operations of all contexts of all PEs.
-    fn meet(&self, what: &str, len: usize, new_len: usize) -> Result<()> {
+    fn sync_on(&self, what: &str, len: usize, new_len: usize) -> Result<()> {
         let offset = self.block.bytes.start;
-        let terms = [offset, len, new_len].map(|term| term as u64);
+        let arguments = [offset, len, new_len].map(|term| term as u64);
         let text = format_args!(" on the array at offset {offset}, for {new_len} elements");
         self.world.quiet_all_contexts();
-        self.world.meet(&Call { what, terms: &terms, text })
+        self.world.sync_on(&Call { what, arguments: &arguments, text })
     }
 
     /// Backs this PE's elements with huge pages where the system allows, which speeds up random
     /// access to a large array. All their memory is taken now, not when it is first touched.
     pub fn prefer_huge_pages(&self) {
-        self.world.context.fabric.prefer_huge_pages(self.block.bytes.clone());
+        self.world.runtime.progress.fabric.prefer_huge_pages(self.block.bytes.clone());
     }
 
     /// Collective: gives the array's memory back to the system now, not at the next allocation.
     pub fn free(self) -> Result<()> {
         let world = self.world;
         drop(self);
-        world.meet(&Call::plain("frees a symmetric array"))?;
+        world.sync_on(&Call::plain("frees a symmetric array"))?;
         world.reclaim()
     }
 }

@@ -98,8 +98,8 @@ impl<T: Word> OwnWord<T> {
     #[inline]
     fn load_if(&self, compare: Compare, value: T) -> Option<T> {
         let mut word = value;
-        // SAFETY: the element is in an array, which all PEs access in this grain.
-        unsafe { load(self.0.cast(), (&raw mut word).cast(), size_of::<T>(), Access::<T>::GRAIN) };
+        // SAFETY: the element is in an array, which all PEs access in this width.
+        unsafe { load(self.0.cast(), (&raw mut word).cast(), size_of::<T>(), Access::<T>::WIDTH) };
         fence(Ordering::Acquire);
         compare.holds(word, value).then_some(word)
     }
@@ -187,7 +187,7 @@ impl<T: Word> Watch<'_, T> {
 
     /// Where to start a search. No pattern of calls keeps step with a hash.
     fn start(&self) -> Option<usize> {
-        let search = self.array.view.commons.searches.fetch_add(1, Ordering::Relaxed);
+        let search = self.array.view.pe_state.searches.fetch_add(1, Ordering::Relaxed);
         (hash(search) as usize).checked_rem(self.pairs.len())
     }
 

@@ -12,8 +12,10 @@ use std::sync::atomic::Ordering::Acquire;
 
 use rustc_hash::FxSeededState;
 
-use crate::fabric::{Action, Address, BATCH_WORDS, Entry, Grain, Operation, Region, Tally};
-use crate::rma::Load;
+use crate::fabric::{
+    AccessWidth, Action, Address, BATCH_WORDS, Entry, OpCounts, Operation, Region,
+};
+use crate::rma::Volume;
 
 /// Where the result of an entry goes.
 #[derive(Clone, Copy)]
@@ -23,7 +25,7 @@ pub(in crate::rma) struct Place {
 }
 
 /// Posts a batch, which meets the terms of `Fabric::post`.
-type Post<'a> = &'a mut dyn FnMut(&Operation, Tally);
+type Post<'a> = &'a mut dyn FnMut(&Operation, OpCounts);
 
 #[derive(Default)]
 struct Batch {
@@ -31,8 +33,8 @@ struct Batch {
     /// One for each entry that has a result.
     places: Vec<Place>,
     result_words: usize,
-    load: Load,
-    tally: Tally,
+    load: Volume,
+    tally: OpCounts,
 }
 
 /// A batch that the fabric may read, and whose results it may write, until `done` is set.
@@ -82,7 +84,7 @@ impl Lane {
         };
         let at = Address { region: Region::Heap, offset: 0 };
         // A flight is freed only when it is done.
-        send(&Operation { pe, at, grain: Grain::Eight, action }, flight.batch.tally);
+        send(&Operation { pe, at, width: AccessWidth::Eight, action }, flight.batch.tally);
     }
 }
 
@@ -104,7 +106,7 @@ impl Batcher {
     ///
     /// # Safety
     ///
-    /// The entry names checked memory of a PE of the job, in its grain. `place` is there just if the
+    /// The entry names checked memory of a PE of the job, in its width. `place` is there just if the
     /// entry has a result, suits that, and can be written to in any later call of the batcher.
     #[inline]
     pub unsafe fn try_add(
@@ -112,7 +114,7 @@ impl Batcher {
         pe: usize,
         entry: &Entry<'_>,
         place: Option<Place>,
-        load: Load,
+        load: Volume,
         send: Post,
     ) -> bool {
         let (lane, [words, results]) = (self.lanes.entry(pe).or_default(), entry.words());
@@ -125,7 +127,7 @@ impl Batcher {
         let open = &mut lane.open;
         entry.append_to(&mut open.entries);
         open.places.extend(place.filter(|_| !self.has_failed));
-        open.tally[entry.deed.kind() as usize] += load.ops as u32;
+        open.tally[entry.op.kind() as usize] += load.ops as u32;
         (open.result_words, open.load) = (open.result_words + results, open.load + load);
         true
     }
@@ -161,7 +163,7 @@ impl Batcher {
         self.lanes.values().any(|lane| !lane.open.entries.is_empty())
     }
 
-    pub fn outstanding(&self) -> Load {
+    pub fn outstanding(&self) -> Volume {
         let flying = self.lanes.values().filter_map(|lane| lane.flight.as_ref());
         self.lanes.values().map(|lane| lane.open.load).chain(flying.map(|it| it.batch.load)).sum()
     }

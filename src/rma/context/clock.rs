@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Instant;
 
-use crate::fabric::Hold;
+use crate::fabric::WaitKind;
 use crate::tools::{Activity, Counter, PeCounts};
 
 /// Holds when the last turn ended.
@@ -27,18 +27,18 @@ impl Clock {
     pub fn turn(
         &self,
         counts: &PeCounts,
-        held: Option<Hold>,
+        held: Option<WaitKind>,
         pause: impl FnOnce(),
         has_work: bool,
         work: impl FnOnce() -> bool,
     ) {
-        if held == Some(Hold::Free) {
+        if held == Some(WaitKind::Free) {
             pause();
             work();
             return;
         }
         // The program's own code has run since the last turn.
-        if held == Some(Hold::Polling) {
+        if held == Some(WaitKind::Polling) {
             self.read(None);
         }
         let waiting = held.map(|_| &counts.waiting);

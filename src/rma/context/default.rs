@@ -1,31 +1,25 @@
 //! The default context: it posts a PE's operations, counts them, and keeps things moving in a wait.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::clock::Clock;
 use super::stream::{Driver, Stream};
-use super::{Commons, Via, Window};
+use super::{PeState, Via, Window};
 use crate::fabric::{
-    Action, Completions, Fabric, Hold, Job, Operation, Region, Tally, TryAgain, Wait,
+    Action, Completions, Fabric, Job, OpCounts, Operation, Region, TryAgain, Wait, WaitKind,
 };
-use crate::rma::Members;
+use crate::rma::{Members, Progress, ProgressHook};
 use crate::tools::{ContextCounts, Monitor, Object};
 use crate::{Error, ErrorKind, Result, Settings};
 
-/// Work that peers depend on, and that goes on whenever this PE waits. It runs no user's code.
-pub(crate) trait Duty {
-    fn perform(&self);
-}
-
-pub(crate) struct DefaultContext {
-    pub(in crate::rma) fabric: Box<dyn Fabric>,
+pub(crate) struct Runtime {
+    pub progress: Rc<Progress>,
     pub job: Job,
-    pub commons: Commons,
+    pub pe_state: PeState,
     pub(in crate::rma) heaps: Window,
     /// The least memory that this PE's conveyors take once each link has been used.
     pub buffer_bytes: Cell<usize>,
@@ -35,38 +29,29 @@ pub(crate) struct DefaultContext {
     pub(in crate::rma) monitor: Monitor,
     clock: Clock,
     pub(super) stream: RefCell<Stream>,
-    /// Those of each queue, and of each open session of a conveyor.
-    duties: RefCell<Vec<Rc<dyn Duty>>>,
-    /// Whether this PE has done anything since it last paused.
-    stirred: Cell<bool>,
     /// The doorbell at the last pause. All that it counts has been polled for since.
     seen: Cell<u32>,
-    /// A misuse found by a `Drop`, which must not hide the error that caused it by ending the job.
-    fault: OnceCell<String>,
     /// Lets other threads have the PE between the turns of a wait, where threads share it.
     pub(in crate::rma) give_way: Cell<Option<fn()>>,
 }
 
-impl DefaultContext {
+impl Runtime {
     pub(in crate::rma) fn new(fabric: Box<dyn Fabric>, settings: &Settings) -> Result<Self> {
         let job = fabric.job();
-        let commons = Commons::new(job, fabric.gateway(), settings)?;
+        let pe_state = PeState::new(job, fabric.gateway(), settings)?;
         let counts = Arc::<ContextCounts>::default();
         Ok(Self {
             job,
-            monitor: commons.monitor.register(Object::Context(counts.clone())),
+            monitor: pe_state.monitor.register(Object::Context(counts.clone())),
             clock: Clock::new(),
-            heaps: Window::of(&commons, &Members::world(&job)),
-            commons,
-            fabric,
+            heaps: Window::of(&pe_state, &Members::world(&job)),
+            pe_state,
+            progress: Rc::new(Progress::new(fabric)),
             buffer_bytes: Cell::new(0),
             queues: Cell::new(0),
             stream: RefCell::new(Stream::new(job.rank, counts.clone())),
             counts,
-            duties: RefCell::default(),
-            stirred: Cell::new(true),
             seen: Cell::new(0),
-            fault: OnceCell::new(),
             give_way: Cell::new(None),
         })
     }
@@ -78,7 +63,7 @@ impl DefaultContext {
     /// As for [`Via::perform`].
     pub(in crate::rma) unsafe fn post(&self, operation: &Operation) {
         // SAFETY: the caller's terms.
-        unsafe { self.post_for(operation, Tally::default()) }
+        unsafe { self.post_for(operation, OpCounts::default()) }
     }
 
     /// The same, for one that stands for some of the program's.
@@ -86,7 +71,7 @@ impl DefaultContext {
     /// # Safety
     ///
     /// As for [`Via::perform`].
-    pub(in crate::rma) unsafe fn post_for(&self, operation: &Operation, tally: Tally) {
+    pub(in crate::rma) unsafe fn post_for(&self, operation: &Operation, tally: OpCounts) {
         // SAFETY: the caller's terms.
         unsafe {
             match self.maps(operation.pe) {
@@ -101,16 +86,16 @@ impl DefaultContext {
     /// As for [`Fabric::apply`].
     pub(in crate::rma) unsafe fn apply(&self, operation: &Operation) {
         // SAFETY: the caller's terms.
-        unsafe { self.fabric.apply(operation) };
+        unsafe { self.progress.fabric.apply(operation) };
         // A load is no headway: it may be a poll.
         if !matches!(operation.action, Action::Read { .. }) {
-            self.stir();
+            self.progress.note_progress();
         }
     }
 
     /// Whether loads and stores reach a PE of the job.
     pub(in crate::rma) fn maps(&self, pe: usize) -> bool {
-        self.fabric.map(pe, Region::Heap).is_some()
+        self.progress.fabric.map(pe, Region::Heap).is_some()
     }
 
     /// Waits until all that was posted here has taken effect.
@@ -127,18 +112,18 @@ impl DefaultContext {
     ) -> T {
         self.report_fault();
         Via::Default(self).send_batches();
-        self.stir();
+        self.progress.note_progress();
         loop {
             if let Some(value) = ready() {
-                self.stir();
+                self.progress.note_progress();
                 return value;
             }
-            self.step(Wait { hold: Hold::Blocked, reason, peers });
+            self.step(Wait { kind: WaitKind::Blocked, reason, peers });
         }
     }
 
     /// One turn of a waiting loop: pauses if the last turn got nowhere, then moves what can move.
-    pub fn progress(&self, wait: Wait) {
+    pub fn poll(&self, wait: Wait) {
         Via::Default(self).offer_batches();
         self.step(wait);
     }
@@ -150,77 +135,46 @@ impl DefaultContext {
         if self.stream.borrow().is_batching {
             self.stream.borrow_mut().advance(self);
         }
-        self.turn(wait, &self.duties.borrow());
+        self.turn(wait, &self.progress.duties.borrow());
     }
 
     #[inline]
-    fn turn(&self, wait: Wait, duties: &[Rc<dyn Duty>]) {
-        let doorbell = self.doorbell();
-        let is_stirred = (self.seen.replace(doorbell) != doorbell) | self.stirred.take();
-        let held = (!is_stirred).then_some(wait.hold);
-        let idle = |hold| self.fabric.idle(Wait { hold, ..wait }, doorbell);
+    fn turn(&self, wait: Wait, duties: &[Rc<dyn ProgressHook>]) {
+        let doorbell = self.progress.doorbell();
+        let is_stirred = (self.seen.replace(doorbell) != doorbell) | self.progress.stirred.take();
+        let held = (!is_stirred).then_some(wait.kind);
+        let idle = |kind| self.progress.fabric.idle(Wait { kind, ..wait }, doorbell);
         let pause = || match held {
-            Some(Hold::Blocked) if self.commons.has_company() => idle(Hold::Accompanied),
-            Some(Hold::Polling) if self.commons.has_company() => idle(Hold::Free),
-            Some(hold) => idle(hold),
-            None => self.fabric.stir(),
+            Some(WaitKind::Blocked) if self.pe_state.has_company() => {
+                idle(WaitKind::BlockedWithThreads)
+            }
+            Some(WaitKind::Polling) if self.pe_state.has_company() => idle(WaitKind::Free),
+            Some(kind) => idle(kind),
+            None => self.progress.fabric.note_progress(),
         };
         let has_work = !(self.job.all_mapped && duties.is_empty());
-        self.clock.turn(self.commons.monitor.counts(), held, pause, has_work, || {
-            self.poll();
-            duties.iter().for_each(|duty| duty.perform());
-            self.stirred.get()
+        self.clock.turn(self.pe_state.monitor.counts(), held, pause, has_work, || {
+            self.progress.poll_fabric();
+            duties.iter().for_each(|duty| duty.make_progress());
+            self.progress.stirred.get()
         });
     }
 
     pub(in crate::rma) fn perform_duties(&self) {
-        self.duties.borrow().iter().for_each(|duty| duty.perform());
-    }
-
-    pub(in crate::rma) fn poll(&self) {
-        if self.fabric.poll() {
-            self.stir();
-        }
-    }
-
-    /// Notes that this PE has got somewhere, so that it does not pause at its next turn.
-    pub fn stir(&self) {
-        self.stirred.set(true);
-    }
-
-    /// A count that changes after each signal to this PE.
-    pub fn doorbell(&self) -> u32 {
-        self.fabric.doorbell()
+        self.progress.duties.borrow().iter().for_each(|duty| duty.make_progress());
     }
 
     pub(in crate::rma) fn awaited(&self) -> Vec<usize> {
         self.stream.borrow().awaited()
     }
 
-    pub fn now(&self) -> Duration {
-        self.fabric.now()
-    }
-
-    pub fn take_on(&self, duty: Rc<dyn Duty>) {
-        self.duties.borrow_mut().push(duty);
-    }
-
-    pub fn relieve(&self, duty: &dyn Duty) {
-        self.duties.borrow_mut().retain(|other| !std::ptr::addr_eq(Rc::as_ptr(other), duty));
-    }
-
     /// Drops all duties, which hold this context, and says whether there were any.
     pub(in crate::rma) fn drop_duties(&self) -> bool {
-        !self.duties.take().is_empty()
-    }
-
-    /// Records a misuse, to end the job when this PE next waits.
-    pub fn record_fault(&self, fault: impl Into<String>) {
-        self.fault.get_or_init(|| fault.into());
+        !self.progress.duties.take().is_empty()
     }
 
     pub(in crate::rma) fn report_fault(&self) {
-        if let Some(fault) = self.fault.get() {
+        if let Some(fault) = self.progress.fault.get() {
             self.abort(Error::new(ErrorKind::Misuse, fault));
         }
     }
@@ -229,29 +183,29 @@ impl DefaultContext {
     #[cold]
     #[track_caller]
     pub fn misuse(&self, what: fmt::Arguments<'_>) -> ! {
-        self.commons.misuse(what)
+        self.pe_state.misuse(what)
     }
 
     pub fn abort(&self, error: Error) -> ! {
-        self.fabric.abort(error)
+        self.progress.fabric.abort(error)
     }
 }
 
-impl Driver for DefaultContext {
+impl Driver for Runtime {
     unsafe fn try_post(
         &self,
         operation: &Operation,
         done: &Completions,
     ) -> std::result::Result<(), TryAgain> {
         // SAFETY: the caller's terms.
-        unsafe { self.fabric.post(operation, done) }
+        unsafe { self.progress.fabric.post(operation, done) }
     }
 
     fn await_network(&self, reason: &str, peers: &dyn Fn() -> Vec<usize>) {
-        self.turn(Wait { hold: Hold::Blocked, reason, peers }, &[]);
+        self.turn(Wait { kind: WaitKind::Blocked, reason, peers }, &[]);
     }
 
-    fn stir(&self) {
-        self.stirred.set(true);
+    fn note_progress(&self) {
+        self.progress.stirred.set(true);
     }
 }

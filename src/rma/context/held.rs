@@ -25,7 +25,7 @@ impl Via<'_> {
     /// Whether any context of the PE is between the start and the stop of a batch.
     #[inline]
     pub fn is_any_batching(self) -> bool {
-        self.commons().batching.load(Relaxed) > 0
+        self.pe_state().batching.load(Relaxed) > 0
     }
 
     /// Waits until all of this thread's batches are on their way.
@@ -46,7 +46,7 @@ impl Via<'_> {
         if self.is_any_batching() {
             let advance = |stream: &mut Stream, porter: &Porter| {
                 if porter.poll() {
-                    porter.stir();
+                    porter.note_progress();
                 }
                 stream.advance(porter);
             };
@@ -65,7 +65,7 @@ impl Via<'_> {
             User::Home => self.home().is_some(),
             User::Other(id) => id == thread::current().id(),
         };
-        let records = self.commons().records();
+        let records = self.pe_state().records();
         let held = records.iter().filter(|(_, it)| it.holds_back.load(Relaxed) && is_own(it.user));
         let held = Vec::from_iter(held.map(|(_, record)| record.clone()));
         drop(records);

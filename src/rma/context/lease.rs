@@ -8,11 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use send_wrapper::SendWrapper;
 
-use super::commons::{Commons, Company};
 use super::held::User;
+use super::pe_state::{Company, PeState};
 use super::stream::{Driver, Stream};
-use super::{DefaultContext, Via, Window};
-use crate::fabric::{Biased, Completions, Hold, Operation, ThreadIdler, TryAgain, Wait};
+use super::{Runtime, Via, Window};
+use crate::fabric::{Biased, Completions, Operation, ThreadIdler, TryAgain, Wait, WaitKind};
 use crate::rma::{Members, Team};
 use crate::tools::{Calls, ContextCounts, Monitor, Object};
 
@@ -29,7 +29,7 @@ pub(super) struct Record {
 /// Where contexts come from.
 #[derive(Clone)]
 pub(super) struct Origin<'a> {
-    pub commons: &'a Commons,
+    pub pe_state: &'a PeState,
     pub members: &'a Members,
     /// Only the PE's own thread gets at it. `None` if the PE has no thread of its own.
     pub team: Option<Arc<SendWrapper<&'a Team>>>,
@@ -37,8 +37,8 @@ pub(super) struct Origin<'a> {
 
 impl<'a> Origin<'a> {
     pub fn of(team: &'a Team) -> Self {
-        let (commons, members) = (&team.context.commons, &team.members);
-        Self { commons, members, team: Some(Arc::new(SendWrapper::new(team))) }
+        let (pe_state, members) = (&team.runtime.pe_state, &team.members);
+        Self { pe_state, members, team: Some(Arc::new(SendWrapper::new(team))) }
     }
 
     pub fn team(&self) -> Option<&'a Team> {
@@ -46,8 +46,8 @@ impl<'a> Origin<'a> {
     }
 
     /// The PE's default context, if this is its thread.
-    pub fn home(&self) -> Option<&'a DefaultContext> {
-        self.team().map(|team| &*team.context)
+    pub fn home(&self) -> Option<&'a Runtime> {
+        self.team().map(|team| &*team.runtime)
     }
 }
 
@@ -74,10 +74,10 @@ impl<'a> Lease<'a> {
         is_sendable: bool,
         is_exclusive: bool,
     ) -> Self {
-        let commons = origin.commons;
+        let pe_state = origin.pe_state;
         let counts = Arc::<ContextCounts>::default();
-        let stream = Biased::new(Stream::new(commons.job.rank, counts.clone()));
-        stream.set_sole(is_exclusive && !commons.job.all_mapped);
+        let stream = Biased::new(Stream::new(pe_state.job.rank, counts.clone()));
+        stream.set_sole(is_exclusive && !pe_state.job.all_mapped);
         let user = match origin.home() {
             _ if is_sendable => User::Any,
             Some(_) => User::Home,
@@ -85,10 +85,10 @@ impl<'a> Lease<'a> {
         };
         let record = Arc::new(Record { stream, resource, user, holds_back: false.into() });
         Self {
-            window: Window::of(commons, origin.members),
-            key: commons.records().insert(record.clone()),
-            _company: (user != User::Home).then(|| commons.company()),
-            monitor: commons.monitor.register(Object::Context(counts.clone())),
+            window: Window::of(pe_state, origin.members),
+            key: pe_state.records().insert(record.clone()),
+            _company: (user != User::Home).then(|| pe_state.company()),
+            monitor: pe_state.monitor.register(Object::Context(counts.clone())),
             counts,
             is_exclusive,
             record,
@@ -117,18 +117,18 @@ impl<'a> Lease<'a> {
 
     /// One turn of a wait for something that peers do.
     pub(super) fn progress(&self, wait: Wait, idler: &mut ThreadIdler) {
-        let commons = self.origin.commons;
-        let has_moved = !commons.job.all_mapped
+        let pe_state = self.origin.pe_state;
+        let has_moved = !pe_state.job.all_mapped
             && self.with(|stream, porter| {
                 stream.advance(porter);
                 porter.poll()
             });
         match self.origin.home() {
             Some(home) => {
-                has_moved.then(|| home.stir());
+                has_moved.then(|| home.note_progress());
                 home.step(wait);
             }
-            None => commons.pause_thread(wait, has_moved, idler),
+            None => pe_state.pause_thread(wait, has_moved, idler),
         }
     }
 }
@@ -139,16 +139,16 @@ impl Drop for Lease<'_> {
         if !std::thread::panicking() {
             Via::Made(self).set_batching(false);
             Via::Made(self).quiet();
-            self.origin.commons.records().remove(self.key);
-            self.origin.commons.pool().leave(self.record.resource);
+            self.origin.pe_state.records().remove(self.key);
+            self.origin.pe_state.pool().leave(self.record.resource);
         }
     }
 }
 
-impl Commons {
+impl PeState {
     fn pause_thread(&self, wait: Wait, has_moved: bool, idler: &mut ThreadIdler) {
         if has_moved {
-            return idler.stir();
+            return idler.note_progress();
         }
         self.gateway.serve();
         idler.idle(wait, self.job.rank, self.stall_report);
@@ -158,11 +158,11 @@ impl Commons {
 impl Team {
     /// Waits for the operations of every context of this PE.
     pub(in crate::rma) fn quiet_all_contexts(&self) {
-        let records = Vec::from_iter(self.context.commons.records().iter().map(|it| it.1.clone()));
+        let records = Vec::from_iter(self.runtime.pe_state.records().iter().map(|it| it.1.clone()));
         for record in records {
-            record.stream.visit().quiet(&Porter::new(Via::Default(&self.context), &record));
+            record.stream.visit().quiet(&Porter::new(Via::Default(&self.runtime), &record));
         }
-        self.context.quiet();
+        self.runtime.quiet();
     }
 }
 
@@ -183,40 +183,40 @@ impl<'a> Porter<'a> {
 
     pub fn poll(&self) -> bool {
         // SAFETY: if the resource has a sole user, that is this context.
-        unsafe { self.caller.commons().gateway.poll(self.record.resource) }
+        unsafe { self.caller.pe_state().gateway.poll(self.record.resource) }
     }
 }
 
 impl Driver for Porter<'_> {
     unsafe fn try_post(&self, operation: &Operation, done: &Completions) -> Result<(), TryAgain> {
-        let commons = self.caller.commons();
+        let pe_state = self.caller.pe_state();
         // SAFETY: the caller's terms; if the resource has a sole user, that is this context.
         unsafe {
-            match commons.job.is_simulated.then(|| self.caller.home()).flatten() {
+            match pe_state.job.is_simulated.then(|| self.caller.home()).flatten() {
                 Some(home) => home.try_post(operation, done),
-                None => commons.gateway.post(self.record.resource, operation, done),
+                None => pe_state.gateway.post(self.record.resource, operation, done),
             }
         }
     }
 
     fn await_network(&self, reason: &str, peers: &dyn Fn() -> Vec<usize>) {
-        let (wait, has_moved) = (Wait { hold: Hold::Blocked, reason, peers }, self.poll());
+        let (wait, has_moved) = (Wait { kind: WaitKind::Blocked, reason, peers }, self.poll());
         match self.caller.home() {
-            Some(home) if has_moved => home.stir(),
+            Some(home) if has_moved => home.note_progress(),
             Some(home) => home.await_network(reason, peers),
             None => {
                 let mut idler = self.idler.borrow_mut();
-                self.caller.commons().pause_thread(wait, has_moved, idler.get_or_insert_default());
+                self.caller.pe_state().pause_thread(wait, has_moved, idler.get_or_insert_default());
             }
         }
     }
 
-    fn stir(&self) {
-        self.caller.home().inspect(|home| home.stir());
+    fn note_progress(&self) {
+        self.caller.home().inspect(|home| home.note_progress());
     }
 
     /// No other thread can drive the simulator, so a context must reach one with nothing under way.
     fn is_synchronous(&self) -> bool {
-        self.caller.commons().job.is_simulated && self.record.user == User::Any
+        self.caller.pe_state().job.is_simulated && self.record.user == User::Any
     }
 }

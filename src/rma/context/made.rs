@@ -133,8 +133,8 @@ impl<'a, K: Threading> Context<'a, K> {
 
     /// What the context was given. `None` if it needs nothing, as the job is within one node.
     pub fn resource(&self) -> Option<Resource> {
-        let commons = self.lease.origin.commons;
-        (!commons.job.all_mapped).then(|| commons.pool().describe(self.lease.record.resource))
+        let pe_state = self.lease.origin.pe_state;
+        (!pe_state.job.all_mapped).then(|| pe_state.pool().describe(self.lease.record.resource))
     }
 
     /// The context's performance variables.

@@ -3,8 +3,8 @@
 
 use std::fmt;
 
-use super::commons::Company;
 use super::lease::{Lease, Origin};
+use super::pe_state::Company;
 use super::{Context, Private, Serialized, Shared, Threading};
 use crate::rma::Team;
 
@@ -45,7 +45,7 @@ impl Team {
     /// The maker of contexts that know PEs by their ranks in this team.
     pub fn contexts(&self) -> Contexts<'_> {
         let origin = Origin::of(self);
-        Contexts { _company: origin.commons.company(), origin, resource: None }
+        Contexts { _company: origin.pe_state.company(), origin, resource: None }
     }
 }
 
@@ -62,8 +62,8 @@ impl<'a> Contexts<'a> {
     #[must_use]
     #[track_caller]
     pub fn sharing<K: Threading>(self, other: &Context<'_, K>) -> Self {
-        if !std::ptr::eq(other.lease.origin.commons, self.origin.commons) {
-            self.origin.commons.misuse(format_args!("used a context of another job"));
+        if !std::ptr::eq(other.lease.origin.pe_state, self.origin.pe_state) {
+            self.origin.pe_state.misuse(format_args!("used a context of another job"));
         }
         Self { resource: Some(other.lease.record.resource), ..self }
     }
@@ -90,8 +90,8 @@ impl<'a> Contexts<'a> {
 
     fn make<K: Threading>(&self) -> Context<'a, K> {
         let resource = match self.resource {
-            Some(resource) => self.origin.commons.pool().join(resource),
-            None => self.origin.commons.pool().take(),
+            Some(resource) => self.origin.pe_state.pool().join(resource),
+            None => self.origin.pe_state.pool().take(),
         };
         // SAFETY: the resource is the pool's, and `K` makes the context `Sync` only if it says so.
         Context::new(unsafe { Lease::new(self.origin.clone(), resource, K::IS_SEND, !K::IS_SYNC) })

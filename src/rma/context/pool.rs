@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::Settings;
-use crate::fabric::{Gateway, Job, say};
+use crate::fabric::{Gateway, Job, print_diagnostic};
 use crate::tools::Monitor;
 
 const DEFAULT_LIMIT: usize = 16;
@@ -75,7 +75,7 @@ impl Pool {
             (self.limit, self.failure) = (index - 1, Some(cause.to_string()));
             return false;
         } else if self.is_debugged {
-            say("debug", format_args!("PE {} opened resource {index}", self.rank));
+            print_diagnostic("debug", format_args!("PE {} opened resource {index}", self.rank));
         }
         self.loads.push(0);
         self.publish();
@@ -101,7 +101,10 @@ impl Pool {
             let Self { rank, limit, .. } = *self;
             let advice = self.failure.as_deref().unwrap_or("raise WINDROW_CONTEXT_RESOURCES");
             let what = "has more contexts than resources for them";
-            say("warning", format_args!("PE {rank} {what} ({limit}), so they share: {advice}"));
+            print_diagnostic(
+                "warning",
+                format_args!("PE {rank} {what} ({limit}), so they share: {advice}"),
+            );
         }
         let index = (1..self.loads.len()).min_by_key(|&index| self.loads[index]).unwrap_or(0);
         self.join(index)

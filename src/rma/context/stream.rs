@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use super::{Batcher, Place};
 use crate::fabric::{
-    Action, Atomic, Completions, Deed, ENTRY_BYTES, Entry, Operation, Region, Tally, TryAgain,
+    Action, Atomic, BatchedOp, Completions, ENTRY_BYTES, Entry, OpCounts, Operation, Region,
+    TryAgain,
 };
-use crate::rma::Load;
+use crate::rma::Volume;
 use crate::tools::ContextCounts;
 
 /// Batches are flushed after so many words, which bounds their memory however many PEs there are.
@@ -27,7 +28,7 @@ pub(in crate::rma) trait Driver {
     fn await_network(&self, reason: &str, peers: &dyn Fn() -> Vec<usize>);
 
     /// Notes that the thread has got somewhere.
-    fn stir(&self);
+    fn note_progress(&self);
 
     /// Whether an operation must be complete before its post returns.
     fn is_synchronous(&self) -> bool {
@@ -42,11 +43,11 @@ impl Flights {
     /// # Safety
     ///
     /// As for `Fabric::post`.
-    unsafe fn post(&mut self, driver: &dyn Driver, operation: &Operation, tally: Tally) {
+    unsafe fn post(&mut self, driver: &dyn Driver, operation: &Operation, tally: OpCounts) {
         let pe = operation.pe;
         let done = self.0.entry(pe).or_insert_with(|| Completions::new(self.1.clone()));
         done.tally = tally;
-        driver.stir();
+        driver.note_progress();
         // SAFETY: the caller's terms.
         while unsafe { driver.try_post(operation, done) }.is_err() {
             driver.await_network(ROOM, &|| vec![pe]);
@@ -54,7 +55,7 @@ impl Flights {
         while driver.is_synchronous() && done.under_way() > 0 {
             driver.await_network(COMPLETION, &|| vec![pe]);
         }
-        driver.stir();
+        driver.note_progress();
     }
 
     fn awaited(&self) -> Vec<usize> {
@@ -92,22 +93,22 @@ unsafe impl Send for Stream {}
 /// The source of a write can be read.
 #[inline(always)]
 unsafe fn entry_for(operation: &Operation) -> Option<(Entry<'_>, Option<Place>)> {
-    let (deed, place) = match operation.action {
+    let (op, place) = match operation.action {
         Action::Write { from, bytes: bytes @ ..=ENTRY_BYTES, signal: None } => {
             // SAFETY: the caller's terms.
-            (Deed::Write(unsafe { std::slice::from_raw_parts(from, bytes) }), None)
+            (BatchedOp::Write(unsafe { std::slice::from_raw_parts(from, bytes) }), None)
         }
         Action::Read { into, bytes: bytes @ ..=ENTRY_BYTES } => {
-            (Deed::Read { bytes }, Some(Place { into, bytes }))
+            (BatchedOp::Read { bytes }, Some(Place { into, bytes }))
         }
         Action::Atomic { op, old } if !matches!(op, Atomic::CompareSwap { .. }) => {
             let place =
-                old.map(|old| Place { into: old.as_ptr(), bytes: operation.grain as usize });
-            (Deed::Atomic { op, fetches: old.is_some() }, place)
+                old.map(|old| Place { into: old.as_ptr(), bytes: operation.width as usize });
+            (BatchedOp::Atomic { op, fetches: old.is_some() }, place)
         }
         _ => return None,
     };
-    Some((Entry { offset: operation.at.offset, grain: operation.grain, deed }, place))
+    Some((Entry { offset: operation.at.offset, width: operation.width, op }, place))
 }
 
 impl Stream {
@@ -122,7 +123,7 @@ impl Stream {
     ///
     /// As for `Fabric::post`.
     #[inline]
-    pub unsafe fn post(&mut self, driver: &dyn Driver, operation: &Operation, tally: Tally) {
+    pub unsafe fn post(&mut self, driver: &dyn Driver, operation: &Operation, tally: OpCounts) {
         // SAFETY: the caller's terms.
         unsafe {
             // The library's own traffic keeps an order of its own.
@@ -156,7 +157,7 @@ impl Stream {
             |batch: &Operation, tally| unsafe { self.flights.post(driver, batch, tally) };
         // SAFETY: the caller's terms.
         while !unsafe {
-            self.batcher.try_add(pe, entry, place, Load { ops: 1, bytes: 0 }, &mut send)
+            self.batcher.try_add(pe, entry, place, Volume { ops: 1, bytes: 0 }, &mut send)
         } {
             driver.await_network(ROOM, &|| vec![pe]);
         }
@@ -221,7 +222,7 @@ impl Stream {
     }
 
     fn wait(&mut self, driver: &dyn Driver, mut is_over: impl FnMut(&mut Self) -> bool) {
-        driver.stir();
+        driver.note_progress();
         while !is_over(self) {
             driver.await_network(COMPLETION, &|| self.awaited());
         }

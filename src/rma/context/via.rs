@@ -7,29 +7,29 @@ use scopeguard::ScopeGuard;
 
 use super::lease::Lease;
 use super::stream::{Driver, Stream};
-use super::{Commons, DefaultContext, Window};
+use super::{PeState, Runtime, Window};
 use crate::Error;
-use crate::fabric::{Hold, Operation, Region, Tally, ThreadIdler, Wait};
+use crate::fabric::{OpCounts, Operation, Region, ThreadIdler, Wait, WaitKind};
 use crate::tools::{self, Calls, Kind};
 
 #[derive(Clone, Copy)]
 pub(in crate::rma) enum Via<'a> {
-    Default(&'a DefaultContext),
+    Default(&'a Runtime),
     Made(&'a Lease<'a>),
 }
 
 impl<'a> Via<'a> {
     #[inline]
-    pub fn commons(self) -> &'a Commons {
+    pub fn pe_state(self) -> &'a PeState {
         match self {
-            Self::Default(context) => &context.commons,
-            Self::Made(lease) => lease.origin.commons,
+            Self::Default(context) => &context.pe_state,
+            Self::Made(lease) => lease.origin.pe_state,
         }
     }
 
     /// The PE's default context, if this thread has it.
     #[inline]
-    pub(super) fn home(self) -> Option<&'a DefaultContext> {
+    pub(super) fn home(self) -> Option<&'a Runtime> {
         match self {
             Self::Default(context) => Some(context),
             Self::Made(lease) => lease.origin.home(),
@@ -56,13 +56,13 @@ impl<'a> Via<'a> {
             }
             Self::Made(lease) => ("context's team", lease.origin.members.size),
         };
-        self.commons().misuse(format_args!("PE {rank} is out of range in a {whole} of {size}"))
+        self.pe_state().misuse(format_args!("PE {rank} is out of range in a {whole} of {size}"))
     }
 
     /// Whether loads and stores reach a PE, given by its number in the job.
     #[inline]
     fn maps(self, pe: usize) -> bool {
-        self.commons().gateway.map(pe, Region::Heap).is_some()
+        self.pe_state().gateway.map(pe, Region::Heap).is_some()
     }
 
     #[inline]
@@ -83,7 +83,7 @@ impl<'a> Via<'a> {
     /// Ends the job, once nothing will write to the buffers of this context's operations.
     pub fn abort(self, error: Error) -> ! {
         self.with(|stream, _| stream.abandon());
-        self.commons().gateway.abort(error)
+        self.pe_state().gateway.abort(error)
     }
 
     /// Sends the batches that can go.
@@ -94,7 +94,7 @@ impl<'a> Via<'a> {
     /// As `with`, unless no PE is on another node.
     #[inline]
     fn with_network(self, body: impl FnOnce(&mut Stream, &dyn Driver)) {
-        if !self.commons().job.all_mapped {
+        if !self.pe_state().job.all_mapped {
             self.with(body);
         }
     }
@@ -119,7 +119,7 @@ impl<'a> Via<'a> {
         is_near: bool,
         library: impl FnOnce(),
     ) {
-        self.commons().intercept(tools::Operation::transfer(kind, pe, count, bytes), || {
+        self.pe_state().intercept(tools::Operation::transfer(kind, pe, count, bytes), || {
             let calls = self.calls();
             (if is_near { &calls.near } else { &calls.far })[kind as usize].add(count as u64);
             calls.bytes[kind as usize].add(bytes as u64);
@@ -141,7 +141,7 @@ impl<'a> Via<'a> {
         operations: impl Iterator<Item = Operation>,
         waits: bool,
     ) {
-        let (is_near, tally): (_, Tally) =
+        let (is_near, tally): (_, OpCounts) =
             (self.maps(pe), std::array::from_fn(|at| (at == kind as usize).into()));
         self.account(kind, pe, [count, bytes], is_near, || {
             if is_near {
@@ -171,7 +171,7 @@ impl<'a> Via<'a> {
         unsafe {
             match self.home() {
                 Some(home) => home.apply(operation),
-                None => self.commons().gateway.apply(operation),
+                None => self.pe_state().gateway.apply(operation),
             }
         }
     }
@@ -211,7 +211,7 @@ impl<'a> Via<'a> {
 
     #[inline(always)]
     fn order(self, name: &str, library: impl FnOnce()) {
-        self.commons().intercept(tools::Operation::plain(Kind::Order, name), library);
+        self.pe_state().intercept(tools::Operation::plain(Kind::Order, name), library);
     }
 
     pub fn set_batching(self, is_batching: bool) {
@@ -219,7 +219,7 @@ impl<'a> Via<'a> {
             if !is_batching {
                 stream.send_all(driver);
             }
-            let count = &self.commons().batching;
+            let count = &self.pe_state().batching;
             match (std::mem::replace(&mut stream.is_batching, is_batching), is_batching) {
                 (false, true) => _ = count.fetch_add(1, Ordering::Relaxed),
                 (true, false) => _ = count.fetch_sub(1, Ordering::Relaxed),
@@ -230,24 +230,24 @@ impl<'a> Via<'a> {
 
     /// Blocks until `ready` gives a value.
     pub fn wait<T>(self, reason: &str, ready: impl FnMut() -> Option<T>) -> T {
-        self.commons()
+        self.pe_state()
             .intercept(tools::Operation::plain(Kind::Wait, reason), || self.block(reason, ready))
     }
 
     fn block<T>(self, reason: &str, mut ready: impl FnMut() -> Option<T>) -> T {
         self.advance();
         let (wait, mut idler) =
-            (Wait { hold: Hold::Blocked, reason, peers: &Vec::new }, ThreadIdler::default());
+            (Wait { kind: WaitKind::Blocked, reason, peers: &Vec::new }, ThreadIdler::default());
         let lease = match self {
             Self::Default(context) => return context.wait(reason, wait.peers, ready),
             Self::Made(lease) => lease,
         };
         self.send_batches();
-        let stir = || lease.origin.home().inspect(|home| home.stir());
-        stir();
+        let note_progress = || lease.origin.home().inspect(|home| home.note_progress());
+        note_progress();
         loop {
             if let Some(value) = ready() {
-                stir();
+                note_progress();
                 return value;
             }
             lease.progress(wait, &mut idler);
@@ -256,9 +256,9 @@ impl<'a> Via<'a> {
 
     /// Keeps things moving for a program that polls.
     pub fn progress(self, reason: &str) {
-        let wait = Wait { hold: Hold::Free, reason, peers: &Vec::new };
+        let wait = Wait { kind: WaitKind::Free, reason, peers: &Vec::new };
         match self {
-            Self::Default(context) => context.progress(wait),
+            Self::Default(context) => context.poll(wait),
             Self::Made(lease) => {
                 // Its own go first, as its user gets at those for less than a visitor.
                 if self.is_any_batching() {

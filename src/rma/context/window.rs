@@ -1,7 +1,7 @@
 //! The PEs whose heaps a multiplication finds: the fast path of puts, gets and atomics.
 #![allow(unsafe_code)]
 
-use super::Commons;
+use super::PeState;
 use crate::fabric::Region;
 use crate::rma::Members;
 
@@ -24,17 +24,18 @@ unsafe impl Sync for Window {}
 
 impl Window {
     /// The longest such run, at the start of the heaps.
-    pub fn of(commons: &Commons, members: &Members) -> Self {
+    pub fn of(pe_state: &PeState, members: &Members) -> Self {
         let Members { rank: own, size, .. } = *members;
-        let heap =
-            |rank| (rank < size).then(|| commons.gateway.map(members.pe_of(rank), Region::Heap))?;
+        let heap = |rank| {
+            (rank < size).then(|| pe_state.gateway.map(members.pe_of(rank), Region::Heap))?
+        };
         let gap =
             |rank: usize| Some(heap(rank + 1)?.addr().get().wrapping_sub(heap(rank)?.addr().get()));
         let step = gap(own).or_else(|| gap(own.checked_sub(1)?));
         let continues = |rank: &usize| step.is_some() && gap(*rank) == step;
         let first = own - (0..own).rev().take_while(continues).count();
         let run = 1 + (first..size).take_while(continues).count();
-        let count = if commons.is_inlined { run } else { 0 };
+        let count = if pe_state.is_inlined { run } else { 0 };
         let start = heap(first).expect("a PE maps its own memory").as_ptr();
         Self { first, count, start, step: step.unwrap_or(0) }
     }

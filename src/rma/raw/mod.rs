@@ -14,7 +14,7 @@ use crate::fabric::heap_align;
 
 /// Has each turn of a wait of the PE call `give_way`, in which another thread may use the PE.
 pub fn set_give_way(pe: &Pe, give_way: fn()) {
-    pe.world().context.give_way.set(Some(give_way));
+    pe.world().runtime.give_way.set(Some(give_way));
 }
 
 /// The same maker, whose contexts need no turn with the PE.
@@ -25,7 +25,7 @@ pub fn detached(contexts: Contexts<'_>) -> Contexts<'_> {
 /// Collective: gives back the memory of the arrays that all PEs have dropped. `what` completes
 /// "PE 3 ...".
 pub fn reclaim(pe: &Pe, what: &str) -> Result<()> {
-    pe.world().meet(&Call::plain(what))?;
+    pe.world().sync_on(&Call::plain(what))?;
     pe.world().reclaim()
 }
 
@@ -35,11 +35,11 @@ pub fn alloc(pe: &Pe, bytes: usize, align: usize) -> Result<Symmetric<'_, u8>> {
         pe.world(),
         bytes,
         align,
-        heap_align(pe.world().context.job.heap_bytes),
+        heap_align(pe.world().runtime.job.heap_bytes),
     )
 }
 
 /// Forwards for the PE's queues and conveyors, as its own waits do.
 pub fn perform_duties(pe: &Pe) {
-    pe.world().context.perform_duties();
+    pe.world().runtime.perform_duties();
 }

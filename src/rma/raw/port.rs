@@ -6,7 +6,7 @@ use std::iter::once;
 use std::ptr::NonNull;
 
 use crate::fabric::{
-    self, Action, Address, Atomic, Grain, INJECT_BYTES, Operation, Region, Signal, SignalOp,
+    self, AccessWidth, Action, Address, Atomic, INJECT_BYTES, Operation, Region, Signal, SignalOp,
 };
 use crate::rma::context::Via;
 use crate::rma::{Context, Pe, Threading};
@@ -49,12 +49,12 @@ impl Transfer {
     ///
     /// As for [`fabric::store`].
     #[inline(always)]
-    unsafe fn copy(self, skipped: usize, shared: *mut u8, grain: Grain) {
+    unsafe fn copy(self, skipped: usize, shared: *mut u8, width: AccessWidth) {
         // SAFETY: the caller's terms.
         unsafe {
             match self {
-                Self::Put(from, bytes) => fabric::store(shared, from.add(skipped), bytes, grain),
-                Self::Get(into, bytes) => fabric::load(shared, into.add(skipped), bytes, grain),
+                Self::Put(from, bytes) => fabric::store(shared, from.add(skipped), bytes, width),
+                Self::Get(into, bytes) => fabric::load(shared, into.add(skipped), bytes, width),
             }
         }
     }
@@ -85,7 +85,7 @@ impl<'a> Port<'a> {
     /// That of the default context.
     #[inline]
     pub fn of_pe(pe: &'a Pe) -> Self {
-        Self(Via::Default(&pe.world().context))
+        Self(Via::Default(&pe.world().runtime))
     }
 
     /// That of another.
@@ -105,7 +105,7 @@ impl<'a> Port<'a> {
         };
         self.0.calls().near[kind as usize].add(1);
         // SAFETY: the caller's terms.
-        unsafe { transfer.copy(0, heap.add(offset), Grain::fitting(offset, bytes)) }
+        unsafe { transfer.copy(0, heap.add(offset), AccessWidth::fitting(offset, bytes)) }
     }
 
     /// Several of those. It is blocking.
@@ -116,10 +116,10 @@ impl<'a> Port<'a> {
         };
         let ((kind, bytes), Blocks { count, local, remote }) = (each.parts(), blocks);
         self.0.calls().near[kind as usize].add(count as u64);
-        let grain = Grain::fitting(offset | remote, bytes);
+        let width = AccessWidth::fitting(offset | remote, bytes);
         for block in 0..count {
             // SAFETY: the caller's terms.
-            unsafe { each.copy(block * local, heap.add(offset + block * remote), grain) };
+            unsafe { each.copy(block * local, heap.add(offset + block * remote), width) };
         }
     }
 
@@ -133,10 +133,10 @@ impl<'a> Port<'a> {
         is_blocking: bool,
     ) {
         let ((kind, bytes), Blocks { count, local, remote }) = (each.parts(), blocks);
-        let (pe, grain) = (self.0.pe_of(pe), Grain::fitting(offset | remote, bytes));
+        let (pe, width) = (self.0.pe_of(pe), AccessWidth::fitting(offset | remote, bytes));
         let operations = (0..count).map(|block| {
             let (at, action) = (heap(offset + block * remote), each.action(block * local));
-            Operation { pe, at, grain, action }
+            Operation { pe, at, width, action }
         });
         let waits = is_blocking && each.needs_wait();
         // SAFETY: the caller's terms.
@@ -153,8 +153,8 @@ impl<'a> Port<'a> {
         is_blocking: bool,
     ) {
         let action = Action::Write { from, bytes, signal: Some(Signal { at: heap(word), op }) };
-        let (pe, grain) = (self.0.pe_of(pe), Grain::fitting(offset, bytes));
-        let put = once(Operation { pe, at: heap(offset), grain, action });
+        let (pe, width) = (self.0.pe_of(pe), AccessWidth::fitting(offset, bytes));
+        let put = once(Operation { pe, at: heap(offset), width, action });
         let waits = is_blocking && Transfer::Put(from, bytes).needs_wait();
         // SAFETY: the caller's terms.
         unsafe { self.0.perform((Kind::Put, pe), [1, bytes], put, waits) }
@@ -170,14 +170,15 @@ impl<'a> Port<'a> {
         old: *mut u8,
         is_blocking: bool,
     ) {
-        let (grain, old) = (if bytes == 4 { Grain::Four } else { Grain::Eight }, NonNull::new(old));
+        let (width, old) =
+            (if bytes == 4 { AccessWidth::Four } else { AccessWidth::Eight }, NonNull::new(old));
         // SAFETY: the caller's terms.
         unsafe {
             let Some(heap) = self.0.window().get(pe) else {
-                return self.post_atomic(pe, offset, grain, op(), old, is_blocking);
+                return self.post_atomic(pe, offset, width, op(), old, is_blocking);
             };
             self.0.calls().near[Kind::Atomic as usize].add(1);
-            let value = op().apply(heap.add(offset), grain);
+            let value = op().apply(heap.add(offset), width);
             match old {
                 Some(old) if bytes == 4 => old.cast().write_unaligned(value as u32),
                 Some(old) => old.cast().write_unaligned(value),
@@ -191,16 +192,16 @@ impl<'a> Port<'a> {
         self,
         pe: usize,
         offset: usize,
-        grain: Grain,
+        width: AccessWidth,
         op: Atomic,
         old: Option<NonNull<u8>>,
         is_blocking: bool,
     ) {
         let (pe, waits) = (self.0.pe_of(pe), is_blocking && old.is_some());
         let atomic =
-            once(Operation { pe, at: heap(offset), grain, action: Action::Atomic { op, old } });
+            once(Operation { pe, at: heap(offset), width, action: Action::Atomic { op, old } });
         // SAFETY: the caller's terms.
-        unsafe { self.0.perform((Kind::Atomic, pe), [1, grain as usize], atomic, waits) }
+        unsafe { self.0.perform((Kind::Atomic, pe), [1, width as usize], atomic, waits) }
     }
 
     /// Blocks until `ready` gives a value. `reason` completes "PE 3 ...".
@@ -248,19 +249,19 @@ impl<'a> Port<'a> {
 
     /// The heap of a PE of the job, if loads and stores reach it.
     pub fn heap(self, pe: usize) -> Option<NonNull<[u8]>> {
-        let commons = self.0.commons();
-        let start = commons.gateway.map(pe, Region::Heap)?;
-        Some(NonNull::slice_from_raw_parts(start, commons.job.heap_bytes))
+        let pe_state = self.0.pe_state();
+        let start = pe_state.gateway.map(pe, Region::Heap)?;
+        Some(NonNull::slice_from_raw_parts(start, pe_state.job.heap_bytes))
     }
 
     /// The file that holds this PE's heap, and where that starts in it. A write to it is one to
     /// the heap.
     pub unsafe fn heap_file(self) -> (&'a File, usize) {
-        self.0.commons().gateway.heap_file()
+        self.0.pe_state().gateway.heap_file()
     }
 
     /// How many messages from other nodes this PE's processor has acted on.
     pub fn served(self) -> u64 {
-        self.0.commons().gateway.served()
+        self.0.pe_state().gateway.served()
     }
 }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::{Port, Transfer};
-use crate::fabric::{Atomic, Deed, Grain};
+use crate::fabric::{AccessWidth, Atomic, BatchedOp};
 use crate::rma::CommQueue;
 use crate::rma::comm::{reads, writes};
 use crate::rma::context::Via;
@@ -14,20 +14,20 @@ use crate::tools::Kind;
 ///
 /// As for a [`Port`], with the queue's quiet. The source of a put is copied at once.
 pub unsafe fn queue_transfer(queue: &mut CommQueue, pe: usize, offset: usize, what: Transfer) {
-    let (context, (kind, bytes)) = (&*queue.team.context, what.parts());
-    let (place, grain) = (offset..offset + bytes, Grain::fitting(offset, bytes));
+    let (runtime, (kind, bytes)) = (&*queue.team.runtime, what.parts());
+    let (place, width) = (offset..offset + bytes, AccessWidth::fitting(offset, bytes));
     // SAFETY: the caller's terms.
     unsafe {
         match what {
-            _ if context.maps(pe) => {
+            _ if runtime.maps(pe) => {
                 queue.prepare_near();
-                Port(Via::Default(context)).transfer(pe, offset, what, true);
+                Port(Via::Default(runtime)).transfer(pe, offset, what, true);
             }
             Transfer::Put(from, _) => {
                 let pieces = writes(std::slice::from_raw_parts(from, bytes));
-                queue.add_at(kind, pe, place, grain, pieces);
+                queue.add_at(kind, pe, place, width, pieces);
             }
-            Transfer::Get(into, _) => queue.add_at(kind, pe, place, grain, reads(into, bytes)),
+            Transfer::Get(into, _) => queue.add_at(kind, pe, place, width, reads(into, bytes)),
         }
     }
 }
@@ -38,14 +38,20 @@ pub unsafe fn queue_transfer(queue: &mut CommQueue, pe: usize, offset: usize, wh
 ///
 /// As for [`Port::atomic`].
 pub unsafe fn queue_atomic(queue: &mut CommQueue, pe: usize, word: (usize, usize), op: Atomic) {
-    let (context, (offset, bytes)) = (&*queue.team.context, word);
+    let (runtime, (offset, bytes)) = (&*queue.team.runtime, word);
     // SAFETY: the caller's terms.
     unsafe {
-        if context.maps(pe) {
+        if runtime.maps(pe) {
             queue.prepare_near();
-            return Port(Via::Default(context)).atomic(pe, word, || op, std::ptr::null_mut(), true);
+            return Port(Via::Default(runtime)).atomic(pe, word, || op, std::ptr::null_mut(), true);
         }
-        let pieces = [(Deed::Atomic { op, fetches: false }, None)];
-        queue.add_at(Kind::Atomic, pe, offset..offset + bytes, Grain::fitting(0, bytes), pieces);
+        let pieces = [(BatchedOp::Atomic { op, fetches: false }, None)];
+        queue.add_at(
+            Kind::Atomic,
+            pe,
+            offset..offset + bytes,
+            AccessWidth::fitting(0, bytes),
+            pieces,
+        );
     }
 }

@@ -14,7 +14,7 @@ use rangemap::RangeSet;
 use super::{Call, Reduce, Team};
 use crate::error::size;
 use crate::fabric::Region;
-use crate::rma::DefaultContext;
+use crate::rma::Runtime;
 use crate::{Error, ErrorKind, Result};
 
 /// Blocks start on multiples of this, so that no two share a pair of cache lines.
@@ -81,7 +81,7 @@ impl Drop for Ledger {
 
 /// Memory that is reserved on every member of a team.
 pub(crate) struct Block {
-    pub context: Rc<DefaultContext>,
+    pub runtime: Rc<Runtime>,
     ledger: Rc<Ledger>,
     region: Region,
     pub bytes: Range<usize>,
@@ -91,7 +91,7 @@ pub(crate) struct Block {
 impl Block {
     /// Counts a change in its length.
     fn count(&self, old: usize, new: usize) {
-        let counts = self.context.commons.monitor.counts();
+        let counts = self.runtime.pe_state.monitor.counts();
         let used = if self.region == Region::Heap { &counts.heap } else { &counts.arena };
         used.add(new.wrapping_sub(old) as u64);
         if self.region == Region::Heap {
@@ -128,7 +128,7 @@ impl Team {
         bytes: usize,
         align: usize,
     ) -> Result<Block> {
-        self.meet(call)?;
+        self.sync_on(call)?;
         self.reclaim()?;
         let padded = padded(bytes);
         // Members' arenas differ once they are in different teams, so look until all agree.
@@ -148,9 +148,9 @@ impl Team {
                 return Err(self.refusal(region, bytes));
             }
         }
-        let (context, ledger) = (self.context.clone(), self.ledger.clone());
+        let (runtime, ledger) = (self.runtime.clone(), self.ledger.clone());
         let block =
-            Block { context, ledger, region, bytes: start..start + padded, heirs: Vec::new() };
+            Block { runtime, ledger, region, bytes: start..start + padded, heirs: Vec::new() };
         block.count(0, padded);
         Ok(block)
     }
@@ -177,7 +177,7 @@ impl Team {
             free.extend((new_end < end).then_some(new_end..end));
         }
         // SAFETY: the caller's terms.
-        unsafe { self.context.fabric.release(Region::Heap, start + kept.min(bytes)..end) };
+        unsafe { self.runtime.progress.fabric.release(Region::Heap, start + kept.min(bytes)..end) };
         block.count(end - start, new_end - start);
         block.bytes.end = new_end;
         true
@@ -199,14 +199,14 @@ impl Team {
             Vec::from_iter(blocks.iter().map(|it| u8::from(retired.borrow().contains_key(it))));
         match blocks.iter().any(|block| block[0] == Region::Heap as usize) {
             true => self.quiet_all_contexts(),
-            false => self.context.quiet(),
+            false => self.runtime.quiet(),
         }
         self.reduce_in_tree(Reduce::And, &mut by_all)?;
         for (block, _) in blocks.iter().zip(by_all).filter(|&(_, by_all)| by_all == 1) {
             let heirs = retired.borrow_mut().remove(block).unwrap_or_default();
             for [region, start, end] in heirs.into_iter().chain([*block]) {
                 // SAFETY: no member has a handle to the block, or an operation on its way there.
-                unsafe { self.context.fabric.release(Region::ALL[region], start..end) };
+                unsafe { self.runtime.progress.fabric.release(Region::ALL[region], start..end) };
                 self.space.borrow_mut().of(Region::ALL[region]).insert(start..end);
             }
         }
@@ -221,6 +221,6 @@ impl Team {
         };
         let (bytes, free) = (size(bytes), size(free));
         let message = format!("asked for {bytes} of {what} and {free} is free; raise {setting}");
-        Error::new(ErrorKind::Memory, message).on(self.context.job.rank)
+        Error::new(ErrorKind::Memory, message).on(self.runtime.job.rank)
     }
 }

@@ -11,7 +11,7 @@ use std::ptr::NonNull;
 use super::block::BLOCK_ALIGN;
 use super::{Block, Call, Team};
 use crate::Result;
-use crate::fabric::{Action, Address, Grain, Operation, Region};
+use crate::fabric::{AccessWidth, Action, Address, Operation, Region};
 
 /// What a member takes in at one step, unless its team is very large: within a node what fits a
 /// core's cache, and across nodes what is worth a round trip.
@@ -47,7 +47,7 @@ impl Inbox<'_> {
 impl Team {
     /// How many elements of this size to give each member in one step.
     pub(super) fn most_exchanged(&self, element_bytes: usize) -> usize {
-        (STEP_BYTES[usize::from(!self.context.job.all_mapped)] / self.size())
+        (STEP_BYTES[usize::from(!self.runtime.job.all_mapped)] / self.size())
             .max(LEAST_PIECE_BYTES)
             .div_ceil(element_bytes)
     }
@@ -76,16 +76,16 @@ impl Team {
             assert!(piece.len() <= slot_bytes);
             self.counts.bytes.add(piece.len() as u64);
             let action = Action::Write { from: piece.as_ptr(), bytes: piece.len(), signal: None };
-            let write = Operation { pe: self.pe_of(rank), at, grain: Grain::One, action };
+            let write = Operation { pe: self.pe_of(rank), at, width: AccessWidth::One, action };
             // SAFETY: every member has this block, and reads the half only if all then meet in the
             // same call. The piece outlasts the quiet.
-            unsafe { self.context.post(&write) };
+            unsafe { self.runtime.post(&write) };
         }
-        self.context.quiet();
-        self.meet(call)?;
+        self.runtime.quiet();
+        self.sync_on(call)?;
         *steps += 1;
         Ok(Inbox {
-            start: self.context.own_arena(half),
+            start: self.runtime.own_arena(half),
             slot_bytes,
             slots: self.size(),
             _scratch: place,

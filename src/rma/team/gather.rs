@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice_mut};
 
-use super::{Call, Team, type_terms};
+use super::{Call, Team, type_fingerprint};
 use crate::{Error, ErrorKind, Result};
 
 impl Team {
@@ -15,12 +15,12 @@ impl Team {
     pub fn broadcast<T: Pod>(&self, root: usize, values: &mut [T]) -> Result<()> {
         if root >= self.size() {
             let size = self.size();
-            self.context.misuse(format_args!("broadcast from rank {root} in a team of {size}"));
+            self.runtime.misuse(format_args!("broadcast from rank {root} in a team of {size}"));
         }
-        let ([layout, name], count) = (type_terms::<T>(), values.len());
+        let ([layout, name], count) = (type_fingerprint::<T>(), values.len());
         let call = Call {
             what: "waits in a broadcast",
-            terms: &[layout, name, count as u64, root as u64],
+            arguments: &[layout, name, count as u64, root as u64],
             text: format_args!(" of {count} x {} from PE {}", type_name::<T>(), self.pe_of(root)),
         };
         self.gather(&call, values, 0..if self.rank() == root { count } else { 0 })
@@ -36,7 +36,7 @@ impl Team {
     pub fn collect<T: Pod>(&self, values: &[T]) -> Result<Vec<T>> {
         let call = Call {
             what: "waits in a collect",
-            terms: &type_terms::<T>(),
+            arguments: &type_fingerprint::<T>(),
             text: format_args!(" of {}", type_name::<T>()),
         };
         let (before, total) = self.prefix(&call, values.len() as u64)?;
@@ -45,10 +45,10 @@ impl Team {
 
     /// As [`Team::collect`], where all give equally many. It takes one step less.
     pub fn fcollect<T: Pod>(&self, values: &[T]) -> Result<Vec<T>> {
-        let ([layout, name], count) = (type_terms::<T>(), values.len());
+        let ([layout, name], count) = (type_fingerprint::<T>(), values.len());
         let call = Call {
             what: "waits in an fcollect",
-            terms: &[layout, name, count as u64],
+            arguments: &[layout, name, count as u64],
             text: format_args!(" of {count} x {}", type_name::<T>()),
         };
         self.concatenate(&call, values, self.rank() * count, self.size() * count)
@@ -84,20 +84,20 @@ impl Team {
     /// # windrow::Result::Ok(())
     /// ```
     pub fn all_to_all<T: Pod>(&self, values: &mut [T]) -> Result<()> {
-        let ([layout, name], count, size) = (type_terms::<T>(), values.len(), self.size());
+        let ([layout, name], count, size) = (type_fingerprint::<T>(), values.len(), self.size());
         let call = Call {
             what: "waits in an all-to-all",
-            terms: &[layout, name, count as u64],
+            arguments: &[layout, name, count as u64],
             text: format_args!(" of {count} x {}", type_name::<T>()),
         };
         let bytes: &mut [u8] = cast_slice_mut(values);
         if !count.is_multiple_of(size) {
-            self.meet(&call)?;
+            self.sync_on(&call)?;
             let message =
                 format!("an all-to-all cannot cut {count} values into {size} equal parts");
             return Err(Error::new(ErrorKind::Misuse, message));
         } else if bytes.is_empty() {
-            return self.meet(&call);
+            return self.sync_on(&call);
         }
         let part = bytes.len() / size;
         let most = self.most_exchanged(1).min(part);

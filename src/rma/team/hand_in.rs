@@ -5,7 +5,7 @@ use std::io;
 
 use super::{Call, Team};
 use crate::Result;
-use crate::fabric::{Action, Address, Grain, Operation, Region};
+use crate::fabric::{AccessWidth, Action, Address, Operation, Region};
 
 /// Even the least arena has room for this.
 const PIECE_BYTES: usize = 1 << 20;
@@ -21,7 +21,7 @@ impl Team {
         let most = lengths.iter().copied().max().unwrap_or(0).clamp(1, PIECE_BYTES);
         let call = Call {
             what: "hands in a tool's records",
-            terms: &[most as u64],
+            arguments: &[most as u64],
             text: format_args!(""),
         };
         let block = self.reserve(&call, Region::Arena, most)?;
@@ -31,33 +31,33 @@ impl Team {
             if let Some(piece) = is_turn.then(|| pieces.next()).flatten() {
                 // SAFETY: the block has room, and rank 0 reads it only between two meetings.
                 unsafe {
-                    self.context
+                    self.runtime
                         .own_arena(at.offset)
                         .as_ptr()
                         .copy_from_nonoverlapping(piece.as_ptr(), piece.len())
                 };
             }
-            self.meet(&call)
+            self.sync_on(&call)
         };
         stage(true)?;
         for (rank, length) in lengths.into_iter().enumerate() {
             let mut fetched = vec![0; if self.rank() == 0 { length } else { 0 }];
             for start in (0..length).step_by(most) {
                 if start > 0 {
-                    self.meet(&call).and_then(|()| stage(rank == self.rank()))?;
+                    self.sync_on(&call).and_then(|()| stage(rank == self.rank()))?;
                 }
                 if let Some(into) = fetched.get_mut(start..length.min(start + most)) {
                     let action = Action::Read { into: into.as_mut_ptr(), bytes: into.len() };
                     // SAFETY: every member keeps its block until they agree below, and the read is waited for.
                     unsafe {
-                        self.context.post(&Operation {
+                        self.runtime.post(&Operation {
                             pe: self.pe_of(rank),
                             at,
-                            grain: Grain::One,
+                            width: AccessWidth::One,
                             action,
                         })
                     };
-                    self.context.quiet();
+                    self.runtime.quiet();
                 }
             }
             taken =

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Acquire;
 
 use super::call::Signature;
 use crate::fabric::{SignalOp, take_flags};
-use crate::rma::{DefaultContext, Passage};
+use crate::rma::{Runtime, SignalChannel};
 
 /// The most that one letter carries.
 pub(super) const PAYLOAD_BYTES: usize = 64 << 10;
@@ -45,7 +45,7 @@ impl Head {
 
 /// One PE's end of a mailbox, which the two ends take turns to write.
 pub(super) struct Mailbox {
-    passage: Passage,
+    channel: SignalChannel,
     /// The offsets of this PE's copy and of the peer's, in their arenas. Within a node letters are
     /// in only one of them, but each end has its own word for the round.
     here: usize,
@@ -59,38 +59,33 @@ impl Mailbox {
     ///
     /// `pe` makes the other end. Both copies are zeroed, aligned to 128, and for those two alone.
     pub unsafe fn new(
-        context: &DefaultContext,
+        runtime: &Runtime,
         pe: usize,
         here: usize,
         there: usize,
         is_host: bool,
     ) -> Self {
-        let end = if is_host { Passage::inbound } else { Passage::outbound };
-        Self { passage: end(context, pe, here, there), here, there }
+        let end = if is_host { SignalChannel::inbound } else { SignalChannel::outbound };
+        Self { channel: end(runtime, pe, here, there), here, there }
     }
 
     pub fn pe(&self) -> usize {
-        self.passage.pe()
+        self.channel.pe()
     }
 
-    fn word<'a>(&self, context: &'a DefaultContext) -> &'a AtomicU64 {
-        let word = if self.passage.is_in_place() { ROUND } else { FLAG };
-        // SAFETY: reserved by the terms of `new`.
-        unsafe { &context.signal_words(self.here + word, 1)[0] }
+    fn word<'a>(&self, runtime: &'a Runtime) -> &'a AtomicU64 {
+        let word = if self.channel.is_in_place() { ROUND } else { FLAG };
+        &runtime.signal_words(self.here + word, 1)[0]
     }
 
     /// Whether the letter of this round is there, and has not been awaited yet.
-    pub fn has_come(&self, context: &DefaultContext, round: u64) -> bool {
-        self.word(context).load(Acquire) == if self.passage.is_in_place() { round } else { 1 }
+    pub fn has_come(&self, runtime: &Runtime, round: u64) -> bool {
+        self.word(runtime).load(Acquire) == if self.channel.is_in_place() { round } else { 1 }
     }
 
     /// Returns a test of whether the letter of this round has come, to be called until it says so.
-    pub fn watch<'a>(
-        &self,
-        context: &'a DefaultContext,
-        round: u64,
-    ) -> impl Fn() -> bool + use<'a> {
-        let (word, is_in_place) = (self.word(context), self.passage.is_in_place());
+    pub fn watch<'a>(&self, runtime: &'a Runtime, round: u64) -> impl Fn() -> bool + use<'a> {
+        let (word, is_in_place) = (self.word(runtime), self.channel.is_in_place());
         move || if is_in_place { word.load(Acquire) == round } else { take_flags(word) != 0 }
     }
 
@@ -102,8 +97,8 @@ impl Mailbox {
     pub unsafe fn read(&self) -> (&Head, &[u8]) {
         // SAFETY: the caller's terms; a payload stays in the mailbox.
         unsafe {
-            let head: &Head = self.passage.memory().add(HEAD).cast().as_ref();
-            let start = self.passage.memory().add(head.payload().start);
+            let head: &Head = self.channel.memory().add(HEAD).cast().as_ref();
+            let start = self.channel.memory().add(head.payload().start);
             (head, std::slice::from_raw_parts(start.as_ptr(), head.payload().len()))
         }
     }
@@ -113,13 +108,13 @@ impl Mailbox {
     /// The peer has read the last letter, and writes none before it has this one.
     pub unsafe fn send(
         &self,
-        context: &DefaultContext,
+        runtime: &Runtime,
         round: u64,
         head: &Head,
         write: impl FnOnce(&mut [u8]),
     ) {
-        let (memory, payload) = (self.passage.memory(), head.payload());
-        let (word, signal) = match self.passage.is_in_place() {
+        let (memory, payload) = (self.channel.memory(), head.payload());
+        let (word, signal) = match self.channel.is_in_place() {
             true => (ROUND, SignalOp::Set(round)),
             false => (FLAG, SignalOp::Raise(1)),
         };
@@ -133,7 +128,7 @@ impl Mailbox {
                 memory.add(payload.start).as_ptr(),
                 payload.len(),
             ));
-            self.passage.commit(context, SHORT..payload.end.max(LONG), self.there + word, signal);
+            self.channel.commit(runtime, SHORT..payload.end.max(LONG), self.there + word, signal);
         }
     }
 }

@@ -24,14 +24,14 @@ use bytemuck::Pod;
 
 pub(crate) use self::block::Block;
 use self::block::{Ledger, Space};
-pub(crate) use self::call::{Call, type_terms};
+pub(crate) use self::call::{Call, type_fingerprint};
 use self::exchange::Scratch;
 use self::mailbox::PAYLOAD_BYTES;
 pub(crate) use self::members::Members;
 pub use self::reduce::{Number, Reduce};
 pub use self::split::TeamConfig;
 use self::tree::{Fold, MOST_TREE_BYTES, Tree};
-use super::DefaultContext;
+use super::Runtime;
 use crate::fabric::ARENA_EXTRA_BYTES;
 use crate::tools::{Kind, Monitor, Object, Operation, TeamCounts};
 use crate::{Error, ErrorKind, Result, Settings};
@@ -53,7 +53,7 @@ use crate::{Error, ErrorKind, Result, Settings};
 /// # windrow::Result::Ok(())
 /// ```
 pub struct Team {
-    pub(crate) context: Rc<DefaultContext>,
+    pub(crate) runtime: Rc<Runtime>,
     pub(crate) settings: Rc<RefCell<Settings>>,
     counts: Arc<TeamCounts>,
     monitor: Monitor,
@@ -76,30 +76,30 @@ impl fmt::Debug for Team {
 }
 
 /// Counts a new team.
-fn register(context: &DefaultContext) -> (Arc<TeamCounts>, Monitor) {
-    let (pe, counts) = (&context.commons.monitor, Arc::<TeamCounts>::default());
+fn register(runtime: &Runtime) -> (Arc<TeamCounts>, Monitor) {
+    let (pe, counts) = (&runtime.pe_state.monitor, Arc::<TeamCounts>::default());
     pe.counts().teams.add(1);
     (counts.clone(), pe.register(Object::Team(counts)))
 }
 
 impl Drop for Team {
     fn drop(&mut self) {
-        self.context.commons.monitor.counts().teams.subtract(1);
-        self.context.commons.unreserve(self.config.contexts);
+        self.runtime.pe_state.monitor.counts().teams.subtract(1);
+        self.runtime.pe_state.unreserve(self.config.contexts);
     }
 }
 
 #[allow(unsafe_code)]
 impl Team {
-    pub(super) fn world(context: Rc<DefaultContext>, settings: Settings) -> Self {
+    pub(super) fn world(runtime: Rc<Runtime>, settings: Settings) -> Self {
         const { assert!(2 * MOST_TREE_BYTES <= ARENA_EXTRA_BYTES) };
-        let (job, members) = (context.job, Members::world(&context.job));
+        let (job, members) = (runtime.job, Members::world(&runtime.job));
         let space = Space::new(0..job.heap_bytes, 2 * MOST_TREE_BYTES..job.arena_bytes);
         // SAFETY: arenas start zeroed, and `space` leaves their first bytes to this tree.
-        let tree = RefCell::new(unsafe { Tree::new(&context, 0, &members) });
+        let tree = RefCell::new(unsafe { Tree::new(&runtime, 0, &members) });
         let (space, (config, ledger, scratch)) = (Rc::new(RefCell::new(space)), Default::default());
-        let ((counts, monitor), settings) = (register(&context), Rc::new(RefCell::new(settings)));
-        Self { context, settings, counts, monitor, members, config, space, ledger, tree, scratch }
+        let ((counts, monitor), settings) = (register(&runtime), Rc::new(RefCell::new(settings)));
+        Self { runtime, settings, counts, monitor, members, config, space, ledger, tree, scratch }
     }
 
     /// The team of the PEs that this one maps.
@@ -108,8 +108,8 @@ impl Team {
     ///
     /// A PE calls it once.
     pub(super) unsafe fn shared(&self) -> Self {
-        let pes = (0..self.context.job.pes).filter(|&pe| self.context.maps(pe));
-        let members = Members::listed(pes.collect(), self.context.job.rank);
+        let pes = (0..self.runtime.job.pes).filter(|&pe| self.runtime.maps(pe));
+        let members = Members::listed(pes.collect(), self.runtime.job.rank);
         // SAFETY: `space` leaves the room behind the world's tree to this one.
         unsafe { self.sibling(members, MOST_TREE_BYTES, Ledger::default(), TeamConfig::new()) }
     }
@@ -126,14 +126,14 @@ impl Team {
         ledger: Ledger,
         config: TeamConfig,
     ) -> Self {
-        self.context.commons.reserve(config.contexts);
-        let (counts, monitor) = register(&self.context);
+        self.runtime.pe_state.reserve(config.contexts);
+        let (counts, monitor) = register(&self.runtime);
         Self {
             counts,
             monitor,
             // SAFETY: the caller's terms.
-            tree: RefCell::new(unsafe { Tree::new(&self.context, offset, &members) }),
-            context: self.context.clone(),
+            tree: RefCell::new(unsafe { Tree::new(&self.runtime, offset, &members) }),
+            runtime: self.runtime.clone(),
             settings: self.settings.clone(),
             space: self.space.clone(),
             ledger: Rc::new(ledger),
@@ -179,7 +179,7 @@ impl Team {
 
     /// The PEs of the first, second and last ranks. As members are evenly spaced, these and the
     /// size tell one order of PEs from another.
-    pub(crate) fn landmarks(&self) -> [u32; 3] {
+    pub(crate) fn fingerprint(&self) -> [u32; 3] {
         let last = self.size() - 1;
         [0, last.min(1), last].map(|rank| self.pe_of(rank) as u32)
     }
@@ -187,17 +187,17 @@ impl Team {
     /// Collective: completes the default context's operations, and waits until every member has done
     /// the same.
     pub fn barrier(&self) -> Result<()> {
-        self.context.quiet();
-        self.meet(&Call::plain("waits in a barrier"))
+        self.runtime.quiet();
+        self.sync_on(&Call::plain("waits in a barrier"))
     }
 
     /// Collective: waits for every member. It completes no operations on other nodes.
     pub fn sync(&self) -> Result<()> {
-        self.meet(&Call::plain("waits in a barrier"))
+        self.sync_on(&Call::plain("waits in a barrier"))
     }
 
     /// Waits until every member has made this call.
-    pub(crate) fn meet(&self, call: &Call<'_>) -> Result<()> {
+    pub(crate) fn sync_on(&self, call: &Call<'_>) -> Result<()> {
         self.fold::<u8>(call, &mut [], &mut |_: &mut [u8], _: &[u8]| {})
     }
 
@@ -229,8 +229,8 @@ impl Team {
             };
             self.counts.steps.add(1);
             self.counts.bytes.add(step.bytes);
-            let round = || tree.round(&self.context, call, piece, given, fold);
-            let outcome = self.context.commons.intercept(step, round);
+            let round = || tree.round(&self.runtime, call, piece, given, fold);
+            let outcome = self.runtime.pe_state.intercept(step, round);
             drop(tree);
             if let Err(discord) = outcome {
                 return Err(self.describe(call, discord)?);
@@ -251,6 +251,6 @@ impl Team {
     #[cold]
     fn refuse_reentry(&self) -> ! {
         let message = "made a collective call in a queue's handler, or inside another";
-        self.context.abort(Error::new(ErrorKind::Misuse, message))
+        self.runtime.abort(Error::new(ErrorKind::Misuse, message))
     }
 }

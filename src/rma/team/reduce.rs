@@ -7,7 +7,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use rustc_hash::FxBuildHasher;
 
 use super::tree::Fold;
-use super::{Call, Team, type_terms};
+use super::{Call, Team, type_fingerprint};
 use crate::Result;
 
 /// From so many bytes for each member, the members share out the work: if they are several within a
@@ -99,7 +99,7 @@ impl Team {
     #[track_caller]
     pub fn reduce<T: Number>(&self, op: Reduce, values: &mut [T]) -> Result<()> {
         let Some(merge) = T::combiner(op) else {
-            self.context.misuse(format_args!("{op:?} cannot reduce {}", type_name::<T>()))
+            self.runtime.misuse(format_args!("{op:?} cannot reduce {}", type_name::<T>()))
         };
         self.reduce_by(op.name(), values, &merge, true)
     }
@@ -134,16 +134,16 @@ impl Team {
         merge: &dyn Fn(&mut [T], &[T]),
         may_share: bool,
     ) -> Result<()> {
-        let ([layout, name], count) = (type_terms::<T>(), values.len());
+        let ([layout, name], count) = (type_fingerprint::<T>(), values.len());
         let how =
             std::fmt::from_fn(|out| if op.is_empty() { Ok(()) } else { write!(out, " ({op})") });
         let call = Call {
             what: "waits in a reduction",
-            terms: &[layout, name, count as u64, FxBuildHasher.hash_one(op), may_share.into()],
+            arguments: &[layout, name, count as u64, FxBuildHasher.hash_one(op), may_share.into()],
             text: format_args!("{how} of {count} x {}", type_name::<T>()),
         };
         let least =
-            LEAST_SHARED_BYTES[usize::from(!self.context.job.all_mapped || self.size() == 2)];
+            LEAST_SHARED_BYTES[usize::from(!self.runtime.job.all_mapped || self.size() == 2)];
         if may_share && self.size() > 1 && size_of_val(values) >= least * self.size() {
             return self.reduce_in_shares(&call, values, merge);
         }
@@ -197,19 +197,19 @@ impl Team {
     }
 
     /// The sums of the members' counts, which wrap. `work` is called for as long as this PE waits.
-    pub(crate) fn tally<const N: usize>(
+    pub(crate) fn sum_while<const N: usize>(
         &self,
         call: &Call<'_>,
         mut counts: [u64; N],
         work: &mut dyn FnMut(),
     ) -> Result<[u64; N]> {
-        self.fold(call, &mut counts, &mut Tally(work)).map(|()| counts)
+        self.fold(call, &mut counts, &mut OpCounts(work)).map(|()| counts)
     }
 }
 
-struct Tally<'a>(&'a mut dyn FnMut());
+struct OpCounts<'a>(&'a mut dyn FnMut());
 
-impl Fold for Tally<'_> {
+impl Fold for OpCounts<'_> {
     fn up(&mut self, own: &mut [u8], child: &[u8]) {
         merge(cast_slice_mut(own), cast_slice(child), u64::wrapping_add);
     }

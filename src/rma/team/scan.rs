@@ -5,7 +5,7 @@ use std::any::type_name;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::tree::Fold;
-use super::{Call, Number, Reduce, Team, type_terms};
+use super::{Call, Number, Reduce, Team, type_fingerprint};
 use crate::Result;
 
 impl Team {
@@ -38,11 +38,11 @@ impl Team {
         add: Add<'_, T>,
     ) -> Result<()> {
         let what = ["waits in an exclusive scan", "waits in an inclusive scan"];
-        let ([layout, name], count) = (type_terms::<T>(), values.len());
+        let ([layout, name], count) = (type_fingerprint::<T>(), values.len());
         let text = format_args!(" of {count} x {}", type_name::<T>());
         let call = Call {
             what: what[usize::from(is_inclusive)],
-            terms: &[layout, name, count as u64],
+            arguments: &[layout, name, count as u64],
             text,
         };
         let own = is_inclusive.then(|| values.to_vec());
@@ -63,7 +63,7 @@ impl Team {
     pub fn prefix_sum<T: Number>(&self, value: T) -> Result<(T, T)> {
         let call = Call {
             what: "waits in a prefix sum",
-            terms: &type_terms::<T>(),
+            arguments: &type_fingerprint::<T>(),
             text: format_args!(" of {}", type_name::<T>()),
         };
         self.prefix(&call, value)

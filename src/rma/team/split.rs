@@ -49,9 +49,12 @@ impl Team {
         config: TeamConfig,
     ) -> Result<Option<Team>> {
         let shape = format!("{size} ranks from {start} with stride {stride}");
-        let terms = [start as u64, stride as u64, size as u64];
-        let call =
-            Call { what: "splits a team", terms: &terms, text: format_args!(" into {shape}") };
+        let arguments = [start as u64, stride as u64, size as u64];
+        let call = Call {
+            what: "splits a team",
+            arguments: &arguments,
+            text: format_args!(" into {shape}"),
+        };
         if !self.members.has(start, stride, size) {
             return self.refuse(&call, &shape);
         }
@@ -70,10 +73,10 @@ impl Team {
     /// # windrow::Result::Ok(())
     /// ```
     pub fn split_2d(&self, width: usize, configs: [TeamConfig; 2]) -> Result<[Team; 2]> {
-        let (shape, terms) = (format!("rows of {width}"), [width as u64]);
+        let (shape, arguments) = (format!("rows of {width}"), [width as u64]);
         let call = Call {
             what: "splits a team in two ways",
-            terms: &terms,
+            arguments: &arguments,
             text: format_args!(", into {shape}"),
         };
         if width == 0 {
@@ -89,7 +92,7 @@ impl Team {
     }
 
     fn refuse<T>(&self, call: &Call<'_>, shape: &str) -> Result<T> {
-        self.meet(call)?;
+        self.sync_on(call)?;
         Err(Error::new(ErrorKind::Misuse, format!("a team of {} has no {shape}", self.size())))
     }
 
@@ -113,7 +116,7 @@ impl Team {
     /// Collective: gives back the memory of the team's conveyors and queues now. Merely dropping a
     /// team leaves that until its parent next allocates or splits.
     pub fn destroy(self) -> Result<()> {
-        self.meet(&Call::plain("destroys a team"))?;
+        self.sync_on(&Call::plain("destroys a team"))?;
         self.scratch.take();
         self.reclaim()
     }

@@ -14,7 +14,7 @@ use std::ops::Range;
 use super::mailbox::{Head, MAILBOX_BYTES, Mailbox};
 use super::shape::{children_of, most_children, parent_of};
 use super::{Call, Members};
-use crate::rma::DefaultContext;
+use crate::rma::Runtime;
 
 /// The first slots are those of a twin, or the one for a parent. Children have the rest.
 const TWIN_SLOTS: usize = 4;
@@ -77,7 +77,7 @@ pub(super) struct Tree {
 
 /// A round under way, on one PE.
 struct Round<'a> {
-    context: &'a DefaultContext,
+    runtime: &'a Runtime,
     call: &'a Call<'a>,
     fold: &'a mut dyn Fold,
     payload: &'a mut [u8],
@@ -90,13 +90,13 @@ impl Tree {
     ///
     /// The [`tree_bytes`] at `offset`, a multiple of 128, are zeroed and the tree's alone on all
     /// members.
-    pub unsafe fn new(context: &DefaultContext, offset: usize, members: &Members) -> Self {
-        let (rank, nodes) = (members.rank, members.nodes(context.job.pes_per_node));
+    pub unsafe fn new(runtime: &Runtime, offset: usize, members: &Members) -> Self {
+        let (rank, nodes) = (members.rank, members.nodes(runtime.job.pes_per_node));
         let mailbox = |peer: usize, slots: [usize; 2], is_host: bool| {
             assert!(slots[0].max(slots[1]) * MAILBOX_BYTES < tree_bytes(members.size));
             let [here, there] = slots.map(|slot| offset + slot * MAILBOX_BYTES);
             // SAFETY: the caller's terms. The peer has the same slots the other way round.
-            unsafe { Mailbox::new(context, members.pe_of(peer), here, there, is_host) }
+            unsafe { Mailbox::new(runtime, members.pe_of(peer), here, there, is_host) }
         };
         let twin = |rank| Above::Twin {
             rank,
@@ -122,19 +122,19 @@ impl Tree {
     /// Folds the part of its payload that each PE has `given`, and leaves the answer in all of it.
     pub fn round(
         &mut self,
-        context: &DefaultContext,
+        runtime: &Runtime,
         call: &Call<'_>,
         payload: &mut [u8],
         given: Range<usize>,
         fold: &mut dyn Fold,
     ) -> Result<(), Discord> {
         if std::mem::replace(&mut self.in_round, true) {
-            context.misuse(format_args!("made a collective call after the job had failed"));
+            runtime.misuse(format_args!("made a collective call after the job had failed"));
         }
         self.round = self.round.wrapping_add(1);
         let part = [given.start, given.end].map(|at| at as u32);
         let head = Head { signature: call.signature(), discord: [0; 2], part };
-        let mut round = Round { context, call, fold, payload, head };
+        let mut round = Round { runtime, call, fold, payload, head };
         // SAFETY: each mailbox is used in the turns that the module's comment describes.
         unsafe {
             for (rank, mailbox) in &self.children {
@@ -145,7 +145,7 @@ impl Tree {
             round.head.part = [0, if round.is_agreed() { round.payload.len() as u32 } else { 0 }];
             // The largest subtrees have the furthest to go.
             for (_, mailbox) in self.children.iter().rev() {
-                mailbox.send(context, self.round, &round.head, |answer| {
+                mailbox.send(runtime, self.round, &round.head, |answer| {
                     if !answer.is_empty() {
                         answer.copy_from_slice(round.payload);
                         round.fold.down(Some(answer));
@@ -167,7 +167,7 @@ impl Tree {
         let send = |round: &Round, mailbox: &Mailbox| unsafe {
             let write =
                 |payload: &mut [u8]| payload.copy_from_slice(&round.payload[round.head.part()]);
-            mailbox.send(round.context, self.round, &round.head, write);
+            mailbox.send(round.runtime, self.round, &round.head, write);
         };
         // SAFETY: the caller's terms.
         unsafe {
@@ -202,7 +202,7 @@ impl Tree {
     ///
     /// The peer writes there next. The letter is dropped before either end writes again.
     unsafe fn receive<'a>(&self, round: &mut Round, mailbox: &'a Mailbox) -> (&'a Head, &'a [u8]) {
-        let context = round.context;
+        let runtime = round.runtime;
         let late = || {
             let twin = match &self.above {
                 Above::Twin { incoming, .. } if self.rank == 0 => {
@@ -212,13 +212,13 @@ impl Tree {
             };
             let children = self.children.iter().map(|it| &it.1).chain(twin);
             let rest = children.skip_while(|it| it.pe() != mailbox.pe());
-            rest.filter(|it| !it.has_come(context, self.round))
+            rest.filter(|it| !it.has_come(runtime, self.round))
                 .chain([mailbox])
                 .map(Mailbox::pe)
                 .collect()
         };
-        let has_come = mailbox.watch(context, self.round);
-        context.wait(round.call.what, &late, || {
+        let has_come = mailbox.watch(runtime, self.round);
+        runtime.wait(round.call.what, &late, || {
             round.fold.meanwhile();
             has_come().then_some(())
         });

@@ -13,8 +13,8 @@ use super::turn::{Pushed, Reason};
 use super::{BytesOp, Has, HasBytes, Ops, Options, bytes};
 use crate::Result;
 use crate::conveyor::{Item, Shape, Statistics};
-use crate::fabric::Hold;
-use crate::rma::{Limits, Meter, Size, Team};
+use crate::fabric::WaitKind;
+use crate::rma::{Limiter, Limits, Size, Team};
 use crate::tools::Monitor;
 
 /// A queue from every PE of a team to every other, for ops of the types `L`.
@@ -54,7 +54,7 @@ pub struct Queue<'team, L: Ops> {
     pub(super) team: &'team Team,
     pub(super) channels: Channels,
     /// `None` if there are no limits.
-    pub(super) meter: Option<Meter>,
+    pub(super) limiter: Option<Limiter>,
     /// What the PE says while it waits for room, polls, and waits for the end.
     pub(super) reasons: [String; 3],
     /// Whether `try_push` has found no room since the last `progress`.
@@ -84,12 +84,12 @@ impl<'team, L: Ops> Queue<'team, L> {
         L::List::describe(&mut types);
         let verbs = ["waits for room in", "polls", "waits for the end of"];
         let channels = Channels::new(team, &options, name.clone(), types)?;
-        team.context.queues.update(|count| count + 1);
+        team.runtime.queues.update(|count| count + 1);
         Ok(Self {
             team,
             reasons: verbs.map(|verb| format!("{verb} queue `{name}`")),
             channels,
-            meter: (options.limits != Limits::new()).then(|| Meter::new(options.limits)),
+            limiter: (options.limits != Limits::new()).then(|| Limiter::new(options.limits)),
             refused: false,
             serving: false,
             finished: 0,
@@ -121,7 +121,7 @@ impl<'team, L: Ops> Queue<'team, L> {
         L: Has<O, At>,
     {
         let mut ops = ops.into_iter();
-        if self.meter.is_some() {
+        if self.limiter.is_some() {
             for (destination, op) in ops {
                 self.push(state, destination, op);
             }
@@ -150,7 +150,7 @@ impl<'team, L: Ops> Queue<'team, L> {
     ) where
         L: HasBytes<O, At>,
     {
-        if !(self.meter.is_none()
+        if !(self.limiter.is_none()
             && self.channels.all[L::INDEX].offer_bytes(destination, op, bytes))
         {
             let op = bytemuck::bytes_of(&op);
@@ -195,11 +195,11 @@ impl<'team, L: Ops> Queue<'team, L> {
     /// Handles the ops that have come, and sends the buffers that have not grown since the last
     /// call. It waits for no other PE, though it may let one have the core.
     pub fn progress(&mut self, state: &mut L::State<'_>) {
-        let (hold, reason) = match std::mem::take(&mut self.refused) {
-            true => (Hold::Polling, Reason::Room),
-            false => (Hold::Free, Reason::Poll),
+        let (kind, reason) = match std::mem::take(&mut self.refused) {
+            true => (WaitKind::Polling, Reason::Room),
+            false => (WaitKind::Free, Reason::Poll),
         };
-        self.poll(state, hold, reason);
+        self.poll(state, kind, reason);
     }
 
     /// Sends every buffer now, full or not. It handles ops for as long as any of this PE's wait for
@@ -210,7 +210,7 @@ impl<'team, L: Ops> Queue<'team, L> {
             if self.channels.all.iter().all(|channel| channel.backlog.is_empty()) {
                 return;
             }
-            self.poll(state, Hold::Blocked, Reason::Room);
+            self.poll(state, WaitKind::Blocked, Reason::Room);
         }
     }
 
@@ -220,8 +220,8 @@ impl<'team, L: Ops> Queue<'team, L> {
         let outlets = || self.channels.all.iter().map(|channel| &channel.engine.outlet);
         let least_bytes = outlets().map(|outlet| outlet.frame.item_bytes).min().unwrap_or(1);
         let capacity = outlets().map(|outlet| outlet.capacity()).sum();
-        let unlimited = Meter::new(Limits::new());
-        self.meter.as_ref().unwrap_or(&unlimited).size(
+        let unlimited = Limiter::new(Limits::new());
+        self.limiter.as_ref().unwrap_or(&unlimited).size(
             self.channels.outstanding(),
             capacity,
             least_bytes,
@@ -258,17 +258,20 @@ impl<'team, L: Ops> Queue<'team, L> {
     where
         L: Has<O, At>,
     {
-        self.meter.is_none() && L::Kind::offer(&mut self.channels.all[L::INDEX], destination, op)
+        self.limiter.is_none() && L::Kind::offer(&mut self.channels.all[L::INDEX], destination, op)
     }
 }
 
 impl<L: Ops> Drop for Queue<'_, L> {
     fn drop(&mut self) {
-        self.team.context.queues.update(|count| count - 1);
+        self.team.runtime.queues.update(|count| count - 1);
         let [sent, _] = self.channels.counts();
         if sent != self.finished || !self.channels.all.iter().all(Channel::is_idle) {
             let name = &self.channels.spill.queue;
-            self.team.context.record_fault(format!("dropped queue `{name}` without finishing it"));
+            self.team
+                .runtime
+                .progress
+                .record_fault(format!("dropped queue `{name}` without finishing it"));
         }
     }
 }

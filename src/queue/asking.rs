@@ -96,7 +96,7 @@ impl<Q: Request> Asking<Q> {
             && let count @ 1.. = out.channels.all[index].engine.outlet.merge(asked)
         {
             Q::receive(bytemuck::cast_slice(&room[..count * size]), state, &mut out);
-            out.channels.spill.context.stir();
+            out.channels.spill.runtime.progress.note_progress();
         }
         channels.all[index].replies = lines;
     }

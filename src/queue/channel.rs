@@ -16,7 +16,7 @@ use crate::conveyor::counted::Counted;
 use crate::conveyor::engine::Engine;
 use crate::conveyor::haul::Haul;
 use crate::conveyor::inlet::Arrival;
-use crate::rma::{Load, Team};
+use crate::rma::{Team, Volume};
 
 pub struct Channel {
     pub(super) engine: Engine,
@@ -64,7 +64,10 @@ impl Channel {
         // SAFETY: the plan of an elastic conveyor sets this area aside, and nothing else uses it.
         let haul = || Rc::new(unsafe { Haul::new(block, plan.haul_offset(), plan.piece_bytes()) });
         Ok(Self {
-            haul: cargo.elastic.then(haul).inspect(|haul| team.context.take_on(haul.clone())),
+            haul: cargo
+                .elastic
+                .then(haul)
+                .inspect(|haul| team.runtime.progress.register(haul.clone())),
             table: Table::default(),
             engine,
             backlog: Backlog::default(),
@@ -188,19 +191,19 @@ impl Channel {
         self.haul.as_ref()?.sending()
     }
 
-    pub(super) fn outstanding(&self) -> Load {
+    pub(super) fn outstanding(&self) -> Volume {
         let (outlet, merged) = (&self.engine.outlet, self.table.len());
         let bytes = match outlet.frame.elastic {
             true => self.backlog.bytes() + self.hauled().unwrap_or(0),
             false => (self.waiting + merged) * outlet.frame.item_bytes,
         };
-        outlet.outstanding() + Load { ops: self.waiting + merged, bytes }
+        outlet.outstanding() + Volume { ops: self.waiting + merged, bytes }
     }
 }
 
 impl Drop for Channel {
     fn drop(&mut self) {
-        self.haul.iter().for_each(|haul| self.engine.context.relieve(&**haul));
+        self.haul.iter().for_each(|haul| self.engine.runtime.progress.unregister(&**haul));
         self.engine.close();
     }
 }

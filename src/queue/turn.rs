@@ -7,8 +7,8 @@ use super::channel::{Channel, Mark};
 use super::kind::Fixed;
 use super::list::List;
 use super::{Ops, Queue};
-use crate::fabric::{Hold, Wait};
-use crate::rma::Meter;
+use crate::fabric::{Wait, WaitKind};
+use crate::rma::Limiter;
 use crate::{Error, ErrorKind};
 
 /// After so long with no room, a push supposes that its target is in another queue.
@@ -62,12 +62,12 @@ impl<L: Ops> Queue<'_, L> {
 
     /// Takes room for an op within the limits, or else starts to make some.
     fn admit(&mut self, bytes: usize) -> bool {
-        let Some(meter) = &mut self.meter else { return true };
+        let Some(limiter) = &mut self.limiter else { return true };
         let outstanding = || {
             self.channels.all.iter_mut().for_each(|channel| channel.engine.outlet.collect());
             self.channels.outstanding()
         };
-        meter.admit(bytes, outstanding) || {
+        limiter.admit(bytes, outstanding) || {
             self.channels.flush(true);
             false
         }
@@ -76,18 +76,22 @@ impl<L: Ops> Queue<'_, L> {
     /// Sends all, and takes turns, until no more is outstanding than the limits allow.
     pub(super) fn await_limits(&mut self, state: &mut L::State<'_>) {
         self.forget_room();
-        while self.meter.as_ref().is_some_and(|meter| meter.is_over(self.channels.outstanding())) {
+        while self
+            .limiter
+            .as_ref()
+            .is_some_and(|limiter| limiter.is_over(self.channels.outstanding()))
+        {
             self.channels.flush(true);
-            self.turn(state, Hold::Blocked, Reason::Room);
+            self.turn(state, WaitKind::Blocked, Reason::Room);
         }
     }
 
     fn forget_room(&mut self) {
-        self.meter.iter_mut().for_each(Meter::forget_room);
+        self.limiter.iter_mut().for_each(Limiter::forget_room);
     }
 
     fn flush_if_due(&mut self, pushed: bool) {
-        if self.meter.as_mut().is_some_and(|meter| meter.is_due(&self.team.context, pushed)) {
+        if self.limiter.as_mut().is_some_and(|limiter| limiter.is_due(&self.team.runtime, pushed)) {
             self.channels.flush(true);
         }
     }
@@ -100,11 +104,15 @@ impl<L: Ops> Queue<'_, L> {
             return;
         }
         let end = channel.backlog.added;
-        self.team.context.stir();
+        self.team.runtime.progress.note_progress();
         loop {
             // The target may be waiting for this PE in another queue, which only the program serves.
-            let may_leave = self.team.context.queues.get() > 1 && self.channels.can_set_aside();
-            self.turn(state, if may_leave { Hold::Polling } else { Hold::Blocked }, Reason::Room);
+            let may_leave = self.team.runtime.queues.get() > 1 && self.channels.can_set_aside();
+            self.turn(
+                state,
+                if may_leave { WaitKind::Polling } else { WaitKind::Blocked },
+                Reason::Room,
+            );
             if self.channels.all[index].backlog.removed >= end || may_leave && self.is_stuck() {
                 return;
             }
@@ -113,29 +121,29 @@ impl<L: Ops> Queue<'_, L> {
 
     fn is_stuck(&mut self) -> bool {
         let removed = self.channels.all.iter().map(|channel| channel.backlog.removed).sum();
-        let now = self.team.context.now();
+        let now = self.team.runtime.progress.now();
         self.stuck.take_if(|stuck| stuck.0 != removed);
         now - self.stuck.get_or_insert((removed, now)).1 >= PATIENCE
     }
 
-    pub(super) fn poll(&mut self, state: &mut L::State<'_>, hold: Hold, reason: Reason) {
-        self.turn(state, hold, reason);
+    pub(super) fn poll(&mut self, state: &mut L::State<'_>, kind: WaitKind, reason: Reason) {
+        self.turn(state, kind, reason);
         self.channels.flush(false);
         self.flush_if_due(false);
     }
 
     /// Pauses if the PE has got nowhere since the last turn, and then does what it can.
-    fn turn(&mut self, state: &mut L::State<'_>, hold: Hold, reason: Reason) {
-        self.pause(hold, reason);
+    fn turn(&mut self, state: &mut L::State<'_>, kind: WaitKind, reason: Reason) {
+        self.pause(kind, reason);
         self.serve(state);
         // Replies come in order, so a request in a part-full buffer holds up all after it.
         let asking = self.channels.all.iter_mut().filter(|it| !it.engine.outlet.trail.is_empty());
         asking.for_each(|channel| channel.flush(false));
     }
 
-    pub(super) fn pause(&self, hold: Hold, reason: Reason) {
+    pub(super) fn pause(&self, kind: WaitKind, reason: Reason) {
         let reason = &self.reasons[reason as usize];
-        self.team.context.progress(Wait { hold, reason, peers: &|| self.channels.awaited() });
+        self.team.runtime.poll(Wait { kind, reason, peers: &|| self.channels.awaited() });
     }
 
     /// Handles all that has come and can be handled, and says whether there was any such op.
@@ -143,7 +151,7 @@ impl<L: Ops> Queue<'_, L> {
         if std::mem::replace(&mut self.serving, true) {
             let message =
                 format!("used queue `{}` after a handler had failed", self.channels.spill.queue);
-            self.team.context.abort(Error::new(ErrorKind::Misuse, message));
+            self.team.runtime.abort(Error::new(ErrorKind::Misuse, message));
         }
         for channel in &mut self.channels.all {
             channel.engine.inlet.collect();
@@ -152,7 +160,7 @@ impl<L: Ops> Queue<'_, L> {
         let mut has_served = false;
         self.channels.drain();
         while L::List::serve(&mut self.channels, 0, state) {
-            self.team.context.stir();
+            self.team.runtime.progress.note_progress();
             self.channels.drain();
             has_served = true;
         }

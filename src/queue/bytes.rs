@@ -110,7 +110,7 @@ impl Channel {
     #[track_caller]
     pub(super) fn push_bytes(&mut self, destination: usize, op: &[u8], bytes: &[u8]) {
         if bytes.len() > MAX_OP_BYTES {
-            self.engine.context.misuse(format_args!("{}", too_long(bytes)));
+            self.engine.runtime.misuse(format_args!("{}", too_long(bytes)));
         }
         self.push_parts(destination, op, bytes);
     }

@@ -12,7 +12,7 @@ use super::channel::Channel;
 use super::kind::{Description, short};
 use crate::conveyor::counted::Counted;
 use crate::error::size;
-use crate::rma::{DefaultContext, Load, Team};
+use crate::rma::{Runtime, Team, Volume};
 use crate::{Error, ErrorKind, Result, conveyor};
 
 pub struct Channels {
@@ -24,7 +24,7 @@ pub struct Channels {
 
 /// The limit on what a queue holds outside its buffers.
 pub(super) struct Spill {
-    pub context: Rc<DefaultContext>,
+    pub runtime: Rc<Runtime>,
     pub queue: String,
     limit: usize,
 }
@@ -45,7 +45,7 @@ impl Spill {
             "queue `{queue}` holds more than {limit} of {what}; \
              raise WINDROW_SPILL_LIMIT, or the spill_limit in its options"
         );
-        self.context.abort(Error::new(ErrorKind::Memory, message))
+        self.runtime.abort(Error::new(ErrorKind::Memory, message))
     }
 }
 
@@ -79,11 +79,11 @@ impl Channels {
             }
         }
         let limit = options.spill_limit.or(team.settings.borrow().spill_limit);
-        let limit = limit.unwrap_or(team.context.job.memory_bytes / 4);
+        let limit = limit.unwrap_or(team.runtime.job.memory_bytes / 4);
         Ok(Self {
             all,
             cyclic,
-            spill: Rc::new(Spill { context: team.context.clone(), queue, limit }),
+            spill: Rc::new(Spill { runtime: team.runtime.clone(), queue, limit }),
         })
     }
 
@@ -115,7 +115,7 @@ impl Channels {
             let before = channel.backlog.removed;
             (channel.description.drain)(channel);
             if channel.backlog.removed != before {
-                self.spill.context.stir();
+                self.spill.runtime.progress.note_progress();
             }
         }
         let (counts, backlogs) =
@@ -128,7 +128,7 @@ impl Channels {
         self.all.iter_mut().for_each(|channel| channel.flush(all));
     }
 
-    pub(super) fn outstanding(&self) -> Load {
+    pub(super) fn outstanding(&self) -> Volume {
         self.all.iter().map(Channel::outstanding).sum()
     }
 

@@ -15,7 +15,7 @@ use crate::fabric::{Gateway, Job, panic_error};
 use crate::tools::{Kind, Monitor, Operation, Tools};
 use crate::{Error, ErrorKind, Result, Settings};
 
-pub(crate) struct Commons {
+pub(crate) struct PeState {
     pub job: Job,
     pub monitor: Monitor,
     pub tools: Tools,
@@ -43,7 +43,7 @@ impl Drop for Company<'_> {
     }
 }
 
-impl Commons {
+impl PeState {
     pub(super) fn new(job: Job, gateway: Arc<dyn Gateway>, settings: &Settings) -> Result<Self> {
         let (monitor, stall_report) =
             (Monitor::new(settings.counts_bytes), settings.stall_report());

@@ -10,7 +10,7 @@ use super::channel::Channel;
 use super::turn::Reason;
 use super::{Ops, Queue};
 use crate::Result;
-use crate::fabric::Hold;
+use crate::fabric::WaitKind;
 use crate::rma::Call;
 
 /// The most turns between two rounds. They double each time, so that counting leaves a long chain
@@ -25,17 +25,18 @@ impl<L: Ops> Queue<'_, L> {
         let (team, what) = (self.team, self.reasons[Reason::End as usize].clone());
         let offset = self.channels.all[0].engine.block.bytes.start;
         let text = format_args!(" (at offset {offset})");
-        let (call, mut turns) = (Call { what: &what, terms: &[offset as u64], text }, 0);
-        team.context.stir();
+        let (call, mut turns) = (Call { what: &what, arguments: &[offset as u64], text }, 0);
+        team.runtime.progress.note_progress();
         loop {
             let mut left: u32 = turns;
             while !self.work(state) || left > 0 {
-                self.pause(Hold::Blocked, Reason::End);
+                self.pause(WaitKind::Blocked, Reason::End);
                 left = left.saturating_sub(1);
             }
-            let first = team.tally(&call, self.channels.counts(), &mut || _ = self.work(state))?;
+            let first =
+                team.sum_while(&call, self.channels.counts(), &mut || _ = self.work(state))?;
             if first[0] == first[1]
-                && team.tally(&call, self.channels.counts(), &mut || {})? == first
+                && team.sum_while(&call, self.channels.counts(), &mut || {})? == first
             {
                 break;
             }

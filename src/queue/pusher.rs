@@ -8,7 +8,7 @@ use super::list::MOST_TYPES;
 use super::turn::Reason;
 use super::{BytesOp, Has, HasBytes, MAX_OP_BYTES, Ops, Queue, bytes};
 use crate::conveyor::Item;
-use crate::fabric::Hold;
+use crate::fabric::WaitKind;
 use crate::rma::{Hand, host};
 
 /// The index of an op type, and records like those of its backlog.
@@ -151,7 +151,7 @@ impl<L: Ops> Queue<'_, L> {
             |hand| body(Pusher::new(hand, ranks)),
             |parcel: Option<Parcel>| {
                 let Some((index, records)) = parcel else {
-                    return self.poll(state, Hold::Threads, Reason::Poll);
+                    return self.poll(state, WaitKind::Threads, Reason::Poll);
                 };
                 self.push_slowly(state, index, records.len(), &records[..]);
                 self.await_limits(state);

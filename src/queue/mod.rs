@@ -1,5 +1,6 @@
-//! Data queues. Each op type has a conveyor of its own, whose one session lasts as long as the
-//! queue.
+//! Queues of ops: a program says what an op does at its target, pushes ops, and calls `finish`.
+//!
+#![doc = include_str!("../../docs/queues.md")]
 
 mod asking;
 mod backlog;
@@ -30,3 +31,5 @@ pub use op::Op;
 pub use options::Options;
 pub use outbox::Outbox;
 pub use pusher::Pusher;
+
+pub use crate::rma::{CommPusher, CommQueue, Limits, Size, Update};
