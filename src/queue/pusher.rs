@@ -1,4 +1,4 @@
-//! A data queue that many threads of a PE push to.
+//! Lets many threads of a PE push to one data queue: [`Queue::share`] and its pusher.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -9,15 +9,16 @@ use super::turn::Reason;
 use super::{BytesOp, Has, HasBytes, MAX_OP_BYTES, Ops, Queue, bytes};
 use crate::conveyor::Item;
 use crate::fabric::WaitKind;
-use crate::rma::{Hand, host};
+use crate::rma::{FunnelSender, run_funneled};
 
-/// The index of an op type, and records like those of its backlog.
-type Parcel = (usize, Vec<u8>);
+/// The index of an op type, and ops of that type in the record format of its backlog.
+type OpBuffer = (usize, Vec<u8>);
 
 /// One thread's buffers of ops for a shared [`Queue`]. Clone it for each thread.
 ///
-/// It hands a buffer to the PE when that is full, and all when it is flushed or dropped; it waits
-/// if the PE is far behind. It cannot leave the call that it was lent to:
+/// A buffer goes to the PE's thread when it is full, and all buffers go when the pusher is flushed
+/// or dropped. A push blocks if the PE's thread is far behind. A pusher cannot leave the call of
+/// `share` that made it:
 ///
 /// ```compile_fail
 /// # use windrow::queue::{Ops, Queue};
@@ -26,16 +27,17 @@ type Parcel = (usize, Vec<u8>);
 /// }
 /// ```
 pub struct Pusher<'a, L> {
-    hand: Hand<'a, Parcel>,
+    sender: FunnelSender<'a, OpBuffer>,
+    /// The size of the queue's team.
     ranks: usize,
-    /// For each op type.
+    /// One buffer for each op type, indexed like the queue's channels.
     records: [Vec<u8>; MOST_TYPES],
     types: PhantomData<fn(L)>,
 }
 
 impl<'a, L> Pusher<'a, L> {
-    fn new(hand: Hand<'a, Parcel>, ranks: usize) -> Self {
-        Self { hand, ranks, records: Default::default(), types: PhantomData }
+    fn new(sender: FunnelSender<'a, OpBuffer>, ranks: usize) -> Self {
+        Self { sender, ranks, records: Default::default(), types: PhantomData }
     }
 
     /// As [`Queue::push`].
@@ -68,10 +70,10 @@ impl<'a, L> Pusher<'a, L> {
         self.add(L::INDEX, destination, |records| bytes::append(records, destination, op, bytes));
     }
 
-    /// Hands all buffers to the PE now.
+    /// Sends all buffers to the PE's thread now.
     pub fn flush(&mut self) {
         for (index, records) in self.records.iter_mut().enumerate().filter(|it| !it.1.is_empty()) {
-            self.hand.give((index, std::mem::take(records)));
+            self.sender.send((index, std::mem::take(records)));
         }
     }
 
@@ -82,8 +84,8 @@ impl<'a, L> Pusher<'a, L> {
         assert!(destination < ranks, "destination {destination} is out of range for {ranks} PEs");
         append(records);
         if records.len() >= CHUNK_BYTES {
-            self.hand
-                .give((index, std::mem::replace(records, Vec::with_capacity(2 * CHUNK_BYTES))));
+            self.sender
+                .send((index, std::mem::replace(records, Vec::with_capacity(2 * CHUNK_BYTES))));
         }
     }
 }
@@ -91,7 +93,7 @@ impl<'a, L> Pusher<'a, L> {
 impl<L> Clone for Pusher<'_, L> {
     /// Another pusher, with empty buffers.
     fn clone(&self) -> Self {
-        Self::new(self.hand.clone(), self.ranks)
+        Self::new(self.sender.clone(), self.ranks)
     }
 }
 
@@ -102,12 +104,12 @@ impl<L> Drop for Pusher<'_, L> {
 }
 
 impl<L: Ops> Queue<'_, L> {
-    /// Runs `body` on another thread, with a pusher that it can clone for more threads. Meanwhile
-    /// this thread pushes what they hand over, and runs the handlers. When it returns, all is
-    /// pushed.
+    /// Runs `body` on another thread, with a pusher that `body` can clone for more threads.
+    /// Meanwhile the calling thread pushes the ops that those threads send it, and runs the
+    /// handlers. When `share` returns, every op has been pushed to the queue.
     ///
-    /// The threads may wait for this one, so no handler may wait for them: not for their locks, nor
-    /// for work on their rayon pool.
+    /// The pushing threads may block on the calling thread, so no handler may wait for them: not
+    /// for their locks, nor for work on their rayon pool.
     ///
     /// ```
     /// # use windrow::queue::{Op, Outbox, Queue};
@@ -131,7 +133,7 @@ impl<L: Ops> Queue<'_, L> {
     /// # windrow::Result::Ok(())
     /// ```
     ///
-    /// The handlers have the state, so the threads cannot:
+    /// The handlers borrow the state, so the pushing threads cannot use it:
     ///
     /// ```compile_fail,E0502
     /// # use windrow::queue::{Ops, Queue};
@@ -146,11 +148,11 @@ impl<L: Ops> Queue<'_, L> {
         body: impl FnOnce(Pusher<'_, L>) -> R + Send,
     ) -> R {
         let ranks = self.team.size();
-        host(
+        run_funneled(
             self.team,
-            |hand| body(Pusher::new(hand, ranks)),
-            |parcel: Option<Parcel>| {
-                let Some((index, records)) = parcel else {
+            |sender| body(Pusher::new(sender, ranks)),
+            |buffer: Option<OpBuffer>| {
+                let Some((index, records)) = buffer else {
                     return self.poll(state, WaitKind::Threads, Reason::Poll);
                 };
                 self.push_slowly(state, index, records.len(), &records[..]);

@@ -1,37 +1,39 @@
-//! A communication queue that many threads of a PE push to.
+//! Lets many threads of a PE push to one communication queue: [`CommQueue::share`] and its pusher.
 
 use std::fmt;
 
-use super::{CommQueue, Hand, Symmetric, Update, Word, host};
+use super::{CommQueue, FunnelSender, Symmetric, Update, Word, run_funneled};
 use crate::fabric::WaitKind;
 
-const PARCEL_OPS: usize = 1024;
+/// A pusher sends its buffer when the buffer holds this many updates.
+const BUFFER_OPS: usize = 1024;
 
-type Parcel<T> = Vec<(usize, usize, Update<T>)>;
+/// Updates as `(pe, index, update)`, in the order that one thread pushed them.
+type UpdateBuffer<T> = Vec<(usize, usize, Update<T>)>;
 
 /// One thread's buffer of updates for a shared [`CommQueue`]. Clone it for each thread.
 ///
-/// It hands its buffer to the PE when that is full, and when it is flushed or dropped.
+/// The buffer goes to the PE's thread when it is full, and when the pusher is flushed or dropped.
 pub struct CommPusher<'a, T> {
-    hand: Hand<'a, Parcel<T>>,
-    parcel: Parcel<T>,
+    sender: FunnelSender<'a, UpdateBuffer<T>>,
+    buffer: UpdateBuffer<T>,
 }
 
 impl<T> CommPusher<'_, T> {
     /// As [`CommQueue::push`], on the array that was shared.
     #[inline]
     pub fn push(&mut self, pe: usize, index: usize, update: Update<T>) {
-        self.parcel.push((pe, index, update));
-        if self.parcel.len() == PARCEL_OPS {
+        self.buffer.push((pe, index, update));
+        if self.buffer.len() == BUFFER_OPS {
             self.flush();
         }
     }
 
-    /// Hands the buffer to the PE now.
+    /// Sends the buffer to the PE's thread now.
     pub fn flush(&mut self) {
-        if !self.parcel.is_empty() {
-            let next = Vec::with_capacity(self.parcel.len());
-            self.hand.give(std::mem::replace(&mut self.parcel, next));
+        if !self.buffer.is_empty() {
+            let next = Vec::with_capacity(self.buffer.len());
+            self.sender.send(std::mem::replace(&mut self.buffer, next));
         }
     }
 }
@@ -39,7 +41,7 @@ impl<T> CommPusher<'_, T> {
 impl<T> Clone for CommPusher<'_, T> {
     /// Another pusher, with an empty buffer.
     fn clone(&self) -> Self {
-        Self { hand: self.hand.clone(), parcel: Vec::new() }
+        Self { sender: self.sender.clone(), buffer: Vec::new() }
     }
 }
 
@@ -50,9 +52,9 @@ impl<T> Drop for CommPusher<'_, T> {
 }
 
 impl<'a> CommQueue<'a> {
-    /// Runs `body` on another thread, with a pusher of updates to `array` that it can clone for
-    /// more threads. Meanwhile this thread pushes what they hand over; when it returns, all is
-    /// pushed.
+    /// Runs `body` on another thread, with a pusher of updates to `array` that `body` can clone
+    /// for more threads. Meanwhile the calling thread pushes the updates that those threads send
+    /// it. When `share` returns, every update has been pushed to the queue.
     ///
     /// ```
     /// use rayon::prelude::*;
@@ -78,12 +80,12 @@ impl<'a> CommQueue<'a> {
         array: &'a Symmetric<T>,
         body: impl FnOnce(CommPusher<'_, T>) -> R + Send,
     ) -> R {
-        host(
+        run_funneled(
             self.team,
-            |hand| body(CommPusher { hand, parcel: Vec::new() }),
-            |parcel: Option<Parcel<T>>| match parcel {
+            |sender| body(CommPusher { sender, buffer: Vec::new() }),
+            |buffer: Option<UpdateBuffer<T>>| match buffer {
                 Some(ops) => {
-                    ops.into_iter().for_each(|(pe, index, it)| self.push(array, pe, index, it))
+                    ops.into_iter().for_each(|(pe, index, op)| self.push(array, pe, index, op))
                 }
                 None => self.turn(WaitKind::Threads),
             },

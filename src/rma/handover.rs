@@ -1,130 +1,117 @@
-//! How other threads of a PE get their buffers to the PE's own, which alone talks to the fabric.
+//! Funnels the ops of many threads to the PE's own thread, which alone calls the fabric.
+//!
+//! This is the machinery behind the queues' `share`: worker threads fill buffers of their own and
+//! send them over a bounded channel, and the PE's thread pushes the ops in those buffers.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::Once;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam_queue::ArrayQueue;
+use crossbeam_channel::{SendTimeoutError, Sender, TryRecvError};
 
 use super::Team;
 use crate::fabric::report_stall;
 
-/// Parcels that can wait for the PE. Threads with more to hand over wait themselves.
-const MOST_PARCELS: usize = 64;
-const RETRY: Duration = Duration::from_micros(50);
+/// The capacity of the channel. A worker thread blocks when this many buffers wait for the PE.
+const MAX_WAITING_BUFFERS: usize = 64;
 
-struct Counter<P> {
-    parcels: ArrayQueue<P>,
-    /// Hands that have not been dropped.
-    hands: AtomicUsize,
-    /// Set once the PE takes no more, which before the end means that it has failed.
-    closed: AtomicBool,
+enum Message<B> {
+    Buffer(B),
+    /// The body has returned or panicked, so no buffer follows.
+    BodyEnded,
+}
+
+/// Warns of a long wait, at most once for each call of [`run_funneled`].
+struct StallReporter {
     rank: usize,
-    /// How long a thread waits before it says so, and whether one has.
-    stall_report: Duration,
-    is_reported: AtomicBool,
+    /// How long a thread waits before it warns.
+    threshold: Duration,
+    once: Once,
 }
 
-impl<P> Counter<P> {
-    /// Sleeps for a moment of a wait that began at `start`. `what` is for the report of a stall.
-    fn wait(&self, start: Instant, what: &str) {
-        if start.elapsed() > self.stall_report && !self.is_reported.swap(true, Relaxed) {
-            report_stall(self.rank, self.stall_report, what);
-        }
-        thread::sleep(RETRY);
+impl StallReporter {
+    fn report(&self, cause: &str) {
+        self.once.call_once(|| report_stall(self.rank, self.threshold, cause));
     }
 }
 
-/// One thread's way to hand over parcels.
-pub(crate) struct Hand<'a, P>(&'a Counter<P>);
+/// A worker thread's end of the channel, for buffers of type `B`.
+pub(crate) struct FunnelSender<'a, B> {
+    channel: Sender<Message<B>>,
+    stall: &'a StallReporter,
+}
 
-impl<'a, P> Hand<'a, P> {
-    fn new(counter: &'a Counter<P>) -> Self {
-        counter.hands.fetch_add(1, Relaxed);
-        Self(counter)
-    }
-
-    /// Waits until the PE has room for a parcel.
-    pub fn give(&self, mut parcel: P) {
-        let start = Instant::now();
-        while let Err(refused) = self.0.parcels.push(parcel)
-            && !self.0.closed.load(Relaxed)
-        {
-            parcel = refused;
-            self.0.wait(
-                start,
+impl<B> FunnelSender<'_, B> {
+    /// Sends a buffer to the PE's thread, and blocks while the channel is full. If the PE's thread
+    /// has failed, the buffer is dropped, so that the worker can run to its end.
+    pub fn send(&self, buffer: B) {
+        let sent = self.channel.send_timeout(Message::Buffer(buffer), self.stall.threshold);
+        if let Err(SendTimeoutError::Timeout(message)) = sent {
+            self.stall.report(
                 "takes no ops from the threads that share its queue; no handler may wait for those",
             );
+            _ = self.channel.send(message);
         }
     }
 }
 
-impl<P> Clone for Hand<'_, P> {
+impl<B> Clone for FunnelSender<'_, B> {
     fn clone(&self) -> Self {
-        Self::new(self.0)
+        Self { channel: self.channel.clone(), stall: self.stall }
     }
 }
 
-impl<P> Drop for Hand<'_, P> {
-    fn drop(&mut self) {
-        self.0.hands.fetch_sub(1, Release);
-    }
-}
-
-/// Sets a flag, also while its thread unwinds.
-struct SetOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for SetOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Release);
-    }
-}
-
-/// Runs `body` on another thread. Until it returns, this one calls `serve` with each parcel that is
-/// handed over, and with `None` whenever there is none.
+/// Runs `body` on a new thread. Until `body` returns, the calling thread passes each buffer that
+/// is sent to `serve`, and calls `serve(None)` to make progress whenever no buffer is waiting.
 #[track_caller]
-pub(crate) fn host<P: Send, R: Send>(
+pub(crate) fn run_funneled<B: Send, R: Send>(
     team: &Team,
-    body: impl FnOnce(Hand<'_, P>) -> R + Send,
-    mut serve: impl FnMut(Option<P>),
+    body: impl FnOnce(FunnelSender<'_, B>) -> R + Send,
+    mut serve: impl FnMut(Option<B>),
 ) -> R {
-    let (runtime, (hands, closed, is_reported)) = (&team.runtime, Default::default());
-    let returned = AtomicBool::new(false);
-    let (rank, stall_report) = (runtime.job.rank, team.settings.borrow().stall_report());
-    let counter = Counter {
-        parcels: ArrayQueue::new(MOST_PARCELS),
-        hands,
-        closed,
-        rank,
-        stall_report,
-        is_reported,
-    };
-    // No seed decides when a thread runs, so a simulated PE does nothing else until `body` is done.
-    let (mut kept, start) = (Vec::new(), Instant::now());
-    let outcome = thread::scope(|scope| {
-        let _closed = SetOnDrop(&counter.closed);
-        let thread = scope.spawn(|| {
-            let _returned = SetOnDrop(&returned);
-            body(Hand::new(&counter))
+    let runtime = &team.runtime;
+    let threshold = team.settings.borrow().stall_report();
+    let stall = &StallReporter { rank: runtime.job.rank, threshold, once: Once::new() };
+    let (mut deferred, start) = (Vec::new(), Instant::now());
+    let (outcome, has_leaked) = thread::scope(|scope| {
+        // The receiver lives inside the scope: if `serve` unwinds, dropping the receiver unblocks
+        // the workers before the scope joins them.
+        let (sender, receiver) = crossbeam_channel::bounded(MAX_WAITING_BUFFERS);
+        let worker = scope.spawn(move || {
+            let sender = scopeguard::guard(sender, |sender| _ = sender.send(Message::BodyEnded));
+            body(FunnelSender { channel: Sender::clone(&sender), stall })
         });
-        loop {
-            match (returned.load(Acquire), counter.parcels.pop()) {
-                (true, None) => return thread.join(),
-                (_, None) if runtime.job.is_simulated => {
-                    counter.wait(
-                        start,
-                        "is simulated, so the body of `share` must not wait for any PE",
-                    );
+        // The simulator's seed does not schedule threads. To stay deterministic, a simulated PE
+        // only collects buffers until `body` has ended.
+        let wait_for_message = || {
+            let message = receiver.recv_timeout(threshold.saturating_sub(start.elapsed()));
+            message.or_else(|_| {
+                stall.report("is simulated, so the body of `share` must not wait for any PE");
+                receiver.recv()
+            })
+        };
+        if runtime.job.is_simulated {
+            while let Ok(Message::Buffer(buffer)) = wait_for_message() {
+                deferred.push(buffer);
+            }
+        } else {
+            loop {
+                match receiver.try_recv() {
+                    Ok(Message::Buffer(buffer)) => {
+                        runtime.progress.note_progress();
+                        serve(Some(buffer));
+                    }
+                    Err(TryRecvError::Empty) => serve(None),
+                    Ok(Message::BodyEnded) | Err(TryRecvError::Disconnected) => break,
                 }
-                (_, Some(parcel)) if runtime.job.is_simulated => kept.push(parcel),
-                (_, parcel) => serve(parcel.inspect(|_| runtime.progress.note_progress())),
             }
         }
+        // No sender can outlive `body`, so the channel is still connected only if one was leaked.
+        (worker.join(), matches!(receiver.try_recv(), Err(TryRecvError::Empty)))
     });
     let result = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-    kept.into_iter().for_each(|parcel| serve(Some(parcel)));
-    if counter.hands.load(Acquire) > 0 {
+    deferred.into_iter().for_each(|buffer| serve(Some(buffer)));
+    if has_leaked {
         runtime.misuse(format_args!("leaked a pusher, and with it any ops that it held"));
     }
     result

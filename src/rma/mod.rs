@@ -38,7 +38,7 @@ pub use comm::CommQueue;
 pub use comm_pusher::CommPusher;
 pub use context::{Context, Contexts, Private, Resource, Serialized, Shared, Threading};
 pub(crate) use context::{Runtime, SignalChannel};
-pub(crate) use handover::{Hand, host};
+pub(crate) use handover::{FunnelSender, run_funneled};
 pub(crate) use limits::{Limiter, Volume};
 pub use limits::{Limits, Size};
 pub use pe::Pe;
