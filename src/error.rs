@@ -1,6 +1,7 @@
 //! The one error type of the library.
 
 use std::fmt;
+use std::io::Write;
 
 /// The result of a call that can fail.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -157,4 +158,12 @@ impl From<std::io::Error> for Error {
 /// A size as messages show it.
 pub(crate) fn size(bytes: usize) -> impl fmt::Display {
     bytesize::ByteSize(bytes as u64)
+}
+
+/// Prints `label: message` on standard error.
+///
+/// The line goes out in one write, so that other PEs' output cannot split it. A closed stream is
+/// not an error.
+pub fn print_diagnostic(label: &str, message: impl fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("{label}: {message}\n").as_bytes());
 }

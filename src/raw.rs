@@ -3,9 +3,10 @@
 //! It is no part of the API, and changes with `capi/`.
 
 pub use crate::conveyor::untyped::{Freight, Untyped};
+pub use crate::error::print_diagnostic;
 use crate::fabric::launch::{self, Host, Launcher};
 use crate::fabric::{self, AbortHandle};
-pub use crate::fabric::{Atomic, SignalOp, print_diagnostic};
+pub use crate::fabric::{Atomic, SignalOp};
 pub use crate::rma::raw::*;
 use crate::{Error, Pe, Result, Settings};
 

@@ -1,7 +1,7 @@
 //! How a failure on one PE becomes the end of the job, with one message.
 
 use std::any::Any;
-use std::io::{Write, stderr, stdout};
+use std::io::{stderr, stdout};
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
@@ -13,6 +13,7 @@ use rustix::fs::{FileType, fstat};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::segment::Segment;
+use crate::error::print_diagnostic;
 use crate::{Error, ErrorKind, Result};
 
 /// How long a PE leaves PE 0 to speak first, of a fault that all PEs may have met.
@@ -192,11 +193,6 @@ fn wait_until(limit: Duration, is_done: impl Fn() -> bool) {
     while !is_done() && start.elapsed() < limit {
         thread::sleep(Duration::from_millis(5));
     }
-}
-
-/// In one write, so that nothing comes between its parts. Nobody may be left to hear.
-pub fn print_diagnostic(label: &str, message: impl std::fmt::Display) {
-    let _ = stderr().write_all(format!("{label}: {message}\n").as_bytes());
 }
 
 /// Lets the first thread that gets here say its last words.

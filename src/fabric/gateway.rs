@@ -7,9 +7,6 @@ use std::ptr::NonNull;
 use super::{Completions, Operation, Region, TryAgain};
 use crate::{Error, Result};
 
-/// The most resources besides the default context's.
-pub(crate) const MOST_RESOURCES: usize = 255;
-
 /// A *resource* carries operations to other nodes. Number 0 is the default context's, and is open.
 pub(crate) trait Gateway: Send + Sync {
     /// As [`Fabric::map`](super::Fabric::map).

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::ending::print_diagnostic;
+use crate::error::print_diagnostic;
 
 /// What keeps a PE from going on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

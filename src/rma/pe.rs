@@ -25,7 +25,14 @@ pub struct Pe {
 impl Pe {
     pub(crate) fn new(fabric: Box<dyn Fabric>, settings: &Settings) -> Result<Self> {
         let runtime = Rc::new(Runtime::new(fabric, settings)?);
-        settings.announce(&runtime.job);
+        let crate::fabric::Job { rank, pes, fabric, provider, .. } = runtime.job;
+        let [heap, arena] =
+            [runtime.job.heap_bytes, runtime.job.arena_bytes].map(crate::error::size);
+        let network = format_args!("fabric {fabric}, provider {}", provider.unwrap_or("none"));
+        settings.announce(
+            rank,
+            format_args!("PE {rank} of {pes}: {network}, heap {heap}, arena {arena}"),
+        );
         Ok(Self { world: Team::world(runtime, settings.clone()), shared: OnceCell::new() })
     }
 

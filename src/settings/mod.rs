@@ -1,16 +1,19 @@
 //! The settings of a job.
 
+mod fault;
 mod table;
+mod tool_choice;
 mod values;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+pub(crate) use self::fault::Fault;
 pub use self::table::Setting;
 use self::table::{TABLE, WRITABLE};
-use crate::fabric::{Fault, Job, print_diagnostic};
-use crate::tools::{Maker, Setup, Tool};
+pub(crate) use self::tool_choice::ToolChoice;
+use crate::error::print_diagnostic;
 use crate::{Error, ErrorKind, Result};
 
 /// The most PEs of a job.
@@ -19,6 +22,8 @@ pub(crate) const MOST_PES: usize = 1 << 22;
 pub(crate) const MOST_BUFFER_BYTES: usize = 1 << 30;
 /// The largest heap, arena or budget: more than a node holds, less than it can address.
 pub(crate) const MOST_BYTES: usize = 1 << 46;
+/// The most network resources (endpoints) that a PE may open, besides the default context's.
+pub(crate) const MOST_RESOURCES: usize = 255;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum FabricChoice {
@@ -40,7 +45,7 @@ pub(crate) enum FabricChoice {
 pub struct Settings {
     /// What each has been set to.
     given: BTreeMap<&'static str, String>,
-    pub(crate) tools: Vec<Maker>,
+    pub(crate) tools: Vec<ToolChoice>,
     sample_interval: Option<Duration>,
     pub(crate) counts_bytes: bool,
     /// Whether the job is a process that no launcher started.
@@ -57,6 +62,8 @@ pub struct Settings {
     pub(crate) hops: Option<usize>,
     pub(crate) buffer_bytes: Option<usize>,
     pub(crate) memory_budget: Option<usize>,
+    /// Whether conveyors must use the scalar sort, even on a processor with AVX-512.
+    pub(crate) no_simd: bool,
     pub(crate) spill_limit: Option<usize>,
     pub(crate) symmetric_size: Option<usize>,
     /// What the heap has on top of that, for a C program's variables.
@@ -110,18 +117,6 @@ impl Settings {
         self.given.get(name).map(String::as_str)
     }
 
-    /// Adds a tool below those that there are. Each PE calls `make`, before its program; setting
-    /// `tools` later replaces the whole stack.
-    #[must_use]
-    pub fn with_tool<T: Tool>(
-        mut self,
-        name: &str,
-        make: impl Fn(&Setup<'_>) -> Result<T> + Send + Sync + 'static,
-    ) -> Self {
-        self.tools.push(Maker::new(name, make));
-        self
-    }
-
     /// How often tools that sample are asked to.
     pub fn sample_interval(&self) -> Duration {
         self.sample_interval.unwrap_or(Duration::from_millis(10))
@@ -153,27 +148,21 @@ impl Settings {
         self.stall_report.unwrap_or(Duration::from_secs(120))
     }
 
-    /// Prints what OpenSHMEM's variables ask for, on standard error.
-    pub(crate) fn announce(&self, job: &Job) {
-        if job.rank == 0 && self.says_version {
-            print_diagnostic(
-                "info",
-                concat!("Windrow ", env!("CARGO_PKG_VERSION"), ", OpenSHMEM 1.6"),
-            );
+    /// Prints what `SHMEM_VERSION`, `SHMEM_INFO` and `SHMEM_DEBUG` ask for, on standard error.
+    ///
+    /// `job` describes this PE's job, for `SHMEM_DEBUG`.
+    pub(crate) fn announce(&self, rank: usize, job: impl fmt::Display) {
+        if rank == 0 && self.says_version {
+            let version = concat!("Windrow ", env!("CARGO_PKG_VERSION"), ", OpenSHMEM 1.6");
+            print_diagnostic("info", version);
         }
-        if job.rank == 0 && self.says_settings {
-            TABLE.iter().for_each(|it| {
-                print_diagnostic("info", format_args!("{}={}: {}", it.variable, it.values, it.help))
-            });
+        if rank == 0 && self.says_settings {
+            for Setting { variable, values, help, .. } in TABLE {
+                print_diagnostic("info", format_args!("{variable}={values}: {help}"));
+            }
         }
         if self.debugs {
-            let (Job { rank, pes, fabric, .. }, provider) = (job, job.provider.unwrap_or("none"));
-            let [heap, arena] = [job.heap_bytes, job.arena_bytes].map(crate::error::size);
-            let sizes = format_args!("heap {heap}, arena {arena}");
-            print_diagnostic(
-                "debug",
-                format_args!("PE {rank} of {pes}: fabric {fabric}, provider {provider}, {sizes}"),
-            );
+            print_diagnostic("debug", job);
         }
     }
 

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::values::{Parsed, bytes, count, heap_bytes, name, seconds, word};
-use super::{FabricChoice, MOST_BUFFER_BYTES, MOST_BYTES, MOST_PES, Settings};
-use crate::fabric::{Fault, MOST_RESOURCES};
-use crate::tools::built_in;
+use super::{
+    FabricChoice, Fault, MOST_BUFFER_BYTES, MOST_BYTES, MOST_PES, MOST_RESOURCES, Settings,
+    ToolChoice,
+};
 
 /// One row of the table of settings.
 #[derive(Clone, Copy, Debug)]
@@ -183,18 +184,7 @@ pub(super) const TABLE: &[Setting] = &[
         variable: "WINDROW_TOOLS",
         values: "A,B",
         help: "The stack of tools, from profile, trace, traffic and sample [default: none]",
-        store: |to, text| {
-            let makers = built_in();
-            let names = makers.each_ref().map(|maker| &*maker.name);
-            let asked = text
-                .split([',', ' '])
-                .filter(|name| !(name.is_empty() || name.eq_ignore_ascii_case("none")));
-            let tools = asked.map(|name| word(name, &names).map(|index| makers[index].clone()));
-            tools
-                .collect::<Parsed<_>>()
-                .map(|tools| to.tools = tools)
-                .map_err(|wanted| wanted + ", or a list of those")
-        },
+        store: |to, text| ToolChoice::parse_list(text).map(|tools| to.tools = tools),
     },
     Setting {
         name: "tools-dir",
@@ -273,5 +263,12 @@ pub(super) const TABLE: &[Setting] = &[
         store: |to, text| {
             count(text, 1..=usize::MAX).map(|steps| to.sim_steps = Some(steps as u64))
         },
+    },
+    Setting {
+        name: "simd",
+        variable: "WINDROW_SIMD",
+        values: "auto|off",
+        help: "Let conveyors sort with AVX-512 if the processor has it [default: auto]",
+        store: |to, text| word(text, &["auto", "off"]).map(|it| to.no_simd = it == 1),
     },
 ];

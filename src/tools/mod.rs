@@ -13,7 +13,6 @@ mod stack;
 mod tool;
 mod variables;
 
-pub(crate) use builtin::built_in;
 pub use builtin::{Profile, Sample, Trace, Traffic};
 pub(crate) use counts::{
     Calls, ContextCounts, Counter, HopCounts, PeCounts, QueueCounts, TeamCounts,
@@ -24,7 +23,6 @@ pub use message::{Flow, Message, Receipt, Value};
 pub(crate) use monitor::Object;
 pub use monitor::{Handle, Monitor};
 pub use operation::{Done, Kind, Next, Operation};
-pub(crate) use stack::Maker;
 pub use stack::{Instance, Tools};
 pub use tool::{Finish, Setup, Tool};
 pub use variables::{Activity, Binding, Category, Class, Variable};

@@ -5,34 +5,44 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::builtin::{Profile, Sample, Trace, Traffic};
 use super::operation::KINDS;
 use super::{
     Finish, Flow, Key, Kind, Message, Monitor, Next, Operation, Receipt, Setup, Tool, Value,
 };
+use crate::settings::ToolChoice;
 use crate::{Result, Settings};
 
-type Make = dyn Fn(&Setup<'_>) -> Result<Arc<dyn Tool>> + Send + Sync;
+/// Makes one PE's instance of a custom tool.
+type ToolFactory = Box<dyn Fn(&Setup<'_>) -> Result<Arc<dyn Tool>> + Send + Sync>;
 
-/// Makes one layer for each PE.
-#[derive(Clone)]
-pub(crate) struct Maker {
-    pub name: String,
-    make: Arc<Make>,
-}
-
-impl Maker {
-    pub fn new<T: Tool>(
+impl Settings {
+    /// Adds a tool at the bottom of the stack.
+    ///
+    /// Each PE calls `make` once, before its program starts. Setting `tools` afterwards replaces
+    /// the whole stack, including this tool.
+    #[must_use]
+    pub fn with_tool<T: Tool>(
+        mut self,
         name: &str,
         make: impl Fn(&Setup<'_>) -> Result<T> + Send + Sync + 'static,
     ) -> Self {
-        Self { name: name.into(), make: Arc::new(move |setup| Ok(Arc::new(make(setup)?))) }
+        let factory: ToolFactory = Box::new(move |setup| Ok(Arc::new(make(setup)?)));
+        self.tools.push(ToolChoice::Custom { name: name.into(), factory: Arc::new(factory) });
+        self
     }
 }
 
-impl fmt::Debug for Maker {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.name.fmt(out)
-    }
+fn start_tool(choice: &ToolChoice, setup: &Setup<'_>) -> Result<Arc<dyn Tool>> {
+    Ok(match choice {
+        ToolChoice::Profile => Arc::new(Profile::start(setup)?),
+        ToolChoice::Trace => Arc::new(Trace::start(setup)?),
+        ToolChoice::Traffic => Arc::new(Traffic::start(setup)?),
+        ToolChoice::Sample => Arc::new(Sample::start(setup)?),
+        ToolChoice::Custom { factory, .. } => {
+            factory.downcast_ref::<ToolFactory>().expect("`with_tool` made it")(setup)?
+        }
+    })
 }
 
 /// One layer of a stack, by its place there.
@@ -91,14 +101,14 @@ impl Tools {
     ) -> Result<Self> {
         let (mut layers, mut by_kind) = (Vec::<(String, _)>::new(), [const { Vec::new() }; KINDS]);
         let (mut wanted, files) = (0, &Default::default());
-        for Maker { name, make } in &settings.tools {
-            let tool = make(&Setup { rank, size, monitor, settings, files })?;
+        for choice in &settings.tools {
+            let tool = start_tool(choice, &Setup { rank, size, monitor, settings, files })?;
             let kinds = tool.wants().iter().fold(0, |kinds, &kind| kinds | 1 << kind as u32);
             (0..KINDS)
                 .filter(|kind| kinds >> kind & 1 == 1)
                 .for_each(|kind| by_kind[kind].push(tool.clone()));
             wanted |= kinds;
-            layers.push((name.clone(), tool));
+            layers.push((choice.name().into(), tool));
         }
         Ok(Self(Arc::new(Stack { layers, by_kind, wanted: wanted.into() })))
     }

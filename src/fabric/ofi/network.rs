@@ -21,7 +21,8 @@ use super::provider::Provider;
 use super::transport::Transport;
 use crate::fabric::launch::Launcher;
 use crate::fabric::near::Near;
-use crate::fabric::{Biased, Completions, Gateway, MOST_RESOURCES, Operation, Region, TryAgain};
+use crate::fabric::{Biased, Completions, Gateway, Operation, Region, TryAgain};
+use crate::settings::MOST_RESOURCES;
 use crate::{Error, ErrorKind, Result};
 
 /// A PE that only posts serves its peers after this many operations.

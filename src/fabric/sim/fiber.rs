@@ -10,7 +10,7 @@ use corosensei::{Coroutine, Yielder};
 
 use crate::{Error, ErrorKind, Result};
 
-use crate::fabric::print_diagnostic;
+use crate::error::print_diagnostic;
 
 /// As a main thread has, unless `RUST_MIN_STACK` asks for more. It takes memory only as it is used.
 const STACK_BYTES: usize = 8 << 20;

@@ -3,7 +3,6 @@
 //! Each PE is a fiber on the calling thread, and gives way to others only inside a call of its
 //! fabric. One seed makes every choice, so a run can be replayed exactly.
 
-mod fault;
 mod fiber;
 mod network;
 mod port;
@@ -15,7 +14,6 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(crate) use self::fault::Fault;
 use self::fiber::Fiber;
 use self::network::Network;
 pub use self::network::SimulatedTraffic;
@@ -27,6 +25,7 @@ use super::near::Home;
 use super::segment::{Segment, Sizes};
 use super::start::{ARENA_EXTRA_BYTES, DEFAULT_ARENA_BYTES};
 use super::{Fabric, Job, deadlock};
+use crate::settings::Fault;
 use crate::{Error, ErrorKind, Result, Settings};
 
 /// Each PE's stack takes two of the 65,530 mappings that Linux allows a process by default.

@@ -2,12 +2,12 @@
 //! as complete only when its source polls after that.
 #![allow(unsafe_code)]
 
-use super::Fault;
 use super::schedule::{Next, Schedule};
 use super::weather::{Trouble, Weather};
 use crate::fabric::completions::Started;
 use crate::fabric::near::Home;
 use crate::fabric::{Action, Completions, INJECT_BYTES, Operation, Region, TryAgain};
+use crate::settings::Fault;
 use crate::{Error, ErrorKind};
 
 /// What a PE has sent to other nodes over the [simulated network](crate::Pe::traffic).

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::Settings;
-use crate::fabric::{Gateway, Job, print_diagnostic};
+use crate::error::print_diagnostic;
+use crate::fabric::{Gateway, Job};
 use crate::tools::Monitor;
 
 const DEFAULT_LIMIT: usize = 16;

@@ -1,10 +1,10 @@
-//! The faults that a simulation can be asked for.
+//! The value of the setting `sim-fault`: a failure for the simulator to inject.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
-    /// A PE dies once it has started so many operations.
+    /// `pe` dies once it has started `after` operations.
     Kill { pe: usize, after: u64 },
-    /// Nothing more gets from either PE to the other, once so many operations have set out.
+    /// The link between two PEs fails in both directions once `after` operations have been sent on it.
     Cut { pes: [usize; 2], after: u64 },
 }
 
@@ -23,7 +23,8 @@ impl Fault {
         }
     }
 
-    pub(super) fn highest_pe(self) -> usize {
+    /// The highest rank that the fault names, which must be within the job.
+    pub fn highest_pe(self) -> usize {
         match self {
             Self::Kill { pe, .. } => pe,
             Self::Cut { pes: [one, other], .. } => one.max(other),
