@@ -77,7 +77,7 @@ fn a_quiet_returns_and_is_seen_by_all_while_its_target_computes() {
 
 #[test]
 fn progress_alone_brings_results_and_limits_hold() {
-    job(4, |pe| {
+    also_across_nodes(4, |pe| {
         let (words, cell) = (pe.alloc::<u64>(2)?, Cell::new(9));
         let (mut queue, far) =
             (CommQueue::with_limits(pe, Limits::new().max_ops(10)), (pe.rank() + 2) % 4);
@@ -115,13 +115,20 @@ fn misuse_ends_the_job() {
 }
 
 fn simulated(pes: usize, program: fn(&Pe) -> Result<()>) -> Result<Vec<()>> {
-    let settings = Settings::default().with("fabric", "sim")?;
+    let settings = Settings::default().with("fabric", "sim")?.with("pes-per-node", 1)?;
     common::in_time(move || windrow::run_threads_with(pes, &settings, program))
+}
+
+/// Runs a program on the environment's fabric, and again with each PE on a simulated node of its
+/// own. Within a node ops take effect at once, so only the second run is sure to hold any back.
+fn also_across_nodes(pes: usize, program: fn(&Pe) -> Result<()>) {
+    job(pes, program);
+    simulated(pes, program).unwrap();
 }
 
 #[test]
 fn any_push_looks_at_the_flush_timeout() {
-    job(4, |pe| {
+    also_across_nodes(4, |pe| {
         let (words, far) = (pe.alloc::<u64>(2)?, (pe.rank() + 2) % 4);
         let mut queue =
             CommQueue::with_limits(pe, Limits::new().flush_timeout(Duration::from_millis(1)));

@@ -290,16 +290,21 @@ fn the_largest_ops_of_one_size_fit_on_the_stack() {
 fn a_large_item_arrives_while_its_source_waits_elsewhere() {
     job(2, |pe| {
         let (mut queue, mut state) = queue::<WithBytes<Text>>(pe, shaped(1, 64))?;
+        let mut large = vec![0; 300_000];
+        fastrand::Rng::with_seed(7).fill(&mut large);
         match pe.rank() {
-            0 => queue.push_bytes(&mut state, 1, Text, &[7; 300_000]),
+            0 => queue.push_bytes(&mut state, 1, Text, &large),
             _ => {
                 while state.texts.is_empty() {
                     queue.progress(&mut state);
                 }
+                assert!(state.texts == [large], "the item was damaged");
             }
         }
         pe.world().barrier()?;
-        queue.finish(&mut state)
+        queue.finish(&mut state)?;
+        assert_eq!(state.texts.len(), pe.rank());
+        Ok(())
     });
 }
 
