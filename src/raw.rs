@@ -7,6 +7,7 @@ pub use crate::error::print_diagnostic;
 use crate::fabric::launch::{self, Host, Launcher};
 use crate::fabric::{self, AbortHandle};
 pub use crate::fabric::{Atomic, SignalOp};
+pub use crate::queue::inbox::Inbox;
 pub use crate::rma::raw::*;
 use crate::{Error, Pe, Result, Settings};
 

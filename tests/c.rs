@@ -110,6 +110,16 @@ fn queues_deliver_every_element() {
 }
 
 #[test]
+fn elements_that_are_never_popped_pile_up_only_to_the_spill_limit() {
+    let program = build("unpopped.c", &[]);
+    for element_bytes in ["8", "24"] {
+        oshrun("-np 2 --spill-limit 256K", &program, &[element_bytes])
+            .assert_failure(1, &["PE 1", "queue `data`", "not popped", "WINDROW_SPILL_LIMIT"]);
+        assert_silent(&oshrun("-np 2 --spill-limit 8M", &program, &[element_bytes]), "with room");
+    }
+}
+
+#[test]
 fn conveyors_keep_their_contract() {
     passes("convey.c");
     assert_silent(&oshrun("-np 3", &build("convey.c", &[]), &[]), "with nothing inline");

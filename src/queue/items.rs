@@ -1,11 +1,10 @@
 //! A data queue with no handler: its items wait to be popped.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::marker::PhantomData;
-use std::rc::Rc;
 
-use super::channels::{Channels, Spill};
+use super::channels::Channels;
+use super::inbox::Inbox;
 use super::kind::{Description, Fixed, Kind};
 use super::{Options, Pusher, Queue};
 use crate::Result;
@@ -33,23 +32,6 @@ use crate::tools::Monitor;
 pub struct ItemQueue<'team, T: Item> {
     queue: Queue<'team, Items<T>>,
     inbox: Inbox<T>,
-    /// The items of the inbox that were pushed before the last `finish`, until `pop` has said that
-    /// there are no more.
-    finished: Option<usize>,
-}
-
-struct Inbox<T> {
-    items: VecDeque<T>,
-    spill: Rc<Spill>,
-}
-
-impl<T: Item> Inbox<T> {
-    fn set_aside(&mut self) -> impl FnMut(&[T]) {
-        |items| {
-            self.spill.check(self.items.len() * size_of::<T>(), "items that were not popped");
-            self.items.extend(items);
-        }
-    }
 }
 
 /// What an [`ItemQueue`]'s [`Pusher`] has in place of a list of op types.
@@ -86,11 +68,7 @@ impl<'team, T: Item> ItemQueue<'team, T> {
     /// Collective: makes a queue, and reserves its buffers.
     pub fn with_options(team: &'team Team, options: Options) -> Result<Self> {
         let queue = Queue::named(team, options, std::any::type_name::<T>())?;
-        Ok(Self {
-            inbox: Inbox { items: VecDeque::new(), spill: queue.channels.spill.clone() },
-            queue,
-            finished: None,
-        })
+        Ok(Self { inbox: Inbox::new(&queue), queue })
     }
 
     /// Pushes an item to the PE with this rank. It waits if there is no room.
@@ -98,14 +76,14 @@ impl<'team, T: Item> ItemQueue<'team, T> {
     #[track_caller]
     pub fn push(&mut self, destination: usize, item: T) {
         if !self.try_push(destination, item) {
-            self.queue.push(&mut self.inbox.set_aside(), destination, item);
+            self.queue.push(&mut |items| self.inbox.store(items), destination, item);
         }
     }
 
     /// Pushes each `(destination, item)`. That is faster than a loop of pushes.
     #[track_caller]
     pub fn push_all(&mut self, items: impl IntoIterator<Item = (usize, T)>) {
-        self.queue.push_all(&mut self.inbox.set_aside(), items);
+        self.queue.push_all(&mut |items| self.inbox.store(items), items);
     }
 
     /// Pushes an item unless there is no room. If it says false, pop, and push the item again.
@@ -122,38 +100,35 @@ impl<'team, T: Item> ItemQueue<'team, T> {
     /// ones.
     #[inline]
     pub fn pop(&mut self) -> Option<T> {
-        if let Some(left) = self.finished {
-            self.finished = left.checked_sub(1);
-            self.finished?;
-        } else if self.inbox.items.is_empty() {
+        if self.inbox.needs_progress() {
             self.progress();
         }
-        self.inbox.items.pop_front()
+        self.inbox.pop()
     }
 
     /// As [`Queue::progress`]: sets aside the items that have come.
     pub fn progress(&mut self) {
-        self.queue.progress(&mut self.inbox.set_aside());
+        self.queue.progress(&mut |items| self.inbox.store(items));
     }
 
     /// As [`Queue::flush`]: sends every buffer now, full or not.
     pub fn flush(&mut self) {
-        self.queue.flush(&mut self.inbox.set_aside());
+        self.queue.flush(&mut |items| self.inbox.store(items));
     }
 
     /// Collective: waits until every item of every PE can be popped.
     pub fn finish(&mut self) -> Result<()> {
-        self.queue.finish(&mut self.inbox.set_aside())?;
-        self.finished = Some(self.inbox.items.len());
+        self.queue.finish(&mut |items| self.inbox.store(items))?;
+        self.inbox.mark_finished();
         Ok(())
     }
 
     /// As [`ItemQueue::finish`], but gives `receive` the items that were not popped, as they come.
     pub fn finish_with(&mut self, mut receive: impl FnMut(&[T])) -> Result<()> {
-        let (older, newer) = self.inbox.items.as_slices();
-        [older, newer].into_iter().filter(|items| !items.is_empty()).for_each(&mut receive);
-        self.inbox.items.clear();
-        self.finished = Some(0);
+        while self.inbox.arrived() > 0 {
+            self.inbox.pop_many(usize::MAX, &mut receive);
+        }
+        self.inbox.mark_finished();
         self.queue.finish(&mut receive)
     }
 
@@ -170,7 +145,7 @@ impl<'team, T: Item> ItemQueue<'team, T> {
 
     /// The items that are set aside, and can be popped with no progress.
     pub fn arrived(&self) -> usize {
-        self.inbox.items.len()
+        self.inbox.arrived()
     }
 
     /// As [`Queue::size`].

@@ -10,6 +10,7 @@ mod channels;
 mod combine;
 mod finish;
 mod front;
+pub(crate) mod inbox;
 mod items;
 mod kind;
 mod list;

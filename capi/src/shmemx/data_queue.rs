@@ -1,12 +1,11 @@
 //! Data queues, whose elements are popped or given to a function of the program.
 
-use std::collections::VecDeque;
 use std::ffi::{c_int, c_void};
-use std::io::Read;
 
 use parking_lot::Mutex;
 use windrow::bytemuck::{self, Pod, Zeroable};
 use windrow::queue::{self, BytesOp, Op, Options, Outbox, Size, WithBytes};
+use windrow::raw::Inbox;
 use windrow::tools::Monitor;
 
 use super::queue::{Config, Kind, Queue};
@@ -33,7 +32,7 @@ struct Sink<'a> {
 struct Target {
     op: Option<(Apply, usize)>,
     ranks: usize,
-    arrived: VecDeque<u8>,
+    inbox: Inbox<u8>,
 }
 
 impl Sink<'_> {
@@ -41,7 +40,7 @@ impl Sink<'_> {
     #[inline]
     fn take(&mut self, elements: &[u8], mut push: impl FnMut(usize, &[u8])) {
         let Some((apply, argument)) = self.target.op else {
-            return self.target.arrived.extend(elements);
+            return self.target.inbox.store(elements);
         };
         let (size, argument) =
             (self.queue.elem_size, std::ptr::with_exposed_provenance_mut(argument));
@@ -109,8 +108,6 @@ macro_rules! either {
 pub struct Data {
     carrier: Carrier,
     target: Target,
-    /// The arrived bytes from before the last global flush, until a pop has said that there are no more.
-    flushed: Option<usize>,
 }
 
 const PUSH: Name = Name::of(c"shmemx_queue_data_push");
@@ -142,7 +139,7 @@ impl Data {
 
     pub fn finish(&mut self, name: Name, queue: &Queue) {
         name.check(either!(&mut self.carrier, it => it.finish(&mut Sink { queue, target: &mut self.target })));
-        self.flushed = Some(self.arrived_bytes());
+        self.target.inbox.mark_finished();
     }
 
     pub fn size(&self) -> Size {
@@ -154,7 +151,7 @@ impl Data {
     }
 
     pub fn arrived_bytes(&self) -> usize {
-        self.target.arrived.len()
+        self.target.inbox.arrived()
     }
 }
 
@@ -191,11 +188,8 @@ unsafe extern "C" fn shmemx_queue_data_create(queue: *mut *mut Queue, config: &C
         8 => queue::Queue::with_options(team, options).map(Carrier::Words),
         _ => queue::Queue::with_options(team, options).map(Carrier::Elements),
     });
-    let data = Data {
-        carrier,
-        target: Target { op, ranks: team.size(), arrived: VecDeque::new() },
-        flushed: None,
-    };
+    let inbox = either!(&carrier, it => Inbox::new(it));
+    let data = Data { carrier, target: Target { op, ranks: team.size(), inbox } };
     // SAFETY: the terms of the call.
     unsafe { queue.write(Queue::make(Kind::Data(data), config, inside.keeper(config.team()))) };
     0
@@ -235,17 +229,16 @@ unsafe extern "C" fn shmemx_queue_data_pop(
     let name = Name::of(c"shmemx_queue_data_pop");
     Queue::with(queue, name, |_, queue, kind| {
         let data = data(name, kind);
-        if data.flushed.is_none() && data.arrived_bytes() == 0 {
+        if data.target.inbox.needs_progress() {
             data.progress(queue);
         }
-        let ready = data.flushed.unwrap_or(data.arrived_bytes());
-        let bytes = ready.min(count.saturating_mul(queue.elem_size));
-        data.flushed = data.flushed.filter(|&left| left > 0).map(|left| left - bytes);
-        // SAFETY: the terms of the call.
-        data.target
-            .arrived
-            .read_exact(unsafe { crate::slice_mut(dest, bytes) })
-            .expect("they have arrived");
+        let mut written = 0;
+        let bytes = data.target.inbox.pop_many(count.saturating_mul(queue.elem_size), |part| {
+            // SAFETY: the caller gives `dest` room for `count` elements, and the parts add up to no
+            // more than that. The inbox is the library's own memory, so it cannot overlap `dest`.
+            unsafe { dest.add(written).copy_from_nonoverlapping(part.as_ptr(), part.len()) };
+            written += part.len();
+        });
         bytes / queue.elem_size
     })
 }
