@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use windrow::queue::CommQueue;
 use windrow::raw::{self, Atomic, Transfer};
 
-use super::queue::{Config, Kind, Queue};
+use super::queue::{CommOrData, Config, Queue};
 use crate::fault::Name;
 use crate::job::{Job, WORLD};
 
@@ -49,7 +49,7 @@ unsafe extern "C" fn shmemx_queue_comm_create(queue: *mut *mut Queue, config: &C
     };
     let comm = Comm { queue: CommQueue::with_limits(inside.pe(), config.limits(name)), op };
     // SAFETY: the terms of the call.
-    unsafe { queue.write(Queue::make(Kind::Comm(comm), config, inside.keeper(WORLD))) };
+    unsafe { queue.write(Queue::make(CommOrData::Comm(comm), config, inside.keeper(WORLD))) };
     0
 }
 
@@ -63,7 +63,9 @@ unsafe extern "C" fn shmemx_queue_comm_push(
 ) -> c_int {
     let name = Name::of(c"shmemx_queue_comm_push");
     Queue::with(queue, name, |job, &Queue { elem_size: size, .. }, kind| {
-        let Kind::Comm(Comm { queue, op }) = kind else { name.misuse("this is a data queue") };
+        let CommOrData::Comm(Comm { queue, op }) = kind else {
+            name.misuse("this is a data queue")
+        };
         let (pe, bytes) = (name.rank(pe, job.size), count.saturating_mul(size));
         // SAFETY: the terms of the call; the places are checked.
         unsafe {

@@ -13,6 +13,7 @@ const ISSUED_READS: &[&str] = &["gets.issued"];
 const COMPLETED_WRITES: &[&str] = &["puts.completed", "atomics.completed"];
 const COMPLETED_READS: &[&str] = &["gets.completed"];
 
+/// Adds up these performance variables of one context, for the routine `name`.
 fn sum(name: &'static CStr, context: ContextHandle, variables: &[&str]) -> u64 {
     let name = Name::of(name);
     let monitor = &context.get(name, Job::get(name)).monitor;
@@ -40,7 +41,7 @@ extern "C" fn shmemx_pcntr_get_completed_target(value: &mut MaybeUninit<u64>) {
     value.write(Job::get(Name::of(c"shmemx_pcntr_get_completed_target")).port().served());
 }
 
-/// What has completed is read first, so that it is never more than what was issued.
+/// Reads the completed counts first, so that they never exceed the issued counts.
 #[unsafe(no_mangle)]
 extern "C" fn shmemx_pcntr_get_all(context: ContextHandle, counters: &mut MaybeUninit<[u64; 5]>) {
     let name = c"shmemx_pcntr_get_all";

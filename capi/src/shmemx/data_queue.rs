@@ -1,4 +1,5 @@
-//! Data queues, whose elements are popped or given to a function of the program.
+//! Data queues for C. The target pops the elements from an [`Inbox`], or the queue passes them to
+//! a user-defined op.
 
 use std::ffi::{c_int, c_void};
 
@@ -8,150 +9,162 @@ use windrow::queue::{self, BytesOp, Op, Options, Outbox, Size, WithBytes};
 use windrow::raw::Inbox;
 use windrow::tools::Monitor;
 
-use super::queue::{Config, Kind, Queue};
+use super::queue::{CommOrData, Config, Queue};
 use crate::fault::Name;
 use crate::job::Job;
 
+/// `shmemx_queue_op_fn`.
 type Apply =
     unsafe extern "C" fn(queue: &Queue, elements: *const u8, count: usize, argument: *mut c_void);
 
-/// The op types of the program, from `FIRST_OP` on: each function, and the address of its argument.
+/// The user-defined ops: each function, and the address of its `arg`. The op at index `i` has the
+/// `op_type` `FIRST_OP + i`.
 static OPS: Mutex<Vec<(Apply, usize)>> = Mutex::new(Vec::new());
 const FIRST_OP: usize = 1024;
 
-/// Elements, and the rank of each.
+/// The elements that an op has pushed, end to end, and the destination of each. They enter the
+/// queue when the op returns.
 #[derive(Default)]
 pub struct Deferred(Vec<u8>, Vec<c_int>);
 
-/// Where a queue's elements go as they come.
-struct Sink<'a> {
+/// The state that the Rust queue's handlers borrow.
+struct HandlerState<'a> {
     queue: &'a Queue,
-    target: &'a mut Target,
+    consumer: &'a mut Consumer,
 }
 
-struct Target {
+/// Where arriving elements go.
+struct Consumer {
+    /// The user-defined op and the address of its `arg`; `None` if elements are popped.
     op: Option<(Apply, usize)>,
+    /// The size of the queue's team.
     ranks: usize,
+    /// The bytes of whole elements. Stays empty if there is an op.
     inbox: Inbox<u8>,
 }
 
-impl Sink<'_> {
-    /// Gives `push` what the program's op pushes.
+impl HandlerState<'_> {
+    /// Stores arrived elements, or runs the op on them and passes `push` each element that the op
+    /// has pushed.
     #[inline]
-    fn take(&mut self, elements: &[u8], mut push: impl FnMut(usize, &[u8])) {
-        let Some((apply, argument)) = self.target.op else {
-            return self.target.inbox.store(elements);
+    fn deliver(&mut self, elements: &[u8], mut push: impl FnMut(usize, &[u8])) {
+        let Some((apply, argument)) = self.consumer.op else {
+            return self.consumer.inbox.store(elements);
         };
         let (size, argument) =
             (self.queue.elem_size, std::ptr::with_exposed_provenance_mut(argument));
         self.queue.run_op(|| {
-            // SAFETY: the program gave the function for such elements.
+            // SAFETY: the program registered `apply` with this argument, and named it for a queue
+            // of this element size. `elements` holds that many whole elements during the call.
             unsafe { apply(self.queue, elements.as_ptr(), elements.len() / size, argument) }
         });
         let Deferred(elements, ranks) = &mut *self.queue.deferred.borrow_mut();
         for (element, pe) in elements.chunks(size).zip(ranks.drain(..)) {
-            push(PUSH.rank(pe, self.target.ranks), element);
+            push(PUSH.rank(pe, self.consumer.ranks), element);
         }
         elements.clear();
     }
 }
 
-/// An element of the commonest size, which needs no header.
+/// An 8-byte element. That size is the commonest, so it travels as a fixed-size op, with no header.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[bytemuck(crate = "windrow::bytemuck")]
 #[repr(transparent)]
 struct Word(u64);
 
 impl Op for Word {
-    type State<'a> = Sink<'a>;
+    type State<'a> = HandlerState<'a>;
     type Sends = Self;
 
-    fn apply(self, sink: &mut Sink, out: &mut Outbox<Self>) {
-        Self::apply_all(&[self], sink, out);
+    fn apply(self, state: &mut HandlerState, out: &mut Outbox<Self>) {
+        Self::apply_all(&[self], state, out);
     }
 
-    fn apply_all(words: &[Self], sink: &mut Sink, out: &mut Outbox<Self>) {
+    fn apply_all(words: &[Self], state: &mut HandlerState, out: &mut Outbox<Self>) {
         let push = |pe, word: &[u8]| out.push(pe, bytemuck::pod_read_unaligned::<Self>(word));
-        sink.take(bytemuck::cast_slice(words), push);
+        state.deliver(bytemuck::cast_slice(words), push);
     }
 }
 
-/// An element of any other size, as the bytes that come with this.
+/// An element of any other size: an empty op that carries the element as its bytes.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[bytemuck(crate = "windrow::bytemuck")]
 #[repr(C)]
 struct Element;
 
 impl BytesOp for Element {
-    type State<'a> = Sink<'a>;
+    type State<'a> = HandlerState<'a>;
     type Sends = WithBytes<Self>;
 
-    fn apply(self, bytes: &[u8], sink: &mut Sink, out: &mut Outbox<WithBytes<Self>>) {
-        sink.take(bytes, |pe, bytes| out.push_bytes(pe, Self, bytes));
+    fn apply(self, bytes: &[u8], state: &mut HandlerState, out: &mut Outbox<WithBytes<Self>>) {
+        state.deliver(bytes, |pe, bytes| out.push_bytes(pe, Self, bytes));
     }
 }
 
-enum Carrier {
+/// The Rust queue, whose op type depends on the element size.
+enum TypedQueue {
     Words(queue::Queue<'static, Word>),
     Elements(queue::Queue<'static, WithBytes<Element>>),
 }
 
+/// Evaluates `$body` on whichever Rust queue is in use.
 macro_rules! either {
-    ($carrier:expr, $queue:ident => $body:expr) => {
-        match $carrier {
-            Carrier::Words($queue) => $body,
-            Carrier::Elements($queue) => $body,
+    ($typed:expr, $queue:ident => $body:expr) => {
+        match $typed {
+            TypedQueue::Words($queue) => $body,
+            TypedQueue::Elements($queue) => $body,
         }
     };
 }
 
+/// A data queue.
 pub struct Data {
-    carrier: Carrier,
-    target: Target,
+    typed: TypedQueue,
+    consumer: Consumer,
 }
 
 const PUSH: Name = Name::of(c"shmemx_queue_data_push");
 
 impl Data {
     fn push(&mut self, queue: &Queue, pe: c_int, elements: &[u8]) {
-        let pe = PUSH.rank(pe, self.target.ranks);
-        let sink = &mut Sink { queue, target: &mut self.target };
-        match &mut self.carrier {
-            Carrier::Words(words) => {
+        let pe = PUSH.rank(pe, self.consumer.ranks);
+        let state = &mut HandlerState { queue, consumer: &mut self.consumer };
+        match &mut self.typed {
+            TypedQueue::Words(words) => {
                 let all = elements.as_chunks().0.iter();
-                all.for_each(|&word| words.push(sink, pe, Word(u64::from_ne_bytes(word))));
+                all.for_each(|&word| words.push(state, pe, Word(u64::from_ne_bytes(word))));
             }
-            Carrier::Elements(any) => {
+            TypedQueue::Elements(any) => {
                 elements
                     .chunks(queue.elem_size)
-                    .for_each(|bytes| any.push_bytes(sink, pe, Element, bytes));
+                    .for_each(|bytes| any.push_bytes(state, pe, Element, bytes));
             }
         }
     }
 
     pub fn progress(&mut self, queue: &Queue) {
-        either!(&mut self.carrier, it => it.progress(&mut Sink { queue, target: &mut self.target }));
+        either!(&mut self.typed, it => it.progress(&mut HandlerState { queue, consumer: &mut self.consumer }));
     }
 
     pub fn flush(&mut self, queue: &Queue) {
-        either!(&mut self.carrier, it => it.flush(&mut Sink { queue, target: &mut self.target }));
+        either!(&mut self.typed, it => it.flush(&mut HandlerState { queue, consumer: &mut self.consumer }));
     }
 
     pub fn finish(&mut self, name: Name, queue: &Queue) {
-        name.check(either!(&mut self.carrier, it => it.finish(&mut Sink { queue, target: &mut self.target })));
-        self.target.inbox.mark_finished();
+        name.check(either!(&mut self.typed, it => it.finish(&mut HandlerState { queue, consumer: &mut self.consumer })));
+        self.consumer.inbox.mark_finished();
     }
 
     pub fn size(&self) -> Size {
-        either!(&self.carrier, it => it.size())
+        either!(&self.typed, it => it.size())
     }
 
     pub fn monitor(&self) -> &Monitor {
-        either!(&self.carrier, it => it.monitor())
+        either!(&self.typed, it => it.monitor())
     }
 
     pub fn arrived_bytes(&self) -> usize {
-        self.target.inbox.arrived()
+        self.consumer.inbox.arrived()
     }
 }
 
@@ -164,7 +177,7 @@ unsafe extern "C" fn shmemx_queue_op_create(
     let apply =
         apply.unwrap_or_else(|| Name::of(c"shmemx_queue_op_create").misuse("the function is NULL"));
     let mut ops = OPS.lock();
-    // SAFETY: the terms of the call.
+    // SAFETY: the caller passes a pointer to a writable `int`.
     unsafe { op_type.write((FIRST_OP + ops.len()) as c_int) };
     ops.push((apply, argument.expose_provenance()));
     0
@@ -184,19 +197,22 @@ unsafe extern "C" fn shmemx_queue_data_create(queue: *mut *mut Queue, config: &C
     if least != most {
         name.misuse(format_args!("PEs disagree on elem_size: {least} and {most}"));
     }
-    let carrier = name.check(match elem_size {
-        8 => queue::Queue::with_options(team, options).map(Carrier::Words),
-        _ => queue::Queue::with_options(team, options).map(Carrier::Elements),
+    let typed = name.check(match elem_size {
+        8 => queue::Queue::with_options(team, options).map(TypedQueue::Words),
+        _ => queue::Queue::with_options(team, options).map(TypedQueue::Elements),
     });
-    let inbox = either!(&carrier, it => Inbox::new(it));
-    let data = Data { carrier, target: Target { op, ranks: team.size(), inbox } };
-    // SAFETY: the terms of the call.
-    unsafe { queue.write(Queue::make(Kind::Data(data), config, inside.keeper(config.team()))) };
+    let inbox = either!(&typed, it => Inbox::new(it));
+    let data = Data { typed, consumer: Consumer { op, ranks: team.size(), inbox } };
+    // SAFETY: the caller passes a pointer to a writable `shmemx_queue_t`.
+    unsafe {
+        queue.write(Queue::make(CommOrData::Data(data), config, inside.keeper(config.team())))
+    };
     0
 }
 
-fn data(name: Name, kind: &mut Kind) -> &mut Data {
-    let Kind::Data(data) = kind else { name.misuse("this is a communication queue") };
+/// Ends the job if the queue is a communication queue.
+fn data(name: Name, kind: &mut CommOrData) -> &mut Data {
+    let CommOrData::Data(data) = kind else { name.misuse("this is a communication queue") };
     data
 }
 
@@ -207,8 +223,9 @@ unsafe extern "C" fn shmemx_queue_data_push(
     count: usize,
     pe: c_int,
 ) -> c_int {
-    let (queue, _turn) = (Queue::made(queue, PUSH), Job::enter(PUSH));
-    // SAFETY: the terms of the call.
+    let (queue, _turn) = (Queue::non_null(queue, PUSH), Job::enter(PUSH));
+    // SAFETY: the caller passes `count` readable elements of the queue's size at `source`, and
+    // leaves them unchanged until this call returns.
     let elements = unsafe { crate::slice(source, count * queue.elem_size) };
     if queue.is_running_op() {
         let Deferred(all, ranks) = &mut *queue.deferred.borrow_mut();
@@ -229,11 +246,11 @@ unsafe extern "C" fn shmemx_queue_data_pop(
     let name = Name::of(c"shmemx_queue_data_pop");
     Queue::with(queue, name, |_, queue, kind| {
         let data = data(name, kind);
-        if data.target.inbox.needs_progress() {
+        if data.consumer.inbox.needs_progress() {
             data.progress(queue);
         }
         let mut written = 0;
-        let bytes = data.target.inbox.pop_many(count.saturating_mul(queue.elem_size), |part| {
+        let bytes = data.consumer.inbox.pop_many(count.saturating_mul(queue.elem_size), |part| {
             // SAFETY: the caller gives `dest` room for `count` elements, and the parts add up to no
             // more than that. The inbox is the library's own memory, so it cannot overlap `dest`.
             unsafe { dest.add(written).copy_from_nonoverlapping(part.as_ptr(), part.len()) };
@@ -245,6 +262,7 @@ unsafe extern "C" fn shmemx_queue_data_pop(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn shmemx_queue_data_destroy(queue: *mut Queue) -> c_int {
-    // SAFETY: the terms of the call.
+    // SAFETY: the caller passes null or a handle from a create routine, and no thread uses that
+    // handle from now on.
     unsafe { Queue::destroy(queue, Name::of(c"shmemx_queue_data_destroy")) }
 }

@@ -1,4 +1,4 @@
-//! What a program tells its tools.
+//! Messages from a C program to its tools: profiling levels, phases, and key-value pairs.
 
 use std::ffi::{CStr, c_int};
 
@@ -8,6 +8,7 @@ use super::Text;
 use crate::fault::Name;
 use crate::job::Job;
 
+/// Sends a message to the tools. `value` is computed only if a tool is loaded.
 fn send(name: &'static CStr, key: Option<&Key>, value: impl FnOnce(Name) -> Value) {
     let name = Name::of(name);
     let (key, tools) =
@@ -17,7 +18,7 @@ fn send(name: &'static CStr, key: Option<&Key>, value: impl FnOnce(Name) -> Valu
     }
 }
 
-/// Profilers call it at any time, so it does nothing outside a job.
+/// Profilers call this at any time, so outside a job it does nothing and is no misuse.
 #[unsafe(no_mangle)]
 extern "C" fn windrow_pcontrol(level: c_int) {
     Job::current().inspect(|job| job.tools.pcontrol(level));
@@ -61,7 +62,7 @@ extern "C" fn shmemx_control_send_text(key: Option<&Key>, value: Text) {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn shmemx_control_send_bytes(key: Option<&Key>, value: *const u8, bytes: usize) {
-    // SAFETY: the terms of the call.
+    // SAFETY: the caller passes `bytes` readable bytes at `value`, which are copied in this call.
     let value = unsafe { crate::slice(value, bytes) };
     send(c"shmemx_control_send_bytes", key, |_| Value::Bytes(value.into()));
 }

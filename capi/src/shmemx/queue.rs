@@ -1,4 +1,5 @@
-//! What a `shmemx_queue_t` is, and the routines that suit both kinds.
+//! The object behind a `shmemx_queue_t`, and the routines that take both communication queues and
+//! data queues.
 
 use std::cell::RefCell;
 use std::ffi::c_int;
@@ -15,6 +16,7 @@ use crate::fault::Name;
 use crate::job::{self, Inside, Job, Keeper, NO_TEAM, TeamHandle, WORLD};
 use crate::turn;
 
+/// `shmemx_queue_config_t`.
 #[repr(C)]
 pub struct Config {
     pub op_type: c_int,
@@ -27,7 +29,8 @@ pub struct Config {
 }
 
 impl Config {
-    /// Ends the job if a field that both kinds have is wrong.
+    /// The limits that the fields ask for. Ends the job if a field that both kinds of queue use is
+    /// invalid.
     pub fn limits(&self, name: Name) -> Limits {
         let Self { elem_size, sharing_model, max_elems, max_bytes, timeout_flush, .. } = *self;
         let timeout = Duration::try_from_secs_f64(timeout_flush).unwrap_or_else(|_| {
@@ -49,42 +52,48 @@ impl Config {
     }
 }
 
-pub enum Kind {
+pub enum CommOrData {
     Comm(Comm),
     Data(Data),
 }
 
-/// The address of the queue whose op is running in this turn, or zero.
+/// The address of the queue whose op is running, or zero. Only the thread that is inside the
+/// library reads or writes this.
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 
-/// It is used only in a turn.
+/// What a `shmemx_queue_t` points to. A thread touches the cells only after [`Job::enter`], which
+/// admits one thread at a time.
 pub struct Queue {
-    /// Borrowed by the call that is under way, which may have given way to another thread or be
-    /// running an op.
-    kind: RefCell<Kind>,
+    /// Borrowed for the whole of a call on this queue, including while that call runs an op or
+    /// waits and lets other threads into the library.
+    kind: RefCell<CommOrData>,
     pub elem_size: usize,
-    /// What the op that is running has pushed.
+    /// The elements that the running op has pushed. Empty between ops.
     pub deferred: RefCell<Deferred>,
+    /// Keeps the queue's team alive.
     _keeper: Keeper,
 }
 
 impl Queue {
-    pub fn make(kind: Kind, config: &Config, keeper: Keeper) -> *mut Self {
+    /// Allocates a queue, which [`Queue::destroy`] frees.
+    pub fn make(kind: CommOrData, config: &Config, keeper: Keeper) -> *mut Self {
         let (kind, deferred) = (RefCell::new(kind), Default::default());
         Box::into_raw(Box::new(Self {
             kind,
             elem_size: config.elem_size,
             deferred,
+            /// Keeps the queue's team alive.
             _keeper: keeper,
         }))
     }
 
+    /// Ends the job if the handle is null.
     #[inline]
-    pub fn made(queue: Option<&Self>, name: Name) -> &Self {
+    pub fn non_null(queue: Option<&Self>, name: Name) -> &Self {
         queue.unwrap_or_else(|| name.misuse("the queue is NULL"))
     }
 
-    /// Runs one of the queue's ops.
+    /// Runs one of the queue's ops, and marks the queue as running an op meanwhile.
     #[inline]
     pub fn run_op(&self, op: impl FnOnce()) {
         RUNNING.store(std::ptr::from_ref(self).addr(), Relaxed);
@@ -97,15 +106,17 @@ impl Queue {
         RUNNING.load(Relaxed) == std::ptr::from_ref(self).addr()
     }
 
-    /// Waits until no other thread is in a call of the queue.
+    /// Runs `body` with exclusive access to the queue, once no other thread is in a call on it.
+    /// Ends the job if an op is running.
     #[inline]
     pub fn with<R>(
         queue: Option<&Self>,
         name: Name,
-        body: impl FnOnce(&Inside, &Self, &mut Kind) -> R,
+        body: impl FnOnce(&Inside, &Self, &mut CommOrData) -> R,
     ) -> R {
-        let (queue, inside) = (Self::made(queue, name), Job::enter(name));
-        // It could wait for room in a queue that the target is not serving.
+        let (queue, inside) = (Self::non_null(queue, name), Job::enter(name));
+        // An op that called another queue could wait for room there while the target serves only
+        // the first queue, which is a deadlock.
         if RUNNING.load(Relaxed) != 0 {
             name.misuse("an op may only push to the queue that runs it");
         }
@@ -117,21 +128,23 @@ impl Queue {
         }
     }
 
-    /// Flushes, and frees.
+    /// Completes a communication queue, or flushes a data queue globally, and frees the queue.
     ///
     /// # Safety
     ///
-    /// The pointer is null, or from [`Queue::make`] and not destroyed.
+    /// `queue` is null, or came from [`Queue::make`] and has not been destroyed. No other thread is
+    /// in a call on the queue, and none uses it afterwards.
     pub unsafe fn destroy(queue: *mut Self, name: Name) -> c_int {
         if queue.is_null() || job::is_exiting() {
             return 0;
         }
         let _turn = Job::enter(name);
-        // SAFETY: the caller's terms.
+        // SAFETY: `queue` is not null, so it is a live box from `Queue::make`, which no other
+        // thread uses. The reference to it ends before the box is dropped.
         unsafe {
             Self::with(queue.as_ref(), name, |_, queue, kind| match kind {
-                Kind::Comm(comm) => comm.queue.quiet(),
-                Kind::Data(data) => data.finish(name, queue),
+                CommOrData::Comm(comm) => comm.queue.quiet(),
+                CommOrData::Data(data) => data.finish(name, queue),
             });
             drop(Box::from_raw(queue));
         }
@@ -142,8 +155,8 @@ impl Queue {
 #[unsafe(no_mangle)]
 extern "C" fn shmemx_queue_progress(queue: Option<&Queue>) -> c_int {
     Queue::with(queue, Name::of(c"shmemx_queue_progress"), |_, queue, kind| match kind {
-        Kind::Comm(comm) => comm.queue.progress(),
-        Kind::Data(data) => data.progress(queue),
+        CommOrData::Comm(comm) => comm.queue.progress(),
+        CommOrData::Data(data) => data.progress(queue),
     });
     0
 }
@@ -151,8 +164,8 @@ extern "C" fn shmemx_queue_progress(queue: Option<&Queue>) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn shmemx_queue_local_flush(queue: Option<&Queue>) -> c_int {
     Queue::with(queue, Name::of(c"shmemx_queue_local_flush"), |_, queue, kind| match kind {
-        Kind::Comm(comm) => comm.queue.quiet(),
-        Kind::Data(data) => data.flush(queue),
+        CommOrData::Comm(comm) => comm.queue.quiet(),
+        CommOrData::Data(data) => data.flush(queue),
     });
     0
 }
@@ -161,11 +174,11 @@ extern "C" fn shmemx_queue_local_flush(queue: Option<&Queue>) -> c_int {
 extern "C" fn shmemx_queue_global_flush(queue: Option<&Queue>) -> c_int {
     let name = Name::of(c"shmemx_queue_global_flush");
     Queue::with(queue, name, |inside, queue, kind| match kind {
-        Kind::Comm(comm) => {
+        CommOrData::Comm(comm) => {
             comm.queue.quiet();
             name.check(inside.pe().world().sync());
         }
-        Kind::Data(data) => data.finish(name, queue),
+        CommOrData::Data(data) => data.finish(name, queue),
     });
     0
 }
@@ -177,8 +190,8 @@ extern "C" fn shmemx_queue_query_size(
 ) -> c_int {
     let (size, arrived) =
         Queue::with(queue, Name::of(c"shmemx_queue_query_size"), |_, queue, kind| match kind {
-            Kind::Comm(comm) => (comm.queue.size(), 0),
-            Kind::Data(data) => (data.size(), data.arrived_bytes() / queue.elem_size),
+            CommOrData::Comm(comm) => (comm.queue.size(), 0),
+            CommOrData::Data(data) => (data.size(), data.arrived_bytes() / queue.elem_size),
         });
     answer.write([
         size.outstanding,

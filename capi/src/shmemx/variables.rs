@@ -1,4 +1,4 @@
-//! Performance variables and control variables.
+//! The `shmemx_pvar_` and `shmemx_cvar_` routines: performance variables, and the job's settings.
 
 use std::ffi::{CString, c_char, c_int};
 use std::mem::MaybeUninit;
@@ -8,16 +8,18 @@ use windrow::Settings;
 use windrow::tools::{Handle, Monitor, Variable};
 
 use super::Text;
-use super::queue::{Kind, Queue};
+use super::queue::{CommOrData, Queue};
 use crate::fault::Name;
 use crate::job::{ContextHandle, Job, TeamHandle};
 
+/// An output argument, which C may leave uninitialized.
 type Out<'a, T> = &'a mut MaybeUninit<T>;
 
 fn strings<const N: usize>(texts: [&str; N]) -> [CString; N] {
     texts.map(|text| CString::new(text).expect("the tables have no NUL"))
 }
 
+/// For each performance variable, the strings of its `shmemx_pvar_info_t`, in field order.
 static PERFORMANCE: LazyLock<Vec<[CString; 6]>> = LazyLock::new(|| {
     let describe = |it: &Variable| {
         let [class, category, binding] =
@@ -28,6 +30,7 @@ static PERFORMANCE: LazyLock<Vec<[CString; 6]>> = LazyLock::new(|| {
     Variable::table().iter().map(describe).collect()
 });
 
+/// For each setting, the strings of its `shmemx_cvar_info_t`, in field order.
 static CONTROL: LazyLock<Vec<[CString; 4]>> = LazyLock::new(|| {
     Settings::table().iter().map(|it| strings([it.name, it.help, it.variable, it.values])).collect()
 });
@@ -43,6 +46,7 @@ extern "C" fn shmemx_pvar_get_info(index: c_int, info: Out<[*const c_char; 6]>) 
     texts.map(|texts| info.write(texts.each_ref().map(|text| text.as_ptr()))).is_none().into()
 }
 
+/// Opens a variable of `monitor`. If there is no such variable, writes null and returns 1.
 fn open(name: Name, monitor: &Monitor, variable: Text, handle: Out<Option<Box<Handle>>>) -> c_int {
     handle.write(monitor.open(&variable.read(name)).ok().map(Box::new)).is_none().into()
 }
@@ -73,7 +77,7 @@ extern "C" fn shmemx_pvar_open_team(
     open(name, Job::enter(name).team(name, team).monitor(), variable, handle)
 }
 
-/// A communication queue counts with the PE's own context.
+/// A communication queue has no variables of its own: its ops count in the default context's.
 #[unsafe(no_mangle)]
 extern "C" fn shmemx_pvar_open_queue(
     queue: Option<&Queue>,
@@ -82,8 +86,8 @@ extern "C" fn shmemx_pvar_open_queue(
 ) -> c_int {
     let name = Name::of(c"shmemx_pvar_open_queue");
     Queue::with(queue, name, |inside, _, kind| match kind {
-        Kind::Comm(_) => open(name, inside.pe().context_monitor(), variable, handle),
-        Kind::Data(data) => open(name, data.monitor(), variable, handle),
+        CommOrData::Comm(_) => open(name, inside.pe().context_monitor(), variable, handle),
+        CommOrData::Data(data) => open(name, data.monitor(), variable, handle),
     })
 }
 
@@ -102,6 +106,7 @@ extern "C" fn shmemx_pvar_close(handle: Option<Box<Handle>>) {
     drop(handle);
 }
 
+/// `shmemx_cvar_info_t`.
 #[repr(C)]
 struct ControlInfo {
     texts: [*const c_char; 4],
@@ -129,7 +134,8 @@ unsafe extern "C" fn shmemx_cvar_read(variable: Text, into: *mut u8, room: usize
     if value.len() > room || !Settings::table().iter().any(|setting| setting.name == variable) {
         return 1;
     }
-    // SAFETY: the terms of the call.
+    // SAFETY: the caller passes `room` writable bytes at `into`, and `value`, which is a fresh
+    // string, was checked to be no longer.
     unsafe { into.copy_from_nonoverlapping(value.as_ptr(), value.len()) };
     0
 }
