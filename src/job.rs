@@ -3,6 +3,7 @@
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
@@ -124,7 +125,7 @@ pub fn run_threads_with<R: Send>(
             let pe = move || run_thread(job, rank, settings, fabric::join, program);
             thread.spawn_scoped(scope, pe).map_err(|cause| {
                 let error = Error::new(ErrorKind::Launch, format!("cannot start: {cause}"));
-                job.verdict.get_or_init(|| error.on(rank)).clone()
+                job.first_error.get_or_init(|| error.on(rank)).clone()
             })
         };
         let threads = (0..pes).map(spawn).collect::<Result<Vec<_>>>()?;
@@ -137,7 +138,7 @@ fn simulate<R>(
     settings: &Settings,
     program: impl Fn(&Pe) -> Result<R>,
 ) -> Result<Vec<R>> {
-    fabric::simulate(job.pes, settings, &job.verdict, |rank, fabric| {
+    fabric::simulate(job.pes, settings, &job.first_error, |rank, fabric| {
         run_thread(job, rank, settings, |_, _| Ok(fabric), &program)
     })
 }
@@ -146,7 +147,7 @@ fn run_thread<R>(
     job: &ThreadJob,
     rank: usize,
     settings: &Settings,
-    join: impl FnOnce(&dyn Launcher, &Settings) -> Result<Box<dyn Fabric>>,
+    join: impl FnOnce(&dyn Launcher, &Settings) -> Result<Arc<dyn Fabric>>,
     program: impl FnOnce(&Pe) -> Result<R>,
 ) -> Result<R> {
     // The PE outlives the verdict, or its peers would report only that they had lost it.
@@ -155,7 +156,7 @@ fn run_thread<R>(
     // If the PE unwound because the job was aborted, the verdict is already in.
     let outcome = panic::catch_unwind(AssertUnwindSafe(run));
     let outcome = outcome.unwrap_or_else(|payload| Err(panic_error(&*payload, "")));
-    outcome.map_err(|error| job.verdict.get_or_init(|| error.on(rank)).clone())
+    outcome.map_err(|error| job.first_error.get_or_init(|| error.on(rank)).clone())
 }
 
 fn run_process<R>(
@@ -171,13 +172,13 @@ fn run_process<R>(
         let result = pe.run(launcher, program)?;
         launcher.finalize().map(|()| result)
     });
-    let result = outcome.unwrap_or_else(|error| launcher.ending().abort(error.on(rank)));
+    let result = outcome.unwrap_or_else(|error| launcher.abort_handle().abort(error.on(rank)));
     panic::set_hook(usual_hook);
     result
 }
 
 pub(crate) fn end_job_on_panic(launcher: &dyn Launcher) {
-    let (rank, ending) = (launcher.rank(), launcher.ending());
+    let (rank, abort_handle) = (launcher.rank(), launcher.abort_handle());
     panic::set_hook(Box::new(move |panic| {
         let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
         let mut error = panic_error(panic.payload(), &place);
@@ -185,6 +186,6 @@ pub(crate) fn end_job_on_panic(launcher: &dyn Launcher) {
         if trace.status() == BacktraceStatus::Captured {
             error = Error::new(error.kind(), format!("{error}\n{trace}"));
         }
-        ending.fail(error.on(rank));
+        abort_handle.fail(error.on(rank));
     }));
 }

@@ -29,7 +29,7 @@ impl Process {
 
     /// The way to end the job.
     pub fn ender(&self) -> JobAbort {
-        JobAbort { ending: self.0.ending(), rank: self.0.rank(), size: self.0.size() }
+        JobAbort { abort_handle: self.0.abort_handle(), rank: self.0.rank(), size: self.0.size() }
     }
 
     /// Collective: joins a job whose heap has `globals_bytes` more than the settings say.
@@ -53,7 +53,7 @@ impl Process {
 
 /// Ends the job, from any thread.
 pub struct JobAbort {
-    ending: AbortHandle,
+    abort_handle: AbortHandle,
     /// This PE's number.
     pub rank: usize,
     /// The number of PEs.
@@ -63,7 +63,7 @@ pub struct JobAbort {
 impl JobAbort {
     /// With a message, and status 1.
     pub fn fail(&self, error: Error) -> ! {
-        self.ending.abort(error.on(self.rank))
+        self.abort_handle.abort(error.on(self.rank))
     }
 
     /// With no message.

@@ -18,7 +18,7 @@ static CAN_FENCE_ALL: LazyLock<bool> =
 
 /// Aligned so that the words of two users never share a pair of cache lines.
 #[repr(align(128))]
-pub(crate) struct Biased<T> {
+pub(crate) struct BiasedLock<T> {
     /// Whether there is a sole user.
     lock: Mutex<bool>,
     /// As `lock` says, but false while that is held.
@@ -28,44 +28,44 @@ pub(crate) struct Biased<T> {
 }
 
 // SAFETY: there is one guard at a time.
-unsafe impl<T: Send> Sync for Biased<T> {}
+unsafe impl<T: Send> Sync for BiasedLock<T> {}
 
-pub(crate) struct Guard<'a, T> {
-    owner: &'a Biased<T>,
+pub(crate) struct BiasedGuard<'a, T> {
+    owner: &'a BiasedLock<T>,
     lock: Option<MutexGuard<'a, bool>>,
 }
 
-impl<T> Biased<T> {
+impl<T> BiasedLock<T> {
     /// With no sole user.
     pub fn new(value: T) -> Self {
         let (lock, is_open, is_inside) = Default::default();
         Self { lock, is_open, is_inside, value: UnsafeCell::new(value) }
     }
 
-    pub fn set_sole(&self, is_sole: bool) {
-        *self.visit().lock.as_deref_mut().expect("a visitor locks") = is_sole && *CAN_FENCE_ALL;
+    pub fn set_exclusive(&self, is_sole: bool) {
+        *self.lock().lock.as_deref_mut().expect("a visitor locks") = is_sole && *CAN_FENCE_ALL;
     }
 
     /// # Safety
     ///
     /// While there is said to be a sole user, no two calls overlap, nor do their guards.
     #[inline]
-    pub unsafe fn enter(&self) -> Guard<'_, T> {
+    pub unsafe fn lock_as_owner(&self) -> BiasedGuard<'_, T> {
         if self.is_open.load(Relaxed) {
             // Simulated PEs share a thread, and so can reach each other's contexts.
             assert!(!self.is_inside.load(Relaxed), "used a context that another PE is in");
             self.is_inside.store(true, Relaxed);
             compiler_fence(SeqCst);
             if self.is_open.load(Acquire) {
-                return Guard { owner: self, lock: None };
+                return BiasedGuard { owner: self, lock: None };
             }
             self.is_inside.store(false, Release);
         }
-        self.visit()
+        self.lock()
     }
 
     /// It interrupts every core that runs the process, if there is a sole user.
-    pub fn visit(&self) -> Guard<'_, T> {
+    pub fn lock(&self) -> BiasedGuard<'_, T> {
         let guard = self.close(self.lock.lock().unwrap_or_else(PoisonError::into_inner));
         while self.is_inside.load(Acquire) {
             std::thread::yield_now();
@@ -73,24 +73,24 @@ impl<T> Biased<T> {
         guard
     }
 
-    /// As [`Biased::visit`], unless another thread is in.
-    pub fn try_visit(&self) -> Option<Guard<'_, T>> {
+    /// As [`BiasedLock::lock`], unless another thread is in.
+    pub fn try_lock(&self) -> Option<BiasedGuard<'_, T>> {
         let is_out = || !self.is_inside.load(Acquire);
         let lock = is_out().then(|| self.lock.try_lock().ok())??;
         Some(self.close(lock)).filter(|_| is_out())
     }
 
     /// Keeps the sole user from entering. The guard may be used once that is seen to be out.
-    fn close<'a>(&'a self, lock: MutexGuard<'a, bool>) -> Guard<'a, T> {
+    fn close<'a>(&'a self, lock: MutexGuard<'a, bool>) -> BiasedGuard<'a, T> {
         if *lock {
             self.is_open.store(false, Relaxed);
             membarrier(MembarrierCommand::PrivateExpedited).expect("the process is registered");
         }
-        Guard { owner: self, lock: Some(lock) }
+        BiasedGuard { owner: self, lock: Some(lock) }
     }
 }
 
-impl<T> Deref for Guard<'_, T> {
+impl<T> Deref for BiasedGuard<'_, T> {
     type Target = T;
 
     #[inline]
@@ -100,7 +100,7 @@ impl<T> Deref for Guard<'_, T> {
     }
 }
 
-impl<T> DerefMut for Guard<'_, T> {
+impl<T> DerefMut for BiasedGuard<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: this is the only guard.
@@ -108,7 +108,7 @@ impl<T> DerefMut for Guard<'_, T> {
     }
 }
 
-impl<T> Drop for Guard<'_, T> {
+impl<T> Drop for BiasedGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
         match &self.lock {
@@ -120,30 +120,33 @@ impl<T> Drop for Guard<'_, T> {
 
 #[test]
 fn a_visitor_and_the_sole_user_lose_no_update_of_each_other() {
-    let (count, is_over) = (Biased::new(0_u64), AtomicBool::new(false));
-    let bump = |mut guard: Guard<u64>| *guard = std::hint::black_box(*guard) + 1;
-    count.set_sole(true);
+    let (count, is_over) = (BiasedLock::new(0_u64), AtomicBool::new(false));
+    let bump = |mut guard: BiasedGuard<u64>| *guard = std::hint::black_box(*guard) + 1;
+    count.set_exclusive(true);
     let entries = std::thread::scope(|scope| {
         scope.spawn(|| {
-            (0..4000).for_each(|_| bump(count.visit()));
-            (0..).filter_map(|_: u64| count.try_visit()).take(1000).for_each(bump);
+            (0..4000).for_each(|_| bump(count.lock()));
+            (0..).filter_map(|_: u64| count.try_lock()).take(1000).for_each(bump);
             is_over.store(true, Relaxed);
         });
         // SAFETY: only this thread enters.
-        (0..).take_while(|_| !is_over.load(Relaxed)).map(|_| bump(unsafe { count.enter() })).count()
+        (0..)
+            .take_while(|_| !is_over.load(Relaxed))
+            .map(|_| bump(unsafe { count.lock_as_owner() }))
+            .count()
     });
-    assert_eq!(*count.visit(), entries as u64 + 5000);
+    assert_eq!(*count.lock(), entries as u64 + 5000);
 }
 
 #[test]
 fn a_visit_that_is_only_tried_waits_for_nobody() {
-    let value = Biased::new(());
+    let value = BiasedLock::new(());
     for is_sole in [false, true] {
-        value.set_sole(is_sole);
+        value.set_exclusive(is_sole);
         // SAFETY: only this thread enters.
-        let user = unsafe { value.enter() };
-        assert!(value.try_visit().is_none());
+        let user = unsafe { value.lock_as_owner() };
+        assert!(value.try_lock().is_none());
         drop(user);
-        assert!(value.try_visit().is_some());
+        assert!(value.try_lock().is_some());
     }
 }

@@ -11,7 +11,7 @@ pub(crate) type OpCounts = [u32; 3];
 pub(crate) struct Completions {
     counts: Arc<Counts>,
     /// Of the operation that is being posted.
-    pub tally: OpCounts,
+    pub op_counts: OpCounts,
 }
 
 struct Counts {
@@ -23,24 +23,24 @@ struct Counts {
 /// An operation that a fabric has taken.
 pub(super) struct Started(Arc<Counts>, OpCounts);
 
-fn add(counters: &[Counter], tally: OpCounts) {
-    counters.iter().zip(tally).for_each(|(counter, count)| counter.add(count.into()));
+fn add(counters: &[Counter], op_counts: OpCounts) {
+    counters.iter().zip(op_counts).for_each(|(counter, count)| counter.add(count.into()));
 }
 
 impl Completions {
     pub fn new(context: Arc<ContextCounts>) -> Self {
-        let (started, completed, tally) = Default::default();
-        Self { counts: Arc::new(Counts { started, completed, context }), tally }
+        let (started, completed, op_counts) = Default::default();
+        Self { counts: Arc::new(Counts { started, completed, context }), op_counts }
     }
 
     pub(super) fn start(&self) -> Started {
         self.counts.started.add(1);
-        add(&self.counts.context.issued, self.tally);
-        Started(self.counts.clone(), self.tally)
+        add(&self.counts.context.issued, self.op_counts);
+        Started(self.counts.clone(), self.op_counts)
     }
 
     /// What the other operations have written is visible.
-    pub fn under_way(&self) -> u64 {
+    pub fn in_flight(&self) -> u64 {
         self.counts.started.get() - self.counts.completed.get()
     }
 }

@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
+use super::shm::Partition;
 use super::{Address, Region, batch, signal};
 
 /// The width of every access to some memory that PEs share. Racing accesses are defined only if
@@ -246,6 +247,17 @@ pub(crate) enum Action {
 }
 
 /// An action on the memory of one PE.
+///
+/// # Validity
+///
+/// An operation is *valid* while all of this holds:
+///
+/// - The bytes that it touches lie inside the target's region. Their offset and their length are
+///   multiples of `width`; a signal's offset is a multiple of eight.
+/// - Every access that races with it on those bytes is atomic and has the same width.
+/// - The action's pointers may be read or written, as the action needs, for their whole length.
+///   Nothing else writes to a source, or touches a destination.
+/// - A batch's entries meet the first two points, and `results` has room for what they return.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Operation {
     pub pe: usize,
@@ -271,23 +283,23 @@ impl Operation {
         )
     }
 
-    /// Carries the operation out on a target whose regions start at `base`, and says whether it
-    /// signalled.
+    /// Carries the operation out on `target`, and rings the target's doorbell after a signal.
     ///
     /// # Safety
     ///
-    /// The addresses lie inside their regions, and with the action's pointers they meet the terms
-    /// of [`store`]. A signal's width is eight bytes. A batch meets the terms of [`batch::apply`].
-    pub unsafe fn apply(&self, base: impl Fn(Region) -> NonNull<u8>) -> bool {
-        // SAFETY: the caller's terms.
-        unsafe {
-            let Action::Batch { entries, results, done } = self.action else {
-                return self.apply_one(base);
-            };
-            batch::apply(&*entries, base(Region::Heap), results.cast());
-            done.as_ref().store(true, Release);
+    /// The operation is [valid](Operation#validity) during the call.
+    pub(super) unsafe fn apply(&self, target: Partition) {
+        // SAFETY: a valid operation stays inside the target's regions, and its pointers are valid.
+        let has_signalled = unsafe {
+            if let Action::Batch { entries, results, done } = self.action {
+                batch::apply(&*entries, target.base(Region::Heap), results.cast());
+                return done.as_ref().store(true, Release);
+            }
+            self.apply_one(|region| target.base(region))
+        };
+        if has_signalled && (!self.is_watched() || target.control().doorbell.is_asleep()) {
+            target.control().ring();
         }
-        false
     }
 
     /// # Safety

@@ -5,20 +5,19 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytemuck::{Pod, Zeroable};
 use rustix::process::Pid;
 use rustix::thread::futex;
 
-use super::ending::is_dead;
+use super::launch::abort::is_dead;
+use super::launch::machine::{self, Machine};
+use super::launch::placement::Placement;
 use super::launch::{Kind, Launcher, failure};
-use super::machine::{self, Machine};
-use super::near::{Home, Near};
+use super::node::Node;
 use super::ofi::{self, Ofi, Provider};
-use super::placement::Placement;
-use super::segment::{Segment, Sizes};
-use super::shm::Shm;
+use super::shm::{Layout, Segment};
 use super::{AbortHandle, Fabric, Job};
 use crate::settings::FabricChoice;
 use crate::{Error, ErrorKind, Result, Settings};
@@ -100,7 +99,7 @@ impl Hello {
 }
 
 /// Collective: joins a job.
-pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Box<dyn Fabric>> {
+pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Arc<dyn Fabric>> {
     if settings.simulates() {
         let message = "--fabric sim runs all PEs in one process, so no launcher can start them; \
                        start a kernel by itself, or call windrow::run_threads";
@@ -108,14 +107,14 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Box<d
     } else if settings.sim_fault.is_some() {
         return Err(Error::new(ErrorKind::Setting, "sim-fault needs the fabric sim"));
     }
-    let (shm, network) = join_machine(launcher, settings)?;
-    let home = shm.near.home.clone();
-    let fabric: Box<dyn Fabric> = match network {
-        Some((provider, timeout)) => Box::new(Ofi::connect(shm, provider, launcher, timeout)?),
-        None => Box::new(shm),
+    let (node, network) = join_machine(launcher, settings)?;
+    let segment = node.segment.clone();
+    let fabric: Arc<dyn Fabric> = match network {
+        Some((provider, timeout)) => Arc::new(Ofi::connect(node, provider, launcher, timeout)?),
+        None => Arc::new(node),
     };
     if launcher.kind() == Kind::Foreign {
-        await_neighbours(&home.segment);
+        await_neighbours(&segment);
     }
     Ok(fabric)
 }
@@ -138,7 +137,7 @@ fn await_neighbours(segment: &Segment) {
 /// The provider that a job needs, and the timeout if it has progress threads.
 type Network = (Provider, Option<Duration>);
 
-fn join_machine(launcher: &dyn Launcher, settings: &Settings) -> Result<(Shm, Option<Network>)> {
+fn join_machine(launcher: &dyn Launcher, settings: &Settings) -> Result<(Node, Option<Network>)> {
     let (rank, pes) = (launcher.rank(), launcher.size());
     let (terms, placement) = meet(launcher, settings)?;
     if launcher.kind() == Kind::Foreign && settings.binds() {
@@ -149,7 +148,8 @@ fn join_machine(launcher: &dyn Launcher, settings: &Settings) -> Result<(Shm, Op
     let all_mapped = one_machine && block >= pes;
     let provider = (!all_mapped).then(|| Provider::choose(settings, one_machine)).transpose()?;
 
-    let (heap, arena) = match provider.is_some_and(|provider| provider.pins()) {
+    let is_pinned = provider.is_some_and(|provider| provider.pins());
+    let (heap, arena) = match is_pinned {
         true => (PINNED_HEAP_BYTES.min(placement.memory_bytes), PINNED_ARENA_BYTES),
         false => (placement.memory_bytes, DEFAULT_ARENA_BYTES),
     };
@@ -171,13 +171,23 @@ fn join_machine(launcher: &dyn Launcher, settings: &Settings) -> Result<(Shm, Op
         },
         provider: provider.map(|provider| provider.name()),
     };
-    let home = share_segment(launcher, &job, placement.neighbours.as_deref())?;
-    let mapped = rank / block * block..pes.min((rank / block + 1) * block);
-    let near =
-        Near { job, home, neighbours: placement.neighbours, mapped, ending: launcher.ending() };
-    let shm = Shm::new(near, placement.pes_per_core, settings.stall_report());
+    let (segment, index) = share_segment(launcher, &job, placement.neighbours.as_deref())?;
+    // The count then wraps within the first rings of every job, so every test covers wrapping.
+    segment.controls()[index].doorbell.0.fetch_sub(64, Relaxed);
+    let node = Node {
+        job,
+        segment,
+        index,
+        local_ranks: placement.neighbours,
+        mapped: rank / block * block..pes.min((rank / block + 1) * block),
+        is_pinned,
+        abort_handle: launcher.abort_handle(),
+        pes_per_core: placement.pes_per_core,
+        stall_report: settings.stall_report(),
+        joined: Instant::now(),
+    };
     let timeout = (terms.timeout_ms > 0).then(|| Duration::from_millis(terms.timeout_ms));
-    Ok((shm, provider.map(|provider| (provider, timeout))))
+    Ok((node, provider.map(|provider| (provider, timeout))))
 }
 
 /// Collective: PE 0's settings, and where all are.
@@ -205,10 +215,14 @@ fn meet(launcher: &dyn Launcher, settings: &Settings) -> Result<(Hello, Placemen
 
 /// Collective: a machine's first PE makes its segment. The others open that through /proc, which
 /// lets in only the same user.
-fn share_segment(launcher: &dyn Launcher, job: &Job, neighbours: Option<&[usize]>) -> Result<Home> {
+fn share_segment(
+    launcher: &dyn Launcher,
+    job: &Job,
+    neighbours: Option<&[usize]>,
+) -> Result<(Arc<Segment>, usize)> {
     let rank_at = |index: usize| neighbours.map_or(index, |ranks| ranks[index]);
     let index = neighbours.map_or(job.rank, |ranks| ranks.partition_point(|&rank| rank < job.rank));
-    let sizes = Sizes {
+    let sizes = Layout {
         pes: neighbours.map_or(job.pes, <[_]>::len),
         heap: job.heap_bytes,
         arena: job.arena_bytes,
@@ -250,23 +264,29 @@ fn share_segment(launcher: &dyn Launcher, job: &Job, neighbours: Option<&[usize]
     if let (Kind::Foreign | Kind::Host, 2..) = (launcher.kind(), sizes.pes) {
         let next = (index + 1) % sizes.pes;
         let Whereabouts { pid, .. } = launcher.card(rank_at(next))?;
-        watch(&launcher.ending(), &segment, next, (0..sizes.pes).map(rank_at).collect(), pid)?;
+        watch(
+            &launcher.abort_handle(),
+            &segment,
+            next,
+            (0..sizes.pes).map(rank_at).collect(),
+            pid,
+        )?;
     }
     // The original stays open until all have theirs.
     launcher.share(&[])?;
-    Ok(Home::new(segment, index))
+    Ok((segment, index))
 }
 
 /// Ends this PE if the next of its machine dies. Each watches one, so all end, however slow the
 /// launcher is and even if there is none.
 fn watch(
-    ending: &AbortHandle,
+    abort_handle: &AbortHandle,
     segment: &Arc<Segment>,
     index: usize,
     ranks: Vec<usize>,
     pid: i32,
 ) -> Result<()> {
-    let (AbortHandle::Process(exit), Some(pid)) = (ending, Pid::from_raw(pid)) else {
+    let (AbortHandle::Process(exit), Some(pid)) = (abort_handle, Pid::from_raw(pid)) else {
         return Ok(());
     };
     if !exit.adopt(segment) {

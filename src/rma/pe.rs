@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::fmt;
 use std::io::Write;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
@@ -23,7 +24,7 @@ pub struct Pe {
 }
 
 impl Pe {
-    pub(crate) fn new(fabric: Box<dyn Fabric>, settings: &Settings) -> Result<Self> {
+    pub(crate) fn new(fabric: Arc<dyn Fabric>, settings: &Settings) -> Result<Self> {
         let runtime = Rc::new(Runtime::new(fabric, settings)?);
         let crate::fabric::Job { rank, pes, fabric, provider, .. } = runtime.job;
         let [heap, arena] =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Kind, Launcher, failure};
 use crate::Result;
-use crate::fabric::ending::{AbortHandle, Exit};
+use crate::fabric::launch::abort::{AbortHandle, Exit};
 
 pub(crate) struct Host<F> {
     rank: usize,
@@ -45,7 +45,7 @@ impl<F: FnMut(&[u8], &mut [u8]) -> Result<()>> Launcher for Host<F> {
         self.size
     }
 
-    fn ending(&self) -> AbortHandle {
+    fn abort_handle(&self) -> AbortHandle {
         AbortHandle::Process(self.exit.clone())
     }
 

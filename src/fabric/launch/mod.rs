@@ -1,6 +1,9 @@
 //! What starts the PEs of a job, and lets them find each other.
 
+pub(super) mod abort;
 mod host;
+pub(super) mod machine;
+pub(super) mod placement;
 mod pmi;
 mod pmix;
 mod threads;
@@ -13,7 +16,7 @@ use bytemuck::Pod;
 pub(crate) use self::host::Host;
 pub(crate) use self::threads::ThreadJob;
 use super::AbortHandle;
-use super::segment::Segment;
+use super::shm::Segment;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +35,7 @@ pub(crate) trait Launcher {
     fn kind(&self) -> Kind;
     fn rank(&self) -> usize;
     fn size(&self) -> usize;
-    fn ending(&self) -> AbortHandle;
+    fn abort_handle(&self) -> AbortHandle;
 
     /// Publishes this PE's card, and waits until all have. Cards are equally long; if they are
     /// empty, this is a barrier.

@@ -12,7 +12,7 @@ use rustix::event::PollFlags;
 use rustix::io::FdFlags;
 
 use super::{Kind, Launcher, decode, failure};
-use crate::fabric::ending::{AbortHandle, Exit};
+use crate::fabric::launch::abort::{AbortHandle, Exit};
 use crate::{Error, Result};
 
 /// The name of the key store of `windrow run`, which takes the message of a failure and prints one.
@@ -127,7 +127,7 @@ impl Launcher for Pmi {
         self.size
     }
 
-    fn ending(&self) -> AbortHandle {
+    fn abort_handle(&self) -> AbortHandle {
         AbortHandle::Process(self.exit.clone())
     }
 

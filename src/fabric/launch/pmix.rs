@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use self::sys::*;
 use super::{Kind, Launcher, decode, failure};
-use crate::fabric::ending::{AbortHandle, Exit};
 use crate::fabric::foreign::{Library, text};
+use crate::fabric::launch::abort::{AbortHandle, Exit};
 use crate::{Error, Result};
 
 #[allow(non_camel_case_types)]
@@ -156,7 +156,7 @@ impl Launcher for Pmix {
         self.size
     }
 
-    fn ending(&self) -> AbortHandle {
+    fn abort_handle(&self) -> AbortHandle {
         AbortHandle::Process(self.exit.clone())
     }
 

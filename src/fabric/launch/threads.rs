@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::{Kind, Launcher};
 use crate::Result;
-use crate::fabric::ending::{AbortHandle, Verdict};
-use crate::fabric::segment::Segment;
+use crate::fabric::launch::abort::{AbortHandle, FirstError};
+use crate::fabric::shm::Segment;
 
 /// How often a thread that waits for the others looks whether one has failed.
 const PATIENCE: Duration = Duration::from_millis(5);
@@ -18,7 +18,7 @@ type Round = (Vec<u8>, usize);
 #[derive(Default)]
 pub(crate) struct ThreadJob {
     pub pes: usize,
-    pub verdict: Verdict,
+    pub first_error: FirstError,
     rounds: Mutex<Vec<Round>>,
     complete: Condvar,
     segment: OnceLock<Arc<Segment>>,
@@ -54,8 +54,8 @@ impl Launcher for Thread<'_> {
         self.job.pes
     }
 
-    fn ending(&self) -> AbortHandle {
-        AbortHandle::Threads(self.job.verdict.clone())
+    fn abort_handle(&self) -> AbortHandle {
+        AbortHandle::Threads(self.job.first_error.clone())
     }
 
     fn share(&self, card: &[u8]) -> Result<()> {
@@ -70,7 +70,7 @@ impl Launcher for Thread<'_> {
             job.complete.notify_all();
         }
         while rounds[round].1 < job.pes {
-            job.verdict.get().cloned().map_or(Ok(()), Err)?;
+            job.first_error.get().cloned().map_or(Ok(()), Err)?;
             rounds = job.complete.wait_timeout(rounds, PATIENCE).expect("as above").0;
         }
         Ok(())

@@ -15,23 +15,17 @@ mod token;
 mod transport;
 mod wire;
 
-use std::cell::{Cell, RefCell};
-use std::ops::Range;
-use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use self::network::Network;
 use self::progress::{ProgressThread, Waking, after_grace};
 pub use self::provider::describe_network;
 pub(super) use self::provider::{Provider, is_installed};
-use self::token::Bearer;
 use self::transport::Transport;
-use self::wire::{Body, Peer};
-use super::deadlock::Stalled;
 use super::launch::Launcher;
-use super::shm::Shm;
-use super::{Completions, Fabric, Gateway, Job, Operation, Region, TryAgain, Wait};
+use super::node::Node;
+use super::{Completions, Fabric, Idler, Operation, TryAgain, Wait};
 use crate::{Error, Result};
 
 /// A peer's reads and writes of registered memory leave no trace here but the alarm. After that has
@@ -42,150 +36,125 @@ fn random() -> u64 {
     getrandom::u64().expect("Linux has random numbers")
 }
 
-/// Fields are dropped in this order.
+/// A PE that only posts serves its peers after this many operations.
+const POSTS_PER_POLL: u32 = 32;
+
+/// The fabric of a job with several nodes.
 pub(super) struct Ofi {
-    thread: RefCell<Option<ProgressThread>>,
+    /// Declared first, so that the thread has stopped before the network is dropped.
+    thread: Mutex<Option<ProgressThread>>,
     network: Arc<Network>,
-    shm: Shm,
-    /// Whether the provider has pinned the regions' pages, so that they must not be replaced.
-    pinned: bool,
-    /// The transport's headway at the last poll.
-    headway: Cell<u64>,
-    alert_until: Cell<Duration>,
-    bearer: RefCell<Bearer>,
 }
 
 impl Ofi {
-    /// Collective. With a `timeout`, there is a progress thread, and silent peers are found.
+    /// Collective. With a `timeout`, the PE has a progress thread and detects silent peers.
     pub fn connect(
-        shm: Shm,
+        node: Node,
         provider: Provider,
         launcher: &dyn Launcher,
         timeout: Option<Duration>,
     ) -> Result<Self> {
-        let network = Arc::new(Network::connect(shm.near.clone(), provider, launcher, timeout)?);
-        let (ending, rank) = (shm.near.ending.clone(), shm.job().rank);
-        let fail = move |error: Error| ending.fail(after_grace(&ending, error).on(rank));
-        let thread = RefCell::new(
-            timeout.map(|_| ProgressThread::start(network.clone(), fail)).transpose()?,
-        );
-        let (headway, alert_until, bearer) = Default::default();
-        Ok(Self { thread, network, shm, pinned: provider.pins(), headway, alert_until, bearer })
-    }
-
-    fn pass_token(&self, transport: &mut Transport, stalled: Stalled) -> Result<()> {
-        let Job { rank, pes, .. } = self.job();
-        // What the progress thread has served since the last poll may yet end the stall.
-        let balance = transport
-            .balance()
-            .filter(|_| transport.headway() == self.headway.get() && !self.network.has_busy_side());
-        if let (Some(token), Some(balance)) = (transport.token, balance)
-            && let Some(token) = self.bearer.borrow_mut().pass(token, rank, stalled, balance)?
-            && transport
-                .tell(Peer::first((rank + 1) % pes), Body::Token(bytemuck::bytes_of(&token)))?
-        {
-            transport.token = None;
-        }
-        Ok(())
+        let (abort_handle, rank) = (node.abort_handle.clone(), node.job.rank);
+        let network = Arc::new(Network::connect(node, provider, launcher, timeout)?);
+        let fail = move |error| abort_handle.fail(after_grace(&abort_handle, error).on(rank));
+        let thread = timeout.map(|_| ProgressThread::start(network.clone(), fail)).transpose()?;
+        Ok(Self { thread: Mutex::new(thread), network })
     }
 }
 
 impl Fabric for Ofi {
-    fn job(&self) -> Job {
-        self.shm.job()
-    }
-
-    fn gateway(&self) -> Arc<dyn Gateway> {
-        self.network.clone()
-    }
-
-    fn map(&self, pe: usize, region: Region) -> Option<NonNull<u8>> {
-        self.shm.map(pe, region)
-    }
-
-    unsafe fn apply(&self, operation: &Operation) {
-        // SAFETY: the caller's terms.
-        unsafe { self.shm.apply(operation) }
+    fn node(&self) -> &Node {
+        &self.network.node
     }
 
     unsafe fn post(
         &self,
+        resource: usize,
         operation: &Operation,
-        done: &Completions,
+        completions: &Completions,
     ) -> std::result::Result<(), TryAgain> {
-        // SAFETY: the caller's terms; resource 0 has no sole user.
-        unsafe { self.network.post(0, operation, done) }
-    }
-
-    fn poll(&self) -> bool {
-        let network = &self.network;
-        if let Some(error) = network.near.ending.verdict() {
-            self.abort(error);
-        }
-        network.or_abort(Some(network.tend()));
-        let headway = network.with(|first| network.drive(first).map(|()| first.headway()));
-        self.headway.replace(headway) != headway
-    }
-
-    fn doorbell(&self) -> u32 {
-        self.shm.doorbell()
-    }
-
-    /// It sleeps on the network, so a signal from its own node waits out the short sleep.
-    fn idle(&self, wait: Wait, _: u32) {
-        self.shm.idle_with(wait, |time, stalled| {
-            if let Some(stalled) = stalled {
-                self.network.with(|transport| self.pass_token(transport, stalled));
+        let start = |transport: &mut Transport| {
+            if transport.posts >= POSTS_PER_POLL {
+                self.network.drive(transport)?;
             }
-            if self.now() < self.alert_until.get() && self.shm.try_yield() {
-                return;
-            }
-            if self.network.sleep(time, None) == Waking::Alarm {
-                self.alert_until.set(self.now() + ALERT);
-            }
-        });
+            // SAFETY: the caller keeps the operation valid until it completes or the PE aborts, and
+            // an abort closes the endpoint.
+            unsafe { transport.start(operation, completions) }
+        };
+        // SAFETY: the caller lets no other use of an exclusive resource overlap this call.
+        unsafe { self.network.with_resource(resource, start) }.then_some(()).ok_or(TryAgain)
     }
 
-    fn now(&self) -> Duration {
-        self.shm.now()
+    unsafe fn poll_resource(&self, resource: usize) -> bool {
+        let poll = |transport: &mut Transport| {
+            let before = transport.headway();
+            self.network.drive(transport).map(|()| transport.headway() != before)
+        };
+        // SAFETY: the caller lets no other use of an exclusive resource overlap this call.
+        unsafe { self.network.with_resource(resource, poll) }
     }
 
-    fn note_progress(&self) {
-        self.shm.note_progress();
+    fn serve(&self) {
+        self.network.abort_if_failed();
+        self.network.try_serve();
     }
 
-    unsafe fn release(&self, region: Region, bytes: Range<usize>) {
-        // SAFETY: the caller's terms.
-        unsafe {
-            match self.pinned {
-                true => {
-                    self.shm.near.home.base(region).add(bytes.start).write_bytes(0, bytes.len())
-                }
-                false => self.shm.release(region, bytes),
-            }
-        }
+    fn open_resource(&self, resource: usize) -> Result<()> {
+        self.network.open_resource(resource)
     }
 
-    fn prefer_huge_pages(&self, bytes: Range<usize>) {
-        if !self.pinned {
-            self.shm.prefer_huge_pages(bytes);
-        }
+    fn set_exclusive(&self, resource: usize, is_exclusive: bool) {
+        self.network.side(resource).transport.set_exclusive(is_exclusive);
     }
 
-    /// Peers may still need this PE's answers, and the launcher's barrier does not drive the
-    /// network. So a thread does, which takes no failure to heart: peers close as they leave the
-    /// barrier.
+    fn served(&self) -> u64 {
+        self.network.with(|first| Ok(first.served))
+    }
+
+    /// Peers may still need this PE's replies, and the launcher's barrier does not drive the
+    /// network. So a progress thread runs during the barrier. It ignores failures, because peers
+    /// close their endpoints as they leave the barrier.
     fn finish(&self, launcher: &dyn Launcher) -> Result<()> {
-        self.thread.take();
+        drop(self.thread.lock().unwrap_or_else(PoisonError::into_inner).take());
         self.network.with(|transport| transport.poll().map(|()| transport.liveness.timeout = None));
-        self.thread.replace(Some(ProgressThread::start(self.network.clone(), drop)?));
+        let thread = ProgressThread::start(self.network.clone(), drop)?;
         launcher.share(&[])?;
-        self.thread.take();
+        drop(thread);
         self.network.close();
-        self.shm.finish(launcher)
+        self.node().finish(launcher)
     }
 
     fn abort(&self, error: Error) -> ! {
         self.network.abort(error)
+    }
+
+    fn poll(&self, idler: &mut Idler) -> bool {
+        let network = &self.network;
+        network.abort_if_failed();
+        network.or_abort(Some(network.tend()));
+        let progress = network.with(|first| network.drive(first).map(|()| first.headway()));
+        std::mem::replace(&mut idler.last_progress, progress) != progress
+    }
+
+    /// The PE sleeps on the network and not on its doorbell, so a signal from its own node is seen
+    /// only when the short sleep ends.
+    fn idle(&self, idler: &mut Idler, wait: Wait, _seen: u32) {
+        let network = &self.network;
+        idler.pause(&self.node().partition().control().stall, wait, |idler, time, stall| {
+            if let Some(stall) = stall {
+                network.with(|first| {
+                    // What the progress thread has served since the last poll may end the stall.
+                    let is_idle =
+                        first.headway() == idler.last_progress && !network.has_busy_side();
+                    if is_idle { first.pass_token(stall) } else { Ok(()) }
+                });
+            }
+            if self.now() < idler.awake_until && idler.yielder.try_yield() {
+                return;
+            }
+            if network.sleep(time, None) == Waking::Alarm {
+                idler.awake_until = self.now() + ALERT;
+            }
+        });
     }
 }

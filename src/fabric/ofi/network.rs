@@ -5,9 +5,7 @@
 //! a domain of its own, so that the provider needs no lock either.
 #![allow(unsafe_code)]
 
-use std::fs::File;
 use std::os::fd::OwnedFd;
-use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -15,25 +13,23 @@ use std::time::{Duration, Instant};
 
 use super::endpoint::Failure;
 use super::liveness::Liveness;
-use super::port::{Card, PACKETS, Port};
+use super::port::{Card, Port};
 use super::progress::after_grace;
 use super::provider::Provider;
 use super::transport::Transport;
 use crate::fabric::launch::Launcher;
-use crate::fabric::near::Near;
-use crate::fabric::{Biased, Completions, Gateway, Operation, Region, TryAgain};
+use crate::fabric::node::Node;
+use crate::fabric::{BiasedLock, Fabric};
 use crate::settings::MOST_RESOURCES;
 use crate::{Error, ErrorKind, Result};
 
-/// A PE that only posts serves its peers after this many operations.
-const POSTS_PER_POLL: u32 = 32;
 /// An endpoint that no context has used for this long is polled for them.
 const TENDING: Duration = Duration::from_micros(250);
 
 /// An endpoint other than the first.
-struct Side {
+pub(super) struct Side {
     /// `None` once it is closed.
-    transport: Biased<Option<Transport>>,
+    pub transport: BiasedLock<Option<Transport>>,
     /// Whether it had work left after its last use.
     is_busy: AtomicBool,
     /// Whether a context has used it since it was last tended.
@@ -41,7 +37,7 @@ struct Side {
 }
 
 pub(super) struct Network {
-    pub near: Arc<Near>,
+    pub node: Arc<Node>,
     provider: Provider,
     cards: Arc<[Card]>,
     timeout: Option<Duration>,
@@ -64,14 +60,13 @@ fn refusal(provider: Provider, cause: Failure) -> Error {
 impl Network {
     /// Collective. With a `timeout`, silent peers are found.
     pub fn connect(
-        near: Arc<Near>,
+        node: Node,
         provider: Provider,
         launcher: &dyn Launcher,
         timeout: Option<Duration>,
     ) -> Result<Self> {
-        let (job, refusal) = (near.job, |cause| refusal(provider, cause));
-        let endpoint = provider.open(job.pes, 4 * PACKETS).map_err(refusal)?;
-        let mut port = Port::new(endpoint, near.home.clone(), &job, 0).map_err(refusal)?;
+        let (job, node, refusal) = (node.job, Arc::new(node), |cause| refusal(provider, cause));
+        let mut port = Port::open(provider, node.clone(), 0).map_err(refusal)?;
         launcher.share_card(&port.card().map_err(refusal)?)?;
         let cards: Arc<[Card]> =
             (0..job.pes).map(|peer| launcher.card(peer)).collect::<Result<_>>()?;
@@ -82,7 +77,7 @@ impl Network {
         launcher.share(&[])?;
         let sides = (0..MOST_RESOURCES).map(|_| OnceLock::new()).collect();
         let tended = Mutex::new(Instant::now());
-        Ok(Self { near, provider, cards, timeout, first, sides, tended, alarm, polls: 0.into() })
+        Ok(Self { node, provider, cards, timeout, first, sides, tended, alarm, polls: 0.into() })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Option<Transport>> {
@@ -100,7 +95,7 @@ impl Network {
         match outcome {
             Some(Ok(value)) => value,
             Some(Err(error)) if error.kind() == ErrorKind::Deadlock => self.abort(error),
-            Some(Err(error)) => self.abort(after_grace(&self.near.ending, error)),
+            Some(Err(error)) => self.abort(after_grace(&self.node.abort_handle, error)),
             None => self
                 .abort(Error::new(ErrorKind::Misuse, "used the network after the job had failed")),
         }
@@ -108,8 +103,8 @@ impl Network {
 
     /// # Safety
     ///
-    /// As for [`Gateway::poll`].
-    unsafe fn with_resource<R>(
+    /// As for [`Fabric::poll_resource`].
+    pub unsafe fn with_resource<R>(
         &self,
         resource: usize,
         body: impl FnOnce(&mut Transport) -> Result<R>,
@@ -120,11 +115,12 @@ impl Network {
         let side = self.side(resource);
         side.is_used.store(true, Relaxed);
         // SAFETY: the caller's terms.
-        let outcome = unsafe { side.transport.enter() }.as_mut().map(|it| side.run(it, body));
+        let outcome =
+            unsafe { side.transport.lock_as_owner() }.as_mut().map(|it| side.run(it, body));
         self.or_abort(outcome)
     }
 
-    fn side(&self, resource: usize) -> &Side {
+    pub fn side(&self, resource: usize) -> &Side {
         self.sides[resource - 1].get().expect("the resource is open")
     }
 
@@ -149,7 +145,7 @@ impl Network {
         *tended = Instant::now();
         for side in self.sides().filter(|side| side.is_busy.load(Relaxed)) {
             if !side.is_used.swap(false, Relaxed)
-                && let Some(transport) = &mut *side.transport.visit()
+                && let Some(transport) = &mut *side.transport.lock()
             {
                 side.run(transport, Transport::serve)?;
             }
@@ -165,9 +161,42 @@ impl Network {
         transport.serve()
     }
 
+    /// Serves peers and polls neglected resources, unless another thread has resource 0.
+    pub fn try_serve(&self) {
+        let Ok(mut first) = self.first.try_lock() else { return };
+        let outcome = first.as_mut().map(|transport| self.drive(transport));
+        drop(first);
+        self.or_abort(outcome.map(|outcome| outcome.and_then(|()| self.tend())));
+    }
+
+    pub fn open_resource(&self, resource: usize) -> Result<()> {
+        let port = Port::open(self.provider, self.node.clone(), resource as u8)
+            .and_then(|mut port| port.meet(self.cards.clone()).map(|()| port))
+            .map_err(|cause| refusal(self.provider, cause))?;
+        let transport = Transport::new(port, Liveness::new(self.node.job.pes, self.timeout))?;
+        let (transport, (is_busy, is_used)) =
+            (BiasedLock::new(Some(transport)), Default::default());
+        self.sides[resource - 1].get_or_init(|| Box::new(Side { transport, is_busy, is_used }));
+        Ok(())
+    }
+
+    pub fn abort_if_failed(&self) {
+        if let Some(error) = self.node.abort_handle.failure() {
+            self.abort(error);
+        }
+    }
+
+    pub fn abort(&self, error: Error) -> ! {
+        // A process exits here. A job of threads records the cause before the endpoints close, so
+        // that peers report the cause and not a lost connection.
+        self.node.abort_handle.fail(error.clone().on(self.node.job.rank));
+        self.close();
+        self.node.abort(error)
+    }
+
     /// Makes libfabric let go of every buffer.
     pub fn close(&self) {
-        self.sides().for_each(|side| _ = side.transport.visit().take());
+        self.sides().for_each(|side| _ = side.transport.lock().take());
         self.lock().take();
     }
 }
@@ -177,84 +206,5 @@ impl Side {
         let result = body(transport);
         self.is_busy.store(transport.balance().is_none(), Relaxed);
         result
-    }
-}
-
-impl Gateway for Network {
-    fn map(&self, pe: usize, region: Region) -> Option<NonNull<u8>> {
-        self.near.map(pe, region)
-    }
-
-    unsafe fn apply(&self, operation: &Operation) {
-        // SAFETY: the caller's terms.
-        unsafe { self.near.apply(operation) }
-    }
-
-    fn heap_file(&self) -> (&File, usize) {
-        self.near.heap_file()
-    }
-
-    fn served(&self) -> u64 {
-        self.with(|first| Ok(first.served))
-    }
-
-    fn open(&self, resource: usize) -> Result<()> {
-        let (job, refusal) = (&self.near.job, |cause| refusal(self.provider, cause));
-        let endpoint = self.provider.open(job.pes, 4 * PACKETS).map_err(refusal)?;
-        let mut port =
-            Port::new(endpoint, self.near.home.clone(), job, resource as u8).map_err(refusal)?;
-        port.meet(self.cards.clone()).map_err(refusal)?;
-        let transport = Transport::new(port, Liveness::new(job.pes, self.timeout))?;
-        let (transport, (is_busy, is_used)) = (Biased::new(Some(transport)), Default::default());
-        self.sides[resource - 1].get_or_init(|| Box::new(Side { transport, is_busy, is_used }));
-        Ok(())
-    }
-
-    fn set_sole(&self, resource: usize, is_sole: bool) {
-        self.side(resource).transport.set_sole(is_sole);
-    }
-
-    unsafe fn post(
-        &self,
-        resource: usize,
-        operation: &Operation,
-        completions: &Completions,
-    ) -> std::result::Result<(), TryAgain> {
-        let start = |transport: &mut Transport| {
-            if transport.posts >= POSTS_PER_POLL {
-                self.drive(transport)?;
-            }
-            // SAFETY: the caller's terms; `abort` closes the endpoint.
-            unsafe { transport.start(operation, completions) }
-        };
-        // SAFETY: the caller's terms.
-        unsafe { self.with_resource(resource, start) }.then_some(()).ok_or(TryAgain)
-    }
-
-    unsafe fn poll(&self, resource: usize) -> bool {
-        let poll = |transport: &mut Transport| {
-            let before = transport.headway();
-            self.drive(transport).map(|()| transport.headway() != before)
-        };
-        // SAFETY: the caller's terms.
-        unsafe { self.with_resource(resource, poll) }
-    }
-
-    fn serve(&self) {
-        if let Some(error) = self.near.ending.verdict() {
-            self.abort(error);
-        }
-        let Ok(mut first) = self.first.try_lock() else { return };
-        let outcome = first.as_mut().map(|transport| self.drive(transport));
-        drop(first);
-        self.or_abort(outcome.map(|outcome| outcome.and_then(|()| self.tend())));
-    }
-
-    fn abort(&self, error: Error) -> ! {
-        let error = error.on(self.near.job.rank);
-        // Only threads get past this, and then their peers know the cause before they lose this PE.
-        self.near.ending.fail(error.clone());
-        self.close();
-        self.near.abort(error)
     }
 }

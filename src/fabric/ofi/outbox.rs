@@ -150,8 +150,8 @@ impl Outbox {
         done: &Completions,
     ) -> Sent<bool> {
         // No context takes more for one peer than it leaves, so one that is stalled holds up no other.
-        let under_way = done.under_way() as usize;
-        if self.free.len() <= if under_way == 0 { RESERVED / 2 } else { RESERVED + under_way } {
+        let in_flight = done.in_flight() as usize;
+        if self.free.len() <= if in_flight == 0 { RESERVED / 2 } else { RESERVED + in_flight } {
             return Ok(false);
         }
         let (&Operation { pe, at, width, action }, needs) = (operation, port.endpoint.needs);

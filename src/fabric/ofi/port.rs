@@ -9,10 +9,11 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 
 use super::endpoint::{Buffer, Endpoint, NAME_BYTES, Outcome, Registration};
+use super::provider::Provider;
 use super::sys::{self, fi_context2};
 use super::wire::{Bounds, MESSAGE_BYTES, Peer};
-use crate::fabric::near::Home;
-use crate::fabric::{Address, Job, Region};
+use crate::fabric::node::Node;
+use crate::fabric::{Address, Region};
 
 /// Packets below this index carry operations, and the rest wait for messages.
 pub(super) const SENDING: usize = 320;
@@ -39,7 +40,7 @@ pub(super) struct Port {
     pub endpoint: Endpoint,
     /// Each is this port's, or the provider's while an operation is posted with it.
     packets: Box<[UnsafeCell<Packet>]>,
-    pub home: Home,
+    pub node: Arc<Node>,
     pub bounds: Bounds,
     pub own: Peer,
     /// By rank.
@@ -56,7 +57,9 @@ fn registration_of(region: Region) -> usize {
 
 impl Port {
     /// Only resource 0 lets peers at the PE's memory.
-    pub fn new(mut endpoint: Endpoint, home: Home, job: &Job, resource: u8) -> Outcome<Self> {
+    pub fn open(provider: Provider, node: Arc<Node>, resource: u8) -> Outcome<Self> {
+        let (job, home) = (node.job, node.partition());
+        let mut endpoint = provider.open(job.pes, 4 * PACKETS)?;
         // SAFETY: a packet is integers. Its pages take no memory until long messages touch them.
         let packets: Box<[UnsafeCell<Packet>]> =
             unsafe { Box::new_zeroed_slice(PACKETS).assume_init() };
@@ -81,13 +84,13 @@ impl Port {
             [own].into_iter().chain(regions).map(register).collect::<Outcome<_>>()?;
         let (own, (cards, addresses, guests)) =
             (Peer { pe: job.rank, resource }, Default::default());
-        Ok(Self { endpoint, packets, home, bounds, own, cards, addresses, guests })
+        Ok(Self { endpoint, packets, node, bounds, own, cards, addresses, guests })
     }
 
     pub fn card(&self) -> Outcome<Card> {
         let regions = Region::ALL.map(|region| {
             let start = if self.endpoint.needs.virtual_addresses {
-                self.home.base(region).addr().get()
+                self.node.partition().base(region).addr().get()
             } else {
                 0
             };
@@ -140,8 +143,8 @@ impl Port {
         access: u64,
     ) -> Outcome<(*mut c_void, Option<Registration>)> {
         let holds = |&region: &Region| {
-            let offset = start.addr().wrapping_sub(self.home.base(region).addr().get());
-            offset.checked_add(bytes).is_some_and(|end| end <= self.home.len(region))
+            let offset = start.addr().wrapping_sub(self.node.partition().base(region).addr().get());
+            offset.checked_add(bytes).is_some_and(|end| end <= self.node.partition().len(region))
         };
         if !self.endpoint.needs.local_keys {
             Ok((std::ptr::null_mut(), None))

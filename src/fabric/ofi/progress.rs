@@ -69,8 +69,8 @@ fn sleep(time: Duration, stop: Option<&PipeReader>, alarm: Option<&OwnedFd>) -> 
 }
 
 /// Holds back a failure of the network for a moment, in case a better account of it comes.
-pub(super) fn after_grace(ending: &AbortHandle, error: Error) -> Error {
-    if let AbortHandle::Process(_) = ending {
+pub(super) fn after_grace(abort_handle: &AbortHandle, error: Error) -> Error {
+    if let AbortHandle::Process(_) = abort_handle {
         thread::sleep(GRACE);
     }
     error

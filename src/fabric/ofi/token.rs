@@ -7,7 +7,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::Error;
-use crate::fabric::deadlock::{Stalled, report};
+use crate::fabric::wait::deadlock::{Stall, report};
 
 /// Polls that a PE makes with the token of the second lap, to see what its own node last wrote.
 const POLLS: u64 = 3;
@@ -72,7 +72,7 @@ impl Bearer {
         &mut self,
         mut token: Token,
         rank: usize,
-        stalled: Stalled,
+        stalled: Stall,
         balance: u64,
     ) -> Result<Option<Token>, Error> {
         if rank == 0 {
@@ -104,7 +104,7 @@ mod tests {
     fn finds(stall_of: impl Fn(usize, u64) -> u64, balances: [u64; 3]) -> bool {
         let (mut bearers, mut token, mut rank) = (<[Bearer; 3]>::default(), Token::first(), 0);
         (0..200).any(|polls| {
-            let stalled = Stalled { id: stall_of(rank, polls), polls, reason: "waits" };
+            let stalled = Stall { id: stall_of(rank, polls), polls, reason: "waits" };
             let passed = bearers[rank].pass(token, rank, stalled, balances[rank]);
             if let Ok(Some(next)) = passed {
                 (token, rank) = (next, (rank + 1) % 3);

@@ -12,8 +12,9 @@ use super::liveness::Liveness;
 use super::outbox::Outbox;
 use super::port::{PACKETS, Port, SENDING};
 use super::sys::{FI_REMOTE_CQ_DATA, FI_SEND, FI_WRITE, fi_cq_data_entry};
-use super::token::Token;
+use super::token::{Bearer, Token};
 use super::wire::{Answer, Body, MESSAGE_BYTES, Message, PAYLOAD_BYTES, Peer, Refusal};
+use crate::fabric::wait::deadlock::Stall;
 use crate::fabric::{AccessWidth, Action, Completions, Operation, Region, Signal, SignalOp, batch};
 use crate::{Error, ErrorKind, Result};
 
@@ -39,7 +40,8 @@ pub(super) struct Transport {
     pub posts: u32,
     pub liveness: Liveness,
     /// The token that looks for a deadlock, while this PE has it.
-    pub token: Option<Token>,
+    token: Option<Token>,
+    bearer: Bearer,
     /// Times that anyone has slept on the network since the last completion.
     pub sleeps: u64,
     /// Peers' operations that have taken effect here; and of those, the writes that get no answer.
@@ -75,6 +77,7 @@ impl Transport {
             posts: 0,
             liveness,
             token,
+            bearer: Bearer::default(),
             sleeps: 0,
             served: 0,
             told: 0,
@@ -114,6 +117,19 @@ impl Transport {
     /// If this PE has no operation under way: the writes that get no answer, sent less received.
     pub fn balance(&self) -> Option<u64> {
         (self.outbox.unfinished == 0).then(|| self.outbox.told.wrapping_sub(self.told))
+    }
+
+    /// For a stalled PE: sends the deadlock token to the next rank, if this PE has the token and no
+    /// operation in flight. Fails if the token has found a deadlock.
+    pub fn pass_token(&mut self, stall: Stall) -> Result<()> {
+        let (rank, pes) = (self.port.own.pe, self.port.bounds.pes);
+        if let (Some(token), Some(balance)) = (self.token, self.balance())
+            && let Some(token) = self.bearer.pass(token, rank, stall, balance)?
+            && self.tell(Peer::first((rank + 1) % pes), Body::Token(bytemuck::bytes_of(&token)))?
+        {
+            self.token = None;
+        }
+        Ok(())
     }
 
     pub fn is_first(&self) -> bool {
@@ -240,12 +256,8 @@ impl Transport {
         (self.served, self.told) = (self.served + 1, self.told + 1);
         // SAFETY: the address is checked, and there is no data.
         unsafe {
-            self.port.home.apply(&Operation {
-                pe: self.port.own.pe,
-                at,
-                width: AccessWidth::Eight,
-                action,
-            })
+            Operation { pe: self.port.own.pe, at, width: AccessWidth::Eight, action }
+                .apply(self.port.node.partition())
         };
         Ok(())
     }
@@ -280,7 +292,8 @@ impl Transport {
                 (at, width, Action::Atomic { op, old: Some(NonNull::from(&mut value).cast()) })
             }
             Body::Batch { entries, results } => {
-                let (mut words, heap) = (vec![0; results], self.port.home.base(Region::Heap));
+                let (mut words, heap) =
+                    (vec![0; results], self.port.node.partition().base(Region::Heap));
                 // SAFETY: decoding checked the batch, and its source keeps to the grains.
                 unsafe { batch::apply(entries, heap, words.as_mut_ptr()) };
                 self.served += 1;
@@ -306,7 +319,9 @@ impl Transport {
         fence(AcqRel);
         // SAFETY: decoding checked the addresses and lengths, and the source, a PE of this job,
         // keeps to the width of what it names.
-        unsafe { self.port.home.apply(&Operation { pe: self.port.own.pe, at, width, action }) };
+        unsafe {
+            Operation { pe: self.port.own.pe, at, width, action }.apply(self.port.node.partition())
+        };
         fence(AcqRel);
         self.served += 1;
         if ticket == 0 {

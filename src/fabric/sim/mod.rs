@@ -5,7 +5,7 @@
 
 mod fiber;
 mod network;
-mod port;
+mod pe;
 mod schedule;
 mod weather;
 
@@ -13,18 +13,19 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use self::fiber::Fiber;
 use self::network::Network;
-pub use self::network::SimulatedTraffic;
-use self::port::Port;
+use self::pe::Sim;
 use self::schedule::{Next, Schedule};
-use super::ending::Verdict;
-use super::machine::Machine;
-use super::near::Home;
-use super::segment::{Segment, Sizes};
+use super::launch::abort::FirstError;
+use super::launch::machine::Machine;
+use super::node::Node;
+use super::shm::{Layout, Segment};
 use super::start::{ARENA_EXTRA_BYTES, DEFAULT_ARENA_BYTES};
-use super::{Fabric, Job, deadlock};
+use super::wait::deadlock;
+use super::{AbortHandle, Fabric, Job};
 use crate::settings::Fault;
 use crate::{Error, ErrorKind, Result, Settings};
 
@@ -48,14 +49,13 @@ struct World {
 pub(crate) fn simulate<R>(
     pes: usize,
     settings: &Settings,
-    verdict: &Verdict,
-    pe: impl Fn(usize, Box<dyn Fabric>) -> Result<R>,
+    first_error: &FirstError,
+    pe: impl Fn(usize, Arc<dyn Fabric>) -> Result<R>,
 ) -> Result<Vec<R>> {
     let (job, seed) = (plan(pes, settings)?, settings.sim_seed.unwrap_or(DEFAULT_SEED));
-    let sizes = Sizes { pes, heap: job.heap_bytes, arena: job.arena_bytes };
+    let sizes = Layout { pes, heap: job.heap_bytes, arena: job.arena_bytes };
     let segment = Arc::new(Segment::map(&Segment::create(sizes)?, sizes, 0)?);
-    let homes = (0..pes).map(|rank| Home::new(segment.clone(), rank));
-    let network = Network::new(homes, settings.sim_fault);
+    let network = Network::new(segment.clone(), settings.sim_fault);
     let world = World {
         schedule: Schedule::new(pes, seed, settings.sim_polls.unwrap_or(DEFAULT_POLLS)),
         network,
@@ -64,19 +64,32 @@ pub(crate) fn simulate<R>(
     };
     let (world, results) = (Rc::new(RefCell::new(world)), RefCell::new(BTreeMap::new()));
     let program = |rank: usize, fiber| {
-        let port =
-            Port::new(Job { rank, ..job }, segment.clone(), world.clone(), verdict.clone(), fiber);
-        let result = pe(rank, Box::new(port));
+        let first = rank - rank % job.pes_per_node;
+        let node = Node {
+            job: Job { rank, ..job },
+            segment: segment.clone(),
+            index: rank,
+            local_ranks: None,
+            mapped: first..first + job.pes_per_node,
+            is_pinned: false,
+            abort_handle: AbortHandle::Threads(first_error.clone()),
+            pes_per_core: 1,
+            stall_report: settings.stall_report(),
+            joined: Instant::now(),
+        };
+        let result = pe(rank, Arc::new(Sim::new(node, world.clone(), fiber)));
         results.borrow_mut().insert(rank, result);
     };
     fiber::with_fibers(pes, &program, |fibers| {
-        if let Err(error) = drive(&world, fibers, verdict, settings.sim_steps.unwrap_or(u64::MAX)) {
-            verdict.get_or_init(|| error);
+        if let Err(error) =
+            drive(&world, fibers, first_error, settings.sim_steps.unwrap_or(u64::MAX))
+        {
+            first_error.get_or_init(|| error);
         }
         // Each that is left finds the verdict, and unwinds.
         fibers.iter_mut().filter(|fiber| fiber.has_started()).for_each(|fiber| _ = fiber.resume());
     })?;
-    if let Some(error) = verdict.get() {
+    if let Some(error) = first_error.get() {
         return Err(error.clone().adding(format_args!(" (sim-seed {seed})")));
     } else if settings.sim_fault.is_some() {
         let message = "the job was over before its sim-fault could strike";
@@ -119,11 +132,11 @@ fn plan(pes: usize, settings: &Settings) -> Result<Job> {
 fn drive(
     world: &RefCell<World>,
     fibers: &mut [Fiber],
-    verdict: &Verdict,
+    first_error: &FirstError,
     most_steps: u64,
 ) -> Result<()> {
     let (mut running, mut steps) = (fibers.len(), 0);
-    while running > 0 && verdict.get().is_none() {
+    while running > 0 && first_error.get().is_none() {
         let next = world.borrow_mut().schedule.next();
         match next {
             Next::Run(_) if steps == most_steps => {

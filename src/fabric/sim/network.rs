@@ -2,23 +2,17 @@
 //! as complete only when its source polls after that.
 #![allow(unsafe_code)]
 
+use std::sync::Arc;
+
 use super::schedule::{Next, Schedule};
 use super::weather::{Trouble, Weather};
 use crate::fabric::completions::Started;
-use crate::fabric::near::Home;
-use crate::fabric::{Action, Completions, INJECT_BYTES, Operation, Region, TryAgain};
+use crate::fabric::shm::Segment;
+use crate::fabric::{
+    Action, Completions, INJECT_BYTES, Operation, Region, SimulatedTraffic, TryAgain,
+};
 use crate::settings::Fault;
 use crate::{Error, ErrorKind};
-
-/// What a PE has sent to other nodes over the [simulated network](crate::Pe::traffic).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SimulatedTraffic {
-    /// Puts, gets, atomics and batches: the program's, and the buffers, credits and collectives'.
-    pub messages: u64,
-    /// The data that those have moved, either way.
-    pub bytes: u64,
-}
 
 pub(super) struct Flight {
     source: usize,
@@ -36,16 +30,17 @@ pub(super) enum Packet {
     Receipt(Started),
 }
 
+#[derive(Default)]
 struct Station {
-    home: Home,
     /// Operations that set out when this PE next polls, and packets that it takes then.
     held: Vec<Flight>,
     inbox: Vec<Packet>,
-    under_way: usize,
+    in_flight: usize,
     traffic: SimulatedTraffic,
 }
 
 pub(super) struct Network {
+    segment: Arc<Segment>,
     stations: Box<[Station]>,
     /// A cut counts down, and strikes at zero.
     fault: Option<Fault>,
@@ -96,16 +91,9 @@ impl Flight {
 }
 
 impl Network {
-    pub fn new(homes: impl Iterator<Item = Home>, fault: Option<Fault>) -> Self {
-        let station = |home| {
-            let (held, inbox, traffic) = Default::default();
-            Station { home, held, inbox, under_way: 0, traffic }
-        };
-        Self { stations: homes.map(station).collect(), fault }
-    }
-
-    pub fn home(&self, rank: usize) -> &Home {
-        &self.stations[rank].home
+    pub fn new(segment: Arc<Segment>, fault: Option<Fault>) -> Self {
+        let stations = segment.controls().iter().map(|_| Station::default()).collect();
+        Self { segment, stations, fault }
     }
 
     pub fn traffic(&self, rank: usize) -> SimulatedTraffic {
@@ -140,14 +128,14 @@ impl Network {
         schedule: &mut Schedule,
     ) -> Result<(), TryAgain> {
         let station = &mut self.stations[source];
-        if station.under_way >= schedule.weather.window {
+        if station.in_flight >= schedule.weather.window {
             return Err(TryAgain);
         } else if schedule.weather.brings(Trouble::Refusal) {
             // No packet will come to end this wait.
             schedule.note_progress(source);
             return Err(TryAgain);
         }
-        station.under_way += 1;
+        station.in_flight += 1;
         station.traffic.messages += 1;
         station.traffic.bytes += match operation.action {
             Action::Write { bytes, .. } | Action::Read { bytes, .. } => bytes,
@@ -213,11 +201,11 @@ impl Network {
         for flight in std::mem::take(&mut self.stations[rank].held) {
             self.depart(flight, schedule);
         }
-        let Station { home, inbox, under_way, .. } = &mut self.stations[rank];
+        let Station { inbox, in_flight, .. } = &mut self.stations[rank];
         for packet in inbox.drain(..) {
             match packet {
                 Packet::Receipt(started) => {
-                    *under_way -= 1;
+                    *in_flight -= 1;
                     started.complete();
                 }
                 Packet::Flight(mut flight) => {
@@ -225,7 +213,9 @@ impl Network {
                     let piece =
                         weather.brings(Trouble::Splitting).then(|| flight.split(weather)).flatten();
                     // SAFETY: it is all or part of an operation whose poster met the terms.
-                    unsafe { home.apply(&piece.unwrap_or(flight.operation)) };
+                    unsafe {
+                        piece.unwrap_or(flight.operation).apply(self.segment.partition(rank))
+                    };
                     match piece {
                         Some(_) => Self::send(rank, Packet::Flight(flight), schedule),
                         None => Self::complete(&mut flight, schedule),

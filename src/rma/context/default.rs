@@ -36,9 +36,9 @@ pub(crate) struct Runtime {
 }
 
 impl Runtime {
-    pub(in crate::rma) fn new(fabric: Box<dyn Fabric>, settings: &Settings) -> Result<Self> {
+    pub(in crate::rma) fn new(fabric: Arc<dyn Fabric>, settings: &Settings) -> Result<Self> {
         let job = fabric.job();
-        let pe_state = PeState::new(job, fabric.gateway(), settings)?;
+        let pe_state = PeState::new(job, fabric.clone(), settings)?;
         let counts = Arc::<ContextCounts>::default();
         Ok(Self {
             job,
@@ -143,14 +143,20 @@ impl Runtime {
         let doorbell = self.progress.doorbell();
         let is_stirred = (self.seen.replace(doorbell) != doorbell) | self.progress.stirred.take();
         let held = (!is_stirred).then_some(wait.kind);
-        let idle = |kind| self.progress.fabric.idle(Wait { kind, ..wait }, doorbell);
+        let idle = |kind| {
+            self.progress.fabric.idle(
+                &mut self.progress.idler.borrow_mut(),
+                Wait { kind, ..wait },
+                doorbell,
+            )
+        };
         let pause = || match held {
             Some(WaitKind::Blocked) if self.pe_state.has_company() => {
                 idle(WaitKind::BlockedWithThreads)
             }
             Some(WaitKind::Polling) if self.pe_state.has_company() => idle(WaitKind::Free),
             Some(kind) => idle(kind),
-            None => self.progress.fabric.note_progress(),
+            None => self.progress.fabric.note_progress(&mut self.progress.idler.borrow_mut()),
         };
         let has_work = !(self.job.all_mapped && duties.is_empty());
         self.clock.turn(self.pe_state.monitor.counts(), held, pause, has_work, || {
@@ -198,7 +204,7 @@ impl Driver for Runtime {
         done: &Completions,
     ) -> std::result::Result<(), TryAgain> {
         // SAFETY: the caller's terms.
-        unsafe { self.progress.fabric.post(operation, done) }
+        unsafe { self.progress.fabric.post(0, operation, done) }
     }
 
     fn await_network(&self, reason: &str, peers: &dyn Fn() -> Vec<usize>) {

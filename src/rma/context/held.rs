@@ -9,7 +9,7 @@ use std::thread::{self, ThreadId};
 use super::Via;
 use super::lease::{Porter, Record};
 use super::stream::{Driver, Stream};
-use crate::fabric::Guard;
+use crate::fabric::BiasedGuard;
 
 /// Which thread uses a context that the program has made.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +35,7 @@ impl Via<'_> {
             if let Some(home) = self.home() {
                 Via::Default(home).with(Stream::send_all);
             }
-            self.visit_held(|it| Some(it.stream.visit()), |stream, porter| stream.send_all(porter));
+            self.visit_held(|it| Some(it.stream.lock()), |stream, porter| stream.send_all(porter));
         }
     }
 
@@ -50,14 +50,14 @@ impl Via<'_> {
                 }
                 stream.advance(porter);
             };
-            self.visit_held(|it| it.stream.try_visit(), advance);
+            self.visit_held(|it| it.stream.try_lock(), advance);
         }
     }
 
     #[cold]
     fn visit_held(
         self,
-        visit: fn(&Record) -> Option<Guard<'_, Stream>>,
+        visit: fn(&Record) -> Option<BiasedGuard<'_, Stream>>,
         send: fn(&mut Stream, &Porter),
     ) {
         let is_own = |user| match user {

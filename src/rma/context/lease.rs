@@ -12,14 +12,14 @@ use super::held::User;
 use super::pe_state::{Company, PeState};
 use super::stream::{Driver, Stream};
 use super::{Runtime, Via, Window};
-use crate::fabric::{Biased, Completions, Operation, ThreadIdler, TryAgain, Wait, WaitKind};
+use crate::fabric::{BiasedLock, Completions, Operation, ThreadIdler, TryAgain, Wait, WaitKind};
 use crate::rma::{Members, Team};
 use crate::tools::{Calls, ContextCounts, Monitor, Object};
 
 /// The part that other threads can reach, to quiet it or to send its batches.
 pub(super) struct Record {
     /// Only the thread that has this uses the resource for the context.
-    pub stream: Biased<Stream>,
+    pub stream: BiasedLock<Stream>,
     pub resource: usize,
     pub user: User,
     /// What the stream said when it was last left. Reading this does not interrupt its user.
@@ -76,8 +76,8 @@ impl<'a> Lease<'a> {
     ) -> Self {
         let pe_state = origin.pe_state;
         let counts = Arc::<ContextCounts>::default();
-        let stream = Biased::new(Stream::new(pe_state.job.rank, counts.clone()));
-        stream.set_sole(is_exclusive && !pe_state.job.all_mapped);
+        let stream = BiasedLock::new(Stream::new(pe_state.job.rank, counts.clone()));
+        stream.set_exclusive(is_exclusive && !pe_state.job.all_mapped);
         let user = match origin.home() {
             _ if is_sendable => User::Any,
             Some(_) => User::Home,
@@ -109,7 +109,7 @@ impl<'a> Lease<'a> {
     #[inline]
     pub(super) fn with<R>(&self, body: impl FnOnce(&mut Stream, &Porter) -> R) -> R {
         // SAFETY: the terms of `new`; and nothing that is given the stream enters it again.
-        let mut stream = unsafe { self.record.stream.enter() };
+        let mut stream = unsafe { self.record.stream.lock_as_owner() };
         let result = body(&mut stream, &Porter::new(Via::Made(self), &self.record));
         self.record.holds_back.store(stream.holds_back(), Relaxed);
         result
@@ -160,7 +160,7 @@ impl Team {
     pub(in crate::rma) fn quiet_all_contexts(&self) {
         let records = Vec::from_iter(self.runtime.pe_state.records().iter().map(|it| it.1.clone()));
         for record in records {
-            record.stream.visit().quiet(&Porter::new(Via::Default(&self.runtime), &record));
+            record.stream.lock().quiet(&Porter::new(Via::Default(&self.runtime), &record));
         }
         self.runtime.quiet();
     }
@@ -183,7 +183,7 @@ impl<'a> Porter<'a> {
 
     pub fn poll(&self) -> bool {
         // SAFETY: if the resource has a sole user, that is this context.
-        unsafe { self.caller.pe_state().gateway.poll(self.record.resource) }
+        unsafe { self.caller.pe_state().gateway.poll_resource(self.record.resource) }
     }
 }
 

@@ -11,7 +11,7 @@ use slab::Slab;
 
 use super::lease::Record;
 use super::pool::Pool;
-use crate::fabric::{Gateway, Job, panic_error};
+use crate::fabric::{Fabric, Job, panic_error};
 use crate::tools::{Kind, Monitor, Operation, Tools};
 use crate::{Error, ErrorKind, Result, Settings};
 
@@ -21,7 +21,7 @@ pub(crate) struct PeState {
     pub tools: Tools,
     /// Whether operations within a node may pass the fabric, the tools and the counts of bytes by.
     pub(super) is_inlined: bool,
-    pub(in crate::rma) gateway: Arc<dyn Gateway>,
+    pub(in crate::rma) gateway: Arc<dyn Fabric>,
     pub(super) stall_report: Duration,
     pool: Mutex<Pool>,
     /// Every context but the default, even one that was leaked.
@@ -44,7 +44,7 @@ impl Drop for Company<'_> {
 }
 
 impl PeState {
-    pub(super) fn new(job: Job, gateway: Arc<dyn Gateway>, settings: &Settings) -> Result<Self> {
+    pub(super) fn new(job: Job, gateway: Arc<dyn Fabric>, settings: &Settings) -> Result<Self> {
         let (monitor, stall_report) =
             (Monitor::new(settings.counts_bytes), settings.stall_report());
         let pool = Mutex::new(Pool::new(gateway.clone(), &job, settings, monitor.clone()));

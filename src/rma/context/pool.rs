@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::Settings;
 use crate::error::print_diagnostic;
-use crate::fabric::{Gateway, Job};
+use crate::fabric::{Fabric, Job};
 use crate::tools::Monitor;
 
 const DEFAULT_LIMIT: usize = 16;
@@ -21,7 +21,7 @@ pub struct Resource {
 }
 
 pub(super) struct Pool {
-    gateway: Arc<dyn Gateway>,
+    gateway: Arc<dyn Fabric>,
     rank: usize,
     /// Whether the job has a network.
     is_needed: bool,
@@ -39,12 +39,7 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub fn new(
-        gateway: Arc<dyn Gateway>,
-        job: &Job,
-        settings: &Settings,
-        monitor: Monitor,
-    ) -> Self {
+    pub fn new(gateway: Arc<dyn Fabric>, job: &Job, settings: &Settings, monitor: Monitor) -> Self {
         let mut pool = Self {
             gateway,
             rank: job.rank,
@@ -72,7 +67,7 @@ impl Pool {
         let index = self.loads.len();
         if index > self.limit {
             return false;
-        } else if let Err(cause) = self.gateway.open(index) {
+        } else if let Err(cause) = self.gateway.open_resource(index) {
             (self.limit, self.failure) = (index - 1, Some(cause.to_string()));
             return false;
         } else if self.is_debugged {
@@ -123,7 +118,7 @@ impl Pool {
 
     fn set_load(&mut self, index: usize, load: usize) {
         if index > 0 {
-            self.gateway.set_sole(index, load == 1);
+            self.gateway.set_exclusive(index, load == 1);
         }
         self.loads[index] = load;
         self.publish();

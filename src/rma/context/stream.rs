@@ -46,24 +46,24 @@ impl Flights {
     unsafe fn post(&mut self, driver: &dyn Driver, operation: &Operation, tally: OpCounts) {
         let pe = operation.pe;
         let done = self.0.entry(pe).or_insert_with(|| Completions::new(self.1.clone()));
-        done.tally = tally;
+        done.op_counts = tally;
         driver.note_progress();
         // SAFETY: the caller's terms.
         while unsafe { driver.try_post(operation, done) }.is_err() {
             driver.await_network(ROOM, &|| vec![pe]);
         }
-        while driver.is_synchronous() && done.under_way() > 0 {
+        while driver.is_synchronous() && done.in_flight() > 0 {
             driver.await_network(COMPLETION, &|| vec![pe]);
         }
         driver.note_progress();
     }
 
     fn awaited(&self) -> Vec<usize> {
-        self.0.iter().filter(|(_, done)| done.under_way() > 0).map(|(&pe, _)| pe).collect()
+        self.0.iter().filter(|(_, done)| done.in_flight() > 0).map(|(&pe, _)| pe).collect()
     }
 
     fn are_complete(&mut self) -> bool {
-        while let Some(first) = self.0.first_entry().filter(|it| it.get().under_way() == 0) {
+        while let Some(first) = self.0.first_entry().filter(|it| it.get().in_flight() == 0) {
             first.remove();
         }
         self.0.is_empty()
@@ -200,7 +200,7 @@ impl Stream {
         self.wait(driver, |this| {
             this.advance(driver);
             !this.batcher.has_lane(pe)
-                && this.flights.0.get(&pe).is_none_or(|it| it.under_way() == 0)
+                && this.flights.0.get(&pe).is_none_or(|it| it.in_flight() == 0)
         });
     }
 

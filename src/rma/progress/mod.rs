@@ -2,9 +2,10 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::fabric::Fabric;
+use crate::fabric::{Fabric, Idler};
 
 /// Work that peers depend on, and that goes on whenever this PE waits. A hook runs no user code.
 pub(crate) trait ProgressHook {
@@ -12,15 +13,17 @@ pub(crate) trait ProgressHook {
 }
 
 pub(crate) struct Progress {
-    pub(in crate::rma) fabric: Box<dyn Fabric>,
+    pub(in crate::rma) fabric: Arc<dyn Fabric>,
+    pub(in crate::rma) idler: RefCell<Idler>,
     pub(in crate::rma) duties: RefCell<Vec<Rc<dyn ProgressHook>>>,
     pub(in crate::rma) stirred: Cell<bool>,
     pub(in crate::rma) fault: OnceCell<String>,
 }
 
 impl Progress {
-    pub(in crate::rma) fn new(fabric: Box<dyn Fabric>) -> Self {
+    pub(in crate::rma) fn new(fabric: Arc<dyn Fabric>) -> Self {
         Self {
+            idler: RefCell::new(fabric.idler()),
             fabric,
             duties: RefCell::default(),
             stirred: Cell::new(true),
@@ -29,7 +32,7 @@ impl Progress {
     }
 
     pub(in crate::rma) fn poll_fabric(&self) {
-        if self.fabric.poll() {
+        if self.fabric.poll(&mut self.idler.borrow_mut()) {
             self.note_progress();
         }
     }

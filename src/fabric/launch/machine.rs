@@ -8,7 +8,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Machine {
+pub(in crate::fabric) struct Machine {
     /// The same for two PEs just if they can share memory and reach each other on loopback.
     pub id: u64,
     /// The same for two PEs under one kernel, even if they are in different containers.
@@ -49,12 +49,12 @@ impl Machine {
 }
 
 /// The cores that the process which started this one may use.
-pub(super) fn parents_cores() -> usize {
+pub(in crate::fabric) fn parents_cores() -> usize {
     sched_getaffinity(rustix::process::getppid()).map_or(0, |cores| cores.count() as usize)
 }
 
 /// Binds this thread, and those that it will start, to one of `shares` equal parts of its cores.
-pub(super) fn bind(share: usize, shares: usize) {
+pub(in crate::fabric) fn bind(share: usize, shares: usize) {
     let (cores, mut own) = (allowed_cores(), CpuSet::new());
     let each = cores.len() / shares;
     cores[share * each..][..each].iter().for_each(|&core| own.set(core));

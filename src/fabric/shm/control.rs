@@ -1,18 +1,18 @@
 //! The words by which the PEs of one machine wake and watch each other.
 
 use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use std::time::Duration;
 
-use super::signal::Doorbell;
+use crossbeam_utils::CachePadded;
+use rustix::thread::futex;
 
-/// Keeps a value off its neighbours' cache lines, which are fetched in pairs.
-#[repr(C, align(128))]
-pub(super) struct Padded<T>(pub T);
+use crate::fabric::signal::Doorbell;
 
 /// One PE's words. Only atomics, so any bytes are a valid value and any PE may hold a reference.
 #[repr(C)]
-pub(super) struct Control {
-    pub doorbell: Padded<Doorbell>,
-    pub stall: Stall,
+pub(in crate::fabric) struct Control {
+    pub doorbell: CachePadded<Doorbell>,
+    pub stall: SharedStall,
     /// Not zero once a PE has made this its own.
     pub taken: AtomicU8,
     /// Not zero once the PE may exit.
@@ -27,9 +27,28 @@ pub(super) struct Control {
     pub pid: AtomicI32,
 }
 
+impl Control {
+    /// Announces a signal to the block's PE, and wakes that PE if it sleeps.
+    pub fn ring(&self) {
+        if self.doorbell.ring() {
+            // Should this fail, the sleeper wakes by its timeout.
+            let _ = futex::wake(&self.doorbell.0, futex::Flags::empty(), 1);
+        }
+    }
+
+    /// For the block's own PE: sleeps for up to `time`, unless the doorbell has moved from `seen`.
+    pub fn sleep(&self, seen: u32, time: Duration) {
+        let timeout = futex::Timespec::try_from(time).ok();
+        self.doorbell.sleep(seen, |word, value| {
+            // The caller polls again whether it was woken, timed out or interrupted.
+            let _ = futex::wait(word, futex::Flags::empty(), value, timeout.as_ref());
+        });
+    }
+}
+
 /// What a PE that has long been idle tells its peers. Only that PE writes here.
 #[repr(C)]
-pub(super) struct Stall {
+pub(in crate::fabric) struct SharedStall {
     /// Names the stall that the PE is in; zero when it is in none.
     pub id: AtomicU64,
     /// Times that the PE has looked in vain for something to do, over all its stalls.

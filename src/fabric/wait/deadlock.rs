@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use super::control::{Control, Stall};
 use super::{Wait, WaitKind};
+use crate::fabric::shm::{Control, SharedStall};
 use crate::{Error, ErrorKind};
 
 const BLOCKED_PATIENCE: Duration = Duration::from_millis(200);
@@ -21,7 +21,7 @@ const POLLS: u64 = 64;
 
 /// A long wait in which a PE has got nowhere.
 #[derive(Clone, Copy)]
-pub(super) struct Stalled<'a> {
+pub(in crate::fabric) struct Stall<'a> {
     /// Differs from that of the PE's other stalls, and from zero.
     pub id: u64,
     /// Grows with each fruitless poll.
@@ -30,7 +30,7 @@ pub(super) struct Stalled<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Watch {
+pub(in crate::fabric) struct DeadlockDetector {
     /// Stalls that this PE has been in.
     stalls: u64,
     stalled: bool,
@@ -38,25 +38,25 @@ pub(super) struct Watch {
     suspects: Vec<(u64, u64)>,
 }
 
-impl Watch {
-    pub fn clear(&mut self, own: &Stall) {
+impl DeadlockDetector {
+    pub fn end_stall(&mut self, own: &SharedStall) {
         if std::mem::take(&mut self.stalled) {
             own.id.store(0, Release);
         }
     }
 
     /// Notes a fruitless poll, and returns the stall if the PE has been idle long enough for one.
-    pub fn poll<'a>(
+    pub fn note_idle_poll<'a>(
         &mut self,
-        own: &Stall,
+        own: &SharedStall,
         wait: Wait<'a>,
         idle_for: Duration,
-    ) -> Option<Stalled<'a>> {
+    ) -> Option<Stall<'a>> {
         let reason = match wait.kind {
             WaitKind::Blocked if idle_for > BLOCKED_PATIENCE => wait.reason,
             WaitKind::Polling if idle_for > POLLING_PATIENCE => wait.reason,
             _ => {
-                self.clear(own);
+                self.end_stall(own);
                 return None;
             }
         };
@@ -66,11 +66,11 @@ impl Watch {
             self.stalls += 1;
             own.id.store(self.stalls, Release);
         }
-        Some(Stalled { id: self.stalls, polls: own.polls.fetch_add(1, Release), reason })
+        Some(Stall { id: self.stalls, polls: own.polls.fetch_add(1, Release), reason })
     }
 
     /// The deadlock, if these are all the PEs of the job and they are in one.
-    pub fn deadlock(&mut self, controls: &[Control]) -> Option<Error> {
+    pub fn find_deadlock(&mut self, controls: &[Control]) -> Option<Error> {
         let reason = |it: &Control| it.stall.reason.iter().map(|cell| cell.load(Relaxed)).collect();
         self.all_stuck(controls).then(|| report_each("deadlock", controls.iter().map(reason)))
     }
@@ -92,7 +92,10 @@ impl Watch {
 }
 
 /// As [`report`], from the reason of each PE in order of rank.
-pub(super) fn report_each(finding: &str, reasons: impl Iterator<Item = Vec<u8>>) -> Error {
+pub(in crate::fabric) fn report_each(
+    finding: &str,
+    reasons: impl Iterator<Item = Vec<u8>>,
+) -> Error {
     let mut groups = BTreeMap::<Vec<u8>, (usize, usize)>::new();
     reasons.enumerate().for_each(|(pe, reason)| groups.entry(reason).or_insert((0, pe)).0 += 1);
     report(finding, groups.into_iter().map(|(reason, (count, first))| (count, first, reason)))
@@ -100,7 +103,7 @@ pub(super) fn report_each(finding: &str, reasons: impl Iterator<Item = Vec<u8>>)
 
 /// Says what PEs wait for, from each reason's count, first PE and text padded with zeros. The
 /// rarest comes first, as that is where the fault is likely to be.
-pub(super) fn report(
+pub(in crate::fabric) fn report(
     finding: &str,
     reasons: impl Iterator<Item = (usize, usize, Vec<u8>)>,
 ) -> Error {

@@ -18,12 +18,12 @@ const PARDON: u32 = 2;
 const FIRST_BAN: Duration = Duration::from_millis(8);
 const MOST_DOUBLINGS: u32 = 5;
 
-pub(super) struct Yielder {
+pub(in crate::fabric) struct Yielder {
     pes_per_core: u32,
     /// Slow yields that starved the PE, though it had work between them.
     strikes: u32,
     /// Whether it has got somewhere since the last slow yield.
-    is_stirred: bool,
+    made_progress: bool,
     /// When that yield ended, or the ban after it does.
     free_from: Instant,
 }
@@ -31,11 +31,11 @@ pub(super) struct Yielder {
 impl Yielder {
     pub fn new(pes_per_core: usize) -> Self {
         let (pes_per_core, free_from) = (pes_per_core as u32, Instant::now());
-        Self { pes_per_core, strikes: 0, is_stirred: false, free_from }
+        Self { pes_per_core, strikes: 0, made_progress: false, free_from }
     }
 
     pub fn note_progress(&mut self) {
-        self.is_stirred = true;
+        self.made_progress = true;
     }
 
     /// Yields, unless that has been starving the PE. If it says false, the caller should sleep.
@@ -54,7 +54,7 @@ impl Yielder {
             return;
         }
         let is_starved = (start - self.free_from) * self.pes_per_core * STARVED < end - start;
-        let had_work = std::mem::take(&mut self.is_stirred);
+        let had_work = std::mem::take(&mut self.made_progress);
         self.free_from = end;
         if !is_starved {
             self.strikes = self.strikes.saturating_sub(PARDON);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Wait, WaitKind, report_stall};
+use super::WaitKind;
 
 /// A peer that is running answers within this time. A PE that shares its core does not spin.
 const SPIN: Duration = Duration::from_micros(20);
@@ -24,7 +24,7 @@ pub(super) enum Pause {
 }
 
 #[derive(Default)]
-pub(super) struct Idler {
+pub(super) struct Backoff {
     /// When the PE was first seen held up, if it has been so ever since.
     since: Option<Instant>,
     /// When it was first seen to get nowhere, held up or not; and for how long it has been seen so.
@@ -37,12 +37,12 @@ pub(super) struct Idler {
     free_polls: u32,
 }
 
-impl Idler {
+impl Backoff {
     pub fn reset(&mut self) {
         (self.since, self.stuck, self.is_reported) = (None, None, false);
     }
 
-    pub fn next(&mut self, kind: WaitKind, crowded: bool) -> Pause {
+    pub fn next(&mut self, kind: WaitKind, is_oversubscribed: bool) -> Pause {
         if kind == WaitKind::Free {
             (self.since, self.free_polls) = (None, (self.free_polls + 1) % FREE_POLLS);
             if self.free_polls > 0 {
@@ -55,7 +55,7 @@ impl Idler {
         self.stuck.take_if(|_| kind == WaitKind::Threads);
         let yield_for = if kind == WaitKind::Polling { POLLING_YIELD } else { YIELD };
         match now - *self.since.get_or_insert(now) {
-            idle_for if idle_for < SPIN && !crowded => Pause::Spin,
+            idle_for if idle_for < SPIN && !is_oversubscribed => Pause::Spin,
             idle_for if idle_for < yield_for => Pause::Yield,
             idle_for => Pause::Sleep { time: LONGEST_SLEEP.min(idle_for / 8), idle_for },
         }
@@ -86,29 +86,5 @@ impl Idler {
     pub fn is_overdue(&mut self, patience: Duration) -> bool {
         self.stuck.is_some_and(|(_, time)| time >= patience)
             && !std::mem::replace(&mut self.is_reported, true)
-    }
-}
-
-/// Passes the time for a thread other than the PE's own, which has no doorbell to sleep on.
-#[derive(Default)]
-pub(crate) struct ThreadIdler(Idler);
-
-impl ThreadIdler {
-    /// Notes that the thread has got somewhere.
-    pub fn note_progress(&mut self) {
-        self.0.reset();
-    }
-
-    pub fn idle(&mut self, wait: Wait, rank: usize, stall_report: Duration) {
-        // Nothing says that it has a core to itself.
-        let pause =
-            if wait.kind == WaitKind::Free { Pause::Yield } else { self.0.next(wait.kind, true) };
-        if self.0.is_overdue(stall_report) {
-            report_stall(rank, stall_report, &format!("has a thread that {}", wait.describe()));
-        }
-        match pause {
-            Pause::Spin | Pause::Yield => std::thread::yield_now(),
-            Pause::Sleep { time, .. } => std::thread::sleep(time),
-        }
     }
 }

@@ -1,7 +1,13 @@
 //! What a PE with nothing to do says about itself.
 
+mod backoff;
+pub(super) mod deadlock;
+mod idler;
+mod yielding;
+
 use std::time::Duration;
 
+pub(crate) use self::idler::{Idler, ThreadIdler};
 use crate::error::print_diagnostic;
 
 /// What keeps a PE from going on.

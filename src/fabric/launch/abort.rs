@@ -12,8 +12,8 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{FileType, fstat};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::segment::Segment;
 use crate::error::print_diagnostic;
+use crate::fabric::shm::Segment;
 use crate::{Error, ErrorKind, Result};
 
 /// How long a PE leaves PE 0 to speak first, of a fault that all PEs may have met.
@@ -27,14 +27,14 @@ const SAID: u8 = 1;
 const HEARD: u8 = 2;
 
 /// The first failure of a job whose PEs are threads.
-pub(crate) type Verdict = Arc<OnceLock<Error>>;
+pub(crate) type FirstError = Arc<OnceLock<Error>>;
 
 #[derive(Clone)]
 pub(crate) enum AbortHandle {
     /// This process exits, and the launcher or the peers' own watches end the others.
     Process(Arc<Exit>),
     /// Threads cannot be killed: each unwinds when it next polls.
-    Threads(Verdict),
+    Threads(FirstError),
 }
 
 impl AbortHandle {
@@ -42,7 +42,7 @@ impl AbortHandle {
     pub fn fail(&self, error: Error) {
         match self {
             Self::Process(exit) => exit.abort(&error),
-            Self::Threads(verdict) => _ = verdict.set(error),
+            Self::Threads(first_error) => _ = first_error.set(error),
         }
     }
 
@@ -50,12 +50,12 @@ impl AbortHandle {
     pub fn abort(&self, error: Error) -> ! {
         self.fail(error);
         // Unlike a panic, this prints nothing.
-        std::panic::resume_unwind(Box::new(self.verdict()))
+        std::panic::resume_unwind(Box::new(self.failure()))
     }
 
     /// The failure of some PE, which this one must now end for.
-    pub fn verdict(&self) -> Option<Error> {
-        if let Self::Threads(verdict) = self { verdict.get().cloned() } else { None }
+    pub fn failure(&self) -> Option<Error> {
+        if let Self::Threads(first_error) = self { first_error.get().cloned() } else { None }
     }
 }
 
@@ -70,7 +70,7 @@ pub(crate) struct Exit {
 }
 
 impl Exit {
-    pub(super) fn new(
+    pub(in crate::fabric) fn new(
         rank: usize,
         prints: bool,
         tell: impl Fn(&Error) + Send + Sync + 'static,
@@ -79,12 +79,12 @@ impl Exit {
     }
 
     /// Notes the segment of the job that the process has joined. True if that is its first.
-    pub(super) fn adopt(&self, segment: &Arc<Segment>) -> bool {
+    pub(in crate::fabric) fn adopt(&self, segment: &Arc<Segment>) -> bool {
         let mut own = self.segment.lock().unwrap_or_else(PoisonError::into_inner);
         own.replace(Arc::downgrade(segment)).is_none()
     }
 
-    pub(super) fn segment(&self) -> Option<Arc<Segment>> {
+    pub(in crate::fabric) fn segment(&self) -> Option<Arc<Segment>> {
         self.segment.lock().unwrap_or_else(PoisonError::into_inner).as_ref()?.upgrade()
     }
 
@@ -132,7 +132,7 @@ impl Exit {
     }
 
     /// Exits because the launcher is gone.
-    pub(super) fn orphaned(&self) -> ! {
+    pub(in crate::fabric) fn orphaned(&self) -> ! {
         exit_after(1, || {
             if self.rank == 0 {
                 print_diagnostic("error", "PE 0: the launcher died, so the job ends");
@@ -141,7 +141,7 @@ impl Exit {
     }
 
     /// Starts a thread that calls `then` once `descriptor` has one of these events.
-    pub(super) fn when(
+    pub(in crate::fabric) fn when(
         self: &Arc<Self>,
         descriptor: impl AsFd + Send + 'static,
         events: PollFlags,
@@ -156,7 +156,7 @@ impl Exit {
     }
 
     /// Calls `then` once a process has ended. Before Linux 5.3 that is never.
-    pub(super) fn when_dead(
+    pub(in crate::fabric) fn when_dead(
         self: &Arc<Self>,
         pid: Pid,
         then: impl FnOnce(Arc<Self>) + Send + 'static,
@@ -174,7 +174,7 @@ impl Exit {
 
 /// Whether a process has ended or is about to. It loses this link before it closes its files, which
 /// is how a launcher may learn of its death; a pidfd tells only later.
-pub(super) fn is_dead(pid: Pid) -> bool {
+pub(in crate::fabric) fn is_dead(pid: Pid) -> bool {
     std::fs::read_link(format!("/proc/{}/exe", pid.as_raw_pid()))
         .is_err_and(|cause| cause.kind() == std::io::ErrorKind::NotFound)
 }

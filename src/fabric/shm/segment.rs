@@ -13,9 +13,9 @@ use std::ptr::NonNull;
 use rustix::fs::{MemfdFlags, Mode};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
-use super::Region;
 use super::control::Control;
 use crate::error::size;
+use crate::fabric::Region;
 use crate::{Error, ErrorKind, Result};
 
 /// Regions start on multiples of this, which is a huge page and a multiple of any small one.
@@ -28,13 +28,13 @@ pub(crate) fn heap_align(heap_bytes: usize) -> usize {
 
 /// The sizes that fix a segment's layout: all the controls, then each PE's arena and heap.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Sizes {
+pub(in crate::fabric) struct Layout {
     pub pes: usize,
     pub heap: usize,
     pub arena: usize,
 }
 
-impl Sizes {
+impl Layout {
     fn controls(&self) -> usize {
         (self.pes * size_of::<Control>()).next_multiple_of(REGION_ALIGN)
     }
@@ -80,7 +80,7 @@ pub(crate) struct Segment {
     /// The file's bytes, on a multiple of `REGION_ALIGN` inside that, as huge pages need.
     memory: *mut u8,
     file: File,
-    pub(super) sizes: Sizes,
+    layout: Layout,
 }
 
 // SAFETY: the mapping belongs to the process, and a segment gives out only atomics and raw
@@ -92,119 +92,126 @@ unsafe impl Sync for Segment {}
 impl Drop for Segment {
     fn drop(&mut self) {
         // SAFETY: `map` reserved exactly this, and all that points into it holds the segment.
-        let _ = unsafe { mm::munmap(self.reserved.cast(), self.sizes.room()) };
+        let _ = unsafe { mm::munmap(self.reserved.cast(), self.layout.room()) };
     }
 }
 
 impl Segment {
     /// Makes the file behind a segment.
-    pub(super) fn create(sizes: Sizes) -> Result<File> {
+    pub(in crate::fabric) fn create(layout: Layout) -> Result<File> {
         let create = || -> io::Result<File> {
             // Growing a file past this limit would kill the process with a signal.
             let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
-            if limit.is_some_and(|limit| limit < sizes.total() as u64) {
+            if limit.is_some_and(|limit| limit < layout.total() as u64) {
                 return Err(io::Error::other("that is over the limit on file size (ulimit -f)"));
             }
             let file = File::from(rustix::fs::memfd_create("windrow", MemfdFlags::CLOEXEC)?);
             rustix::fs::fchmod(&file, Mode::RUSR | Mode::WUSR)?;
-            file.set_len(sizes.total() as u64)?;
+            file.set_len(layout.total() as u64)?;
             Ok(file)
         };
-        create().map_err(|cause| sizes.refusal(cause))
+        create().map_err(|cause| layout.refusal(cause))
     }
 
     /// Maps a file that [`Segment::create`] made with the same sizes, for the PE at index `own`.
-    pub(super) fn map(file: &File, sizes: Sizes, own: usize) -> Result<Self> {
+    pub(in crate::fabric) fn map(file: &File, layout: Layout, own: usize) -> Result<Self> {
         let (total, refusal) =
-            (sizes.total(), |cause: rustix::io::Errno| sizes.refusal(cause.into()));
+            (layout.total(), |cause: rustix::io::Errno| layout.refusal(cause.into()));
         if file.metadata()?.len() != total as u64 {
             return Err(Error::new(
                 ErrorKind::Launch,
                 "the PEs disagree on the size of their memory",
             ));
         }
-        let kept = file.try_clone().map_err(|cause| sizes.refusal(cause))?;
-        let (anywhere, room) = (std::ptr::null_mut(), sizes.room());
+        let kept = file.try_clone().map_err(|cause| layout.refusal(cause))?;
+        let (anywhere, room) = (std::ptr::null_mut(), layout.room());
         // SAFETY: the kernel chooses an unused address.
         let reserved =
             unsafe { mm::mmap_anonymous(anywhere, room, ProtFlags::empty(), MapFlags::PRIVATE) };
         let reserved: *mut u8 = reserved.map_err(refusal)?.cast();
-        let (heap, align) = (sizes.offset(own, Region::Heap), heap_align(sizes.heap));
+        let (heap, align) = (layout.offset(own, Region::Heap), heap_align(layout.heap));
         let memory = reserved.map_addr(|address| (address + heap).next_multiple_of(align) - heap);
-        let segment = Self { reserved, memory, file: kept, sizes };
+        let segment = Self { reserved, memory, file: kept, layout };
         let (access, fixed) =
             (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
-        // SAFETY: it replaces only part of the reservation. The advice changes no contents.
-        unsafe {
-            mm::mmap(memory.cast(), total, access, fixed, file, 0).map_err(refusal)?;
-            // A core dump would fault in every untouched page.
-            segment.advise(0..total, libc::MADV_DONTDUMP);
-        }
+        // SAFETY: the mapping replaces only part of the reservation, which nothing points into yet.
+        unsafe { mm::mmap(memory.cast(), total, access, fixed, file, 0) }.map_err(refusal)?;
+        segment.advise(0..total, Advice::DontDump);
         Ok(segment)
     }
 
-    pub(super) fn controls(&self) -> &[Control] {
-        // SAFETY: the mapping starts on a page with room for these, and `Control` is all atomics.
-        unsafe { std::slice::from_raw_parts(self.memory.cast(), self.sizes.pes) }
+    /// The control blocks of the machine's PEs, in order of rank.
+    pub(in crate::fabric) fn controls(&self) -> &[Control] {
+        // SAFETY: the mapping starts on a page boundary with room for these blocks, and any bytes
+        // are a valid `Control`, which consists of atomics and padding.
+        unsafe { std::slice::from_raw_parts(self.memory.cast(), self.layout.pes) }
     }
 
-    pub(super) fn base(&self, pe: usize, region: Region) -> NonNull<u8> {
-        // SAFETY: `offset` lies inside the mapping, which is not at zero.
-        unsafe { NonNull::new_unchecked(self.memory.add(self.sizes.offset(pe, region))) }
+    /// The memory of the PE at `index` among the machine's PEs.
+    pub(in crate::fabric) fn partition(&self, index: usize) -> Partition<'_> {
+        Partition { segment: self, index }
     }
 
-    /// The file, and where a PE's heap starts in it.
-    pub(super) fn heap_file(&self, pe: usize) -> (&File, usize) {
-        (&self.file, self.sizes.offset(pe, Region::Heap))
+    /// Gives the kernel advice about some of the file's bytes. The kernel is free to refuse.
+    fn advise(&self, bytes: Range<usize>, advice: Advice) {
+        assert!(bytes.end <= self.layout.total());
+        let start = self.memory.wrapping_add(bytes.start);
+        // SAFETY: the range lies in the mapping, and no `Advice` changes its contents.
+        unsafe { libc::madvise(start.cast(), bytes.len(), advice as i32) };
+    }
+}
+
+/// Arguments of `madvise` that leave the memory's contents as they are.
+#[repr(i32)]
+enum Advice {
+    /// A core dump would fault in every untouched page.
+    DontDump = libc::MADV_DONTDUMP,
+    Populate = libc::MADV_POPULATE_WRITE,
+    /// Since Linux 6.1. Unlike `MADV_HUGEPAGE`, it works on shared memory by default.
+    Collapse = 25,
+}
+
+/// One PE's part of a segment: its regions and its control block. The methods panic if the segment
+/// has no PE at the index.
+#[derive(Clone, Copy)]
+pub(in crate::fabric) struct Partition<'a> {
+    segment: &'a Segment,
+    index: usize,
+}
+
+impl<'a> Partition<'a> {
+    /// The address of a region, which is valid as long as the segment lives.
+    pub fn base(self, region: Region) -> NonNull<u8> {
+        let start = self.segment.memory.wrapping_add(self.file(region).1);
+        NonNull::new(start).expect("nothing is mapped at address zero")
     }
 
-    /// Zeroes part of a region, and frees its whole pages.
-    ///
-    /// # Safety
-    ///
-    /// The range is inside the region, and no PE is using it.
-    pub(super) unsafe fn release(&self, pe: usize, region: Region, bytes: Range<usize>) {
-        let page = rustix::param::page_size();
-        let first = bytes.start.next_multiple_of(page).min(bytes.end);
-        let last = (bytes.end / page * page).max(first);
-        // SAFETY: the caller's terms.
-        unsafe {
-            let zero = |part: Range<usize>| {
-                self.base(pe, region).add(part.start).write_bytes(0, part.len());
-            };
-            zero(bytes.start..first);
-            zero(last..bytes.end);
-            let start = self.sizes.offset(pe, region);
-            if !self.advise(start + first..start + last, libc::MADV_REMOVE) {
-                zero(first..last);
-            }
+    /// The size of a region in bytes.
+    pub fn len(self, region: Region) -> usize {
+        match region {
+            Region::Heap => self.segment.layout.heap,
+            Region::Arena => self.segment.layout.arena,
         }
     }
 
-    /// Backs the huge pages that lie wholly in part of a heap, as far as the system allows.
-    pub(super) fn prefer_huge_pages(&self, pe: usize, bytes: Range<usize>) {
-        /// Since Linux 6.1. Unlike `MADV_HUGEPAGE`, it works on shared memory by default.
-        const MADV_COLLAPSE: i32 = 25;
-        assert!(bytes.end <= self.sizes.heap);
-        let heap = self.sizes.offset(pe, Region::Heap);
+    pub fn control(self) -> &'a Control {
+        &self.segment.controls()[self.index]
+    }
+
+    /// The segment's file, and the offset of a region in the file.
+    pub fn file(self, region: Region) -> (&'a File, usize) {
+        (&self.segment.file, self.segment.layout.offset(self.index, region))
+    }
+
+    /// Backs the huge pages that lie wholly in part of the heap, as far as the system allows.
+    pub fn prefer_huge_pages(self, bytes: Range<usize>) {
+        assert!(bytes.end <= self.len(Region::Heap));
+        let (_, heap) = self.file(Region::Heap);
         let pages = bytes.start.div_ceil(REGION_ALIGN)..bytes.end / REGION_ALIGN;
         for start in pages.map(|page| heap + page * REGION_ALIGN) {
-            // SAFETY: neither advice changes any contents.
-            unsafe {
-                // A huge page is made only around a small one.
-                self.advise(start..start + 1, libc::MADV_POPULATE_WRITE);
-                self.advise(start..start + REGION_ALIGN, MADV_COLLAPSE);
-            }
+            // The kernel makes a huge page only where a small page exists already.
+            self.segment.advise(start..start + 1, Advice::Populate);
+            self.segment.advise(start..start + REGION_ALIGN, Advice::Collapse);
         }
-    }
-
-    /// Returns whether the kernel took the advice.
-    ///
-    /// # Safety
-    ///
-    /// The bytes are in the segment, and whatever the advice does to them is harmless.
-    unsafe fn advise(&self, bytes: Range<usize>, advice: i32) -> bool {
-        // SAFETY: the caller's terms.
-        unsafe { libc::madvise(self.memory.add(bytes.start).cast(), bytes.len(), advice) == 0 }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::machine::Machine;
 
-pub(super) struct Placement {
+pub(in crate::fabric) struct Placement {
     /// The ranks on this PE's machine, ascending; `None` if that is all of them.
     pub neighbours: Option<Vec<usize>>,
     /// If machines hold consecutive ranks, and equally many but for fewer on the last: how many.

@@ -1,0 +1,8 @@
+//! The memory that the PEs of one machine share: their regions, and a control block for each PE.
+
+mod control;
+mod segment;
+
+pub(super) use control::{Control, SharedStall};
+pub(super) use segment::{Layout, Partition};
+pub(crate) use segment::{REGION_ALIGN, Segment, heap_align};
