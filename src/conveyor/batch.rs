@@ -17,12 +17,12 @@ use crate::rma::Runtime;
 /// # windrow::Result::Ok(())
 /// ```
 pub struct Batch<'a, T> {
-    pub(crate) items: &'a [T],
+    pub(super) items: &'a [T],
     /// If the items were forwarded with their origins: those.
-    pub(crate) origins: &'a [u32],
+    pub(super) origins: &'a [u32],
     /// The rank that sent the buffer, if origins were asked for.
-    pub(crate) source: Option<usize>,
-    pub(crate) runtime: &'a Runtime,
+    pub(super) source: Option<usize>,
+    pub(super) runtime: &'a Runtime,
 }
 
 impl<T> Batch<'_, T> {

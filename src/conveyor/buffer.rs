@@ -11,13 +11,13 @@ use bytemuck::{Pod, Zeroable};
 use crate::rma::Volume;
 
 /// Items start on a multiple of this, which is also a cache line.
-pub(crate) const ITEM_ALIGN: usize = 64;
+pub(super) const ITEM_ALIGN: usize = 64;
 pub(crate) const TAG_BYTES: usize = size_of::<u32>();
-pub(crate) const HEADER: Range<usize> = ITEM_ALIGN - size_of::<Header>()..ITEM_ALIGN;
+pub(super) const HEADER: Range<usize> = ITEM_ALIGN - size_of::<Header>()..ITEM_ALIGN;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Header {
+pub(super) struct Header {
     pub records: u32,
     /// Fewer, if items are elastic.
     pub items: u32,
@@ -29,7 +29,7 @@ pub(crate) struct Header {
 
 /// The sizes of what a session carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Cargo {
+pub(crate) struct ItemLayout {
     pub item_bytes: usize,
     /// Zero if items get no reply.
     pub reply_bytes: usize,
@@ -38,7 +38,7 @@ pub(crate) struct Cargo {
     pub elastic: bool,
 }
 
-impl Cargo {
+impl ItemLayout {
     /// The part of a buffer that one item takes up.
     pub fn footprint(&self, tagged: bool) -> usize {
         let apart = if self.reply_bytes > self.item_bytes { self.reply_bytes } else { 0 };
@@ -48,13 +48,13 @@ impl Cargo {
 
 /// The memory of a buffer of this size, with its header and padding. It is an odd number of cache
 /// lines, so that the same places in many buffers fall into different sets of the cache.
-pub(crate) fn slot_bytes(buffer_bytes: usize) -> usize {
+pub(super) fn slot_bytes(buffer_bytes: usize) -> usize {
     ((buffer_bytes.div_ceil(ITEM_ALIGN) + 1) | 1) * ITEM_ALIGN
 }
 
 /// The layout of the buffers of one hop during one session.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Frame {
+pub(super) struct BufferLayout {
     pub item_bytes: usize,
     pub reply_bytes: usize,
     /// An item and any tag.
@@ -62,15 +62,15 @@ pub(crate) struct Frame {
     /// Items in a full buffer; at least one.
     pub capacity: usize,
     pub elastic: bool,
-    replies_at: usize,
+    pub replies_at: usize,
 }
 
-impl Frame {
-    pub fn new(buffer_bytes: usize, cargo: Cargo, tagged: bool) -> Self {
-        let Cargo { item_bytes, reply_bytes, elastic } = cargo;
+impl BufferLayout {
+    pub fn new(buffer_bytes: usize, layout: ItemLayout, tagged: bool) -> Self {
+        let ItemLayout { item_bytes, reply_bytes, elastic } = layout;
         let tagged = tagged && !elastic;
         let record_bytes = item_bytes + if tagged { TAG_BYTES } else { 0 };
-        let capacity = buffer_bytes / cargo.footprint(tagged);
+        let capacity = buffer_bytes / layout.footprint(tagged);
         let kept = if reply_bytes > item_bytes { capacity * record_bytes } else { 0 };
         Self {
             item_bytes,
@@ -104,7 +104,7 @@ impl Frame {
 
 /// Fills a record, which has room for the tag or not.
 #[inline(always)]
-pub(crate) fn write_record(record: &mut [u8], item: &[u8], tag: u32) {
+pub(super) fn write_record(record: &mut [u8], item: &[u8], tag: u32) {
     let (head, tail) = record.split_at_mut(item.len());
     head.copy_from_slice(item);
     if let Some(place) = tail.first_chunk_mut() {
@@ -138,4 +138,4 @@ macro_rules! with_size {
         }
     };
 }
-pub(crate) use with_size;
+pub(super) use with_size;

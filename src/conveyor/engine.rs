@@ -3,14 +3,15 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::buffer::{Cargo, Frame};
-use super::counted::Counted;
-use super::inlet::Inlet;
+use super::buffer::{BufferLayout, ItemLayout};
+use super::counters::PerfCounters;
 use super::links::Links;
-use super::outlet::Outlet;
 use super::plan::{Plan, Site};
+use super::receiver::HopReceiver;
 use super::relay::Relay;
+use super::rendezvous::Rendezvous;
 use super::route::{FirstStep, Routes, Side};
+use super::sender::HopSender;
 use super::{Options, Statistics};
 use crate::Result;
 use crate::fabric::{Region, Wait, WaitKind};
@@ -34,11 +35,11 @@ pub enum State {
 
 /// What a session carries, in terms that all PEs must share.
 #[derive(Clone, Copy)]
-pub(crate) struct Manifest {
-    pub cargo: Cargo,
+pub(crate) struct ItemType {
+    pub(super) layout: ItemLayout,
     /// Stand for the types of item and reply.
-    pub arguments: [[u64; 2]; 2],
-    pub name: &'static str,
+    pub(super) arguments: [[u64; 2]; 2],
+    pub(super) name: &'static str,
 }
 
 /// The forwarders of a conveyor, which go on working while the PE waits for anything else.
@@ -52,17 +53,19 @@ impl ProgressHook for Relays {
 
 pub(crate) struct Engine {
     /// The first hop, and the last.
-    pub outlet: Outlet,
-    pub inlet: Inlet,
+    pub(super) sender: HopSender,
+    pub(super) receiver: HopReceiver,
     relays: Rc<Relays>,
-    pub first_step: FirstStep,
-    pub runtime: Rc<Runtime>,
-    pub members: Members,
-    pub block: Rc<Block>,
-    pub plan: Plan,
-    pub counted: Counted,
-    pub options: Options,
-    pub state: State,
+    pub(super) rendezvous: Option<Rc<Rendezvous>>,
+    pub(super) layout: ItemLayout,
+    pub(super) first_step: FirstStep,
+    pub(super) runtime: Rc<Runtime>,
+    pub(super) members: Members,
+    pub(super) block: Rc<Block>,
+    pub(super) plan: Plan,
+    pub(super) counters: PerfCounters,
+    pub(super) options: Options,
+    pub(super) state: State,
     /// Whether a push has found no room since the last advance.
     refused: bool,
 }
@@ -72,20 +75,20 @@ impl Engine {
     pub fn new(
         team: &Team,
         options: Options,
-        manifest: Manifest,
-        counted: Counted,
+        item_type: ItemType,
+        counters: PerfCounters,
     ) -> Result<Self> {
         let (options, job) = (options.or(&team.settings.borrow()), team.runtime.job);
         let per_node = team.members.nodes(job.pes_per_node).even_ranks();
         let site = Site { ranks: team.size(), per_node, in_place: job.all_mapped };
-        let plan = Plan::choose(site, &options, manifest.cargo).and_then(|plan| {
+        let plan = Plan::choose(site, &options, item_type.layout).and_then(|plan| {
             let task = format!("a conveyor with {} links, beside any others,", plan.shape().links);
             team.check_memory(&task, (team.runtime.buffer_bytes.get() + plan.least_bytes()) as u64)
                 .map(|()| plan)
         });
         let plan = team.agree(plan)?;
 
-        let (Options { steady, origin, .. }, [item, reply]) = (options, manifest.arguments);
+        let (Options { steady, origin, .. }, [item, reply]) = (options, item_type.arguments);
         let Plan { routes, slots, buffer_bytes, .. } = plan;
         let shape = [routes.hops, routes.group, slots, buffer_bytes, steady.into(), origin.into()];
         let call = Call {
@@ -93,8 +96,8 @@ impl Engine {
             arguments: &[&item[..], &reply, &shape.map(|term| term as u64)].concat(),
             text: format_args!(
                 " of {} ({} bytes) with {} hops, {slots} buffers of {buffer_bytes} bytes a link{}{}",
-                manifest.name,
-                manifest.cargo.item_bytes,
+                item_type.name,
+                item_type.layout.item_bytes,
                 routes.hops,
                 if steady { ", steady" } else { "" },
                 if origin { ", with origins" } else { "" },
@@ -104,23 +107,31 @@ impl Engine {
 
         #[allow(unsafe_code)]
         // SAFETY: the call's terms fix the plan, and each side of each hop is made once below.
-        let links =
-            |hop, side| unsafe { Links::new(team, &block, &plan, hop, side, counted.hops.clone()) };
-        let outlet = |hop| Outlet::new(links(hop, Side::Sending), slots, plan.trail_length(hop));
-        let inlet = |hop| Inlet::new(links(hop, Side::Receiving), slots);
+        let links = |hop, side| unsafe {
+            Links::new(team, &block, &plan, hop, side, counters.hops.clone())
+        };
+        let sender = |hop| HopSender::new(links(hop, Side::Sending), slots, plan.trail_length(hop));
+        let receiver = |hop| HopReceiver::new(links(hop, Side::Receiving), slots);
         let last = routes.hops - 1;
-        let relays =
-            (0..last).map(|hop| Relay::new(routes, team.rank(), hop, inlet(hop), outlet(hop + 1)));
+        let relays = (0..last)
+            .map(|hop| Relay::new(routes, team.rank(), hop, receiver(hop), sender(hop + 1)));
         team.runtime.buffer_bytes.update(|bytes| bytes + plan.least_bytes());
+        #[allow(unsafe_code)]
+        // SAFETY: the plan of an elastic conveyor sets this area aside, and nothing else uses it.
+        let rendezvous = || unsafe {
+            Rendezvous::new(block.clone(), plan.rendezvous_offset(), plan.piece_bytes())
+        };
         Ok(Self {
-            outlet: outlet(0),
-            inlet: inlet(last),
+            rendezvous: item_type.layout.elastic.then(rendezvous).map(Rc::new),
+            layout: item_type.layout,
+            sender: sender(0),
+            receiver: receiver(last),
             relays: Rc::new(Relays(RefCell::new(relays.collect()))),
             first_step: routes.first_step(team.rank()),
             runtime: team.runtime.clone(),
             members: team.members.clone(),
             plan,
-            counted,
+            counters,
             options,
             block,
             state: State::Dormant,
@@ -130,46 +141,56 @@ impl Engine {
 
     /// Collective. As all PEs have left the last session by then, no item can cross into this one.
     #[track_caller]
-    pub fn begin(&mut self, team: &Team, manifest: Manifest) -> Result<()> {
+    pub fn begin(&mut self, team: &Team, item_type: ItemType) -> Result<()> {
         self.expect_between_sessions("begin");
-        let (Manifest { cargo, arguments: [item, _], name }, id) =
-            (manifest, self.block.bytes.start);
+        let (ItemType { layout, arguments: [item, _], name }, id) =
+            (item_type, self.block.bytes.start);
         team.sync_on(&Call {
             what: "begins a conveyor's session",
             arguments: &[id as u64, item[0], item[1]],
             text: format_args!(
                 " of {name} ({} bytes), on the one at offset {id}",
-                cargo.item_bytes
+                layout.item_bytes
             ),
         })?;
-        self.open(cargo);
+        self.layout = layout;
+        self.open();
         Ok(())
     }
 
     /// Starts a session on this PE, which has just met the others.
-    pub fn open(&mut self, cargo: Cargo) {
-        let hops = self.plan.routes.hops;
+    pub fn open(&mut self) {
+        let (hops, layout) = (self.plan.routes.hops, self.layout);
         let tagged = |hop: usize| hop + 1 < hops || (hops > 1 && self.options.origin);
-        let frame = |hop| Frame::new(self.plan.buffer_bytes, cargo, tagged(hop));
-        self.outlet.begin(frame(0));
-        self.inlet.begin(frame(hops - 1));
+        let frame = |hop| BufferLayout::new(self.plan.buffer_bytes, layout, tagged(hop));
+        self.sender.begin(frame(0));
+        self.receiver.begin(frame(hops - 1));
         for (hop, relay) in self.relays.0.borrow_mut().iter_mut().enumerate() {
             relay.begin(frame(hop), frame(hop + 1), self.options.steady);
         }
         self.runtime.progress.register(self.relays.clone());
+        self.rendezvous.iter().for_each(|hook| self.runtime.progress.register(hook.clone()));
         self.state = State::Working;
     }
 
     /// Ends the session on this PE, with no word to the others.
     pub fn close(&mut self) {
         self.runtime.progress.unregister(&*self.relays);
+        self.rendezvous.iter().for_each(|hook| self.runtime.progress.unregister(&**hook));
         self.state = State::Complete;
+    }
+
+    /// Ends the job unless `destination` is a rank of the team.
+    #[inline]
+    #[track_caller]
+    pub fn check_destination(&self, destination: usize) {
+        self.link_to(destination);
     }
 
     /// The first link on the way to a rank. Ends the job if there is no such rank.
     #[inline]
     #[track_caller]
-    pub fn link_to(&self, destination: usize) -> usize {
+    pub(super) fn link_to(&self, destination: usize) -> usize {
         let Routes { ranks, hops, .. } = self.plan.routes;
         let Some(first_link) = self.first_step.link(destination) else {
             let what = format_args!("destination {destination} is out of range for {ranks} PEs");
@@ -185,7 +206,7 @@ impl Engine {
         if self.state != State::Working {
             self.wrong_state("push");
         }
-        let has_room = self.outlet.turn(self.link_to(destination));
+        let has_room = self.sender.turn(self.link_to(destination));
         self.refused |= !has_room;
         has_room
     }
@@ -209,13 +230,13 @@ impl Engine {
             (true, _) => (held, "waits for the end of a conveyor's session"),
         };
         self.runtime.poll(Wait { kind, reason, peers: &|| self.awaited() });
-        self.inlet.collect();
+        self.receiver.collect();
         if self.state == State::Endgame {
-            if self.outlet.finish() && self.relays.0.borrow().iter().all(Relay::is_finished) {
+            if self.sender.finish() && self.relays.0.borrow().iter().all(Relay::is_finished) {
                 self.state = State::Cleanup;
             }
         } else if self.state == State::Working && self.options.steady {
-            self.outlet.flush_resting();
+            self.sender.flush_idle();
         }
     }
 
@@ -225,8 +246,8 @@ impl Engine {
         if self.state == State::Dormant {
             self.wrong_state("pull");
         }
-        self.outlet.collect();
-        let count = self.outlet.merge(replies);
+        self.sender.collect();
+        let count = self.sender.merge(replies);
         if count > 0 {
             self.runtime.progress.note_progress();
         }
@@ -236,7 +257,7 @@ impl Engine {
     /// Ends the session if all is sent, all has come, and the user `has_taken_all`. Returns whether
     /// the session goes on.
     pub fn settle(&mut self, has_taken_all: bool) -> bool {
-        if self.state == State::Cleanup && self.inlet.is_finished() && has_taken_all {
+        if self.state == State::Cleanup && self.receiver.is_finished() && has_taken_all {
             self.close();
         }
         self.state != State::Complete
@@ -245,25 +266,31 @@ impl Engine {
     /// The PEs that hold up the buffers of this one; or once it is done, that are not.
     pub fn awaited(&self) -> Vec<usize> {
         let relays = self.relays.0.borrow();
-        let inlets = relays.iter().map(|relay| &relay.inlet).chain([&self.inlet]);
+        let inlets = relays.iter().map(|relay| &relay.receiver).chain([&self.receiver]);
         let unfinished =
-            inlets.flat_map(Inlet::unfinished).filter(|_| self.state != State::Working);
-        let outlets = relays.iter().map(|relay| &relay.outlet).chain([&self.outlet]);
-        outlets.flat_map(Outlet::awaited).chain(unfinished).collect()
+            inlets.flat_map(HopReceiver::unfinished).filter(|_| self.state != State::Working);
+        let outlets = relays.iter().map(|relay| &relay.sender).chain([&self.sender]);
+        outlets
+            .flat_map(HopSender::awaited)
+            .chain(unfinished)
+            .chain(self.rendezvous.iter().flat_map(|it| it.peers()))
+            .collect()
     }
 
     pub fn statistics(&self) -> Statistics {
-        let part = |inlet: &Inlet, outlet: &Outlet| {
-            let sent = outlet.statistics();
-            Statistics { bytes: sent.bytes + inlet.links.bytes, ..sent }
+        let part = |receiver: &HopReceiver, sender: &HopSender| {
+            let sent = sender.statistics();
+            Statistics { bytes: sent.bytes + receiver.links.bytes, ..sent }
         };
+        let large = self.rendezvous.as_ref().map_or(0, |it| it.sent());
         let ends = Statistics {
-            pushed: self.outlet.items,
-            delivered: self.inlet.items,
-            ..part(&self.inlet, &self.outlet)
+            pushed: self.sender.items,
+            delivered: self.receiver.items,
+            ..part(&self.receiver, &self.sender)
         };
-        self.relays.0.borrow().iter().fold(ends, |sum, Relay { inlet, outlet, .. }| {
-            sum.plus(Statistics { forwarded: outlet.items, ..part(inlet, outlet) })
+        let ends = Statistics { bytes: ends.bytes + large, ..ends };
+        self.relays.0.borrow().iter().fold(ends, |sum, Relay { receiver, sender, .. }| {
+            sum.plus(Statistics { forwarded: sender.items, ..part(receiver, sender) })
         })
     }
 

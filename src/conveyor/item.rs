@@ -2,9 +2,9 @@
 
 use bytemuck::Pod;
 
-use super::buffer::{Cargo, ITEM_ALIGN};
+use super::buffer::{ITEM_ALIGN, ItemLayout};
 use super::elastic::WORD_BYTES;
-use super::engine::Manifest;
+use super::engine::ItemType;
 use crate::rma::type_fingerprint;
 
 /// Plain data: any [`Pod`] type of 1 byte to 128 KiB that is aligned to at most 64 bytes.
@@ -74,12 +74,12 @@ const fn check<T>() {
     assert!(align_of::<T>() <= ITEM_ALIGN, "an item may be aligned to 64 bytes at most");
 }
 
-impl Manifest {
+impl ItemType {
     pub(crate) fn one_way<T: Item>() -> Self {
         const { check::<T>() };
-        let cargo = Cargo { item_bytes: size_of::<T>(), reply_bytes: 0, elastic: false };
+        let layout = ItemLayout { item_bytes: size_of::<T>(), reply_bytes: 0, elastic: false };
         Self {
-            cargo,
+            layout,
             arguments: [type_fingerprint::<T>(), [0; 2]],
             name: std::any::type_name::<T>(),
         }
@@ -87,16 +87,16 @@ impl Manifest {
 
     /// Of items that are a `T`, which may be empty, and then any bytes.
     pub(crate) fn elastic<T: Item>() -> Self {
-        let cargo = Cargo { item_bytes: WORD_BYTES, reply_bytes: 0, elastic: true };
+        let layout = ItemLayout { item_bytes: WORD_BYTES, reply_bytes: 0, elastic: true };
         let name = std::any::type_name::<(T, &[u8])>();
-        Self { cargo, arguments: [type_fingerprint::<T>(), [0, 1]], name }
+        Self { layout, arguments: [type_fingerprint::<T>(), [0, 1]], name }
     }
 
     pub(crate) fn two_way<Q: Item, R: Item>() -> Self {
         const { (check::<Q>(), check::<R>()) };
-        let cargo =
-            Cargo { item_bytes: size_of::<Q>(), reply_bytes: size_of::<R>(), elastic: false };
+        let layout =
+            ItemLayout { item_bytes: size_of::<Q>(), reply_bytes: size_of::<R>(), elastic: false };
         let name = std::any::type_name::<fn(Q) -> R>();
-        Self { cargo, arguments: [type_fingerprint::<Q>(), type_fingerprint::<R>()], name }
+        Self { layout, arguments: [type_fingerprint::<Q>(), type_fingerprint::<R>()], name }
     }
 }

@@ -13,7 +13,7 @@ use super::prefetch::prefetch_address;
 /// speculative store bypass is off). A group pays for that wait once.
 pub(crate) const GROUP: usize = 4;
 /// Routing takes registers, so a group of four would spill.
-pub(crate) const ROUTED_GROUP: usize = 3;
+pub(super) const ROUTED_GROUP: usize = 3;
 /// The processor fetches ahead for this many lanes by itself. With more, each claim does.
 const MOST_FOLLOWED: usize = 16;
 const AHEAD_BYTES: usize = 64;
@@ -35,7 +35,7 @@ impl Cursor {
 
 const CLOSED: Cursor = Cursor { next: NonNull::dangling(), end: NonNull::dangling() };
 
-pub(crate) struct Lanes {
+pub(super) struct Lanes {
     cursors: Box<[Cursor]>,
     /// Changes only while every lane is closed.
     record_bytes: usize,
@@ -151,7 +151,7 @@ impl Lanes {
     }
 }
 
-pub(crate) struct Cursors<'a> {
+pub(super) struct Cursors<'a> {
     cursors: &'a mut [Cursor],
     record_bytes: usize,
 }

@@ -18,7 +18,7 @@ use crate::tools::{HopCounts, Kind, Operation, QueueCounts};
 /// The memory of one buffer, while it is this PE's turn with it.
 ///
 /// It is kept beside the [`Links`] that gave it, whose block keeps the memory reserved.
-pub(crate) struct Slot {
+pub(super) struct Slot {
     memory: NonNull<u8>,
     bytes: usize,
     link: u32,
@@ -66,13 +66,13 @@ struct End {
     ring: Ring,
     /// Its [stage], if it has one that no slot is using.
     stage: Option<NonNull<u8>>,
-    /// The flag of the link's first slot, counted in bits from the start of the peer's arena.
+    /// The flag of the link's first slot, counters in bits from the start of the peer's arena.
     peer_flag: usize,
     /// Buffers that this end has numbered; wraps.
     sequence: u32,
 }
 
-pub(crate) struct Links {
+pub(super) struct Links {
     block: Rc<Block>,
     ends: Box<[End]>,
     /// The offset in this PE's arena of the flags that peers raise.

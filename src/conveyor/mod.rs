@@ -6,33 +6,41 @@
 #![doc = include_str!("../../docs/conveyor.md")]
 
 mod batch;
-pub(crate) mod buffer;
-pub(crate) mod counted;
-pub(crate) mod elastic;
-pub(crate) mod engine;
-pub(crate) mod haul;
-pub(crate) mod inlet;
+mod buffer;
+mod counters;
+mod elastic;
+mod engine;
+mod interface;
 mod item;
-pub(crate) mod lanes;
+mod lanes;
 mod links;
 mod one_way;
 mod options;
-mod outlet;
 mod plan;
 mod prefetch;
 mod pull;
 mod push;
+mod receiver;
 mod relay;
+mod rendezvous;
 mod replies;
+mod reply_order;
 mod ring;
 mod route;
+mod sender;
 mod sort;
 mod stage;
-mod trail;
 mod two_way;
 pub(crate) mod untyped;
 #[cfg(target_arch = "x86_64")]
 mod wide;
+
+// The interface on which queues are built.
+pub(crate) use buffer::{TAG_BYTES, read_record};
+pub(crate) use counters::PerfCounters;
+pub(crate) use engine::{Engine, ItemType};
+pub(crate) use lanes::GROUP;
+pub(crate) use receiver::ReceiveBuffer;
 
 pub use batch::Batch;
 pub use engine::State;

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::counted::Counted;
-use super::engine::{Engine, Manifest};
+use super::counters::PerfCounters;
+use super::engine::{Engine, ItemType};
 use super::plan::{Plan, Site};
 use super::pull::Puller;
 use super::push::Feed;
@@ -55,7 +55,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
 
     /// Collective: makes a conveyor, and reserves all the memory that it will ever use.
     pub fn with_options(team: &'team Team, options: Options) -> Result<Self> {
-        Engine::new(team, options, Manifest::one_way::<T>(), Counted::new(team))
+        Engine::new(team, options, ItemType::one_way::<T>(), PerfCounters::new(team))
             .map(|engine| Self::around(team, engine))
     }
 
@@ -69,7 +69,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
     /// # windrow::Result::Ok(())
     /// ```
     pub fn shape_in(job: &Settings, options: Options) -> Result<Shape> {
-        let plan = Plan::choose(Site::of(job), &options.or(job), Manifest::one_way::<T>().cargo)?;
+        let plan = Plan::choose(Site::of(job), &options.or(job), ItemType::one_way::<T>().layout)?;
         Ok(plan.shape())
     }
 
@@ -84,7 +84,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
     pub fn reuse<U: Item>(self) -> Result<Conveyor<'team, U>> {
         self.engine.expect_between_sessions("reuse");
         let Shape { hops, buffer_bytes, .. } = self.shape();
-        let needed = Manifest::one_way::<U>().cargo.footprint(hops > 1);
+        let needed = ItemType::one_way::<U>().layout.footprint(hops > 1);
         if needed > buffer_bytes {
             let message = format!("an item needs {needed} bytes, and a buffer has {buffer_bytes}");
             return Err(Error::new(ErrorKind::Setting, message));
@@ -129,7 +129,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
     /// Collective: begins a session.
     #[track_caller]
     pub fn begin(&mut self) -> Result<()> {
-        self.engine.begin(self.team, Manifest::one_way::<T>())
+        self.engine.begin(self.team, ItemType::one_way::<T>())
     }
 
     /// Queues an item for the PE with this rank. False if there is no room: advance, pull, and push
@@ -211,7 +211,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
 
     /// Where this PE is in the session.
     pub fn state(&self) -> State {
-        self.engine.state
+        self.engine.state()
     }
 
     /// The hops, links and memory that the conveyor was given.
@@ -226,7 +226,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
 
     /// The conveyor's performance variables, on this PE.
     pub fn monitor(&self) -> &Monitor {
-        &self.engine.counted.monitor
+        &self.engine.counters.monitor
     }
 
     /// Pulls up to `most` items.
@@ -241,7 +241,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
         let origins = origins.get(*pulled..).unwrap_or_default();
         *recent = items.len();
         *pulled += items.len();
-        let source = self.engine.options.origin.then_some(current.source);
+        let source = self.engine.options.origin.then_some(current.source as usize);
         Some(Batch { items, origins, source, runtime: &self.engine.runtime })
     }
 }

@@ -20,14 +20,14 @@ use crate::Settings;
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct Options {
-    pub(crate) hops: Option<usize>,
-    pub(crate) buffer_bytes: Option<usize>,
-    pub(crate) memory_budget: Option<usize>,
-    pub(crate) steady: bool,
-    pub(crate) origin: bool,
-    pub(crate) loops: Option<usize>,
+    pub(super) hops: Option<usize>,
+    pub(super) buffer_bytes: Option<usize>,
+    pub(super) memory_budget: Option<usize>,
+    pub(super) steady: bool,
+    pub(super) origin: bool,
+    pub(super) loops: Option<usize>,
     /// The other conveyors that share the budget.
-    pub(crate) sharers: usize,
+    pub(super) sharers: usize,
 }
 
 impl Options {
@@ -62,7 +62,12 @@ impl Options {
         Self { origin: true, ..self }
     }
 
-    pub(crate) fn or(self, settings: &Settings) -> Self {
+    /// These options for one of a queue's `conveyors`, which share the memory budget.
+    pub(crate) fn for_queue(self, conveyors: usize) -> Self {
+        Self { steady: true, origin: false, loops: None, sharers: conveyors - 1, ..self }
+    }
+
+    pub(super) fn or(self, settings: &Settings) -> Self {
         Self {
             hops: self.hops.or(settings.hops),
             buffer_bytes: self.buffer_bytes.or(settings.buffer_bytes),

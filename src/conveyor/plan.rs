@@ -1,9 +1,9 @@
 //! Chooses a conveyor's hops, slots and buffer size from the job's shape and a memory budget, and
 //! lays out its memory. A plan is the same on every PE.
 
-use super::buffer::{Cargo, slot_bytes};
+use super::buffer::{ItemLayout, slot_bytes};
 use super::route::{MOST_LINKS, MOST_RANKS, Peer, Routes, Side};
-use super::{Options, Shape, haul, stage};
+use super::{Options, Shape, rendezvous, stage};
 use crate::error::size;
 use crate::settings::{FabricChoice, MOST_BUFFER_BYTES};
 use crate::{Error, ErrorKind, Result, Settings};
@@ -25,7 +25,7 @@ const LINE: usize = 64;
 
 /// The team that a conveyor is planned for.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Site {
+pub(super) struct Site {
     pub ranks: usize,
     pub per_node: usize,
     /// Whether all ranks map each other's slots, and need no copies of those.
@@ -48,7 +48,7 @@ impl Site {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Plan {
+pub(super) struct Plan {
     pub routes: Routes,
     /// Whether the ranks of `routes` are all this PE.
     pub looped: bool,
@@ -57,12 +57,12 @@ pub(crate) struct Plan {
     /// Holds at least one item.
     pub buffer_bytes: usize,
     in_place: bool,
-    cargo: Cargo,
+    layout: ItemLayout,
 }
 
 /// Where one side of a hop lies in a PE's block.
 #[derive(Clone, Copy)]
-pub(crate) struct Area {
+pub(super) struct Area {
     /// A flag for each slot of each link.
     pub flags: usize,
     /// For each link, `slots` buffers; or on the sending side, [`Plan::sender_bytes`].
@@ -70,9 +70,9 @@ pub(crate) struct Area {
 }
 
 impl Plan {
-    pub fn choose(site: Site, options: &Options, cargo: Cargo) -> Result<Self> {
+    pub fn choose(site: Site, options: &Options, layout: ItemLayout) -> Result<Self> {
         let refuse = |message: String| Err(Error::new(ErrorKind::Setting, message));
-        let least_bytes = options.buffer_bytes.unwrap_or(0).max(cargo.footprint(true));
+        let least_bytes = options.buffer_bytes.unwrap_or(0).max(layout.footprint(true));
         if let Some(hops) = options.hops.filter(|hops| !(1..=3).contains(hops)) {
             return refuse(format!("a conveyor has 1, 2 or 3 hops, not {hops}"));
         } else if least_bytes > MOST_BUFFER_BYTES {
@@ -94,9 +94,9 @@ impl Plan {
             buffer_bytes: options
                 .buffer_bytes
                 .unwrap_or(bytes)
-                .max(cargo.footprint(routes.hops > 1)),
+                .max(layout.footprint(routes.hops > 1)),
             in_place: site.in_place,
-            cargo,
+            layout,
         };
         // Straight if possible; and routes along nodes before those that cross the network twice.
         let straight = candidates.iter().filter(|routes| routes.hops == 1);
@@ -160,9 +160,9 @@ impl Plan {
 
     /// A power of two that is no less than the requests that one hop of a PE can have unanswered.
     pub fn trail_length(&self, hop: usize) -> usize {
-        let per_link = self.slots * (self.buffer_bytes / self.cargo.footprint(false));
+        let per_link = self.slots * (self.buffer_bytes / self.layout.footprint(false));
         let requests = self.routes.most_links(hop) * per_link;
-        if self.cargo.reply_bytes == 0 { 0 } else { requests.next_power_of_two() }
+        if self.layout.reply_bytes == 0 { 0 } else { requests.next_power_of_two() }
     }
 
     /// The far ends of the links on one side of a hop.
@@ -179,12 +179,12 @@ impl Plan {
 
     /// The size of the block that each PE reserves.
     pub fn block_bytes(&self) -> usize {
-        self.haul_offset()
-            + if self.cargo.elastic { haul::area_bytes(self.piece_bytes()) } else { 0 }
+        self.rendezvous_offset()
+            + if self.layout.elastic { rendezvous::area_bytes(self.piece_bytes()) } else { 0 }
     }
 
     /// Where items that are too large for a buffer pass through the block.
-    pub fn haul_offset(&self) -> usize {
+    pub fn rendezvous_offset(&self) -> usize {
         self.hop_offset(self.routes.hops) + SHIFTS * LINE
     }
 
@@ -213,7 +213,7 @@ impl Plan {
 
     /// Requests gain nothing by them, as their replies come back in the same lines.
     pub fn has_stages(&self, hop: usize) -> bool {
-        let is_one_way = self.cargo.reply_bytes == 0 && !self.cargo.elastic;
+        let is_one_way = self.layout.reply_bytes == 0 && !self.layout.elastic;
         is_one_way
             && !self.looped
             && self.routes.ranks > 1
@@ -240,7 +240,7 @@ mod tests {
 
     fn shape(ranks: usize, per_node: usize, options: Options) -> Result<Shape> {
         let site = Site { ranks, per_node, in_place: per_node == ranks };
-        Plan::choose(site, &options, Cargo { item_bytes: 8, reply_bytes: 0, elastic: false })
+        Plan::choose(site, &options, ItemLayout { item_bytes: 8, reply_bytes: 0, elastic: false })
             .map(|it| it.shape())
     }
 

@@ -20,7 +20,7 @@ pub fn prefetch<T>(slice: &[T], index: usize) {
 
 #[inline(always)]
 #[allow(unsafe_code, unused_variables)]
-pub(crate) fn prefetch_address<T>(address: *const T) {
+pub(super) fn prefetch_address<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch has no effect that a program can see, at any address.
     unsafe {

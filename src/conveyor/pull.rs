@@ -2,13 +2,13 @@
 
 use super::State;
 use super::engine::Engine;
-use super::inlet::Arrival;
+use super::receiver::ReceiveBuffer;
 use crate::fabric::WaitKind;
 
 #[derive(Default)]
-pub(crate) struct Puller {
+pub(super) struct Puller {
     /// The buffer that is being pulled from.
-    pub current: Option<Arrival>,
+    pub current: Option<ReceiveBuffer>,
     /// The origins of its items, if they were forwarded with them.
     pub origins: Vec<u32>,
     /// Records of it that have been pulled; zero if there is none.
@@ -58,11 +58,11 @@ impl Puller {
         }
         (self.pulled, self.recent) = (0, 0);
         if let Some(spent) = self.current.take() {
-            engine.inlet.release(spent);
+            engine.receiver.release(spent);
         }
-        self.current = engine.inlet.next();
-        if let Some(current) = self.current.as_mut().filter(|_| engine.inlet.frame.is_tagged()) {
-            current.take_tags(engine.inlet.frame.item_bytes, &mut self.origins);
+        self.current = engine.receiver.next();
+        if let Some(current) = self.current.as_mut().filter(|_| engine.receiver.frame.is_tagged()) {
+            current.take_tags(engine.receiver.frame.item_bytes, &mut self.origins);
         }
     }
 }

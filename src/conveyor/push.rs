@@ -7,8 +7,8 @@ use bytemuck::Pod;
 use super::buffer::{TAG_BYTES, write_record};
 use super::engine::Engine;
 use super::lanes::{Cursors, GROUP, Lanes, ROUTED_GROUP};
-use super::outlet::Outlet;
-use super::trail::{Pen, Trail};
+use super::reply_order::{OrderWriter, ReplyOrder};
+use super::sender::HopSender;
 #[cfg(target_arch = "x86_64")]
 use super::wide::Wide;
 
@@ -16,7 +16,7 @@ use super::wide::Wide;
 const MOST_GROUPED_BYTES: usize = 32;
 
 /// The items of an `exchange` that are still to be pushed.
-pub(crate) struct Feed<I, T> {
+pub(super) struct Feed<I, T> {
     items: I,
     /// Taken from `items`, and next in turn.
     taken: VecDeque<(usize, T)>,
@@ -59,7 +59,7 @@ impl Engine {
         destination: usize,
         item: T,
     ) -> bool {
-        let (lanes, mut pen) = (&mut self.outlet.lanes, self.outlet.trail.pen::<REPLIES>());
+        let (lanes, mut pen) = (&mut self.sender.lanes, self.sender.trail.pen::<REPLIES>());
         let group = [(destination, item)];
         match lanes.cursors(size_of::<T>()) {
             Some(mut cursors) => write_group(&mut cursors, &mut pen, &group, Some),
@@ -72,12 +72,12 @@ impl Engine {
     /// Pushes until about one buffer has gone, so that the caller can turn to what has come.
     /// Returns whether all are pushed.
     #[track_caller]
-    pub(crate) fn feed<T: Pod, const REPLIES: bool>(
+    pub(super) fn feed<T: Pod, const REPLIES: bool>(
         &mut self,
         feed: &mut Feed<impl Iterator<Item = (usize, T)>, T>,
     ) -> bool {
         // Opening a buffer is no reason to stop: a steady conveyor would send each as soon as it rested.
-        let sent = self.outlet.buffers;
+        let sent = self.sender.buffers;
         loop {
             while let Some(&(destination, item)) = feed.taken.front() {
                 if !self.push::<T, REPLIES>(destination, item) {
@@ -85,7 +85,7 @@ impl Engine {
                 }
                 feed.taken.pop_front();
             }
-            if feed.ended || self.outlet.buffers != sent {
+            if feed.ended || self.sender.buffers != sent {
                 return feed.ended;
             }
             feed.ended = self.fill_groups::<T, REPLIES>(&mut feed.items, &mut feed.taken);
@@ -101,9 +101,9 @@ impl Engine {
     ) -> bool {
         #[cfg(target_arch = "x86_64")]
         if Wide::takes(items)
-            && let Some(wide) = Wide::suiting(&self.outlet.lanes)
+            && let Some(wide) = Wide::suiting(&self.sender.lanes)
         {
-            let Outlet { lanes, trail, .. } = &mut self.outlet;
+            let HopSender { lanes, trail, .. } = &mut self.sender;
             return wide.sort::<T, REPLIES>(lanes, trail, items, rest);
         }
         match size_of::<T>() <= MOST_GROUPED_BYTES {
@@ -120,7 +120,7 @@ impl Engine {
         items: &mut impl Iterator<Item = (usize, T)>,
         rest: &mut VecDeque<(usize, T)>,
     ) -> bool {
-        let (Outlet { lanes, trail, .. }, step) = (&mut self.outlet, self.first_step);
+        let (HopSender { lanes, trail, .. }, step) = (&mut self.sender, self.first_step);
         match lanes.cursors(size_of::<T>()) {
             Some(_) => write_groups::<T, N, 0, REPLIES>(lanes, trail, items, rest, Some),
             None => write_groups::<T, ROUTED, TAG_BYTES, REPLIES>(
@@ -139,7 +139,7 @@ impl Engine {
 #[inline(never)]
 fn write_groups<T: Pod, const N: usize, const TAG: usize, const REPLIES: bool>(
     lanes: &mut Lanes,
-    trail: &mut Trail,
+    trail: &mut ReplyOrder,
     items: &mut impl Iterator<Item = (usize, T)>,
     rest: &mut VecDeque<(usize, T)>,
     route: impl Fn(usize) -> Option<usize>,
@@ -168,7 +168,7 @@ fn write_groups<T: Pod, const N: usize, const TAG: usize, const REPLIES: bool>(
 #[inline(always)]
 fn write_group<T: Pod, const N: usize, const REPLIES: bool>(
     cursors: &mut Cursors<'_>,
-    pen: &mut Pen<'_, REPLIES>,
+    pen: &mut OrderWriter<'_, REPLIES>,
     group: &[(usize, T); N],
     route: impl Fn(usize) -> Option<usize>,
 ) -> bool {

@@ -5,24 +5,24 @@
 
 use std::collections::VecDeque;
 
-use super::buffer::{Frame, read_record};
+use super::buffer::{BufferLayout, read_record};
 use super::elastic;
-use super::inlet::{Arrival, Inlet};
-use super::outlet::Outlet;
+use super::receiver::{HopReceiver, ReceiveBuffer};
 use super::route::{Routes, Step};
+use super::sender::HopSender;
 use super::sort::sort;
 
-pub(crate) struct Relay {
+pub(super) struct Relay {
     routes: Routes,
     rank: usize,
-    /// The hop of the inlet.
+    /// The hop of the receiver.
     hop: usize,
-    pub inlet: Inlet,
-    pub outlet: Outlet,
+    pub receiver: HopReceiver,
+    pub sender: HopSender,
     steady: bool,
     /// The buffers that have not been given back, oldest first. All but the newest are forwarded,
     /// and wait for replies.
-    held: VecDeque<Arrival>,
+    held: VecDeque<ReceiveBuffer>,
     /// Records of the newest buffer that are still to be forwarded.
     unsent: usize,
     /// Replies that the oldest buffer has been given.
@@ -31,14 +31,20 @@ pub(crate) struct Relay {
 }
 
 impl Relay {
-    pub fn new(routes: Routes, rank: usize, hop: usize, inlet: Inlet, outlet: Outlet) -> Self {
+    pub fn new(
+        routes: Routes,
+        rank: usize,
+        hop: usize,
+        receiver: HopReceiver,
+        sender: HopSender,
+    ) -> Self {
         let held = VecDeque::new();
         Self {
             routes,
             rank,
             hop,
-            inlet,
-            outlet,
+            receiver,
+            sender,
             steady: false,
             held,
             unsent: 0,
@@ -47,9 +53,9 @@ impl Relay {
         }
     }
 
-    pub fn begin(&mut self, inbound: Frame, outbound: Frame, steady: bool) {
-        self.inlet.begin(inbound);
-        self.outlet.begin(outbound);
+    pub fn begin(&mut self, inbound: BufferLayout, outbound: BufferLayout, steady: bool) {
+        self.receiver.begin(inbound);
+        self.sender.begin(outbound);
         (self.steady, self.finished) = (steady, false);
     }
 
@@ -63,26 +69,26 @@ impl Relay {
         if self.finished {
             return;
         }
-        self.inlet.collect();
+        self.receiver.collect();
         self.give_back();
         while self.forward() {
             self.give_back();
         }
-        if self.inlet.is_finished() && self.unsent == 0 {
-            self.finished = self.outlet.finish() && self.held.is_empty();
+        if self.receiver.is_finished() && self.unsent == 0 {
+            self.finished = self.sender.finish() && self.held.is_empty();
         } else if self.steady {
-            self.outlet.flush_resting();
+            self.sender.flush_idle();
         }
     }
 
     /// Forwards the rest of a buffer. False if there is none, or a link has no credit.
     fn forward(&mut self) -> bool {
         if self.unsent == 0 {
-            let Some(arrival) = self.inlet.next() else { return false };
-            self.unsent = arrival.count;
-            self.held.push_back(arrival);
+            let Some(buffer) = self.receiver.next() else { return false };
+            self.unsent = buffer.count;
+            self.held.push_back(buffer);
         }
-        let source = self.held.back().expect("it has unsent items").source;
+        let source = self.held.back().expect("it has unsent items").source as usize;
         match self.routes.hops - self.hop {
             3 => self.forward_by(self.routes.middle_step(self.rank, source)),
             _ => self.forward_by(self.routes.last_step(self.rank, source)),
@@ -90,18 +96,18 @@ impl Relay {
     }
 
     fn forward_by(&mut self, step: impl Step) -> bool {
-        let (arrival, frame) = (self.held.back().expect("it has unsent items"), self.inlet.frame);
-        let all = &arrival.slot[frame.records(arrival.count)];
+        let (buffer, frame) = (self.held.back().expect("it has unsent items"), self.receiver.frame);
+        let all = &buffer.slot[frame.records(buffer.count)];
         let mut rest = &all[all.len() - self.unsent * frame.record_bytes..];
         if frame.elastic {
-            self.unsent = elastic::forward(&mut self.outlet, rest, step).len() / frame.record_bytes;
+            self.unsent = elastic::forward(&mut self.sender, rest, step).len() / frame.record_bytes;
             return self.unsent == 0;
         }
         loop {
-            rest = sort(&mut self.outlet, rest, step);
+            rest = sort(&mut self.sender, rest, step);
             self.unsent = rest.len() / frame.record_bytes;
             let Some(next) = rest.get(..frame.record_bytes) else { return true };
-            if !self.outlet.turn(step.forward(read_record(next).1).0) {
+            if !self.sender.turn(step.forward(read_record(next).1).0) {
                 return false;
             }
         }
@@ -109,20 +115,20 @@ impl Relay {
 
     /// Gives back the buffers that are forwarded and have all their replies.
     fn give_back(&mut self) {
-        let frame = self.inlet.frame;
+        let frame = self.receiver.frame;
         while let Some(oldest) = self.held.front_mut() {
             let is_done = if frame.reply_bytes == 0 {
                 self.unsent == 0
             } else {
-                self.outlet.collect();
+                self.sender.collect();
                 let replies = &mut oldest.slot[frame.replies(oldest.count)];
                 self.answered +=
-                    self.outlet.merge(&mut replies[self.answered * frame.reply_bytes..]);
+                    self.sender.merge(&mut replies[self.answered * frame.reply_bytes..]);
                 self.answered == oldest.count
             };
             let Some(oldest) = self.held.pop_front_if(|_| is_done) else { return };
             self.answered = 0;
-            self.inlet.release(oldest);
+            self.receiver.release(oldest);
         }
     }
 }

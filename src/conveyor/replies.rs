@@ -1,19 +1,19 @@
-//! The replies that come back to an outlet, and their merging into the order of the requests.
+//! The replies that come back to an sender, and their merging into the order of the requests.
 //!
 //! A reply travels back in the slot that carried its request, at the same index, so it needs no
 //! token.
 
 use std::collections::VecDeque;
 
-use super::buffer::{Frame, with_size};
+use super::buffer::{BufferLayout, with_size};
 use super::lanes::{Cursors, GROUP, Lanes};
 use super::links::{Links, Slot};
-use super::trail::Trail;
+use super::reply_order::ReplyOrder;
 
-pub(crate) struct Replies {
+pub(super) struct Replies {
     /// Reads the oldest slot that has come back on each link.
     lanes: Lanes,
-    frame: Frame,
+    frame: BufferLayout,
     /// For each slot of each link, the requests that it last carried.
     asked: Box<[u32]>,
     slots: usize,
@@ -25,14 +25,14 @@ impl Replies {
     pub fn new(links: usize, slots: usize) -> Self {
         Self {
             lanes: Lanes::new(links),
-            frame: Frame::default(),
+            frame: BufferLayout::default(),
             asked: vec![0; links * slots].into(),
             slots,
             spare: (0..links).map(|_| VecDeque::with_capacity(slots)).collect(),
         }
     }
 
-    pub fn begin(&mut self, frame: &Frame) {
+    pub fn begin(&mut self, frame: &BufferLayout) {
         self.frame = *frame;
         self.lanes.set_record_bytes(frame.reply_bytes);
     }
@@ -60,7 +60,7 @@ impl Replies {
     }
 
     /// Copies the next replies into `out`, as far as they have come, and returns how many.
-    pub fn merge(&mut self, links: &mut Links, trail: &mut Trail, out: &mut [u8]) -> usize {
+    pub fn merge(&mut self, links: &mut Links, trail: &mut ReplyOrder, out: &mut [u8]) -> usize {
         let mut merged = 0;
         loop {
             let (order, out) = (trail.oldest(), &mut out[merged * self.frame.reply_bytes..]);

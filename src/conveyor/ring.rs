@@ -4,7 +4,7 @@
 //! to the receiver with items, and back as a credit or with replies. Flags may come in any order,
 //! but each end takes the slots in turn. tests/model.rs checks this file, so it names nothing else.
 
-pub(crate) struct Ring {
+pub(super) struct Ring {
     /// A power of two, at most 8.
     slots: u8,
     /// A bit for each slot that has come to this end and has not been taken.

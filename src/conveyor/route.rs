@@ -13,15 +13,15 @@
 
 const RANK_BITS: u32 = 22;
 /// The most ranks that can be routed among.
-pub(crate) const MOST_RANKS: usize = 1 << RANK_BITS;
+pub(super) const MOST_RANKS: usize = 1 << RANK_BITS;
 /// On three hops, a place in a group fits in a tag above the destination.
 const MOST_GROUP: usize = 1 << (u32::BITS - RANK_BITS - 1);
 /// The most links of one hop: a trail notes the index of one in 16 bits.
-pub(crate) const MOST_LINKS: usize = 1 << 16;
+pub(super) const MOST_LINKS: usize = 1 << 16;
 
 /// The far end of a link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Peer {
+pub(super) struct Peer {
     pub rank: usize,
     /// The index that the link has there.
     pub link: usize,
@@ -29,13 +29,13 @@ pub(crate) struct Peer {
 
 /// Which way along a link a PE looks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Side {
+pub(super) enum Side {
     Sending,
     Receiving,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Routes {
+pub(super) struct Routes {
     pub ranks: usize,
     pub hops: usize,
     /// The size of every group but the last, which is less than twice as large. On one hop, there
@@ -149,7 +149,7 @@ impl Routes {
 /// Finds the first link of a rank's items, on two or three hops: the destination's group, modulo
 /// the number of links. It multiplies by a fixed-point reciprocal, and scales the fraction.
 #[derive(Clone, Copy)]
-pub(crate) struct FirstStep {
+pub(super) struct FirstStep {
     ranks: usize,
     regular: usize,
     fraction: u64,
@@ -171,12 +171,12 @@ impl FirstStep {
 }
 
 /// Gives the next link and tag of an item that came with this tag.
-pub(crate) trait Step: Copy {
+pub(super) trait Step: Copy {
     fn forward(&self, tag: u32) -> (usize, u32);
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct MiddleStep {
+pub(super) struct MiddleStep {
     last_regular: usize,
     reciprocal: usize,
     stamp: u32,
@@ -195,7 +195,7 @@ impl Step for MiddleStep {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct LastStep {
+pub(super) struct LastStep {
     /// The first rank of the forwarder's group.
     first: usize,
     stamp: u32,

@@ -10,16 +10,16 @@ use std::ptr::NonNull;
 use super::buffer::ITEM_ALIGN;
 
 /// With more links, slots have left the caches by the time that they come back.
-pub(crate) const MOST_LINKS: usize = 16;
+pub(super) const MOST_LINKS: usize = 16;
 /// Larger items are written in whole lines anyway.
-pub(crate) const MOST_RECORD_BYTES: usize = 64;
+pub(super) const MOST_RECORD_BYTES: usize = 64;
 
 /// Copies the lines that hold the first `bytes`.
 ///
 /// # Safety
 ///
 /// Both start on a line, have those lines, and are this thread's alone.
-pub(crate) unsafe fn unload(stage: NonNull<u8>, slot: NonNull<u8>, bytes: usize) {
+pub(super) unsafe fn unload(stage: NonNull<u8>, slot: NonNull<u8>, bytes: usize) {
     let bytes = bytes.next_multiple_of(ITEM_ALIGN);
     // Streaming stores go by way of main memory. That is too slow for a short buffer, which somebody
     // waits for, and needless where the processor's own string copy writes whole lines.

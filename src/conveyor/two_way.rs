@@ -3,11 +3,10 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::buffer::Frame;
-use super::counted::Counted;
-use super::engine::{Engine, Manifest};
-use super::inlet::Arrival;
+use super::counters::PerfCounters;
+use super::engine::{Engine, ItemType};
 use super::push::Feed;
+use super::receiver::ReceiveBuffer;
 use super::{Item, Options, Shape, State, Statistics};
 use crate::Result;
 use crate::fabric::WaitKind;
@@ -53,7 +52,12 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         let options = Options { steady: true, origin: false, ..options };
         Ok(Self {
             team,
-            engine: Engine::new(team, options, Manifest::two_way::<Q, R>(), Counted::new(team))?,
+            engine: Engine::new(
+                team,
+                options,
+                ItemType::two_way::<Q, R>(),
+                PerfCounters::new(team),
+            )?,
             items: PhantomData,
         })
     }
@@ -133,7 +137,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     /// Collective: begins a session.
     #[track_caller]
     pub fn begin(&mut self) -> Result<()> {
-        self.engine.begin(self.team, Manifest::two_way::<Q, R>())
+        self.engine.begin(self.team, ItemType::two_way::<Q, R>())
     }
 
     /// Queues a request for the PE with this rank. False if there is no room: advance, pull, and
@@ -185,26 +189,26 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
 
     /// The conveyor's performance variables, on this PE.
     pub fn monitor(&self) -> &Monitor {
-        &self.engine.counted.monitor
+        &self.engine.counters.monitor
     }
 
     fn settle(&mut self) -> bool {
-        self.engine.settle(self.engine.outlet.trail.is_empty())
+        self.engine.settle(self.engine.sender.trail.is_empty())
     }
 
     fn serve(&mut self, serve: &mut impl FnMut(Q) -> R) {
-        let inlet = &mut self.engine.inlet;
-        while let Some(mut arrival) = inlet.next() {
-            answer(&mut arrival, inlet.frame, serve);
-            inlet.release(arrival);
+        let receiver = &mut self.engine.receiver;
+        while let Some(mut buffer) = receiver.next() {
+            answer(&mut buffer, serve);
+            receiver.release(buffer);
         }
     }
 }
 
 /// Out of line, so that the compiler knows that the buffer does not alias what `serve` captures.
 #[inline(never)]
-fn answer<Q: Item, R: Item>(arrival: &mut Arrival, frame: Frame, serve: &mut impl FnMut(Q) -> R) {
-    arrival.answer(frame, 0..arrival.count, serve);
+fn answer<Q: Item, R: Item>(buffer: &mut ReceiveBuffer, serve: &mut impl FnMut(Q) -> R) {
+    buffer.serve(0..buffer.count, serve);
 }
 
 impl<Q: Item, R: Item> fmt::Debug for RequestReply<'_, Q, R> {

@@ -1,9 +1,9 @@
 //! A conveyor of bytes, whose items have a size that is known only at run time.
 
-use super::buffer::{Cargo, HEADER, write_record};
-use super::counted::Counted;
+use super::buffer::{HEADER, ItemLayout, write_record};
+use super::counters::PerfCounters;
 use super::elastic::WORD_BYTES;
-use super::engine::{Engine, Manifest};
+use super::engine::{Engine, ItemType};
 use super::pull::Puller;
 use super::{Options, State, Statistics};
 use crate::Result;
@@ -22,15 +22,15 @@ pub enum Freight {
 }
 
 impl Freight {
-    fn manifest(self) -> Manifest {
+    fn item_type(self) -> ItemType {
         let (item_bytes, reply_bytes, name) = match self {
             Self::Items(item) => (item, 0, "items"),
             Self::Requests(request, reply) => (request, reply, "requests"),
             Self::Pieces => (WORD_BYTES, 0, "elastic items"),
         };
-        let cargo = Cargo { item_bytes, reply_bytes, elastic: self == Self::Pieces };
-        let arguments = [[item_bytes as u64, reply_bytes as u64], [cargo.elastic.into(), 0]];
-        Manifest { cargo, arguments, name }
+        let layout = ItemLayout { item_bytes, reply_bytes, elastic: self == Self::Pieces };
+        let arguments = [[item_bytes as u64, reply_bytes as u64], [layout.elastic.into(), 0]];
+        ItemType { layout, arguments, name }
     }
 }
 
@@ -57,14 +57,14 @@ impl<'team> Untyped<'team> {
                 Options { buffer_bytes: buffer_bytes.map(|it| it.max(64)), ..options }
             }
         };
-        let engine = Engine::new(team, options, freight.manifest(), Counted::new(team))?;
-        let reply = vec![0; freight.manifest().cargo.reply_bytes].into();
+        let engine = Engine::new(team, options, freight.item_type(), PerfCounters::new(team))?;
+        let reply = vec![0; freight.item_type().layout.reply_bytes].into();
         Ok(Self { team, engine, freight, puller: Puller::default(), reply })
     }
 
     /// Whether a session can carry this.
     pub fn suits(&self, freight: Freight) -> bool {
-        let fits = freight.manifest().cargo.footprint(true) <= self.engine.plan.buffer_bytes;
+        let fits = freight.item_type().layout.footprint(true) <= self.engine.plan.buffer_bytes;
         self.freight == freight
             || fits && matches!([self.freight, freight], [Freight::Items(_), Freight::Items(_)])
     }
@@ -72,21 +72,21 @@ impl<'team> Untyped<'team> {
     /// Collective: begins a session of freight that it [suits](Self::suits).
     pub fn begin(&mut self, freight: Freight) -> Result<()> {
         assert!(self.suits(freight));
-        self.engine.begin(self.team, freight.manifest())
+        self.engine.begin(self.team, freight.item_type())
     }
 
     /// Writes an item, or with `REPLIES` a request, if its open buffer has room. That is never so
     /// outside a session, nor for a rank that does not exist.
     #[inline(always)]
     pub fn write<const REPLIES: bool>(&mut self, destination: usize, item: &[u8]) -> bool {
-        let Engine { outlet, first_step, .. } = &mut self.engine;
-        let link = match outlet.frame.is_tagged() {
+        let Engine { sender, first_step, .. } = &mut self.engine;
+        let link = match sender.frame.is_tagged() {
             true => first_step.link(destination).unwrap_or(usize::MAX),
             false => destination,
         };
-        let Some(record) = outlet.lanes.claim_run(link, 1) else { return false };
+        let Some(record) = sender.lanes.claim_run(link, 1) else { return false };
         write_record(record, item, destination as u32);
-        outlet.trail.pen::<REPLIES>().note([link]);
+        sender.trail.pen::<REPLIES>().note([link]);
         true
     }
 
@@ -99,7 +99,7 @@ impl<'team> Untyped<'team> {
     /// For each destination, the start and the end of the room in its open buffer; or none, if items
     /// have tags. Between calls, the caller may write an item there and move the start past it.
     pub fn lanes(&mut self) -> Option<*mut [[*mut u8; 2]]> {
-        (!self.engine.outlet.frame.is_tagged()).then(|| self.engine.outlet.lanes.as_raw())
+        (!self.engine.sender.frame.is_tagged()).then(|| self.engine.sender.lanes.as_raw())
     }
 
     /// The items of the next buffer that have not been pulled, if one has come: their bytes, their
@@ -107,9 +107,9 @@ impl<'team> Untyped<'team> {
     pub fn peek(&mut self) -> Option<(&[u8], &[u32], usize)> {
         self.puller.turn_if_spent(&mut self.engine);
         let Puller { current, origins, pulled, .. } = &self.puller;
-        let (current, size) = (current.as_ref()?, self.engine.inlet.frame.item_bytes);
+        let (current, size) = (current.as_ref()?, self.engine.receiver.frame.item_bytes);
         let items = &current.slot[HEADER.end..][pulled * size..current.count * size];
-        Some((items, origins.get(*pulled..).unwrap_or_default(), current.source))
+        Some((items, origins.get(*pulled..).unwrap_or_default(), current.source as usize))
     }
 
     /// Pulls so many of those.
@@ -134,7 +134,7 @@ impl<'team> Untyped<'team> {
         assert!(piece.len() <= self.most_piece_bytes());
         let link = self.engine.link_to(destination);
         let write = |engine: &mut Engine| {
-            engine.outlet.write_run(link, destination as u32, piece.len(), [&[], piece])
+            engine.sender.write_run(link, destination as u32, piece.len(), [&[], piece])
         };
         write(&mut self.engine) || self.engine.make_room(destination) && write(&mut self.engine)
     }
@@ -142,11 +142,11 @@ impl<'team> Untyped<'team> {
     /// The origin and the bytes of the next piece, if one has come.
     pub fn pull_piece(&mut self) -> Option<(usize, &[u8])> {
         self.puller.turn_if_spent(&mut self.engine);
-        let (current, frame) = (self.puller.current.as_ref()?, self.engine.inlet.frame);
+        let (current, frame) = (self.puller.current.as_ref()?, self.engine.receiver.frame);
         let run = frame.first_run(&current.slot[frame.records(self.puller.pulled).end..]);
         self.puller.pulled += frame.words(run.length);
         let is_direct = self.engine.plan.routes.hops == 1;
-        Some((if is_direct { current.source } else { run.tag as usize }, run.item?))
+        Some((if is_direct { current.source as usize } else { run.tag as usize }, run.item?))
     }
 
     /// As [`Conveyor::advance`](super::Conveyor::advance), for items and pieces.
@@ -157,18 +157,18 @@ impl<'team> Untyped<'team> {
     /// As [`RequestReply::advance`](super::RequestReply::advance). `serve` writes a request's reply.
     pub fn advance_serving(&mut self, done: bool, mut serve: impl FnMut(&[u8], &mut [u8])) -> bool {
         self.engine.advance(done, WaitKind::Polling);
-        let (inlet, frame) = (&mut self.engine.inlet, self.engine.outlet.frame);
+        let (receiver, frame) = (&mut self.engine.receiver, self.engine.sender.frame);
         let reply = &mut *self.reply;
-        while let Some(mut arrival) = inlet.next() {
-            for index in 0..arrival.count {
-                let request = inlet.frame.records(index).end;
-                serve(&arrival.slot[request..][..frame.item_bytes], reply);
-                let place = inlet.frame.replies(index).end;
-                arrival.slot[place..][..reply.len()].copy_from_slice(reply);
+        while let Some(mut buffer) = receiver.next() {
+            for index in 0..buffer.count {
+                let request = receiver.frame.records(index).end;
+                serve(&buffer.slot[request..][..frame.item_bytes], reply);
+                let place = receiver.frame.replies(index).end;
+                buffer.slot[place..][..reply.len()].copy_from_slice(reply);
             }
-            inlet.release(arrival);
+            receiver.release(buffer);
         }
-        self.engine.settle(self.engine.outlet.trail.is_empty())
+        self.engine.settle(self.engine.sender.trail.is_empty())
     }
 
     /// Copies the reply to the oldest request, if it has come.

@@ -13,7 +13,7 @@ use std::collections::VecDeque;
 use bytemuck::{Pod, Zeroable, bytes_of, cast, pod_read_unaligned};
 
 use super::lanes::Lanes;
-use super::trail::Trail;
+use super::reply_order::ReplyOrder;
 
 const MOST_LINKS: usize = 4;
 const BLOCK: usize = 64;
@@ -26,7 +26,7 @@ type Vectors = [__m512i; BLOCK * WORD / VECTOR];
 
 /// Shows that this processor has the instructions.
 #[derive(Clone, Copy)]
-pub(crate) struct Wide(());
+pub(super) struct Wide(());
 
 impl Wide {
     /// If these lanes are few, and each has a block of words left.
@@ -54,7 +54,7 @@ impl Wide {
     pub fn sort<T: Pod, const REPLIES: bool>(
         self,
         lanes: &mut Lanes,
-        trail: &mut Trail,
+        trail: &mut ReplyOrder,
         items: &mut impl Iterator<Item = (usize, T)>,
         rest: &mut VecDeque<(usize, T)>,
     ) -> bool {
@@ -81,7 +81,7 @@ struct Block {
 #[target_feature(enable = "avx512f,popcnt")]
 fn sort<T: Pod, const REPLIES: bool>(
     lanes: &mut Lanes,
-    trail: &mut Trail,
+    trail: &mut ReplyOrder,
     items: &mut impl Iterator<Item = (usize, T)>,
     rest: &mut VecDeque<(usize, T)>,
 ) -> bool {

@@ -8,10 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use super::channels::Channels;
 use super::kind::{Description, Fixed, Kind};
 use super::{Ops, Outbox};
-use crate::conveyor::Item;
-use crate::conveyor::buffer::Frame;
-use crate::conveyor::engine::Manifest;
-use crate::conveyor::inlet::Arrival;
+use crate::conveyor::{Item, ItemType, ReceiveBuffer};
 
 /// Replies are handed over in so few bytes that what a handler stores drains while more are merged.
 const MERGE_BYTES: usize = 512;
@@ -93,7 +90,7 @@ impl<Q: Request> Asking<Q> {
         let room = &mut bytemuck::cast_slice_mut(&mut lines)[..bytes];
         while let Some(most) = out.allowance()
             && let asked = &mut room[..most.saturating_mul(size).min(bytes)]
-            && let count @ 1.. = out.channels.all[index].engine.outlet.merge(asked)
+            && let count @ 1.. = out.channels.all[index].engine.merge_replies(asked)
         {
             Q::receive(bytemuck::cast_slice(&room[..count * size]), state, &mut out);
             out.channels.spill.runtime.progress.note_progress();
@@ -108,26 +105,25 @@ impl<Q: Request> Kind for Asking<Q> {
     type Sends = Q::Sends;
 
     fn describe() -> Description {
-        Description::fixed::<Self, true>(Manifest::two_way::<Q, Q::Reply>())
+        Description::fixed::<Self, true>(ItemType::two_way::<Q, Q::Reply>())
     }
 
     fn serve(channels: &mut Channels, index: usize, state: &mut Q::State<'_>) -> bool {
         // Peers wait for their answers, so those come first.
-        let Some((mut arrival, first)) = channels.all[index].take() else {
+        let Some((mut buffer, first)) = channels.all[index].take() else {
             Self::receive_all(channels, index, state);
             return false;
         };
-        let frame = channels.all[index].engine.inlet.frame;
         let (mut out, mut next) = (Outbox::new(channels, index), first);
-        while next < arrival.count
+        while next < buffer.len()
             && let Some(most) = out.allowance()
         {
-            let end = next + most.min(arrival.count - next);
-            answer::<Q>(&mut arrival, frame, next..end, state, &mut out);
+            let end = next + most.min(buffer.len() - next);
+            answer::<Q>(&mut buffer, next..end, state, &mut out);
             next = end;
         }
         channels.all[index].handled += (next - first) as u64;
-        channels.all[index].put_back(arrival, next);
+        channels.all[index].put_back(buffer, next);
         next > first
     }
 }
@@ -135,13 +131,12 @@ impl<Q: Request> Kind for Asking<Q> {
 /// Out of line, so that the compiler knows that the buffer does not alias the state.
 #[inline(never)]
 fn answer<Q: Request>(
-    arrival: &mut Arrival,
-    frame: Frame,
+    buffer: &mut ReceiveBuffer,
     requests: Range<usize>,
     state: &mut Q::State<'_>,
     out: &mut Outbox<'_, Q::Sends>,
 ) {
-    arrival.answer(frame, requests, |request: Q| request.answer(state, out));
+    buffer.serve(requests, |request: Q| request.answer(state, out));
 }
 
 impl<Q: Request> Fixed for Asking<Q> {

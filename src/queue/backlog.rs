@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use crate::conveyor::buffer::{TAG_BYTES, read_record};
+use crate::conveyor::{TAG_BYTES, read_record};
 
 /// A chunk grows to about this size. So memory goes back as soon as its ops have left.
 pub(super) const CHUNK_BYTES: usize = 32 << 10;

@@ -6,9 +6,7 @@ use super::channel::Channel;
 use super::channels::Channels;
 use super::kind::{Description, Kind, Name};
 use super::{Ops, Outbox, list};
-use crate::conveyor::Item;
-use crate::conveyor::elastic::{Run, WORD_BYTES};
-use crate::conveyor::engine::Manifest;
+use crate::conveyor::{Item, ItemType};
 use crate::error::size;
 
 /// The most bytes that an op can carry: 1 GiB.
@@ -100,28 +98,23 @@ impl Channel {
     #[inline]
     #[track_caller]
     pub(super) fn offer_bytes<O: Item>(&mut self, destination: usize, op: O, bytes: &[u8]) -> bool {
-        let (link, length) = (self.engine.link_to(destination), size_of::<O>() + bytes.len());
-        let (outlet, parts) = (&mut self.engine.outlet, [bytemuck::bytes_of(&op), bytes]);
         self.backlog.is_empty()
-            && !outlet.frame.hauls(length)
-            && outlet.write_run(link, destination as u32, length, parts)
+            && self.engine.write_elastic(destination, [bytemuck::bytes_of(&op), bytes])
     }
 
     #[track_caller]
     pub(super) fn push_bytes(&mut self, destination: usize, op: &[u8], bytes: &[u8]) {
         if bytes.len() > MAX_OP_BYTES {
-            self.engine.runtime.misuse(format_args!("{}", too_long(bytes)));
+            self.engine.runtime().misuse(format_args!("{}", too_long(bytes)));
         }
         self.push_parts(destination, op, bytes);
     }
 
     #[track_caller]
     fn push_parts(&mut self, destination: usize, op: &[u8], bytes: &[u8]) {
-        let (link, length) = (self.engine.link_to(destination), op.len() + bytes.len());
-        let (outlet, is_first) = (&mut self.engine.outlet, self.backlog.is_empty());
-        let is_large = outlet.frame.hauls(length);
-        if is_large || !(is_first && outlet.push_run(link, destination as u32, length, [op, bytes]))
-        {
+        if !(self.backlog.is_empty() && self.engine.push_elastic(destination, [op, bytes])) {
+            self.engine.check_destination(destination);
+            let is_large = self.engine.is_large(op.len() + bytes.len());
             append(self.backlog.room(record_bytes(op, bytes), is_large), destination, op, bytes);
             self.waiting += 1;
         }
@@ -136,21 +129,22 @@ impl Channel {
 
     fn drain_bytes(&mut self) {
         while let Some((destination, item)) = self.backlog.front().and_then(first) {
-            let (link, length) = (self.engine.link_to(destination), item.len());
-            let is_large = self.engine.outlet.frame.hauls(length);
-            if is_large && self.hauled().is_some()
-                || !self.engine.outlet.push_run(link, destination as u32, length, [&[], item])
-            {
+            let length = item.len();
+            if self.engine.is_large(length) {
+                let take = || {
+                    self.backlog
+                        .remove(HEAD_BYTES + length)
+                        .expect("a large item has a chunk to itself")
+                };
+                if !self.engine.push_large(destination, length, take) {
+                    return;
+                }
+            } else if self.engine.push_elastic(destination, [&[], item]) {
+                self.backlog.remove(HEAD_BYTES + length);
+            } else {
                 return;
             }
             self.waiting -= 1;
-            let chunk = self.backlog.remove(HEAD_BYTES + length);
-            if let (Some(haul), true) = (&self.haul, is_large) {
-                let pe = self.engine.members.pe_of(destination);
-                haul.send(pe, chunk.expect("a large item has a chunk to itself"), length);
-                // No other large item can go until this one's target has seen its place in line.
-                self.engine.outlet.flush(link);
-            }
         }
     }
 }
@@ -163,7 +157,7 @@ impl<O: BytesOp> Kind for WithBytes<O> {
     fn describe() -> Description {
         Description {
             name: Name::of::<Self>(),
-            manifest: Manifest::elastic::<O>(),
+            item_type: ItemType::elastic::<O>(),
             sends: list::names::<O::Sends>(),
             evict: None,
             drain: Channel::drain_bytes,
@@ -172,25 +166,16 @@ impl<O: BytesOp> Kind for WithBytes<O> {
     }
 
     fn serve(channels: &mut Channels, index: usize, state: &mut O::State<'_>) -> bool {
-        let Some((arrival, first)) = channels.all[index].take() else { return false };
-        let frame = channels.all[index].engine.inlet.frame;
-        let (words, mut next) = (&arrival.slot[frame.records(arrival.count)], first);
-        let mut out = Outbox::new(channels, index);
-        while next < arrival.count && out.allowance().is_some() {
-            let Run { tag, length, item } = frame.first_run(&words[next * WORD_BYTES..]);
-            let Channel { engine, haul, handled, .. } = &mut out.channels.all[index];
-            let hauled = haul.as_ref().filter(|_| item.is_none()).and_then(|haul| {
-                let origin =
-                    if engine.plan.routes.hops == 1 { arrival.source } else { tag as usize };
-                haul.receive(engine.members.pe_of(origin), length)
-            });
-            let Some(item) = item.or(hauled.as_deref()) else { break };
+        let Some((buffer, first)) = channels.all[index].take() else { return false };
+        let (mut out, mut next) = (Outbox::new(channels, index), first);
+        while next < buffer.len() && out.allowance().is_some() {
+            let Channel { engine, handled, .. } = &mut out.channels.all[index];
+            let Some((_, item)) = engine.read_elastic(&buffer, &mut next) else { break };
             *handled += 1;
             let (op, bytes) = item.split_at(size_of::<O>());
             bytemuck::pod_read_unaligned::<O>(op).apply(bytes, state, &mut out);
-            next += frame.words(length);
         }
-        channels.all[index].put_back(arrival, next);
+        channels.all[index].put_back(buffer, next);
         next > first
     }
 }

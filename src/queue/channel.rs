@@ -1,7 +1,6 @@
 //! One op type's part of a queue: its conveyor, and the ops that wait for room in that.
 
 use std::collections::VecDeque;
-use std::rc::Rc;
 
 use bytemuck::Pod;
 
@@ -11,11 +10,7 @@ use super::kind::Description;
 use super::list::MOST_TYPES;
 use super::table::Table;
 use crate::Result;
-use crate::conveyor::Options;
-use crate::conveyor::counted::Counted;
-use crate::conveyor::engine::Engine;
-use crate::conveyor::haul::Haul;
-use crate::conveyor::inlet::Arrival;
+use crate::conveyor::{Engine, Options, PerfCounters, ReceiveBuffer};
 use crate::rma::{Team, Volume};
 
 pub struct Channel {
@@ -26,12 +21,10 @@ pub struct Channel {
     pub(super) waiting: usize,
     /// Where ops merge, if they do.
     pub(super) table: Table,
-    /// If ops have bytes.
-    pub(super) haul: Option<Rc<Haul>>,
     /// If ops get replies: where those are put in order.
     pub(super) replies: Vec<Line>,
     /// A buffer that is partly handled, and the records that are.
-    current: Option<(Arrival, usize)>,
+    current: Option<(ReceiveBuffer, usize)>,
     /// Ops that this PE has handled.
     pub(super) handled: u64,
     /// The channel of each op type that the handlers may push.
@@ -54,20 +47,11 @@ impl Channel {
         team: &Team,
         options: Options,
         description: Description,
-        counted: Counted,
+        counters: PerfCounters,
     ) -> Result<Self> {
-        let cargo = description.manifest.cargo;
-        let mut engine = Engine::new(team, options, description.manifest, counted)?;
-        engine.open(cargo);
-        let (block, plan) = (engine.block.clone(), engine.plan);
-        #[allow(unsafe_code)]
-        // SAFETY: the plan of an elastic conveyor sets this area aside, and nothing else uses it.
-        let haul = || Rc::new(unsafe { Haul::new(block, plan.haul_offset(), plan.piece_bytes()) });
+        let mut engine = Engine::new(team, options, description.item_type, counters)?;
+        engine.open();
         Ok(Self {
-            haul: cargo
-                .elastic
-                .then(haul)
-                .inspect(|haul| team.runtime.progress.register(haul.clone())),
             table: Table::default(),
             engine,
             backlog: Backlog::default(),
@@ -91,7 +75,7 @@ impl Channel {
     #[track_caller]
     pub(super) fn push<T: Pod, const REPLIES: bool>(&mut self, destination: usize, op: T) {
         if !(self.backlog.is_empty() && self.engine.push::<T, REPLIES>(destination, op)) {
-            self.engine.link_to(destination);
+            self.engine.check_destination(destination);
             backlog::append(
                 self.backlog.room(backlog::record_bytes::<T>(), false),
                 destination,
@@ -147,25 +131,25 @@ impl Channel {
 
     /// What it has sent and put in its backlog so far.
     pub(super) fn mark(&self) -> Mark {
-        Mark { buffers: self.engine.outlet.buffers, added: self.backlog.added }
+        Mark { buffers: self.engine.buffers_sent(), added: self.backlog.added }
     }
 
     /// Notes that the program has pushed all since `mark`, and says whether a buffer has gone.
     pub(super) fn note_push(&mut self, mark: Mark) -> bool {
         self.backlog.pushed = mark.added..self.backlog.added;
-        self.engine.outlet.buffers != mark.buffers
+        self.engine.buffers_sent() != mark.buffers
     }
 
     /// The buffer to handle next, and the first of its records that is not handled.
-    pub(super) fn take(&mut self) -> Option<(Arrival, usize)> {
-        self.current.take().or_else(|| self.engine.inlet.next().map(|arrival| (arrival, 0)))
+    pub(super) fn take(&mut self) -> Option<(ReceiveBuffer, usize)> {
+        self.current.take().or_else(|| self.engine.receive().map(|buffer| (buffer, 0)))
     }
 
     /// Gives a buffer back to its sender if all its records are handled, and else keeps it.
-    pub(super) fn put_back(&mut self, arrival: Arrival, handled: usize) {
-        match handled == arrival.count {
-            true => self.engine.inlet.release(arrival),
-            false => self.current = Some((arrival, handled)),
+    pub(super) fn put_back(&mut self, buffer: ReceiveBuffer, handled: usize) {
+        match handled == buffer.len() {
+            true => self.engine.release(buffer),
+            false => self.current = Some((buffer, handled)),
         }
     }
 
@@ -175,35 +159,28 @@ impl Channel {
             evict(self);
         }
         match all {
-            true => self.engine.outlet.flush_all(),
-            false => self.engine.outlet.flush_resting(),
+            true => self.engine.flush_all(),
+            false => self.engine.flush_idle(),
         }
     }
 
     /// Whether all that was pushed here has gone, and has had any reply.
     pub(super) fn is_idle(&self) -> bool {
-        let outlet = &self.engine.outlet;
-        let is_sent = self.backlog.is_empty() && self.table.len() == 0 && outlet.lanes.are_closed();
-        is_sent && outlet.trail.is_empty() && self.hauled().is_none()
-    }
-
-    pub(super) fn hauled(&self) -> Option<usize> {
-        self.haul.as_ref()?.sending()
+        self.backlog.is_empty() && self.table.len() == 0 && self.engine.is_idle()
     }
 
     pub(super) fn outstanding(&self) -> Volume {
-        let (outlet, merged) = (&self.engine.outlet, self.table.len());
-        let bytes = match outlet.frame.elastic {
-            true => self.backlog.bytes() + self.hauled().unwrap_or(0),
-            false => (self.waiting + merged) * outlet.frame.item_bytes,
+        let (layout, merged) = (self.engine.item_layout(), self.table.len());
+        let bytes = match layout.elastic {
+            true => self.backlog.bytes(),
+            false => (self.waiting + merged) * layout.item_bytes,
         };
-        outlet.outstanding() + Volume { ops: self.waiting + merged, bytes }
+        self.engine.outstanding() + Volume { ops: self.waiting + merged, bytes }
     }
 }
 
 impl Drop for Channel {
     fn drop(&mut self) {
-        self.haul.iter().for_each(|haul| self.engine.runtime.progress.unregister(&**haul));
         self.engine.close();
     }
 }

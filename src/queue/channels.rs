@@ -10,10 +10,10 @@ use std::rc::Rc;
 use super::Options;
 use super::channel::Channel;
 use super::kind::{Description, short};
-use crate::conveyor::counted::Counted;
+use crate::conveyor::PerfCounters;
 use crate::error::size;
 use crate::rma::{Runtime, Team, Volume};
-use crate::{Error, ErrorKind, Result, conveyor};
+use crate::{Error, ErrorKind, Result};
 
 pub struct Channels {
     pub(super) all: Box<[Channel]>,
@@ -58,17 +58,11 @@ impl Channels {
         types: Vec<Description>,
     ) -> Result<Self> {
         let sends = team.agree(find_sends(&queue, &types))?;
-        let conveyor = conveyor::Options {
-            steady: true,
-            origin: false,
-            loops: None,
-            sharers: types.len() - 1,
-            ..options.conveyor
-        };
-        let counted = Counted::new(team);
+        let conveyor = options.conveyor.for_queue(types.len());
+        let counters = PerfCounters::new(team);
         let all = types
             .into_iter()
-            .map(|description| Channel::new(team, conveyor, description, counted.clone()));
+            .map(|description| Channel::new(team, conveyor, description, counters.clone()));
         let mut all: Box<[_]> = all.collect::<Result<_>>()?;
         let mut cyclic = 0;
         for (index, channel) in all.iter_mut().enumerate() {
@@ -119,7 +113,7 @@ impl Channels {
             }
         }
         let (counts, backlogs) =
-            (&self.all[0].engine.counted.hops[0], self.all.iter().map(|it| &it.backlog));
+            (&self.all[0].engine.counters().hops[0], self.all.iter().map(|it| &it.backlog));
         counts.spill.set(backlogs.clone().map(|backlog| backlog.bytes() as u64).sum());
         counts.spilled.set(backlogs.map(|backlog| backlog.added).sum());
     }
@@ -134,14 +128,13 @@ impl Channels {
 
     /// The ops that this PE has sent, and those that it has handled.
     pub(super) fn counts(&self) -> [u64; 2] {
-        let sent = self.all.iter().map(|channel| channel.engine.outlet.items);
+        let sent = self.all.iter().map(|channel| channel.engine.items_sent());
         [sent.sum(), self.all.iter().map(|channel| channel.handled).sum()]
     }
 
     /// The PEs that hold up this one's ops.
     pub(super) fn awaited(&self) -> Vec<usize> {
-        let hauls = self.all.iter().flat_map(|it| &it.haul).flat_map(|haul| haul.peers());
-        self.all.iter().flat_map(|channel| channel.engine.awaited()).chain(hauls).collect()
+        self.all.iter().flat_map(|channel| channel.engine.awaited()).collect()
     }
 }
 

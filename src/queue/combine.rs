@@ -87,7 +87,7 @@ impl<O: Combine> Combining<O> {
 
     fn evict(channel: &mut Channel) {
         Self::insert_pending(channel);
-        let mut places = channel.table.lend::<O>(channel.engine.plan.routes.ranks);
+        let mut places = channel.table.lend::<O>(channel.engine.ranks());
         channel.push_all::<O, false>(places.evict_all());
         channel.table.take_back(places);
     }
@@ -121,7 +121,7 @@ impl<O: Combine> Fixed for Combining<O> {
             return O::offer(channel, destination, op);
         }
         let Channel { table, engine, .. } = channel;
-        let has_room = destination < engine.plan.routes.ranks && table.pending_ops < MOST_PENDING;
+        let has_room = destination < engine.ranks() && table.pending_ops < MOST_PENDING;
         if has_room {
             backlog::append(&mut table.pending, destination, op);
             table.pending_ops += 1;
@@ -130,24 +130,24 @@ impl<O: Combine> Fixed for Combining<O> {
     }
 
     fn push(channel: &mut Channel, destination: usize, op: O) {
-        channel.engine.link_to(destination);
+        channel.engine.check_destination(destination);
         if channel.table.pending_ops == MOST_PENDING {
             Self::insert_pending(channel);
         }
-        channel.table.wake(channel.engine.outlet.items);
+        channel.table.wake(channel.engine.items_sent());
         if !Self::offer(channel, destination, op) {
             O::push(channel, destination, op);
         }
     }
 
     fn push_some(channel: &mut Channel, ops: &mut impl Iterator<Item = (usize, O)>) -> bool {
-        channel.table.wake(channel.engine.outlet.items);
+        channel.table.wake(channel.engine.items_sent());
         if channel.table.is_resting() {
             return O::push_some(channel, ops);
         }
-        let mut places = channel.table.lend::<O>(channel.engine.plan.routes.ranks);
+        let mut places = channel.table.lend::<O>(channel.engine.ranks());
         let inserted = places.insert(ops);
-        channel.table.judge(&inserted, channel.engine.outlet.items);
+        channel.table.judge(&inserted, channel.engine.items_sent());
         channel.push_all::<O, false>(places.leaving(&inserted));
         channel.table.take_back(places);
         inserted.ended

@@ -23,7 +23,7 @@ impl<L: Ops> Queue<'_, L> {
     /// handled in this call.
     pub fn finish(&mut self, state: &mut L::State<'_>) -> Result<()> {
         let (team, what) = (self.team, self.reasons[Reason::End as usize].clone());
-        let offset = self.channels.all[0].engine.block.bytes.start;
+        let offset = self.channels.all[0].engine.offset();
         let text = format_args!(" (at offset {offset})");
         let (call, mut turns) = (Call { what: &what, arguments: &[offset as u64], text }, 0);
         team.runtime.progress.note_progress();
@@ -43,7 +43,7 @@ impl<L: Ops> Queue<'_, L> {
             turns = (2 * turns + 1).min(MOST_TURNS);
         }
         self.finished = self.channels.counts()[0];
-        self.channels.all.iter_mut().for_each(|channel| channel.engine.outlet.write_off());
+        self.channels.all.iter_mut().for_each(|channel| channel.engine.clear_in_flight());
         Ok(())
     }
 

@@ -217,9 +217,10 @@ impl<'team, L: Ops> Queue<'team, L> {
     /// How much of what this PE pushed is outstanding, and the room for more, as of the last call
     /// that made progress.
     pub fn size(&self) -> Size {
-        let outlets = || self.channels.all.iter().map(|channel| &channel.engine.outlet);
-        let least_bytes = outlets().map(|outlet| outlet.frame.item_bytes).min().unwrap_or(1);
-        let capacity = outlets().map(|outlet| outlet.capacity()).sum();
+        let engines = || self.channels.all.iter().map(|channel| &channel.engine);
+        let least_bytes =
+            engines().map(|engine| engine.item_layout().item_bytes).min().unwrap_or(1);
+        let capacity = engines().map(|engine| engine.capacity()).sum();
         let unlimited = Limiter::new(Limits::new());
         self.limiter.as_ref().unwrap_or(&unlimited).size(
             self.channels.outstanding(),
@@ -230,7 +231,7 @@ impl<'team, L: Ops> Queue<'team, L> {
 
     /// The shape of the first op type's conveyor, with the links and memory of all of them.
     pub fn shape(&self) -> Shape {
-        let shapes = self.channels.all.iter().map(|channel| channel.engine.plan.shape());
+        let shapes = self.channels.all.iter().map(|channel| channel.engine.shape());
         let sum = shapes.reduce(|sum, shape| Shape {
             links: sum.links + shape.links,
             memory_bytes: sum.memory_bytes + shape.memory_bytes,
@@ -242,15 +243,13 @@ impl<'team, L: Ops> Queue<'team, L> {
     /// What this PE has sent and handled, over all op types. Ops that have merged count as one.
     pub fn statistics(&self) -> Statistics {
         self.channels.all.iter().fold(Statistics::default(), |sum, channel| {
-            let (own, hauled) =
-                (channel.engine.statistics(), channel.haul.as_ref().map_or(0, |it| it.sent()));
-            sum.plus(Statistics { delivered: channel.handled, bytes: own.bytes + hauled, ..own })
+            sum.plus(Statistics { delivered: channel.handled, ..channel.engine.statistics() })
         })
     }
 
     /// The queue's performance variables, on this PE.
     pub fn monitor(&self) -> &Monitor {
-        &self.channels.all[0].engine.counted.monitor
+        &self.channels.all[0].engine.counters().monitor
     }
 
     #[inline(always)]

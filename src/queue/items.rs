@@ -8,8 +8,7 @@ use super::inbox::Inbox;
 use super::kind::{Description, Fixed, Kind};
 use super::{Options, Pusher, Queue};
 use crate::Result;
-use crate::conveyor::engine::Manifest;
-use crate::conveyor::{Item, Shape, Statistics};
+use crate::conveyor::{Item, ItemType, Shape, Statistics};
 use crate::rma::{Size, Team};
 use crate::tools::Monitor;
 
@@ -44,15 +43,15 @@ impl<T: Item> Kind for Items<T> {
     type Sends = ();
 
     fn describe() -> Description {
-        Description::fixed::<Self, false>(Manifest::one_way::<T>())
+        Description::fixed::<Self, false>(ItemType::one_way::<T>())
     }
 
     fn serve(channels: &mut Channels, index: usize, receive: &mut Self::State<'_>) -> bool {
         let channel = &mut channels.all[index];
-        let Some((arrival, _)) = channel.take() else { return false };
-        receive(arrival.items());
-        channel.handled += arrival.count as u64;
-        channel.engine.inlet.release(arrival);
+        let Some((buffer, _)) = channel.take() else { return false };
+        receive(buffer.items());
+        channel.handled += buffer.len() as u64;
+        channel.engine.release(buffer);
         true
     }
 }

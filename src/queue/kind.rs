@@ -5,8 +5,7 @@ use std::any::{TypeId, type_name};
 use super::channel::Channel;
 use super::channels::Channels;
 use super::{Ops, list};
-use crate::conveyor::Item;
-use crate::conveyor::engine::Manifest;
+use crate::conveyor::{Item, ItemType};
 
 /// An entry in a list of op types.
 #[diagnostic::on_unimplemented(
@@ -65,7 +64,7 @@ pub trait Fixed: Kind<Pushed: Item> {
 /// An op type, with its types erased.
 pub struct Description {
     pub(super) name: Name,
-    pub(super) manifest: Manifest,
+    pub(super) item_type: ItemType,
     /// The op types that its handlers may push.
     pub(super) sends: Vec<Name>,
     /// If ops merge in a table: pushes all that it has.
@@ -78,10 +77,10 @@ pub struct Description {
 
 impl Description {
     /// Of an op type of one size that does not combine.
-    pub(super) fn fixed<K: Fixed, const REPLIES: bool>(manifest: Manifest) -> Self {
+    pub(super) fn fixed<K: Fixed, const REPLIES: bool>(item_type: ItemType) -> Self {
         Self {
             name: Name::of::<K>(),
-            manifest,
+            item_type,
             sends: list::names::<K::Sends>(),
             evict: None,
             drain: Channel::drain::<K::Pushed, REPLIES>,

@@ -3,8 +3,7 @@
 use super::channels::Channels;
 use super::kind::{Description, Fixed, Kind};
 use super::{Ops, Outbox};
-use crate::conveyor::Item;
-use crate::conveyor::engine::Manifest;
+use crate::conveyor::{Item, ItemType};
 
 /// Plain data, and what it does to the state of the PE that it is pushed to.
 ///
@@ -84,21 +83,21 @@ impl<O: Op> Kind for O {
     type Sends = <O as Op>::Sends;
 
     fn describe() -> Description {
-        Description::fixed::<O, false>(Manifest::one_way::<O>())
+        Description::fixed::<O, false>(ItemType::one_way::<O>())
     }
 
     fn serve(channels: &mut Channels, index: usize, state: &mut <O as Op>::State<'_>) -> bool {
-        let Some((arrival, first)) = channels.all[index].take() else { return false };
+        let Some((buffer, first)) = channels.all[index].take() else { return false };
         let (mut out, mut next) = (Outbox::new(channels, index), first);
-        while next < arrival.count
+        while next < buffer.len()
             && let Some(most) = out.allowance()
         {
-            let ops = &arrival.items::<O>()[next..][..most.min(arrival.count - next)];
+            let ops = &buffer.items::<O>()[next..][..most.min(buffer.len() - next)];
             O::apply_all(ops, state, &mut out);
             next += ops.len();
         }
         channels.all[index].handled += (next - first) as u64;
-        channels.all[index].put_back(arrival, next);
+        channels.all[index].put_back(buffer, next);
         next > first
     }
 }

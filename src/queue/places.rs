@@ -7,7 +7,7 @@ use std::mem::replace;
 use rustc_hash::FxBuildHasher;
 
 use super::Combine;
-use crate::conveyor::lanes::GROUP;
+use crate::conveyor::GROUP;
 
 /// The places stay in the second-level cache, and the ops that have just missed in the first.
 const PLACES_BYTES: usize = 128 << 10;

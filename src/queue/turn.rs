@@ -64,7 +64,7 @@ impl<L: Ops> Queue<'_, L> {
     fn admit(&mut self, bytes: usize) -> bool {
         let Some(limiter) = &mut self.limiter else { return true };
         let outstanding = || {
-            self.channels.all.iter_mut().for_each(|channel| channel.engine.outlet.collect());
+            self.channels.all.iter_mut().for_each(|channel| channel.engine.collect_credits());
             self.channels.outstanding()
         };
         limiter.admit(bytes, outstanding) || {
@@ -137,7 +137,7 @@ impl<L: Ops> Queue<'_, L> {
         self.pause(kind, reason);
         self.serve(state);
         // Replies come in order, so a request in a part-full buffer holds up all after it.
-        let asking = self.channels.all.iter_mut().filter(|it| !it.engine.outlet.trail.is_empty());
+        let asking = self.channels.all.iter_mut().filter(|it| it.engine.awaits_replies());
         asking.for_each(|channel| channel.flush(false));
     }
 
@@ -154,8 +154,8 @@ impl<L: Ops> Queue<'_, L> {
             self.team.runtime.abort(Error::new(ErrorKind::Misuse, message));
         }
         for channel in &mut self.channels.all {
-            channel.engine.inlet.collect();
-            channel.engine.outlet.collect();
+            channel.engine.collect_buffers();
+            channel.engine.collect_credits();
         }
         let mut has_served = false;
         self.channels.drain();

@@ -2,7 +2,7 @@
 
 /// A queue of link indices. It never overflows, as each entry stands for a place in some buffer.
 #[derive(Default)]
-pub(crate) struct Trail {
+pub(super) struct ReplyOrder {
     /// Its length is a power of two, or zero where items get no reply.
     links: Box<[u16]>,
     /// Entries ever added and ever removed; both wrap.
@@ -10,7 +10,7 @@ pub(crate) struct Trail {
     removed: usize,
 }
 
-impl Trail {
+impl ReplyOrder {
     pub fn new(length: usize) -> Self {
         Self { links: vec![0; length].into(), added: 0, removed: 0 }
     }
@@ -20,8 +20,8 @@ impl Trail {
     }
 
     #[inline(always)]
-    pub fn pen<const ON: bool>(&mut self) -> Pen<'_, ON> {
-        Pen { links: &mut self.links, added: self.added, home: &mut self.added }
+    pub fn pen<const ON: bool>(&mut self) -> OrderWriter<'_, ON> {
+        OrderWriter { links: &mut self.links, added: self.added, home: &mut self.added }
     }
 
     /// The oldest entries: all of them, or those before the queue wraps.
@@ -36,13 +36,13 @@ impl Trail {
 }
 
 /// The end of a trail, held in registers while a loop writes to it. It does nothing unless `ON`.
-pub(crate) struct Pen<'a, const ON: bool> {
+pub(super) struct OrderWriter<'a, const ON: bool> {
     links: &'a mut [u16],
     added: usize,
     home: &'a mut usize,
 }
 
-impl<const ON: bool> Pen<'_, ON> {
+impl<const ON: bool> OrderWriter<'_, ON> {
     #[inline(always)]
     pub fn note<const N: usize>(&mut self, links: [usize; N]) {
         if !ON {
@@ -61,7 +61,7 @@ impl<const ON: bool> Pen<'_, ON> {
     }
 }
 
-impl<const ON: bool> Drop for Pen<'_, ON> {
+impl<const ON: bool> Drop for OrderWriter<'_, ON> {
     #[inline(always)]
     fn drop(&mut self) {
         if ON {

@@ -19,7 +19,7 @@ const CALLS: usize = 0;
 const PIECES: usize = 128;
 const OUTGOING: usize = 256;
 
-pub(crate) fn area_bytes(piece_bytes: usize) -> usize {
+pub(super) fn area_bytes(piece_bytes: usize) -> usize {
     OUTGOING + 2 * piece_bytes
 }
 
@@ -38,7 +38,7 @@ struct Side {
     signals: u64,
 }
 
-pub(crate) struct Haul {
+pub(super) struct Rendezvous {
     block: Rc<Block>,
     /// Where the area starts in every member's arena.
     start: usize,
@@ -48,7 +48,7 @@ pub(crate) struct Haul {
     sent: Cell<u64>,
 }
 
-impl Haul {
+impl Rendezvous {
     /// # Safety
     ///
     /// On every member, the [`area_bytes`] at `offset` in the block are for one haul alone.
@@ -131,7 +131,7 @@ impl Haul {
     }
 }
 
-impl ProgressHook for Haul {
+impl ProgressHook for Rendezvous {
     /// Answers a call, so that no target waits for this PE to return to its queue.
     fn make_progress(&self) {
         let Side { transfer, signals } = &mut *self.outgoing.borrow_mut();

@@ -6,12 +6,12 @@ use crate::rma::Team;
 use crate::tools::{Monitor, Object, QueueCounts};
 
 #[derive(Clone)]
-pub(crate) struct Counted {
+pub(crate) struct PerfCounters {
     pub hops: Arc<QueueCounts>,
     pub monitor: Monitor,
 }
 
-impl Counted {
+impl PerfCounters {
     pub fn new(team: &Team) -> Self {
         let hops = Arc::<QueueCounts>::default();
         Self { monitor: team.runtime.pe_state.monitor.register(Object::Queue(hops.clone())), hops }

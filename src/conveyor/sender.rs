@@ -1,22 +1,22 @@
 //! The sending side of one hop: it opens buffers for items, and decides when each goes.
 
 use super::Statistics;
-use super::buffer::{Frame, HEADER, Header};
+use super::buffer::{BufferLayout, HEADER, Header};
 use super::lanes::Lanes;
 use super::links::{Links, Slot};
 use super::replies::Replies;
+use super::reply_order::ReplyOrder;
 use super::stage;
-use super::trail::Trail;
 use crate::rma::Volume;
 
 /// A buffer that a trickle keeps growing counts as at rest after this many looks.
 const MOST_LOOKS: u8 = 8;
 
-pub(crate) struct Outlet {
+pub(super) struct HopSender {
     pub lanes: Lanes,
     /// Whoever writes a request to a lane notes the link here.
-    pub trail: Trail,
-    pub frame: Frame,
+    pub trail: ReplyOrder,
+    pub frame: BufferLayout,
     pub links: Links,
     replies: Option<Replies>,
     /// Links whose last buffer of the session has not gone, in the order to send them.
@@ -24,7 +24,7 @@ pub(crate) struct Outlet {
     /// For each link, the position of its lane at the last look for buffers at rest, and the looks
     /// that its buffer has been through.
     looks: Box<[(u32, u8)]>,
-    /// Calls of `flush_resting` since that look, and `buffers` at the last of them.
+    /// Calls of `flush_idle` since that look, and `buffers` at the last of them.
     calls: usize,
     buffers_at_call: u64,
     /// For each link, the records in its lane that only continue an elastic item.
@@ -42,13 +42,13 @@ pub(crate) struct Outlet {
     room_bytes: u64,
 }
 
-impl Outlet {
+impl HopSender {
     /// `trail_length` is zero if items get no reply.
     pub fn new(links: Links, slots: usize, trail_length: usize) -> Self {
         Self {
             lanes: Lanes::new(links.len()),
-            trail: Trail::new(trail_length),
-            frame: Frame::default(),
+            trail: ReplyOrder::new(trail_length),
+            frame: BufferLayout::default(),
             replies: (trail_length > 0).then(|| Replies::new(links.len(), slots)),
             unfinished: Vec::with_capacity(links.len()),
             looks: vec![(0, 0); links.len()].into(),
@@ -67,8 +67,8 @@ impl Outlet {
         }
     }
 
-    pub fn begin(&mut self, frame: Frame) {
-        self.write_off();
+    pub fn begin(&mut self, frame: BufferLayout) {
+        self.clear_in_flight();
         self.frame = frame;
         self.lanes.set_record_bytes(frame.record_bytes);
         self.replies.iter_mut().for_each(|replies| replies.begin(&frame));
@@ -109,8 +109,8 @@ impl Outlet {
 
     /// Sends the buffers that have not grown since the last look, where the link is otherwise idle.
     ///
-    /// A look visits every link, so an outlet that is busy sending looks only now and then.
-    pub fn flush_resting(&mut self) {
+    /// A look visits every link, so an sender that is busy sending looks only now and then.
+    pub fn flush_idle(&mut self) {
         if self.lanes.are_closed() {
             return self.collect();
         }
@@ -190,7 +190,7 @@ impl Outlet {
     }
 
     /// Counts all that was sent as dealt with, though its credits may still be on their way.
-    pub fn write_off(&mut self) {
+    pub fn clear_in_flight(&mut self) {
         if std::mem::take(&mut self.away) != Volume::default() {
             self.carried.fill([0; 2]);
         }

@@ -6,21 +6,28 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use super::buffer::{Frame, HEADER, Header, TAG_BYTES, read_record, with_size};
+use super::buffer::{BufferLayout, HEADER, Header, TAG_BYTES, read_record, with_size};
 use super::links::{Links, Slot};
 use crate::rma::Volume;
 use crate::{Error, ErrorKind};
 
 /// A buffer that has arrived.
-pub(crate) struct Arrival {
-    pub slot: Slot,
+pub(crate) struct ReceiveBuffer {
+    pub(super) slot: Slot,
     /// Its items; no more than the frame's capacity.
-    pub count: usize,
+    pub(super) count: usize,
     /// The rank that sent it over this hop.
-    pub source: usize,
+    pub(super) source: u32,
+    replies_at: u32,
 }
 
-impl Arrival {
+impl ReceiveBuffer {
+    /// The number of records. An item of a fixed size is one record, and an elastic item several.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
     /// The items, if they have no tags or have lost them.
     #[inline]
     pub fn items<T: Pod>(&self) -> &[T] {
@@ -42,15 +49,11 @@ impl Arrival {
 
     /// Replaces these requests by their replies. All before them have been answered.
     #[inline(always)]
-    pub fn answer<Q: Pod, R: Pod>(
-        &mut self,
-        frame: Frame,
-        requests: Range<usize>,
-        mut serve: impl FnMut(Q) -> R,
-    ) {
+    pub fn serve<Q: Pod, R: Pod>(&mut self, requests: Range<usize>, mut serve: impl FnMut(Q) -> R) {
         let slot = &mut *self.slot;
         if size_of::<Q>() == size_of::<R>() {
-            let bytes = frame.records(requests.start).end..frame.records(requests.end).end;
+            let bytes = HEADER.end + requests.start * size_of::<Q>()
+                ..HEADER.end + requests.end * size_of::<Q>();
             for item in slot[bytes].chunks_exact_mut(size_of::<Q>()) {
                 let reply = serve(bytemuck::pod_read_unaligned(item));
                 item.copy_from_slice(bytemuck::bytes_of(&reply));
@@ -59,18 +62,17 @@ impl Arrival {
         }
         // A reply may overwrite its own request and earlier ones, never a later one.
         for index in requests {
-            let request =
-                &slot[frame.records(0).start + index * size_of::<Q>()..][..size_of::<Q>()];
+            let request = &slot[HEADER.end + index * size_of::<Q>()..][..size_of::<Q>()];
             let reply = serve(bytemuck::pod_read_unaligned(request));
             let place =
-                &mut slot[frame.replies(0).start + index * size_of::<R>()..][..size_of::<R>()];
+                &mut slot[self.replies_at as usize + index * size_of::<R>()..][..size_of::<R>()];
             place.copy_from_slice(bytemuck::bytes_of(&reply));
         }
     }
 }
 
-pub(crate) struct Inlet {
-    pub frame: Frame,
+pub(super) struct HopReceiver {
+    pub frame: BufferLayout,
     pub links: Links,
     /// In order for each link.
     queue: VecDeque<Slot>,
@@ -81,14 +83,21 @@ pub(crate) struct Inlet {
     pub items: u64,
 }
 
-impl Inlet {
+impl HopReceiver {
     pub fn new(links: Links, slots: usize) -> Self {
         let queue = VecDeque::with_capacity(links.len() * slots);
         let is_unfinished = vec![false; links.len()].into();
-        Self { frame: Frame::default(), links, queue, unfinished: 0, is_unfinished, items: 0 }
+        Self {
+            frame: BufferLayout::default(),
+            links,
+            queue,
+            unfinished: 0,
+            is_unfinished,
+            items: 0,
+        }
     }
 
-    pub fn begin(&mut self, frame: Frame) {
+    pub fn begin(&mut self, frame: BufferLayout) {
         (self.frame, self.unfinished) = (frame, self.links.len());
         self.is_unfinished.fill(true);
     }
@@ -100,7 +109,7 @@ impl Inlet {
     }
 
     /// The next buffer in the queue that has items.
-    pub fn next(&mut self) -> Option<Arrival> {
+    pub fn next(&mut self) -> Option<ReceiveBuffer> {
         loop {
             let slot = self.queue.pop_front()?;
             let header: Header = bytemuck::pod_read_unaligned(&slot[HEADER]);
@@ -114,21 +123,26 @@ impl Inlet {
             self.is_unfinished[slot.link()] = header.last == 0;
             self.items += count as u64;
             self.links.counts().received.add(header.items.into());
-            let arrival = Arrival { slot, count, source };
+            let buffer = ReceiveBuffer {
+                slot,
+                count,
+                source: source as u32,
+                replies_at: self.frame.replies_at as u32,
+            };
             if count > 0 {
-                return Some(arrival);
+                return Some(buffer);
             }
-            self.release(arrival);
+            self.release(buffer);
         }
     }
 
     /// Gives a buffer back to its sender, as a credit and with any replies.
-    pub fn release(&mut self, arrival: Arrival) {
-        let replies = self.frame.replies(arrival.count);
+    pub fn release(&mut self, buffer: ReceiveBuffer) {
+        let replies = self.frame.replies(buffer.count);
         self.links.pass(
-            arrival.slot,
+            buffer.slot,
             replies.clone(),
-            Volume { ops: arrival.count, bytes: replies.len() },
+            Volume { ops: buffer.count, bytes: replies.len() },
         );
     }
 
