@@ -83,9 +83,7 @@ impl Pe {
 
     /// The team of the PEs whose memory this one's loads and stores reach.
     pub fn shared(&self) -> &Team {
-        #[allow(unsafe_code)]
-        // SAFETY: the cell calls this once.
-        self.shared.get_or_init(|| unsafe { self.world.shared() })
+        self.shared.get_or_init(|| self.world.shared())
     }
 
     /// What carries bytes between the PEs: `shm`, `ofi`, `shm+ofi` or `sim`.

@@ -49,6 +49,6 @@ impl Pe {
 
     /// Collective.
     pub(super) fn finish_tools(&self) -> Result<()> {
-        self.tools().finish(&Finish { gather: &|own, take| self.world().hand_in(own, take) })
+        self.tools().finish(&Finish { gather: &|own, take| self.world().gather_records(own, take) })
     }
 }

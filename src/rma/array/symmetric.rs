@@ -152,7 +152,7 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         let [kept, bytes] = [old, len].map(|len| len.saturating_mul(size_of::<T>()));
         // SAFETY: no PE is using the array, and its handle refuses operations until they have met
         // again. All heaps are alike.
-        if !unsafe { world.resize_in_place(&mut self.block, kept, bytes) } {
+        if !unsafe { self.block.resize_in_place(kept, bytes) } {
             let moved = Self::aligned_within(world, len, self.align, self.align);
             let mut moved = moved.inspect_err(|_| self.access.view.len = old)?;
             // SAFETY: as above; and the new array is the longer.

@@ -8,10 +8,10 @@
 use std::cell::RefMut;
 use std::ptr::NonNull;
 
-use super::block::BLOCK_ALIGN;
-use super::{Block, Call, Team};
+use super::{Call, Team};
 use crate::Result;
 use crate::fabric::{AccessWidth, Action, Address, Operation, Region};
+use crate::rma::heap::{BLOCK_ALIGN, Block};
 
 /// What a member takes in at one step, unless its team is very large: within a node what fits a
 /// core's cache, and across nodes what is worth a round trip.

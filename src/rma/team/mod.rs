@@ -1,20 +1,21 @@
 //! Teams: sets of PEs, and the collectives over them.
 
-mod block;
+mod allocate;
 mod call;
 mod exchange;
 mod gather;
-mod hand_in;
 mod mailbox;
 mod members;
 mod owner;
+mod predefined;
+mod records;
 mod reduce;
 mod scan;
 mod shape;
 mod split;
 mod tree;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
@@ -22,17 +23,16 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-pub(crate) use self::block::Block;
-use self::block::{Ledger, Space};
 pub(crate) use self::call::{Call, type_fingerprint};
 use self::exchange::Scratch;
 use self::mailbox::PAYLOAD_BYTES;
 pub(crate) use self::members::Members;
+use self::predefined::FixedRange;
 pub use self::reduce::{Number, Reduce};
 pub use self::split::TeamConfig;
-use self::tree::{Fold, MOST_TREE_BYTES, Tree};
+use self::tree::{Fold, Tree};
 use super::Runtime;
-use crate::fabric::ARENA_EXTRA_BYTES;
+use super::heap::Allocator;
 use crate::tools::{Kind, Monitor, Object, Operation, TeamCounts};
 use crate::{Error, ErrorKind, Result, Settings};
 
@@ -59,11 +59,11 @@ pub struct Team {
     monitor: Monitor,
     pub(crate) members: Members,
     config: TeamConfig,
-    /// The PE's, which all its teams share.
-    space: Rc<RefCell<Space>>,
-    ledger: Rc<Ledger>,
+    allocator: Rc<Allocator>,
     tree: RefCell<Tree>,
     scratch: RefCell<Option<Scratch>>,
+    /// In the world team, the room for the shared team's mailboxes, until that team is made.
+    shared_range: Cell<Option<FixedRange>>,
 }
 
 impl fmt::Debug for Team {
@@ -75,13 +75,6 @@ impl fmt::Debug for Team {
     }
 }
 
-/// Counts a new team.
-fn register(runtime: &Runtime) -> (Arc<TeamCounts>, Monitor) {
-    let (pe, counts) = (&runtime.pe_state.monitor, Arc::<TeamCounts>::default());
-    pe.counts().teams.add(1);
-    (counts.clone(), pe.register(Object::Team(counts)))
-}
-
 impl Drop for Team {
     fn drop(&mut self) {
         self.runtime.pe_state.monitor.counts().teams.subtract(1);
@@ -89,62 +82,32 @@ impl Drop for Team {
     }
 }
 
-#[allow(unsafe_code)]
 impl Team {
-    pub(super) fn world(runtime: Rc<Runtime>, settings: Settings) -> Self {
-        const { assert!(2 * MOST_TREE_BYTES <= ARENA_EXTRA_BYTES) };
-        let (job, members) = (runtime.job, Members::world(&runtime.job));
-        let space = Space::new(0..job.heap_bytes, 2 * MOST_TREE_BYTES..job.arena_bytes);
-        // SAFETY: arenas start zeroed, and `space` leaves their first bytes to this tree.
-        let tree = RefCell::new(unsafe { Tree::new(&runtime, 0, &members) });
-        let (space, (config, ledger, scratch)) = (Rc::new(RefCell::new(space)), Default::default());
-        let ((counts, monitor), settings) = (register(&runtime), Rc::new(RefCell::new(settings)));
-        Self { runtime, settings, counts, monitor, members, config, space, ledger, tree, scratch }
-    }
-
-    /// The team of the PEs that this one maps.
-    ///
-    /// # Safety
-    ///
-    /// A PE calls it once.
-    pub(super) unsafe fn shared(&self) -> Self {
-        let pes = (0..self.runtime.job.pes).filter(|&pe| self.runtime.maps(pe));
-        let members = Members::listed(pes.collect(), self.runtime.job.rank);
-        // SAFETY: `space` leaves the room behind the world's tree to this one.
-        unsafe { self.sibling(members, MOST_TREE_BYTES, Ledger::default(), TeamConfig::new()) }
-    }
-
-    /// Another team of this PE.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Tree::new`], as long as the ledger lives.
-    unsafe fn sibling(
-        &self,
+    fn new(
+        runtime: Rc<Runtime>,
+        settings: Rc<RefCell<Settings>>,
+        allocator: Rc<Allocator>,
         members: Members,
-        offset: usize,
-        ledger: Ledger,
+        tree: Tree,
         config: TeamConfig,
     ) -> Self {
-        self.runtime.pe_state.reserve(config.contexts);
-        let (counts, monitor) = register(&self.runtime);
+        let (pe_state, counts) = (&runtime.pe_state, Arc::<TeamCounts>::default());
+        pe_state.reserve(config.contexts);
+        pe_state.monitor.counts().teams.add(1);
         Self {
+            monitor: pe_state.monitor.register(Object::Team(counts.clone())),
             counts,
-            monitor,
-            // SAFETY: the caller's terms.
-            tree: RefCell::new(unsafe { Tree::new(&self.runtime, offset, &members) }),
-            runtime: self.runtime.clone(),
-            settings: self.settings.clone(),
-            space: self.space.clone(),
-            ledger: Rc::new(ledger),
-            scratch: RefCell::default(),
+            runtime,
+            settings,
             members,
             config,
+            allocator,
+            tree: RefCell::new(tree),
+            scratch: RefCell::default(),
+            shared_range: Cell::default(),
         }
     }
-}
 
-impl Team {
     /// This PE's rank, from 0.
     #[inline]
     pub fn rank(&self) -> usize {

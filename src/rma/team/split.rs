@@ -1,9 +1,9 @@
 //! How teams are made from teams, and unmade.
 
-use super::block::Ledger;
-use super::tree::tree_bytes;
-use super::{Call, Members, Team};
+use super::tree::{Tree, tree_bytes};
+use super::{Call, Team};
 use crate::fabric::Region;
+use crate::rma::Members;
 use crate::{Error, ErrorKind, Result};
 
 /// What a new [`Team`] is told of its use.
@@ -105,12 +105,14 @@ impl Team {
         config: TeamConfig,
     ) -> Result<Option<Team>> {
         let mailboxes = self.reserve(call, Region::Arena, tree_bytes(most))?;
-        let offset = mailboxes.bytes.start;
+        let Some(members) = members else { return Ok(None) };
+        let (runtime, settings) = (self.runtime.clone(), self.settings.clone());
         #[allow(unsafe_code)]
-        // SAFETY: the block is new, and each member gives it to this one team.
-        let make =
-            |members| unsafe { self.sibling(members, offset, Ledger::new(mailboxes), config) };
-        Ok(members.map(make))
+        // SAFETY: the block is new and zeroed, and each member gives it to this team's tree alone.
+        // The new team's allocator holds the block for as long as the team lives.
+        let tree = unsafe { Tree::new(&runtime, mailboxes.bytes.start, &members) };
+        let allocator = self.allocator.for_new_team(Some(mailboxes));
+        Ok(Some(Self::new(runtime, settings, allocator, members, tree, config)))
     }
 
     /// Collective: gives back the memory of the team's conveyors and queues now. Merely dropping a

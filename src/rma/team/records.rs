@@ -12,7 +12,7 @@ const PIECE_BYTES: usize = 1 << 20;
 
 impl Team {
     /// Rank 0 fetches the bytes of each member in turn.
-    pub(in crate::rma) fn hand_in(
+    pub(in crate::rma) fn gather_records(
         &self,
         own: &[u8],
         take: &mut dyn FnMut(usize, &[u8]) -> io::Result<()>,

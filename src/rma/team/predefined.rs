@@ -1,0 +1,51 @@
+//! The two teams that exist without a split: all PEs, and the PEs that share memory.
+//!
+//! No collective allocates their mailboxes, which lie in two fixed ranges at the start of the arena.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::tree::{MOST_TREE_BYTES, Tree};
+use super::{Team, TeamConfig};
+use crate::Settings;
+use crate::fabric::ARENA_EXTRA_BYTES;
+use crate::rma::heap::Allocator;
+use crate::rma::{Members, Runtime};
+
+/// The right to use one of the two fixed ranges. [`Team::world`] makes one value for each range.
+pub(super) struct FixedRange {
+    offset: usize,
+}
+
+impl FixedRange {
+    #[allow(unsafe_code)]
+    fn into_tree(self, runtime: &Rc<Runtime>, members: &Members) -> Tree {
+        // SAFETY: arenas start zeroed, the allocator never hands out this range, and `self` is
+        // consumed. Every member gives the first range to the world and the second to its shared team.
+        unsafe { Tree::new(runtime, self.offset, members) }
+    }
+}
+
+impl Team {
+    /// The team of all PEs, which is the first user of a new `runtime`'s memory.
+    pub(in crate::rma) fn world(runtime: Rc<Runtime>, settings: Settings) -> Self {
+        const { assert!(2 * MOST_TREE_BYTES <= ARENA_EXTRA_BYTES) };
+        let allocator = Allocator::new(runtime.clone(), 2 * MOST_TREE_BYTES);
+        let (members, settings) = (Members::world(&runtime.job), Rc::new(RefCell::new(settings)));
+        let tree = FixedRange { offset: 0 }.into_tree(&runtime, &members);
+        let world = Self::new(runtime, settings, allocator, members, tree, TeamConfig::new());
+        world.shared_range.set(Some(FixedRange { offset: MOST_TREE_BYTES }));
+        world
+    }
+
+    /// The team of the PEs whose memory this PE maps. Call this at most once, on the world team.
+    pub(in crate::rma) fn shared(&self) -> Self {
+        let (runtime, settings) = (self.runtime.clone(), self.settings.clone());
+        let pes = (0..runtime.job.pes).filter(|&pe| runtime.maps(pe));
+        let members = Members::listed(pes.collect(), runtime.job.rank);
+        let range = self.shared_range.take().expect("the world makes the shared team once");
+        let (tree, allocator) =
+            (range.into_tree(&runtime, &members), self.allocator.for_new_team(None));
+        Self::new(runtime, settings, allocator, members, tree, TeamConfig::new())
+    }
+}
