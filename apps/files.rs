@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
 
-use atomic_write_file::AtomicWriteFile;
+use windrow::tools::AtomicFile;
 
 use crate::Failure;
 use crate::text::plain;
@@ -15,6 +15,6 @@ pub fn fault(path: &Path, cause: impl Display) -> Failure {
 
 /// Writes a file that is either whole or as it was.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
-    let write = |mut file: AtomicWriteFile| file.write_all(bytes).and_then(|()| file.commit());
-    AtomicWriteFile::open(path).and_then(write).map_err(|cause| fault(path, cause))
+    let write = |mut file: AtomicFile| file.file().write_all(bytes).and_then(|()| file.commit());
+    AtomicFile::create(path).and_then(write).map_err(|cause| fault(path, cause))
 }

@@ -4,11 +4,13 @@ mod bfs;
 mod components;
 mod files;
 mod harness;
+mod help;
 mod histogram;
 #[path = "index-gather/mod.rs"]
 mod index_gather;
 mod info;
 mod job_options;
+mod json;
 mod kernels;
 mod pagerank;
 mod permute;
@@ -84,7 +86,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let matches = kernels::name_modes(Cli::command()).get_matches();
+    let matches = kernels::name_modes(Cli::command())
+        .try_get_matches()
+        .unwrap_or_else(|error| help::exit(error));
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let name = matches.subcommand_name().expect("one is required");
     let outcome = match cli.command {

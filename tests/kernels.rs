@@ -221,6 +221,33 @@ fn json_has_the_promised_fields() {
 }
 
 #[test]
+fn json_fields_keep_their_order() {
+    // The keys of the first line, nested ones too.
+    let keys = |command: &str| {
+        let out = windrow(command, &[]).out;
+        let pieces = Vec::from_iter(out.lines().next().unwrap().split('"'));
+        let keys = pieces.windows(2).filter(|pair| pair[1].starts_with(':'));
+        Vec::from_iter(keys.map(|pair| pair[0])).join(" ")
+    };
+    let usual = "format kernel mode pes fabric provider hops items reduced item_bytes links \
+        memory_bytes buffers fill sent_bytes network_messages network_bytes seconds \
+        items_per_second verified result total max";
+    let command = "histogram --pes 2 -n 100 --mode conveyor --json";
+    assert_eq!(keys(command), usual);
+    let in_sweep = keys(&format!("{command} --pace 1"));
+    assert_eq!(in_sweep, format!("{usual} runs buffer_bytes traffic nodes host"));
+}
+
+#[test]
+fn help_is_wrapped_at_100_columns_without_a_terminal() {
+    for command in ["--help", "histogram -h", "sweep --help"] {
+        let help = windrow(command, &[]).out;
+        let widest = help.lines().map(|line| line.chars().count()).max().unwrap();
+        assert!((80..=100).contains(&widest) && !help.contains('\x1b'), "{help}");
+    }
+}
+
+#[test]
 fn the_table_has_both_modes_and_their_ratio() {
     let table = windrow("index-gather --pes 2 -n 1000", &[]).out;
     assert!(

@@ -481,6 +481,57 @@ fn a_tool_that_cannot_write_says_so_before_the_run_and_a_failed_job_leaves_no_fi
 }
 
 #[test]
+fn a_tools_file_keeps_the_old_permissions_and_the_order_of_its_fields() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = tempfile::tempdir().unwrap();
+    let [profile, trace] = ["profile.json", "trace.json"].map(|name| folder.path().join(name));
+    fs::write(&profile, "old").unwrap();
+    fs::set_permissions(&profile, fs::Permissions::from_mode(0o640)).unwrap();
+    run_with(1, with_tools("profile,trace", folder.path()), |pe| {
+        pe.phase("work", || assert_eq!(fs::read_to_string(&profile).unwrap(), "old"));
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+        Ok(())
+    })
+    .unwrap();
+    assert_eq!(fs::metadata(&profile).unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+
+    let keys = |path: &Path| {
+        let text = fs::read_to_string(path).unwrap();
+        let pieces = Vec::from_iter(text.split('"'));
+        let keys = pieces.windows(2).filter(|pair| pair[1].starts_with(':'));
+        Vec::from_iter(keys.map(|pair| pair[0])).join(" ")
+    };
+    let start = "format pes phases path figures calls least mean most least_pe most_pe seconds";
+    assert!(keys(&profile).starts_with(start), "{}", keys(&profile));
+    for event in ["name ph pid tid args sort_index", "name cat ph ts dur pid tid args"] {
+        assert!(keys(&trace).contains(event), "{}", keys(&trace));
+    }
+}
+
+/// Cargo turns a dependency's features on for the user's whole build.
+#[test]
+fn depending_on_windrow_changes_no_other_crates_behaviour() {
+    let output = std::process::Command::new(env!("CARGO"))
+        .args("tree --frozen -p windrow -e normal --prefix none --format {p}|{f}".split(' '))
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let tree = String::from_utf8(output.stdout).unwrap();
+    for (name, harmless) in [
+        ("serde_json ", "alloc default std"),
+        ("clap_builder ", "color error-context help std suggestions usage"),
+    ] {
+        let line = tree.lines().find(|line| line.starts_with(name)).unwrap();
+        for feature in line.split_once('|').unwrap().1.split(',') {
+            assert!(harmless.split(' ').any(|it| it == feature), "{name}has the feature {feature}");
+        }
+    }
+}
+
+#[test]
 fn the_manual_lists_every_variable() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/variables.md");
     let (page, rule) = (fs::read_to_string(&path).unwrap(), "|---|---|---|---|---|---|\n");

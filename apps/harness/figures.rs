@@ -1,9 +1,12 @@
 //! The JSON fields of a result.
 
+use indexmap::IndexMap;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::Mode;
+use crate::json::object;
 
 /// The fields that only a sweep's jobs print, after the others.
 const OF_SWEEPS: [&str; 5] = ["runs", "buffer_bytes", "traffic", "nodes", "host"];
@@ -34,7 +37,7 @@ pub struct Figures {
     pub seconds: Option<f64>,
     pub items_per_second: Option<f64>,
     pub verified: bool,
-    pub result: Map<String, Value>,
+    pub result: IndexMap<String, Value>,
     /// The seconds of each timed run.
     pub runs: Vec<f64>,
     /// The bytes of buffers in one run, with a row for each group of PEs that sends.
@@ -45,11 +48,23 @@ pub struct Figures {
 }
 
 impl Figures {
-    /// As a kernel prints them.
-    pub fn printed(&self, is_in_sweep: bool) -> Value {
-        let Value::Object(mut fields) = json!(self) else { unreachable!("it is a struct") };
-        let last = OF_SWEEPS.map(|name| fields.shift_remove_entry(name));
-        fields.extend(last.into_iter().flatten().filter(|_| is_in_sweep));
-        fields.into()
+    /// The line of JSON that a kernel prints: the fields in the order of their declarations, except
+    /// that [`OF_SWEEPS`] come last, and only in a sweep.
+    pub fn printed(&self, is_in_sweep: bool) -> String {
+        let declared: IndexMap<String, IgnoredAny> = serde_json::to_vec(self)
+            .and_then(|text| serde_json::from_slice(&text))
+            .expect("a struct is written as an object");
+        let usual = declared.keys().map(String::as_str).filter(|name| !OF_SWEEPS.contains(name));
+        let names = usual.chain(OF_SWEEPS.into_iter().filter(|_| is_in_sweep));
+        let values = json!(self);
+        object(names.map(|name| match name {
+            "result" => (name, self.result_json()),
+            _ => (name, values[name].to_string()),
+        }))
+    }
+
+    /// The field `result`, with its keys in the kernel's order.
+    pub fn result_json(&self) -> String {
+        serde_json::to_string(&self.result).expect("its keys are text")
     }
 }

@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use atomic_write_file::AtomicWriteFile;
 use bytemuck::{Pod, Zeroable};
 use windrow::queue::{BytesOp, Outbox, WithBytes};
+use windrow::tools::AtomicFile;
 use windrow::{Error, ErrorKind, Pe, Queue, Result};
 
 use super::Answer;
@@ -35,7 +35,7 @@ impl BytesOp for Row {
 
 enum Sink {
     /// Has no name until it is whole, so not even a killed job leaves part of it.
-    Whole(AtomicWriteFile),
+    Whole(AtomicFile),
     /// A pipe or device, which cannot be replaced.
     Stream(File),
 }
@@ -65,7 +65,7 @@ impl Sink {
         let Ok(target) = fs::metadata(path) else {
             return match path.is_symlink() || path.as_os_str().as_bytes().ends_with(b"/") {
                 true => refuse("it names a folder or a link's target that is not there"),
-                false => AtomicWriteFile::open(path).map(Self::Whole),
+                false => AtomicFile::create(path).map(Self::Whole),
             };
         };
         let is_target = |facts: io::Result<Metadata>| {
@@ -85,7 +85,7 @@ impl Sink {
             refuse("it is the input")
         } else {
             // A link stays a link.
-            AtomicWriteFile::open(fs::canonicalize(path)?).map(Self::Whole)
+            AtomicFile::create(&fs::canonicalize(path)?).map(Self::Whole)
         }
     }
 }
@@ -109,7 +109,7 @@ impl<'a> Output<'a> {
         };
         let mut out = sink.as_mut().map(|sink| {
             BufWriter::new(match sink {
-                Sink::Whole(file) => file.as_file_mut(),
+                Sink::Whole(file) => file.file(),
                 Sink::Stream(file) => file,
             })
         });

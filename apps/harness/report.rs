@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use clap::ValueEnum;
-use serde_json::{Map, Value};
 use windrow::{Error, ErrorKind, Pe, Result};
 
 use super::counts::Counts;
@@ -135,7 +134,7 @@ impl Report<'_> {
         }
     }
 
-    fn json(&self, measurement: &Measurement) -> Value {
+    fn json(&self, measurement: &Measurement) -> String {
         let result = measurement.result.iter().map(|&(name, value)| (name.into(), value.into()));
         let Counts { buffers, network } = measurement.counts;
         let figures = Figures {
@@ -160,7 +159,7 @@ impl Report<'_> {
             seconds: measurement.median(),
             items_per_second: measurement.rate(),
             verified: measurement.wrong == 0,
-            result: Map::from_iter(result),
+            result: result.collect(),
             runs: measurement.seconds.clone(),
             traffic: measurement.traffic.clone(),
             nodes: self.nodes.map(|nodes| nodes as u64),

@@ -20,6 +20,7 @@ const COLUMNS: &str = "format label kernel mode pes fabric provider hops items i
 fn cells(sweep: &Sweep, row: &Row) -> impl Iterator<Item = String> {
     let (mut fields, point, rate) = (json!(row), &row.point, row.rate());
     fields["label"] = json!(sweep.name);
+    fields["result"] = json!(row.figures.result_json());
     fields["table_words"] = json!(point.table_words);
     fields["skew"] = json!(point.skew);
     fields["least_items_per_second"] = json!(rate.map(|it| it.least));

@@ -47,7 +47,7 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     }
     let damaged = |cause: serde_json::Error| format!("it is damaged ({cause})");
     match serde_json::from_slice::<Version>(bytes).map_err(damaged)?.format {
-        format if format <= FORMAT.into() => serde_json::from_slice(bytes).map_err(damaged),
+        format if format <= FORMAT.into() => crate::json::parse(bytes).map_err(damaged),
         format => Err(format!(
             "it has format {format}, and this Windrow reads up to {FORMAT}; use a newer one"
         )),

@@ -25,13 +25,23 @@ pub(super) fn print(pe: &Pe, rows: &[Vec<Series>], json: bool) -> io::Result<()>
         let rate = threads as f64 / row[row.len() - 1].median();
         let (bandwidth, verified) = (rate * bytes as f64, row.iter().all(|series| series.is_right));
         if json {
-            let object = json!({
-                "format": FORMAT, "kernel": "rma", "op": op, "context": context, "threads": threads,
-                "hint": hint, "pes": pe.size(), "fabric": pe.fabric(), "provider": pe.provider(),
-                "item_bytes": bytes, "seconds": latency, "items_per_second": rate,
-                "bytes_per_second": bandwidth, "verified": verified,
-            });
-            writeln!(out, "{object}")?;
+            let fields = [
+                ("format", json!(FORMAT)),
+                ("kernel", json!("rma")),
+                ("op", json!(op)),
+                ("context", json!(context)),
+                ("threads", json!(threads)),
+                ("hint", json!(hint)),
+                ("pes", json!(pe.size())),
+                ("fabric", json!(pe.fabric())),
+                ("provider", json!(pe.provider())),
+                ("item_bytes", json!(bytes)),
+                ("seconds", json!(latency)),
+                ("items_per_second", json!(rate)),
+                ("bytes_per_second", json!(bandwidth)),
+                ("verified", json!(verified)),
+            ];
+            writeln!(out, "{}", crate::json::object(fields))?;
         } else {
             let (latency, rate, bandwidth) = (latency * 1e6, rate / 1e6, bandwidth / 1e6);
             write!(

@@ -81,7 +81,9 @@ fn drain(mut stream: impl Read) -> String {
 
 /// The figures in a line. A launcher may add lines of its own, or put a rank before each.
 fn result(line: &str) -> Option<Figures> {
-    serde_json::from_str::<Figures>(&line[line.find('{')?..]).ok().filter(|it| it.mode.is_some())
+    crate::json::parse::<Figures>(&line.as_bytes()[line.find('{')?..])
+        .ok()
+        .filter(|it| it.mode.is_some())
 }
 
 impl<'a> Runner<'a> {

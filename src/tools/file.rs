@@ -6,13 +6,12 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use atomic_write_file::AtomicWriteFile;
-
+use super::AtomicFile;
 use crate::{Error, ErrorKind, Result};
 
 /// A file that gets its name only when it is committed, so that a job which fails leaves none.
 pub struct ToolFile {
-    file: AtomicWriteFile,
+    file: AtomicFile,
     path: PathBuf,
 }
 
@@ -31,7 +30,7 @@ impl ToolFile {
         let path = folder.join(name);
         let open = || match fs::create_dir_all(folder) {
             Ok(()) if path.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-            made => made.and_then(|()| AtomicWriteFile::open(&path)),
+            made => made.and_then(|()| AtomicFile::create(&path)),
         };
         let file =
             open().map_err(|cause| Error::new(ErrorKind::Setting, unwritable(&path, cause)))?;
@@ -47,7 +46,7 @@ impl ToolFile {
 /// It has no buffer.
 impl Write for ToolFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).map_err(|cause| unwritable(&self.path, cause))
+        self.file.file().write(bytes).map_err(|cause| unwritable(&self.path, cause))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -2,6 +2,7 @@
 //!
 #![doc = include_str!("../../docs/tools.md")]
 
+mod atomic_file;
 mod builtin;
 mod counts;
 mod file;
@@ -13,6 +14,8 @@ mod stack;
 mod tool;
 mod variables;
 
+#[doc(hidden)]
+pub use atomic_file::AtomicFile;
 pub use builtin::{Profile, Sample, Trace, Traffic};
 pub(crate) use counts::{
     Calls, ContextCounts, Counter, HopCounts, PeCounts, QueueCounts, TeamCounts,

@@ -29,7 +29,7 @@ impl Outcome {
     #[track_caller]
     pub fn rows(&self) -> Vec<serde_json::Value> {
         assert_eq!((self.status, self.err.as_str()), (Some(0), ""), "{self:?}");
-        self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.out.lines().map(exact_json).collect()
     }
 }
 
@@ -125,10 +125,16 @@ pub fn has_program(name: &str) -> bool {
     std::env::split_paths(&path).any(|folder| folder.join(name).is_file()) || skipped(name)
 }
 
+/// serde_json checks that the line is JSON, and json5 reads its floats to the last bit.
+fn exact_json(line: &str) -> serde_json::Value {
+    serde_json::from_str::<serde_json::Value>(line).unwrap();
+    json5::from_str(line).unwrap()
+}
+
 /// The rows of the results.jsonl in a folder.
 pub fn stored_rows(folder: &Path) -> Vec<serde_json::Value> {
     let text = std::fs::read_to_string(folder.join("results.jsonl")).unwrap();
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    text.lines().map(exact_json).collect()
 }
 
 /// Those of its results.csv, by the names of the columns.

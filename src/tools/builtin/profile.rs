@@ -1,12 +1,11 @@
 //! What each phase cost, as the least, mean and most over the PEs.
 
 use std::fmt;
-use std::fmt::Write as _;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use indexmap::IndexMap;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
 
 use super::phases::{Change, Phases};
 use super::{FORMAT, lock};
@@ -112,17 +111,20 @@ impl Tool for Profile {
         let mut state = lock(&self.state);
         state.catch_up(&self.monitor);
         let called = state.totals.iter().filter(|(_, figures)| figures.iter().any(|&it| it > 0));
-        let own = called
-            .map(|(path, figures)| json!([Vec::from_iter(path.iter().map(|it| &**it)), figures]));
+        let own =
+            called.map(|(path, figures)| (Vec::from_iter(path.iter().map(|it| &**it)), figures));
+        let own = serde_json::to_vec(&Vec::from_iter(own)).expect("JSON can hold it");
         let mut summary = Summary { pes: self.size, phases: IndexMap::new() };
-        job.gather(Value::from_iter(own).to_string().as_bytes(), |pe, bytes| {
+        job.gather(&own, |pe, bytes| {
             summary.add(pe, serde_json::from_slice(bytes)?);
             Ok(())
         })?;
         let Some(mut file) = state.file.take() else { return Ok(()) };
+        let report = summary.report();
         // Nobody may be listening.
-        let _ = std::io::stderr().write_all(summary.table().as_bytes());
-        file.write_all(format!("{:#}\n", summary.json()).as_bytes())?;
+        let _ = std::io::stderr().write_all(report.table().as_bytes());
+        let json = serde_json::to_string_pretty(&report).expect("JSON can hold it");
+        file.write_all((json + "\n").as_bytes())?;
         file.commit()
     }
 }
@@ -139,11 +141,6 @@ struct Summary {
     pes: usize,
     /// Those that PE 0 lacks start with its zeros.
     phases: IndexMap<Vec<String>, [Spread; FIGURES.len()]>,
-}
-
-/// The name of a figure in the output, and what to divide it by.
-fn shown(figure: &str) -> (String, f64) {
-    figure.strip_prefix("time").map_or((figure.into(), 1.0), |rest| (format!("seconds{rest}"), 1e9))
 }
 
 impl Summary {
@@ -166,48 +163,66 @@ impl Summary {
         }
     }
 
-    /// Each figure's name, its least, mean and most, and the PEs of the first and the last.
-    fn rows(&self, spreads: &[Spread]) -> impl Iterator<Item = (String, [f64; 3], [usize; 2])> {
-        FIGURES.iter().zip(spreads).map(|(figure, Spread { least, most, sum })| {
-            let ((name, scale), mean) = (shown(figure), *sum as f64 / self.pes as f64);
-            (
-                name,
-                [least.0 as f64, mean, most.0 as f64].map(|value| value / scale),
-                [least.1, most.1],
-            )
-        })
-    }
-
-    fn json(&self) -> Value {
-        let phases = self.phases.iter().map(|(path, spreads)| {
-            let figures = self.rows(spreads).map(|(name, [least, mean, most], [least_pe, most_pe])| {
-                (name, json!({"least": least, "mean": mean, "most": most, "least_pe": least_pe, "most_pe": most_pe}))
-            });
-            json!({"path": path, "figures": Map::from_iter(figures)})
+    fn report(self) -> Report {
+        let figure = |(name, Spread { least, most, sum }): (&str, Spread)| {
+            let (name, scale) = match name.strip_prefix("time") {
+                Some(rest) => (format!("seconds{rest}"), 1e9),
+                None => (name.into(), 1.0),
+            };
+            let ((least, least_pe), (most, most_pe)) = (least, most);
+            let values = [least as f64, sum as f64 / self.pes as f64, most as f64];
+            let [least, mean, most] = values.map(|value| value / scale);
+            (name, FigureReport { least, mean, most, least_pe, most_pe })
+        };
+        let phases = self.phases.into_iter().map(|(path, spreads)| PhaseReport {
+            path,
+            figures: FIGURES.into_iter().zip(spreads).map(figure).collect(),
         });
-        json!({"format": FORMAT, "pes": self.pes, "phases": Value::from_iter(phases)})
+        Report { format: FORMAT, pes: self.pes, phases: phases.collect() }
     }
+}
 
+/// The contents of `profile.json`. Fields are written in the order of their declarations.
+#[derive(Serialize)]
+struct Report {
+    format: u32,
+    pes: usize,
+    phases: Vec<PhaseReport>,
+}
+
+#[derive(Serialize)]
+struct PhaseReport {
+    path: Vec<String>,
+    figures: IndexMap<String, FigureReport>,
+}
+
+#[derive(Serialize)]
+struct FigureReport {
+    least: f64,
+    mean: f64,
+    most: f64,
+    least_pe: usize,
+    most_pe: usize,
+}
+
+impl Report {
+    /// The same figures as text, without those that are zero on every PE.
     fn table(&self) -> String {
         let mut text = String::new();
-        for (path, spreads) in &self.phases {
-            let title = if path.is_empty() {
-                "the whole run".into()
-            } else {
-                format!("{:?}", path.join(" > "))
+        for PhaseReport { path, figures } in &self.phases {
+            let title = match path.is_empty() {
+                true => "the whole run".into(),
+                false => format!("{:?}", path.join(" > ")),
             };
-            let _ = writeln!(
-                text,
-                "\nprofile of {title}\n{:18}{:>14}{:>7}{:>14}{:>14}{:>7}",
+            text += &format!(
+                "\nprofile of {title}\n{:18}{:>14}{:>7}{:>14}{:>14}{:>7}\n",
                 "", "least", "on PE", "mean", "most", "on PE"
             );
-            for (name, [least, mean, most], [first, last]) in
-                self.rows(spreads).filter(|row| row.1[2] > 0.0)
-            {
+            for (name, figure) in figures.iter().filter(|(_, figure)| figure.most > 0.0) {
+                let FigureReport { least, mean, most, least_pe, most_pe } = figure;
                 let places = if name.starts_with("seconds") { 6 } else { 0 };
-                let _ = writeln!(
-                    text,
-                    "  {name:16}{least:14.places$}{first:7}{mean:14.places$}{most:14.places$}{last:7}"
+                text += &format!(
+                    "  {name:16}{least:14.places$}{least_pe:7}{mean:14.places$}{most:14.places$}{most_pe:7}\n"
                 );
             }
         }

@@ -7,6 +7,7 @@ use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use indexmap::IndexSet;
+use serde::Serialize;
 use serde_json::json;
 
 use super::phases::{Change, Phases};
@@ -38,8 +39,44 @@ struct Event {
     name: Arc<str>,
     thread: usize,
     times: [Duration; 2],
-    /// The peer, items and bytes of a buffer.
-    load: Option<(usize, u64, u64)>,
+    buffer: Option<SentBuffer>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct SentBuffer {
+    to: usize,
+    items: u64,
+    bytes: u64,
+}
+
+/// The format's event that names or orders a process.
+#[derive(Serialize)]
+struct MetadataEvent {
+    name: &'static str,
+    ph: &'static str,
+    pid: usize,
+    tid: usize,
+    args: serde_json::Value,
+}
+
+/// The format's event that has a start and a duration, in microseconds.
+#[derive(Serialize)]
+struct CompleteEvent<'a> {
+    name: &'a str,
+    cat: String,
+    ph: &'static str,
+    ts: f64,
+    dur: f64,
+    pid: usize,
+    tid: usize,
+    args: Arguments,
+}
+
+/// Written as `{}` if the event sent no buffer.
+#[derive(Serialize)]
+struct Arguments {
+    #[serde(flatten)]
+    buffer: Option<SentBuffer>,
 }
 
 #[derive(Default)]
@@ -63,27 +100,30 @@ impl Trace {
         Ok(Self { monitor: setup.monitor.clone(), rank: setup.rank, state })
     }
 
-    /// This PE's events, each behind a comma.
+    /// This PE's events as JSON objects, each preceded by a comma and a newline.
     fn text(&self, state: &State) -> String {
-        let (pid, microseconds) = (self.rank, |time: Duration| time.as_nanos() as f64 / 1e3);
-        let about =
-            |name: &str, args| json!({"name": name, "ph": "M", "pid": pid, "tid": 0, "args": args});
+        let pid = self.rank;
+        let metadata = |name, args| line(&MetadataEvent { name, ph: "M", pid, tid: 0, args });
+        let mut text = metadata("process_name", json!({"name": format!("PE {pid}")}));
+        text += &metadata("process_sort_index", json!({"sort_index": pid}));
+        if state.dropped > 0 {
+            let label = format!("{} later events are left out", state.dropped);
+            text += &metadata("process_labels", json!({"labels": label}));
+        }
         let mut events = Vec::from_iter(state.events.iter().flatten());
         events.sort_by_key(|event| (event.times[0], std::cmp::Reverse(event.times[1])));
-        let events = events.into_iter().map(|Event { kind, name, thread, times: [start, end], load }| {
-            let category = kind.map_or("phase".into(), |kind| format!("{kind:?}").to_lowercase());
-            let args = load.map_or(json!({}), |(to, items, bytes)| json!({"to": to, "items": items, "bytes": bytes}));
-            let (ts, dur) = (microseconds(*start), microseconds(*end - *start));
-            json!({"name": **name, "cat": category, "ph": "X", "ts": ts, "dur": dur, "pid": pid, "tid": thread, "args": args})
-        });
-        let names = [
-            about("process_name", json!({"name": format!("PE {pid}")})),
-            about("process_sort_index", json!({"sort_index": pid})),
-        ];
-        let dropped = json!({"labels": format!("{} later events are left out", state.dropped)});
-        let dropped = (state.dropped > 0).then(|| about("process_labels", dropped));
-        names.into_iter().chain(dropped).chain(events).map(|event| format!(",\n{event}")).collect()
+        for &Event { kind, ref name, thread: tid, times: [start, end], buffer } in events {
+            let cat = kind.map_or("phase".into(), |kind| format!("{kind:?}").to_lowercase());
+            let [ts, dur] = [start, end - start].map(|time| time.as_nanos() as f64 / 1e3);
+            let args = Arguments { buffer };
+            text += &line(&CompleteEvent { name, cat, ph: "X", ts, dur, pid, tid, args });
+        }
+        text
     }
+}
+
+fn line(event: &impl Serialize) -> String {
+    format!(",\n{}", serde_json::to_string(event).expect("JSON can hold it"))
 }
 
 impl State {
@@ -112,7 +152,7 @@ impl State {
                 name,
                 thread: 0,
                 times: [start, now],
-                load: None,
+                buffer: None,
             });
         }
     }
@@ -129,11 +169,9 @@ impl Tool for Trace {
         let Operation { kind, name, peer, items, bytes, .. } = *operation;
         if !state.phases.is_off {
             state.record(true, |threads| {
-                let (thread, load) = (
-                    threads.insert_full(thread::current().id()).0,
-                    peer.map(|to| (to, items, bytes)),
-                );
-                Event { kind: Some(kind), name: name.into(), thread, times, load }
+                let (thread, _) = threads.insert_full(thread::current().id());
+                let buffer = peer.map(|to| SentBuffer { to, items, bytes });
+                Event { kind: Some(kind), name: name.into(), thread, times, buffer }
             });
         }
         done
