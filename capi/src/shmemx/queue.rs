@@ -82,7 +82,6 @@ impl Queue {
             kind,
             elem_size: config.elem_size,
             deferred,
-            /// Keeps the queue's team alive.
             _keeper: keeper,
         }))
     }
