@@ -9,7 +9,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use windrow::{Error, ErrorKind, Pe, Result};
 
-use crate::Failure;
+use crate::failure::Failure;
 use crate::harness::{self, count, median};
 use crate::job_options::JobOptions;
 

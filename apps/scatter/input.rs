@@ -6,12 +6,10 @@
 use windrow::rma::Reduce;
 use windrow::{Pe, Result};
 
-use crate::harness::{Input, MOST_INPUTS, Size, count, draw, pack, part, skew};
+use crate::harness::{
+    Input, MOST_INPUTS, Size, USUAL_BYTES, WORD, count, draw, item_bytes, pack, part, skew,
+};
 
-pub const WORD: u64 = 8;
-const MOST_ITEM_BYTES: u64 = 64 << 10;
-/// What a PE sends by default, at most.
-pub const USUAL_BYTES: u64 = 32 << 20;
 /// Items start at 2^this different words of the pool, which so stays in cache.
 const POOL_BITS: u32 = 10;
 const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -34,13 +32,6 @@ pub struct Options {
     /// How many such inputs must fit in memory together.
     #[arg(skip = 1_u64)]
     inputs: u64,
-}
-
-pub fn item_bytes(text: &str) -> std::result::Result<u64, &'static str> {
-    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
-    bytes
-        .filter(|bytes| (WORD..=MOST_ITEM_BYTES).contains(bytes) && bytes % WORD == 0)
-        .ok_or("expected a multiple of 8 bytes, up to 64KiB")
 }
 
 impl Options {

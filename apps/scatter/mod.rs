@@ -10,10 +10,10 @@ use clap::Arg;
 use windrow::rma::Symmetric;
 use windrow::{Error, ErrorKind, Pe, Result};
 
-use self::input::{Items, WORD};
-pub use self::input::{Options, USUAL_BYTES, item_bytes};
+use self::input::Items;
+pub use self::input::Options;
 use self::parcels::{Courier, courier};
-use crate::harness::{Answer, Carrier, Input, Kernel, Mode, Verdict, Work, pack, unpack};
+use crate::harness::{Answer, Carrier, Input, Kernel, Mode, Verdict, WORD, Work, pack, unpack};
 
 /// The checksum keeps so many bits, which any reader of JSON holds exactly.
 const CHECKSUM_BITS: u32 = 48;

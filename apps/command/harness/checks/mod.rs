@@ -1,9 +1,11 @@
 //! What the checks of several kernels have in common. None uses a conveyor.
 
+mod deliver;
+
 use windrow::graph::{Layout, SparseMatrix};
 use windrow::{Pe, Result};
 
-use super::deliver;
+pub use self::deliver::deliver;
 
 /// An answer that has passed its check, so that later runs need only give the same.
 pub struct Confirmed<T>(Option<Vec<T>>);

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process, setsid};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::Failure;
+use crate::failure::Failure;
 use crate::run::{Children, describe_signal};
 
 /// What a launcher gets for ending its tasks on other machines.

@@ -3,7 +3,7 @@
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use windrow::{Setting, Settings};
 
-use crate::Failure;
+use crate::failure::Failure;
 
 /// The settings that a sweep takes as lists, or that would disturb its timings.
 pub const SWEEPS_OWN: [&str; 7] =

@@ -14,7 +14,7 @@ use windrow::Settings;
 
 use super::flags::{SPELL, check_flags, flags, leader};
 use super::keeper::{stop_flag, wait};
-use crate::Failure;
+use crate::failure::Failure;
 use crate::harness::Figures;
 use crate::job_options::SWEEPS_OWN;
 use crate::results::{Asked, Point, Row, Status, Sweep};
@@ -88,12 +88,17 @@ fn result(line: &str) -> Option<Figures> {
 
 impl<'a> Runner<'a> {
     /// Refuses what would make every job of the plan fail.
-    pub fn new(asked: &'a Asked, plan: &[Point], timeout: Duration) -> Result<Self, Failure> {
+    pub fn new(
+        cli: &clap::Command,
+        asked: &'a Asked,
+        plan: &[Point],
+        timeout: Duration,
+    ) -> Result<Self, Failure> {
         if windrow::launched() {
             let cure = "start it by itself, and name the launcher with --launcher";
             return Err(Failure::usage(format!("a sweep launches its own jobs; {cure}")));
         }
-        check_flags(asked, plan)?;
+        check_flags(cli, asked, plan)?;
         let launcher =
             asked.launcher.as_ref().map(|text| launcher_words(text, plan)).transpose()?;
         Ok(Self {

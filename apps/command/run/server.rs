@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 
-use crate::Failure;
+use crate::failure::Failure;
 
 /// How far a PE has come.
 #[derive(Clone, Copy, PartialEq, Eq)]

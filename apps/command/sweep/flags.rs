@@ -1,15 +1,14 @@
 //! The command line of a sweep's job.
 
-use clap::CommandFactory;
+use clap::Command;
 use clap::parser::ValueSource;
 use itertools::Itertools;
 
-use crate::harness::name;
+use crate::failure::Failure;
+use crate::harness::{USUAL_BYTES, name};
 use crate::job_options::SWEEPS_OWN;
 use crate::kernels::{Family, Profile};
 use crate::results::{Asked, Point};
-use crate::scatter::USUAL_BYTES;
-use crate::{Cli, Failure};
 
 /// Without `-n`, a run takes at most about so many seconds.
 pub const SPELL: f64 = 0.03;
@@ -68,11 +67,13 @@ pub fn flags(asked: &Asked, points: &[Point], spell: Option<f64>) -> Vec<String>
 }
 
 /// Refuses kernel options that a kernel does not take, or that would make a row's point untrue.
-pub fn check_flags(asked: &Asked, plan: &[Point]) -> Result<(), Failure> {
+///
+/// `cli` is the parser of the whole `windrow` command.
+pub fn check_flags(cli: &Command, asked: &Asked, plan: &[Point]) -> Result<(), Failure> {
     for point in plan.iter().unique_by(|point| &point.kernel) {
         let kernel = &point.kernel;
         let own = ["windrow", kernel].into_iter().chain(asked.arguments.iter().map(|it| &**it));
-        let matches = Cli::command().ignore_errors(true).try_get_matches_from(own).ok();
+        let matches = cli.clone().ignore_errors(true).try_get_matches_from(own).ok();
         if let Some((_, matches)) = matches.as_ref().and_then(|it| it.subcommand()) {
             let is_given = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
             let is_ours = |id: &&str| SET_HERE.split(' ').chain(SWEEPS_OWN).contains(id);
@@ -85,7 +86,7 @@ pub fn check_flags(asked: &Asked, plan: &[Point]) -> Result<(), Failure> {
         }
         let words = flags(asked, std::slice::from_ref(point), None);
         let all = std::iter::once("windrow".into()).chain(words);
-        Cli::command().try_get_matches_from(all).map_err(|refusal| {
+        cli.clone().try_get_matches_from(all).map_err(|refusal| {
             let text = refusal.to_string();
             let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
             Failure::usage(format!("{kernel} does not take these options: {cause}"))

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use self::panel::Panel;
-use crate::Failure;
+use crate::failure::Failure;
 use crate::files::replace;
 use crate::results::{CSV, Sweep, holds_sweep, is_our_csv, write_csv};
 use crate::text::plain;

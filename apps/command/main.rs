@@ -1,37 +1,53 @@
 //! The `windrow` command: kernels, sweeps over them, and a launcher for any program.
 
-mod bfs;
-mod components;
+mod failure;
 mod files;
 mod harness;
 mod help;
-mod histogram;
-#[path = "index-gather/mod.rs"]
-mod index_gather;
 mod info;
 mod job_options;
 mod json;
 mod kernels;
-mod pagerank;
-mod permute;
-mod randperm;
 mod report;
 mod results;
-mod rma;
 mod run;
-mod scatter;
-mod sssp;
 mod sweep;
 mod text;
-mod toposort;
-mod transpose;
-mod triangles;
 mod units;
+
+// The kernels, each in a folder beside this one. No other file imports them.
+#[path = "../bfs/mod.rs"]
+mod bfs;
+#[path = "../components/mod.rs"]
+mod components;
+#[path = "../histogram/mod.rs"]
+mod histogram;
+#[path = "../index-gather/mod.rs"]
+mod index_gather;
+#[path = "../pagerank/mod.rs"]
+mod pagerank;
+#[path = "../permute/mod.rs"]
+mod permute;
+#[path = "../randperm/mod.rs"]
+mod randperm;
+#[path = "../rma/mod.rs"]
+mod rma;
+#[path = "../scatter/mod.rs"]
+mod scatter;
+#[path = "../sssp/mod.rs"]
+mod sssp;
+#[path = "../toposort/mod.rs"]
+mod toposort;
+#[path = "../transpose/mod.rs"]
+mod transpose;
+#[path = "../triangles/mod.rs"]
+mod triangles;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::failure::Failure;
 use crate::harness::{GraphOptions, KernelOptions, SearchOptions, TableOptions};
 
 /// Moves billions of small messages between the PEs of a parallel job.
@@ -91,20 +107,21 @@ fn main() -> ExitCode {
         .unwrap_or_else(|error| help::exit(error));
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let name = matches.subcommand_name().expect("one is required");
+    let modes = kernels::Profile::of(name).map_or(&[][..], |kernel| kernel.modes);
     let outcome = match cli.command {
-        Command::Histogram(options) => options.start(name, histogram::prepare),
-        Command::IndexGather(options) => options.start(name, index_gather::prepare),
-        Command::Scatter(options) => options.start(name, scatter::prepare),
-        Command::Toposort(options) => options.start(name, toposort::prepare),
-        Command::Transpose(options) => options.start(name, transpose::prepare),
-        Command::Permute(options) => options.start(name, permute::prepare),
-        Command::Randperm(options) => options.start(name, randperm::prepare),
-        Command::Triangles(options) => options.start(name, triangles::prepare),
-        Command::Sssp(options) => options.start(name, sssp::prepare),
-        Command::Bfs(options) => options.start(name, bfs::prepare),
-        Command::Components(options) => options.start(name, components::prepare),
-        Command::Pagerank(options) => options.start(name, pagerank::prepare),
-        Command::Sweep(options) => options.start(),
+        Command::Histogram(options) => options.start(name, modes, histogram::prepare),
+        Command::IndexGather(options) => options.start(name, modes, index_gather::prepare),
+        Command::Scatter(options) => options.start(name, modes, scatter::prepare),
+        Command::Toposort(options) => options.start(name, modes, toposort::prepare),
+        Command::Transpose(options) => options.start(name, modes, transpose::prepare),
+        Command::Permute(options) => options.start(name, modes, permute::prepare),
+        Command::Randperm(options) => options.start(name, modes, randperm::prepare),
+        Command::Triangles(options) => options.start(name, modes, triangles::prepare),
+        Command::Sssp(options) => options.start(name, modes, sssp::prepare),
+        Command::Bfs(options) => options.start(name, modes, bfs::prepare),
+        Command::Components(options) => options.start(name, modes, components::prepare),
+        Command::Pagerank(options) => options.start(name, modes, pagerank::prepare),
+        Command::Sweep(options) => options.start(&Cli::command()),
         Command::Report(options) => options.start(),
         Command::Keep(keeper) => keeper.start(),
         Command::Rma(options) => options.start(),
@@ -112,31 +129,4 @@ fn main() -> ExitCode {
         Command::Info(options) => info::show(&options),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
-}
-
-/// Why a command failed, and the status that it exits with.
-struct Failure {
-    /// `None` if it has been said already.
-    message: Option<String>,
-    status: u8,
-}
-
-impl Failure {
-    fn new(status: u8, message: impl ToString) -> Self {
-        Self { message: Some(message.to_string()), status }
-    }
-
-    /// A wrong command line.
-    fn usage(message: impl ToString) -> Self {
-        Self::new(2, message)
-    }
-
-    fn report(self) -> ExitCode {
-        use std::io::Write;
-        if let Some(message) = self.message {
-            // One write, so that nothing comes between its parts; and no panic if nobody listens.
-            let _ = std::io::stderr().write_all(format!("error: {message}\n").as_bytes());
-        }
-        ExitCode::from(self.status)
-    }
 }

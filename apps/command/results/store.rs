@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{About, Row, write_csv};
-use crate::Failure;
+use crate::failure::Failure;
 use crate::files::{fault, replace};
 use crate::harness::FORMAT;
 use crate::text::plain;

@@ -1,9 +1,7 @@
 //! What all kernels share: their flags, their launch, and what each must provide.
 
-mod answer;
 mod checks;
 mod counts;
-mod deliver;
 mod figures;
 mod graphs;
 mod input;
@@ -25,22 +23,23 @@ use windrow::conveyor::{Shape, Statistics};
 use windrow::graph::SparseMatrix;
 use windrow::{Pe, Result};
 
-pub use self::answer::{Answer, Real, write_label};
-pub use self::checks::{Confirmed, entries, fingerprint, misplaced, wrong_distances};
-pub use self::deliver::deliver;
+pub use self::checks::{Confirmed, deliver, entries, fingerprint, misplaced, wrong_distances};
 pub use self::figures::Figures;
 pub use self::graphs::{Graph, GraphOptions, SearchOptions, Wanted};
 pub use self::input::Input;
 pub use self::mailbox::Mailboxes;
 use self::output::is_standard_output;
+pub use self::output::{Answer, Real, write_label};
 pub use self::pacing::{MOST_INPUTS, part};
 pub use self::report::{FORMAT, host, median, name, place, unprinted};
 pub use self::start::start;
-pub use self::targets::{TableOptions, Targets, USUAL_TABLE_WORDS, draw, pack, skew, unpack};
+pub use self::targets::{
+    TableOptions, Targets, USUAL_BYTES, USUAL_TABLE_WORDS, WORD, draw, item_bytes, pack, skew,
+    unpack,
+};
 use self::traffic::Meter;
-use crate::Failure;
+use crate::failure::Failure;
 use crate::job_options::JobOptions;
-use crate::kernels::Profile;
 
 /// How a kernel moves its items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
@@ -191,7 +190,13 @@ pub fn mean<const LEAST: u64>(text: &str) -> std::result::Result<f64, String> {
 }
 
 impl<T: Size> KernelOptions<T> {
-    pub fn start(&self, name: &str, prepare: Prepare<T>) -> std::result::Result<(), Failure> {
+    /// Runs the kernel `name`, whose modes are `known`.
+    pub fn start(
+        &self,
+        name: &str,
+        known: &[Mode],
+        prepare: Prepare<T>,
+    ) -> std::result::Result<(), Failure> {
         let (mut settings, mut modes) = (self.job.settings()?, Vec::new());
         if let Some(conflict) = self.own.conflict() {
             return Err(Failure::usage(conflict));
@@ -201,7 +206,6 @@ impl<T: Size> KernelOptions<T> {
                 "--json takes all of standard output; give --output a file",
             ));
         }
-        let known = Profile::of(name).expect("every kernel is listed").modes;
         for &mode in if self.mode.is_empty() { known } else { &self.mode } {
             if !known.contains(&mode) {
                 return Err(Failure::usage(format!("{name} has no {} mode", self::name(mode))));

@@ -1,4 +1,5 @@
-//! The input of histogram and index-gather: unsorted cells of a distributed table.
+//! The input of histogram and index-gather: unsorted cells of a distributed table. Also the sizes
+//! of scatter's items, which a sweep must know too.
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -10,6 +11,11 @@ use super::{Input, MOST_INPUTS, Size, count, deliver, part};
 
 const RANK_BITS: u32 = 22;
 pub const USUAL_TABLE_WORDS: u64 = 10_000;
+/// The size of an item of scatter is a multiple of this many bytes.
+pub const WORD: u64 = 8;
+const MOST_ITEM_BYTES: u64 = 64 << 10;
+/// The most bytes that a PE sends in scatter, unless `-n` is given.
+pub const USUAL_BYTES: u64 = 32 << 20;
 
 #[derive(clap::Args)]
 pub struct TableOptions {
@@ -25,6 +31,13 @@ pub struct TableOptions {
     /// How many such inputs must fit in memory together.
     #[arg(skip = 1_u64)]
     inputs: u64,
+}
+
+pub fn item_bytes(text: &str) -> std::result::Result<u64, &'static str> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok();
+    bytes
+        .filter(|bytes| (WORD..=MOST_ITEM_BYTES).contains(bytes) && bytes % WORD == 0)
+        .ok_or("expected a multiple of 8 bytes, up to 64KiB")
 }
 
 pub fn skew(text: &str) -> std::result::Result<f64, &'static str> {

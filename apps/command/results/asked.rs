@@ -8,11 +8,10 @@ use clap::builder::PossibleValuesParser;
 use serde::{Deserialize, Serialize};
 use windrow::Settings;
 
-use crate::Failure;
-use crate::harness::{Mode, count, skew};
+use crate::failure::Failure;
+use crate::harness::{Mode, count, item_bytes, skew};
 use crate::job_options::JobOptions;
 use crate::kernels::KERNELS;
-use crate::scatter::item_bytes;
 
 const MOST_REPEATS: u64 = 1000;
 

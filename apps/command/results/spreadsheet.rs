@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use windrow::tools::spreadsheet_text;
 
 use super::{Row, Sweep};
-use crate::Failure;
+use crate::failure::Failure;
 use crate::files::replace;
 
 pub const CSV: &str = "results.csv";

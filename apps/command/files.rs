@@ -6,7 +6,7 @@ use std::path::Path;
 
 use windrow::tools::AtomicFile;
 
-use crate::Failure;
+use crate::failure::Failure;
 use crate::text::plain;
 
 pub fn fault(path: &Path, cause: impl Display) -> Failure {

@@ -1,5 +1,7 @@
 //! Writes a kernel's answer to a file that is either whole or not there.
 
+mod answer;
+
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
@@ -12,7 +14,7 @@ use windrow::queue::{BytesOp, Outbox, WithBytes};
 use windrow::tools::AtomicFile;
 use windrow::{Error, ErrorKind, Pe, Queue, Result};
 
-use super::Answer;
+pub use self::answer::{Answer, Real, write_label};
 
 /// The lines that PE 0 holds at one time, about.
 const WINDOW: u64 = 1 << 18;

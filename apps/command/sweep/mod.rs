@@ -14,9 +14,10 @@ use self::job::Runner;
 pub use self::keeper::Keeper;
 use self::plan::Plan;
 use self::progress::Progress;
+use crate::failure::Failure;
 use crate::job_options::JobOptions;
+use crate::report;
 use crate::results::{About, Asked, Store, Sweep};
-use crate::{Failure, report};
 
 const MOST_LABEL_CHARS: usize = 200;
 
@@ -51,11 +52,12 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Options {
-    pub fn start(self) -> Result<(), Failure> {
+    /// `cli` is the parser of the whole `windrow` command, which checks the jobs' flags.
+    pub fn start(self, cli: &clap::Command) -> Result<(), Failure> {
         let Self { out, label, timeout, asked, job } = self;
         let asked = asked.complete(&job)?;
         let plan = Plan::new(&asked, &job.settings()?)?;
-        let runner = Runner::new(&asked, &plan.points, timeout)?;
+        let runner = Runner::new(cli, &asked, &plan.points, timeout)?;
         let mut store =
             Store::open(&out, About::new(label, asked.clone(), plan.points, plan.left_out))?;
 

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use windrow::{Error, ErrorKind, Pe, Result, Settings};
 
-use crate::Failure;
+use crate::failure::Failure;
 
 /// Runs as one PE if a launcher started this process, and else starts the PEs.
 pub fn start(

@@ -13,7 +13,7 @@ use signal_hook::low_level::signal_name;
 
 use super::children::Children;
 use super::server::{Server, Stage};
-use crate::Failure;
+use crate::failure::Failure;
 
 type Signals = SignalDelivery<UnixStream, SignalOnly>;
 

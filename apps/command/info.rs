@@ -6,7 +6,7 @@ use windrow::conveyor::Options;
 use windrow::tools::Variable;
 use windrow::{Conveyor, Settings};
 
-use crate::Failure;
+use crate::failure::Failure;
 use crate::job_options::JobOptions;
 
 pub fn show(job: &JobOptions) -> Result<(), Failure> {

@@ -11,7 +11,7 @@ use windrow::Settings;
 
 pub use self::children::Children;
 pub use self::supervisor::{describe_signal, supervise};
-use crate::Failure;
+use crate::failure::Failure;
 use crate::job_options::JobOptions;
 
 const MOST_PES: usize = 4096;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use itertools::{Itertools, iproduct};
 use windrow::Settings;
 
-use crate::Failure;
+use crate::failure::Failure;
 use crate::harness::{USUAL_TABLE_WORDS, name};
 use crate::kernels::{Family, Profile};
 use crate::results::{Asked, Axis, Choice, Point};
