@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::channels::Spill;
+use super::channel::SpillLimit;
 use super::{Ops, Queue};
 
 /// The items that have arrived at this PE and have not been popped, oldest first.
 pub struct Inbox<T> {
     items: VecDeque<T>,
-    spill: Rc<Spill>,
+    spill: Rc<SpillLimit>,
     /// How many of `items` were pushed before the queue's last `finish`. `None` once a pop has
     /// reported the end of those items by taking nothing.
     before_finish: Option<usize>,

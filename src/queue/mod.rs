@@ -2,35 +2,23 @@
 //!
 #![doc = include_str!("../../docs/queues.md")]
 
-mod asking;
-mod backlog;
-mod bytes;
 mod channel;
-mod channels;
-mod combine;
-mod finish;
-mod front;
+mod combining;
+mod data_queue;
 pub(crate) mod inbox;
-mod items;
-mod kind;
-mod list;
-mod op;
+mod item_queue;
+mod op_types;
 mod options;
-mod outbox;
-mod places;
+mod progress;
 mod pusher;
-mod table;
-mod turn;
+mod termination;
 
-pub use asking::{Asking, Request};
-pub use bytes::{BytesOp, MAX_OP_BYTES, WithBytes};
-pub use combine::{Combine, Combining};
-pub use front::Queue;
-pub use items::{ItemQueue, Items};
-pub use list::{Has, HasBytes, Ops};
-pub use op::Op;
+pub use channel::bytes::MAX_OP_BYTES;
+pub use combining::{Combine, Combining};
+pub use data_queue::Queue;
+pub use item_queue::{ItemQueue, Items};
+pub use op_types::{Asking, BytesOp, Has, HasBytes, Op, Ops, Outbox, Request, WithBytes};
 pub use options::Options;
-pub use outbox::Outbox;
 pub use pusher::Pusher;
 
 pub use crate::rma::{CommPusher, CommQueue, Limits, Size, Update};

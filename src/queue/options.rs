@@ -1,4 +1,4 @@
-//! What a program may ask of a data queue.
+//! The options of a data queue.
 
 use crate::conveyor;
 use crate::rma::Limits;
@@ -31,7 +31,7 @@ impl Options {
         Self::default()
     }
 
-    /// Sets what messages call the queue. By default that is the names of its op types.
+    /// Sets the queue's name in error messages. The default is the names of its op types.
     pub fn name(self, name: &'static str) -> Self {
         Self { name: Some(name), ..self }
     }
@@ -46,8 +46,8 @@ impl Options {
         Self { limits, ..self }
     }
 
-    /// Sets the most bytes that the queue may hold outside its buffers on this PE. By default that
-    /// is the job's `spill-limit`, and else a quarter of the PE's share of memory.
+    /// Sets the most bytes that the queue may hold outside its buffers on this PE. The default is
+    /// the job's `spill-limit` if that is set, and otherwise a quarter of the PE's share of memory.
     pub fn spill_limit(self, bytes: usize) -> Self {
         Self { spill_limit: Some(bytes), ..self }
     }

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::backlog::{self, CHUNK_BYTES};
-use super::list::MOST_TYPES;
-use super::turn::Reason;
-use super::{BytesOp, Has, HasBytes, MAX_OP_BYTES, Ops, Queue, bytes};
+use super::channel::backlog::{self, CHUNK_BYTES};
+use super::channel::{MAX_OP_TYPES, bytes};
+use super::progress::WaitReason;
+use super::{BytesOp, Has, HasBytes, MAX_OP_BYTES, Ops, Queue};
 use crate::conveyor::Item;
 use crate::fabric::WaitKind;
 use crate::rma::{FunnelSender, run_funneled};
@@ -31,7 +31,7 @@ pub struct Pusher<'a, L> {
     /// The size of the queue's team.
     ranks: usize,
     /// One buffer for each op type, indexed like the queue's channels.
-    records: [Vec<u8>; MOST_TYPES],
+    records: [Vec<u8>; MAX_OP_TYPES],
     types: PhantomData<fn(L)>,
 }
 
@@ -153,9 +153,9 @@ impl<L: Ops> Queue<'_, L> {
             |sender| body(Pusher::new(sender, ranks)),
             |buffer: Option<OpBuffer>| {
                 let Some((index, records)) = buffer else {
-                    return self.poll(state, WaitKind::Threads, Reason::Poll);
+                    return self.poll(state, WaitKind::Threads, WaitReason::Poll);
                 };
-                self.push_slowly(state, index, records.len(), &records[..]);
+                self.push_slow(state, index, records.len(), &records[..]);
                 self.await_limits(state);
             },
         )

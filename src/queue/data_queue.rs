@@ -1,16 +1,14 @@
-//! The data queue as a program sees it: its pushes, and what it tells about itself.
+//! [`Queue`]: its construction, its pushes, and its reports on itself.
 
 use std::any::type_name;
 use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::channel::Channel;
-use super::channels::Channels;
-use super::kind::{Fixed, short};
-use super::list::List;
-use super::turn::{Pushed, Reason};
-use super::{BytesOp, Has, HasBytes, Ops, Options, bytes};
+use super::channel::{Channel, Channels, bytes, short_type_name};
+use super::op_types::{FixedSize, describe_all};
+use super::progress::{FixedOp, WaitReason};
+use super::{BytesOp, Has, HasBytes, Ops, Options};
 use crate::Result;
 use crate::conveyor::{Item, Shape, Statistics};
 use crate::fabric::WaitKind;
@@ -19,12 +17,12 @@ use crate::tools::Monitor;
 
 /// A queue from every PE of a team to every other, for ops of the types `L`.
 ///
-/// Its calls are lent the state that the ops work on, and handlers run only inside those calls. See
-/// [`Op`](super::Op) for an example, and the [module](crate::queue) for the contract.
+/// The queue's methods borrow the state that the ops work on, and handlers run only inside those
+/// methods. See [`Op`](super::Op) for an example, and the [module](crate::queue) for the contract.
 ///
 /// A destination out of range ends the job, and so does dropping the queue with ops pushed since
-/// the last [`finish`](Queue::finish). It stays on its thread, and [`share`](Queue::share) lets
-/// others push:
+/// the last [`finish`](Queue::finish). A queue stays on the thread that made it; use
+/// [`share`](Queue::share) to let other threads push:
 ///
 /// ```compile_fail,E0277
 /// # use windrow::queue::{Ops, Queue};
@@ -55,16 +53,19 @@ pub struct Queue<'team, L: Ops> {
     pub(super) channels: Channels,
     /// `None` if there are no limits.
     pub(super) limiter: Option<Limiter>,
-    /// What the PE says while it waits for room, polls, and waits for the end.
+    /// The descriptions of this queue's waits, for reports of deadlocks and stalls. Indexed by
+    /// `WaitReason`.
     pub(super) reasons: [String; 3],
     /// Whether `try_push` has found no room since the last `progress`.
     pub(super) refused: bool,
-    /// Set while handlers run. If it is still set at the next turn, one has unwound.
+    /// True while handlers run. If it is still true at the next progress step, a handler has
+    /// panicked.
     pub(super) serving: bool,
-    /// The ops that this PE had sent at the last `finish`.
-    pub(super) finished: u64,
-    /// How much had left the backlogs when that last changed in a wait for room, and the time.
-    pub(super) stuck: Option<(u64, Duration)>,
+    /// The number of ops that this PE had sent when the last `finish` returned.
+    pub(super) sent_at_finish: u64,
+    /// The bytes ever removed from the backlogs, as a push that waited for room last saw them, and
+    /// the time when a push first saw that count.
+    pub(super) stalled_since: Option<(u64, Duration)>,
     types: PhantomData<fn(L)>,
 }
 
@@ -79,11 +80,11 @@ impl<'team, L: Ops> Queue<'team, L> {
         Self::named(team, options, type_name::<L>())
     }
 
+    /// As [`Queue::with_options`]. Unless the options give a name, messages use `type_name`.
     pub(super) fn named(team: &'team Team, options: Options, type_name: &str) -> Result<Self> {
-        let (name, mut types) = (options.name.map_or(short(type_name), String::from), Vec::new());
-        L::List::describe(&mut types);
+        let name = options.name.map_or(short_type_name(type_name), String::from);
         let verbs = ["waits for room in", "polls", "waits for the end of"];
-        let channels = Channels::new(team, &options, name.clone(), types)?;
+        let channels = Channels::new(team, &options, name.clone(), describe_all::<L>())?;
         team.runtime.queues.update(|count| count + 1);
         Ok(Self {
             team,
@@ -92,26 +93,26 @@ impl<'team, L: Ops> Queue<'team, L> {
             limiter: (options.limits != Limits::new()).then(|| Limiter::new(options.limits)),
             refused: false,
             serving: false,
-            finished: 0,
-            stuck: None,
+            sent_at_finish: 0,
+            stalled_since: None,
             types: PhantomData,
         })
     }
 
-    /// Pushes an op to the PE with this rank. It may handle ops that have come, and does so for as
-    /// long as it has to wait for room.
+    /// Pushes an op to the PE with this rank. The call may handle ops that have arrived, and keeps
+    /// handling them for as long as it has to wait for room.
     #[inline(always)]
     #[track_caller]
     pub fn push<O: Item, At>(&mut self, state: &mut L::State<'_>, destination: usize, op: O)
     where
         L: Has<O, At>,
     {
-        if !self.offer(destination, op) {
-            self.push_slowly(state, L::INDEX, size_of::<O>(), Pushed::<L::Kind>(destination, op));
+        if !self.push_fast(destination, op) {
+            self.push_slow(state, L::INDEX, size_of::<O>(), FixedOp::<L::Kind>(destination, op));
         }
     }
 
-    /// Pushes each `(destination, op)`. That is faster than a loop of pushes.
+    /// Pushes each `(destination, op)`. This is faster than a loop of pushes.
     #[track_caller]
     pub fn push_all<O: Item, At>(
         &mut self,
@@ -129,16 +130,16 @@ impl<'team, L: Ops> Queue<'team, L> {
         }
         loop {
             let channel = &mut self.channels.all[L::INDEX];
-            let mark = channel.mark();
+            let checkpoint = channel.checkpoint();
             let ended = L::Kind::push_some(channel, &mut ops);
-            self.make_way(state, L::INDEX, mark);
+            self.progress_after_push(state, L::INDEX, checkpoint);
             if ended {
                 return;
             }
         }
     }
 
-    /// As [`Queue::push`], for an op with bytes, which it copies.
+    /// As [`Queue::push`], for an op with bytes. The bytes are copied.
     #[inline]
     #[track_caller]
     pub fn push_bytes<O: BytesOp, At>(
@@ -151,20 +152,16 @@ impl<'team, L: Ops> Queue<'team, L> {
         L: HasBytes<O, At>,
     {
         if !(self.limiter.is_none()
-            && self.channels.all[L::INDEX].offer_bytes(destination, op, bytes))
+            && self.channels.all[L::INDEX].push_bytes_fast(destination, op, bytes))
         {
             let op = bytemuck::bytes_of(&op);
-            self.push_slowly(
-                state,
-                L::INDEX,
-                bytes::record_bytes(op, bytes),
-                (destination, op, bytes),
-            );
+            let record_bytes = bytes::record_bytes(op, bytes);
+            self.push_slow(state, L::INDEX, record_bytes, (destination, op, bytes));
         }
     }
 
-    /// Pushes an op unless there is no room. It never waits, and runs no handler: if it says false,
-    /// call [`Queue::progress`] and push the op again.
+    /// Pushes an op unless there is no room. It never waits, and runs no handler. If it returns
+    /// false, call [`Queue::progress`] and push the op again.
     #[inline(always)]
     #[must_use = "the op was not pushed if this is false"]
     #[track_caller]
@@ -172,11 +169,11 @@ impl<'team, L: Ops> Queue<'team, L> {
     where
         L: Has<O, At>,
     {
-        self.offer(destination, op)
-            || self.try_slowly(L::INDEX, size_of::<O>(), Pushed::<L::Kind>(destination, op))
+        self.push_fast(destination, op)
+            || self.try_push_slow(L::INDEX, size_of::<O>(), FixedOp::<L::Kind>(destination, op))
     }
 
-    /// As [`Queue::try_push`], for an op with bytes, which it copies.
+    /// As [`Queue::try_push`], for an op with bytes. The bytes are copied.
     #[must_use = "the op was not pushed if this is false"]
     #[track_caller]
     pub fn try_push_bytes<O: BytesOp, At>(
@@ -189,47 +186,44 @@ impl<'team, L: Ops> Queue<'team, L> {
         L: HasBytes<O, At>,
     {
         let op = bytemuck::bytes_of(&op);
-        self.try_slowly(L::INDEX, bytes::record_bytes(op, bytes), (destination, op, bytes))
+        self.try_push_slow(L::INDEX, bytes::record_bytes(op, bytes), (destination, op, bytes))
     }
 
-    /// Handles the ops that have come, and sends the buffers that have not grown since the last
-    /// call. It waits for no other PE, though it may let one have the core.
+    /// Handles the ops that have arrived, and sends the buffers that have not grown since the last
+    /// call. It waits for no other PE, though it may yield the core.
     pub fn progress(&mut self, state: &mut L::State<'_>) {
         let (kind, reason) = match std::mem::take(&mut self.refused) {
-            true => (WaitKind::Polling, Reason::Room),
-            false => (WaitKind::Free, Reason::Poll),
+            true => (WaitKind::Polling, WaitReason::Room),
+            false => (WaitKind::Free, WaitReason::Poll),
         };
         self.poll(state, kind, reason);
     }
 
-    /// Sends every buffer now, full or not. It handles ops for as long as any of this PE's wait for
-    /// room, and does not wait for them to be handled.
+    /// Sends every buffer now, full or not. While any of this PE's ops wait for room, the call
+    /// handles arriving ops. It does not wait for the targets to handle what it sent.
     pub fn flush(&mut self, state: &mut L::State<'_>) {
         loop {
             self.channels.flush(true);
             if self.channels.all.iter().all(|channel| channel.backlog.is_empty()) {
                 return;
             }
-            self.poll(state, WaitKind::Blocked, Reason::Room);
+            self.poll(state, WaitKind::Blocked, WaitReason::Room);
         }
     }
 
-    /// How much of what this PE pushed is outstanding, and the room for more, as of the last call
-    /// that made progress.
+    /// How many of this PE's ops are outstanding, and the room for more, as of the last call that
+    /// made progress.
     pub fn size(&self) -> Size {
         let engines = || self.channels.all.iter().map(|channel| &channel.engine);
         let least_bytes =
             engines().map(|engine| engine.item_layout().item_bytes).min().unwrap_or(1);
         let capacity = engines().map(|engine| engine.capacity()).sum();
         let unlimited = Limiter::new(Limits::new());
-        self.limiter.as_ref().unwrap_or(&unlimited).size(
-            self.channels.outstanding(),
-            capacity,
-            least_bytes,
-        )
+        let limiter = self.limiter.as_ref().unwrap_or(&unlimited);
+        limiter.size(self.channels.outstanding(), capacity, least_bytes)
     }
 
-    /// The shape of the first op type's conveyor, with the links and memory of all of them.
+    /// The shape of the first op type's conveyor, with links and memory summed over all op types.
     pub fn shape(&self) -> Shape {
         let shapes = self.channels.all.iter().map(|channel| channel.engine.shape());
         let sum = shapes.reduce(|sum, shape| Shape {
@@ -252,12 +246,14 @@ impl<'team, L: Ops> Queue<'team, L> {
         &self.channels.all[0].engine.counters().monitor
     }
 
+    /// The fast path of a push, which a queue with limits never takes.
     #[inline(always)]
-    fn offer<O: Item, At>(&mut self, destination: usize, op: O) -> bool
+    fn push_fast<O: Item, At>(&mut self, destination: usize, op: O) -> bool
     where
         L: Has<O, At>,
     {
-        self.limiter.is_none() && L::Kind::offer(&mut self.channels.all[L::INDEX], destination, op)
+        self.limiter.is_none()
+            && L::Kind::push_fast(&mut self.channels.all[L::INDEX], destination, op)
     }
 }
 
@@ -265,12 +261,10 @@ impl<L: Ops> Drop for Queue<'_, L> {
     fn drop(&mut self) {
         self.team.runtime.queues.update(|count| count - 1);
         let [sent, _] = self.channels.counts();
-        if sent != self.finished || !self.channels.all.iter().all(Channel::is_idle) {
+        if sent != self.sent_at_finish || !self.channels.all.iter().all(Channel::is_idle) {
             let name = &self.channels.spill.queue;
-            self.team
-                .runtime
-                .progress
-                .record_fault(format!("dropped queue `{name}` without finishing it"));
+            let fault = format!("dropped queue `{name}` without finishing it");
+            self.team.runtime.progress.record_fault(fault);
         }
     }
 }

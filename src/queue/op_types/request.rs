@@ -1,22 +1,23 @@
-//! Ops that reply.
+//! Ops that get a reply: the [`Request`] trait, and how a queue answers requests and delivers
+//! replies.
 
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 
-use super::channels::Channels;
-use super::kind::{Description, Fixed, Kind};
-use super::{Ops, Outbox};
+use super::{FixedSize, OpType, Ops, Outbox, describe_fixed};
 use crate::conveyor::{Item, ItemType, ReceiveBuffer};
+use crate::queue::channel::{CacheLine, Channels, Descriptor};
 
-/// Replies are handed over in so few bytes that what a handler stores drains while more are merged.
+/// Replies reach their handler in pieces of about this size. The pieces are small so that the
+/// handler's stores can drain while the next piece is merged.
 const MERGE_BYTES: usize = 512;
 
 /// An op that gets one reply. A queue lists it as [`Asking`].
 ///
-/// A PE gets the replies to its requests of one type in the order that it pushed those, whatever
-/// their destinations. So a request needs no number, and no sender's rank.
+/// A PE gets the replies to its requests of one type in the order that it pushed the requests,
+/// whatever their destinations. So a request needs no sequence number, and no sender's rank.
 ///
 /// ```
 /// use windrow::queue::{Asking, Outbox, Queue, Request};
@@ -53,9 +54,9 @@ const MERGE_BYTES: usize = 512;
 /// # windrow::Result::Ok(())
 /// ```
 pub trait Request: Item {
-    /// What it and its reply work on. This may borrow for `'a`.
+    /// The state that both handlers work on. This may borrow for `'a`.
     type State<'a>: ?Sized;
-    /// What its target replies.
+    /// The reply that the target sends back.
     type Reply: Item;
     /// The op types that either handler may push, as the queue lists them: one, a tuple, or `()`.
     type Sends: Ops;
@@ -63,7 +64,7 @@ pub trait Request: Item {
     /// Carries the request out, on its target.
     fn answer(self, state: &mut Self::State<'_>, out: &mut Outbox<'_, Self::Sends>) -> Self::Reply;
 
-    /// Takes the replies to this PE's oldest requests.
+    /// Takes the replies to this PE's oldest unanswered requests, in order.
     fn receive(
         replies: &[Self::Reply],
         state: &mut Self::State<'_>,
@@ -75,50 +76,46 @@ pub trait Request: Item {
 #[derive(Debug)]
 pub struct Asking<Q>(PhantomData<Q>);
 
-/// Memory that is aligned for any reply.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-pub(super) struct Line([u8; 64]);
-
 impl<Q: Request> Asking<Q> {
+    /// Passes the replies that have arrived to [`Request::receive`], in request order.
     fn receive_all(channels: &mut Channels, index: usize, state: &mut Q::State<'_>) {
         let size = size_of::<Q::Reply>();
         let mut lines = std::mem::take(&mut channels.all[index].replies);
         let mut out = Outbox::new(channels, index);
         let bytes = MERGE_BYTES.next_multiple_of(size);
-        lines.resize(bytes.div_ceil(size_of::<Line>()), Line::zeroed());
-        let room = &mut bytemuck::cast_slice_mut(&mut lines)[..bytes];
-        while let Some(most) = out.allowance()
-            && let asked = &mut room[..most.saturating_mul(size).min(bytes)]
-            && let count @ 1.. = out.channels.all[index].engine.merge_replies(asked)
+        lines.resize(bytes.div_ceil(size_of::<CacheLine>()), CacheLine::zeroed());
+        let scratch = &mut bytemuck::cast_slice_mut(&mut lines)[..bytes];
+        while let Some(max) = out.next_quota()
+            && let piece = &mut scratch[..max.saturating_mul(size).min(bytes)]
+            && let count @ 1.. = out.channels.all[index].engine.merge_replies(piece)
         {
-            Q::receive(bytemuck::cast_slice(&room[..count * size]), state, &mut out);
+            Q::receive(bytemuck::cast_slice(&scratch[..count * size]), state, &mut out);
             out.channels.spill.runtime.progress.note_progress();
         }
         channels.all[index].replies = lines;
     }
 }
 
-impl<Q: Request> Kind for Asking<Q> {
+impl<Q: Request> OpType for Asking<Q> {
     type Pushed = Q;
     type State<'a> = Q::State<'a>;
     type Sends = Q::Sends;
 
-    fn describe() -> Description {
-        Description::fixed::<Self, true>(ItemType::two_way::<Q, Q::Reply>())
+    fn describe() -> Descriptor {
+        describe_fixed::<Self, true>(ItemType::two_way::<Q, Q::Reply>())
     }
 
     fn serve(channels: &mut Channels, index: usize, state: &mut Q::State<'_>) -> bool {
-        // Peers wait for their answers, so those come first.
-        let Some((mut buffer, first)) = channels.all[index].take() else {
+        // Answer requests before taking replies, because other PEs are waiting for the answers.
+        let Some((mut buffer, first)) = channels.all[index].next_buffer() else {
             Self::receive_all(channels, index, state);
             return false;
         };
         let (mut out, mut next) = (Outbox::new(channels, index), first);
         while next < buffer.len()
-            && let Some(most) = out.allowance()
+            && let Some(max) = out.next_quota()
         {
-            let end = next + most.min(buffer.len() - next);
+            let end = next + max.min(buffer.len() - next);
             answer::<Q>(&mut buffer, next..end, state, &mut out);
             next = end;
         }
@@ -128,7 +125,8 @@ impl<Q: Request> Kind for Asking<Q> {
     }
 }
 
-/// Out of line, so that the compiler knows that the buffer does not alias the state.
+/// Answers these requests of a buffer. Kept out of line so that the compiler knows that the buffer
+/// does not alias the state.
 #[inline(never)]
 fn answer<Q: Request>(
     buffer: &mut ReceiveBuffer,
@@ -139,6 +137,6 @@ fn answer<Q: Request>(
     buffer.serve(requests, |request: Q| request.answer(state, out));
 }
 
-impl<Q: Request> Fixed for Asking<Q> {
+impl<Q: Request> FixedSize for Asking<Q> {
     const REPLIES: bool = true;
 }

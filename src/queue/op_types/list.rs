@@ -2,37 +2,34 @@
 
 use std::marker::PhantomData;
 
-use super::channels::Channels;
-use super::kind::{Description, Fixed, Kind, Name};
-use super::{BytesOp, WithBytes};
+use super::{BytesOp, FixedSize, OpType, WithBytes};
 use crate::conveyor::Item;
-
-/// The most op types in a list.
-pub(super) const MOST_TYPES: usize = 12;
+use crate::queue::channel::{Channels, Descriptor};
 
 /// A list of op types that all work on the same state: one type, a tuple of up to 12, or `()`.
 ///
 /// Each is an [`Op`](super::Op), or a type in [`Asking`](super::Asking), [`WithBytes`] or
-/// [`Combining`](super::Combining).
+/// [`Combining`](crate::queue::Combining).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an op type, or a tuple of op types with one state",
     note = "list an `Op` as it is, a `BytesOp` as `WithBytes<_>`, and a `Request` as `Asking<_>`"
 )]
 pub trait Ops: 'static {
-    /// The state that the handlers are lent.
+    /// The state that the handlers borrow.
     type State<'a>: ?Sized;
     #[doc(hidden)]
     type List: for<'a> List<State<'a> = Self::State<'a>>;
 }
 
-/// A list of op types that has the type `O`. `At` is its place, which the compiler works out.
+/// A list of op types that has the type `O`. `At` is the position of `O`, which the compiler
+/// infers.
 #[diagnostic::on_unimplemented(
     message = "`{O}` is not among the op types `{Self}`",
     note = "list it in the queue's type; for a handler to push it, also in that op's `Sends`"
 )]
 pub trait Has<O: Item, At>: Ops {
     #[doc(hidden)]
-    type Kind: Fixed<Pushed = O>;
+    type Kind: FixedSize<Pushed = O>;
     #[doc(hidden)]
     const INDEX: usize;
 }
@@ -45,7 +42,7 @@ pub trait HasBytes<O, At>: Ops {
 }
 
 #[diagnostic::do_not_recommend]
-impl<O: Item, At, L: Ops<List: Find<O, At, Kind: Fixed<Pushed = O>>>> Has<O, At> for L {
+impl<O: Item, At, L: Ops<List: Find<O, At, Kind: FixedSize<Pushed = O>>>> Has<O, At> for L {
     type Kind = <L::List as Find<O, At>>::Kind;
     const INDEX: usize = <L::List as Find<O, At>>::INDEX;
 }
@@ -55,34 +52,30 @@ impl<O: BytesOp, At, L: Ops<List: Find<WithBytes<O>, At>>> HasBytes<O, At> for L
     const INDEX: usize = <L::List as Find<WithBytes<O>, At>>::INDEX;
 }
 
-/// A list as nested pairs: `(A, (B, ()))`.
+/// A list of op types as nested pairs, `(A, (B, ()))`, which traits can recurse over.
 pub trait List {
     type State<'a>: ?Sized;
 
-    fn names(all: &mut Vec<Name>);
-    fn describe(all: &mut Vec<Description>);
-    /// Serves each op type once; the first has the channel at `index`. False if none had work.
+    /// Appends the descriptor of each op type, in order.
+    fn describe(all: &mut Vec<Descriptor>);
+    /// Calls [`OpType::serve`] once for each op type; the first type's channel is at `index`.
+    /// Returns whether any op was handled.
     fn serve(channels: &mut Channels, index: usize, state: &mut Self::State<'_>) -> bool;
 }
 
 impl List for () {
     type State<'a> = ();
 
-    fn names(_: &mut Vec<Name>) {}
-    fn describe(_: &mut Vec<Description>) {}
+    fn describe(_: &mut Vec<Descriptor>) {}
     fn serve(_: &mut Channels, _: usize, (): &mut ()) -> bool {
         false
     }
 }
 
-impl<K: Kind> List for (K, ()) {
+impl<K: OpType> List for (K, ()) {
     type State<'a> = K::State<'a>;
 
-    fn names(all: &mut Vec<Name>) {
-        all.push(Name::of::<K>());
-    }
-
-    fn describe(all: &mut Vec<Description>) {
+    fn describe(all: &mut Vec<Descriptor>) {
         all.push(K::describe());
     }
 
@@ -91,18 +84,13 @@ impl<K: Kind> List for (K, ()) {
     }
 }
 
-impl<K: Kind, Next, Rest> List for (K, (Next, Rest))
+impl<K: OpType, Next, Rest> List for (K, (Next, Rest))
 where
     (Next, Rest): for<'a> List<State<'a> = K::State<'a>>,
 {
     type State<'a> = K::State<'a>;
 
-    fn names(all: &mut Vec<Name>) {
-        <(K, ())>::names(all);
-        <(Next, Rest)>::names(all);
-    }
-
-    fn describe(all: &mut Vec<Description>) {
+    fn describe(all: &mut Vec<Descriptor>) {
         <(K, ())>::describe(all);
         <(Next, Rest)>::describe(all);
     }
@@ -112,21 +100,26 @@ where
     }
 }
 
-pub(super) fn names<L: Ops>() -> Vec<Name> {
+/// The descriptors of the op types in `L`, in order.
+pub(crate) fn describe_all<L: Ops>() -> Vec<Descriptor> {
     let mut all = Vec::new();
-    L::List::names(&mut all);
+    L::List::describe(&mut all);
     all
 }
 
+/// The position of a list's head.
 pub struct First;
+/// The position in a list of what is at `At` in the list's tail.
 pub struct After<At>(PhantomData<At>);
 
+/// Finds the entry that takes pushes of `O`. The position `At` keeps the two impls from
+/// overlapping.
 pub trait Find<O, At> {
     type Kind;
     const INDEX: usize;
 }
 
-impl<O, K: Kind<Pushed = O>, Rest> Find<O, First> for (K, Rest) {
+impl<O, K: OpType<Pushed = O>, Rest> Find<O, First> for (K, Rest) {
     type Kind = K;
     const INDEX: usize = 0;
 }
@@ -142,19 +135,20 @@ impl Ops for () {
 }
 
 #[diagnostic::do_not_recommend]
-impl<K: Kind> Ops for K {
+impl<K: OpType> Ops for K {
     type State<'a> = K::State<'a>;
     type List = (K, ());
 }
 
+/// Implements [`Ops`] for tuples of every length up to the number of names.
 macro_rules! tuples {
     (@list) => { () };
     (@list $first:ident $($rest:ident)*) => { ($first, tuples!(@list $($rest)*)) };
     () => {};
     ($first:ident $($rest:ident)*) => {
-        impl<$first: Kind, $($rest),*> Ops for ($first, $($rest),*)
+        impl<$first: OpType, $($rest),*> Ops for ($first, $($rest),*)
         where
-            $($rest: for<'a> Kind<State<'a> = $first::State<'a>>),*
+            $($rest: for<'a> OpType<State<'a> = $first::State<'a>>),*
         {
             type State<'a> = $first::State<'a>;
             type List = tuples!(@list $first $($rest)*);

@@ -1,11 +1,11 @@
-//! Plain ops: those of one size that get no reply.
+//! Plain ops, which have a fixed size and get no reply: the [`Op`] trait, and how a queue runs its
+//! handler.
 
-use super::channels::Channels;
-use super::kind::{Description, Fixed, Kind};
-use super::{Ops, Outbox};
+use super::{FixedSize, OpType, Ops, Outbox, describe_fixed};
 use crate::conveyor::{Item, ItemType};
+use crate::queue::channel::{Channels, Descriptor};
 
-/// Plain data, and what it does to the state of the PE that it is pushed to.
+/// A fixed-size struct of plain data, with a handler that runs on the PE that the op is pushed to.
 ///
 /// ```
 /// use windrow::queue::{Op, Outbox, Queue};
@@ -60,15 +60,15 @@ use crate::conveyor::{Item, ItemType};
 /// }
 /// ```
 pub trait Op: Item {
-    /// What it works on. This may borrow for `'a`.
+    /// The state that the handler works on. This may borrow for `'a`.
     type State<'a>: ?Sized;
-    /// The op types that it may push, as the queue lists them: one, a tuple, or `()`.
+    /// The op types that the handler may push, as the queue lists them: one, a tuple, or `()`.
     type Sends: Ops;
 
     /// Carries the op out, on its target.
     fn apply(self, state: &mut Self::State<'_>, out: &mut Outbox<'_, Self::Sends>);
 
-    /// Applies ops that came together, in order. A version of one's own can
+    /// Applies ops that arrived together, in order. Override this to
     /// [prefetch](crate::conveyor::prefetch).
     #[inline]
     fn apply_all(ops: &[Self], state: &mut Self::State<'_>, out: &mut Outbox<'_, Self::Sends>) {
@@ -77,22 +77,22 @@ pub trait Op: Item {
 }
 
 #[diagnostic::do_not_recommend]
-impl<O: Op> Kind for O {
+impl<O: Op> OpType for O {
     type Pushed = O;
     type State<'a> = <O as Op>::State<'a>;
     type Sends = <O as Op>::Sends;
 
-    fn describe() -> Description {
-        Description::fixed::<O, false>(ItemType::one_way::<O>())
+    fn describe() -> Descriptor {
+        describe_fixed::<O, false>(ItemType::one_way::<O>())
     }
 
     fn serve(channels: &mut Channels, index: usize, state: &mut <O as Op>::State<'_>) -> bool {
-        let Some((buffer, first)) = channels.all[index].take() else { return false };
+        let Some((buffer, first)) = channels.all[index].next_buffer() else { return false };
         let (mut out, mut next) = (Outbox::new(channels, index), first);
         while next < buffer.len()
-            && let Some(most) = out.allowance()
+            && let Some(max) = out.next_quota()
         {
-            let ops = &buffer.items::<O>()[next..][..most.min(buffer.len() - next)];
+            let ops = &buffer.items::<O>()[next..][..max.min(buffer.len() - next)];
             O::apply_all(ops, state, &mut out);
             next += ops.len();
         }
@@ -102,4 +102,4 @@ impl<O: Op> Kind for O {
     }
 }
 
-impl<O: Op> Fixed for O {}
+impl<O: Op> FixedSize for O {}

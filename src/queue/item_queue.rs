@@ -1,11 +1,11 @@
-//! A data queue with no handler: its items wait to be popped.
+//! [`ItemQueue`]: a data queue with no handler, whose items wait at their target to be popped.
 
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::channels::Channels;
+use super::channel::{Channels, Descriptor};
 use super::inbox::Inbox;
-use super::kind::{Description, Fixed, Kind};
+use super::op_types::{FixedSize, OpType, describe_fixed};
 use super::{Options, Pusher, Queue};
 use crate::Result;
 use crate::conveyor::{Item, ItemType, Shape, Statistics};
@@ -14,9 +14,9 @@ use crate::tools::Monitor;
 
 /// A queue of items that their target pops, in order for each source.
 ///
-/// A PE that has to wait, in `push` or `finish`, sets aside the items that come to it. Those count
-/// against the [spill limit](Options::spill_limit). One that uses `try_push`, `pop` and
-/// `finish_with` sets aside no more than its buffers hold.
+/// While a PE waits in `push` or `finish`, it stores the items that arrive for it. Stored items
+/// count against the [spill limit](Options::spill_limit). A PE that uses only `try_push`, `pop` and
+/// `finish_with` stores no more than its buffers hold.
 ///
 /// ```
 /// let sums = windrow::run_threads(2, |pe| {
@@ -37,18 +37,18 @@ pub struct ItemQueue<'team, T: Item> {
 #[derive(Debug)]
 pub struct Items<T>(PhantomData<T>);
 
-impl<T: Item> Kind for Items<T> {
+impl<T: Item> OpType for Items<T> {
     type Pushed = T;
     type State<'a> = dyn FnMut(&[T]) + 'a;
     type Sends = ();
 
-    fn describe() -> Description {
-        Description::fixed::<Self, false>(ItemType::one_way::<T>())
+    fn describe() -> Descriptor {
+        describe_fixed::<Self, false>(ItemType::one_way::<T>())
     }
 
     fn serve(channels: &mut Channels, index: usize, receive: &mut Self::State<'_>) -> bool {
         let channel = &mut channels.all[index];
-        let Some((buffer, _)) = channel.take() else { return false };
+        let Some((buffer, _)) = channel.next_buffer() else { return false };
         receive(buffer.items());
         channel.handled += buffer.len() as u64;
         channel.engine.release(buffer);
@@ -56,7 +56,7 @@ impl<T: Item> Kind for Items<T> {
     }
 }
 
-impl<T: Item> Fixed for Items<T> {}
+impl<T: Item> FixedSize for Items<T> {}
 
 impl<'team, T: Item> ItemQueue<'team, T> {
     /// Collective: makes a queue with the default options.
@@ -70,7 +70,7 @@ impl<'team, T: Item> ItemQueue<'team, T> {
         Ok(Self { inbox: Inbox::new(&queue), queue })
     }
 
-    /// Pushes an item to the PE with this rank. It waits if there is no room.
+    /// Pushes an item to the PE with this rank, and waits if there is no room.
     #[inline]
     #[track_caller]
     pub fn push(&mut self, destination: usize, item: T) {
@@ -79,13 +79,13 @@ impl<'team, T: Item> ItemQueue<'team, T> {
         }
     }
 
-    /// Pushes each `(destination, item)`. That is faster than a loop of pushes.
+    /// Pushes each `(destination, item)`. This is faster than a loop of pushes.
     #[track_caller]
     pub fn push_all(&mut self, items: impl IntoIterator<Item = (usize, T)>) {
         self.queue.push_all(&mut |items| self.inbox.store(items), items);
     }
 
-    /// Pushes an item unless there is no room. If it says false, pop, and push the item again.
+    /// Pushes an item unless there is no room. If it returns false, pop, and push the item again.
     #[inline]
     #[must_use = "the item was not pushed if this is false"]
     #[track_caller]
@@ -93,10 +93,10 @@ impl<'team, T: Item> ItemQueue<'team, T> {
         self.queue.try_push(destination, item)
     }
 
-    /// Takes the next item that has come. If none has, it first makes [progress](Self::progress).
+    /// Takes the next item that has arrived. If none has, first makes [progress](Self::progress).
     ///
-    /// After a `finish`, it gives `None` once between the items from before that and any later
-    /// ones.
+    /// After a `finish`, `pop` returns `None` once, between the items that were pushed before the
+    /// `finish` and any later items.
     #[inline]
     pub fn pop(&mut self) -> Option<T> {
         if self.inbox.needs_progress() {
@@ -105,7 +105,7 @@ impl<'team, T: Item> ItemQueue<'team, T> {
         self.inbox.pop()
     }
 
-    /// As [`Queue::progress`]: sets aside the items that have come.
+    /// As [`Queue::progress`]: stores the items that have arrived, for `pop`.
     pub fn progress(&mut self) {
         self.queue.progress(&mut |items| self.inbox.store(items));
     }
@@ -122,7 +122,8 @@ impl<'team, T: Item> ItemQueue<'team, T> {
         Ok(())
     }
 
-    /// As [`ItemQueue::finish`], but gives `receive` the items that were not popped, as they come.
+    /// As [`ItemQueue::finish`], but stores nothing: `receive` gets the items that are already
+    /// stored, and then the others as they arrive.
     pub fn finish_with(&mut self, mut receive: impl FnMut(&[T])) -> Result<()> {
         while self.inbox.arrived() > 0 {
             self.inbox.pop_many(usize::MAX, &mut receive);
@@ -131,8 +132,8 @@ impl<'team, T: Item> ItemQueue<'team, T> {
         self.queue.finish(&mut receive)
     }
 
-    /// As [`Queue::share`]. It gives `receive` the items that come meanwhile, which are newer than
-    /// any that are set aside.
+    /// As [`Queue::share`]. `receive` gets the items that arrive meanwhile, which are newer than
+    /// any stored items.
     #[track_caller]
     pub fn share<R: Send>(
         &mut self,
@@ -142,7 +143,7 @@ impl<'team, T: Item> ItemQueue<'team, T> {
         self.queue.share(&mut receive, body)
     }
 
-    /// The items that are set aside, and can be popped with no progress.
+    /// The number of stored items, which `pop` can return without making progress.
     pub fn arrived(&self) -> usize {
         self.inbox.arrived()
     }
