@@ -32,6 +32,7 @@ pub mod conveyor;
 mod error;
 mod fabric;
 pub mod graph;
+mod io;
 mod job;
 pub mod queue;
 #[doc(hidden)]
@@ -44,7 +45,7 @@ pub use bytemuck;
 pub use conveyor::{Conveyor, RequestReply};
 pub use error::{Error, ErrorKind, Result};
 pub use fabric::{SimulatedTraffic, describe_network};
-pub use graph::read::text::read_lines;
+pub use io::read_lines;
 pub use job::{launched, run, run_hosted, run_threads, run_threads_with, run_with};
 pub use queue::Queue;
 pub use rma::{Pe, Team};

@@ -72,7 +72,7 @@ fn sortable(bits: u64) -> u64 {
 
 /// One PE's rows.
 #[derive(Clone, Debug)]
-pub(super) struct Rows {
+pub(super) struct CompressedRows {
     /// Where each starts in `columns`, and then the end of the last.
     pub starts: Vec<usize>,
     /// Ascending and distinct in each row.
@@ -87,13 +87,13 @@ pub(super) fn assemble<E: Entry>(
     rows: Layout,
     columns: u64,
     entries: impl Iterator<Item = E>,
-) -> Result<Rows> {
-    let mut stray = None;
+) -> Result<CompressedRows> {
+    let mut outside = None;
     let addressed = entries.map_while(|entry| {
         let mut wire = entry.wire();
         let (row, column) = (wire.as_ref()[0], wire.as_ref()[1]);
         if row >= rows.len() || column >= columns {
-            stray = Some((row, column));
+            outside = Some((row, column));
             return None;
         }
         let (rank, offset) = rows.locate(row);
@@ -109,7 +109,7 @@ pub(super) fn assemble<E: Entry>(
             buckets[wire[0] as usize / BUCKET_ROWS].push(record);
         }
     })?;
-    team.agree(stray.map_or(Ok(()), |(row, column)| {
+    team.agree(outside.map_or(Ok(()), |(row, column)| {
         let message =
             format!("entry ({row}, {column}) is outside a {} x {columns} matrix", rows.len());
         Err(Error::new(ErrorKind::Input, message))
@@ -117,7 +117,7 @@ pub(super) fn assemble<E: Entry>(
     Ok(compress(rows.local_len(), buckets))
 }
 
-fn compress<R: Pod + Ord + AsRef<[u64]>>(count: usize, buckets: Vec<Vec<R>>) -> Rows {
+fn compress<R: Pod + Ord + AsRef<[u64]>>(count: usize, buckets: Vec<Vec<R>>) -> CompressedRows {
     let (most, is_weighted) =
         (buckets.iter().map(Vec::len).sum(), size_of::<R>() > size_of::<u64>());
     let (mut starts, mut columns) = (Vec::with_capacity(count + 1), Vec::with_capacity(most));
@@ -126,16 +126,16 @@ fn compress<R: Pod + Ord + AsRef<[u64]>>(count: usize, buckets: Vec<Vec<R>>) -> 
     let row_of = |record: &R| (record.as_ref()[0] >> COLUMN_BITS) as usize % BUCKET_ROWS;
     for bucket in buckets {
         // The start of each row in `sorted`, which becomes its end.
-        let mut places = [0; BUCKET_ROWS + 1];
-        bucket.iter().for_each(|record| places[row_of(record) + 1] += 1);
-        (0..BUCKET_ROWS).for_each(|row| places[row + 1] += places[row]);
+        let mut cursors = [0; BUCKET_ROWS + 1];
+        bucket.iter().for_each(|record| cursors[row_of(record) + 1] += 1);
+        (0..BUCKET_ROWS).for_each(|row| cursors[row + 1] += cursors[row]);
         sorted.resize(bucket.len(), R::zeroed());
         for record in bucket {
-            sorted[places[row_of(&record)]] = record;
-            places[row_of(&record)] += 1;
+            sorted[cursors[row_of(&record)]] = record;
+            cursors[row_of(&record)] += 1;
         }
         let mut start = 0;
-        for &end in &places[..BUCKET_ROWS.min(count - starts.len())] {
+        for &end in &cursors[..BUCKET_ROWS.min(count - starts.len())] {
             let row = &mut sorted[std::mem::replace(&mut start, end)..end];
             row.sort_unstable();
             starts.push(columns.len());
@@ -151,5 +151,5 @@ fn compress<R: Pod + Ord + AsRef<[u64]>>(count: usize, buckets: Vec<Vec<R>>) -> 
     starts.push(columns.len());
     columns.shrink_to_fit();
     weights.shrink_to_fit();
-    Rows { starts, columns, weights: is_weighted.then_some(weights) }
+    CompressedRows { starts, columns, weights: is_weighted.then_some(weights) }
 }

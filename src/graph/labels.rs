@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::Layout;
-use super::relabel::{decode, encode, swap};
+use super::relabel::{alltoallv, decode, encode};
 use crate::rma::Team;
 use crate::{Error, ErrorKind, Result};
 
@@ -70,10 +70,10 @@ impl fmt::Display for Label<'_> {
 /// # windrow::Result::Ok(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Labels(pub(super) Kind);
+pub struct Labels(pub(super) LabelStore);
 
 #[derive(Clone, Debug)]
-pub(super) enum Kind {
+pub(super) enum LabelStore {
     CountedFrom(u64),
     /// Those of this PE's vertices in the layout.
     Listed(Layout, Vec<Label<'static>>),
@@ -82,7 +82,7 @@ pub(super) enum Kind {
 impl Labels {
     /// Labels that are the indices plus `first`.
     pub fn counted_from(first: u64) -> Self {
-        Self(Kind::CountedFrom(first))
+        Self(LabelStore::CountedFrom(first))
     }
 
     /// The label of this PE's index at an offset.
@@ -94,8 +94,8 @@ impl Labels {
         assert!(self.fits(layout), "{WRONG_LAYOUT}");
         assert!(offset < layout.local_len(), "this PE has no offset {offset} in the layout");
         match &self.0 {
-            Kind::CountedFrom(first) => Label::Number(first + layout.index(offset)),
-            Kind::Listed(_, labels) => labels[offset].clone(),
+            LabelStore::CountedFrom(first) => Label::Number(first + layout.index(offset)),
+            LabelStore::Listed(_, labels) => labels[offset].clone(),
         }
     }
 
@@ -103,9 +103,9 @@ impl Labels {
     pub fn find(&self, team: &Team, layout: Layout, text: impl AsRef<[u8]>) -> Result<Option<u64>> {
         self.check(team, layout)?;
         let index = match (&self.0, Label::of(text.as_ref().into())) {
-            (Kind::CountedFrom(first), Label::Number(number)) => number.checked_sub(*first),
-            (Kind::CountedFrom(_), _) => None,
-            (Kind::Listed(_, labels), label) => {
+            (LabelStore::CountedFrom(first), Label::Number(number)) => number.checked_sub(*first),
+            (LabelStore::CountedFrom(_), _) => None,
+            (LabelStore::Listed(_, labels), label) => {
                 labels.binary_search(&label).ok().map(|it| layout.index(it))
             }
         };
@@ -139,20 +139,21 @@ impl Labels {
         self.check(team, layout)?;
         layout.assert_has(indices);
         let labels = match &self.0 {
-            Kind::CountedFrom(first) => {
+            LabelStore::CountedFrom(first) => {
                 return Ok(indices.iter().map(|it| Label::Number(first + it)).collect());
             }
-            Kind::Listed(_, labels) => labels,
+            LabelStore::Listed(_, labels) => labels,
         };
         let places = || indices.iter().map(|&index| layout.locate(index));
-        let mut asked = vec![Vec::new(); team.size()];
-        places().for_each(|(rank, offset)| asked[rank].extend(offset.to_ne_bytes()));
+        let mut requests = vec![Vec::new(); team.size()];
+        places().for_each(|(rank, offset)| requests[rank].extend(offset.to_ne_bytes()));
         let answer = |offsets: Vec<u8>| {
             encode(
                 offsets.as_chunks().0.iter().map(|&offset| &labels[usize::from_ne_bytes(offset)]),
             )
         };
-        let answers = swap(team, swap(team, asked)?.into_iter().map(answer).collect())?;
+        let answers =
+            alltoallv(team, alltoallv(team, requests)?.into_iter().map(answer).collect())?;
         let mut answers = Vec::from_iter(answers.iter().map(|bytes| decode(bytes)));
         Ok(places()
             .map(|(rank, _)| answers[rank].next().expect("each is answered").into_owned())
@@ -161,8 +162,8 @@ impl Labels {
 
     fn fits(&self, layout: Layout) -> bool {
         match &self.0 {
-            Kind::CountedFrom(_) => true,
-            Kind::Listed(own, _) => own.is_same(&layout),
+            LabelStore::CountedFrom(_) => true,
+            LabelStore::Listed(own, _) => own.is_same(&layout),
         }
     }
 

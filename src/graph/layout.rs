@@ -56,7 +56,7 @@ pub struct Layout {
     /// The length of a run, or else the ranks.
     divisor: StrengthReducedU64,
     /// The turns in which every rank gets an index.
-    turns: u64,
+    full_rounds: u64,
 }
 
 impl Layout {
@@ -71,7 +71,7 @@ impl Layout {
             ranks,
             fingerprint: team.fingerprint(),
             divisor: StrengthReducedU64::new(divisor),
-            turns: len / ranks,
+            full_rounds: len / ranks,
         }
     }
 
@@ -97,9 +97,9 @@ impl Layout {
 
     /// The number of indices that this PE owns.
     pub fn local_len(&self) -> usize {
-        let run = self.divisor.get();
+        let block = self.divisor.get();
         (match self.spread {
-            Spread::Block => self.len.saturating_sub(self.rank * run).min(run),
+            Spread::Block => self.len.saturating_sub(self.rank * block).min(block),
             _ => self.len.saturating_sub(self.rank).div_ceil(self.ranks),
         }) as usize
     }
@@ -120,7 +120,7 @@ impl Layout {
         let (rank, offset) = match self.spread {
             Spread::Cyclic => (remainder, quotient),
             Spread::Block => (quotient, remainder),
-            Spread::Hashed => (self.wrap(remainder + self.first_of(quotient)), quotient),
+            Spread::Hashed => (self.wrap(remainder + self.first_rank(quotient)), quotient),
         };
         (rank as usize, offset as usize)
     }
@@ -144,7 +144,7 @@ impl Layout {
             Spread::Cyclic => offset * self.ranks + self.rank,
             Spread::Block => self.rank * self.divisor.get() + offset,
             Spread::Hashed => {
-                offset * self.ranks + self.wrap(self.rank + self.ranks - self.first_of(offset))
+                offset * self.ranks + self.wrap(self.rank + self.ranks - self.first_rank(offset))
             }
         }
     }
@@ -206,9 +206,9 @@ impl Layout {
 
     /// The rank at which a turn starts. One that is short starts at 0.
     #[inline(always)]
-    fn first_of(&self, turn: u64) -> u64 {
-        let noise = ((turn.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) * self.ranks) >> 32;
-        if turn < self.turns { noise } else { 0 }
+    fn first_rank(&self, round: u64) -> u64 {
+        let hashed = ((round.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) * self.ranks) >> 32;
+        if round < self.full_rounds { hashed } else { 0 }
     }
 
     #[inline(always)]

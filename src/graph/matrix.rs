@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::assemble::{COLUMN_BITS, Rows, assemble};
+use super::assemble::{COLUMN_BITS, CompressedRows, assemble};
 use super::{Entry, Layout};
 use crate::rma::{Call, Team};
 use crate::{Error, ErrorKind, Result};
@@ -32,7 +32,7 @@ pub struct SparseMatrix {
     rows: Layout,
     columns: Layout,
     entry_count: u64,
-    own: Rows,
+    own: CompressedRows,
 }
 
 impl SparseMatrix {

@@ -8,7 +8,7 @@ pub mod generate;
 mod labels;
 mod layout;
 mod matrix;
-pub(crate) mod read;
+mod read;
 mod relabel;
 
 pub use algorithms::{

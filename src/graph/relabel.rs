@@ -2,21 +2,21 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::labels::Kind;
+use super::labels::LabelStore;
 use super::{Label, Labels, Layout, Spread};
 use crate::queue::{BytesOp, Outbox, WithBytes};
 use crate::rma::Team;
 use crate::{Queue, Result};
 
 const SAMPLES: usize = 16;
-const PIECE_BYTES: usize = 16 << 10;
+const CHUNK_BYTES: usize = 16 << 10;
 
 /// Part of what the rank in it has for the target.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Piece(usize);
+struct Chunk(usize);
 
-impl BytesOp for Piece {
+impl BytesOp for Chunk {
     type State<'a> = Vec<Vec<u8>>;
     type Sends = ();
 
@@ -26,12 +26,12 @@ impl BytesOp for Piece {
 }
 
 /// Collective: gives each rank its part, and returns what each had for this one.
-pub(super) fn swap(team: &Team, parts: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+pub(super) fn alltoallv(team: &Team, parts: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
     let (mut queue, mut got) =
-        (Queue::<WithBytes<Piece>>::new(team)?, vec![Vec::new(); team.size()]);
+        (Queue::<WithBytes<Chunk>>::new(team)?, vec![Vec::new(); team.size()]);
     for (rank, part) in parts.into_iter().enumerate() {
-        part.chunks(PIECE_BYTES)
-            .for_each(|piece| queue.push_bytes(&mut got, rank, Piece(team.rank()), piece));
+        part.chunks(CHUNK_BYTES)
+            .for_each(|chunk| queue.push_bytes(&mut got, rank, Chunk(team.rank()), chunk));
     }
     queue.finish(&mut got).map(|()| got)
 }
@@ -64,25 +64,26 @@ pub(super) fn decode(mut bytes: &[u8]) -> impl Iterator<Item = Label<'_>> {
 /// Collective: given the distinct labels that this PE has met, returns the index of each among all.
 pub(super) fn relabel(
     team: &Team,
-    met: Vec<Label<'static>>,
+    seen: Vec<Label<'static>>,
     spread: Spread,
 ) -> Result<(Vec<u64>, Layout, Labels)> {
-    let mut met = Vec::from_iter(met.into_iter().zip(0_usize..));
-    met.sort_unstable();
+    let mut seen = Vec::from_iter(seen.into_iter().zip(0_usize..));
+    seen.sort_unstable();
     // A PE that has met more gives more samples.
-    let step = (team.sum(met.len())? / (SAMPLES * team.size())).max(1);
-    let samples = team.collect(&encode(met.iter().skip(step / 2).step_by(step).map(|it| &it.0)))?;
+    let step = (team.sum(seen.len())? / (SAMPLES * team.size())).max(1);
+    let samples =
+        team.collect(&encode(seen.iter().skip(step / 2).step_by(step).map(|it| &it.0)))?;
     let mut samples = Vec::from_iter(decode(&samples));
     samples.sort_unstable();
-    let mut rest = &met[..];
+    let mut rest = &seen[..];
     let part = |rank: usize| {
         let bound = samples.get((rank + 1) * samples.len() / team.size());
         let count = bound.map_or(rest.len(), |bound| rest.partition_point(|it| it.0 < *bound));
         encode(rest.split_off(..count).unwrap_or_default().iter().map(|it| &it.0))
     };
-    let asked = swap(team, (0..team.size()).map(part).collect())?;
+    let requests = alltoallv(team, (0..team.size()).map(part).collect())?;
 
-    let mut range = Vec::from_iter(asked.iter().flat_map(|bytes| decode(bytes)));
+    let mut range = Vec::from_iter(requests.iter().flat_map(|bytes| decode(bytes)));
     range.sort();
     range.dedup();
     let (before, count) = team.prefix_sum(range.len() as u64)?;
@@ -90,18 +91,18 @@ pub(super) fn relabel(
         let index = |label| before + range.binary_search(&label).expect("it is among them") as u64;
         decode(bytes).flat_map(|label| index(label).to_ne_bytes()).collect()
     };
-    let answers = swap(team, asked.iter().map(answer).collect())?.concat();
-    let mut indices = vec![0; met.len()];
-    met.into_iter()
+    let answers = alltoallv(team, requests.iter().map(answer).collect())?.concat();
+    let mut indices = vec![0; seen.len()];
+    seen.into_iter()
         .zip(answers.as_chunks().0)
         .for_each(|((_, at), &index)| indices[at] = u64::from_ne_bytes(index));
 
     let (layout, mut owned) = (Layout::new(team, count, spread), vec![Vec::new(); team.size()]);
     (before..).zip(&range).for_each(|(index, label)| owned[layout.locate(index).0].push(label));
-    let own = swap(team, owned.into_iter().map(encode).collect())?.concat();
+    let own = alltoallv(team, owned.into_iter().map(encode).collect())?.concat();
     Ok((
         indices,
         layout,
-        Labels(Kind::Listed(layout, decode(&own).map(Label::into_owned).collect())),
+        Labels(LabelStore::Listed(layout, decode(&own).map(Label::into_owned).collect())),
     ))
 }

@@ -32,17 +32,17 @@ struct Contents {
     key: Key,
     value: Value,
     /// Nothing is sent on it: its receiver learns when it is dropped.
-    _hold: Option<Sender<()>>,
+    _receipt_sender: Option<Sender<()>>,
 }
 
 impl Message {
     pub(super) fn new(key: Key, value: Value) -> Self {
-        Self(Arc::new(Contents { key, value, _hold: None }))
+        Self(Arc::new(Contents { key, value, _receipt_sender: None }))
     }
 
     pub(super) fn with_receipt(key: Key, value: Value) -> (Self, Receipt) {
-        let (hold, receipt) = mpsc::channel();
-        (Self(Arc::new(Contents { key, value, _hold: Some(hold) })), Receipt(receipt))
+        let (sender, receipt) = mpsc::channel();
+        (Self(Arc::new(Contents { key, value, _receipt_sender: Some(sender) })), Receipt(receipt))
     }
 
     /// What it is about.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::variables::Reader;
+use super::variables::Accessor;
 use super::{ContextCounts, PeCounts, QueueCounts, TeamCounts, Variable};
 use crate::{Error, ErrorKind, Result};
 
@@ -22,18 +22,20 @@ pub(crate) enum Object {
 impl Object {
     /// `None` if it has no such variable.
     fn read(&self, variable: &Variable, hops: Range<usize>) -> Option<u64> {
-        match (self, variable.reader) {
-            (Self::Team(counts), Reader::Team(read)) => Some(read(counts)),
-            (Self::Context(counts), Reader::Context(read, kind)) => {
+        match (self, variable.accessor) {
+            (Self::Team(counts), Accessor::Team(read)) => Some(read(counts)),
+            (Self::Context(counts), Accessor::Context(read, kind)) => {
                 Some(read(counts, kind as usize))
             }
-            (Self::Queue(counts), Reader::Queue(read)) => Some(counts[hops].iter().map(read).sum()),
+            (Self::Queue(counts), Accessor::Queue(read)) => {
+                Some(counts[hops].iter().map(read).sum())
+            }
             _ => None,
         }
     }
 
     /// Whether nothing else has it, so that its counts are final.
-    fn is_over(&mut self) -> bool {
+    fn is_retired(&mut self) -> bool {
         match self {
             Self::Team(counts) => Arc::get_mut(counts).is_some(),
             Self::Context(counts) => Arc::get_mut(counts).is_some(),
@@ -43,11 +45,11 @@ impl Object {
 }
 
 struct Objects {
-    living: Vec<Object>,
+    live: Vec<Object>,
     /// How many lived after the last look for those that are over.
-    survivors: usize,
+    live_after_sweep: usize,
     /// What those had come to, for each variable and hop. One without hops has its sum first.
-    past: Vec<[u64; HOPS]>,
+    retired: Vec<[u64; HOPS]>,
 }
 
 struct Registry {
@@ -88,8 +90,8 @@ impl fmt::Debug for Monitor {
 
 impl Monitor {
     pub(crate) fn new(counts_bytes: bool) -> Self {
-        let past = vec![[0; HOPS]; Variable::table().len()];
-        let objects = Mutex::new(Objects { living: Vec::new(), survivors: 0, past });
+        let retired = vec![[0; HOPS]; Variable::table().len()];
+        let objects = Mutex::new(Objects { live: Vec::new(), live_after_sweep: 0, retired });
         let (counts, start) = Default::default();
         Self {
             registry: Arc::new(Registry { counts, objects, counts_bytes, start }),
@@ -113,21 +115,21 @@ impl Monitor {
 
     /// Adds an object to the PE's sums, and returns its own monitor.
     pub(crate) fn register(&self, object: Object) -> Self {
-        let Objects { living, survivors, past } = &mut *self.objects();
-        if living.len() > 2 * *survivors + 8 {
-            for over in living.extract_if(.., Object::is_over) {
+        let Objects { live, live_after_sweep, retired } = &mut *self.objects();
+        if live.len() > 2 * *live_after_sweep + 8 {
+            for object in live.extract_if(.., Object::is_retired) {
                 for (variable, sums) in
-                    Variable::table().iter().zip(&mut *past).filter(|it| it.0.is_cumulative())
+                    Variable::table().iter().zip(&mut *retired).filter(|it| it.0.is_cumulative())
                 {
-                    let hops = if matches!(over, Object::Queue(_)) { HOPS } else { 1 };
+                    let hops = if matches!(object, Object::Queue(_)) { HOPS } else { 1 };
                     (0..hops).for_each(|hop| {
-                        sums[hop] += over.read(variable, hop..hop + 1).unwrap_or(0)
+                        sums[hop] += object.read(variable, hop..hop + 1).unwrap_or(0)
                     });
                 }
             }
-            *survivors = living.len();
+            *live_after_sweep = live.len();
         }
-        living.push(object.clone());
+        live.push(object.clone());
         Self { object: Some(object), ..self.clone() }
     }
 
@@ -170,14 +172,14 @@ impl Monitor {
     fn read(&self, index: usize) -> u64 {
         let variable = &Variable::table()[index];
         let read = |object: &Object| object.read(variable, self.hops.clone()).unwrap_or(0);
-        let hops = match (&self.object, variable.reader) {
+        let hops = match (&self.object, variable.accessor) {
             (Some(object), _) => return read(object),
-            (None, Reader::Pe(read)) => return read(self.counts()),
-            (None, Reader::Queue(_)) => self.hops.clone(),
+            (None, Accessor::Pe(read)) => return read(self.counts()),
+            (None, Accessor::Queue(_)) => self.hops.clone(),
             (None, _) => 0..HOPS,
         };
         let objects = self.objects();
-        objects.living.iter().map(read).chain(objects.past[index][hops].iter().copied()).sum()
+        objects.live.iter().map(read).chain(objects.retired[index][hops].iter().copied()).sum()
     }
 }
 

@@ -67,11 +67,11 @@ impl Setup<'_> {
 }
 
 /// Is given a PE's number and its bytes.
-type Take<'a> = &'a mut dyn FnMut(usize, &[u8]) -> io::Result<()>;
+type GatherSink<'a> = &'a mut dyn FnMut(usize, &[u8]) -> io::Result<()>;
 
 /// How a tool's instances on all PEs bring their records together.
 pub struct Finish<'a> {
-    pub(crate) gather: &'a dyn Fn(&[u8], Take<'_>) -> Result<()>,
+    pub(crate) gather: &'a dyn Fn(&[u8], GatherSink<'_>) -> Result<()>,
 }
 
 impl fmt::Debug for Finish<'_> {

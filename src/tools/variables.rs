@@ -57,7 +57,7 @@ pub enum Activity {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Reader {
+pub(super) enum Accessor {
     Pe(fn(&PeCounts) -> u64),
     Team(fn(&TeamCounts) -> u64),
     Context(fn(&ContextCounts, usize) -> u64, Kind),
@@ -87,7 +87,7 @@ pub struct Variable {
     pub category: Category,
     /// What has a value of it.
     pub binding: Binding,
-    pub(super) reader: Reader,
+    pub(super) accessor: Accessor,
 }
 
 impl Variable {
@@ -154,7 +154,7 @@ macro_rules! table {
                 class: Class::$class,
                 category: Category::$category,
                 binding: Binding::$binding,
-                reader: Reader::$binding(|counts| counts.$field.get()),
+                accessor: Accessor::$binding(|counts| counts.$field.get()),
             },)*
         ]
     };
@@ -166,7 +166,7 @@ macro_rules! table {
             class: Class::$class,
             category: Category::Communication,
             binding: Binding::Context,
-            reader: Reader::Context($read, Kind::$kind),
+            accessor: Accessor::Context($read, Kind::$kind),
         }
     };
 }

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::{BfsOptions, along, bfs, scatter};
+use super::{BfsOptions, along_edges, bfs, scatter};
 use crate::graph::{Layout, SparseMatrix};
 use crate::rma::Team;
 use crate::{Conveyor, RequestReply, Result};
@@ -22,7 +22,7 @@ struct Forest<'a> {
     /// No vertex has a greater parent, and a root is its own.
     parents: Vec<u64>,
     conveyor: Conveyor<'a, [u64; 2]>,
-    asker: RequestReply<'a, usize, u64>,
+    lookups: RequestReply<'a, usize, u64>,
 }
 
 /// Collective: for each of this PE's vertices, the least vertex of its component, whichever way the
@@ -43,7 +43,7 @@ struct Forest<'a> {
 /// If the matrix is not square.
 pub fn components(team: &Team, graph: &SparseMatrix) -> Result<Vec<u64>> {
     let vertices = graph.vertices(team)?;
-    let (conveyor, asker) = (Conveyor::new(team)?, RequestReply::new(team)?);
+    let (conveyor, lookups) = (Conveyor::new(team)?, RequestReply::new(team)?);
     let hubs = vertices
         .local_indices()
         .enumerate()
@@ -57,7 +57,7 @@ pub fn components(team: &Team, graph: &SparseMatrix) -> Result<Vec<u64>> {
     let reached = || vertices.local_indices().zip(depths.iter().map(|&depth| depth <= DEPTH));
     let least = team.min(reached().find(|it| it.1).map_or(u64::MAX, |it| it.0))?;
     let parents = reached().map(|(it, is_reached)| if is_reached { least } else { it }).collect();
-    let mut forest = Forest { team, vertices, parents, conveyor, asker };
+    let mut forest = Forest { team, vertices, parents, conveyor, lookups };
     let left = |offset: usize| if depths[offset] < DEPTH { 0..0 } else { graph.span(offset) };
 
     let ends = vertices.local_indices().enumerate().flat_map(|(offset, from)| {
@@ -73,7 +73,7 @@ pub fn components(team: &Team, graph: &SparseMatrix) -> Result<Vec<u64>> {
         let roots = forest.parents[first..(slice + 1) * rows / SLICES].to_vec();
         let spans = (first..).map(left);
         let inner = |span: Range<usize>| span.start + 1..span.end.saturating_sub(1);
-        let edges = along(graph, roots.into_iter().zip(spans.map(inner)));
+        let edges = along_edges(graph, roots.into_iter().zip(spans.map(inner)));
         forest.conveyor.exchange(edges, |batch| {
             scatter(&batch, &mut forest.parents, |_, &mut own, root| {
                 pairs.extend((own != root).then_some([own, root]))
@@ -106,9 +106,9 @@ impl Forest<'_> {
                     *parent = lesser.min(*parent);
                 });
             })?;
-            let mut climbing = hooked.clone();
-            while self.team.sum(climbing.len())? > 0 {
-                self.climb(&mut climbing)?;
+            let mut unfinished = hooked.clone();
+            while self.team.sum(unfinished.len())? > 0 {
+                self.shortcut(&mut unfinished)?;
             }
             pairs = bytemuck::cast_slice(&self.parents_of(pairs.as_flattened().iter().copied())?)
                 .into();
@@ -116,8 +116,8 @@ impl Forest<'_> {
         }
         // What was hooked in a round is a child of a root of that time, and the rest of an older one.
         rounds.pop().map_or(Ok(()), |_| {
-            rounds.iter_mut().rev().try_for_each(|hooked| self.climb(hooked))?;
-            self.climb(
+            rounds.iter_mut().rev().try_for_each(|hooked| self.shortcut(hooked))?;
+            self.shortcut(
                 &mut (0..vertices.local_len())
                     .filter(|&it| self.parents[it] != vertices.index(it))
                     .collect(),
@@ -126,7 +126,7 @@ impl Forest<'_> {
     }
 
     /// Gives each of these offsets its grandparent, and keeps those for which that is a change.
-    fn climb(&mut self, offsets: &mut Vec<usize>) -> Result<()> {
+    fn shortcut(&mut self, offsets: &mut Vec<usize>) -> Result<()> {
         let parents = Vec::from_iter(offsets.iter().map(|&offset| self.parents[offset]));
         let mut higher = self.parents_of(parents.into_iter())?.into_iter();
         offsets.retain(|&offset| {
@@ -140,6 +140,6 @@ impl Forest<'_> {
         let (vertices, parents, mut found) =
             (self.vertices, &self.parents[..], vec![0; indices.len()]);
         let requests = indices.map(move |index| vertices.locate(index));
-        self.asker.gather(requests, move |offset| parents[offset], &mut found).map(|()| found)
+        self.lookups.gather(requests, move |offset| parents[offset], &mut found).map(|()| found)
     }
 }

@@ -1,12 +1,12 @@
 //! PageRank, as LDBC Graphalytics defines it.
 
-use super::{along, scatter};
+use super::{along_edges, scatter};
 use crate::graph::SparseMatrix;
 use crate::rma::{Call, Team};
 use crate::{Conveyor, Error, ErrorKind, Result};
 
 /// Ranks are added up as whole numbers of these parts, so that their order does not matter.
-const PARTS: f64 = (1_u64 << 62) as f64;
+const FIXED_POINT_ONE: f64 = (1_u64 << 62) as f64;
 
 /// What [`pagerank`] computes. Every PE gives the same.
 ///
@@ -80,18 +80,21 @@ pub fn pagerank(team: &Team, graph: &SparseMatrix, options: PagerankOptions) -> 
     let (count, mut conveyor) = (vertices.len() as f64, Conveyor::new(team)?);
     let (mut ranks, mut sums) =
         (vec![1.0 / count; vertices.local_len()], vec![0_u64; vertices.local_len()]);
-    let parts = |rank: f64| (rank * PARTS + 0.5) as i64 as u64;
+    let to_fixed = |rank: f64| (rank * FIXED_POINT_ONE + 0.5) as i64 as u64;
     for _ in 0..iterations {
         let sinks = (0..ranks.len()).filter(|&offset| graph.span(offset).is_empty());
         let spread =
-            team.sum(sinks.map(|offset| parts(ranks[offset])).sum::<u64>())? as f64 / count;
+            team.sum(sinks.map(|offset| to_fixed(ranks[offset])).sum::<u64>())? as f64 / count;
         let spans = (0..ranks.len()).map(|offset| graph.span(offset)).zip(&ranks);
-        let edges = along(graph, spans.map(|(span, rank)| (parts(rank / span.len() as f64), span)));
+        let edges = along_edges(
+            graph,
+            spans.map(|(span, rank)| (to_fixed(rank / span.len() as f64), span)),
+        );
         conveyor
             .exchange(edges, |batch| scatter(&batch, &mut sums, |_, sum, share| *sum += share))?;
         for (rank, sum) in ranks.iter_mut().zip(&mut sums) {
-            *rank =
-                (1.0 - damping) / count + damping * (std::mem::take(sum) as f64 + spread) / PARTS;
+            *rank = (1.0 - damping) / count
+                + damping * (std::mem::take(sum) as f64 + spread) / FIXED_POINT_ONE;
         }
     }
     Ok(ranks)

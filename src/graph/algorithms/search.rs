@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{AHEAD, fan, scatter};
+use super::{PREFETCH_DISTANCE, expand_spans, scatter};
 use crate::conveyor::prefetch;
 use crate::graph::{Layout, SparseMatrix};
 use crate::rma::{Call, Team};
@@ -220,29 +220,29 @@ pub fn sssp(
 ) -> Result<Vec<f64>> {
     let (vertices, source) = start(team, graph, source, None)?;
     let (ends, weights) = (graph.ends(), graph.weights().unwrap_or(&[]));
-    let stray = weights.iter().find(|weight| weight.is_nan() || **weight < 0.0);
+    let invalid = weights.iter().find(|weight| weight.is_nan() || **weight < 0.0);
     let refusal =
         |weight| Error::new(ErrorKind::Input, format!("the weight {weight} is no length"));
-    team.agree(stray.map_or(Ok(()), |weight| Err(refusal(weight))))?;
+    team.agree(invalid.map_or(Ok(()), |weight| Err(refusal(weight))))?;
     let delta = options.delta_for(team, graph)?;
     // The bits of a float that is not negative are in its order.
-    let step_of = |distance: f64| (distance / delta).floor().to_bits();
+    let bucket_of = |distance: f64| (distance / delta).floor().to_bits();
 
     let (mut conveyor, mut distances) =
         (Conveyor::new(team)?, vec![f64::INFINITY; vertices.local_len()]);
     source.inspect(|&offset| distances[offset] = 0.0);
     // Vertices, each with a distance that it has had.
-    let mut steps = BTreeMap::from_iter(source.map(|offset| (0, vec![(offset, 0.0)])));
+    let mut buckets = BTreeMap::from_iter(source.map(|offset| (0, vec![(offset, 0.0)])));
     loop {
-        let step = team.min(steps.keys().next().copied().unwrap_or(u64::MAX))?;
-        if step == u64::MAX {
+        let bucket = team.min(buckets.keys().next().copied().unwrap_or(u64::MAX))?;
+        if bucket == u64::MAX {
             return Ok(distances);
         }
-        let mut due = steps.remove(&step).unwrap_or_default();
-        due.retain(|&(offset, distance)| distances[offset] == distance);
-        due.sort_unstable_by_key(|&(offset, _)| offset);
-        let spans = due.iter().enumerate().map(|(index, &(offset, distance))| {
-            if let Some(&(later, _)) = due.get(index + AHEAD / 3) {
+        let mut frontier = buckets.remove(&bucket).unwrap_or_default();
+        frontier.retain(|&(offset, distance)| distances[offset] == distance);
+        frontier.sort_unstable_by_key(|&(offset, _)| offset);
+        let spans = frontier.iter().enumerate().map(|(index, &(offset, distance))| {
+            if let Some(&(later, _)) = frontier.get(index + PREFETCH_DISTANCE / 3) {
                 let Range { start, end } = graph.span(later);
                 for entry in [start, end.wrapping_sub(1)] {
                     prefetch(ends, entry);
@@ -251,7 +251,7 @@ pub fn sssp(
             }
             (distance, graph.span(offset))
         });
-        let edges = fan(
+        let edges = expand_spans(
             spans,
             #[inline(always)]
             move |distance, entry| {
@@ -264,7 +264,7 @@ pub fn sssp(
             scatter(&batch, &mut distances, |offset, best, bits| {
                 if f64::from_bits(bits) < *best {
                     *best = f64::from_bits(bits);
-                    steps.entry(step_of(*best)).or_default().push((offset, *best));
+                    buckets.entry(bucket_of(*best)).or_default().push((offset, *best));
                 }
             });
         })?;

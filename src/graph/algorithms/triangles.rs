@@ -3,7 +3,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{AHEAD, fan};
+use super::{PREFETCH_DISTANCE, expand_spans};
 use crate::conveyor::prefetch;
 use crate::graph::assemble::COLUMN_BITS;
 use crate::graph::{Layout, SparseMatrix};
@@ -129,7 +129,7 @@ impl OrientedGraph {
             Some((place, entry..self.starts[row + 1]))
         });
         let keys = &self.keys[..];
-        let wedges = fan(
+        let wedges = expand_spans(
             middles,
             #[inline(always)]
             move |(rank, offset), entry| (rank, [offset as u64, keys[entry]]),
@@ -137,10 +137,10 @@ impl OrientedGraph {
         Conveyor::new(team)?.exchange(wedges, |wedges| {
             for (index, &[offset, key]) in wedges.iter().enumerate() {
                 wedges
-                    .get(index + 2 * AHEAD)
+                    .get(index + 2 * PREFETCH_DISTANCE)
                     .inspect(|later| prefetch(&self.starts, later[0] as usize));
                 wedges
-                    .get(index + AHEAD)
+                    .get(index + PREFETCH_DISTANCE)
                     .inspect(|later| prefetch(&self.keys, self.starts[later[0] as usize] + 4));
                 count += u64::from(self.row(offset as usize).binary_search(&key).is_ok());
             }

@@ -2,9 +2,9 @@
 
 use bytemuck::Zeroable;
 
-use super::fields::{Fields, Parsed, number, plain_entry, quote, whole_number};
-use super::lines::Lines;
+use super::fields::{Fields, number, plain_entry, quote, whole_number};
 use super::{Header, MOST_TITLE_LINES};
+use crate::io::{Lines, Parsed};
 
 /// Whether a line says what the problem is.
 pub(super) fn is_problem(line: &[u8]) -> bool {
@@ -14,8 +14,8 @@ pub(super) fn is_problem(line: &[u8]) -> bool {
     )
 }
 
-pub(super) fn is_remark(fields: &Fields) -> bool {
-    fields.is_remark() || matches!(fields.all()[0], [b'c' | b'C'])
+pub(super) fn is_comment(fields: &Fields) -> bool {
+    fields.is_comment() || matches!(fields.all()[0], [b'c' | b'C'])
 }
 
 impl Header {
@@ -39,7 +39,7 @@ impl Header {
                     ..Self::zeroed()
                 });
             }
-            titles += u64::from(!is_remark(&fields));
+            titles += u64::from(!is_comment(&fields));
         }
         lines.count = 0;
         Err("it has no line such as `p sp 14 256`; if it is a list of edges, give --format edges"
@@ -54,7 +54,7 @@ impl Header {
             .filter(|_| self.values == 1);
         let (from, to, weight) = match (plain, plain.is_none().then(|| Fields::new(line))) {
             (Some(arc), _) => arc,
-            (_, Some(fields)) if !is_remark(&fields) => match (fields.data(), self.values) {
+            (_, Some(fields)) if !is_comment(&fields) => match (fields.data(), self.values) {
                 ([[b'a' | b'A'], from, to, weight], 1) => {
                     (whole_number(from, "vertex")?, whole_number(to, "vertex")?, number(weight)?)
                 }
@@ -68,6 +68,6 @@ impl Header {
             },
             _ => return Ok(None),
         };
-        self.place(from, to).map(|(from, to)| Some((from, to, weight)))
+        self.check_position(from, to).map(|(from, to)| Some((from, to, weight)))
     }
 }

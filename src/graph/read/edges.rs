@@ -4,10 +4,9 @@ use std::borrow::Cow;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::fields::{
-    Fields, Parsed, is_digits, is_grouped, is_grouped_value, number, plain_entry, quote,
-};
+use super::fields::{Fields, is_digits, is_grouped, is_grouped_value, number, plain_entry, quote};
 use crate::graph::Label;
+use crate::io::Parsed;
 
 /// As the column of the weights: there is none. As the separator: any, as [`Fields`] has it.
 pub(super) const NONE: usize = 255;
@@ -15,7 +14,7 @@ pub(super) const NONE: usize = 255;
 /// It is plain data, as one PE works it out for all. A flag is set if it is not zero.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Shape {
+pub(super) struct Dialect {
     pub separator: usize,
     /// The fields of a row.
     pub width: usize,
@@ -70,7 +69,7 @@ pub(super) fn split(line: &[u8], separator: usize) -> Parsed<Row<'_>> {
 }
 
 /// The label, if the field is a whole number in any of the ways that programs write one.
-pub(super) fn numeral(field: Cow<'_, [u8]>) -> Result<Label<'_>, Cow<'_, [u8]>> {
+pub(super) fn integer_label(field: Cow<'_, [u8]>) -> Result<Label<'_>, Cow<'_, [u8]>> {
     if is_digits(field.strip_prefix(b"-").unwrap_or(&field)) {
         return Ok(Label::of(field));
     }
@@ -92,7 +91,7 @@ fn grouped_vertex(field: &[u8]) -> String {
 }
 
 /// Whether a heading names the column of sources (0), of targets (1) or of weights (2).
-pub(super) fn role(heading: &[u8]) -> Option<usize> {
+pub(super) fn column_role(heading: &[u8]) -> Option<usize> {
     const ROLES: [&[&str]; 3] = [
         &["source", "src", "from", "start", "origin", "node1", "vertex1", "id1", "row", "u"],
         &[
@@ -122,10 +121,10 @@ pub(super) fn role(heading: &[u8]) -> Option<usize> {
             .iter()
             .any(|end| plain.strip_suffix(end) == Some(name))
     };
-    ROLES.iter().position(|role| role.iter().any(names))
+    ROLES.iter().position(|column_role| column_role.iter().any(names))
 }
 
-impl Shape {
+impl Dialect {
     pub fn is_weighted(&self) -> bool {
         self.columns[2] != NONE
     }
@@ -135,7 +134,7 @@ impl Shape {
     pub fn edge<'a>(
         &self,
         line: &'a [u8],
-        is_weighed: bool,
+        reads_weight: bool,
     ) -> Parsed<Option<([Label<'a>; 2], f64)>> {
         if self.numeric != 0
             && matches!((self.columns, self.width), ([0, 1, NONE], 2) | ([0, 1, 2], 3))
@@ -147,7 +146,8 @@ impl Shape {
             return Ok(Some(([from, to].map(Label::Number), weight)));
         }
         let row = split(line, self.separator);
-        if Fields::new(line).is_remark() && !row.as_ref().is_ok_and(|row| self.is_tagged(line, row))
+        if Fields::new(line).is_comment()
+            && !row.as_ref().is_ok_and(|row| self.is_hashtag_edge(line, row))
         {
             return Ok(None);
         }
@@ -171,13 +171,13 @@ impl Shape {
                 self.width
             ));
         }
-        let field = |role: usize| {
-            let field = row.get(self.columns[role]).filter(|field| !field.is_empty());
+        let field = |column_role: usize| {
+            let field = row.get(self.columns[column_role]).filter(|field| !field.is_empty());
             field
                 .cloned()
-                .ok_or_else(|| format!("it has no {}", ["source", "target", "weight"][role]))
+                .ok_or_else(|| format!("it has no {}", ["source", "target", "weight"][column_role]))
         };
-        let weight = if is_weighed { self.weight(&field(2)?)? } else { 1.0 };
+        let weight = if reads_weight { self.weight(&field(2)?)? } else { 1.0 };
         Ok(Some(([self.label(field(0)?)?, self.label(field(1)?)?], weight)))
     }
 
@@ -203,7 +203,7 @@ impl Shape {
 
     /// Whether a line that starts as a comment does is an edge from a name such as `#rust`, or from
     /// one in quotes.
-    fn is_tagged(&self, line: &[u8], row: &Row) -> bool {
+    fn is_hashtag_edge(&self, line: &[u8], row: &Row) -> bool {
         // A spreadsheet's failed cell is no comment either.
         if matches!(
             row.first().map(|it| &**it),
@@ -215,14 +215,14 @@ impl Shape {
         (is_tag || line.starts_with(b"\""))
             && self.numeric == 0
             && row.len() == self.width
-            && role(&row[0]).is_none()
+            && column_role(&row[0]).is_none()
     }
 
     pub fn label<'a>(&self, field: Cow<'a, [u8]>) -> Parsed<Label<'a>> {
         if self.numeric == 0 {
             return Ok(Label::of(field));
         }
-        numeral(field).map_err(|field| {
+        integer_label(field).map_err(|field| {
             if is_grouped(&field, b',') {
                 return grouped_vertex(&field);
             }

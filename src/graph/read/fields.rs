@@ -1,7 +1,6 @@
 //! The fields of one line, however they are separated.
 
-/// Says what is wrong with a line; the caller adds where.
-pub(super) type Parsed<T> = Result<T, String>;
+use crate::io::Parsed;
 
 /// The most fields that any line of the format has, and one more.
 const MOST_FIELDS: usize = 6;
@@ -11,7 +10,7 @@ pub(super) struct Fields<'a> {
     count: usize,
 }
 
-fn is_gap(byte: u8) -> bool {
+fn is_separator(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b';' | b'|' | b'"' | 0x0b | 0x0c | 0x1a)
 }
 
@@ -22,7 +21,7 @@ impl<'a> Fields<'a> {
         let mut rest = line;
         let (mut fields, mut count, mut commas) = ([&line[..0]; MOST_FIELDS], 0, true);
         while count < MOST_FIELDS {
-            let splits = |byte: u8, commas: bool| is_gap(byte) || (commas && byte == b',');
+            let splits = |byte: u8, commas: bool| is_separator(byte) || (commas && byte == b',');
             let Some(start) = rest.iter().position(|&byte| !splits(byte, commas)) else { break };
             if count == 1 {
                 commas = rest[..start].contains(&b',');
@@ -39,7 +38,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Whether the line is blank or a comment.
-    pub fn is_remark(&self) -> bool {
+    pub fn is_comment(&self) -> bool {
         self.all().first().is_none_or(|first| matches!(first[0], b'%' | b'#'))
     }
 

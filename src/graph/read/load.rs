@@ -6,19 +6,19 @@ use std::path::Path;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use super::edges::{NONE, Shape, split};
-use super::fields::{Fields, Parsed};
+use super::edges::{Dialect, NONE, split};
+use super::fields::Fields;
 use super::metis::OR_EDGES;
-use super::share::{Share, fault};
 use super::{Graph, Header, Reader, Weights};
 use crate::Result;
 use crate::graph::relabel::relabel;
 use crate::graph::{Label, Labels, Layout, SparseMatrix};
+use crate::io::{FileSplit, Parsed, input_error};
 use crate::rma::Team;
 
 type Edge = (u64, u64, f64);
 
-pub(super) struct Volume<'a> {
+pub(super) struct Loader<'a> {
     pub team: &'a Team,
     pub path: &'a Path,
     pub reader: &'a Reader,
@@ -26,24 +26,24 @@ pub(super) struct Volume<'a> {
 
 /// The labels that this PE has met, in that order.
 #[derive(Default)]
-struct Met(IndexSet<Label<'static>, FxBuildHasher>);
+struct LabelInterner(IndexSet<Label<'static>, FxBuildHasher>);
 
 /// Looks up a label that borrows its name.
 #[derive(Hash)]
-struct Probe<'a>(&'a Label<'a>);
+struct BorrowedLabel<'a>(&'a Label<'a>);
 
-impl indexmap::Equivalent<Label<'static>> for Probe<'_> {
+impl indexmap::Equivalent<Label<'static>> for BorrowedLabel<'_> {
     fn equivalent(&self, other: &Label<'static>) -> bool {
         self.0 == other
     }
 }
 
-impl Met {
+impl LabelInterner {
     #[inline]
-    fn number(&mut self, label: Label<'_>) -> Parsed<u32> {
+    fn intern(&mut self, label: Label<'_>) -> Parsed<u32> {
         let index = self
             .0
-            .get_index_of(&Probe(&label))
+            .get_index_of(&BorrowedLabel(&label))
             .unwrap_or_else(|| self.0.insert_full(label.into_owned()).0);
         index
             .try_into()
@@ -51,10 +51,10 @@ impl Met {
     }
 }
 
-impl Volume<'_> {
+impl Loader<'_> {
     /// Refuses a weight that is no length, if lengths are asked for.
     #[inline]
-    fn check(&self, weight: f64) -> Parsed<()> {
+    fn check_weight(&self, weight: f64) -> Parsed<()> {
         let is_wrong = self.reader.weights == Weights::Lengths && (weight.is_nan() || weight < 0.0);
         if is_wrong {
             Err(format!("the weight {weight} is no length: it must be 0 or more"))
@@ -64,7 +64,7 @@ impl Volume<'_> {
     }
 
     /// Whether to keep weights, where an entry has so many numbers.
-    fn keeps(&self, values: u64) -> bool {
+    fn keeps_weights(&self, values: u64) -> bool {
         values == 1 && self.reader.weights != Weights::Ignored
     }
 
@@ -86,7 +86,7 @@ impl Volume<'_> {
                 })
             })
         });
-        match self.keeps(values) {
+        match self.keeps_weights(values) {
             true => SparseMatrix::build(self.team, rows, columns, edges),
             false => {
                 SparseMatrix::build(self.team, rows, columns, edges.map(|(from, to, _)| (from, to)))
@@ -102,13 +102,22 @@ impl Volume<'_> {
     }
 
     /// Collective: fails unless the file, whose last line is `last`, has as many as it declares.
-    fn count(&self, last: u64, what: &str, declared: u64, found: u64, advice: &str) -> Result<()> {
+    fn check_count(
+        &self,
+        last: u64,
+        what: &str,
+        declared: u64,
+        found: u64,
+        advice: &str,
+    ) -> Result<()> {
         let counts = format!("it declares {declared} {what} and has {found}{advice}");
         match found.cmp(&declared) {
             Ordering::Less => {
-                Err(fault(self.path, last, format!("the file is cut short: {counts}")))
+                Err(input_error(self.path, last, format!("the file is cut short: {counts}")))
             }
-            Ordering::Greater => Err(fault(self.path, last, format!("too many {what}: {counts}"))),
+            Ordering::Greater => {
+                Err(input_error(self.path, last, format!("too many {what}: {counts}")))
+            }
             Ordering::Equal => Ok(()),
         }
     }
@@ -117,36 +126,45 @@ impl Volume<'_> {
     pub fn entries(
         &self,
         header: Header,
-        mut share: Share,
+        mut file_split: FileSplit,
         parse: impl Fn(&Header, &[u8]) -> Parsed<Option<Edge>>,
     ) -> Result<Graph> {
         let mut stored = 0;
         let entries = std::iter::from_fn(|| {
-            share.next(|line| {
-                parse(&header, line)?.map(|edge| self.check(edge.2).map(|()| edge)).transpose()
+            file_split.next(|line| {
+                parse(&header, line)?
+                    .map(|edge| self.check_weight(edge.2).map(|()| edge))
+                    .transpose()
             })
         });
         let entries = entries.inspect(|_| stored += 1);
         if header.is_dense() {
             let values = Vec::from_iter(entries.map(|entry| entry.2));
             let (before, all) = self.team.prefix_sum(stored)?;
-            self.count(share.finish(self.team)?, "entries", header.stored, all, "")?;
-            let places = header.array_places().skip(before as usize);
+            self.check_count(file_split.finish(self.team)?, "entries", header.stored, all, "")?;
+            let places = header.array_positions().skip(before as usize);
             return self.build_declared(
                 &header,
                 values.into_iter().zip(places).map(|(value, at)| (at.0, at.1, value)),
             );
         }
         let graph = self.build_declared(&header, entries)?;
-        self.count(share.finish(self.team)?, "entries", header.stored, self.team.sum(stored)?, "")
-            .map(|()| graph)
+        self.check_count(
+            file_split.finish(self.team)?,
+            "entries",
+            header.stored,
+            self.team.sum(stored)?,
+            "",
+        )
+        .map(|()| graph)
     }
 
-    pub fn metis(&self, header: Header, share: Share) -> Result<Graph> {
+    pub fn metis(&self, header: Header, file_split: FileSplit) -> Result<Graph> {
         // The rows of this share, and how many of them come before its blank ones at the end.
         let (mut edges, mut rows, mut filled) = (Vec::new(), 0, 0);
-        let last = share.each(self.team, |line| {
-            let take = |to, weight| self.check(weight).map(|()| edges.push((rows, to, weight)));
+        let last = file_split.each(self.team, |line| {
+            let take =
+                |to, weight| self.check_weight(weight).map(|()| edges.push((rows, to, weight)));
             if let Some(is_blank) =
                 header.neighbours(line, take).map_err(|cause| cause + OR_EDGES)?
             {
@@ -164,21 +182,21 @@ impl Volume<'_> {
         } else {
             all.min(header.rows).max(filled)
         };
-        self.count(last, "vertices", header.rows, found, OR_EDGES)?;
-        self.count(last, "neighbours", header.stored, edges_found, OR_EDGES)?;
+        self.check_count(last, "vertices", header.rows, found, OR_EDGES)?;
+        self.check_count(last, "neighbours", header.stored, edges_found, OR_EDGES)?;
         // A blank line too many or too few shifts the vertices after it, which breaks the symmetry.
-        let noise = |from: u64, to: u64| {
+        let edge_hash = |from: u64, to: u64| {
             fastrand::Rng::with_seed(
                 from << 32 ^ from >> 32 ^ to.wrapping_mul(0x9e37_79b9_7f4a_7c15),
             )
             .u64(..)
         };
-        let lean = |sum: u64, &(row, to, _): &Edge| {
-            sum.wrapping_add(noise(before + row, to)).wrapping_sub(noise(to, before + row))
+        let asymmetry = |sum: u64, &(row, to, _): &Edge| {
+            sum.wrapping_add(edge_hash(before + row, to)).wrapping_sub(edge_hash(to, before + row))
         };
-        if self.team.sum(edges.iter().fold(0, lean))? != 0 {
+        if self.team.sum(edges.iter().fold(0, asymmetry))? != 0 {
             let cause = "not every edge is listed at both its ends; each vertex must have one line, blank if it has no edges";
-            return Err(fault(self.path, 0, cause.to_owned() + OR_EDGES));
+            return Err(input_error(self.path, 0, cause.to_owned() + OR_EDGES));
         }
         self.build_declared(
             &header,
@@ -186,35 +204,46 @@ impl Volume<'_> {
         )
     }
 
-    pub fn edges(&self, shape: Shape, share: Share, vertices: Option<&Path>) -> Result<Graph> {
-        let (values, mut met) = (shape.is_weighted().into(), Met::default());
+    pub fn edges(
+        &self,
+        dialect: Dialect,
+        file_split: FileSplit,
+        vertices: Option<&Path>,
+    ) -> Result<Graph> {
+        let (values, mut seen) = (dialect.is_weighted().into(), LabelInterner::default());
         let (mut edges, mut weights) = (Vec::new(), Vec::new());
-        share.each(self.team, |line| {
-            let Some(([from, to], weight)) = shape.edge(line, self.keeps(values))? else {
+        file_split.each(self.team, |line| {
+            let Some(([from, to], weight)) = dialect.edge(line, self.keeps_weights(values))? else {
                 return Ok(());
             };
-            edges.push([met.number(from)?, met.number(to)?]);
-            weights.extend(self.keeps(values).then_some(weight));
-            self.check(weight)
+            edges.push([seen.intern(from)?, seen.intern(to)?]);
+            weights.extend(self.keeps_weights(values).then_some(weight));
+            self.check_weight(weight)
         })?;
         if let Some(path) = vertices {
-            let (_, share) = Share::open(self.team, path, |_| Ok(()))?;
-            share.each(self.team, |line| {
-                shape.check_first_word(line)?;
-                let fields = split(line, if shape.numeric != 0 { NONE } else { shape.separator })?;
-                let first = fields.into_iter().next().filter(|_| !Fields::new(line).is_remark());
-                first.map_or(Ok(()), |field| met.number(shape.label(field)?).map(drop))
+            let (_, file_split) = FileSplit::open(self.team, path, |_| Ok(()))?;
+            file_split.each(self.team, |line| {
+                dialect.check_first_word(line)?;
+                let fields =
+                    split(line, if dialect.numeric != 0 { NONE } else { dialect.separator })?;
+                let first = fields.into_iter().next().filter(|_| !Fields::new(line).is_comment());
+                first.map_or(Ok(()), |field| seen.intern(dialect.label(field)?).map(drop))
             })?;
         }
         let (indices, layout, labels) =
-            relabel(self.team, met.0.into_iter().collect(), self.reader.spread)?;
+            relabel(self.team, seen.0.into_iter().collect(), self.reader.spread)?;
         let weights = weights.into_iter().chain(std::iter::repeat(1.0));
         let edges = edges
             .into_iter()
             .zip(weights)
             .map(|([from, to], weight)| (indices[from as usize], indices[to as usize], weight));
-        let matrix =
-            self.build(layout, layout.len(), values, (shape.mirrored != 0).then_some(1.0), edges)?;
+        let matrix = self.build(
+            layout,
+            layout.len(),
+            values,
+            (dialect.mirrored != 0).then_some(1.0),
+            edges,
+        )?;
         Ok(Graph { matrix, labels })
     }
 }

@@ -2,9 +2,9 @@
 
 use bytemuck::Zeroable;
 
-use super::fields::{Fields, Parsed, number, plain_entry, quote, whole_number};
-use super::lines::Lines;
+use super::fields::{Fields, number, plain_entry, quote, whole_number};
 use super::{Header, MOST_TITLE_LINES};
+use crate::io::{Lines, Parsed};
 
 /// The words of a banner after its first, if the line is one.
 pub(super) fn banner(line: &[u8]) -> Option<Vec<String>> {
@@ -37,7 +37,7 @@ impl Header {
                 return Err("the file is cut short: it has no size line".into());
             }
             let fields = Fields::new(lines.line());
-            if !fields.is_remark() && !fields.is_heading() {
+            if !fields.is_comment() && !fields.is_heading() {
                 return header.set_size(fields.data()).map(|()| header);
             }
         }
@@ -98,7 +98,7 @@ impl Header {
     }
 
     /// The places of an array's values, in the order of the file.
-    pub(super) fn array_places(self) -> impl Iterator<Item = (u64, u64)> {
+    pub(super) fn array_positions(self) -> impl Iterator<Item = (u64, u64)> {
         let first_row = move |column: u64| if self.mirrored == 0 { 0 } else { column + self.skew };
         (0..self.columns)
             .flat_map(move |column| (first_row(column)..self.rows).map(move |row| (row, column)))
@@ -110,11 +110,13 @@ impl Header {
         if let Some((row, column, value)) =
             plain_entry(line, self.values == 1).filter(|_| self.values < 2 && self.dense == 0)
         {
-            return self.place(row, column).map(|(row, column)| Some((row, column, value)));
+            return self
+                .check_position(row, column)
+                .map(|(row, column)| Some((row, column, value)));
         }
         let fields = Fields::new(line);
         // A heading cannot hide a lost entry, as the entries are counted.
-        if fields.is_remark() || fields.is_heading() {
+        if fields.is_comment() || fields.is_heading() {
             return Ok(None);
         }
         let (fields, indices) = (fields.data(), if self.is_dense() { 0 } else { 2 });
@@ -131,9 +133,10 @@ impl Header {
         let value = fields[indices..].iter().try_fold(1.0, |_, value| number(value))?;
         let (row, column) = match self.is_dense() {
             true => (0, 0),
-            false => {
-                self.place(whole_number(fields[0], "row")?, whole_number(fields[1], "column")?)?
-            }
+            false => self.check_position(
+                whole_number(fields[0], "row")?,
+                whole_number(fields[1], "column")?,
+            )?,
         };
         Ok(Some((row, column, value)))
     }

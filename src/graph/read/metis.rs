@@ -2,9 +2,9 @@
 
 use bytemuck::Zeroable;
 
-use super::fields::{Fields, Parsed, number, whole_number};
-use super::lines::Lines;
+use super::fields::{Fields, number, whole_number};
 use super::{Header, MOST_TITLE_LINES};
+use crate::io::{Lines, Parsed};
 
 /// A hub has all its neighbours on one line.
 pub(super) const MOST_LINE_BYTES: usize = 256 << 20;
@@ -15,8 +15,8 @@ impl Header {
         let mut titles = 0;
         while titles < MOST_TITLE_LINES && lines.advance().map_err(|cause| cause.to_string())? {
             let fields = Fields::new(lines.line());
-            if fields.is_remark() || !fields.all()[0][0].is_ascii_digit() {
-                titles += u64::from(!fields.is_remark());
+            if fields.is_comment() || !fields.all()[0][0].is_ascii_digit() {
+                titles += u64::from(!fields.is_comment());
                 continue;
             }
             let numbers = fields.data().iter().map(|field| whole_number(field, "the header's"));
@@ -30,14 +30,14 @@ impl Header {
             if ![0, 1, 10, 11, 100, 101, 110, 111].contains(&form) {
                 break;
             }
-            let (stored, lead) =
+            let (stored, vertex_fields) =
                 (edges.saturating_mul(2), (form / 10 % 10 * weights).saturating_add(form / 100));
             return Ok(Self {
                 rows,
                 columns: rows,
                 stored,
                 values: form % 10,
-                lead,
+                vertex_fields,
                 ..Self::zeroed()
             });
         }
@@ -57,9 +57,9 @@ impl Header {
         if matches!(first[0], b'%' | b'#') {
             return Ok(None);
         }
-        let mut words = words.skip(self.lead as usize);
+        let mut words = words.skip(self.vertex_fields as usize);
         while let Some(word) = words.next() {
-            let (_, to) = self.place(1, whole_number(word, "neighbour")?)?;
+            let (_, to) = self.check_position(1, whole_number(word, "neighbour")?)?;
             let weight =
                 (self.values == 1).then(|| words.next().ok_or("the last neighbour has no weight"));
             take(to, weight.transpose()?.map_or(Ok(1.0), number)?)?;

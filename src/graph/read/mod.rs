@@ -1,31 +1,27 @@
 //! Reads a graph or a matrix in parallel, from any of the usual formats.
 
+mod digit_groups;
 mod dimacs;
 mod edges;
 mod fields;
 mod header;
-mod lines;
 mod load;
 mod market;
-mod marks;
 mod metis;
-mod share;
-mod survey;
-pub(crate) mod text;
+mod sniff;
 
 use std::path::{Path, PathBuf};
 
 use bytemuck::{Pod, Zeroable};
 
-use self::edges::Shape;
-use self::fields::{Fields, Parsed};
+use self::edges::Dialect;
+use self::fields::Fields;
 use self::header::Header;
-use self::lines::Lines;
-use self::load::Volume;
-use self::share::Share;
+use self::load::Loader;
 use super::matrix::not_square;
 use super::{Labels, SparseMatrix, Spread};
 use crate::Result;
+use crate::io::{FileSplit, Lines, Parsed};
 use crate::rma::Team;
 
 /// A title may come before a file's own first line, but not many lines.
@@ -142,10 +138,10 @@ pub struct Reader {
 /// What PE 0 finds at the start of a file.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Plan {
+struct Preamble {
     format: usize,
     header: Header,
-    shape: Shape,
+    dialect: Dialect,
 }
 
 /// In lower case, and before any `.gz`.
@@ -205,18 +201,18 @@ impl Reader {
     /// such as `--header-rows`, the method here has the same name.
     pub fn read(&self, team: &Team, path: impl AsRef<Path>) -> Result<Graph> {
         let path = path.as_ref();
-        let (Plan { format, header, shape }, share) =
-            Share::open(team, path, |lines| self.plan(team, path, lines))?;
-        let load = Volume { team, path, reader: self };
+        let (Preamble { format, header, dialect }, file_split) =
+            FileSplit::open(team, path, |lines| self.read_preamble(team, path, lines))?;
+        let loader = Loader { team, path, reader: self };
         match format {
             _ if format == Format::MatrixMarket as usize => {
-                load.entries(header, share, Header::market_entry)
+                loader.entries(header, file_split, Header::market_entry)
             }
             _ if format == Format::Dimacs as usize => {
-                load.entries(header, share, Header::dimacs_entry)
+                loader.entries(header, file_split, Header::dimacs_entry)
             }
-            _ if format == Format::Metis as usize => load.metis(header, share),
-            _ => load.edges(shape, share, self.vertex_file(team, path)?.as_deref()),
+            _ if format == Format::Metis as usize => loader.metis(header, file_split),
+            _ => loader.edges(dialect, file_split, self.vertex_file(team, path)?.as_deref()),
         }
     }
 
@@ -231,22 +227,23 @@ impl Reader {
         Ok(self.vertices.clone().or(beside.get(team.min(found.unwrap_or(beside.len()))?).cloned()))
     }
 
-    fn plan(&self, team: &Team, path: &Path, lines: &mut Lines) -> Parsed<Plan> {
-        lines.is_pinned = true;
+    fn read_preamble(&self, team: &Team, path: &Path, lines: &mut Lines) -> Parsed<Preamble> {
+        lines.is_rewindable = true;
         let format = self.format.map_or_else(|| recognize(path, lines), Ok)?;
-        let mut plan = Plan { format: format as usize, ..Plan::zeroed() };
+        let mut preamble = Preamble { format: format as usize, ..Preamble::zeroed() };
         lines.rewind();
-        lines.is_pinned = matches!(format, Format::Edges | Format::Names);
+        lines.is_rewindable = matches!(format, Format::Edges | Format::Names);
         match format {
-            Format::MatrixMarket => plan.header = Header::of_market(lines)?,
-            Format::Dimacs => plan.header = Header::of_dimacs(lines)?,
+            Format::MatrixMarket => preamble.header = Header::of_market(lines)?,
+            Format::Dimacs => preamble.header = Header::of_dimacs(lines)?,
             Format::Metis => {
-                (plan.header, lines.most_bytes) = (Header::of_metis(lines)?, metis::MOST_LINE_BYTES)
+                (preamble.header, lines.most_bytes) =
+                    (Header::of_metis(lines)?, metis::MOST_LINE_BYTES)
             }
-            Format::Edges | Format::Names => plan.shape = survey::survey(lines, self)?,
+            Format::Edges | Format::Names => preamble.dialect = sniff::sniff_dialect(lines, self)?,
         }
-        let is_list = std::mem::take(&mut lines.is_pinned);
-        let Header { rows, columns, values, skew, .. } = plan.header;
+        let is_list = std::mem::take(&mut lines.is_rewindable);
+        let Header { rows, columns, values, skew, .. } = preamble.header;
         if self.is_square && rows != columns {
             return Err(not_square(rows, columns));
         } else if self.weights == Weights::Lengths && (values == 2 || values == 1 && skew != 0) {
@@ -257,7 +254,7 @@ impl Reader {
             return Err("--vertices and --header-rows are for lists of edges; to read it as one, give --format edges".into());
         }
         SparseMatrix::check_size(team, rows, columns)
-            .map(|()| plan)
+            .map(|()| preamble)
             .map_err(|cause| cause.to_string())
     }
 }
@@ -279,7 +276,7 @@ fn recognize(path: &Path, lines: &mut Lines) -> Parsed<Format> {
         {
             break;
         }
-        titles += u64::from(!dimacs::is_remark(&fields));
+        titles += u64::from(!dimacs::is_comment(&fields));
     }
     Ok(match &*extension(path) {
         "mtx" | "mm" => Format::MatrixMarket,

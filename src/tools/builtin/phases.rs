@@ -16,22 +16,22 @@ pub(super) struct Phases {
     pub is_off: bool,
 }
 
-pub(super) enum Change {
+pub(super) enum PhaseChange {
     Entered,
     Left(Arc<str>),
 }
 
 impl Phases {
-    pub fn follow(&mut self, message: &Message) -> Option<Change> {
+    pub fn follow(&mut self, message: &Message) -> Option<PhaseChange> {
         match (message.key(), message.value()) {
             (Key::ENTER, _) if self.open.len() == MOST_DEPTH => self.too_deep += 1,
             (Key::ENTER, value) => {
                 let name = if let Value::Text(name) = value { name } else { "" };
                 self.open.push(name[..name.floor_char_boundary(MOST_NAME_BYTES)].into());
-                return Some(Change::Entered);
+                return Some(PhaseChange::Entered);
             }
             (Key::LEAVE, _) if self.too_deep > 0 => self.too_deep -= 1,
-            (Key::LEAVE, _) => return self.open.pop().map(Change::Left),
+            (Key::LEAVE, _) => return self.open.pop().map(PhaseChange::Left),
             (Key::OFF, _) => self.is_off = true,
             (Key::ON, _) => self.is_off = false,
             _ => {}

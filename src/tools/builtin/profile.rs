@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::phases::{Change, Phases};
+use super::phases::{PhaseChange, Phases};
 use super::{FORMAT, lock};
 use crate::Result;
 use crate::tools::{Finish, Flow, Handle, Message, Monitor, Setup, Tool, ToolFile};
@@ -37,7 +37,7 @@ type Figures = [u64; FIGURES.len()];
 pub struct Profile {
     monitor: Monitor,
     size: usize,
-    state: Mutex<State>,
+    state: Mutex<ProfileState>,
 }
 
 impl fmt::Debug for Profile {
@@ -46,7 +46,7 @@ impl fmt::Debug for Profile {
     }
 }
 
-struct State {
+struct ProfileState {
     file: Option<ToolFile>,
     handles: Vec<Handle>,
     phases: Phases,
@@ -66,14 +66,15 @@ impl Profile {
         let totals =
             IndexMap::from([(Vec::new(), std::array::from_fn(|figure| (figure == 0).into()))]);
         let (file, phases) = (setup.create("profile", "json")?, Phases::default());
-        let state = State { file, handles, phases, totals, open: vec![Some(0)], nanoseconds: 0 };
+        let state =
+            ProfileState { file, handles, phases, totals, open: vec![Some(0)], nanoseconds: 0 };
         Ok(Self { monitor: setup.monitor.clone(), size: setup.size, state: Mutex::new(state) })
     }
 }
 
-impl State {
+impl ProfileState {
     /// Adds all since the last call to each phase that is open.
-    fn catch_up(&mut self, monitor: &Monitor) {
+    fn accumulate(&mut self, monitor: &Monitor) {
         let now = monitor.elapsed().as_nanos() as u64;
         let time = now - std::mem::replace(&mut self.nanoseconds, now);
         for (figure, amount) in
@@ -98,10 +99,10 @@ impl State {
 impl Tool for Profile {
     fn message(&self, message: &Message) -> Flow {
         let mut state = lock(&self.state);
-        state.catch_up(&self.monitor);
+        state.accumulate(&self.monitor);
         match state.phases.follow(message) {
-            Some(Change::Entered) => state.enter(),
-            Some(Change::Left(_)) => _ = state.open.pop(),
+            Some(PhaseChange::Entered) => state.enter(),
+            Some(PhaseChange::Left(_)) => _ = state.open.pop(),
             None => {}
         }
         Flow::Pass
@@ -109,7 +110,7 @@ impl Tool for Profile {
 
     fn finish(&self, job: &Finish<'_>) -> Result<()> {
         let mut state = lock(&self.state);
-        state.catch_up(&self.monitor);
+        state.accumulate(&self.monitor);
         let called = state.totals.iter().filter(|(_, figures)| figures.iter().any(|&it| it > 0));
         let own =
             called.map(|(path, figures)| (Vec::from_iter(path.iter().map(|it| &**it)), figures));
@@ -131,7 +132,7 @@ impl Tool for Profile {
 
 /// One figure over the PEs so far. The extremes have their first PE.
 #[derive(Clone, Copy, Default)]
-struct Spread {
+struct MinMaxSum {
     least: (u64, usize),
     most: (u64, usize),
     sum: u128,
@@ -140,7 +141,7 @@ struct Spread {
 struct Summary {
     pes: usize,
     /// Those that PE 0 lacks start with its zeros.
-    phases: IndexMap<Vec<String>, [Spread; FIGURES.len()]>,
+    phases: IndexMap<Vec<String>, [MinMaxSum; FIGURES.len()]>,
 }
 
 impl Summary {
@@ -152,19 +153,19 @@ impl Summary {
                 self.phases.insert(path.clone(), Default::default());
             }
         }
-        for (path, spreads) in &mut self.phases {
-            for (spread, value) in
-                spreads.iter_mut().zip(phases.get(path).copied().unwrap_or_default())
+        for (path, figures) in &mut self.phases {
+            for (stats, value) in
+                figures.iter_mut().zip(phases.get(path).copied().unwrap_or_default())
             {
-                spread.sum += u128::from(value);
-                spread.least = if pe == 0 { (value, 0) } else { spread.least.min((value, pe)) };
-                spread.most = if value > spread.most.0 { (value, pe) } else { spread.most };
+                stats.sum += u128::from(value);
+                stats.least = if pe == 0 { (value, 0) } else { stats.least.min((value, pe)) };
+                stats.most = if value > stats.most.0 { (value, pe) } else { stats.most };
             }
         }
     }
 
     fn report(self) -> Report {
-        let figure = |(name, Spread { least, most, sum }): (&str, Spread)| {
+        let figure = |(name, MinMaxSum { least, most, sum }): (&str, MinMaxSum)| {
             let (name, scale) = match name.strip_prefix("time") {
                 Some(rest) => (format!("seconds{rest}"), 1e9),
                 None => (name.into(), 1.0),
@@ -174,9 +175,9 @@ impl Summary {
             let [least, mean, most] = values.map(|value| value / scale);
             (name, FigureReport { least, mean, most, least_pe, most_pe })
         };
-        let phases = self.phases.into_iter().map(|(path, spreads)| PhaseReport {
+        let phases = self.phases.into_iter().map(|(path, figures)| PhaseReport {
             path,
-            figures: FIGURES.into_iter().zip(spreads).map(figure).collect(),
+            figures: FIGURES.into_iter().zip(figures).map(figure).collect(),
         });
         Report { format: FORMAT, pes: self.pes, phases: phases.collect() }
     }

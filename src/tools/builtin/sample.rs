@@ -22,7 +22,7 @@ const MOST_SIMULATED_PES: usize = 256;
 /// Has a thread read the variables at each `sample-interval`, and writes them to `samples.csv`.
 pub struct Sample {
     rank: usize,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<SampleState>>,
     /// Dropping it stops the thread.
     _stop: Sender<()>,
 }
@@ -33,22 +33,22 @@ impl fmt::Debug for Sample {
     }
 }
 
-struct Row {
+struct Reading {
     time: Duration,
     phases: Vec<Arc<str>>,
     values: Vec<u64>,
 }
 
-struct State {
+struct SampleState {
     file: Option<ToolFile>,
     monitor: Monitor,
     handles: Vec<Handle>,
     phases: Phases,
     interval: Duration,
-    rows: Vec<Row>,
+    rows: Vec<Reading>,
 }
 
-impl State {
+impl SampleState {
     /// Returns the time until the next.
     fn sample(&mut self) -> Duration {
         if self.rows.len() == MOST_ROWS {
@@ -59,7 +59,7 @@ impl State {
         if !self.phases.is_off {
             let (time, values) =
                 (self.monitor.elapsed(), self.handles.iter().map(Handle::read).collect());
-            self.rows.push(Row { time, phases: self.phases.open.clone(), values });
+            self.rows.push(Reading { time, phases: self.phases.open.clone(), values });
         }
         self.interval
     }
@@ -77,7 +77,8 @@ impl Sample {
         let handles =
             Variable::table().iter().filter_map(|it| monitor.open(it.name).ok()).collect();
         let (file, (phases, rows)) = (setup.create("samples", "csv")?, Default::default());
-        let state = Arc::new(Mutex::new(State { file, monitor, handles, phases, interval, rows }));
+        let state =
+            Arc::new(Mutex::new(SampleState { file, monitor, handles, phases, interval, rows }));
         let ((stop, stopped), shared) = (mpsc::channel(), Arc::downgrade(&state));
         thread::Builder::new().name("windrow sample".into()).spawn(move || {
             while stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout)
@@ -89,13 +90,13 @@ impl Sample {
         Ok(Self { rank: setup.rank, state, _stop: stop })
     }
 
-    fn text(&self, state: &State) -> io::Result<Vec<u8>> {
+    fn text(&self, state: &SampleState) -> io::Result<Vec<u8>> {
         let mut table = csv::Writer::from_writer(Vec::new());
         if self.rank == 0 {
             let names = state.handles.iter().map(|handle| handle.variable().name);
             table.write_record(["seconds", "pe", "phase"].into_iter().chain(names))?;
         }
-        for Row { time, phases, values } in &state.rows {
+        for Reading { time, phases, values } in &state.rows {
             let phase = spreadsheet_text(&phases.join(" > ")).into_owned();
             let first = [format!("{:.6}", time.as_secs_f64()), self.rank.to_string(), phase];
             table.write_record(first.into_iter().chain(values.iter().map(u64::to_string)))?;

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::json;
 
-use super::phases::{Change, Phases};
+use super::phases::{PhaseChange, Phases};
 use super::{FORMAT, lock};
 use crate::Result;
 use crate::tools::{
@@ -24,7 +24,7 @@ const MOST_EVENTS: usize = 50_000;
 pub struct Trace {
     monitor: Monitor,
     rank: usize,
-    state: Mutex<State>,
+    state: Mutex<TraceState>,
 }
 
 impl fmt::Debug for Trace {
@@ -80,7 +80,7 @@ struct Arguments {
 }
 
 #[derive(Default)]
-struct State {
+struct TraceState {
     file: Option<ToolFile>,
     phases: Phases,
     /// For each open phase, when it began, or the tool was first on in it.
@@ -96,12 +96,12 @@ impl Trace {
     /// For [`Settings::with_tool`](crate::Settings::with_tool).
     pub fn start(setup: &Setup<'_>) -> Result<Self> {
         let (file, threads) = (setup.create("trace", "json")?, [thread::current().id()].into());
-        let state = Mutex::new(State { file, threads, ..State::default() });
+        let state = Mutex::new(TraceState { file, threads, ..TraceState::default() });
         Ok(Self { monitor: setup.monitor.clone(), rank: setup.rank, state })
     }
 
     /// This PE's events as JSON objects, each preceded by a comma and a newline.
-    fn text(&self, state: &State) -> String {
+    fn text(&self, state: &TraceState) -> String {
         let pid = self.rank;
         let metadata = |name, args| line(&MetadataEvent { name, ph: "M", pid, tid: 0, args });
         let mut text = metadata("process_name", json!({"name": format!("PE {pid}")}));
@@ -126,7 +126,7 @@ fn line(event: &impl Serialize) -> String {
     format!(",\n{}", serde_json::to_string(event).expect("JSON can hold it"))
 }
 
-impl State {
+impl TraceState {
     fn record(&mut self, is_operation: bool, event: impl FnOnce(&mut IndexSet<ThreadId>) -> Event) {
         match &mut self.events[usize::from(is_operation)] {
             events if events.len() < MOST_EVENTS => events.push(event(&mut self.threads)),
@@ -136,8 +136,10 @@ impl State {
 
     fn follow(&mut self, message: &Message, now: Duration) {
         match self.phases.follow(message) {
-            Some(Change::Entered) => self.starts.push(Some(now).filter(|_| !self.phases.is_off)),
-            Some(Change::Left(name)) => self.leave(name, now),
+            Some(PhaseChange::Entered) => {
+                self.starts.push(Some(now).filter(|_| !self.phases.is_off))
+            }
+            Some(PhaseChange::Left(name)) => self.leave(name, now),
             None if message.key() == Key::ON => {
                 self.starts.iter_mut().for_each(|it| _ = it.get_or_insert(now))
             }

@@ -13,7 +13,7 @@ use crate::tools::{Done, Finish, Flow, Kind, Message, Next, Operation, Setup, To
 /// Writes `traffic.csv`: the items and bytes of each PE's buffers, puts, gets and atomics, by peer.
 pub struct Traffic {
     rank: usize,
-    state: Mutex<State>,
+    state: Mutex<TrafficState>,
 }
 
 impl fmt::Debug for Traffic {
@@ -23,7 +23,7 @@ impl fmt::Debug for Traffic {
 }
 
 #[derive(Default)]
-struct State {
+struct TrafficState {
     file: Option<ToolFile>,
     phases: Phases,
     /// Items and bytes, for the peers that have any.
@@ -33,7 +33,8 @@ struct State {
 impl Traffic {
     /// For [`Settings::with_tool`](crate::Settings::with_tool).
     pub fn start(setup: &Setup<'_>) -> Result<Self> {
-        let state = State { file: setup.create("traffic", "csv")?, ..State::default() };
+        let state =
+            TrafficState { file: setup.create("traffic", "csv")?, ..TrafficState::default() };
         Ok(Self { rank: setup.rank, state: Mutex::new(state) })
     }
 }
@@ -59,7 +60,7 @@ impl Tool for Traffic {
     }
 
     fn finish(&self, job: &Finish<'_>) -> Result<()> {
-        let State { mut file, sent, .. } = std::mem::take(&mut *lock(&self.state));
+        let TrafficState { mut file, sent, .. } = std::mem::take(&mut *lock(&self.state));
         let rows = sent
             .iter()
             .map(|(peer, [items, bytes])| format!("{},{peer},{items},{bytes}\n", self.rank));

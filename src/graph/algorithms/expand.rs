@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-struct Fan<S, V, F> {
+struct ExpandSpans<S, V, F> {
     spans: S,
     value: V,
     entries: Range<usize>,
@@ -13,14 +13,14 @@ struct Fan<S, V, F> {
 }
 
 /// An item for each entry of each span, made from the span's value and the entry.
-pub fn fan<V: Copy + Default, T>(
+pub fn expand_spans<V: Copy + Default, T>(
     spans: impl Iterator<Item = (V, Range<usize>)>,
     item: impl Fn(V, usize) -> T,
 ) -> impl Iterator<Item = T> {
-    Fan { spans, value: V::default(), entries: 0..0, item }
+    ExpandSpans { spans, value: V::default(), entries: 0..0, item }
 }
 
-impl<S, V: Copy, T, F> Iterator for Fan<S, V, F>
+impl<S, V: Copy, T, F> Iterator for ExpandSpans<S, V, F>
 where
     S: Iterator<Item = (V, Range<usize>)>,
     F: Fn(V, usize) -> T,

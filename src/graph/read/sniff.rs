@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::edges::{NONE, Row, Shape, numeral, role, split};
-use super::fields::{Fields, Parsed, is_grouped, is_grouped_value, number, quote};
-use super::lines::Lines;
-use super::marks::{
-    doubtful_commas, has_inner_commas, has_spaced_groups, may_have_inner_commas, most,
+use super::digit_groups::{
+    doubtful_commas, has_inner_commas, has_spaced_groups, majority, may_have_inner_commas,
 };
+use super::edges::{Dialect, NONE, Row, column_role, integer_label, split};
+use super::fields::{Fields, is_grouped, is_grouped_value, number, quote};
 use super::{Format, Reader, Weights};
+use crate::io::{Lines, Parsed};
 
 const MOST_ROWS: usize = 1000;
 const MOST_BYTES: u64 = 16 << 20;
@@ -18,7 +18,7 @@ const MOST_HEADER_ROWS: usize = 20;
 /// Marks for thousands count, so that such a row is refused, not taken for names or a header.
 fn is_numeric(row: &Row, columns: &[usize]) -> bool {
     columns.iter().all(|&column| {
-        row.get(column).is_some_and(|it| numeral(it.clone()).is_ok() || is_grouped(it, b','))
+        row.get(column).is_some_and(|it| integer_label(it.clone()).is_ok() || is_grouped(it, b','))
     })
 }
 
@@ -28,12 +28,12 @@ fn has_number(row: &Row, column: usize) -> bool {
 
 /// The columns of the source, the target and the weight, if the row names the first two.
 fn named_columns(row: &Row) -> Option<[usize; 3]> {
-    let find = |wanted| row.iter().position(|field| role(field) == Some(wanted));
+    let find = |wanted| row.iter().position(|field| column_role(field) == Some(wanted));
     Some([find(0)?, find(1)?, find(2).unwrap_or(NONE)])
 }
 
 /// Leaves `lines`, which are pinned, before the first edge.
-pub(super) fn survey(lines: &mut Lines, reader: &Reader) -> Parsed<Shape> {
+pub(super) fn sniff_dialect(lines: &mut Lines, reader: &Reader) -> Parsed<Dialect> {
     let (mut kept, mut tagged, mut mirrored) = (Vec::new(), Vec::new(), 0);
     while kept.len() < MOST_ROWS
         && lines.offset() < MOST_BYTES
@@ -52,50 +52,55 @@ pub(super) fn survey(lines: &mut Lines, reader: &Reader) -> Parsed<Shape> {
             [[b'#', _, ..], _, ..] if tagged.len() < MOST_ROWS => {
                 tagged.push((lines.count, line.to_vec()))
             }
-            _ if !fields.is_remark() => kept.push((lines.count, line.to_vec())),
+            _ if !fields.is_comment() => kept.push((lines.count, line.to_vec())),
             _ => {}
         }
     }
     let kept = if kept.is_empty() { tagged } else { kept };
     let texts = Vec::from_iter(kept.iter().map(|(_, text)| &text[..]));
-    let (shape, skipped) = read_rows(&texts, reader).map_err(|(row, cause)| {
+    let (dialect, skipped) = infer_dialect(&texts, reader).map_err(|(row, cause)| {
         lines.count = row.map_or(0, |row| kept[row].0);
         cause
     })?;
     let last = skipped.checked_sub(1).map_or(reader.header_rows.unwrap_or(0), |row| kept[row].0);
     lines.rewind();
     while lines.count < last && lines.advance().map_err(|cause| cause.to_string())? {}
-    Ok(Shape { mirrored, ..shape })
+    Ok(Dialect { mirrored, ..dialect })
 }
 
 /// The shape, and the number of rows before the edges; or a fault, and its row.
-fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option<usize>, String)> {
+fn infer_dialect(
+    texts: &[&[u8]],
+    reader: &Reader,
+) -> Result<(Dialect, usize), (Option<usize>, String)> {
     // The later half has no title or header.
     let half = texts.len() / 2;
     let split_all = |separator| {
         Vec::from_iter(texts.iter().map(|text| split(text, separator).unwrap_or_default()))
     };
     let (comma, [spaced, barred]) = (usize::from(b','), b" |".map(|it| split_all(it.into())));
-    let looked = if reader.header_rows.is_some() { 0 } else { MOST_HEADER_ROWS.min(texts.len()) };
+    let header_candidates =
+        if reader.header_rows.is_some() { 0 } else { MOST_HEADER_ROWS.min(texts.len()) };
     let is_heading = |row: &Row| named_columns(row).is_some() && !row.concat().contains(&b',');
     let are_commas_inner = [&spaced, &barred].iter().any(|rows| {
-        most(&rows[half..], has_inner_commas)
-            || most(&rows[half..], may_have_inner_commas) && rows[..looked].iter().any(is_heading)
+        majority(&rows[half..], has_inner_commas)
+            || majority(&rows[half..], may_have_inner_commas)
+                && rows[..header_candidates].iter().any(is_heading)
     });
-    let parts_most = |&separator: &usize| {
-        most(&split_all(separator)[half..], |row| row.len() > 1)
+    let splits_most = |&separator: &usize| {
+        majority(&split_all(separator)[half..], |row| row.len() > 1)
             && !(separator == comma && are_commas_inner)
     };
-    let Some(mut separator) = b"\t;,| ".map(usize::from).into_iter().find(parts_most) else {
+    let Some(mut separator) = b"\t;,| ".map(usize::from).into_iter().find(splits_most) else {
         return Err((
             (!texts.is_empty()).then_some(half),
             "expected edges, each a line with a source and a target".into(),
         ));
     };
     let mut rows = split_all(separator);
-    let header = (0..looked).find_map(|row| Some((row, named_columns(&rows[row])?)));
+    let header = (0..header_candidates).find_map(|row| Some((row, named_columns(&rows[row])?)));
     if separator == comma
-        && looked > 0
+        && header_candidates > 0
         && header.is_none()
         && let Some(row) = doubtful_commas([&spaced, &barred], &rows)
     {
@@ -107,10 +112,10 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
     }
     // A table's own numbers for its rows have no heading.
     let first = usize::from(
-        looked > 0
+        header_candidates > 0
             && rows[0].len() > 2
             && rows[0][0].is_empty()
-            && most(&rows[half..], |row| row.len() > 2 && !row[0].is_empty()),
+            && majority(&rows[half..], |row| row.len() > 2 && !row[0].is_empty()),
     );
     let mut columns = header.map_or([first, first + 1, NONE], |(_, columns)| columns);
     let is_named = reader.format == Some(Format::Names);
@@ -121,14 +126,14 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
     let is_tabbed = separator == usize::from(b'\t');
     let is_loose = separator == usize::from(b' ')
         || is_tabbed
-            && !most(&rows[half..], is_plain)
+            && !majority(&rows[half..], is_plain)
             && header.is_none()
             && !rows.iter().any(has_spaced_groups);
     if is_loose
         && !is_named
         && !spaced.iter().any(|row| row.first().is_some_and(|from| is_grouped(from, b',')))
         && matches!(columns, [0, 1, 2 | NONE])
-        && most(&split_all(NONE)[half..], is_plain)
+        && majority(&split_all(NONE)[half..], is_plain)
     {
         (separator, rows) = (NONE, split_all(NONE));
     }
@@ -139,16 +144,16 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
     let after = columns[0].max(columns[1]) + 1;
     if columns[2] == NONE
         && (header.is_none() || width == after + 1)
-        && most(&rows[half..], |row| has_number(row, after))
+        && majority(&rows[half..], |row| has_number(row, after))
     {
         columns[2] = after;
     }
-    let numeric = !is_named && most(&rows[half..], |row| is_numeric(row, &columns[..2]));
+    let numeric = !is_named && majority(&rows[half..], |row| is_numeric(row, &columns[..2]));
     let headings = header.map_or(0, |(row, _)| rows[row].len());
     let decimal_comma = (rows.iter().filter_map(|row| row.get(columns[2]))).any(|weight| {
         weight.contains(&b',') && number(weight).is_ok() && !is_grouped_value(weight)
     });
-    let shape = Shape {
+    let dialect = Dialect {
         separator,
         width,
         headings,
@@ -159,39 +164,42 @@ fn read_rows(texts: &[&[u8]], reader: &Reader) -> Result<(Shape, usize), (Option
     };
     let skipped = match header {
         Some((last, _)) => {
-            match (0..=last).find(|&row| !numeric && comes_again(&shape, &rows, row)) {
+            match (0..=last).find(|&row| !numeric && has_recurring_vertex(&dialect, &rows, row)) {
                 Some(row) => Err(row),
                 None => Ok(last + 1),
             }
         }
-        None if looked == 0 || first == 1 => Ok(first),
-        None => unnamed_header(&shape, &rows),
+        None if header_candidates == 0 || first == 1 => Ok(first),
+        None => unnamed_header(&dialect, &rows),
     };
     let skipped = skipped.map_err(|row| {
         let advice = "give --header-rows with the number of lines before the edges, even 0";
         (Some(row), format!("{} may be an edge or a heading; {advice}", quote(texts[row])))
     })?;
-    check_weights(&shape, &rows, skipped, reader.weights)
+    check_weights(&dialect, &rows, skipped, reader.weights)
         .map_err(|(row, cause)| (Some(row), cause.into()))?;
-    Ok((shape, skipped))
+    Ok((dialect, skipped))
 }
 
 /// The row and the cause, if weights are wanted and the rows after `skipped` leave them in doubt.
 fn check_weights(
-    shape: &Shape,
+    dialect: &Dialect,
     rows: &[Row],
     skipped: usize,
     weights: Weights,
 ) -> Result<(), (usize, &'static str)> {
-    let (edges, [source, target, weight]) = (&rows[skipped..], shape.columns);
+    let (edges, [source, target, weight]) = (&rows[skipped..], dialect.columns);
     let has_digits = |column: usize| {
-        most(edges, |row| row.get(column).is_some_and(|it| it.iter().any(u8::is_ascii_digit)))
+        majority(edges, |row| row.get(column).is_some_and(|it| it.iter().any(u8::is_ascii_digit)))
     };
-    let mut others = source.max(target) + 1..shape.width;
+    let mut others = source.max(target) + 1..dialect.width;
     // Such rows are refused later, for the nearer cause.
     let is_overfull =
-        shape.separator == usize::from(b',') && (1..shape.width).contains(&shape.headings);
-    if weights == Weights::Lengths && !shape.is_weighted() && !is_overfull && others.any(has_digits)
+        dialect.separator == usize::from(b',') && (1..dialect.width).contains(&dialect.headings);
+    if weights == Weights::Lengths
+        && !dialect.is_weighted()
+        && !is_overfull
+        && others.any(has_digits)
     {
         let cause =
             "no column is known to be the weights; make it plain numbers, and head it `weight`";
@@ -209,25 +217,26 @@ fn check_weights(
 }
 
 /// Whether a row has a source or a target that a later one has, as an edge would.
-fn comes_again(shape: &Shape, rows: &[Row], index: usize) -> bool {
+fn has_recurring_vertex(dialect: &Dialect, rows: &[Row], index: usize) -> bool {
     let ends =
-        |index: usize| shape.columns[..2].iter().filter_map(move |&end| rows[index].get(end));
+        |index: usize| dialect.columns[..2].iter().filter_map(move |&end| rows[index].get(end));
     rows[index].len() > 1
         && ends(index).any(|name| (index + 1..rows.len()).flat_map(ends).any(|it| it == name))
 }
 
 /// The number of rows before the edges, where none names the columns in words that are known; or
 /// the row that cannot be told.
-fn unnamed_header(shape: &Shape, rows: &[Row]) -> Result<usize, usize> {
-    let (ends, weight) = (&shape.columns[..2], shape.columns[2]);
-    if shape.numeric != 0 {
+fn unnamed_header(dialect: &Dialect, rows: &[Row]) -> Result<usize, usize> {
+    let (ends, weight) = (&dialect.columns[..2], dialect.columns[2]);
+    if dialect.numeric != 0 {
         let is_text = |row: &&Row| {
             !(0..row.len()).all(|column| has_number(row, column)) && !is_numeric(row, ends)
         };
         let skipped = rows.iter().take_while(is_text).count();
-        let alike = rows[..skipped].iter().filter(|row| row.len() == shape.width).count();
-        let is_damaged =
-            |row: &Row| row.len() == shape.width && ends.iter().any(|&end| is_numeric(row, &[end]));
+        let alike = rows[..skipped].iter().filter(|row| row.len() == dialect.width).count();
+        let is_damaged = |row: &Row| {
+            row.len() == dialect.width && ends.iter().any(|&end| is_numeric(row, &[end]))
+        };
         return if let Some(row) = rows[..skipped].iter().position(is_damaged) {
             Err(row)
         } else if alike <= 2 && skipped < rows.len() && skipped <= MOST_HEADER_ROWS {
@@ -237,11 +246,12 @@ fn unnamed_header(shape: &Shape, rows: &[Row]) -> Result<usize, usize> {
         };
     }
     for (index, row) in rows.iter().enumerate().take(MOST_HEADER_ROWS) {
-        if comes_again(shape, rows, index) || index + 1 == rows.len() {
+        if has_recurring_vertex(dialect, rows, index) || index + 1 == rows.len() {
             return Ok(index);
-        } else if row.len() == shape.width && shape.is_weighted() {
+        } else if row.len() == dialect.width && dialect.is_weighted() {
             return Ok(index + usize::from(!has_number(row, weight)));
-        } else if row.len() == shape.width || row.len() > 1 && shape.separator != usize::from(b' ')
+        } else if row.len() == dialect.width
+            || row.len() > 1 && dialect.separator != usize::from(b' ')
         {
             return Err(index);
         }

@@ -6,7 +6,7 @@ use std::path::Path;
 use rustc_hash::FxBuildHasher;
 
 use super::lines::Lines;
-use super::share::Share;
+use super::split::FileSplit;
 use crate::Result;
 use crate::rma::{Call, Team};
 
@@ -54,8 +54,8 @@ pub fn read_lines(
         Ok(())
     };
     for path in paths {
-        let ((), share) = Share::open(team, path, begin)?;
-        share.each(team, |line| take(line).map_err(|cause| cause.message().into()))?;
+        let ((), file_split) = FileSplit::open(team, path, begin)?;
+        file_split.each(team, |line| take(line).map_err(|cause| cause.message().into()))?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use super::edges::Row;
 use super::fields::{is_digits, is_grouped, is_grouped_value, number};
 
 /// Whether more than half pass.
-pub(super) fn most<T>(rows: &[T], test: impl Fn(&T) -> bool) -> bool {
+pub(super) fn majority<T>(rows: &[T], test: impl Fn(&T) -> bool) -> bool {
     2 * rows.iter().filter(|row| test(row)).count() > rows.len()
 }
 
@@ -35,9 +35,10 @@ pub(super) fn doubtful_commas(others: [&[Row]; 2], rows: &[Row]) -> Option<usize
         row.len() > 3 && row[..4].chunks(2).all(|pair| is_grouped(&pair.join(&b','), b','))
     };
     let half = rows.len() / 2;
-    if let Some(other) = others.iter().find(|other| most(&other[half..], may_have_inner_commas)) {
+    if let Some(other) = others.iter().find(|other| majority(&other[half..], may_have_inner_commas))
+    {
         other.iter().position(may_have_inner_commas)
-    } else if most(&rows[half..], is_two_groups) {
+    } else if majority(&rows[half..], is_two_groups) {
         // Without a leading zero, they are as likely to be four plain numbers.
         rows.iter().position(|row| is_two_groups(row) && (row[1][0] == b'0' || row[3][0] == b'0'))
     } else {

@@ -9,13 +9,15 @@ use std::path::Path;
 use bytemuck::Pod;
 use flate2::bufread::MultiGzDecoder;
 
-use super::fields::Parsed;
 use super::lines::Lines;
 use crate::rma::Team;
 use crate::{Error, ErrorKind, Result};
 
+/// The result of parsing a line. The error says what is wrong; the caller adds the path and line.
+pub(crate) type Parsed<T> = std::result::Result<T, String>;
+
 /// `line` is 0 for a fault of the whole file.
-pub(super) fn fault(path: &Path, line: u64, cause: impl Display) -> Error {
+pub(crate) fn input_error(path: &Path, line: u64, cause: impl Display) -> Error {
     let line = if line == 0 { String::new() } else { format!(":{line}") };
     Error::new(ErrorKind::Input, format!("{}{line}: {cause}", path.display()))
 }
@@ -42,19 +44,19 @@ fn open(path: &Path) -> io::Result<(Lines, u64)> {
         return Ok((Lines::new(Box::new(Gzip(MultiGzDecoder::new(file)))), 0));
     }
     let size = Some(file.get_ref().metadata()?)
-        .filter(|facts| facts.is_file() && !is_stdin)
-        .map_or(0, |facts| facts.len());
+        .filter(|metadata| metadata.is_file() && !is_stdin)
+        .map_or(0, |metadata| metadata.len());
     Ok((Lines::new(Box::new(file)), size))
 }
 
 /// One PE's lines. It stops at the first fault.
-pub(super) struct Share<'a> {
+pub(crate) struct FileSplit<'a> {
     path: &'a Path,
     lines: Option<Lines>,
-    fault: Option<String>,
+    error: Option<String>,
 }
 
-impl<'a> Share<'a> {
+impl<'a> FileSplit<'a> {
     /// Collective: PE 0 reads the start with `begin`, and all get what that found. It reads the rest
     /// alone too, unless every PE sees the same plain file.
     pub fn open<T: Pod>(
@@ -62,46 +64,46 @@ impl<'a> Share<'a> {
         path: &'a Path,
         begin: impl FnOnce(&mut Lines) -> Parsed<T>,
     ) -> Result<(T, Self)> {
-        let unreadable = |cause: io::Error| fault(path, 0, cause);
+        let unreadable = |cause: io::Error| input_error(path, 0, cause);
         let start = || {
             let (mut lines, size) = open(path).map_err(unreadable)?;
-            let found = begin(&mut lines).map_err(|cause| fault(path, lines.count, cause))?;
+            let found = begin(&mut lines).map_err(|cause| input_error(path, lines.count, cause))?;
             Ok(([found], [lines.offset(), size, lines.most_bytes as u64], Some(lines)))
         };
         let first = if team.rank() == 0 { start() } else { Ok(([T::zeroed()], [0; 3], None)) };
-        let (mut found, mut facts, lines) = team.agree(first)?;
+        let (mut found, mut extent, lines) = team.agree(first)?;
         team.broadcast(0, &mut found)?;
-        team.broadcast(0, &mut facts)?;
+        team.broadcast(0, &mut extent)?;
 
-        let ([start, end, most_bytes], rank) = (facts, team.rank() as u64);
-        let is_same =
-            std::fs::metadata(path).is_ok_and(|facts| facts.is_file() && facts.len() == end);
+        let ([start, end, most_bytes], rank) = (extent, team.rank() as u64);
+        let is_same = std::fs::metadata(path)
+            .is_ok_and(|metadata| metadata.is_file() && metadata.len() == end);
         let end = if team.min(u8::from(is_same))? == 1 { end } else { 0 };
         let each = end.saturating_sub(start).div_ceil(team.size() as u64);
         let (from, to) = (start + rank * each, start + (rank + 1) * each);
-        let open_share = || {
+        let open_split = || {
             let mut file = File::open(path)?;
             file.seek(SeekFrom::Start(from - 1))?;
             let mut lines = Lines::new(Box::new(file));
             lines.most_bytes = most_bytes as usize;
-            lines.share(from, to).map(Some)
+            lines.restrict(from, to).map(Some)
         };
         let lines = match lines {
             Some(mut lines) => {
                 lines.end = if each > 0 { to } else { u64::MAX };
                 Ok(Some(lines))
             }
-            None if from < end => open_share().map_err(unreadable),
+            None if from < end => open_split().map_err(unreadable),
             None => Ok(None),
         };
-        Ok((found[0], Self { path, lines: team.agree(lines)?, fault: None }))
+        Ok((found[0], Self { path, lines: team.agree(lines)?, error: None }))
     }
 
     /// The next thing that `parse` finds on a line.
     #[inline]
     pub fn next<T>(&mut self, mut parse: impl FnMut(&[u8]) -> Parsed<Option<T>>) -> Option<T> {
-        let lines = self.lines.as_mut().filter(|_| self.fault.is_none())?;
-        self.fault = Some(loop {
+        let lines = self.lines.as_mut().filter(|_| self.error.is_none())?;
+        self.error = Some(loop {
             match lines.advance().map(|is_more| is_more.then(|| parse(lines.line()))) {
                 Ok(Some(Ok(None))) => {}
                 Ok(Some(Ok(found))) => return found,
@@ -124,7 +126,7 @@ impl<'a> Share<'a> {
         let lines = self.lines.map_or(0, |lines| lines.count);
         let (before, last) = team.prefix_sum(lines)?;
         team.agree(
-            self.fault.map_or(Ok(last), |cause| Err(fault(self.path, before + lines, cause))),
+            self.error.map_or(Ok(last), |cause| Err(input_error(self.path, before + lines, cause))),
         )
     }
 }

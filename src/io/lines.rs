@@ -7,7 +7,7 @@ use std::ops::Range;
 const MOST_LINE_BYTES: usize = 1 << 20;
 
 /// Splits bytes at LF, CR LF or a lone CR. A line belongs to the share that holds its first byte.
-pub(super) struct Lines {
+pub(crate) struct Lines {
     source: Box<dyn Read>,
     /// How much is read at one time.
     step: u64,
@@ -17,9 +17,9 @@ pub(super) struct Lines {
     /// In the buffer: the last line without its end, and the start of the next.
     line: Range<usize>,
     next: usize,
-    is_drained: bool,
+    is_at_eof: bool,
     /// While this is set, all that was read is kept for [`Lines::rewind`].
-    pub is_pinned: bool,
+    pub is_rewindable: bool,
     pub most_bytes: usize,
     /// Lines that start here or later are another reader's.
     pub end: u64,
@@ -30,7 +30,7 @@ pub(super) struct Lines {
 impl Lines {
     /// All the lines of `source`, which is at the start of its file.
     pub fn new(source: Box<dyn Read>) -> Self {
-        let (buffer, base, line, next, is_drained, is_pinned, count) = Default::default();
+        let (buffer, base, line, next, is_at_eof, is_rewindable, count) = Default::default();
         let (step, most_bytes, end) = (256 << 10, MOST_LINE_BYTES, u64::MAX);
         Self {
             source,
@@ -39,8 +39,8 @@ impl Lines {
             base,
             line,
             next,
-            is_drained,
-            is_pinned,
+            is_at_eof,
+            is_rewindable,
             most_bytes,
             end,
             count,
@@ -48,7 +48,7 @@ impl Lines {
     }
 
     /// Only the lines that start in `start..end`. The source is at the byte before `start`.
-    pub fn share(mut self, start: u64, end: u64) -> io::Result<Self> {
+    pub fn restrict(mut self, start: u64, end: u64) -> io::Result<Self> {
         self.base = start - 1;
         match self.advance() {
             // The reader in whose share that line starts will refuse it, and knows its number.
@@ -88,7 +88,7 @@ impl Lines {
                 .map_or(rest.len(), |at| scanned + at);
             let ending = match rest[length..] {
                 _ if length > self.most_bytes => return Err(self.too_long()),
-                [] | [b'\r'] if !self.is_drained => {
+                [] | [b'\r'] if !self.is_at_eof => {
                     scanned = length;
                     self.refill()?;
                     continue;
@@ -116,13 +116,13 @@ impl Lines {
 
     #[cold]
     fn refill(&mut self) -> io::Result<()> {
-        if !self.is_pinned {
+        if !self.is_rewindable {
             self.buffer.drain(..self.next);
             (self.base, self.line, self.next) = (self.offset(), 0..0, 0);
         }
         self.buffer.reserve(self.step as usize);
         let count = self.source.by_ref().take(self.step).read_to_end(&mut self.buffer)?;
-        self.is_drained = (count as u64) < self.step;
+        self.is_at_eof = (count as u64) < self.step;
         Ok(())
     }
 }
@@ -151,8 +151,8 @@ mod tests {
             let size = text.len() as u64;
             for (first, second) in (1..=size).flat_map(|a| (a..=size).map(move |b| (a, b))) {
                 let mut all = read(Lines { end: first, ..from(0) });
-                all.extend(read(from(first - 1).share(first, second).unwrap()));
-                all.extend(read(from(second - 1).share(second, size).unwrap()));
+                all.extend(read(from(first - 1).restrict(first, second).unwrap()));
+                all.extend(read(from(second - 1).restrict(second, size).unwrap()));
                 assert_eq!(all, whole, "split at {first} and {second}");
             }
         }

@@ -1,0 +1,9 @@
+//! Reads text files in parallel: each PE takes the lines of one byte range of a file.
+
+mod lines;
+mod read_lines;
+mod split;
+
+pub(crate) use lines::Lines;
+pub use read_lines::read_lines;
+pub(crate) use split::{FileSplit, Parsed, input_error};
