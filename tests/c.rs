@@ -70,13 +70,44 @@ fn assert_silent(outcome: &Outcome, what: &str) {
 }
 
 fn passes(name: &str) {
-    let program = build(name, &["-O2"]);
-    assert_silent(&Running::start(&mut Command::new(&program)).finish(), "with no launcher");
+    passes_in_every_job(&build(name, &["-O2"]));
+}
+
+fn passes_in_every_job(program: &Path) {
+    assert_silent(&Running::start(&mut Command::new(program)).finish(), "with no launcher");
     let mut jobs = vec!["-np 2", "-np 5 --hops 3 --buffer-bytes 256"];
     if has_libfabric() {
         jobs.extend(["--fabric ofi -np 3", "-n 5 --pes-per-node=2 --hops 2"]);
     }
-    jobs.into_iter().for_each(|job| assert_silent(&oshrun(job, &program, &[]), job));
+    jobs.into_iter().for_each(|job| assert_silent(&oshrun(job, program, &[]), job));
+}
+
+/// The symbols that an installed library defines. `table` is the flag that picks them for `nm`.
+fn defined(table: &str, library: &str) -> BTreeSet<String> {
+    let symbols =
+        output(Command::new("nm").args([table, "--defined-only"]).arg(PREFIX.join(library)));
+    symbols.lines().filter_map(|line| Some(line.rsplit_once(' ')?.1.into())).collect()
+}
+
+#[test]
+fn a_program_built_with_the_released_headers_runs_on_this_library() {
+    let (released, program) = (Path::new(ROOT).join("tests/compat/c"), PREFIX.join("abi.out"));
+    // Not oshcc, which would put today's headers on the include path.
+    let mut compile = Command::new("cc");
+    compile.args(STRICT).args(["-std=c11", "-O2", "-I"]).arg(released.join("include"));
+    compile.arg(released.join("abi.c")).arg(PREFIX.join("lib/libwindrow.so.0"));
+    compile.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(PREFIX.join("lib"));
+    output(compile.arg("-o").arg(&program));
+    passes_in_every_job(&program);
+}
+
+#[test]
+fn every_released_symbol_is_still_exported() {
+    let released = std::fs::read_to_string(Path::new(ROOT).join("tests/compat/c/symbols.txt"));
+    let released = BTreeSet::from_iter(released.unwrap().lines().map(String::from));
+    assert!(released.len() > 4000);
+    let exported = defined("--dynamic", "lib/libwindrow.so.0");
+    assert_eq!(Vec::from_iter(released.difference(&exported)), [""; 0]);
 }
 
 #[test]
@@ -227,11 +258,6 @@ fn the_libraries_export_what_the_headers_declare_and_nothing_else() {
     declared.extend(["convey_version".into(), "convey_standard_codec".into()]);
     assert!(declared.len() > 4000 && declared.contains("pshmem_ctx_longdouble_ibget"));
 
-    let defined = |table: &str, library: &str| -> BTreeSet<String> {
-        let symbols =
-            output(Command::new("nm").args([table, "--defined-only"]).arg(PREFIX.join(library)));
-        symbols.lines().filter_map(|line| Some(line.rsplit_once(' ')?.1.into())).collect()
-    };
     let shared = defined("--dynamic", "lib/libwindrow.so");
     assert_eq!(Vec::from_iter(shared.symmetric_difference(&declared)), [""; 0]);
     assert!(defined("--extern-only", "lib/libwindrow.a").is_superset(&declared));

@@ -1,0 +1,2 @@
+/* The older place of pshmem.h. */
+#include "../pshmem.h"

@@ -1,0 +1,2 @@
+/* The older place of shmem.h. */
+#include "../shmem.h"

@@ -1,0 +1,2 @@
+/* The older place of shmemx.h. */
+#include "../shmemx.h"
