@@ -1,4 +1,4 @@
-//! The one error type of the library.
+//! The library's error type, and how diagnostics are printed.
 
 use std::fmt;
 use std::io::Write;
@@ -18,7 +18,7 @@ pub enum ErrorKind {
     Network,
     /// There is not enough memory.
     Memory,
-    /// PEs made different collective calls, or one call with different terms.
+    /// PEs made different collective calls, or the same call with different arguments.
     Mismatch,
     /// A call broke its contract: an index out of range, say, or the wrong state.
     Misuse,
@@ -28,14 +28,14 @@ pub enum ErrorKind {
     Panic,
     /// An input cannot be read, or is not what the program needs.
     Input,
-    /// An error of the program's own.
+    /// An error that the program itself raised.
     Other,
     /// A PE called [`global_exit`](crate::Pe::global_exit).
     Exit,
 }
 
 impl ErrorKind {
-    /// Every kind, at the index by which PEs name it to each other.
+    /// Every kind. PEs send a kind to each other as its index in this array.
     pub(crate) const ALL: [Self; 11] = [
         Self::Setting,
         Self::Launch,
@@ -51,7 +51,7 @@ impl ErrorKind {
     ];
 }
 
-/// Who failed, at what, and what to do about it.
+/// An error. Its message says which PE failed, at what, and what to do about it.
 ///
 /// ```
 /// use windrow::{Error, ErrorKind};
@@ -76,7 +76,7 @@ impl Error {
         Self { kind, pe: None, message: message.to_string(), exit_status: None }
     }
 
-    /// Puts what the error is about, such as a path, before its message.
+    /// Prefixes the message with the subject of the error, such as a path.
     ///
     /// ```
     /// use windrow::{Error, ErrorKind};
@@ -89,12 +89,13 @@ impl Error {
         self.prefixed(format_args!("{subject}: "))
     }
 
+    /// The error with which `global_exit` ends the job.
     pub(crate) fn exit(status: u8) -> Self {
         let message = format!("ended the job with status {status}");
         Self { exit_status: Some(status), ..Self::new(ErrorKind::Exit, message) }
     }
 
-    /// The status that [`global_exit`](crate::Pe::global_exit) was given, if that ended the job.
+    /// The status passed to [`global_exit`](crate::Pe::global_exit), if that call ended the job.
     pub fn exit_status(&self) -> Option<u8> {
         self.exit_status
     }
@@ -104,15 +105,17 @@ impl Error {
         self.kind
     }
 
-    /// The PE at fault, unless the fault lies in an input, a setting or several PEs together.
+    /// The PE at fault. `None` if the fault lies in an input, a setting or several PEs together.
     pub fn pe(&self) -> Option<usize> {
         self.pe
     }
 
+    /// The message, without the PE's rank.
     pub(crate) fn message(&self) -> &str {
         &self.message
     }
 
+    /// Appends `text` to the message.
     pub(crate) fn adding(self, text: impl fmt::Display) -> Self {
         Self { message: format!("{}{text}", self.message), ..self }
     }
@@ -121,7 +124,8 @@ impl Error {
         Self { message: format!("{text}{}", self.message), ..self }
     }
 
-    /// Names the PE on which the error arose, where that tells the reader something.
+    /// Records the PE on which the error arose, unless a PE is recorded already or no single PE is
+    /// to blame for this kind of error.
     pub(crate) fn on(mut self, pe: usize) -> Self {
         use ErrorKind::{Deadlock, Input, Mismatch, Setting};
         if !matches!(self.kind, Deadlock | Input | Mismatch | Setting) {
@@ -140,7 +144,8 @@ impl fmt::Display for Error {
     }
 }
 
-/// The message alone, as this is what `fn main() -> windrow::Result<()>` prints.
+/// Prints the same text as `Display`, because `fn main() -> windrow::Result<()>` reports an error
+/// with `Debug`.
 impl fmt::Debug for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, out)
@@ -155,7 +160,7 @@ impl From<std::io::Error> for Error {
     }
 }
 
-/// A size as messages show it.
+/// Formats a number of bytes for a message, such as `64.0 KiB`.
 pub(crate) fn size(bytes: usize) -> impl fmt::Display {
     bytesize::ByteSize(bytes as u64)
 }

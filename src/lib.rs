@@ -13,13 +13,13 @@
 //! | [`tools`] | performance variables, and tools that show why a run is slow |
 //! | [`graph`] | a distributed sparse matrix, and its reader |
 //!
-//! [`run`] joins the job of a launcher, and [`run_threads`] runs a whole job inside a test.
-//! [`read_lines`] shares out text files among PEs.
+//! [`run`] joins the job that a launcher started, and [`run_threads`] runs a whole job inside one
+//! process, as a test needs. [`read_lines`] divides the lines of text files among the PEs.
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("Windrow runs on 64-bit Linux");
 
-/// Runs the examples of the manual.
+/// Makes the examples in the manual run as doctests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/simulator.md")]

@@ -1,7 +1,8 @@
 //! Sends entries to the owners of their rows, and sorts them there.
 //!
-//! They are first put in buckets of rows that fit a cache, as one word each and one for a weight.
-//! So the peak is about twice the finished matrix.
+//! An owner first collects its entries in buckets of rows, each small enough to sort in cache. An
+//! entry takes one word there, and another for a weight, so peak memory is about twice that of the
+//! finished matrix.
 
 use bytemuck::Pod;
 
@@ -9,12 +10,14 @@ use super::Layout;
 use crate::rma::Team;
 use crate::{Conveyor, Error, ErrorKind, Result};
 
+/// A column fits in this many low bits of a word, which leaves the high bits for a sort key.
 pub(super) const COLUMN_BITS: u32 = 48;
 const BUCKET_ROWS: usize = 1 << 12;
 
-/// An entry of a matrix: `(row, column)`, or `(row, column, weight)`. They count from 0.
+/// An entry of a matrix: `(row, column)`, or `(row, column, weight)`. Rows and columns count from
+/// 0.
 ///
-/// It is sealed: no other type can implement it.
+/// This trait is sealed: no other type can implement it.
 ///
 /// ```
 /// use windrow::graph::SparseMatrix;
@@ -33,10 +36,11 @@ impl Entry for (u64, u64, f64) {}
 
 mod sealed {
     pub trait Words {
-        /// The row and the column, and then any weight.
+        /// An entry as it is sent: the row, the column, and any weight.
         #[doc(hidden)]
         type Wire: bytemuck::Pod + AsRef<[u64]> + AsMut<[u64]>;
-        /// The same with the first two in one.
+        /// An entry in a bucket: the row within the bucket and the column in one word, and any
+        /// weight.
         #[doc(hidden)]
         type Record: bytemuck::Pod + Ord + AsRef<[u64]> + AsMut<[u64]>;
         #[doc(hidden)]
@@ -64,24 +68,25 @@ impl sealed::Words for (u64, u64, f64) {
     }
 }
 
-/// Makes the bits of floats order as signed integers do, or undoes that.
+/// Maps a float's bits so that they sort as signed integers in the order of the floats. The map is
+/// its own inverse.
 #[inline(always)]
 fn sortable(bits: u64) -> u64 {
     bits ^ ((bits as i64 >> 63) as u64 >> 1)
 }
 
-/// One PE's rows.
+/// One PE's rows, in compressed sparse row (CSR) form.
 #[derive(Clone, Debug)]
 pub(super) struct CompressedRows {
-    /// Where each starts in `columns`, and then the end of the last.
+    /// The start of each row in `columns`, followed by the end of the last row.
     pub starts: Vec<usize>,
     /// Ascending and distinct in each row.
     pub columns: Vec<u64>,
-    /// One for each column.
+    /// One weight for each element of `columns`.
     pub weights: Option<Vec<f64>>,
 }
 
-/// Collective. Of entries in one place, the lightest stands.
+/// Collective: builds each PE's rows. Of duplicate entries, the one with the least weight is kept.
 pub(super) fn assemble<E: Entry>(
     team: &Team,
     rows: Layout,
@@ -117,6 +122,7 @@ pub(super) fn assemble<E: Entry>(
     Ok(compress(rows.local_len(), buckets))
 }
 
+/// Sorts each bucket by row and column, drops duplicates, and joins the buckets into `count` rows.
 fn compress<R: Pod + Ord + AsRef<[u64]>>(count: usize, buckets: Vec<Vec<R>>) -> CompressedRows {
     let (most, is_weighted) =
         (buckets.iter().map(Vec::len).sum(), size_of::<R>() > size_of::<u64>());
@@ -125,7 +131,7 @@ fn compress<R: Pod + Ord + AsRef<[u64]>>(count: usize, buckets: Vec<Vec<R>>) -> 
         (Vec::with_capacity(if is_weighted { most } else { 0 }), Vec::new());
     let row_of = |record: &R| (record.as_ref()[0] >> COLUMN_BITS) as usize % BUCKET_ROWS;
     for bucket in buckets {
-        // The start of each row in `sorted`, which becomes its end.
+        // Counting sort: each cursor moves from its row's start in `sorted` to the row's end.
         let mut cursors = [0; BUCKET_ROWS + 1];
         bucket.iter().for_each(|record| cursors[row_of(record) + 1] += 1);
         (0..BUCKET_ROWS).for_each(|row| cursors[row + 1] += cursors[row]);

@@ -1,7 +1,9 @@
-//! Graphs that a seed fixes, whatever the number of PEs and the layout.
+//! Graph generators. A graph depends only on the arguments and the seed, not on the number of PEs
+//! or on how the layout distributes vertices.
 //!
-//! Each function gives this PE's share of the edges, for [`SparseMatrix::build`](super::SparseMatrix::build).
-//! Nothing here is collective. Another release may make another graph from the same seed.
+//! Each generator yields this PE's part of the edges, to pass to
+//! [`SparseMatrix::build`](super::SparseMatrix::build). Nothing here is collective. Another release
+//! may make a different graph from the same seed.
 //!
 //! ```
 //! use windrow::graph::{Layout, SparseMatrix, generate};
@@ -26,7 +28,7 @@ pub(super) fn generator(seed: u64, stream: u64) -> Rng {
     Rng::with_seed(mix(mix(seed) ^ stream))
 }
 
-/// Gives an edge a weight from 0 to 1, which is the same both ways.
+/// Returns a function that gives an edge a random weight from 0 to 1, the same in both directions.
 ///
 /// ```
 /// let weigh = windrow::graph::generate::weigh(1);
@@ -36,7 +38,8 @@ pub fn weigh(seed: u64) -> impl Fn((u64, u64)) -> (u64, u64, f64) + Copy {
     move |(from, to)| (from, to, generator(!seed ^ from.min(to), from.max(to)).f64())
 }
 
-/// Each vertex has an edge to each other with the same chance, so as to have about `degree`.
+/// An Erdős–Rényi graph: each directed edge is present with the same probability, chosen so that a
+/// vertex has about `degree` edges out.
 ///
 /// ```
 /// use windrow::graph::{Layout, generate};
@@ -53,7 +56,7 @@ pub fn erdos_renyi(vertices: Layout, degree: f64, seed: u64) -> impl Iterator<It
     let scale = (-(degree / others as f64).min(1.0)).ln_1p();
     vertices.local_indices().filter(move |_| degree > 0.0).flat_map(move |from| {
         let (mut random, mut next) = (generator(seed, from), 0_u64);
-        // The gaps between edges are geometric.
+        // The gaps between a vertex's targets have a geometric distribution.
         std::iter::from_fn(move || {
             let to = next.saturating_add(((1.0 - random.f64()).ln() / scale) as u64);
             next = to.saturating_add(1);
@@ -62,9 +65,11 @@ pub fn erdos_renyi(vertices: Layout, degree: f64, seed: u64) -> impl Iterator<It
     })
 }
 
-/// Points in a square, with edges both ways between those so close that each has about `degree`.
+/// A random geometric graph: the vertices are points in a square, and points within a radius have
+/// edges both ways. The radius is chosen so that a vertex has about `degree` neighbours.
 ///
-/// The square is cut into cells with equally many points, so near points have near indices.
+/// The square is cut into cells that hold equally many points, so nearby points have nearby
+/// indices.
 ///
 /// ```
 /// use windrow::graph::{Layout, generate};
@@ -103,8 +108,9 @@ pub fn geometric(vertices: Layout, degree: f64, seed: u64) -> impl Iterator<Item
     })
 }
 
-/// R-MAT with Graph500's chances: `degree` edges for each vertex, some of them loops or repeats, and
-/// the vertices scrambled. If those are no power of two, edges past them are left out.
+/// An R-MAT graph with Graph500's probabilities and scrambled vertices. It has `degree` edges for
+/// each vertex, including loops and duplicates. If the number of vertices is not a power of two,
+/// edges that fall outside the graph are left out.
 ///
 /// ```
 /// use windrow::graph::{Layout, generate};
@@ -125,7 +131,7 @@ pub fn rmat(vertices: Layout, degree: u64, seed: u64) -> impl Iterator<Item = (u
             let (mut from, mut to, mut bits) = (0, 0, 0);
             for level in 0..levels {
                 bits = if level % 4 == 0 { random.u64(..) } else { bits >> 16 };
-                // The quarters have 57, 19, 19 and 5 hundredths.
+                // The four quadrants have probabilities 0.57, 0.19, 0.19 and 0.05.
                 let [second, third, fourth] =
                     [37_356, 49_807, 62_259].map(|start| u64::from(bits as u16 >= start));
                 (from, to) = (from << 1 | third, to << 1 | second ^ third ^ fourth);
@@ -138,7 +144,7 @@ pub fn rmat(vertices: Layout, degree: u64, seed: u64) -> impl Iterator<Item = (u
         .map(move |edge| (place(edge.0), place(edge.1)))
 }
 
-/// Where each star of a [`Kronecker`] product has a loop.
+/// Which vertex of each star in a [`Kronecker`] product has a self-loop.
 ///
 /// ```
 /// use windrow::graph::generate::{Kronecker, Loop};
@@ -150,15 +156,16 @@ pub fn rmat(vertices: Layout, degree: u64, seed: u64) -> impl Iterator<Item = (u
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Loop {
-    /// Nowhere: there are no triangles.
+    /// No vertex. The product has no triangles.
     None,
-    /// On its centre: there are many.
+    /// The centre. The product has many triangles.
     Centre,
-    /// On its last leaf: there are few.
+    /// The last leaf. The product has few triangles.
     Leaf,
 }
 
-/// The Kronecker product of stars, without its one loop. Its triangles are known.
+/// The Kronecker product of star graphs, with the product's one self-loop removed. Its number of
+/// triangles is known in closed form.
 ///
 /// ```
 /// use windrow::graph::generate::{Kronecker, Loop};
@@ -175,18 +182,18 @@ pub enum Loop {
 /// ```
 #[derive(Clone, Debug)]
 pub struct Kronecker {
-    /// Of each star. There is at least one star, and none is without a leaf.
+    /// The number of leaves of each star. The list is not empty, and no number is 0.
     leaves: Vec<u64>,
     looped: Loop,
 }
 
 impl Kronecker {
-    /// The product of stars with so many leaves each.
+    /// The product of stars, where `leaves` gives the number of leaves of each star.
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Setting`], if there is no star, one has no leaf, or the product may have 2^48
-    /// entries or more.
+    /// [`ErrorKind::Setting`], if there is no star, if a star has no leaf, or if the product may
+    /// have 2^48 entries or more.
     pub fn new(leaves: &[u64], looped: Loop) -> Result<Self> {
         let entries = leaves
             .iter()
@@ -210,7 +217,7 @@ impl Kronecker {
         self.product(|leaves| leaves + 1)
     }
 
-    /// The number of entries in its matrix: two for each undirected edge.
+    /// The number of entries in the product's matrix: two for each undirected edge.
     pub fn entry_count(&self) -> u64 {
         let loops = u64::from(self.looped != Loop::None);
         self.product(|leaves| 2 * leaves + loops) - loops
@@ -226,7 +233,8 @@ impl Kronecker {
         (walks - 3 * (degree - 1) - 1) / 6
     }
 
-    /// The edges from this PE's vertices, of a layout of [`Kronecker::vertex_count`] indices.
+    /// The edges out of this PE's vertices. The layout must have [`Kronecker::vertex_count`]
+    /// indices.
     ///
     /// # Panics
     ///
@@ -255,10 +263,10 @@ impl Kronecker {
     }
 }
 
-/// Gives each index of `0..len` a new one, and no two the same.
+/// Returns a pseudo-random permutation of `0..len`, as a function.
 ///
-/// It needs no table, so any PE can ask about any index. For a permutation that is as likely as any
-/// other, use [`random_permutation`](super::random_permutation).
+/// The function needs no table, so any PE can map any index. For a uniformly random permutation,
+/// use [`random_permutation`](super::random_permutation).
 ///
 /// ```
 /// let mut places = Vec::from_iter((0..5).map(windrow::graph::generate::scramble(5, 1)));
@@ -268,12 +276,12 @@ impl Kronecker {
 ///
 /// # Panics
 ///
-/// The function panics if it is given an index of `len` or more.
+/// The returned function panics if it is given an index of `len` or more.
 pub fn scramble(len: u64, seed: u64) -> impl Fn(u64) -> u64 + Copy {
     let (half_bits, mut random) = (len.max(1).ilog2() / 2 + 1, generator(seed, u64::MAX));
     let half_bits = half_bits - u32::from(len.is_power_of_two() && len.ilog2().is_multiple_of(2));
     let keys: [u64; 4] = std::array::from_fn(|_| random.u64(..));
-    // A Feistel network, repeated until it lands in range.
+    // A Feistel network with cycle walking: it is repeated until the result is in range.
     move |mut index| {
         assert!(index < len, "a scramble of {len} has no index {index}");
         let mask = (1 << half_bits) - 1;

@@ -1,4 +1,4 @@
-//! What a file calls its vertices.
+//! Vertex labels: the names or numbers that an input file uses for its vertices.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -10,7 +10,8 @@ use crate::{Error, ErrorKind, Result};
 
 const WRONG_LAYOUT: &str = "used labels with a layout that is not theirs; give their matrix's";
 
-/// What a file calls a vertex. Numbers come before names, and names are in the order of their bytes.
+/// A vertex's name or number in an input file. Numbers sort before names, and names sort by their
+/// bytes.
 ///
 /// ```
 /// use windrow::graph::Label;
@@ -29,7 +30,7 @@ pub enum Label<'a> {
 }
 
 impl<'a> Label<'a> {
-    /// A number if that is written so again, and else a name.
+    /// A number if printing the number gives `text` back, and otherwise a name. So `007` is a name.
     pub(super) fn of(text: Cow<'a, [u8]>) -> Self {
         let is_plain = matches!(*text, [b'0'] | [b'1'..=b'9', ..]);
         let number = str::from_utf8(&text).ok().filter(|_| is_plain).and_then(|it| it.parse().ok());
@@ -53,10 +54,11 @@ impl fmt::Display for Label<'_> {
     }
 }
 
-/// The label of each index. They ascend with the indices, on any number of PEs.
+/// The label of each vertex index. Labels ascend with the indices, whatever the number of PEs.
 ///
-/// Each call takes the layout of their matrix. Those of a list of edges are spread as its vertices
-/// are, so a collective call refuses any other with [`ErrorKind::Misuse`].
+/// Each method takes the layout of the matrix that the labels belong to. The labels of an edge list
+/// are distributed with its vertices, so a collective method refuses any other layout with
+/// [`ErrorKind::Misuse`].
 ///
 /// ```
 /// use windrow::graph::{Label, Labels, Layout};
@@ -74,8 +76,9 @@ pub struct Labels(pub(super) LabelStore);
 
 #[derive(Clone, Debug)]
 pub(super) enum LabelStore {
+    /// Each label is the index plus this number.
     CountedFrom(u64),
-    /// Those of this PE's vertices in the layout.
+    /// The labels of this PE's vertices in the layout, by offset.
     Listed(Layout, Vec<Label<'static>>),
 }
 
@@ -85,11 +88,11 @@ impl Labels {
         Self(LabelStore::CountedFrom(first))
     }
 
-    /// The label of this PE's index at an offset.
+    /// The label of this PE's vertex at `offset`.
     ///
     /// # Panics
     ///
-    /// If the layout is not theirs, or this PE has no such offset.
+    /// If the labels belong to another layout, or this PE has no such offset.
     pub fn get(&self, layout: Layout, offset: usize) -> Label<'_> {
         assert!(self.fits(layout), "{WRONG_LAYOUT}");
         assert!(offset < layout.local_len(), "this PE has no offset {offset} in the layout");
@@ -99,7 +102,8 @@ impl Labels {
         }
     }
 
-    /// Collective: the index whose label is written so, if there is one. Every PE gives the same text.
+    /// Collective: the index of the vertex with the label `text`, if there is one. Every PE passes
+    /// the same text.
     pub fn find(&self, team: &Team, layout: Layout, text: impl AsRef<[u8]>) -> Result<Option<u64>> {
         self.check(team, layout)?;
         let index = match (&self.0, Label::of(text.as_ref().into())) {
@@ -112,7 +116,7 @@ impl Labels {
         Ok(Some(team.min(index.unwrap_or(u64::MAX))?).filter(|&index| index < layout.len()))
     }
 
-    /// Collective: the labels of any indices.
+    /// Collective: the labels of these indices, whichever PEs own them.
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;
@@ -129,7 +133,7 @@ impl Labels {
     ///
     /// # Panics
     ///
-    /// If one is out of range.
+    /// If an index is out of range.
     pub fn fetch(
         &self,
         team: &Team,
@@ -167,7 +171,7 @@ impl Labels {
         }
     }
 
-    /// Collective: fails unless the layout is theirs, and the team is the layout's.
+    /// Collective: fails unless the labels belong to `layout`, and `layout` was made for `team`.
     fn check(&self, team: &Team, layout: Layout) -> Result<()> {
         let refusal = || Error::new(ErrorKind::Misuse, WRONG_LAYOUT);
         team.agree(self.fits(layout).then_some(()).ok_or_else(refusal))?;

@@ -1,4 +1,4 @@
-//! Which rank owns each index.
+//! The distribution of indices over a team: which rank owns each index.
 
 use bytemuck::Pod;
 use strength_reduce::StrengthReducedU64;
@@ -6,7 +6,7 @@ use strength_reduce::StrengthReducedU64;
 use crate::rma::{Call, Team};
 use crate::{Error, ErrorKind, RequestReply, Result};
 
-/// How a [`Layout`] gives out indices to ranks.
+/// How a [`Layout`] assigns indices to ranks.
 ///
 /// ```
 /// use windrow::graph::{Layout, Spread};
@@ -20,20 +20,22 @@ use crate::{Error, ErrorKind, RequestReply, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Spread {
-    /// One each in turn, like cards.
+    /// Round-robin: index `i` goes to rank `i % ranks`.
     #[default]
     Cyclic,
-    /// A run to each, which keeps neighbours together.
+    /// One block of consecutive indices to each rank, which keeps nearby indices together.
     Block,
-    /// As `Cyclic`, but each turn starts at a random rank, which evens out patterns in the indices.
+    /// Like `Cyclic`, but each round starts at a pseudo-random rank, which evens out patterns in
+    /// the indices.
     Hashed,
 }
 
-/// Gives each index of `0..len` a rank, and an offset there. A rank's offsets ascend with its indices.
+/// Assigns each index of `0..len` to a rank, and to an offset on that rank. A rank's offsets ascend
+/// with its indices.
 ///
-/// Only [`fetch`](Self::fetch) is collective. A collective call refuses a layout with
-/// [`ErrorKind::Misuse`] on a team whose PEs or ranks are not those that it was made for, and with
-/// [`ErrorKind::Mismatch`] if the members give different ones.
+/// Only [`fetch`](Self::fetch) is collective. Any collective call that takes a layout fails with
+/// [`ErrorKind::Misuse`] if the layout was made for a team with other PEs or ranks, and with
+/// [`ErrorKind::Mismatch`] if the members pass different layouts.
 ///
 /// ```
 /// use windrow::graph::{Layout, Spread};
@@ -51,11 +53,11 @@ pub struct Layout {
     len: u64,
     rank: u64,
     ranks: u64,
-    /// The [`Team::fingerprint`] of its team.
+    /// The [`Team::fingerprint`] of the team that the layout was made for.
     fingerprint: [u32; 3],
-    /// The length of a run, or else the ranks.
+    /// The block length for [`Spread::Block`], and otherwise the number of ranks.
     divisor: StrengthReducedU64,
-    /// The turns in which every rank gets an index.
+    /// The number of round-robin rounds in which every rank gets an index.
     full_rounds: u64,
 }
 
@@ -75,12 +77,12 @@ impl Layout {
         }
     }
 
-    /// The same, with [`Spread::Cyclic`].
+    /// Like [`new`](Self::new), with [`Spread::Cyclic`].
     pub fn cyclic(team: &Team, len: u64) -> Self {
         Self::new(team, len, Spread::Cyclic)
     }
 
-    /// How it gives out indices.
+    /// How the layout assigns indices to ranks.
     pub fn spread(&self) -> Spread {
         self.spread
     }
@@ -109,10 +111,10 @@ impl Layout {
         self.len.div_ceil(self.ranks) as usize
     }
 
-    /// The rank that owns an index, and its offset there.
+    /// The rank that owns an index, and the index's offset on that rank.
     ///
-    /// The index must be below [`len`](Self::len). Only a debug build checks that; in another, the
-    /// answer then means nothing.
+    /// The index must be below [`len`](Self::len). Only a debug build checks this; in a release
+    /// build, the result for a larger index is meaningless.
     #[inline(always)]
     pub fn locate(&self, index: u64) -> (usize, usize) {
         debug_assert!(index < self.len, "a layout of {} has no index {index}", self.len);
@@ -134,8 +136,8 @@ impl Layout {
 
     /// The index at an offset of this PE.
     ///
-    /// The offset must be below [`local_len`](Self::local_len). Only a debug build checks that; in
-    /// another, the answer then means nothing.
+    /// The offset must be below [`local_len`](Self::local_len). Only a debug build checks this; in
+    /// a release build, the result for a larger offset is meaningless.
     #[inline(always)]
     pub fn index(&self, offset: usize) -> u64 {
         debug_assert!(offset < self.local_len(), "this PE has no offset {offset} in the layout");
@@ -155,7 +157,8 @@ impl Layout {
         (0..self.local_len()).map(move |offset| layout.index(offset))
     }
 
-    /// Collective: the value at each of these indices, where each PE has its `local` ones by offset.
+    /// Collective: gathers the value at each of `indices` from a distributed array. Each PE passes
+    /// its own part of the array, by offset, as `local`.
     ///
     /// ```
     /// let fetched = windrow::run_threads(3, |pe| {
@@ -169,7 +172,7 @@ impl Layout {
     ///
     /// # Panics
     ///
-    /// If an index is out of range, or past its owner's values.
+    /// If an index is out of range, or its offset is past the end of its owner's `local`.
     pub fn fetch<T: Pod>(&self, team: &Team, local: &[T], indices: &[u64]) -> Result<Vec<T>> {
         self.check(team)?;
         self.assert_has(indices);
@@ -179,7 +182,8 @@ impl Layout {
         Ok(values)
     }
 
-    /// Collective: fails unless all members have the same layout, and it was made for this team.
+    /// Collective: fails unless all members have the same layout, and the layout was made for
+    /// `team`.
     pub(super) fn check(&self, team: &Team) -> Result<()> {
         let Self { len, spread, rank, ranks, .. } = *self;
         team.agree(self.is_same(&Self::new(team, len, spread)).then_some(()).ok_or_else(|| {
@@ -204,7 +208,8 @@ impl Layout {
         }
     }
 
-    /// The rank at which a turn starts. One that is short starts at 0.
+    /// The rank that gets the first index of a round, for [`Spread::Hashed`]. An incomplete last
+    /// round starts at rank 0.
     #[inline(always)]
     fn first_rank(&self, round: u64) -> u64 {
         let hashed = ((round.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) * self.ranks) >> 32;

@@ -1,4 +1,4 @@
-//! A sparse matrix, with its rows dealt out to the PEs.
+//! A sparse matrix whose rows are distributed over the PEs.
 
 use std::ops::Range;
 
@@ -7,13 +7,16 @@ use super::{Entry, Layout};
 use crate::rma::{Call, Team};
 use crate::{Error, ErrorKind, Result};
 
-/// What a matrix and a kernel on it are taken to need for each row and each column, however empty.
+/// An estimate of the memory that a matrix and a kernel need for each row and column, even an empty
+/// one.
 const BYTES_PER_INDEX: u64 = 32;
 
-/// A sparse matrix, perhaps with weights. As a graph, its edges go from row to column.
+/// A distributed sparse matrix, with or without weights. Seen as a graph, its edges go from row to
+/// column.
 ///
-/// Each PE holds only the rows that it owns. Its collective methods and the algorithms take the
-/// team that built it, and refuse one with other PEs or ranks with [`ErrorKind::Misuse`].
+/// Each PE holds only the rows that it owns. Pass the team that built the matrix to its collective
+/// methods and to the algorithms. They refuse a team with other PEs or ranks with
+/// [`ErrorKind::Misuse`].
 ///
 /// ```
 /// use windrow::graph::SparseMatrix;
@@ -36,7 +39,7 @@ pub struct SparseMatrix {
 }
 
 impl SparseMatrix {
-    /// Collective: as [`SparseMatrix::build`], in the cyclic layout.
+    /// Collective: like [`SparseMatrix::build`], with the rows in the cyclic layout.
     pub fn from_entries<E: Entry>(
         team: &Team,
         rows: u64,
@@ -46,12 +49,13 @@ impl SparseMatrix {
         Self::build(team, Layout::cyclic(team, rows), columns, entries)
     }
 
-    /// Collective: builds a matrix from entries. Of those in one place, the lightest stands.
+    /// Collective: builds a matrix from the entries of all PEs. Of duplicate entries, the one with
+    /// the least weight is kept.
     ///
     /// # Errors
     ///
-    /// On every PE, if any gives an entry outside the matrix, if there are more than 2^48 rows or
-    /// columns, or if those alone would not fit in memory.
+    /// Fails on every PE if any PE passes an entry outside the matrix, if there are more than 2^48
+    /// rows or columns, or if even an empty matrix of this size would not fit in memory.
     pub fn build<E: Entry>(
         team: &Team,
         rows: Layout,
@@ -68,7 +72,7 @@ impl SparseMatrix {
         Ok(Self { rows, columns: Layout::new(team, columns, spread), entry_count, own })
     }
 
-    /// Refuses a size past the limit or the machine's memory, before any is allocated.
+    /// Refuses a size that is past the limit or the machine's memory, before anything is allocated.
     pub(super) fn check_size(team: &Team, rows: u64, columns: u64) -> Result<()> {
         let task = format!("a {rows} x {columns} matrix");
         if rows.max(columns) > 1 << COLUMN_BITS {
@@ -78,7 +82,8 @@ impl SparseMatrix {
         team.check_memory(&task, (rows + columns).div_ceil(team.size() as u64) * BYTES_PER_INDEX)
     }
 
-    /// Collective: the layout of the vertices, unless it is not square or is another team's.
+    /// Collective: the layout of the vertices. Fails if the matrix is not square or belongs to
+    /// another team.
     pub(super) fn vertices(&self, team: &Team) -> Result<Layout> {
         self.rows.check(team)?;
         let (rows, columns) = (self.rows.len(), self.columns.len());
@@ -93,18 +98,19 @@ impl SparseMatrix {
         })
     }
 
-    /// Collective: the matrix with each entry also at its mirror image: the undirected graph.
+    /// Collective: the union of the matrix and its transpose, which is the undirected graph.
     ///
     /// # Errors
     ///
-    /// If it is not square.
+    /// If the matrix is not square.
     pub fn symmetrize(&self, team: &Team) -> Result<Self> {
         self.rearrange(team, self.vertices(team)?, self.rows.len(), |_, row, column| {
             [(self.rows.index(row), column), (column, self.rows.index(row))]
         })
     }
 
-    /// Collective: moves each row and each column to its new place. Each PE gives those of its own.
+    /// Collective: permutes the rows and the columns. Each PE passes the new index of each row and
+    /// each column that it owns, by offset.
     ///
     /// ```
     /// use windrow::graph::SparseMatrix;
@@ -121,8 +127,8 @@ impl SparseMatrix {
     ///
     /// # Errors
     ///
-    /// If a PE gives too few places or too many, or an entry would land outside the matrix. Places
-    /// that repeat are no error: their entries merge.
+    /// If a PE passes too few or too many indices, or an entry would land outside the matrix.
+    /// Repeated indices are not an error: their entries merge.
     pub fn permute(&self, team: &Team, new_rows: &[u64], new_columns: &[u64]) -> Result<Self> {
         let fits = [new_rows.len(), new_columns.len()]
             == [self.rows, self.columns].map(|it| it.local_len());
@@ -134,7 +140,8 @@ impl SparseMatrix {
         })
     }
 
-    /// `places` is given the number of a local entry, the offset of its row, and its column.
+    /// Collective: builds a matrix by moving each entry to `N` positions. `places` computes the
+    /// positions from the entry's local number, its row's offset and its column.
     fn rearrange<const N: usize>(
         &self,
         team: &Team,
@@ -153,12 +160,12 @@ impl SparseMatrix {
         }
     }
 
-    /// How many rows there are, and who owns each.
+    /// The layout of the rows: their number, and the owner of each.
     pub fn rows(&self) -> Layout {
         self.rows
     }
 
-    /// How many columns there are, and who would own each in the transpose.
+    /// The layout of the columns: their number, and the owner of each as a row of the transpose.
     pub fn columns(&self) -> Layout {
         self.columns
     }
@@ -168,7 +175,7 @@ impl SparseMatrix {
         self.entry_count
     }
 
-    /// Which of this PE's entries are in its row at `offset`.
+    /// The range of this PE's entries that make up its row at `offset`.
     ///
     /// # Panics
     ///
@@ -198,14 +205,14 @@ impl SparseMatrix {
         self.own.weights.as_deref()
     }
 
-    /// As [`row`](Self::row), with the weights, which are 1 if the matrix has none.
+    /// Like [`row`](Self::row), with each entry's weight. The weights are 1 if the matrix has none.
     #[inline]
     pub fn weighted_row(&self, offset: usize) -> impl Iterator<Item = (u64, f64)> + Clone {
         self.span(offset)
             .map(|entry| (self.own.columns[entry], self.weights().map_or(1.0, |it| it[entry])))
     }
 
-    /// This PE's entries, row by row, as the offset of the row and the column.
+    /// This PE's entries, row by row. Each is a pair of the row's offset and the column.
     #[inline]
     pub fn local_entries(&self) -> impl ExactSizeIterator<Item = (usize, u64)> + Clone {
         let mut row = 0;

@@ -1,4 +1,5 @@
-//! A sparse matrix or graph that is spread over a team: its files, generators and algorithms.
+//! A sparse matrix or graph that is distributed over a team, with readers, generators and
+//! algorithms.
 //!
 #![doc = include_str!("../../docs/graphs.md")]
 

@@ -1,4 +1,5 @@
-//! Numbers the labels of an edge list in their order, by a sample sort.
+//! Assigns consecutive indices to the labels of an edge list, in the labels' order, by a sample
+//! sort.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -8,10 +9,11 @@ use crate::queue::{BytesOp, Outbox, WithBytes};
 use crate::rma::Team;
 use crate::{Queue, Result};
 
+/// The mean number of samples that a PE contributes.
 const SAMPLES: usize = 16;
 const CHUNK_BYTES: usize = 16 << 10;
 
-/// Part of what the rank in it has for the target.
+/// Carries one chunk of an [`alltoallv`] message. The field is the sender's rank.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Chunk(usize);
@@ -25,7 +27,7 @@ impl BytesOp for Chunk {
     }
 }
 
-/// Collective: gives each rank its part, and returns what each had for this one.
+/// Collective: sends `parts[rank]` to each rank, and returns the bytes received from each rank.
 pub(super) fn alltoallv(team: &Team, parts: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
     let (mut queue, mut got) =
         (Queue::<WithBytes<Chunk>>::new(team)?, vec![Vec::new(); team.size()]);
@@ -36,7 +38,8 @@ pub(super) fn alltoallv(team: &Team, parts: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>
     queue.finish(&mut got).map(|()| got)
 }
 
-/// Each is a tag and a word, which is the number or the length of the name that follows.
+/// Serializes labels. Each is a tag byte and a word: 0 and the number, or 1 and the length of the
+/// name that follows.
 pub(super) fn encode<'a>(labels: impl IntoIterator<Item = &'a Label<'a>>) -> Vec<u8> {
     let mut bytes = Vec::new();
     for label in labels {
@@ -61,7 +64,10 @@ pub(super) fn decode(mut bytes: &[u8]) -> impl Iterator<Item = Label<'_>> {
     })
 }
 
-/// Collective: given the distinct labels that this PE has met, returns the index of each among all.
+/// Collective: numbers the distinct labels of all PEs. `seen` holds this PE's labels, without
+/// duplicates.
+///
+/// Returns the index of each label in `seen`, the layout of the vertices, and the vertices' labels.
 pub(super) fn relabel(
     team: &Team,
     seen: Vec<Label<'static>>,
@@ -69,7 +75,7 @@ pub(super) fn relabel(
 ) -> Result<(Vec<u64>, Layout, Labels)> {
     let mut seen = Vec::from_iter(seen.into_iter().zip(0_usize..));
     seen.sort_unstable();
-    // A PE that has met more gives more samples.
+    // All PEs sample with the same stride, so a PE with more labels contributes more samples.
     let step = (team.sum(seen.len())? / (SAMPLES * team.size())).max(1);
     let samples =
         team.collect(&encode(seen.iter().skip(step / 2).step_by(step).map(|it| &it.0)))?;

@@ -1,34 +1,37 @@
-//! The lines of a file, or of one reader's share of it.
+//! A buffered line reader for a file, or for one byte range of a file.
 
 use std::io::{self, Read};
 use std::ops::Range;
 
-/// The longest line that is read, unless the format says otherwise.
+/// The default limit on the length of a line.
 const MOST_LINE_BYTES: usize = 1 << 20;
 
-/// Splits bytes at LF, CR LF or a lone CR. A line belongs to the share that holds its first byte.
+/// Splits bytes at LF, CR LF or a lone CR. A line belongs to the byte range that holds its first
+/// byte.
 pub(crate) struct Lines {
     source: Box<dyn Read>,
-    /// How much is read at one time.
+    /// The number of bytes that one refill reads.
     step: u64,
     buffer: Vec<u8>,
     /// The offset in the file of the buffer's first byte.
     base: u64,
-    /// In the buffer: the last line without its end, and the start of the next.
+    /// The current line's range in `buffer`, without its line ending.
     line: Range<usize>,
+    /// The start of the next line in `buffer`.
     next: usize,
     is_at_eof: bool,
-    /// While this is set, all that was read is kept for [`Lines::rewind`].
+    /// While this is set, `buffer` keeps every byte that was read, for [`Lines::rewind`].
     pub is_rewindable: bool,
+    /// A longer line is an error.
     pub most_bytes: usize,
-    /// Lines that start here or later are another reader's.
+    /// Lines that start at this file offset or later belong to another reader.
     pub end: u64,
-    /// The lines of this share that have been begun.
+    /// The number of lines begun in this range, which is the current line's number, from 1.
     pub count: u64,
 }
 
 impl Lines {
-    /// All the lines of `source`, which is at the start of its file.
+    /// Reads all the lines of `source`, which must be at the start of its file.
     pub fn new(source: Box<dyn Read>) -> Self {
         let (buffer, base, line, next, is_at_eof, is_rewindable, count) = Default::default();
         let (step, most_bytes, end) = (256 << 10, MOST_LINE_BYTES, u64::MAX);
@@ -47,11 +50,13 @@ impl Lines {
         }
     }
 
-    /// Only the lines that start in `start..end`. The source is at the byte before `start`.
+    /// Restricts the reader to the lines that start in `start..end`. The source must be at offset
+    /// `start - 1`, so that the reader can skip to the first line boundary.
     pub fn restrict(mut self, start: u64, end: u64) -> io::Result<Self> {
         self.base = start - 1;
         match self.advance() {
-            // The reader in whose share that line starts will refuse it, and knows its number.
+            // The skipped line is too long. The reader that owns that line reports the error, with
+            // the right line number.
             Err(_) if self.buffer.len() > self.most_bytes => Ok(Self { end: 0, count: 0, ..self }),
             skipped => skipped.map(|_| Self { end, count: 0, ..self }),
         }
@@ -63,18 +68,18 @@ impl Lines {
         line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
     }
 
-    /// In the file, of the next line.
+    /// The file offset of the next line.
     #[inline]
     pub fn offset(&self) -> u64 {
         self.base + self.next as u64
     }
 
-    /// Goes back to the first line, having been pinned from the start.
+    /// Goes back to before the first line. `is_rewindable` must have been set from the start.
     pub fn rewind(&mut self) {
         (self.next, self.count) = (0, 0);
     }
 
-    /// Moves to the next line. False at the end of the share.
+    /// Moves to the next line. Returns false at the end of the range.
     #[inline]
     pub fn advance(&mut self) -> io::Result<bool> {
         if self.offset() >= self.end {

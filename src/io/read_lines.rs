@@ -1,4 +1,4 @@
-//! Shares out the lines of any text files.
+//! [`read_lines`], which divides the lines of text files among a team.
 
 use std::hash::BuildHasher;
 use std::path::Path;
@@ -10,21 +10,23 @@ use super::split::FileSplit;
 use crate::Result;
 use crate::rma::{Call, Team};
 
-/// Prose may have far longer lines than a graph.
+/// Far above the default limit, because prose may have much longer lines than a graph file.
 const MOST_LINE_BYTES: usize = 1 << 30;
 
-/// Collective: gives each line of these files to `take` on exactly one member.
+/// Collective: calls `take` with each line of these files, on exactly one member of the team.
 ///
-/// Every member gives the same paths. Each gets a run of each file's lines, in order of rank, and
-/// of about equal bytes. Rank 0 reads alone a file that is in gzip, is a pipe, or is not seen by all.
+/// Every member passes the same paths. Each file is split into consecutive ranges of about equal
+/// bytes, one for each member in order of rank. Rank 0 reads a whole file by itself if the file is
+/// in gzip, is a pipe, or is not visible to every member.
 ///
-/// A line has up to 1 GiB, and comes without its LF, CR LF or CR, or any byte-order mark.
+/// A line may be up to 1 GiB long. `take` gets it without its LF, CR LF or CR, and without any
+/// byte-order mark.
 ///
 /// If a file cannot be read or `take` fails, every member gets the same error, of kind
 /// [`Input`](crate::ErrorKind::Input), with the path and any line number.
 ///
-/// Members meet after each file, so `take` must not wait for them: it must make no collective call,
-/// and no push to a data queue.
+/// The members synchronize after each file, so `take` must not wait for another member: it must
+/// make no collective call, and must not push to a data queue.
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;

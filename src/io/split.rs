@@ -1,4 +1,4 @@
-//! Opens a file on every PE, so that each reads its own share of the lines.
+//! Splits a file into byte ranges, so that each PE reads the lines of one range.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -16,13 +16,13 @@ use crate::{Error, ErrorKind, Result};
 /// The result of parsing a line. The error says what is wrong; the caller adds the path and line.
 pub(crate) type Parsed<T> = std::result::Result<T, String>;
 
-/// `line` is 0 for a fault of the whole file.
+/// An error that names the file and the line. Pass 0 as `line` for an error in the file as a whole.
 pub(crate) fn input_error(path: &Path, line: u64, cause: impl Display) -> Error {
     let line = if line == 0 { String::new() } else { format!(":{line}") };
     Error::new(ErrorKind::Input, format!("{}{line}: {cause}", path.display()))
 }
 
-/// Says whose its errors are.
+/// A gzip decoder whose errors say that the compressed data is at fault.
 struct Gzip(MultiGzDecoder<BufReader<File>>);
 
 impl Read for Gzip {
@@ -33,9 +33,9 @@ impl Read for Gzip {
     }
 }
 
-/// The lines, and the size of the file if it can be split.
+/// Opens a file or a pipe. Also returns the size, or 0 if the input cannot be split.
 fn open(path: &Path) -> io::Result<(Lines, u64)> {
-    // A socket cannot be opened by its path.
+    // Standard input may be a socket, which cannot be opened by its path.
     let is_stdin = path == "/dev/stdin";
     let file =
         if is_stdin { io::stdin().as_fd().try_clone_to_owned()?.into() } else { File::open(path)? };
@@ -49,16 +49,20 @@ fn open(path: &Path) -> io::Result<(Lines, u64)> {
     Ok((Lines::new(Box::new(file)), size))
 }
 
-/// One PE's lines. It stops at the first fault.
+/// One PE's part of a file. Reading stops at the first error, which [`finish`](Self::finish)
+/// reports.
 pub(crate) struct FileSplit<'a> {
     path: &'a Path,
+    /// `None` if this PE has nothing to read.
     lines: Option<Lines>,
     error: Option<String>,
 }
 
 impl<'a> FileSplit<'a> {
-    /// Collective: PE 0 reads the start with `begin`, and all get what that found. It reads the rest
-    /// alone too, unless every PE sees the same plain file.
+    /// Collective: PE 0 parses the file's header with `begin`, and every PE gets the result.
+    ///
+    /// The rest of the file is split evenly by bytes if every PE sees an uncompressed regular file
+    /// of the same size. Otherwise PE 0 reads all of it.
     pub fn open<T: Pod>(
         team: &Team,
         path: &'a Path,
@@ -99,7 +103,8 @@ impl<'a> FileSplit<'a> {
         Ok((found[0], Self { path, lines: team.agree(lines)?, error: None }))
     }
 
-    /// The next thing that `parse` finds on a line.
+    /// Reads lines until `parse` returns a value. Returns `None` at the end of the split or after
+    /// an error.
     #[inline]
     pub fn next<T>(&mut self, mut parse: impl FnMut(&[u8]) -> Parsed<Option<T>>) -> Option<T> {
         let lines = self.lines.as_mut().filter(|_| self.error.is_none())?;
@@ -115,13 +120,14 @@ impl<'a> FileSplit<'a> {
         None
     }
 
-    /// Collective: gives every line to `parse`, and finishes.
+    /// Collective: calls `parse` on every line, and then [`finish`](Self::finish).
     pub fn each(mut self, team: &Team, mut parse: impl FnMut(&[u8]) -> Parsed<()>) -> Result<u64> {
         self.next::<()>(|line| parse(line).map(|()| None));
         self.finish(team)
     }
 
-    /// Collective: reports the first fault of the file, or else returns the number of its last line.
+    /// Collective: returns the first error in the file on every PE, or else the number of lines in
+    /// the file.
     pub fn finish(self, team: &Team) -> Result<u64> {
         let lines = self.lines.map_or(0, |lines| lines.count);
         let (before, last) = team.prefix_sum(lines)?;

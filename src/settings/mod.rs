@@ -1,4 +1,4 @@
-//! The settings of a job.
+//! The settings of a job, and how they are read from text and from the environment.
 
 mod fault;
 mod table;
@@ -16,11 +16,12 @@ pub(crate) use self::tool_choice::ToolChoice;
 use crate::error::print_diagnostic;
 use crate::{Error, ErrorKind, Result};
 
-/// The most PEs of a job.
+/// The most PEs that a job may have.
 pub(crate) const MOST_PES: usize = 1 << 22;
-/// The largest buffer of a conveyor.
+/// The largest buffer that a conveyor may have.
 pub(crate) const MOST_BUFFER_BYTES: usize = 1 << 30;
-/// The largest heap, arena or budget: more than a node holds, less than it can address.
+/// The largest heap, arena or memory budget: more than a node's memory, and less than its address
+/// space.
 pub(crate) const MOST_BYTES: usize = 1 << 46;
 /// The most network resources (endpoints) that a PE may open, besides the default context's.
 pub(crate) const MOST_RESOURCES: usize = 255;
@@ -34,7 +35,7 @@ pub(crate) enum FabricChoice {
     Sim,
 }
 
-/// The settings of a job.
+/// The settings of a job. [`Settings::table`] lists them.
 ///
 /// ```
 /// let settings = windrow::Settings::default().with("hops", 2)?.with("buffer-bytes", "8KiB")?;
@@ -43,12 +44,13 @@ pub(crate) enum FabricChoice {
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// What each has been set to.
+    /// The text of each setting that was given, by name. The other fields hold the parsed values,
+    /// where `None` or `false` means the default.
     given: BTreeMap<&'static str, String>,
     pub(crate) tools: Vec<ToolChoice>,
     sample_interval: Option<Duration>,
     pub(crate) counts_bytes: bool,
-    /// Whether the job is a process that no launcher started.
+    /// Whether the job is a single process that no launcher started.
     pub(crate) owns_process: bool,
     pes: Option<usize>,
     unbound: bool,
@@ -66,7 +68,7 @@ pub struct Settings {
     pub(crate) no_simd: bool,
     pub(crate) spill_limit: Option<usize>,
     pub(crate) symmetric_size: Option<usize>,
-    /// What the heap has on top of that, for a C program's variables.
+    /// Extra heap, beyond `symmetric_size`, for a C program's global variables.
     pub(crate) globals_bytes: usize,
     pub(crate) arena_size: Option<usize>,
     pub(crate) context_resources: Option<usize>,
@@ -81,12 +83,12 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Every setting there is.
+    /// All the settings, each with its name, variable and help text.
     pub fn table() -> &'static [Setting] {
         TABLE
     }
 
-    /// The defaults, changed by each variable of the table that is set and not empty.
+    /// The defaults, overridden by each setting's environment variable that is set and not empty.
     pub fn from_env() -> Result<Self> {
         TABLE.iter().try_fold(Self::default(), |settings, setting| match setting.in_env() {
             Some((variable, text)) => settings.store(setting, &variable, &text),
@@ -94,7 +96,8 @@ impl Settings {
         })
     }
 
-    /// Changes the setting with this name.
+    /// Changes the setting with this name. Fails if there is no such setting or the value is
+    /// invalid.
     pub fn with(self, name: &str, value: impl fmt::Display) -> Result<Self> {
         match TABLE.iter().find(|setting| setting.name == name) {
             Some(setting) => self.store(setting, name, &value.to_string()),
@@ -102,7 +105,7 @@ impl Settings {
         }
     }
 
-    /// The same, for a job that is running.
+    /// Like [`with`](Self::with), but refuses a setting that cannot change while the job runs.
     pub(crate) fn rewrite(self, name: &str, value: impl fmt::Display) -> Result<Self> {
         let changed = self.with(name, value)?;
         let fixed = || format!("{name} is fixed once a job runs; {} are not", WRITABLE.join(", "));
@@ -112,12 +115,12 @@ impl Settings {
             .ok_or_else(|| Error::new(ErrorKind::Setting, fixed()))
     }
 
-    /// What the setting with this name has been set to, or `None` if it has its default.
+    /// The value given to the setting with this name, or `None` if the setting has its default.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.given.get(name).map(String::as_str)
     }
 
-    /// How often tools that sample are asked to.
+    /// The time between two readings of a sampling tool.
     pub fn sample_interval(&self) -> Duration {
         self.sample_interval.unwrap_or(Duration::from_millis(10))
     }
@@ -128,7 +131,7 @@ impl Settings {
         self.pes
     }
 
-    /// Whether the fabric is `sim`, whose PEs no launcher can start: see
+    /// Whether the fabric is the simulator, `sim`. A launcher cannot start simulated PEs; use
     /// [`run_threads`](crate::run_threads).
     pub fn simulates(&self) -> bool {
         self.fabric == FabricChoice::Sim
@@ -144,6 +147,7 @@ impl Settings {
         Self { owns_process: true, ..self }
     }
 
+    /// How long a PE may be stuck before it reports what it waits for.
     pub(crate) fn stall_report(&self) -> Duration {
         self.stall_report.unwrap_or(Duration::from_secs(120))
     }
@@ -166,6 +170,7 @@ impl Settings {
         }
     }
 
+    /// Parses and stores a value. An error calls the setting `label`: its name or its variable.
     fn store(mut self, setting: &Setting, label: &str, text: &str) -> Result<Self> {
         match (setting.store)(&mut self, text.trim()) {
             Ok(()) => {

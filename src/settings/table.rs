@@ -1,4 +1,4 @@
-//! The one table that defines every setting of a job.
+//! The table that defines every setting of a job.
 
 use std::time::Duration;
 
@@ -12,27 +12,29 @@ use super::{
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Setting {
-    /// Its name, which is also its flag on the command line.
+    /// The setting's name, which is also its flag on the command line.
     pub name: &'static str,
-    /// The environment variable that sets it.
+    /// The environment variable for the setting.
     pub variable: &'static str,
-    /// The form of its value.
+    /// The form of a value, such as `auto|1|2|3`.
     pub values: &'static str,
-    /// What it does, and its default.
+    /// What the setting does, and its default.
     pub help: &'static str,
+    /// Parses a value into its field of [`Settings`].
     pub(super) store: fn(&mut Settings, &str) -> Parsed<()>,
 }
 
-/// The settings that are read each time that they are needed.
+/// The settings that may change while a job runs, because each use reads them again.
 pub(super) const WRITABLE: [&str; 4] = ["hops", "buffer-bytes", "memory-budget", "spill-limit"];
 
 impl Setting {
-    /// Whether [`Pe::set`](crate::Pe::set) can change it while the job runs.
+    /// Whether [`Pe::set`](crate::Pe::set) can change this setting while the job runs.
     pub fn is_writable(&self) -> bool {
         WRITABLE.contains(&self.name)
     }
 
-    /// The variable that sets it here, and its value. `SMA_` is an older spelling of `SHMEM_`.
+    /// The name and value of the setting's environment variable, if the variable is set and not
+    /// empty. `SMA_` is accepted as the older spelling of `SHMEM_`.
     pub fn in_env(&self) -> Option<(String, String)> {
         [self.variable.into(), self.variable.replace("SHMEM_", "SMA_")].into_iter().find_map(
             |name| {

@@ -1,19 +1,20 @@
-//! Reads the value of a setting.
+//! Parsers for the values of settings.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::MOST_BYTES;
 
-/// The error says what was wanted.
+/// The error describes a valid value, and completes "NAME takes ...".
 pub(super) type Parsed<T> = Result<T, String>;
 
-/// The index of `text` among `words`.
+/// The index of `text` among `words`, ignoring case.
 pub(super) fn word(text: &str, words: &[&str]) -> Parsed<usize> {
     let found = words.iter().position(|word| word.eq_ignore_ascii_case(text));
     found.ok_or_else(|| format!("one of {}", words.join(", ")))
 }
 
+/// Any text that is not empty.
 pub(super) fn name(text: &str) -> Parsed<String> {
     Some(text.to_owned()).filter(|name| !name.is_empty()).ok_or("a name".into())
 }
@@ -23,6 +24,7 @@ pub(super) fn seconds(text: &str, least: f64) -> Parsed<Duration> {
     seconds.map(Duration::from_secs_f64).ok_or(format!("{least} seconds or more"))
 }
 
+/// A count, which may have a suffix such as `K` (1,000) or `Ki` (1,024).
 pub(super) fn count(text: &str, range: RangeInclusive<usize>) -> Parsed<usize> {
     let value = parse_size::parse_size(text).ok().map(|value| value as usize);
     value.filter(|value| range.contains(value)).ok_or_else(|| match range.into_inner() {
@@ -31,7 +33,8 @@ pub(super) fn count(text: &str, range: RangeInclusive<usize>) -> Parsed<usize> {
     })
 }
 
-/// As OpenSHMEM has it: any number, rounded up, with nothing read after a multiplier.
+/// A size in the syntax of `SHMEM_SYMMETRIC_SIZE`: a fraction is rounded up, and any text after the
+/// suffix K, M, G or T is ignored.
 pub(super) fn heap_bytes(text: &str) -> Parsed<usize> {
     let text = text.to_ascii_lowercase();
     let (number, power) = match text.find(['k', 'm', 'g', 't']) {
@@ -45,7 +48,7 @@ pub(super) fn heap_bytes(text: &str) -> Parsed<usize> {
     value.map(|value| (value as usize).max(1)).ok_or_else(wanted)
 }
 
-/// K, M, G and T are powers of 1024 here, as they are for the heap.
+/// A size of at most `most` bytes. K, M, G and T are powers of 1,024, as they are for the heap.
 pub(super) fn bytes(text: &str, most: usize) -> Parsed<usize> {
     let value = parse_size::Config::new().with_binary().parse_size(text).ok();
     let value = value.map(|value| value as usize).filter(|value| (1..=most).contains(value));

@@ -1,11 +1,13 @@
-//! The words behind the performance variables, which the layers write and any thread reads.
+//! The counters behind the performance variables. The library's layers write them, and any thread
+//! may read them.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use thread_local::ThreadLocal;
 
-/// One thread writes it at a time, so that needs no lock and no read-modify-write.
+/// A counter that only one thread writes at a time, so an update needs no lock and no atomic
+/// read-modify-write.
 #[derive(Default)]
 pub(crate) struct Counter(AtomicU64);
 
@@ -30,30 +32,35 @@ impl Counter {
     }
 }
 
-/// For puts, gets and atomics, at the indices that their kinds cast to.
+/// One counter each for puts, gets and atomics, indexed by `Kind as usize`.
 pub(crate) type ByKind = [Counter; 3];
 
-/// What one thread has asked of a context.
+/// The operations that one thread has called on a context.
 #[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct Calls {
-    /// Those that were over at once, and the others.
+    /// Operations that completed inside the call, by loads and stores.
     pub near: ByKind,
+    /// Operations that go through the fabric.
     pub far: ByKind,
     pub bytes: ByKind,
 }
 
 #[derive(Default)]
 pub(crate) struct ContextCounts {
-    /// If one thread uses it at a time; and otherwise.
+    /// The calls on a context that one thread uses at a time.
     pub calls: Calls,
+    /// The calls on a context that threads use concurrently.
     pub calls_by_thread: ThreadLocal<Calls>,
-    /// Of the far ones. The thread that has the context's resource writes these.
+    /// Operations posted to the fabric. Only the thread that holds the context's resource writes
+    /// this field and `completed`.
     pub issued: ByKind,
+    /// Posted operations that have taken effect at their targets.
     pub completed: ByKind,
 }
 
 impl ContextCounts {
+    /// Adds up one counter over all threads.
     pub(super) fn sum(&self, pick: impl Fn(&Calls) -> &Counter) -> u64 {
         self.calls_by_thread.iter().chain([&self.calls]).map(|calls| pick(calls).get()).sum()
     }
@@ -71,6 +78,7 @@ pub(crate) struct HopCounts {
     pub spilled: Counter,
 }
 
+/// The counters of a conveyor or queue, for each hop. `variables.rs` describes every counter.
 pub(crate) type QueueCounts = [HopCounts; 3];
 
 #[derive(Default)]
@@ -87,7 +95,7 @@ pub(crate) struct PeCounts {
     pub frees: Counter,
     pub arena: Counter,
     pub teams: Counter,
-    /// These three are written under the lock of the pool.
+    /// `contexts`, `resources` and `sharing` are written under the lock of the resource pool.
     pub contexts: Counter,
     pub resources: Counter,
     pub sharing: Counter,

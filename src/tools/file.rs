@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use super::AtomicFile;
 use crate::{Error, ErrorKind, Result};
 
-/// A file that gets its name only when it is committed, so that a job which fails leaves none.
+/// A tool's output file. It appears under its name only when committed, so a job that fails leaves
+/// no file.
 pub struct ToolFile {
     file: AtomicFile,
     path: PathBuf,
@@ -37,13 +38,13 @@ impl ToolFile {
         Ok(Self { file, path })
     }
 
-    /// Replaces any file of its name.
+    /// Gives the file its name, replacing any file that has that name.
     pub fn commit(self) -> Result<()> {
         Ok(self.file.commit().map_err(|cause| unwritable(&self.path, cause))?)
     }
 }
 
-/// It has no buffer.
+/// Writes are not buffered.
 impl Write for ToolFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.file().write(bytes).map_err(|cause| unwritable(&self.path, cause))
@@ -54,9 +55,9 @@ impl Write for ToolFile {
     }
 }
 
-/// The text, behind an apostrophe if a spreadsheet would take it for a formula.
+/// Returns `text`, with an apostrophe in front if a spreadsheet would take it for a formula.
 ///
-/// It is shared with the `windrow` command, and is no part of the API.
+/// The `windrow` command shares this function. It is not part of the API.
 ///
 /// ```
 /// assert_eq!(windrow::tools::spreadsheet_text("=1+1"), "'=1+1");

@@ -1,19 +1,19 @@
-//! Names of control messages, turned into integers once.
+//! The keys of control messages, interned so that comparing them is cheap.
 
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use indexmap::IndexSet;
 
-/// The names that the constants of [`Key`] use, at their indices.
+/// The names that are interned first. The constants of [`Key`] hold indices into this array.
 const STANDARD: [&str; 8] = ["phase", "enter", "leave", "pcontrol", "off", "on", "flush", "level"];
 
-/// Names are no PE's state: they mean the same to every job of the process.
+/// Locks the table of interned names, which all PEs and jobs of the process share.
 fn names() -> MutexGuard<'static, IndexSet<&'static str>> {
     static NAMES: LazyLock<Mutex<IndexSet<&str>>> = LazyLock::new(|| Mutex::new(STANDARD.into()));
     NAMES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// What a control message is about: a name in a namespace. Comparing two compares integers.
+/// The subject of a control message: a name within a namespace. Keys compare as integers.
 ///
 /// ```
 /// use windrow::tools::Key;
@@ -32,16 +32,17 @@ impl Key {
     pub const ENTER: Self = Self { namespace: 0, name: 1 };
     /// `phase`, `leave`: the innermost phase ends.
     pub const LEAVE: Self = Self { namespace: 0, name: 2 };
-    /// `pcontrol`, `off`: tools are to record nothing.
+    /// `pcontrol`, `off`: tools should stop recording.
     pub const OFF: Self = Self { namespace: 3, name: 4 };
-    /// `pcontrol`, `on`: tools are to record, as they do at first.
+    /// `pcontrol`, `on`: tools should record, as they do at the start.
     pub const ON: Self = Self { namespace: 3, name: 5 };
-    /// `pcontrol`, `flush`: tools are to bring their records up to date.
+    /// `pcontrol`, `flush`: tools should bring their records up to date.
     pub const FLUSH: Self = Self { namespace: 3, name: 6 };
-    /// `pcontrol`, `level`: a level above 2, which is the value, and means what a tool says.
+    /// `pcontrol`, `level`: the value is a level above 2. Each tool defines what that level means.
     pub const LEVEL: Self = Self { namespace: 3, name: 7 };
 
-    /// Looks the texts up, and keeps any that is new for good. Make a key once, and keep it.
+    /// Makes a key. This takes a lock, and a new name is never freed, so make each key once and
+    /// reuse it.
     pub fn new(namespace: &str, name: &str) -> Self {
         let mut names = names();
         let [namespace, name] = [namespace, name].map(|text| {
@@ -50,12 +51,12 @@ impl Key {
         Self { namespace, name }
     }
 
-    /// Its namespace.
+    /// The key's namespace.
     pub fn namespace(self) -> &'static str {
         names()[self.namespace]
     }
 
-    /// Its name there.
+    /// The key's name within its namespace.
     pub fn name(self) -> &'static str {
         names()[self.name]
     }

@@ -1,4 +1,4 @@
-//! What a program tells its tools.
+//! Control messages, which a program sends to its tools.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -6,24 +6,24 @@ use std::time::Duration;
 
 use super::Key;
 
-/// What a control message carries.
+/// The payload of a control message.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value {
-    /// Nothing.
+    /// No payload.
     None,
     /// A whole number.
     Integer(i64),
-    /// Any other number.
+    /// A floating-point number.
     Float(f64),
     /// Text.
     Text(String),
-    /// Whatever the key's namespace says.
+    /// Bytes, in a format that the key's namespace defines.
     Bytes(Vec<u8>),
 }
 
-/// A control message. A tool that wants to deal with it later keeps a clone, and lets go of it by
-/// dropping that.
+/// A control message. To handle a message later, a tool keeps a clone, and drops the clone when it
+/// is done.
 #[derive(Clone, Debug)]
 pub struct Message(Arc<Contents>);
 
@@ -31,7 +31,7 @@ pub struct Message(Arc<Contents>);
 struct Contents {
     key: Key,
     value: Value,
-    /// Nothing is sent on it: its receiver learns when it is dropped.
+    /// Never used to send. Dropping it disconnects the channel, which completes the [`Receipt`].
     _receipt_sender: Option<Sender<()>>,
 }
 
@@ -45,38 +45,40 @@ impl Message {
         (Self(Arc::new(Contents { key, value, _receipt_sender: Some(sender) })), Receipt(receipt))
     }
 
-    /// What it is about.
+    /// The message's subject.
     pub fn key(&self) -> Key {
         self.0.key
     }
 
-    /// What it carries.
+    /// The message's payload.
     pub fn value(&self) -> &Value {
         &self.0.value
     }
 }
 
-/// What a tool does with a message that it has seen.
+/// Whether a message goes on down the stack after a tool has seen it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Flow {
-    /// The next tool that is addressed gets it.
+    /// The message goes on to the next tool that it is addressed to.
     Pass,
-    /// No other tool does.
+    /// No later tool gets the message.
     Swallow,
 }
 
-/// Tells when every tool has let go of a message from [`Tools::post`](super::Tools::post).
+/// Tells when every tool has dropped a message that was sent by
+/// [`Tools::post`](super::Tools::post).
 #[derive(Debug)]
 pub struct Receipt(Receiver<()>);
 
 impl Receipt {
-    /// Whether they have.
+    /// Whether every tool has dropped the message.
     pub fn is_complete(&self) -> bool {
         self.wait(Duration::ZERO)
     }
 
-    /// Waits up to this long until they have, and says whether they did.
+    /// Waits for at most `most` until every tool has dropped the message. Returns false on a
+    /// timeout.
     pub fn wait(&self, most: Duration) -> bool {
         self.0.recv_timeout(most) == Err(RecvTimeoutError::Disconnected)
     }

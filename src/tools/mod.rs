@@ -1,4 +1,4 @@
-//! Performance variables, and a stack of tools that see what a PE does.
+//! Performance variables, and a stack of tools that observe a PE's operations.
 //!
 #![doc = include_str!("../../docs/tools.md")]
 

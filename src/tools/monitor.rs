@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind, Result};
 
 const HOPS: usize = 3;
 
-/// Something of a PE that has variables of its own.
+/// The counters of a team, a context or a queue: an object that variables can be bound to.
 #[derive(Clone)]
 pub(crate) enum Object {
     Team(Arc<TeamCounts>),
@@ -20,7 +20,7 @@ pub(crate) enum Object {
 }
 
 impl Object {
-    /// `None` if it has no such variable.
+    /// `None` if `variable` is bound to another kind of object.
     fn read(&self, variable: &Variable, hops: Range<usize>) -> Option<u64> {
         match (self, variable.accessor) {
             (Self::Team(counts), Accessor::Team(read)) => Some(read(counts)),
@@ -34,7 +34,7 @@ impl Object {
         }
     }
 
-    /// Whether nothing else has it, so that its counts are final.
+    /// Whether the registry holds the only reference, so that the counts are final.
     fn is_retired(&mut self) -> bool {
         match self {
             Self::Team(counts) => Arc::get_mut(counts).is_some(),
@@ -45,10 +45,12 @@ impl Object {
 }
 
 struct Objects {
+    /// The registered objects, including retired ones that have not been removed yet.
     live: Vec<Object>,
-    /// How many lived after the last look for those that are over.
+    /// The length of `live` after retired objects were last removed.
     live_after_sweep: usize,
-    /// What those had come to, for each variable and hop. One without hops has its sum first.
+    /// The final counts of removed objects, by variable and hop. A variable without hops uses index
+    /// 0.
     retired: Vec<[u64; HOPS]>,
 }
 
@@ -61,7 +63,7 @@ struct Registry {
 
 /// The performance variables of a PE, or of one of its teams, contexts or queues.
 ///
-/// It may go to any thread, and outlive the job. No method is collective.
+/// A monitor may be sent to any thread, and may outlive the job. No method is collective.
 ///
 /// ```
 /// windrow::run(|pe| {
@@ -77,8 +79,9 @@ struct Registry {
 #[derive(Clone)]
 pub struct Monitor {
     registry: Arc<Registry>,
-    /// `None` for the whole PE.
+    /// `None` if this is the monitor of the whole PE.
     object: Option<Object>,
+    /// The hops over which the variables of queues are summed.
     hops: Range<usize>,
 }
 
@@ -113,7 +116,7 @@ impl Monitor {
         self.registry.start.get_or_init(Instant::now);
     }
 
-    /// Adds an object to the PE's sums, and returns its own monitor.
+    /// Includes an object in the PE's totals, and returns the object's own monitor.
     pub(crate) fn register(&self, object: Object) -> Self {
         let Objects { live, live_after_sweep, retired } = &mut *self.objects();
         if live.len() > 2 * *live_after_sweep + 8 {
@@ -142,13 +145,14 @@ impl Monitor {
         self.registry.start.get().map_or(Duration::ZERO, Instant::elapsed)
     }
 
-    /// The same, but with the variables of queues counted on one hop, from 0, and not on all.
+    /// A copy of this monitor that reads the variables of queues for one hop only. Hops count from
+    /// 0.
     #[must_use]
     pub fn hop(&self, hop: usize) -> Self {
         Self { hops: hop.min(HOPS)..hop.saturating_add(1).min(HOPS), ..self.clone() }
     }
 
-    /// A handle on the variable with this name. It is an error if this monitor has none.
+    /// Opens the variable with this name. Fails if this monitor has no such variable.
     pub fn open(&self, name: &str) -> Result<Handle> {
         let refuse = |message: String| Err(Error::new(ErrorKind::Setting, message));
         let Some(index) = Variable::table().iter().position(|variable| variable.name == name)
@@ -183,11 +187,13 @@ impl Monitor {
     }
 }
 
-/// One reader's hold on one variable. Nothing that is done with it disturbs another.
+/// An open performance variable. Reading or resetting one handle does not affect any other.
 #[derive(Clone)]
 pub struct Handle {
     monitor: Monitor,
+    /// The variable's index in [`Variable::table`].
     index: usize,
+    /// The raw value at the last reset.
     baseline: u64,
 }
 
@@ -198,18 +204,19 @@ impl fmt::Debug for Handle {
 }
 
 impl Handle {
-    /// What it reads.
+    /// The variable that this handle reads.
     pub fn variable(&self) -> &'static Variable {
         &Variable::table()[self.index]
     }
 
-    /// A level or a state as it is now; a counter or a total since the last reset, or else since its
-    /// object was made.
+    /// The current value. A counter or a total counts from this handle's last reset, or else from
+    /// the creation of its object.
     pub fn read(&self) -> u64 {
         self.monitor.read(self.index).saturating_sub(self.baseline)
     }
 
-    /// Reads, and has a counter or a total start again from zero. Nothing falls between the two.
+    /// Reads the value, and restarts a counter or a total from zero. No event is lost between the
+    /// read and the restart.
     pub fn reset(&mut self) -> u64 {
         let value = self.read();
         self.baseline += if self.variable().is_cumulative() { value } else { 0 };

@@ -1,4 +1,4 @@
-//! What a tool can intercept, and how it calls the layers below it.
+//! The operations that a tool can intercept, and how a tool passes one down the stack.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -10,17 +10,18 @@ use super::Tool;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Kind {
-    /// A put or a signal, of any context or communication queue.
+    /// A put or a signal, on any context or communication queue.
     Put,
-    /// A get, likewise.
+    /// A get, on any context or communication queue.
     Get,
-    /// An atomic, likewise.
+    /// An atomic, on any context or communication queue.
     Atomic,
     /// A fence or a quiet.
     Order,
-    /// A wait for words of the PE's own, or for a lock.
+    /// A wait on the PE's own symmetric memory, or for a lock.
     Wait,
-    /// One step of a collective. Allocating, and starting or finishing a session, take some too.
+    /// One step of a collective. Allocating, and starting or finishing a session, also take such
+    /// steps.
     Collective,
     /// A buffer of items or replies leaves a conveyor or queue, on any hop.
     Flush,
@@ -28,19 +29,19 @@ pub enum Kind {
 
 pub(super) const KINDS: usize = Kind::Flush as usize + 1;
 
-/// An operation that is about to be made.
+/// An operation that is about to start.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Operation<'a> {
-    /// Its kind.
+    /// The kind of operation.
     pub kind: Kind,
-    /// For people to read, such as `put` or `waits in a barrier`.
+    /// A description for people, such as `put` or `waits in a barrier`.
     pub name: &'a str,
-    /// The PE that it goes to, by its number in the job, if there is just one.
+    /// The target's rank in the job, if the operation has exactly one target.
     pub peer: Option<usize>,
-    /// The items of a buffer, or the blocks of a put or get. It is 1 for an atomic.
+    /// The number of items in a buffer, or of blocks in a put or get; 1 for an atomic.
     pub items: u64,
-    /// The data that it moves.
+    /// The bytes of data that the operation moves.
     pub bytes: u64,
 }
 
@@ -80,9 +81,10 @@ impl fmt::Debug for Next<'_> {
 pub struct Done<'a>(PhantomData<&'a mut &'a ()>);
 
 impl<'a> Next<'a> {
-    /// Makes the operation. A non-blocking one has only started when this returns.
+    /// Performs the operation. A non-blocking operation has only started when this call returns.
     ///
-    /// Others may be intercepted meanwhile on this same thread, so hold no lock across it.
+    /// Do not hold a lock across this call: other operations may be intercepted on the same thread
+    /// before it returns.
     pub fn call(self) -> Done<'a> {
         match self.layers.split_first() {
             Some((tool, layers)) => _ = tool.operation(self.operation, Next { layers, ..self }),

@@ -1,4 +1,4 @@
-//! A PE's tools in their order, and how operations and messages get to them.
+//! A PE's stack of tools: how it is built, and how operations and messages reach each tool.
 
 use std::fmt;
 use std::sync::Arc;
@@ -45,19 +45,20 @@ fn start_tool(choice: &ToolChoice, setup: &Setup<'_>) -> Result<Arc<dyn Tool>> {
     })
 }
 
-/// One layer of a stack, by its place there.
+/// Identifies one tool by its position in the stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Instance(usize);
 
 struct Stack {
     layers: Vec<(String, Arc<dyn Tool>)>,
-    /// For each kind of operation, the layers that want it.
+    /// For each kind of operation, the tools that intercept it, in the order of the stack.
     by_kind: [Vec<Arc<dyn Tool>>; KINDS],
-    /// A bit for each kind that some layer wants, until the tools finish.
+    /// Bit `k` is set if some tool intercepts kind `k`. All bits are cleared when the tools finish.
     wanted: AtomicU32,
 }
 
-/// Sends control messages to a PE's tools, from any thread. They get each in the order of the stack.
+/// Sends control messages to a PE's tools, from any thread. Tools receive a message in the order of
+/// the stack.
 ///
 /// No method is collective: a message reaches only this PE's tools.
 ///
@@ -93,6 +94,7 @@ impl fmt::Debug for Tools {
 }
 
 impl Tools {
+    /// Starts this PE's instance of each tool in `settings`.
     pub(crate) fn start(
         rank: usize,
         size: usize,
@@ -119,7 +121,7 @@ impl Tools {
         self.0.layers.is_empty()
     }
 
-    /// The layers with this name, first to last.
+    /// The tools with this name, in the order of the stack.
     pub fn instances(&self, name: &str) -> Vec<Instance> {
         (0..self.0.layers.len())
             .filter(|&index| self.0.layers[index].0 == name)
@@ -139,8 +141,10 @@ impl Tools {
         self.deliver(Some(to), &Message::new(key, value));
     }
 
-    /// Sends a message to some instances, or with `None` to all. It does not wait for those that
-    /// keep it to deal with later; the receipt tells when they have.
+    /// Sends a message to the given instances, or to all tools if `to` is `None`.
+    ///
+    /// A tool may keep the message to handle it later. This call does not wait for that; the
+    /// receipt tells when every tool is done.
     pub fn post(&self, to: Option<&[Instance]>, key: Key, value: Value) -> Receipt {
         let (message, receipt) = Message::with_receipt(key, value);
         self.deliver(to, &message);
@@ -173,12 +177,14 @@ impl Tools {
         self.0.wanted.load(Relaxed) >> kind as u32 & 1 == 1
     }
 
-    /// Runs `library` under the tools that want the operation.
+    /// Passes the operation down the tools that intercept its kind, and then calls `library`, which
+    /// performs it.
     pub(crate) fn intercept(&self, operation: &Operation<'_>, library: &mut dyn FnMut()) {
         Next { layers: &self.0.by_kind[operation.kind as usize], operation, library }.call();
     }
 
-    /// Collective, if `job` is.
+    /// Stops interception, and calls each tool's `finish`. Collective, because tools may gather
+    /// through `job`.
     pub(crate) fn finish(&self, job: &Finish<'_>) -> Result<()> {
         self.0.wanted.store(0, Relaxed);
         self.0.layers.iter().try_for_each(|(_, tool)| tool.finish(job))

@@ -1,4 +1,4 @@
-//! What a tool is, and what it is given at the start and at the end.
+//! The trait that tools implement, and what a tool is given at the start and the end of a job.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -7,40 +7,43 @@ use std::io;
 use super::{Done, Flow, Kind, Message, Monitor, Next, Operation, ToolFile};
 use crate::{Result, Settings};
 
-/// One layer of a PE's stack. [`Settings::with_tool`] adds one.
+/// A tool: one layer of a PE's stack. Add a tool with [`Settings::with_tool`].
 ///
-/// Any thread of the PE may call it, so it keeps its state behind atomics or locks. A panic while it
-/// surrounds an operation ends the job. The [module](super#a-tool-of-your-own) has an example.
+/// Any thread of the PE may call a tool, so keep its state behind atomics or locks. A panic in
+/// [`operation`](Self::operation) ends the job. The [module](super#a-tool-of-your-own) has an
+/// example.
 pub trait Tool: Send + Sync + 'static {
-    /// The operations that it intercepts. It is asked once, and costs the others nothing.
+    /// The kinds of operation to intercept. Called once, at the start. The tool adds no cost to
+    /// other kinds.
     ///
-    /// Asking for puts, gets or atomics takes all three off their inlined path within a node.
+    /// Intercepting any of puts, gets and atomics takes all three off their inlined fast path
+    /// within a node.
     fn wants(&self) -> &[Kind] {
         &[]
     }
 
-    /// Surrounds an operation.
+    /// Wraps an operation. `next.call()` performs it.
     fn operation<'a>(&self, _operation: &Operation<'_>, next: Next<'a>) -> Done<'a> {
         next.call()
     }
 
-    /// Takes a control message.
+    /// Receives a control message.
     fn message(&self, _message: &Message) -> Flow {
         Flow::Pass
     }
 
-    /// Called on every PE once all programs have returned, unless the job has failed. No operation
-    /// is intercepted from then on.
+    /// Called on every PE after the program has returned on all PEs, unless the job has failed. No
+    /// operation is intercepted from then on.
     fn finish(&self, _job: &Finish<'_>) -> Result<()> {
         Ok(())
     }
 }
 
-/// What a tool starts from.
+/// What a tool is given when it starts.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Setup<'a> {
-    /// This PE's number.
+    /// This PE's rank.
     pub rank: usize,
     /// The number of PEs.
     pub size: usize,
@@ -48,13 +51,15 @@ pub struct Setup<'a> {
     pub monitor: &'a Monitor,
     /// The job's settings.
     pub settings: &'a Settings,
-    /// The files that the stack has asked for so far.
+    /// The name and extension of each file that this PE's tools have asked for so far.
     pub(super) files: &'a RefCell<Vec<[String; 2]>>,
 }
 
 impl Setup<'_> {
-    /// On PE 0, starts a file in the tools' folder; on the others, `None`. The second of a name is
-    /// `name-2.extension`. It is an error if the file cannot be written.
+    /// Creates an output file in the tools' folder on PE 0, and returns `None` on other PEs.
+    ///
+    /// The second file of the same name is called `name-2.extension`. Fails if the file cannot be
+    /// written.
     pub fn create(&self, name: &str, extension: &str) -> Result<Option<ToolFile>> {
         let (asked, mut files) = ([name, extension].map(String::from), self.files.borrow_mut());
         files.push(asked.clone());
@@ -66,10 +71,10 @@ impl Setup<'_> {
     }
 }
 
-/// Is given a PE's number and its bytes.
+/// Receives one PE's rank and bytes.
 type GatherSink<'a> = &'a mut dyn FnMut(usize, &[u8]) -> io::Result<()>;
 
-/// How a tool's instances on all PEs bring their records together.
+/// Lets a tool collect the records of all PEs at the end of the job.
 pub struct Finish<'a> {
     pub(crate) gather: &'a dyn Fn(&[u8], GatherSink<'_>) -> Result<()>,
 }
@@ -81,8 +86,8 @@ impl fmt::Debug for Finish<'_> {
 }
 
 impl Finish<'_> {
-    /// Collective: PE 0 is handed each PE's bytes, one at a time and in order. If `take` fails,
-    /// every PE gets that error.
+    /// Collective: on PE 0, calls `take` with each PE's rank and `own` bytes, in order of rank. If
+    /// `take` fails, every PE gets that error.
     pub fn gather(
         &self,
         own: &[u8],

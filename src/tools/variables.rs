@@ -1,28 +1,28 @@
-//! The one table that defines every performance variable.
+//! The table that defines every performance variable.
 
 use std::fmt;
 
 use super::{ContextCounts, HopCounts, Kind, PeCounts, TeamCounts};
 
-/// How a variable's value moves.
+/// How a variable's value changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Class {
-    /// It counts events.
+    /// Counts events.
     Counter,
-    /// It adds up amounts.
+    /// Adds up amounts, such as bytes or nanoseconds.
     Total,
-    /// It is the code of a state.
+    /// Holds the code of a state.
     State,
-    /// It rises and falls.
+    /// Rises and falls.
     Level,
 }
 
-/// What a variable is about.
+/// The topic of a variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Category {
-    /// Memory, and other things that run out.
+    /// Memory and other limited resources.
     Resource,
     /// Operations and items.
     Communication,
@@ -30,7 +30,8 @@ pub enum Category {
     Runtime,
 }
 
-/// What has a value of a variable. A PE also has the sum over all its teams, contexts and queues.
+/// The kind of object that a variable is bound to. A PE's monitor also gives the sum over all of
+/// the PE's teams, contexts or queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Binding {
@@ -44,15 +45,15 @@ pub enum Binding {
     Queue,
 }
 
-/// The codes of the variable `activity`, as these cast.
+/// The states of the variable `activity`. Cast a state to an integer to get its code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Activity {
-    /// The PE's thread runs the program, or the sorting and handlers that it has called.
+    /// The PE's thread is running the program, or sorting or handlers that the program called.
     Running = 0,
-    /// It can get nowhere without a peer.
+    /// The thread is blocked until a peer acts.
     Waiting = 1,
-    /// It polls the network, or forwards buffers.
+    /// The thread is polling the network or forwarding buffers.
     Progress = 2,
 }
 
@@ -75,23 +76,23 @@ pub(super) enum Accessor {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Variable {
-    /// What [`Monitor::open`](super::Monitor::open) is given.
+    /// The name to pass to [`Monitor::open`](super::Monitor::open).
     pub name: &'static str,
-    /// What it measures.
+    /// What the variable measures.
     pub description: &'static str,
-    /// What its values count.
+    /// The unit of the value.
     pub unit: &'static str,
-    /// How they move.
+    /// How the value changes.
     pub class: Class,
-    /// What it is about.
+    /// The variable's topic.
     pub category: Category,
-    /// What has a value of it.
+    /// The kind of object that the variable is bound to.
     pub binding: Binding,
     pub(super) accessor: Accessor,
 }
 
 impl Variable {
-    /// Every variable there is.
+    /// All the performance variables.
     pub fn table() -> &'static [Self] {
         TABLE
     }
@@ -100,13 +101,13 @@ impl Variable {
         matches!(self.class, Class::Counter | Class::Total)
     }
 
-    /// Whether it needs the setting `count-bytes`.
+    /// Whether the variable is counted only with the setting `count-bytes`.
     pub(super) fn is_opt_in(&self) -> bool {
         (self.binding, self.unit) == (Binding::Context, "bytes")
     }
 }
 
-/// Its name, unit, class, category, binding and description, with ` | ` between them.
+/// Prints the name, unit, class, category, binding and description, separated by ` | `.
 impl fmt::Display for Variable {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, unit, class, category, binding, description, .. } = self;
@@ -117,7 +118,8 @@ impl fmt::Display for Variable {
     }
 }
 
-/// The later count is read first, so that a race cannot make this negative.
+/// Operations that were called but are not yet posted. `issued` is read before the count of calls,
+/// which it trails, so that a concurrent update cannot make the difference negative.
 fn pending(counts: &ContextCounts, kind: usize) -> u64 {
     let issued = counts.issued[kind].get();
     counts.sum(|calls| &calls.far[kind]).saturating_sub(issued)

@@ -1,8 +1,9 @@
-//! Weakly connected components, by hooking trees together and flattening them.
+//! Weakly connected components, by hooking trees together and shortcutting them (pointer jumping).
 //!
-//! A short search from the greatest hub covers most of a skewed graph, and two edges of each other
-//! vertex join most of the rest. Then one pass over the edges left finds the few that still join
-//! different trees. Rounds grow with the logarithm of the graph, not its diameter.
+//! A shallow breadth-first search from the vertex of highest degree covers most of a skewed graph.
+//! Hooking along two edges of every other vertex joins most of the rest. One pass over the
+//! remaining edges then finds the few that still join different trees. The number of rounds grows
+//! with the logarithm of the graph's size, not with its diameter.
 
 use std::ops::Range;
 
@@ -11,22 +12,24 @@ use crate::graph::{Layout, SparseMatrix};
 use crate::rma::Team;
 use crate::{Conveyor, RequestReply, Result};
 
-/// The pass stops so many times, to join trees if many edges are waiting.
+/// The last pass has this many slices. After each slice, trees are joined if many pairs of roots
+/// are waiting.
 const SLICES: usize = 16;
-/// How far the search goes.
+/// The depth limit of the first search.
 const DEPTH: u64 = 8;
 
 struct Forest<'a> {
     team: &'a Team,
     vertices: Layout,
-    /// No vertex has a greater parent, and a root is its own.
+    /// The parent of each local vertex. A parent's index is never above its child's, and a root is
+    /// its own parent.
     parents: Vec<u64>,
     conveyor: Conveyor<'a, [u64; 2]>,
     lookups: RequestReply<'a, usize, u64>,
 }
 
-/// Collective: for each of this PE's vertices, the least vertex of its component, whichever way the
-/// edges point.
+/// Collective: for each of this PE's vertices, the least vertex in its component. The direction of
+/// edges is ignored.
 ///
 /// ```
 /// use windrow::graph::{SparseMatrix, components};
@@ -114,7 +117,8 @@ impl Forest<'_> {
                 .into();
             rounds.push(hooked);
         }
-        // What was hooked in a round is a child of a root of that time, and the rest of an older one.
+        // A vertex hooked in one round points to a root of that round, and every other vertex to an
+        // older root. So shortcut the latest rounds first, and all vertices last.
         rounds.pop().map_or(Ok(()), |_| {
             rounds.iter_mut().rev().try_for_each(|hooked| self.shortcut(hooked))?;
             self.shortcut(
@@ -125,7 +129,8 @@ impl Forest<'_> {
         })
     }
 
-    /// Gives each of these offsets its grandparent, and keeps those for which that is a change.
+    /// Points each vertex in `offsets` at its grandparent. Keeps in `offsets` only the vertices
+    /// whose parent changed.
     fn shortcut(&mut self, offsets: &mut Vec<usize>) -> Result<()> {
         let parents = Vec::from_iter(offsets.iter().map(|&offset| self.parents[offset]));
         let mut higher = self.parents_of(parents.into_iter())?.into_iter();

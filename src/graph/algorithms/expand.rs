@@ -1,7 +1,7 @@
 //! A `flat_map` for the loops that send an item along each edge.
 //!
-//! The standard one is not inlined into the conveyor's sorting loop, so each item passes through
-//! memory, where a load of two fresh stores stalls.
+//! The standard `flat_map` is not inlined into the conveyor's sorting loop. Each item then passes
+//! through memory, where one wide load of two recent stores defeats store forwarding and stalls.
 
 use std::ops::Range;
 
@@ -12,7 +12,7 @@ struct ExpandSpans<S, V, F> {
     item: F,
 }
 
-/// An item for each entry of each span, made from the span's value and the entry.
+/// Yields `item(value, entry)` for each `(value, span)` and each entry in the span.
 pub fn expand_spans<V: Copy + Default, T>(
     spans: impl Iterator<Item = (V, Range<usize>)>,
     item: impl Fn(V, usize) -> T,

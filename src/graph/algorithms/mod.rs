@@ -1,5 +1,5 @@
-//! Graph algorithms on conveyors. All are collective, and give each PE the answer for its own
-//! vertices, which is the same on any number of PEs.
+//! Graph algorithms on conveyors. All are collective. Each PE gets the results for its own
+//! vertices, and the results do not depend on the number of PEs.
 
 mod components;
 mod expand;
@@ -23,7 +23,7 @@ use crate::graph::SparseMatrix;
 /// How many items ahead memory is prefetched.
 const PREFETCH_DISTANCE: usize = 24;
 
-/// Calls `apply` with each item of `[offset, value]`, and its cell.
+/// For each item `[offset, value]`, calls `apply` with the offset, `cells[offset]` and the value.
 #[inline(always)]
 fn scatter<T>(items: &[[u64; 2]], cells: &mut [T], mut apply: impl FnMut(usize, &mut T, u64)) {
     for (index, &[offset, value]) in items.iter().enumerate() {
@@ -32,7 +32,9 @@ fn scatter<T>(items: &[[u64; 2]], cells: &mut [T], mut apply: impl FnMut(usize, 
     }
 }
 
-/// For each entry of each span, an item of `[offset, value]` to the vertex at its far end.
+/// For each `(value, span)`, and each edge in that span of entries, yields the item
+/// `[offset, value]` addressed to the owner of the edge's target. `offset` is the target's offset
+/// on its owner.
 fn along_edges(
     graph: &SparseMatrix,
     spans: impl Iterator<Item = (u64, Range<usize>)>,

@@ -5,10 +5,11 @@ use crate::graph::SparseMatrix;
 use crate::rma::{Call, Team};
 use crate::{Conveyor, Error, ErrorKind, Result};
 
-/// Ranks are added up as whole numbers of these parts, so that their order does not matter.
+/// Ranks are summed in fixed point, with this value as 1, so that the order of arrival does not
+/// change a sum.
 const FIXED_POINT_ONE: f64 = (1_u64 << 62) as f64;
 
-/// What [`pagerank`] computes. Every PE gives the same.
+/// The options of [`pagerank`]. Every PE passes the same options.
 ///
 /// ```
 /// use windrow::graph::{PagerankOptions, SparseMatrix, pagerank};
@@ -40,19 +41,20 @@ impl PagerankOptions {
         Self::default()
     }
 
-    /// Sets how many iterations are made. By default that is 10.
+    /// Sets the number of iterations. The default is 10.
     pub fn iterations(self, iterations: u64) -> Self {
         Self { iterations, ..self }
     }
 
-    /// Sets the part of a rank that follows the edges, from 0 to 1. By default that is 0.85.
+    /// Sets the damping factor, from 0 to 1: the fraction of a rank that follows the edges. The
+    /// default is 0.85.
     pub fn damping(self, damping: f64) -> Self {
         Self { damping, ..self }
     }
 }
 
-/// Collective: the PageRank of each of this PE's vertices. One with no edges out gives to all alike,
-/// and weights are ignored.
+/// Collective: the PageRank of each of this PE's vertices. A vertex with no edges out spreads its
+/// rank evenly over all vertices. Weights are ignored.
 ///
 /// ```
 /// use windrow::graph::{PagerankOptions, SparseMatrix, pagerank};

@@ -1,17 +1,18 @@
-//! A permutation that is as likely as any other.
+//! A uniformly random permutation of a distributed range of indices.
 
 use crate::graph::generate::generator;
 use crate::graph::{Layout, Spread};
 use crate::rma::Team;
 use crate::{Conveyor, Result};
 
-/// Piles are shuffled apart, so each should fit a cache.
+/// The mean number of indices in a bucket. Each bucket is shuffled separately, so it should fit in
+/// cache.
 const BUCKET_LEN: u64 = 1 << 11;
 
-/// Collective: a random permutation of a layout's indices, of which each PE gets its own places.
-/// Every PE gives the same seed.
+/// Collective: a uniformly random permutation of a layout's indices. Each PE gets the permutation's
+/// values at its own indices. Every PE passes the same seed.
 ///
-/// Each index goes to a random pile, and the piles are shuffled and put end to end.
+/// Each index goes to a random bucket. The buckets are then shuffled and concatenated.
 ///
 /// ```
 /// use windrow::graph::{Layout, random_permutation};
@@ -27,7 +28,7 @@ const BUCKET_LEN: u64 = 1 << 11;
 ///
 /// # Errors
 ///
-/// If the layout is another team's, or the PEs give different ones.
+/// If the layout belongs to another team, or the PEs pass different layouts.
 pub fn random_permutation(team: &Team, layout: Layout, seed: u64) -> Result<Vec<u64>> {
     layout.check(team)?;
     let buckets = Layout::new(team, layout.len().div_ceil(BUCKET_LEN), Spread::Block);
@@ -46,7 +47,8 @@ pub fn random_permutation(team: &Team, layout: Layout, seed: u64) -> Result<Vec<
             own[bucket as usize].push((generator(!seed, index).u64(..), index))
         });
     })?;
-    // Sorting by noise gives one order, however the indices have arrived.
+    // Sorting by a random key shuffles a bucket the same way, whatever the order in which its
+    // indices arrived.
     own.iter_mut().for_each(|bucket| sort_by_random_key(bucket));
     let (before, _) = team.prefix_sum(own.iter().map(|bucket| bucket.len() as u64).sum())?;
     let placed = own.iter().flatten().zip(before..).map(|(&(_, index), place)| {
@@ -60,7 +62,8 @@ pub fn random_permutation(team: &Team, layout: Layout, seed: u64) -> Result<Vec<
     Ok(permutation)
 }
 
-/// Sorts in linear time: the top bits of noise put each close to its place.
+/// Sorts `(key, index)` pairs in expected linear time: a counting sort on the top bits of the
+/// random keys, and then an insertion sort.
 fn sort_by_random_key(bucket: &mut [(u64, u64)]) {
     let slot = |random_key: u64| (random_key >> (63 - BUCKET_LEN.ilog2())) as usize;
     let (mut cursors, mut total) = ([0; 2 * BUCKET_LEN as usize], 0);

@@ -1,4 +1,4 @@
-//! Shortest paths from one vertex. A step costs only the edges of its own vertices.
+//! Single-source shortest paths. A step visits only the edges of the vertices in its frontier.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,7 +9,8 @@ use crate::graph::{Layout, SparseMatrix};
 use crate::rma::{Call, Team};
 use crate::{Conveyor, Error, ErrorKind, Result};
 
-/// Collective: the layout of the vertices, and the offset of the source if this PE owns it.
+/// Collective: checks a search's arguments. Returns the layout of the vertices, and the source's
+/// offset if this PE owns the source.
 fn start(
     team: &Team,
     graph: &SparseMatrix,
@@ -32,7 +33,7 @@ fn start(
     (source < vertices.len()).then(|| (vertices, vertices.offset_of(source))).ok_or_else(refusal)
 }
 
-/// How [`bfs`] searches. Every PE gives the same.
+/// The options of [`bfs`]. Every PE passes the same options.
 ///
 /// ```
 /// use windrow::graph::{BfsOptions, SparseMatrix, bfs};
@@ -57,15 +58,16 @@ impl BfsOptions {
         Self::default()
     }
 
-    /// Leaves unreached the vertices that are more edges away than this. By default there is no limit.
+    /// Stops the search this many edges from the source, and leaves further vertices unreached. By
+    /// default there is no limit.
     pub fn max_depth(mut self, edges: u64) -> Self {
         self.max_depth = Some(edges);
         self
     }
 }
 
-/// Collective: the fewest edges from `source` to each of this PE's vertices, or `u64::MAX`, by
-/// breadth-first search.
+/// Collective: breadth-first search. Returns the number of edges from `source` to each of this PE's
+/// vertices, or `u64::MAX` for a vertex that is not reached.
 ///
 /// ```
 /// use windrow::graph::{BfsOptions, SparseMatrix, bfs};
@@ -80,7 +82,8 @@ impl BfsOptions {
 ///
 /// # Errors
 ///
-/// If the matrix is not square or has no such vertex, or the PEs give different sources or options.
+/// If the matrix is not square or has no vertex `source`, or the PEs pass different sources or
+/// options.
 pub fn bfs(
     team: &Team,
     graph: &SparseMatrix,
@@ -91,7 +94,7 @@ pub fn bfs(
     let (vertices, source) = start(team, graph, source, options.max_depth)?;
     let (mut conveyor, mut depths) =
         (Conveyor::<usize>::new(team)?, vec![u64::MAX; vertices.local_len()]);
-    // A bit for each vertex fits a cache where the depths do not.
+    // A bitmap of visited vertices fits in cache when `depths` does not.
     let mut seen = vec![0_u64; depths.len().div_ceil(64)];
     source.inspect(|offset| seen[offset / 64] |= 1 << (offset % 64));
     let (mut level, mut next) = (Vec::from_iter(source), Vec::new());
@@ -120,7 +123,7 @@ pub fn bfs(
     Ok(depths)
 }
 
-/// How [`sssp`] searches. Every PE gives the same.
+/// The options of [`sssp`]. Every PE passes the same options.
 ///
 /// ```
 /// use windrow::graph::{SparseMatrix, SsspOptions};
@@ -146,18 +149,19 @@ impl SsspOptions {
         Self::default()
     }
 
-    /// Sets the range of distances that one step covers, which changes the speed and not the
-    /// answer. By default it is chosen for the graph.
+    /// Sets the width of a bucket of distances in delta-stepping. The width affects the speed, not
+    /// the result. By default it is chosen from the graph.
     pub fn delta(mut self, delta: f64) -> Self {
         self.delta = Some(delta);
         self
     }
 
-    /// Collective: the delta that [`sssp`] would use on a graph. Another release may choose another.
+    /// Collective: the delta that [`sssp`] would use on a graph. Another release may choose a
+    /// different delta.
     ///
     /// # Errors
     ///
-    /// If one was set that is not finite and above 0, or the PEs set different ones.
+    /// If the delta that was set is not finite and above 0, or the PEs set different deltas.
     pub fn delta_for(&self, team: &Team, graph: &SparseMatrix) -> Result<f64> {
         graph.rows().check(team)?;
         let arguments = [self.delta.is_some().into(), self.delta.map_or(0, f64::to_bits)];
@@ -177,10 +181,11 @@ impl SsspOptions {
     }
 }
 
-/// Collective: a delta at which a vertex has about one edge that is lighter.
+/// Collective: chooses a delta such that a typical vertex has about one edge lighter than the
+/// delta.
 fn choose_delta(team: &Team, graph: &SparseMatrix) -> Result<f64> {
     let Some(weights) = graph.weights() else { return Ok(1.0) };
-    // Unlike their mean, that of their logarithms takes no harm from a few that are vast.
+    // Use the geometric mean of a sample of the weights, which a few huge weights cannot distort.
     let mut sums = [0.0; 2];
     for weight in
         weights.iter().step_by(weights.len() / 1000 + 1).filter(|weight| weight.is_normal())
@@ -194,8 +199,9 @@ fn choose_delta(team: &Team, graph: &SparseMatrix) -> Result<f64> {
         .unwrap_or(1.0))
 }
 
-/// Collective: the least weight of a path from `source` to each of this PE's vertices, or infinity,
-/// by delta-stepping. Without weights each edge weighs 1.
+/// Collective: shortest paths by delta-stepping. Returns the distance from `source` to each of this
+/// PE's vertices, or infinity for a vertex that is not reached. In a matrix without weights, each
+/// edge weighs 1.
 ///
 /// ```
 /// use windrow::graph::{SparseMatrix, SsspOptions, sssp};
@@ -211,7 +217,7 @@ fn choose_delta(team: &Team, graph: &SparseMatrix) -> Result<f64> {
 ///
 /// # Errors
 ///
-/// As [`bfs`] and [`SsspOptions::delta_for`], and if a weight is negative or NaN.
+/// Fails as [`bfs`] and [`SsspOptions::delta_for`] do, and also if a weight is negative or NaN.
 pub fn sssp(
     team: &Team,
     graph: &SparseMatrix,
@@ -225,13 +231,14 @@ pub fn sssp(
         |weight| Error::new(ErrorKind::Input, format!("the weight {weight} is no length"));
     team.agree(invalid.map_or(Ok(()), |weight| Err(refusal(weight))))?;
     let delta = options.delta_for(team, graph)?;
-    // The bits of a float that is not negative are in its order.
+    // Non-negative floats sort in the same order as their bits.
     let bucket_of = |distance: f64| (distance / delta).floor().to_bits();
 
     let (mut conveyor, mut distances) =
         (Conveyor::new(team)?, vec![f64::INFINITY; vertices.local_len()]);
     source.inspect(|&offset| distances[offset] = 0.0);
-    // Vertices, each with a distance that it has had.
+    // Each bucket holds `(offset, distance)` pairs. A pair is stale if the vertex has since got a
+    // shorter distance.
     let mut buckets = BTreeMap::from_iter(source.map(|offset| (0, vec![(offset, 0.0)])));
     loop {
         let bucket = team.min(buckets.keys().next().copied().unwrap_or(u64::MAX))?;

@@ -1,5 +1,5 @@
-//! Counts triangles. Each is found at its vertex of least degree, so a hub costs no more than its
-//! edges.
+//! Counts triangles. Each triangle is found from its vertex of least degree, so the work for a
+//! high-degree vertex is only proportional to its edges.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -10,10 +10,10 @@ use crate::graph::{Layout, SparseMatrix};
 use crate::rma::Team;
 use crate::{Conveyor, Result};
 
-/// The far end of an edge of an [`OrientedGraph`].
+/// The target of an edge of an [`OrientedGraph`].
 ///
-/// Neighbours compare in the order that edges follow. Their bytes may be sent to other PEs of the
-/// job, and mean nothing else.
+/// Neighbours are ordered so that every edge goes from a lower vertex to a higher one. A
+/// neighbour's bytes may be sent to other PEs of the job, and have no other meaning.
 ///
 /// ```
 /// use windrow::graph::{OrientedGraph, SparseMatrix};
@@ -39,8 +39,8 @@ impl Neighbour {
     }
 }
 
-/// A graph without directions, loops or repeats, with each edge kept by its end of lesser degree.
-/// Either may keep it if their degrees are close.
+/// A simple undirected graph, with no loops or duplicate edges, in which each edge is stored at its
+/// endpoint of lower degree. If the two degrees are close, either endpoint may store the edge.
 ///
 /// ```
 /// use windrow::graph::{OrientedGraph, SparseMatrix};
@@ -57,9 +57,10 @@ impl Neighbour {
 pub struct OrientedGraph {
     vertices: Layout,
     edge_count: u64,
-    /// Where each row starts in `keys`, and then the end of the last.
+    /// The start of each row in `keys`, followed by the end of the last row.
     starts: Vec<usize>,
-    /// Each is the class of a vertex's degree, above its index. They ascend in each row.
+    /// One key for each edge: the target's rounded degree in the high bits, and its index in the
+    /// low bits. Keys ascend within a row.
     keys: Vec<u64>,
 }
 
@@ -68,10 +69,10 @@ impl OrientedGraph {
     ///
     /// # Errors
     ///
-    /// If it is not square.
+    /// If the matrix is not square.
     pub fn new(team: &Team, graph: &SparseMatrix) -> Result<Self> {
         let (graph, vertices) = (graph.symmetrize(team)?, graph.rows());
-        // The bits of a float keep the order of degrees, however large.
+        // The top bits of a float round a degree of any size to 16 bits, and keep the order.
         let class = |offset| u64::from((graph.span(offset).len() as f32).to_bits() >> 15);
         let own = Vec::from_iter(
             vertices
@@ -94,8 +95,8 @@ impl OrientedGraph {
         self.edge_count
     }
 
-    /// The far ends of the edges that this PE's vertex at `offset` keeps, in ascending order. Edges
-    /// go from lower neighbours to higher.
+    /// The targets of the edges stored at this PE's vertex `offset`, in ascending order. Every edge
+    /// goes from a lower [`Neighbour`] to a higher one.
     ///
     /// # Panics
     ///
@@ -110,12 +111,12 @@ impl OrientedGraph {
         &self.keys[self.starts[offset]..self.starts[offset + 1]]
     }
 
-    /// Collective: the number of triangles. For each two edges of a vertex, the lower of their far
-    /// ends is asked whether it has the higher.
+    /// Collective: the number of triangles. For each pair of edges out of a vertex (a wedge), the
+    /// owner of the lower target checks whether that target has an edge to the higher one.
     ///
     /// # Errors
     ///
-    /// If the team is not the one that made it.
+    /// If `team` is not the team that built the graph.
     pub fn count_triangles(&self, team: &Team) -> Result<u64> {
         self.vertices.check(team)?;
         let (vertices, mut count) = (self.vertices, 0);

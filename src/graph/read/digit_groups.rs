@@ -1,14 +1,16 @@
-//! Tells commas and spaces that separate an edge list's fields from those within its numbers.
+//! Distinguishes the commas and spaces that separate an edge list's fields from those inside its
+//! numbers, as in `1,000` or `0,5`.
 
 use super::edges::Row;
 use super::fields::{is_digits, is_grouped, is_grouped_value, number};
 
-/// Whether more than half pass.
+/// Whether more than half of `rows` pass `test`.
 pub(super) fn majority<T>(rows: &[T], test: impl Fn(&T) -> bool) -> bool {
     2 * rows.iter().filter(|row| test(row)).count() > rows.len()
 }
 
-/// Whether a row that was split at spaces or bars is numbers, so that its commas are within those.
+/// Whether a row that was split at spaces or bars consists of numbers, so that any commas are
+/// inside those numbers.
 pub(super) fn has_inner_commas(row: &Row) -> bool {
     let [from, to, rest @ ..] = &row[..] else { return false };
     let grouped = [from, to].map(|end| is_grouped(end, b','));
@@ -18,7 +20,8 @@ pub(super) fn has_inner_commas(row: &Row) -> bool {
             || rest.iter().all(|field| number(field).is_ok() || is_grouped_value(field)))
 }
 
-/// Whether all the commas of such a row could be within numbers, as in `Ada 1,000` or `Ada Bo 0,5`.
+/// Whether every comma in a row that was split at spaces or bars could be inside a number, as in
+/// `Ada 1,000` or `Ada Bo 0,5`.
 pub(super) fn may_have_inner_commas(row: &Row) -> bool {
     let end = row.iter().skip(1).position(|word| matches!(**word, [b'#' | b'%', ..]));
     let words = &row[..end.map_or(row.len(), |end| end + 1)];
@@ -28,8 +31,9 @@ pub(super) fn may_have_inner_commas(row: &Row) -> bool {
         && marked.all(|(column, word)| is_grouped_value(word) || column > 1 && number(word).is_ok())
 }
 
-/// The first row whose commas may be within numbers, if the later half of the rows leaves that in
-/// doubt. `rows` were split at commas, and `others` at other separators.
+/// If the second half of the sample leaves the meaning of commas in doubt, returns the first row
+/// whose commas may be inside numbers. `rows` is the sample split at commas, and `others` is the
+/// sample split at other separators.
 pub(super) fn doubtful_commas(others: [&[Row]; 2], rows: &[Row]) -> Option<usize> {
     let is_two_groups = |row: &Row| {
         row.len() > 3 && row[..4].chunks(2).all(|pair| is_grouped(&pair.join(&b','), b','))
@@ -39,15 +43,17 @@ pub(super) fn doubtful_commas(others: [&[Row]; 2], rows: &[Row]) -> Option<usize
     {
         other.iter().position(may_have_inner_commas)
     } else if majority(&rows[half..], is_two_groups) {
-        // Without a leading zero, they are as likely to be four plain numbers.
+        // Unless a group has a leading zero, the fields are just as likely to be four plain
+        // numbers.
         rows.iter().position(|row| is_two_groups(row) && (row[1][0] == b'0' || row[3][0] == b'0'))
     } else {
         None
     }
 }
 
-/// Whether the ends of a row that was split at tabs have spaces between their thousands. One such
-/// end alone could be two plain numbers, unless the second has a leading zero.
+/// Whether the source and target of a row that was split at tabs have spaces between thousands, as
+/// in `1 000`. A single such field could be two plain numbers, so it counts only if a later group
+/// has a leading zero.
 pub(super) fn has_spaced_groups(row: &Row) -> bool {
     let Some(ends) = row.get(..2) else { return false };
     let has_zero = |end: &[u8]| end.windows(2).any(|pair| pair == b" 0");

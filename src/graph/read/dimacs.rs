@@ -6,7 +6,7 @@ use super::fields::{Fields, number, plain_entry, quote, whole_number};
 use super::{Header, MOST_TITLE_LINES};
 use crate::io::{Lines, Parsed};
 
-/// Whether a line says what the problem is.
+/// Whether a line is the problem line, such as `p sp 14 256`.
 pub(super) fn is_problem(line: &[u8]) -> bool {
     matches!(
         Fields::new(line).data(),

@@ -1,4 +1,4 @@
-//! The rows of an edge list, once its shape is known.
+//! Parses the lines of an edge list, once its dialect is known.
 
 use std::borrow::Cow;
 
@@ -8,29 +8,34 @@ use super::fields::{Fields, is_digits, is_grouped, is_grouped_value, number, pla
 use crate::graph::Label;
 use crate::io::Parsed;
 
-/// As the column of the weights: there is none. As the separator: any, as [`Fields`] has it.
+/// As the weight column, this value means that there are no weights. As the separator, it means any
+/// separator that [`Fields`] accepts.
 pub(super) const NONE: usize = 255;
 
-/// It is plain data, as one PE works it out for all. A flag is set if it is not zero.
+/// How an edge list is written. PE 0 infers the dialect and broadcasts it, so it is plain data: a
+/// flag is set if it is not zero.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Dialect {
     pub separator: usize,
-    /// The fields of a row.
+    /// The usual number of fields in a row.
     pub width: usize,
-    /// The fields of a header that names the ends, or 0.
+    /// The number of fields in the header row that names the source and target; 0 if there is no
+    /// such row.
     pub headings: usize,
-    /// Of the source, the target and the weight.
+    /// The columns of the source, the target and the weight.
     pub columns: [usize; 3],
+    /// Whether the vertices are numbers.
     pub numeric: usize,
+    /// Whether each edge also stands for its reverse.
     pub mirrored: usize,
-    /// Whether an early weight has a comma that cannot be a mark for thousands.
+    /// Whether a weight in the sample has a comma that cannot be a thousands separator.
     pub decimal_comma: usize,
 }
 
 pub(super) type Row<'a> = Vec<Cow<'a, [u8]>>;
 
-/// The fields of a line, trimmed and unquoted, without any empty ones at its end.
+/// The fields of a line, trimmed and unquoted, without trailing empty fields.
 pub(super) fn split(line: &[u8], separator: usize) -> Parsed<Row<'_>> {
     if separator == NONE {
         return Ok(Fields::new(line).data().iter().map(|&field| field.into()).collect());
@@ -68,7 +73,8 @@ pub(super) fn split(line: &[u8], separator: usize) -> Parsed<Row<'_>> {
     Ok(fields)
 }
 
-/// The label, if the field is a whole number in any of the ways that programs write one.
+/// The field's label if it is an integer in any usual notation, such as `12`, `12.0` or `1.2e1`.
+/// Otherwise gives the field back.
 pub(super) fn integer_label(field: Cow<'_, [u8]>) -> Result<Label<'_>, Cow<'_, [u8]>> {
     if is_digits(field.strip_prefix(b"-").unwrap_or(&field)) {
         return Ok(Label::of(field));
@@ -90,7 +96,7 @@ fn grouped_vertex(field: &[u8]) -> String {
     )
 }
 
-/// Whether a heading names the column of sources (0), of targets (1) or of weights (2).
+/// Which column a heading names: the source (0), the target (1) or the weight (2).
 pub(super) fn column_role(heading: &[u8]) -> Option<usize> {
     const ROLES: [&[&str]; 3] = [
         &["source", "src", "from", "start", "origin", "node1", "vertex1", "id1", "row", "u"],
@@ -129,7 +135,8 @@ impl Dialect {
         self.columns[2] != NONE
     }
 
-    /// The edge on a line, if it has one. Its weight is 1 unless it `is_weighed`.
+    /// The edge on a line, if there is one. Unless `reads_weight` is set, the weight need not be
+    /// read, and may be given as 1.
     #[inline]
     pub fn edge<'a>(
         &self,
@@ -201,10 +208,10 @@ impl Dialect {
         number(field)
     }
 
-    /// Whether a line that starts as a comment does is an edge from a name such as `#rust`, or from
-    /// one in quotes.
+    /// Whether a line that looks like a comment is really an edge, whose source is a name such as
+    /// `#rust` or is quoted.
     fn is_hashtag_edge(&self, line: &[u8], row: &Row) -> bool {
-        // A spreadsheet's failed cell is no comment either.
+        // A spreadsheet's error value is not a comment either.
         if matches!(
             row.first().map(|it| &**it),
             Some(b"#N/A" | b"#DIV/0!" | b"#REF!" | b"#VALUE!" | b"#NAME?" | b"#NUM!")

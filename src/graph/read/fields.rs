@@ -1,8 +1,8 @@
-//! The fields of one line, however they are separated.
+//! Splits a line into fields at any usual separator, and parses numbers.
 
 use crate::io::Parsed;
 
-/// The most fields that any line of the format has, and one more.
+/// One more than the most fields on a valid line, so that an extra field is noticed.
 const MOST_FIELDS: usize = 6;
 
 pub(super) struct Fields<'a> {
@@ -15,8 +15,8 @@ fn is_separator(byte: u8) -> bool {
 }
 
 impl<'a> Fields<'a> {
-    /// Splits at spaces, tabs, semicolons and bars, and drops quotes. Commas split too if one
-    /// follows the first field; if not, they are decimal marks.
+    /// Splits at spaces, tabs, semicolons and bars, and drops quotes. If a comma follows the first
+    /// field, commas are separators too; otherwise they are decimal marks.
     pub fn new(line: &'a [u8]) -> Self {
         let mut rest = line;
         let (mut fields, mut count, mut commas) = ([&line[..0]; MOST_FIELDS], 0, true);
@@ -54,7 +54,7 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// Part of a file, cut short and escaped, for a message.
+/// Quotes text from a file for an error message, truncated and escaped.
 pub(super) fn quote(text: &[u8]) -> String {
     let more = if text.len() > 40 { "..." } else { "" };
     format!("{:?}{more}", String::from_utf8_lossy(&text[..text.len().min(40)]))
@@ -64,7 +64,7 @@ fn parse<T: std::str::FromStr>(field: &[u8]) -> Option<T> {
     str::from_utf8(field).ok()?.parse().ok()
 }
 
-/// `what` names the field.
+/// Parses an unsigned integer. An error calls the field `what`.
 pub(super) fn whole_number(field: &[u8], what: &str) -> Parsed<u64> {
     parse(field).ok_or_else(|| match field.iter().all(u8::is_ascii_digit) {
         true => format!("{what} {} is too large", quote(field)),
@@ -72,7 +72,7 @@ pub(super) fn whole_number(field: &[u8], what: &str) -> Parsed<u64> {
     })
 }
 
-/// A value, which may have a decimal comma or Fortran's `D` for its exponent.
+/// Parses a float, which may have a decimal comma or Fortran's `D` for its exponent.
 pub(super) fn number(field: &[u8]) -> Parsed<f64> {
     let usual = |&byte: &u8| match byte {
         b',' => b'.',
@@ -101,8 +101,9 @@ pub(super) fn is_digits(field: &[u8]) -> bool {
     !field.is_empty() && field.iter().all(u8::is_ascii_digit)
 }
 
-/// The usual line, at speed: two whole numbers and perhaps a value, with one space, tab, comma or
-/// semicolon between them. The value is 1 if none is `valued`.
+/// The fast path for a typical line: two unsigned integers, and a value if `valued` is set,
+/// separated by a single space, tab, comma or semicolon. The value is 1 if `valued` is not set.
+/// Returns `None` for any other line.
 #[inline]
 pub(super) fn plain_entry(line: &[u8], valued: bool) -> Option<(u64, u64, f64)> {
     let whole = |text: &[u8]| {

@@ -1,28 +1,31 @@
-//! What a file that numbers its own rows says of itself.
+//! The header of a Matrix Market, DIMACS or METIS file, which declares the size of the matrix.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::io::Parsed;
 
-/// It is plain data, as one PE reads it for all. A flag is set if it is not zero.
+/// PE 0 reads the header and broadcasts it, so it is plain data: a flag is set if it is not zero.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Header {
     pub rows: u64,
     pub columns: u64,
-    /// The entries that follow.
+    /// The number of entries that the file stores.
     pub stored: u64,
-    /// The numbers in the value of one: 0, 1 or 2.
+    /// How many numbers make up an entry's value: 0 (pattern), 1 (real) or 2 (complex).
     pub values: u64,
+    /// Whether the file lists every value in order, without rows and columns.
     pub dense: u64,
+    /// Whether each entry also stands for its transpose.
     pub mirrored: u64,
+    /// Whether the transposed entry has the opposite sign.
     pub skew: u64,
-    /// The numbers before a vertex's neighbours, in METIS.
+    /// In METIS, the number of fields (the vertex's size and weights) before a vertex's neighbours.
     pub vertex_fields: u64,
 }
 
 impl Header {
-    /// Checks a place that counts from 1, and counts it from 0.
+    /// Checks a 1-based row and column against the declared size, and returns them 0-based.
     #[inline]
     pub fn check_position(&self, row: u64, column: u64) -> Parsed<(u64, u64)> {
         let (from, to) = (row.wrapping_sub(1), column.wrapping_sub(1));

@@ -1,4 +1,4 @@
-//! Takes each PE's share of a file's lines to a matrix.
+//! Builds a matrix from the lines in each PE's split of a file.
 
 use std::cmp::Ordering;
 use std::path::Path;
@@ -24,11 +24,11 @@ pub(super) struct Loader<'a> {
     pub reader: &'a Reader,
 }
 
-/// The labels that this PE has met, in that order.
+/// Numbers the distinct labels that this PE reads, in order of first appearance.
 #[derive(Default)]
 struct LabelInterner(IndexSet<Label<'static>, FxBuildHasher>);
 
-/// Looks up a label that borrows its name.
+/// A lookup key for a label that borrows its name, so that a known label costs no allocation.
 #[derive(Hash)]
 struct BorrowedLabel<'a>(&'a Label<'a>);
 
@@ -52,7 +52,7 @@ impl LabelInterner {
 }
 
 impl Loader<'_> {
-    /// Refuses a weight that is no length, if lengths are asked for.
+    /// Refuses a negative or NaN weight, if the weights are to be path lengths.
     #[inline]
     fn check_weight(&self, weight: f64) -> Parsed<()> {
         let is_wrong = self.reader.weights == Weights::Lengths && (weight.is_nan() || weight < 0.0);
@@ -63,12 +63,13 @@ impl Loader<'_> {
         }
     }
 
-    /// Whether to keep weights, where an entry has so many numbers.
+    /// Whether to keep the weights of a file in which an entry's value has `values` numbers.
     fn keeps_weights(&self, values: u64) -> bool {
         values == 1 && self.reader.weights != Weights::Ignored
     }
 
-    /// `mirror` is what a weight is multiplied by in the other triangle, if entries stand for that too.
+    /// Collective: builds the matrix. If `mirror` is given, each entry off the diagonal also stands
+    /// for its transpose, with the weight multiplied by `mirror`.
     fn build(
         &self,
         rows: Layout,
@@ -101,7 +102,8 @@ impl Loader<'_> {
         Ok(Graph { matrix, labels: Labels::counted_from(1) })
     }
 
-    /// Collective: fails unless the file, whose last line is `last`, has as many as it declares.
+    /// Fails unless the file has as many of `what` as it declares. An error names the file's last
+    /// line, `last`.
     fn check_count(
         &self,
         last: u64,
@@ -122,7 +124,8 @@ impl Loader<'_> {
         }
     }
 
-    /// A file with an entry on each line, which `parse` finds. Entries go to their owners as they are read.
+    /// Collective: loads a file with one entry on each line, which `parse` extracts. Sparse entries
+    /// are sent to their owners as they are read.
     pub fn entries(
         &self,
         header: Header,
@@ -159,8 +162,10 @@ impl Loader<'_> {
         .map(|()| graph)
     }
 
+    /// Collective: loads a METIS file, where line `i` lists the neighbours of vertex `i`.
     pub fn metis(&self, header: Header, file_split: FileSplit) -> Result<Graph> {
-        // The rows of this share, and how many of them come before its blank ones at the end.
+        // `rows` counts the rows of this split, and `filled` the rows up to the last one that is
+        // not blank.
         let (mut edges, mut rows, mut filled) = (Vec::new(), 0, 0);
         let last = file_split.each(self.team, |line| {
             let take =
@@ -175,7 +180,8 @@ impl Loader<'_> {
         })?;
         let (before, all) = self.team.prefix_sum(rows)?;
         let filled = self.team.max(if filled > 0 { before + filled } else { 0 })?;
-        // Editors drop blank lines at the end, and add them.
+        // Editors add and drop blank lines at the end of a file, so tolerate either if the edges
+        // add up.
         let edges_found = self.team.sum(edges.len() as u64)?;
         let found = if filled <= header.rows && edges_found == header.stored {
             header.rows
@@ -184,7 +190,8 @@ impl Loader<'_> {
         };
         self.check_count(last, "vertices", header.rows, found, OR_EDGES)?;
         self.check_count(last, "neighbours", header.stored, edges_found, OR_EDGES)?;
-        // A blank line too many or too few shifts the vertices after it, which breaks the symmetry.
+        // An extra or missing blank line shifts every later vertex, which breaks the symmetry.
+        // Detect that by summing hash(u, v) - hash(v, u) over all edges.
         let edge_hash = |from: u64, to: u64| {
             fastrand::Rng::with_seed(
                 from << 32 ^ from >> 32 ^ to.wrapping_mul(0x9e37_79b9_7f4a_7c15),
@@ -204,6 +211,7 @@ impl Loader<'_> {
         )
     }
 
+    /// Collective: loads an edge list, and the extra vertices in the file `vertices`.
     pub fn edges(
         &self,
         dialect: Dialect,

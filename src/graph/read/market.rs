@@ -1,4 +1,4 @@
-//! The banner and size line of a Matrix Market file, and the entries that they allow.
+//! Matrix Market: the banner, the size line and the entries.
 
 use bytemuck::Zeroable;
 
@@ -6,7 +6,7 @@ use super::fields::{Fields, number, plain_entry, quote, whole_number};
 use super::{Header, MOST_TITLE_LINES};
 use crate::io::{Lines, Parsed};
 
-/// The words of a banner after its first, if the line is one.
+/// If the line is a `%%MatrixMarket` banner, returns the words after the first, in lower case.
 pub(super) fn banner(line: &[u8]) -> Option<Vec<String>> {
     let mut words = Fields::new(line)
         .all()
@@ -19,7 +19,7 @@ pub(super) fn banner(line: &[u8]) -> Option<Vec<String>> {
 }
 
 impl Header {
-    /// Reads up to the size line.
+    /// Reads the banner and the size line.
     pub(super) fn of_market(lines: &mut Lines) -> Parsed<Self> {
         let mut header = loop {
             if !lines.advance().map_err(|cause| cause.to_string())?
@@ -97,14 +97,15 @@ impl Header {
         self.dense != 0
     }
 
-    /// The places of an array's values, in the order of the file.
+    /// The row and column of each value of a dense array, in the order of the file.
     pub(super) fn array_positions(self) -> impl Iterator<Item = (u64, u64)> {
         let first_row = move |column: u64| if self.mirrored == 0 { 0 } else { column + self.skew };
         (0..self.columns)
             .flat_map(move |column| (first_row(column)..self.rows).map(move |row| (row, column)))
     }
 
-    /// The entry on a line, if it has one. An array's is in row 0 and column 0.
+    /// The entry on a line, if there is one. An entry of a dense array is returned with row 0 and
+    /// column 0.
     #[inline]
     pub(super) fn market_entry(&self, line: &[u8]) -> Parsed<Option<(u64, u64, f64)>> {
         if let Some((row, column, value)) =
@@ -115,7 +116,7 @@ impl Header {
                 .map(|(row, column)| Some((row, column, value)));
         }
         let fields = Fields::new(line);
-        // A heading cannot hide a lost entry, as the entries are counted.
+        // Skipping a heading cannot hide a damaged entry, because the number of entries is checked.
         if fields.is_comment() || fields.is_heading() {
             return Ok(None);
         }

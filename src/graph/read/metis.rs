@@ -6,7 +6,7 @@ use super::fields::{Fields, number, whole_number};
 use super::{Header, MOST_TITLE_LINES};
 use crate::io::{Lines, Parsed};
 
-/// A hub has all its neighbours on one line.
+/// Above the default limit, because a vertex of any degree has all its neighbours on one line.
 pub(super) const MOST_LINE_BYTES: usize = 256 << 20;
 pub(super) const OR_EDGES: &str = "; if it is a list of edges and not METIS, give --format edges";
 
@@ -44,8 +44,8 @@ impl Header {
         Err(format!("expected the header `VERTICES EDGES [FORM [WEIGHTS]]`{OR_EDGES}"))
     }
 
-    /// Gives `take` each neighbour on a line, with its weight. `None` for a comment; else whether the
-    /// line is blank.
+    /// Calls `take` with each neighbour on a line, and its weight. Returns `None` for a comment,
+    /// and otherwise whether the line is blank.
     pub(super) fn neighbours(
         &self,
         line: &[u8],

@@ -24,12 +24,12 @@ use crate::Result;
 use crate::io::{FileSplit, Lines, Parsed};
 use crate::rma::Team;
 
-/// A title may come before a file's own first line, but not many lines.
+/// The most lines of title text that may precede a file's header.
 const MOST_TITLE_LINES: u64 = 100;
-/// Nor is a format looked for behind more comments than this.
+/// The most bytes of titles and comments that are searched for a header.
 const MOST_TITLE_BYTES: u64 = 16 << 20;
 
-/// A format of file. Any may be in gzip.
+/// A file format. A file of any format may be compressed with gzip.
 ///
 /// ```
 /// use windrow::graph::{Format, Reader};
@@ -51,13 +51,14 @@ pub enum Format {
     Dimacs,
     /// METIS.
     Metis,
-    /// A list of edges, between numbers if most are that.
+    /// An edge list. Its vertices are read as numbers if most of them are numbers, and otherwise as
+    /// names.
     Edges,
-    /// A list of edges between names, even where those look like numbers.
+    /// An edge list whose vertices are names, even where they look like numbers.
     Names,
 }
 
-/// What becomes of a file's weights.
+/// What the reader does with a file's weights.
 ///
 /// ```
 /// use windrow::graph::{Reader, Weights};
@@ -73,16 +74,16 @@ pub enum Format {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Weights {
-    /// They are dropped.
+    /// Drop the weights.
     #[default]
     Ignored,
-    /// They are kept, unless they are complex.
+    /// Keep the weights, unless they are complex numbers.
     Kept,
-    /// They are kept, and one that is negative, NaN or complex is an error.
+    /// Keep the weights as path lengths: a negative, NaN or complex weight is an error.
     Lengths,
 }
 
-/// A matrix, and what its file calls the rows and columns.
+/// A matrix, with the labels that its file uses for the rows and columns.
 ///
 /// ```
 /// use windrow::graph::{Graph, Reader};
@@ -101,13 +102,14 @@ pub enum Weights {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Graph {
-    /// Its edges go from row to column.
+    /// The adjacency matrix. Edges go from row to column.
     pub matrix: SparseMatrix,
-    /// For the layout of the rows, or of the columns.
+    /// The labels. Use them with the layout of the matrix's rows or of its columns.
     pub labels: Labels,
 }
 
-/// How to read a file. Every PE gives the same, and only [`read`](Self::read) is collective.
+/// A configurable reader of graph files. Every PE uses the same options. Only [`read`](Self::read)
+/// is collective.
 ///
 /// ```
 /// use windrow::graph::Reader;
@@ -135,7 +137,8 @@ pub struct Reader {
     is_undirected: bool,
 }
 
-/// What PE 0 finds at the start of a file.
+/// What PE 0 learns from the start of a file, and broadcasts. An edge list has a `dialect`; the
+/// other formats have a `header`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Preamble {
@@ -144,14 +147,14 @@ struct Preamble {
     dialect: Dialect,
 }
 
-/// In lower case, and before any `.gz`.
+/// The file's extension in lower case, ignoring a final `.gz`.
 fn extension(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     name.trim_end_matches(".gz").rsplit_once('.').map_or("", |it| it.1).into()
 }
 
 impl Reader {
-    /// Finds the format by itself, ignores weights, and lays rows out in turn.
+    /// A reader that detects the format, ignores weights, and uses the cyclic layout.
     pub fn new() -> Self {
         Self::default()
     }
@@ -161,23 +164,24 @@ impl Reader {
         Self { format: Some(format), ..self }
     }
 
-    /// Has an edge list start after just so many lines, with its source, target and weight first.
+    /// Skips exactly this many lines at the start of an edge list, and takes the first columns as
+    /// the source, target and weight.
     pub fn header_rows(self, lines: u64) -> Self {
         Self { header_rows: Some(lines), ..self }
     }
 
-    /// Adds the vertices in this file, one a line, to those of an edge list. For `NAME.e` it is
-    /// `NAME.v` by default, if that is there.
+    /// Adds the vertices listed in this file, one on each line, to the vertices of an edge list.
+    /// For an edge list `NAME.e`, the default is `NAME.v`, if that file exists.
     pub fn vertices(self, path: impl Into<PathBuf>) -> Self {
         Self { vertices: Some(path.into()), ..self }
     }
 
-    /// Sets how rows are given out to the PEs.
+    /// Sets how rows are distributed over the PEs.
     pub fn spread(self, spread: Spread) -> Self {
         Self { spread, ..self }
     }
 
-    /// Sets what becomes of weights.
+    /// Sets what the reader does with weights.
     pub fn weights(self, weights: Weights) -> Self {
         Self { weights, ..self }
     }
@@ -187,7 +191,7 @@ impl Reader {
         Self { is_square: true, ..self }
     }
 
-    /// Has each edge go both ways, and refuses a matrix that is not square.
+    /// Adds the reverse of each edge, and refuses a matrix that is not square.
     pub fn undirected(self) -> Self {
         Self { is_undirected: true, ..self.square() }
     }
@@ -196,9 +200,9 @@ impl Reader {
     ///
     /// # Errors
     ///
-    /// If it cannot be read, is damaged, or can be read two ways, every PE gets the same error, of
-    /// kind [`Input`](crate::ErrorKind::Input), with the file and line. Where that advises a flag,
-    /// such as `--header-rows`, the method here has the same name.
+    /// If the input is unreadable, damaged or ambiguous, every PE gets the same error, of kind
+    /// [`Input`](crate::ErrorKind::Input), with the file and line. If the message suggests a flag,
+    /// such as `--header-rows`, use the method of the same name.
     pub fn read(&self, team: &Team, path: impl AsRef<Path>) -> Result<Graph> {
         let path = path.as_ref();
         let (Preamble { format, header, dialect }, file_split) =
@@ -216,6 +220,8 @@ impl Reader {
         }
     }
 
+    /// Collective: the file of extra vertices, if one was given or every PE finds one beside
+    /// `path`.
     fn vertex_file(&self, team: &Team, path: &Path) -> Result<Option<PathBuf>> {
         let stem = if path.extension().is_some_and(|it| it == "gz") {
             path.with_extension("")
@@ -259,7 +265,8 @@ impl Reader {
     }
 }
 
-/// By a line that only one format has, or else by the name.
+/// Detects the format from a header line that only one format has, or else from the file's
+/// extension.
 fn recognize(path: &Path, lines: &mut Lines) -> Parsed<Format> {
     let mut titles = 0;
     while titles < MOST_TITLE_LINES

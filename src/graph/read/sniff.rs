@@ -1,4 +1,5 @@
-//! Works out the shape of an edge list from its first rows, and where its edges start.
+//! Infers the dialect of an edge list from a sample of its first rows, and finds where the edges
+//! start.
 
 use std::collections::HashMap;
 
@@ -10,12 +11,14 @@ use super::fields::{Fields, is_grouped, is_grouped_value, number, quote};
 use super::{Format, Reader, Weights};
 use crate::io::{Lines, Parsed};
 
+/// The sample ends after this many rows, or after `MOST_BYTES`.
 const MOST_ROWS: usize = 1000;
 const MOST_BYTES: u64 = 16 << 20;
-/// A header is among so many rows.
+/// A header row is looked for only among this many rows.
 const MOST_HEADER_ROWS: usize = 20;
 
-/// Marks for thousands count, so that such a row is refused, not taken for names or a header.
+/// Whether the row has integers in these columns. A number with thousands separators counts, so
+/// that such a row is later refused instead of being taken for names or a header.
 fn is_numeric(row: &Row, columns: &[usize]) -> bool {
     columns.iter().all(|&column| {
         row.get(column).is_some_and(|it| integer_label(it.clone()).is_ok() || is_grouped(it, b','))
@@ -32,7 +35,7 @@ fn named_columns(row: &Row) -> Option<[usize; 3]> {
     Some([find(0)?, find(1)?, find(2).unwrap_or(NONE)])
 }
 
-/// Leaves `lines`, which are pinned, before the first edge.
+/// Infers the dialect, and leaves `lines` just before the first edge. `lines` must be rewindable.
 pub(super) fn sniff_dialect(lines: &mut Lines, reader: &Reader) -> Parsed<Dialect> {
     let (mut kept, mut tagged, mut mirrored) = (Vec::new(), Vec::new(), 0);
     while kept.len() < MOST_ROWS
@@ -68,12 +71,13 @@ pub(super) fn sniff_dialect(lines: &mut Lines, reader: &Reader) -> Parsed<Dialec
     Ok(Dialect { mirrored, ..dialect })
 }
 
-/// The shape, and the number of rows before the edges; or a fault, and its row.
+/// Returns the dialect and the number of rows before the edges, or an error with the index of the
+/// row at fault.
 fn infer_dialect(
     texts: &[&[u8]],
     reader: &Reader,
 ) -> Result<(Dialect, usize), (Option<usize>, String)> {
-    // The later half has no title or header.
+    // The second half of the sample is assumed to hold no title or header.
     let half = texts.len() / 2;
     let split_all = |separator| {
         Vec::from_iter(texts.iter().map(|text| split(text, separator).unwrap_or_default()))
@@ -110,7 +114,8 @@ fn infer_dialect(
         let cause = format!("the commas in {row_text} may mark thousands or decimals; {advice}");
         return Err((Some(row), cause));
     }
-    // A table's own numbers for its rows have no heading.
+    // A first column without a heading holds row numbers, as a data frame writes them. Skip that
+    // column.
     let first = usize::from(
         header_candidates > 0
             && rows[0].len() > 2
@@ -181,7 +186,8 @@ fn infer_dialect(
     Ok((dialect, skipped))
 }
 
-/// The row and the cause, if weights are wanted and the rows after `skipped` leave them in doubt.
+/// If weights are wanted, fails when the rows after `skipped` leave their column or their notation
+/// in doubt. The error has the row and the cause.
 fn check_weights(
     dialect: &Dialect,
     rows: &[Row],
@@ -193,7 +199,7 @@ fn check_weights(
         majority(edges, |row| row.get(column).is_some_and(|it| it.iter().any(u8::is_ascii_digit)))
     };
     let mut others = source.max(target) + 1..dialect.width;
-    // Such rows are refused later, for the nearer cause.
+    // Rows with more fields than headings are refused later, with a more precise message.
     let is_overfull =
         dialect.separator == usize::from(b',') && (1..dialect.width).contains(&dialect.headings);
     if weights == Weights::Lengths
@@ -216,7 +222,8 @@ fn check_weights(
     Ok(())
 }
 
-/// Whether a row has a source or a target that a later one has, as an edge would.
+/// Whether a row's source or target appears again in a later row, which suggests that the row is an
+/// edge and not a header.
 fn has_recurring_vertex(dialect: &Dialect, rows: &[Row], index: usize) -> bool {
     let ends =
         |index: usize| dialect.columns[..2].iter().filter_map(move |&end| rows[index].get(end));
@@ -224,8 +231,8 @@ fn has_recurring_vertex(dialect: &Dialect, rows: &[Row], index: usize) -> bool {
         && ends(index).any(|name| (index + 1..rows.len()).flat_map(ends).any(|it| it == name))
 }
 
-/// The number of rows before the edges, where none names the columns in words that are known; or
-/// the row that cannot be told.
+/// Counts the rows before the edges, when no row names the columns with known words. The error is
+/// the index of a row that could be either an edge or a header.
 fn unnamed_header(dialect: &Dialect, rows: &[Row]) -> Result<usize, usize> {
     let (ends, weight) = (&dialect.columns[..2], dialect.columns[2]);
     if dialect.numeric != 0 {

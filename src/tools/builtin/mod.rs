@@ -1,4 +1,5 @@
-//! The tools that `WINDROW_TOOLS` names. They use only what a program's own tools can.
+//! The tools that `WINDROW_TOOLS` can name. They use only the interface that a program's own tools
+//! have.
 
 mod phases;
 mod profile;
@@ -13,10 +14,11 @@ pub use sample::Sample;
 pub use trace::Trace;
 pub use traffic::Traffic;
 
-/// The version of their JSON files.
+/// The format version of `profile.json` and `trace.json`.
 const FORMAT: u32 = 1;
 
-/// A panic ends the job, so what it leaves behind is never written.
+/// Locks a tool's state, ignoring poison: a panic ends the job, so half-updated state never reaches
+/// a file.
 fn lock<T>(state: &Mutex<T>) -> MutexGuard<'_, T> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,17 +1,18 @@
-//! Follows the standard messages: which phases are open, and whether to record.
+//! Tracks the standard control messages: which phases are open, and whether recording is on.
 
 use std::sync::Arc;
 
 use crate::tools::{Key, Message, Value};
 
 const MOST_NAME_BYTES: usize = 256;
-/// Deeper phases count as the one that they are in.
+/// A phase that is nested deeper than this counts as part of the enclosing phase.
 const MOST_DEPTH: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Phases {
-    /// Outermost first.
+    /// The names of the open phases, outermost first.
     pub open: Vec<Arc<str>>,
+    /// The number of open phases beyond `MOST_DEPTH`.
     too_deep: usize,
     pub is_off: bool,
 }
@@ -22,6 +23,7 @@ pub(super) enum PhaseChange {
 }
 
 impl Phases {
+    /// Applies a message, and returns the change if a tracked phase was entered or left.
     pub fn follow(&mut self, message: &Message) -> Option<PhaseChange> {
         match (message.key(), message.value()) {
             (Key::ENTER, _) if self.open.len() == MOST_DEPTH => self.too_deep += 1,

@@ -1,4 +1,4 @@
-//! What each phase cost, as the least, mean and most over the PEs.
+//! The tool `profile`: the cost of each phase, as the minimum, mean and maximum over the PEs.
 
 use std::fmt;
 use std::io::Write;
@@ -12,9 +12,9 @@ use super::{FORMAT, lock};
 use crate::Result;
 use crate::tools::{Finish, Flow, Handle, Message, Monitor, Setup, Tool, ToolFile};
 
-/// Later phases count as the one that they are in.
+/// Once this many phases are known, a new phase counts only as part of the enclosing phases.
 const MOST_PHASES: usize = 1024;
-/// The figures of a phase. From the third on, they are variables.
+/// The figures recorded for each phase. All but the first two are performance variables.
 const FIGURES: [&str; 13] = [
     "calls",
     "time",
@@ -33,7 +33,7 @@ const FIGURES: [&str; 13] = [
 
 type Figures = [u64; FIGURES.len()];
 
-/// Prints a table for each phase on standard error, and writes the same to `profile.json`.
+/// Prints a table for each phase on standard error, and writes the same figures to `profile.json`.
 pub struct Profile {
     monitor: Monitor,
     size: usize,
@@ -50,16 +50,18 @@ struct ProfileState {
     file: Option<ToolFile>,
     handles: Vec<Handle>,
     phases: Phases,
-    /// By path, in the order first entered. That of the whole run is empty.
+    /// The figures of each phase, keyed by its path of names, in the order first entered. The empty
+    /// path is the whole run.
     totals: IndexMap<Vec<Arc<str>>, Figures>,
-    /// The indices there of the open phases, and of the whole run.
+    /// The indices in `totals` of the whole run and of each open phase; `None` for a phase beyond
+    /// `MOST_PHASES`.
     open: Vec<Option<usize>>,
-    /// The clock when figures were last added.
+    /// The job's clock at the last call of `accumulate`.
     nanoseconds: u64,
 }
 
 impl Profile {
-    /// For [`Settings::with_tool`](crate::Settings::with_tool).
+    /// Starts the tool. Pass this function to [`Settings::with_tool`](crate::Settings::with_tool).
     pub fn start(setup: &Setup<'_>) -> Result<Self> {
         let handles =
             FIGURES[2..].iter().map(|name| setup.monitor.open(name)).collect::<Result<_>>()?;
@@ -73,7 +75,7 @@ impl Profile {
 }
 
 impl ProfileState {
-    /// Adds all since the last call to each phase that is open.
+    /// Adds the time and the counts since the previous call to every open phase.
     fn accumulate(&mut self, monitor: &Monitor) {
         let now = monitor.elapsed().as_nanos() as u64;
         let time = now - std::mem::replace(&mut self.nanoseconds, now);
@@ -122,7 +124,7 @@ impl Tool for Profile {
         })?;
         let Some(mut file) = state.file.take() else { return Ok(()) };
         let report = summary.report();
-        // Nobody may be listening.
+        // Standard error may be closed, which must not lose the file.
         let _ = std::io::stderr().write_all(report.table().as_bytes());
         let json = serde_json::to_string_pretty(&report).expect("JSON can hold it");
         file.write_all((json + "\n").as_bytes())?;
@@ -130,7 +132,7 @@ impl Tool for Profile {
     }
 }
 
-/// One figure over the PEs so far. The extremes have their first PE.
+/// One figure over the PEs added so far. Each extreme is a value and the lowest rank that has it.
 #[derive(Clone, Copy, Default)]
 struct MinMaxSum {
     least: (u64, usize),
@@ -140,12 +142,12 @@ struct MinMaxSum {
 
 struct Summary {
     pes: usize,
-    /// Those that PE 0 lacks start with its zeros.
+    /// A PE that never entered a phase counts with zeros.
     phases: IndexMap<Vec<String>, [MinMaxSum; FIGURES.len()]>,
 }
 
 impl Summary {
-    /// PEs come in order.
+    /// Adds one PE's figures. PEs must be added in order of rank.
     fn add(&mut self, pe: usize, phases: Vec<(Vec<String>, Figures)>) {
         let phases = IndexMap::<_, _>::from_iter(phases);
         for path in phases.keys() {

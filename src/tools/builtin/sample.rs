@@ -1,4 +1,4 @@
-//! Every variable of every PE, over time.
+//! The tool `sample`: a time series of every variable on every PE.
 
 use std::fmt;
 use std::io::{self, Write};
@@ -14,16 +14,18 @@ use crate::tools::{
 };
 use crate::{Error, ErrorKind, Result};
 
-/// With so many, every other one goes, and the interval grows to match.
+/// On reaching this many readings, the tool drops every other one and lengthens its interval to
+/// match.
 const MOST_ROWS: usize = 4096;
-/// Each has a thread, in the one process.
+/// Every PE has a sampling thread, and all simulated PEs are in one process.
 const MOST_SIMULATED_PES: usize = 256;
 
-/// Has a thread read the variables at each `sample-interval`, and writes them to `samples.csv`.
+/// Reads all variables from a background thread at each `sample-interval`, and writes the readings
+/// to `samples.csv`.
 pub struct Sample {
     rank: usize,
     state: Arc<Mutex<SampleState>>,
-    /// Dropping it stops the thread.
+    /// Dropping this sender stops the sampling thread.
     _stop: Sender<()>,
 }
 
@@ -49,7 +51,7 @@ struct SampleState {
 }
 
 impl SampleState {
-    /// Returns the time until the next.
+    /// Takes a reading, unless recording is off. Returns the time until the next reading.
     fn sample(&mut self) -> Duration {
         if self.rows.len() == MOST_ROWS {
             self.rows = std::mem::take(&mut self.rows).into_iter().step_by(2).collect();
@@ -66,7 +68,7 @@ impl SampleState {
 }
 
 impl Sample {
-    /// For [`Settings::with_tool`](crate::Settings::with_tool).
+    /// Starts the tool. Pass this function to [`Settings::with_tool`](crate::Settings::with_tool).
     pub fn start(setup: &Setup<'_>) -> Result<Self> {
         if setup.settings.simulates() && setup.size > MOST_SIMULATED_PES {
             let message =
@@ -90,6 +92,7 @@ impl Sample {
         Ok(Self { rank: setup.rank, state, _stop: stop })
     }
 
+    /// This PE's lines of the CSV file. PE 0's start with the header.
     fn text(&self, state: &SampleState) -> io::Result<Vec<u8>> {
         let mut table = csv::Writer::from_writer(Vec::new());
         if self.rank == 0 {

@@ -1,4 +1,4 @@
-//! A timeline of every PE, in the Trace Event format.
+//! The tool `trace`: a timeline of every PE, in the Trace Event format.
 
 use std::fmt;
 use std::io::Write;
@@ -17,7 +17,8 @@ use crate::tools::{
     Done, Finish, Flow, Key, Kind, Message, Monitor, Next, Operation, Setup, Tool, ToolFile,
 };
 
-/// Of phases, and of operations: neither crowds out the other.
+/// The most phases that a PE records, and separately the most operations, so that neither crowds
+/// out the other.
 const MOST_EVENTS: usize = 50_000;
 
 /// Writes `trace.json`, with each PE's phases, collectives, waits and buffers.
@@ -38,6 +39,7 @@ struct Event {
     kind: Option<Kind>,
     name: Arc<str>,
     thread: usize,
+    /// The start and the end, on the job's clock.
     times: [Duration; 2],
     buffer: Option<SentBuffer>,
 }
@@ -83,17 +85,19 @@ struct Arguments {
 struct TraceState {
     file: Option<ToolFile>,
     phases: Phases,
-    /// For each open phase, when it began, or the tool was first on in it.
+    /// For each open phase, when it was entered or recording was first on in it; `None` if
+    /// recording has been off throughout.
     starts: Vec<Option<Duration>>,
-    /// Phases, and operations.
+    /// The recorded phases, and the recorded operations.
     events: [Vec<Event>; 2],
     dropped: u64,
-    /// The PE's own is the first.
+    /// The threads seen so far, the PE's main thread first. An index in this set is the trace's
+    /// `tid`.
     threads: IndexSet<ThreadId>,
 }
 
 impl Trace {
-    /// For [`Settings::with_tool`](crate::Settings::with_tool).
+    /// Starts the tool. Pass this function to [`Settings::with_tool`](crate::Settings::with_tool).
     pub fn start(setup: &Setup<'_>) -> Result<Self> {
         let (file, threads) = (setup.create("trace", "json")?, [thread::current().id()].into());
         let state = Mutex::new(TraceState { file, threads, ..TraceState::default() });

@@ -1,4 +1,4 @@
-//! Who sent how much to whom.
+//! The tool `traffic`: how much each PE sent to each peer.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -26,12 +26,12 @@ impl fmt::Debug for Traffic {
 struct TrafficState {
     file: Option<ToolFile>,
     phases: Phases,
-    /// Items and bytes, for the peers that have any.
+    /// The items and bytes sent to each peer. A peer that was sent nothing has no entry.
     sent: BTreeMap<usize, [u64; 2]>,
 }
 
 impl Traffic {
-    /// For [`Settings::with_tool`](crate::Settings::with_tool).
+    /// Starts the tool. Pass this function to [`Settings::with_tool`](crate::Settings::with_tool).
     pub fn start(setup: &Setup<'_>) -> Result<Self> {
         let state =
             TrafficState { file: setup.create("traffic", "csv")?, ..TrafficState::default() };
