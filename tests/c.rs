@@ -20,7 +20,11 @@ const STRICT: [&str; 5] = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", "-DWINDR
 static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
     let prefix = Path::new(env!("CARGO_TARGET_TMPDIR")).join("c prefix");
     let _ = std::fs::remove_dir_all(&prefix);
-    output(Command::new(Path::new(ROOT).join("capi/install")).arg("--debug").arg(&prefix));
+    let mut install = Command::new(Path::new(ROOT).join("capi/install"));
+    // With the examples, cargo gives the dependencies the same features as `cargo test` did, and so
+    // reuses the library and the binary. Without them it would build both a second time.
+    install.env("CARGOFLAGS", "--lib --bins --examples");
+    output(install.arg("--debug").arg(&prefix));
     prefix
 });
 
