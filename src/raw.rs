@@ -1,6 +1,6 @@
-//! What the C library is built on: the same layers, by offsets and sizes instead of types.
+//! What the C library is built on: the same layers, on bytes instead of types.
 //!
-//! It is no part of the API, and changes with `capi/`.
+//! This module is no part of the API, and changes with `capi/`.
 
 pub use crate::conveyor::untyped::{Freight, Untyped};
 pub use crate::error::print_diagnostic;
@@ -11,11 +11,12 @@ pub use crate::queue::inbox::Inbox;
 pub use crate::rma::raw::*;
 use crate::{Error, Pe, Result, Settings};
 
-/// A process's connection to its launcher, over which it can join one job after another.
+/// A process's connection to its launcher, over which the process can join one job after another.
 pub struct Process(Box<dyn Launcher>);
 
 impl Process {
-    /// A process calls this once. With no launcher, its jobs have one PE. A panic ends the job.
+    /// Connects, which a process may do only once. With no launcher, each job has one PE. From now on
+    /// a panic ends the job.
     pub fn connect() -> Result<Self> {
         let alone = |own: &[u8], all: &mut [u8]| {
             all.copy_from_slice(own);
@@ -27,8 +28,8 @@ impl Process {
         Ok(Self(launcher))
     }
 
-    /// The way to end the job.
-    pub fn ender(&self) -> JobAbort {
+    /// A handle with which any thread can end the job.
+    pub fn job_abort(&self) -> JobAbort {
         JobAbort { abort_handle: self.0.abort_handle(), rank: self.0.rank(), size: self.0.size() }
     }
 
@@ -40,7 +41,7 @@ impl Process {
         pe.start_tools().map(|()| pe)
     }
 
-    /// Collective: ends that job.
+    /// Collective: leaves the job that `pe` has joined.
     pub fn leave(&self, pe: &Pe) -> Result<()> {
         pe.finish(&*self.0)
     }
@@ -61,18 +62,18 @@ pub struct JobAbort {
 }
 
 impl JobAbort {
-    /// With a message, and status 1.
+    /// Ends the job with a message and status 1.
     pub fn fail(&self, error: Error) -> ! {
         self.abort_handle.abort(error.on(self.rank))
     }
 
-    /// With no message.
+    /// Ends the job with this status and no message.
     pub fn exit(&self, status: u8) -> ! {
         self.fail(Error::exit(status))
     }
 }
 
-/// The same error, with the name of the routine that met it.
+/// Puts the name of the routine that failed in front of the error's message.
 pub fn in_routine(error: Error, routine: impl std::fmt::Display) -> Error {
     error.prefixed(format_args!("{routine}: "))
 }

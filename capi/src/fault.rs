@@ -1,4 +1,4 @@
-//! The process's launcher, and how a routine ends the job through it.
+//! The process's launcher, and how a routine ends the job through the launcher.
 
 use std::ffi::{CStr, c_char};
 use std::fmt::{self, Display};
@@ -9,22 +9,24 @@ use windrow::raw::{self, JobAbort, Process};
 use windrow::{Error, ErrorKind, Result};
 
 pub struct Launcher {
-    /// `None` once it has been told that the process is exiting.
+    /// `None` once the launcher has been told that the process is exiting.
     pub process: Mutex<Option<AnyThread>>,
-    pub ender: JobAbort,
+    pub abort: JobAbort,
     /// A child that `fork` makes is no PE.
     pub pid: u32,
 }
 
+/// Lets the connection be used from whichever thread calls `shmem_init` or `exit`.
 pub struct AnyThread(pub Process);
 
 // SAFETY: no launcher's connection is tied to the thread that made it.
 unsafe impl Send for AnyThread {}
 
-/// Even a call before `shmem_init` connects, so that a job prints one message and not one a PE.
+/// Even a call before `shmem_init` connects, so that a job prints one message, and not one
+/// message for each PE.
 pub static LAUNCHER: LazyLock<Launcher> = LazyLock::new(|| match Process::connect() {
     Ok(process) => Launcher {
-        ender: process.ender(),
+        abort: process.job_abort(),
         process: Mutex::new(Some(AnyThread(process))),
         pid: std::process::id(),
     },
@@ -34,7 +36,7 @@ pub static LAUNCHER: LazyLock<Launcher> = LazyLock::new(|| match Process::connec
     }
 });
 
-/// The routine that the program has called. It points to a string that lasts.
+/// The name of the routine that the program has called: a pointer to a static C string.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Name(*const c_char);
@@ -54,7 +56,7 @@ impl Name {
     #[cold]
     pub fn fail(self, error: Error) -> ! {
         flush_output();
-        LAUNCHER.ender.fail(raw::in_routine(error, self))
+        LAUNCHER.abort.fail(raw::in_routine(error, self))
     }
 
     /// Ends the job on an error.
@@ -63,7 +65,7 @@ impl Name {
         outcome.unwrap_or_else(|error| self.fail(error))
     }
 
-    /// A rank among `size`, or the end of the job.
+    /// Returns `pe` as a rank. Ends the job unless `pe` is below `size`.
     #[inline(always)]
     pub fn rank(self, pe: impl Into<i64>, size: usize) -> usize {
         let pe = pe.into();
@@ -82,7 +84,7 @@ impl Name {
 
 impl Display for Name {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // SAFETY: the type's promise.
+        // SAFETY: a `Name` is made only from a `&'static CStr`, or by routines.c from a string literal.
         unsafe { CStr::from_ptr(self.0) }.to_string_lossy().fmt(out)
     }
 }
@@ -91,8 +93,9 @@ unsafe extern "C" {
     pub static stdout: *mut libc::FILE;
 }
 
-/// Flushes standard output. Another stream may be locked by a thread that waits to read it.
+/// Flushes standard output. Flushing every stream could block on a stream that another thread is
+/// waiting to read.
 fn flush_output() {
-    // SAFETY: the C library keeps this stream.
+    // SAFETY: `stdout` is a valid stream for the life of the process.
     unsafe { libc::fflush(stdout) };
 }

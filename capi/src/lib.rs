@@ -1,35 +1,39 @@
 //! OpenSHMEM and conveyors for C programs, as a thin layer over the Rust library.
 //!
-//! `routines.c` turns the typed routines of shmem.h into the `windrow_` calls of `shmem`. Those of
+//! `routines.c` turns the typed routines of shmem.h into the `windrow_` calls of `shmem`. The routines of
 //! shmemx.h and convey.h are defined here under their own names.
 //!
-//! Every exported function trusts the pointers that it is given as far as the C header promises
-//! them: those are *the terms of the call*. What can be checked is, and a misuse ends the job. So does
-//! a panic, before it could unwind.
+//! An exported function trusts its pointers as far as OpenSHMEM or the C header requires them to be
+//! valid, and checks all else that can be checked. A misuse ends the job. So does a panic, before the
+//! panic can unwind into C.
 
 mod convey;
 mod fault;
+mod global_lock;
 mod job;
 mod shmem;
 mod shmemx;
-mod turn;
 
-/// The bytes at a pointer, which may be null if there are none.
+/// The `len` elements at `start`, which may be null if `len` is 0.
 ///
 /// # Safety
 ///
-/// Otherwise as for [`std::slice::from_raw_parts`].
+/// Unless `len` is 0, `start` is aligned and valid for reads of `len` elements, which nothing changes
+/// during `'a`.
 #[inline(always)]
 unsafe fn slice<'a, T>(start: *const T, len: usize) -> &'a [T] {
-    // SAFETY: the caller's terms.
+    // SAFETY: `len` is not 0, so the caller has promised `len` readable elements.
     if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start, len) } }
 }
 
+/// As [`slice()`], for writing.
+///
 /// # Safety
 ///
-/// As for `slice`.
+/// Unless `len` is 0, `start` is aligned and valid for writes of `len` elements, which nothing else uses
+/// during `'a`.
 #[inline(always)]
 unsafe fn slice_mut<'a, T>(start: *mut T, len: usize) -> &'a mut [T] {
-    // SAFETY: the caller's terms.
+    // SAFETY: `len` is not 0, so the caller has promised `len` elements for this slice alone.
     if len == 0 { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(start, len) } }
 }

@@ -38,7 +38,7 @@ use std::sync::atomic;
 
 pub(crate) use address::{Address, Region};
 pub(crate) use batch::{BATCH_WORDS, BatchedOp, ENTRY_BYTES, Entry};
-pub(crate) use biased::{BiasedGuard, BiasedLock};
+pub(crate) use biased::BiasedLock;
 pub(crate) use completions::{Completions, OpCounts};
 pub use interface::SimulatedTraffic;
 pub(crate) use interface::{Fabric, INJECT_BYTES, TryAgain};

@@ -95,7 +95,11 @@ impl<L: Ops> Queue<'_, L> {
     /// Sends every buffer if the flush timeout has expired. `pushed` says that an op was just
     /// pushed.
     fn flush_if_due(&mut self, pushed: bool) {
-        if self.limiter.as_mut().is_some_and(|limiter| limiter.is_due(&self.team.runtime, pushed)) {
+        if self
+            .limiter
+            .as_mut()
+            .is_some_and(|limiter| limiter.is_due(&self.team.runtime.progress, pushed))
+        {
             self.channels.flush(true);
         }
     }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::Runtime;
+use super::progress::Progress;
 
-/// Limits on one PE's part of a queue. With none, only the queue's buffers limit it.
+/// Limits on one PE's part of a queue. With no limits set, only its buffers limit the queue.
 ///
-/// When ops that are [outstanding](Size) reach a limit, all their buffers are sent, and a push
-/// waits for room. One op is always let in, however large.
+/// When the [outstanding](Size) ops reach a limit, all their buffers are sent, and a push waits for
+/// room. A queue with no outstanding ops accepts any op, however large.
 ///
 /// ```
 /// use std::time::Duration;
@@ -42,8 +42,8 @@ impl Limits {
         Self { max_bytes: Some(bytes.max(1)), ..self }
     }
 
-    /// Has part-full buffers sent by the first call of the queue that comes this long after a push.
-    /// It makes nothing wait longer.
+    /// Sets how long an op may sit in a part-full buffer. The first call of the queue after that time
+    /// sends the buffer. The timeout never delays a buffer that would have gone sooner.
     pub fn flush_timeout(self, time: Duration) -> Self {
         Self { flush_timeout: Some(time), ..self }
     }
@@ -57,15 +57,14 @@ impl Limits {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Size {
-    /// Ops that were pushed here, and that the next PE on their way is not yet known to be done
-    /// with.
+    /// The ops that this PE has pushed, and that the next PE on their route has not yet acknowledged.
     pub outstanding: usize,
-    /// The bytes that they take.
+    /// The bytes of the outstanding ops.
     pub outstanding_bytes: usize,
     /// The most ops that can be pushed before a push has to wait. Each destination has only its
     /// share of the buffers, so ops that all go one way may wait sooner.
     pub available: usize,
-    /// The same, in bytes.
+    /// The most bytes that can be pushed before a push has to wait.
     pub available_bytes: usize,
 }
 
@@ -88,7 +87,7 @@ impl std::ops::Add for Volume {
 impl std::ops::Sub for Volume {
     type Output = Self;
 
-    /// Stops at zero.
+    /// Saturates at zero.
     fn sub(self, other: Self) -> Self {
         Self {
             ops: self.ops.saturating_sub(other.ops),
@@ -103,13 +102,13 @@ impl std::iter::Sum for Volume {
     }
 }
 
-/// Holds a queue to its limits.
+/// Enforces a queue's [`Limits`].
 pub(crate) struct Limiter {
     most: Volume,
     timeout: Option<Duration>,
-    /// What can be pushed without another look at what is outstanding.
+    /// The volume that can be pushed before the outstanding ops must be counted again.
     room: Volume,
-    /// When to flush, if anything was pushed since the last time.
+    /// When to flush, if any op has been pushed since the last flush.
     due: Option<Duration>,
 }
 
@@ -139,28 +138,28 @@ impl Limiter {
         outstanding.ops > 1 && outstanding - self.most != Volume::default()
     }
 
-    /// Notes that ops may have been pushed that were not admitted.
+    /// Forces a recount, because ops may have been pushed without a call of `admit`.
     pub fn forget_room(&mut self) {
         self.room = Volume::default();
     }
 
     /// Whether it is time to flush. `pushed` says that an op has just been pushed.
     #[inline]
-    pub fn is_due(&mut self, runtime: &Runtime, pushed: bool) -> bool {
+    pub fn is_due(&mut self, progress: &Progress, pushed: bool) -> bool {
         let Some(timeout) = self.timeout.filter(|_| pushed || self.due.is_some()) else {
             return false;
         };
-        let now = runtime.progress.now();
+        let now = progress.now();
         self.due.get_or_insert(now.saturating_add(timeout));
         self.due.take_if(|due| now >= *due).is_some()
     }
 
-    /// Notes that not all could be flushed.
+    /// Notes that some buffers could not be flushed, so that the next call tries again.
     pub fn stay_due(&mut self) {
         self.due = Some(Duration::ZERO);
     }
 
-    /// `capacity` is what the buffers hold, and `least_bytes` what the smallest op takes.
+    /// `capacity` is the volume that all buffers hold, and `least_bytes` the size of the smallest op.
     pub fn size(&self, outstanding: Volume, capacity: Volume, least_bytes: usize) -> Size {
         let (limit, buffers) = (self.most - outstanding, capacity - outstanding);
         let available_bytes = limit.bytes.min(buffers.bytes);

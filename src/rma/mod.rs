@@ -18,32 +18,32 @@
 //! ```
 
 mod array;
-mod comm;
-mod comm_pusher;
+mod channel;
+mod comm_queue;
 mod context;
-mod handover;
 mod heap;
 mod limits;
 mod pe;
 mod progress;
 pub(crate) mod raw;
+mod runtime;
+mod sync;
 mod team;
-mod tooling;
-mod tuning;
 
 pub use array::{
     Access, Compare, LockGuard, Locks, Scalar, Scope, Signal, Strides, Symmetric, Update, View,
     Watch, Word,
 };
-pub use comm::CommQueue;
-pub use comm_pusher::CommPusher;
-pub use context::{Context, Contexts, Private, Resource, Serialized, Shared, Threading};
-pub(crate) use context::{Runtime, SignalChannel};
-pub(crate) use handover::{FunnelSender, run_funneled};
+pub(crate) use channel::SignalChannel;
+pub use comm_queue::{CommPusher, CommQueue};
+pub(crate) use comm_queue::{FunnelSender, run_funneled};
+pub(crate) use context::Members;
+pub use context::Resource;
 pub(crate) use heap::Block;
 pub(crate) use limits::{Limiter, Volume};
 pub use limits::{Limits, Size};
-pub use pe::Pe;
-pub(crate) use progress::{Progress, ProgressHook};
-pub(crate) use team::{Call, Members, type_fingerprint};
+pub use pe::{Context, Contexts, Pe, Private, Serialized, Shared, Threading};
+pub(crate) use progress::ProgressHook;
+pub(crate) use runtime::Runtime;
+pub(crate) use team::{Call, type_fingerprint};
 pub use team::{Number, Reduce, Team, TeamConfig};

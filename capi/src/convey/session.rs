@@ -46,7 +46,7 @@ impl Conveyor {
                 name.check(self.make_engine(inside.pe().world(), freight))
             }
         };
-        inside.port().quiet();
+        inside.context().quiet();
         let engine = self.engine.insert(engine);
         name.check(engine.begin(freight));
         if let Freight::Items(_) = freight {
@@ -84,7 +84,7 @@ impl Conveyor {
             return self.refuse(name, Misuse::State);
         }
         (self.item_bytes, self.hand, self.counts_at_reset) = (0, Hand::EMPTY, self.totals());
-        inside.port().quiet();
+        inside.context().quiet();
         name.check(inside.pe().world().sync());
         OK
     }

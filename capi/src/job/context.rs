@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ffi::c_long;
 
 use windrow::Pe;
-use windrow::raw::{self, Port};
+use windrow::raw::{self, RawContext};
 use windrow::rma::{self, Team, Threading};
 use windrow::tools::Monitor;
 
@@ -16,22 +16,29 @@ const PRIVATE: c_long = 2;
 const TRANSLATE_ONLY: c_long = 1 << 16;
 
 pub struct Context {
-    /// It borrows the last field, or the PE.
-    pub port: Port<'static>,
+    /// Borrows `_user_context`, or the PE.
+    pub raw: RawContext<'static>,
     pub team: TeamHandle,
     pub size: usize,
     pub monitor: Monitor,
-    _made: Option<Box<dyn Any>>,
+    _user_context: Option<Box<dyn Any>>,
 }
 
 impl Context {
-    /// Threads cannot share the PE's own context, so they get another on its resource.
+    /// The context for `SHMEM_CTX_DEFAULT`. Threads cannot share the PE's default context, so a
+    /// threaded program gets a shared context on the same resource.
     pub(super) fn default_of(pe: &'static Pe, is_threaded: bool) -> Self {
         if is_threaded {
             return Self::new(pe.world(), WORLD, TRANSLATE_ONLY, true);
         }
         let monitor = pe.context_monitor().clone();
-        Self { port: Port::of_pe(pe), team: WORLD, size: pe.size(), monitor, _made: None }
+        Self {
+            raw: raw::default_context(pe),
+            team: WORLD,
+            size: pe.size(),
+            monitor,
+            _user_context: None,
+        }
     }
 
     pub fn new(
@@ -44,20 +51,20 @@ impl Context {
         let maker = if options & TRANSLATE_ONLY != 0 { maker.sharing_default() } else { maker };
         match is_threaded {
             // The program makes one call at a time, whichever thread that is on.
-            false => Self::around(maker.private(), handle),
+            false => Self::wrap(maker.private(), handle),
             true if options & (SERIALIZED | PRIVATE) != 0 => {
-                Self::around(raw::detached(maker).serialized(), handle)
+                Self::wrap(raw::detached(maker).serialized(), handle)
             }
-            true => Self::around(raw::detached(maker).shared(), handle),
+            true => Self::wrap(raw::detached(maker).shared(), handle),
         }
     }
 
-    fn around<K: Threading + 'static>(made: rma::Context<'static, K>, team: TeamHandle) -> Self {
-        let made = std::rc::Rc::new(made);
-        // SAFETY: it stays in place, and is kept beside the port.
-        let port = Port::of(unsafe { &*std::rc::Rc::as_ptr(&made) });
-        let (size, monitor) = (made.size(), made.monitor().clone());
-        Self { port, team, size, monitor, _made: Some(Box::new(made)) }
+    fn wrap<K: Threading + 'static>(context: rma::Context<'static, K>, team: TeamHandle) -> Self {
+        let context = std::rc::Rc::new(context);
+        // SAFETY: the `Rc` keeps the context in place, and is stored beside the reference.
+        let raw = raw::user_context(unsafe { &*std::rc::Rc::as_ptr(&context) });
+        let (size, monitor) = (context.size(), context.monitor().clone());
+        Self { raw, team, size, monitor, _user_context: Some(Box::new(context)) }
     }
 }
 
@@ -72,7 +79,8 @@ impl ContextHandle {
         match self.0.addr() {
             1 => &job.default,
             0 => name.misuse("the context is SHMEM_CTX_INVALID"),
-            // SAFETY: the type's promise.
+            // SAFETY: any other handle is the address of a boxed context, and OpenSHMEM forbids its use
+            // after `shmem_ctx_destroy`.
             _ => unsafe { &*self.0 },
         }
     }

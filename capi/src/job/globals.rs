@@ -1,7 +1,7 @@
 //! Makes the program's global and static variables symmetric.
 //!
-//! Their pages are copied to a block of the heap, which is then mapped in their place. So they are
-//! heap to every fabric, wherever the loader has put them on each PE.
+//! The variables' pages are copied to a block of the heap, which is then mapped in their place. So
+//! every fabric sees the variables as part of the heap, wherever the loader has put them on each PE.
 
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
@@ -16,11 +16,11 @@ use rustix::fs::SeekFrom;
 use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 use rustix::param::page_size;
 
-use super::Span;
+use super::Segment;
 
 const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
-/// The executable's memory, in whole pages. That of its shared libraries is not symmetric.
+/// The executable's memory, in whole pages. The memory of shared libraries is not symmetric.
 #[derive(Default)]
 struct Image {
     variables: Vec<Range<usize>>,
@@ -29,18 +29,18 @@ struct Image {
 
 static IMAGE: LazyLock<Image> = LazyLock::new(|| {
     let mut image = Image::default();
-    // SAFETY: `read_image` takes what it is given here.
+    // SAFETY: `read_image` expects a pointer to an `Image`, and `image` outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(read_image), (&raw mut image).cast()) };
     image
 });
 
-/// The first object that the loader lists is the executable.
+/// Reads the first object that the loader lists, which is the executable, and stops the iteration.
 unsafe extern "C" fn read_image(
     info: *mut libc::dl_phdr_info,
     _: usize,
     image: *mut c_void,
 ) -> c_int {
-    // SAFETY: the loader describes an object with these headers.
+    // SAFETY: the loader passes a valid `info` with `dlpi_phnum` headers, and `image` is the `Image` above.
     let (image, base, headers) = unsafe {
         let headers = crate::slice((*info).dlpi_phdr, (*info).dlpi_phnum.into());
         (&mut *image.cast::<Image>(), (*info).dlpi_addr, headers)
@@ -51,7 +51,7 @@ unsafe extern "C" fn read_image(
             (start..start + header.p_memsz as usize, header.p_flags & libc::PF_W != 0)
         })
     };
-    // The loader has made the whole pages of this read-only.
+    // The loader has made the whole pages of this range read-only.
     let sealed = of_kind(libc::PT_GNU_RELRO).next().map_or(0..0, |it| it.0);
     for (bytes, is_writable) in of_kind(libc::PT_LOAD) {
         let start = if bytes.contains(&sealed.start) { sealed.end } else { bytes.start };
@@ -72,32 +72,32 @@ pub fn bytes() -> usize {
     IMAGE.variables.iter().map(Range::len).sum()
 }
 
-/// Whether these bytes are constants of the program, which every PE has alike.
+/// Whether these bytes are constants of the program, which are the same on every PE.
 pub fn is_constant(start: *const u8, bytes: usize) -> bool {
     let holds = |it: &Range<usize>| it.contains(&start.addr()) && bytes <= it.end - start.addr();
     IMAGE.constants.iter().any(holds)
 }
 
-/// A file, and the offset in it of each range of variables.
-type Home = (File, Vec<u64>);
+/// The heap's file, and the offset in that file of each range of variables.
+type Backing = (File, Vec<u64>);
 
 /// Where the variables lie once they are shared.
-static HOME: Mutex<Option<Arc<Home>>> = Mutex::new(None);
+static BACKING: Mutex<Option<Arc<Backing>>> = Mutex::new(None);
 
-/// The pages of a range of variables that are not all zero, with their offsets. The others need take no
-/// memory, and merely to read a hole in a shared file would fill it.
+/// The pages of a range of variables that are not all zero, with their offsets. Zero pages need no
+/// memory, and even reading a hole in a shared file would allocate a page.
 fn used_pages(range: usize) -> impl Iterator<Item = (usize, &'static [u8])> {
-    let (pages, home) = (&IMAGE.variables[range], HOME.lock().clone());
-    let next_data = move |at: usize| match home.as_deref() {
-        Some((file, places)) => {
-            let found = rustix::fs::seek(file, SeekFrom::Data(places[range] + at as u64));
-            Some((found.ok()? - places[range]) as usize)
+    let (pages, backing) = (&IMAGE.variables[range], BACKING.lock().clone());
+    let next_data = move |at: usize| match backing.as_deref() {
+        Some((file, offsets)) => {
+            let found = rustix::fs::seek(file, SeekFrom::Data(offsets[range] + at as u64));
+            Some((found.ok()? - offsets[range]) as usize)
         }
         None => Some(at),
     };
     let starts = std::iter::successors(next_data(0), move |at| next_data(at + page_size()));
     starts.take_while(|&at| at < pages.len()).filter_map(|at| {
-        // SAFETY: the executable's pages are mapped for good.
+        // SAFETY: the executable's pages stay mapped until the process ends.
         let page: &[u64] =
             unsafe { crate::slice(with_exposed_provenance_mut(pages.start + at), page_size() / 8) };
         let is_used = page.iter().fold(0, |any, word| any | word) != 0;
@@ -109,28 +109,29 @@ fn used_pages(range: usize) -> impl Iterator<Item = (usize, &'static [u8])> {
 ///
 /// # Safety
 ///
-/// The block has [`bytes`] for them alone, from the start of a page. No thread writes a variable
+/// The block starts on a page, and has [`bytes`] that nothing else uses. No thread writes a variable
 /// meanwhile.
-pub unsafe fn share((file, heap): (&File, usize), mut offset: usize) -> io::Result<Vec<Span>> {
-    let (mut spans, mut places) = (Vec::new(), Vec::new());
+pub unsafe fn share((file, heap): (&File, usize), mut offset: usize) -> io::Result<Vec<Segment>> {
+    let (mut segments, mut offsets) = (Vec::new(), Vec::new());
     for (range, pages) in IMAGE.variables.iter().enumerate() {
         let place = (heap + offset) as u64;
         for (at, page) in used_pages(range) {
-            // A system call of its own, as a sanitizer would object to reading between variables.
+            // rustix makes the system call directly. A sanitizer would intercept libc's `pwrite`, and
+            // object to the reads between variables.
             if rustix::io::pwrite(file, page, place + at as u64)? < page.len() {
                 return Err(io::ErrorKind::WriteZero.into());
             }
         }
         let (start, fixed) =
             (with_exposed_provenance_mut(pages.start), MapFlags::SHARED | MapFlags::FIXED);
-        // SAFETY: the new pages hold what the old ones do.
+        // SAFETY: the new pages hold the same bytes as the pages that they replace.
         unsafe { mm::mmap(start, pages.len(), ACCESS, fixed, file, place) }?;
-        spans.push(Span { start: pages.start, len: pages.len(), offset });
-        places.push(place);
+        segments.push(Segment { start: pages.start, len: pages.len(), offset });
+        offsets.push(place);
         offset += pages.len();
     }
-    *HOME.lock() = Some(Arc::new((file.try_clone()?, places)));
-    Ok(spans)
+    *BACKING.lock() = Some(Arc::new((file.try_clone()?, offsets)));
+    Ok(segments)
 }
 
 thread_local! {
@@ -138,9 +139,10 @@ thread_local! {
     static COPIES: RefCell<Vec<*mut c_void>> = const { RefCell::new(Vec::new()) };
 }
 
-/// The first handlers that are set up are the last to run before a fork, and the first after it.
+/// Registers the fork handlers. This runs before the program registers any, so these handlers are the
+/// last to run before a fork and the first to run after a fork.
 pub extern "C" fn guard_forks() {
-    // SAFETY: the three may run around any fork.
+    // SAFETY: the three handlers have no preconditions, and do nothing until the variables are shared.
     unsafe { libc::pthread_atfork(Some(copy), Some(discard), Some(adopt)) };
 }
 
@@ -158,14 +160,14 @@ extern "C" fn copy() {
             copy
         }
     };
-    if HOME.lock().is_some() {
+    if BACKING.lock().is_some() {
         COPIES.set(IMAGE.variables.iter().enumerate().map(copy_of).collect());
     }
 }
 
 extern "C" fn discard() {
     for (copy, pages) in COPIES.take().into_iter().zip(&IMAGE.variables) {
-        // SAFETY: `copy` mapped exactly this.
+        // SAFETY: the function `copy` mapped exactly this range, and nothing refers to the range.
         let _ = unsafe { mm::munmap(copy, pages.len()) };
     }
 }
@@ -178,5 +180,5 @@ extern "C" fn adopt() {
             std::process::abort();
         }
     }
-    HOME.try_lock().map(|mut home| home.take());
+    BACKING.try_lock().map(|mut backing| backing.take());
 }

@@ -3,10 +3,8 @@
 //! It cannot be a team, as the other PEs take no part in making it.
 
 use std::ffi::c_int;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use windrow::raw::{Atomic, Transfer};
+use windrow::raw::{Atomic, LocalBuffer, Span};
 
 use crate::fault::Name;
 use crate::job::Job;
@@ -17,7 +15,7 @@ const LENGTH: usize = 23;
 pub struct ActiveSet {
     name: Name,
     job: &'static Job,
-    sync: *const AtomicU64,
+    sync: *const u64,
     start: usize,
     stride: usize,
     pub size: usize,
@@ -26,7 +24,7 @@ pub struct ActiveSet {
 
 impl ActiveSet {
     /// Ends the job unless these are PEs of the job, and this is one of them.
-    pub fn new(name: Name, [start, log_stride, size]: [c_int; 3], sync: *const AtomicU64) -> Self {
+    pub fn new(name: Name, [start, log_stride, size]: [c_int; 3], sync: *const u64) -> Self {
         let job = Job::get(name);
         let set =
             format_args!("the active set of {size} PEs from {start} with stride 2^{log_stride}");
@@ -50,36 +48,33 @@ impl ActiveSet {
         self.start + rank * self.stride
     }
 
-    fn word(&self, index: usize) -> &AtomicU64 {
-        self.job.own_word(self.name, self.sync.wrapping_add(index))
+    fn word(&self, index: usize) -> Span<'static> {
+        self.job.word(self.name, self.job.context(), self.sync.wrapping_add(index), 8)
     }
 
     /// Completes the default context's operations, and waits until all members have. In each step a
     /// member tells the one twice as far away. A word counts calls, so it may be used again at once.
     pub fn barrier(&self) {
-        let port = self.job.port();
-        port.quiet();
+        let context = self.job.context();
+        context.quiet();
         for step in 0..self.size.next_power_of_two().ilog2() as usize {
             let (own, next) = (self.word(step), self.pe_of((self.rank + (1 << step)) % self.size));
-            let word = (self.job.offset(self.name, own, 8), 8);
-            // SAFETY: the word is symmetric and aligned.
-            unsafe { port.atomic(next, word, || Atomic::Add(1), std::ptr::null_mut(), true) };
-            let has_come = || (own.load(Acquire) > 0).then_some(());
-            self.job.wait("waits in a collective of an active set", has_come);
-            own.fetch_sub(1, AcqRel);
-            port.quiet();
+            own.atomic(next, || Atomic::Add(1), None);
+            context.wait("waits in a collective of an active set", || {
+                (own.load_own() > 0).then_some(())
+            });
+            own.update_own(Atomic::Add(1_u64.wrapping_neg()));
+            context.quiet();
         }
     }
 
     /// Copies a member's symmetric bytes.
     pub fn get(&self, rank: usize, source: *const u8, into: &mut [u8]) {
-        let (bytes, into, pe) = (into.len(), into.as_mut_ptr(), self.pe_of(rank));
-        // SAFETY: the place is checked, and the call blocks.
-        unsafe {
-            if let Some(offset) = self.job.source(self.name, into, source, bytes) {
-                self.job.port().transfer(pe, offset, Transfer::Get(into, bytes), true);
-            }
-        }
+        let (job, bytes) = (self.job, into.len());
+        // SAFETY: `into` has room for `bytes`.
+        let span =
+            unsafe { job.get_source(self.name, job.context(), into.as_mut_ptr(), source, bytes) };
+        span.inspect(|span| span.transfer(self.pe_of(rank), LocalBuffer::destination(into)));
     }
 
     /// Runs `body` while every member is in this call, and so leaves its arrays as they are.
@@ -92,17 +87,17 @@ impl ActiveSet {
 
     /// The `bytes` at each member's `source`, in order of rank. Each has its own number.
     pub fn collect(&self, source: *const u8, bytes: usize) -> Vec<u8> {
-        self.word(LENGTH).store(bytes as u64, Relaxed);
+        self.word(LENGTH).update_own(Atomic::Swap(bytes as u64));
         let mut all = Vec::new();
         self.together(|| {
             for rank in 0..self.size {
                 let (mut length, start) = ([0; 8], all.len());
-                self.get(rank, self.word(LENGTH).as_ptr().cast(), &mut length);
+                self.get(rank, self.sync.wrapping_add(LENGTH).cast(), &mut length);
                 all.resize(start + usize::from_ne_bytes(length), 0);
                 self.get(rank, source, &mut all[start..]);
             }
         });
-        self.word(LENGTH).store(0, Relaxed);
+        self.word(LENGTH).update_own(Atomic::Swap(0));
         all
     }
 }

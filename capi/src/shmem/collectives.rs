@@ -1,7 +1,6 @@
 //! The collectives, over a team or an active set.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::sync::atomic::AtomicU64;
 
 use windrow::raw;
 use windrow::rma::Team;
@@ -14,7 +13,7 @@ use crate::job::{Inside, Job, TeamHandle};
 #[repr(C)]
 struct Group {
     team: TeamHandle,
-    sync: *const AtomicU64,
+    sync: *const u64,
     /// Its start, the logarithm of its stride, and its size.
     set: [c_int; 3],
     is_set: bool,
@@ -62,7 +61,7 @@ impl Arrays {
     /// that are not, which most libraries take.
     fn bytes(&self, name: Name) -> usize {
         if self.count > 0 {
-            Job::get(name).offset(name, self.dest, self.element_bytes);
+            Job::get(name).words(name, self.dest, 1, self.element_bytes);
             if self.source.is_null() {
                 name.misuse("the source is NULL");
             }
@@ -106,7 +105,7 @@ fn merger(merge: Merge, element_bytes: usize) -> impl Fn(&mut [u8], &[u8]) {
 extern "C" fn windrow_sync(name: Name, group: &Group, quiets: bool) {
     let job = Job::get(name);
     if quiets && job.is_threaded() {
-        job.port().quiet();
+        job.context().quiet();
     }
     match group.members(name) {
         Members::Team(team, _turn) => name.check(if quiets { team.barrier() } else { team.sync() }),

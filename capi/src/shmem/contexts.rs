@@ -24,7 +24,7 @@ extern "C" fn windrow_ctx_destroy(name: Name, handle: ContextHandle) {
     }
     let inside = Job::enter(name);
     let context = inside.owned().contexts.remove(&handle.0.addr());
-    // Dropping it completes its operations.
+    // Dropping a context completes its operations.
     drop(context.unwrap_or_else(|| name.misuse("the context is the default, or was destroyed")));
 }
 
@@ -35,17 +35,17 @@ extern "C" fn windrow_ctx_team(name: Name, context: ContextHandle) -> TeamHandle
 
 #[unsafe(no_mangle)]
 extern "C" fn windrow_set_batching(name: Name, context: ContextHandle, is_batching: bool) {
-    context.get(name, Job::get(name)).port.set_batching(is_batching);
+    context.get(name, Job::get(name)).raw.set_batching(is_batching);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn windrow_fence(name: Name, context: ContextHandle) {
-    context.get(name, Job::get(name)).port.fence();
+    context.get(name, Job::get(name)).raw.fence();
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn windrow_quiet(name: Name, context: ContextHandle) {
-    context.get(name, Job::get(name)).port.quiet();
+    context.get(name, Job::get(name)).raw.quiet();
 }
 
 #[unsafe(no_mangle)]
@@ -56,7 +56,7 @@ unsafe extern "C" fn windrow_quiet_pes(
     count: usize,
 ) {
     let context = context.get(name, Job::get(name));
-    // SAFETY: the terms of the call.
+    // SAFETY: OpenSHMEM requires that `pes` has `count` elements.
     let pes = unsafe { crate::slice(pes, count) }.iter().map(|&pe| name.rank(pe, context.size));
-    context.port.quiet_pes(&Vec::from_iter(pes));
+    context.raw.quiet_pes(&Vec::from_iter(pes));
 }

@@ -49,7 +49,7 @@ extern "C" fn windrow_alloc(name: Name, bytes: usize, align: usize) -> *mut u8 {
     if bytes == 0 {
         return null_mut();
     }
-    inside.port().quiet();
+    inside.context().quiet();
     let block = has_room(name, &inside, raw::alloc(inside.pe(), bytes, align));
     block.map_or(null_mut(), |block| keep(&inside, block))
 }
@@ -58,7 +58,7 @@ extern "C" fn windrow_alloc(name: Name, bytes: usize, align: usize) -> *mut u8 {
 extern "C" fn windrow_free(name: Name, start: *mut u8) {
     if !start.is_null() && !job::is_exiting() {
         let inside = Job::enter(name);
-        inside.port().quiet();
+        inside.context().quiet();
         name.check(take(name, &inside, start).free());
     }
 }
@@ -90,9 +90,7 @@ extern "C" fn windrow_ptr(name: Name, team: TeamHandle, start: *mut u8, pe: c_in
         }
     });
     match (pe, job.find(start, 1)) {
-        (Some(pe), Some(offset)) if pe != job.rank => job
-            .port()
-            .heap(pe)
+        (Some(pe), Some(offset)) if pe != job.rank => raw::heap(job.context(), pe)
             .map_or(null_mut(), |heap| heap.as_ptr().cast::<u8>().wrapping_add(offset)),
         (Some(_), Some(_)) => start,
         (Some(_), None) if job::is_constant(start, 1) => start,

@@ -1,18 +1,22 @@
-//! Puts, gets, signals and atomics.
+//! Puts, gets, signals and atomics: checks C's arguments, and turns addresses into spans.
 
 use std::ffi::c_int;
 
-use windrow::raw::{Atomic, Blocks, Port, SignalOp, Transfer};
+use windrow::raw::{Atomic, Blocks, LocalBuffer, RawContext, SignalOp};
 
 use crate::fault::Name;
 use crate::job::{self, ContextHandle, Job};
 
-/// The job, a context's port, and a rank of its team.
+/// The job, the context that a handle stands for, and `pe` as a checked rank of that context's team.
 #[inline(always)]
-fn route(name: Name, context: ContextHandle, pe: c_int) -> (&'static Job, Port<'static>, usize) {
+fn resolve(
+    name: Name,
+    context: ContextHandle,
+    pe: c_int,
+) -> (&'static Job, RawContext<'static>, usize) {
     let job = Job::get(name);
     let context = context.get(name, job);
-    (job, context.port, name.rank(pe, context.size))
+    (job, context.raw, name.rank(pe, context.size))
 }
 
 macro_rules! transfers {
@@ -21,11 +25,12 @@ macro_rules! transfers {
         unsafe extern "C" fn $put(
             name: Name, context: ContextHandle, dest: *mut u8, source: *const u8, bytes: usize, pe: c_int,
         ) {
-            let (job, port, pe) = route(name, context, pe);
+            let (job, context, pe) = resolve(name, context, pe);
             if bytes > 0 {
-                let offset = job.offset(name, dest, bytes);
-                // SAFETY: the terms of the call; the place is checked.
-                unsafe { port.transfer(pe, offset, Transfer::Put(source, bytes), $is_blocking) }
+                // SAFETY: OpenSHMEM requires a `source` of `bytes` that stays valid for the call, or
+                // for a non-blocking put until the next quiet.
+                let source = unsafe { LocalBuffer::from_raw(source, bytes, true, $is_blocking) };
+                job.span(name, context, dest, bytes).transfer(pe, source);
             }
         }
 
@@ -33,14 +38,15 @@ macro_rules! transfers {
         unsafe extern "C" fn $get(
             name: Name, context: ContextHandle, dest: *mut u8, source: *const u8, bytes: usize, pe: c_int,
         ) {
-            let (job, port, pe) = route(name, context, pe);
+            let (job, context, pe) = resolve(name, context, pe);
             if $is_blocking {
                 job.note_read();
             }
-            // SAFETY: the terms of the call; the place is checked.
+            // SAFETY: OpenSHMEM requires a `dest` with room for `bytes` that stays valid for the call,
+            // or for a non-blocking get until the next quiet.
             unsafe {
-                if let Some(offset) = job.source(name, dest, source, bytes) {
-                    port.transfer(pe, offset, Transfer::Get(dest, bytes), $is_blocking);
+                if let Some(span) = job.get_source(name, context, dest, source, bytes) {
+                    span.transfer(pe, LocalBuffer::from_raw(dest, bytes, false, $is_blocking));
                 }
             }
         }
@@ -65,20 +71,21 @@ unsafe extern "C" fn windrow_put_signal(
     pe: c_int,
     is_blocking: bool,
 ) {
-    let (job, port, pe) = route(name, context, pe);
+    let (job, context, pe) = resolve(name, context, pe);
     let op = match op {
         0 => SignalOp::Set(value),
         1 => SignalOp::Add(value),
         _ => name.misuse(format_args!("{op} is neither SHMEM_SIGNAL_SET nor SHMEM_SIGNAL_ADD")),
     };
-    let word = job.words(name, word, 8, 1);
-    let (offset, source) = if bytes > 0 {
-        (job.offset(name, dest, bytes), source)
-    } else {
-        (word, std::ptr::dangling())
-    };
-    // SAFETY: the terms of the call; the places are checked.
-    unsafe { port.put_with_signal(pe, offset, (source, bytes), (word, op), is_blocking) }
+    let word = job.word(name, context, word, 8);
+    // With no data, both pointers may be null.
+    if bytes == 0 {
+        return word.put_with_signal(pe, LocalBuffer::source::<u64>(&[]), &word, op);
+    }
+    // SAFETY: OpenSHMEM requires a `source` of `bytes` that stays valid for the call, or for a
+    // non-blocking put until the next quiet.
+    let source = unsafe { LocalBuffer::from_raw(source, bytes, true, is_blocking) };
+    job.span(name, context, dest, bytes).put_with_signal(pe, source, &word, op);
 }
 
 #[unsafe(no_mangle)]
@@ -95,29 +102,33 @@ unsafe extern "C" fn windrow_strided(
     pe: c_int,
     is_put: bool,
 ) {
-    let ((job, port, pe), bytes) = (route(name, context, pe), block.saturating_mul(element_bytes));
+    let ((job, context, pe), bytes) =
+        (resolve(name, context, pe), block.saturating_mul(element_bytes));
     if bytes == 0 || count == 0 {
         return;
     }
     let [dest_stride, source_stride] = [dest_stride, source_stride]
         .map(|it| if count > 1 { stride(name, it, element_bytes) } else { 0 });
-    let (symmetric, each, local, remote) = match is_put {
-        true => (dest.cast_const(), Transfer::Put(source, bytes), source_stride, dest_stride),
-        false => (source, Transfer::Get(dest, bytes), dest_stride, source_stride),
+    let (symmetric, remote_stride, local, local_stride) = match is_put {
+        true => (dest.cast_const(), dest_stride, source, source_stride),
+        false => (source, source_stride, dest.cast_const(), dest_stride),
     };
-    let extent = (count - 1).saturating_mul(remote).saturating_add(bytes);
-    // SAFETY: the terms of the call; the places are checked.
-    unsafe {
-        if !is_put && job::is_constant(source, extent) {
-            let copy = |at| dest.add(at * local).copy_from(source.add(at * remote), bytes);
-            return (0..count).for_each(copy);
-        }
-        let offset = job.offset(name, symmetric, extent);
-        port.transfer_blocks(pe, offset, each, Blocks { count, local, remote });
+    let blocks = Blocks { count, bytes, local_stride, remote_stride };
+    let extent = blocks.extent(remote_stride);
+    if !is_put && job::is_constant(source, extent) {
+        // SAFETY: the source's blocks are in the executable's constants, and OpenSHMEM requires that
+        // `dest` has room for `count` blocks at its stride.
+        return (0..count).for_each(|at| unsafe {
+            dest.add(at * local_stride).copy_from(source.add(at * remote_stride), bytes);
+        });
     }
+    // SAFETY: OpenSHMEM requires that the local array spans `count` blocks at its stride.
+    let local = unsafe { LocalBuffer::from_raw(local, blocks.extent(local_stride), is_put, true) };
+    job.strided_span(name, context, symmetric, extent, bytes | remote_stride)
+        .transfer_blocks(pe, local, blocks);
 }
 
-/// A stride in bytes, or the end of the job.
+/// A stride in bytes. Ends the job if the stride is not positive.
 pub fn stride(name: Name, elements: isize, element_bytes: usize) -> usize {
     if elements < 1 {
         name.misuse(format_args!("a stride is at least 1, not {elements}"));
@@ -125,14 +136,17 @@ pub fn stride(name: Name, elements: isize, element_bytes: usize) -> usize {
     elements.unsigned_abs().saturating_mul(element_bytes)
 }
 
+/// The part of an atomic that routines.c knows at compile time. It fits one register.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Update {
     op: u8,
+    /// 4 or 8.
     bytes: u8,
     is_blocking: bool,
 }
 
+/// `old` gets the word's old value, unless `old` is null.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn windrow_atomic(
     name: Name,
@@ -144,8 +158,8 @@ unsafe extern "C" fn windrow_atomic(
     expected: u64,
     old: *mut u8,
 ) {
-    let (job, port, pe) = route(name, context, pe);
-    let word = (job.words(name, dest, bytes.into(), 1), bytes.into());
+    let ((job, context, pe), bytes) = (resolve(name, context, pe), if bytes == 4 { 4 } else { 8 });
+    let word = job.word(name, context, dest, bytes);
     if is_blocking {
         job.note_read();
     }
@@ -157,6 +171,8 @@ unsafe extern "C" fn windrow_atomic(
         4 => Atomic::Swap(value),
         _ => Atomic::CompareSwap { expected, new: value },
     };
-    // SAFETY: the terms of the call; the word is checked.
-    unsafe { port.atomic(pe, word, op, old, is_blocking) }
+    // SAFETY: `old` is a local variable in routines.c if the call blocks. Otherwise OpenSHMEM requires
+    // that `old` has room for the word until the next quiet.
+    let fetch = || unsafe { LocalBuffer::from_raw(old, bytes, false, is_blocking) };
+    word.atomic(pe, op, (!old.is_null()).then(fetch));
 }

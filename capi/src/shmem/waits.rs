@@ -1,36 +1,26 @@
 //! Waits and tests on a PE's own words.
 
-use std::cell::Cell;
 use std::cmp::Ordering;
 use std::ffi::c_int;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
+
+use windrow::raw::{self, Conditions, Goal, TESTS_WORDS};
 
 use crate::fault::Name;
 use crate::job::Job;
 
-const WAITS: &str = "waits in shmem_wait_until";
-const POLLS: &str = "tests words of its own";
-
-#[derive(Clone, Copy, PartialEq)]
-#[repr(u8)]
-#[allow(dead_code, reason = "C makes them")]
-enum Goal {
-    All,
-    Any,
-    Some,
-}
-
-/// Its pointers meet the terms of the call.
+/// The arguments of a wait or a test, as routines.c packs them.
 #[repr(C)]
 struct Watch {
+    /// `count` aligned words of `bytes` each.
     words: *mut u8,
     count: usize,
-    /// Null, or a flag for each word.
+    /// Null, or a flag for each word, which is not zero if the word is to be ignored.
     excluded: *const c_int,
-    /// One for each word if it `is_vector`, and else one for all.
+    /// A value for each word if `is_vector` is set, and else one value for all words.
     values: *const u8,
+    /// For `Goal::Some`: room for an index of each word.
     indices: *mut usize,
     compare: c_int,
     bytes: u8,
@@ -53,10 +43,11 @@ fn comparison(name: Name, compare: c_int) -> fn(Ordering) -> bool {
 }
 
 impl Watch {
-    /// A word that orders as an unsigned number.
+    /// Loads an element of `words` or of `values`. The sign bit is flipped, so that signed words
+    /// order as unsigned numbers.
     fn load(&self, first: *const u8, index: usize) -> u64 {
         let bytes = usize::from(self.bytes);
-        // SAFETY: the type's promise.
+        // SAFETY: OpenSHMEM requires that both arrays are aligned and have an element at `index`.
         let word = unsafe {
             let place = first.add(index * bytes).cast_mut();
             match bytes {
@@ -69,77 +60,56 @@ impl Watch {
     }
 
     fn includes(&self, index: usize) -> bool {
-        // SAFETY: the type's promise.
+        // SAFETY: OpenSHMEM requires a flag for each word, and `index` is below `count`.
         self.excluded.is_null() || unsafe { *self.excluded.add(index) } == 0
     }
-
-    /// Where to start a search, so that no word that holds is passed over for good.
-    fn start(&self) -> usize {
-        thread_local!(static SEARCHES: Cell<u64> = const { Cell::new(0) });
-        let search = SEARCHES.replace(SEARCHES.get() + 1);
-        BuildHasherDefault::<DefaultHasher>::new().hash_one(search) as usize % self.count
-    }
 }
 
-/// Returns whether all hold, the index of any that does, or how many do.
+/// Returns 1 if all conditions hold, the index of any condition that holds, or the number of
+/// conditions that hold, as the goal asks.
 #[unsafe(no_mangle)]
 extern "C" fn windrow_watch(name: Name, watch: &Watch) -> usize {
-    let (job, is_met) = (Job::get(name), comparison(name, watch.compare));
-    let none = if watch.goal == Goal::Any { usize::MAX } else { 0 };
-    let Some(mut first) = (0..watch.count).find(|&index| watch.includes(index)) else {
-        return if watch.goal == Goal::All { 1 } else { none };
-    };
-    job.words(name, watch.words, watch.bytes.into(), watch.count);
+    let (job, is_met, goal) = (Job::get(name), comparison(name, watch.compare), watch.goal);
+    if (0..watch.count).any(|index| watch.includes(index)) {
+        job.words(name, watch.words, watch.bytes.into(), watch.count);
+    }
     let holds = |index: usize| {
-        let value = watch.load(watch.values, if watch.is_vector { index } else { 0 });
-        is_met(watch.load(watch.words, index).cmp(&value))
+        watch.includes(index).then(|| {
+            let value = watch.load(watch.values, if watch.is_vector { index } else { 0 });
+            is_met(watch.load(watch.words, index).cmp(&value))
+        })
     };
-    let counts = |&index: &usize| watch.includes(index) && holds(index);
-    let start = if watch.goal == Goal::Any { watch.start() } else { 0 };
-    let mut look = || match watch.goal {
-        Goal::All => {
-            while first < watch.count && (!watch.includes(first) || holds(first)) {
-                first += 1;
-            }
-            (first == watch.count).then_some(1)
-        }
-        Goal::Any => (start..watch.count).chain(0..start).find(counts),
+    if goal == Goal::All && watch.count == 1 && !watch.is_blocking {
+        return raw::test_word(job.context(), holds(0) != Some(false)).into();
+    }
+    let mut answer = if goal == Goal::Any { usize::MAX } else { 0 };
+    let report = |index: usize| match goal {
         Goal::Some => {
-            let mut found = 0;
-            for index in (0..watch.count).filter(counts) {
-                // SAFETY: there is room for an index of each word.
-                unsafe { watch.indices.add(found).write(index) };
-                found += 1;
-            }
-            (found > 0).then_some(found)
+            // SAFETY: `indices` has room for an index of each word, and none is reported twice.
+            unsafe { watch.indices.add(answer).write(index) };
+            answer += 1;
         }
+        _ => answer = index,
     };
-    if watch.is_blocking {
-        return job.wait(WAITS, look);
+    let (conditions, mut is_met) = (Conditions::new(job.context(), goal, watch.count, holds), true);
+    match watch.is_blocking {
+        true => conditions.wait("waits in shmem_wait_until", report),
+        false => is_met = conditions.test(report),
     }
-    let found = look();
-    if found.is_none() {
-        job.poll(POLLS);
-    }
-    found.unwrap_or(none)
+    if goal == Goal::All { is_met.into() } else { answer }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn windrow_signal_fetch(name: Name, word: *const AtomicU64) -> u64 {
+extern "C" fn windrow_signal_fetch(name: Name, word: *const u64) -> u64 {
     let job = Job::get(name);
-    job.poll(POLLS);
-    job.own_word(name, word).load(Acquire)
+    job.context().progress(TESTS_WORDS);
+    job.word(name, job.context(), word, 8).load_own()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn windrow_signal_wait(
-    name: Name,
-    word: *const AtomicU64,
-    compare: c_int,
-    value: u64,
-) -> u64 {
+extern "C" fn windrow_signal_wait(name: Name, word: *const u64, compare: c_int, value: u64) -> u64 {
     let (job, is_met) = (Job::get(name), comparison(name, compare));
-    let word = job.own_word(name, word);
-    let look = || Some(word.load(Acquire)).filter(|word| is_met(word.cmp(&value)));
-    job.wait("waits in shmem_signal_wait_until", look)
+    let word = job.word(name, job.context(), word, 8);
+    let ready = || Some(word.load_own()).filter(|word| is_met(word.cmp(&value)));
+    job.context().wait("waits in shmem_signal_wait_until", ready)
 }

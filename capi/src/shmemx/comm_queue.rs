@@ -2,8 +2,9 @@
 
 use std::ffi::c_int;
 
+use windrow::bytemuck::pod_read_unaligned as read;
 use windrow::queue::CommQueue;
-use windrow::raw::{self, Atomic, Transfer};
+use windrow::raw::{self, Atomic, LocalBuffer, QueuedOp};
 
 use super::queue::{CommOrData, Config, Queue};
 use crate::fault::Name;
@@ -17,7 +18,7 @@ enum Op {
     Update(fn(u64) -> Atomic),
 }
 
-/// From `SHMEMX_QUEUE_OP_PUT` on.
+/// In the order of the `SHMEMX_QUEUE_OP_` constants, from `SHMEMX_QUEUE_OP_PUT` on.
 const OPS: [Op; 10] = [
     Op::Put,
     Op::Get,
@@ -48,7 +49,7 @@ unsafe extern "C" fn shmemx_queue_comm_create(queue: *mut *mut Queue, config: &C
         Some(&op) => op,
     };
     let comm = Comm { queue: CommQueue::with_limits(inside.pe(), config.limits(name)), op };
-    // SAFETY: the terms of the call.
+    // SAFETY: shmemx.h requires that `queue` points to a handle that can be written.
     unsafe { queue.write(Queue::make(CommOrData::Comm(comm), config, inside.keeper(WORLD))) };
     0
 }
@@ -67,35 +68,40 @@ unsafe extern "C" fn shmemx_queue_comm_push(
             name.misuse("this is a data queue")
         };
         let (pe, bytes) = (name.rank(pe, job.size), count.saturating_mul(size));
-        // SAFETY: the terms of the call; the places are checked.
-        unsafe {
-            let operand = |at: usize| match size {
-                4 => source.add(at).cast::<u32>().read_unaligned().into(),
-                _ => source.add(at).cast::<u64>().read_unaligned(),
-            };
-            match *op {
-                _ if count == 0 => {}
-                Op::Put => raw::queue_transfer(
+        let context = raw::default_context(job.pe());
+        // SAFETY: shmemx.h requires a `source` of `count` elements for a put, and for an update that has
+        // operands. Those are the ops that call this closure.
+        let elements = || unsafe { crate::slice(source, bytes) };
+        match *op {
+            _ if count == 0 => {}
+            Op::Put => {
+                raw::enqueue(
                     queue,
+                    job.span(name, context, dest, bytes),
                     pe,
-                    job.offset(name, dest, bytes),
-                    Transfer::Put(source, bytes),
-                ),
-                Op::Get => {
-                    if let Some(offset) = job.source(name, dest, source, bytes) {
-                        raw::queue_transfer(queue, pe, offset, Transfer::Get(dest, bytes));
-                    }
+                    QueuedOp::Put(elements()),
+                );
+            }
+            // SAFETY: shmemx.h requires a `dest` with room for `bytes` until the queue is flushed, and
+            // the queue writes to `dest` only until then.
+            Op::Get => unsafe {
+                if let Some(span) = job.get_source(name, context, dest, source, bytes) {
+                    let into = LocalBuffer::from_raw(dest, bytes, false, true);
+                    raw::enqueue(queue, span, pe, QueuedOp::Get(into));
                 }
-                op => {
-                    let first = job.words(name, dest, size, count);
-                    for at in (0..count).map(|index| index * size) {
-                        let update = if let Op::Update(make) = op {
-                            make(operand(at))
-                        } else {
-                            Atomic::Add(1)
-                        };
-                        raw::queue_atomic(queue, pe, (first + at, size), update);
-                    }
+            },
+            op => {
+                job.words(name, dest, size, count);
+                for at in (0..bytes).step_by(size) {
+                    let update = match op {
+                        Op::Update(make) if size == 4 => {
+                            make(read::<u32>(&elements()[at..][..4]).into())
+                        }
+                        Op::Update(make) => make(read(&elements()[at..][..8])),
+                        _ => Atomic::Add(1),
+                    };
+                    let word = job.word(name, context, dest.wrapping_add(at), size);
+                    raw::enqueue(queue, word, pe, QueuedOp::Atomic(update, None));
                 }
             }
         }
@@ -105,6 +111,6 @@ unsafe extern "C" fn shmemx_queue_comm_push(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn shmemx_queue_comm_destroy(queue: *mut Queue) -> c_int {
-    // SAFETY: the terms of the call.
+    // SAFETY: shmemx.h requires a live queue that no other call is using.
     unsafe { Queue::destroy(queue, Name::of(c"shmemx_queue_comm_destroy")) }
 }

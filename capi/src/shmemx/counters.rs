@@ -38,7 +38,9 @@ counters! {
 
 #[unsafe(no_mangle)]
 extern "C" fn shmemx_pcntr_get_completed_target(value: &mut MaybeUninit<u64>) {
-    value.write(Job::get(Name::of(c"shmemx_pcntr_get_completed_target")).port().served());
+    value.write(windrow::raw::served(
+        Job::get(Name::of(c"shmemx_pcntr_get_completed_target")).context(),
+    ));
 }
 
 /// Reads the completed counts first, so that they never exceed the issued counts.
@@ -48,7 +50,13 @@ extern "C" fn shmemx_pcntr_get_all(context: ContextHandle, counters: &mut MaybeU
     let [written, read, writes, reads] =
         [COMPLETED_WRITES, COMPLETED_READS, ISSUED_WRITES, ISSUED_READS]
             .map(|it| sum(name, context, it));
-    counters.write([writes, reads, written, read, Job::get(Name::of(name)).port().served()]);
+    counters.write([
+        writes,
+        reads,
+        written,
+        read,
+        windrow::raw::served(Job::get(Name::of(name)).context()),
+    ]);
 }
 
 #[unsafe(no_mangle)]

@@ -13,8 +13,8 @@ use windrow::queue::Limits;
 use super::comm_queue::Comm;
 use super::data_queue::{Data, Deferred};
 use crate::fault::Name;
+use crate::global_lock;
 use crate::job::{self, Inside, Job, Keeper, NO_TEAM, TeamHandle, WORLD};
-use crate::turn;
 
 /// `shmemx_queue_config_t`.
 #[repr(C)]
@@ -123,7 +123,7 @@ impl Queue {
             if let Ok(mut kind) = queue.kind.try_borrow_mut() {
                 return body(&inside, queue, &mut kind);
             }
-            turn::give_way();
+            global_lock::yield_lock();
         }
     }
 

@@ -4,20 +4,22 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
+use std::slice;
 
 use bytemuck::Pod;
 
 use super::Signal;
-use crate::fabric::{self, AccessWidth, Action, Address, INJECT_BYTES, Operation, Region};
-use crate::rma::context::{PeState, Via, Window};
-use crate::tools::{Calls, Kind};
+use crate::fabric::AccessWidth;
+use crate::rma::context::{LocalBuffer, RawContext, Span};
+use crate::rma::progress::PeState;
 
-/// Names a [`Symmetric`](super::Symmetric) array to other threads, which reach it with
+/// Names a [`Symmetric`](super::Symmetric) array to other threads, which reach the array with
 /// [`Context::access`](crate::rma::Context::access).
 #[derive(Clone, Copy)]
 pub struct View<'a, T> {
     pub(super) pe_state: &'a PeState,
-    /// The heap has room for `len` elements from here.
+    /// For `'a`, `len` elements are allocated at this offset in the heap, and no PE has a plain slice
+    /// of them.
     pub(super) offset: usize,
     pub(super) len: usize,
     pub(super) element: PhantomData<fn() -> T>,
@@ -30,11 +32,11 @@ impl<T> fmt::Debug for View<'_, T> {
 }
 
 /// The operations on a symmetric array, through one context. A [`Symmetric`](super::Symmetric)
-/// derefs to those of the default context.
+/// dereferences to the `Access` of the default context.
 ///
 /// PEs may race on an array without harm to memory safety. Elements that are as wide as they are
-/// aligned, up to 8 bytes, never tear in `put`, `get` and the atomics; others, and slices, may be
-/// seen half written.
+/// aligned, up to 8 bytes, never tear in `put`, `get` and the atomics. Other elements, and slices,
+/// may be seen half written.
 ///
 /// No method is collective. A PE or an index out of range ends the job.
 ///
@@ -52,12 +54,9 @@ impl<T> fmt::Debug for View<'_, T> {
 /// # windrow::Result::Ok(())
 /// ```
 pub struct Access<'a, T> {
-    /// At the first element.
-    window: Window,
+    /// The empty span at the array's first element.
+    pub(super) start: Span<'a>,
     pub(super) view: View<'a, T>,
-    pub(super) via: Via<'a>,
-    /// This thread's, as an access stays on it.
-    calls: &'a Calls,
 }
 
 impl<T> fmt::Debug for Access<'_, T> {
@@ -66,42 +65,16 @@ impl<T> fmt::Debug for Access<'_, T> {
     }
 }
 
-#[inline(always)]
-pub(super) fn write<T>(from: &[T]) -> Action {
-    Action::Write { from: from.as_ptr().cast(), bytes: size_of_val(from), signal: None }
-}
+impl<'a, T: Pod> Access<'a, T> {
+    const WIDTH: AccessWidth = AccessWidth::of::<T>();
 
-#[inline(always)]
-pub(super) fn read<T>(into: &mut [T]) -> Action {
-    Action::Read { bytes: size_of_val(into), into: into.as_mut_ptr().cast() }
-}
-
-impl<'a> Access<'a, ()> {
-    /// To no elements, at the start of the heap: all that depends on the context alone.
-    #[inline]
-    pub(super) fn blank(via: Via<'a>) -> Self {
-        let view = View { pe_state: via.pe_state(), offset: 0, len: 0, element: PhantomData };
-        Self { window: via.window(), view, via, calls: via.calls() }
-    }
-
-    /// The same context's access to an array.
+    /// `heap_start` is [`RawContext::heap_start`]. Ends the job if the array is of another job.
     #[inline(always)]
     #[track_caller]
-    pub(super) fn to<T: Pod>(&self, view: View<'a, T>) -> Access<'a, T> {
-        let Self { window, via, calls, .. } = *self;
-        let access = Access { window: window.shifted(view.offset), view, via, calls };
-        access.belongs_to(self.view.pe_state);
-        access
-    }
-}
-
-impl<'a, T: Pod> Access<'a, T> {
-    pub(in crate::rma) const WIDTH: AccessWidth = AccessWidth::of::<T>();
-
-    #[inline]
-    #[track_caller]
-    pub(in crate::rma) fn new(via: Via<'a>, view: View<'a, T>) -> Self {
-        Access::blank(via).to(view)
+    pub(in crate::rma) fn new(heap_start: &Span<'a>, view: View<'a, T>) -> Self {
+        view.belongs_to(heap_start.context);
+        // SAFETY: the span is empty, and starts at an array in this job's heap.
+        Self { start: unsafe { heap_start.select(view.offset, 0, Self::WIDTH) }, view }
     }
 
     /// The number of elements on each PE.
@@ -120,23 +93,20 @@ impl<'a, T: Pod> Access<'a, T> {
         self.view
     }
 
-    /// Stores one element. It has taken effect after the next quiet.
+    /// Stores one element. The store has taken effect after the next quiet.
     #[inline]
     #[track_caller]
     pub fn put(&self, pe: usize, index: usize, value: T) {
-        match self.mapped(pe, index) {
-            // SAFETY: the element is in the array, which all PEs access in this width.
-            Some(element) => unsafe {
-                self.count(Kind::Put, 1);
-                fabric::store(element, (&raw const value).cast(), size_of::<T>(), Self::WIDTH);
-            },
-            None => self.put_far(pe, index, value),
+        let source = LocalBuffer::source(slice::from_ref(&value));
+        if !self.try_span(index, 1).is_some_and(|span| span.transfer_mapped(pe, source)) {
+            self.put_slowly(pe, index, value);
         }
     }
 
+    /// Takes the element by value, so that the fast path can keep the element in a register.
     #[cold]
     #[track_caller]
-    fn put_far(&self, pe: usize, index: usize, value: T) {
+    fn put_slowly(&self, pe: usize, index: usize, value: T) {
         self.put_slice(pe, index, &[value]);
     }
 
@@ -144,198 +114,96 @@ impl<'a, T: Pod> Access<'a, T> {
     #[inline]
     #[track_caller]
     pub fn get(&self, pe: usize, index: usize) -> T {
-        let Some(element) = self.mapped(pe, index) else { return self.get_far(pe, index) };
-        let mut value = T::zeroed();
-        self.count(Kind::Get, 1);
-        // SAFETY: the element is in the array, which all PEs access in this width.
-        unsafe { fabric::load(element, (&raw mut value).cast(), size_of::<T>(), Self::WIDTH) };
-        value
+        let mut value = [T::zeroed()];
+        let into = LocalBuffer::destination(&mut value);
+        match self.try_span(index, 1).is_some_and(|span| span.transfer_mapped(pe, into)) {
+            true => value[0],
+            false => self.get_slowly(pe, index),
+        }
     }
 
     #[cold]
     #[track_caller]
-    fn get_far(&self, pe: usize, index: usize) -> T {
+    fn get_slowly(&self, pe: usize, index: usize) -> T {
         let mut value = [T::zeroed()];
         self.get_slice(pe, index, &mut value);
         value[0]
     }
 
-    /// Stores elements from `index` on. They have taken effect after the next quiet.
+    /// Stores elements from `index` on. The stores have taken effect after the next quiet.
     #[inline]
     #[track_caller]
     pub fn put_slice(&self, pe: usize, index: usize, from: &[T]) {
-        // SAFETY: a short put is copied as it is posted, and a long one is waited for.
-        unsafe { self.start_put(pe, index, from, size_of_val(from) > INJECT_BYTES) }
+        self.span(index, from.len()).transfer(pe, LocalBuffer::source(from));
     }
 
     /// As [`Access::put_slice`], and then updates a word on the same PE. A PE that sees the signal
     /// with [`Access::wait_until`] sees the elements too.
     #[track_caller]
     pub fn put_with_signal(&self, pe: usize, index: usize, from: &[T], signal: Signal<'_>) {
-        let waits = size_of_val(from) > INJECT_BYTES;
-        // SAFETY: a short put is copied as it is posted, and a long one is waited for.
-        unsafe { self.start_signalled_put(pe, index, from, signal, waits) }
+        signal.put(self.span(index, from.len()), pe, LocalBuffer::source(from));
     }
 
     /// Loads elements from `index` on.
     #[inline]
     #[track_caller]
     pub fn get_slice(&self, pe: usize, index: usize, into: &mut [T]) {
-        // SAFETY: the get is complete before `into` is given back.
-        unsafe { self.start_get(pe, index, into, true) }
+        self.span(index, into.len()).transfer(pe, LocalBuffer::destination(into));
     }
 
-    /// A PE's elements, if loads and stores reach them: those of this PE and of its node.
+    /// A PE's elements, if that PE is on this node, so that loads and stores reach its memory.
     ///
-    /// The pointer is good while the array lives unresized. Whatever may race with an access through
-    /// it must be atomic, and as wide as `T` is aligned, up to 8 bytes.
+    /// The pointer is valid until the array is dropped or resized. Any access that may race with
+    /// another must be atomic, and as wide as `T` is aligned, up to 8 bytes.
     #[track_caller]
     pub fn as_ptr(&self, pe: usize) -> Option<NonNull<[T]>> {
-        let first = self.first_on(self.via.pe_of(pe))?;
-        Some(NonNull::slice_from_raw_parts(first, self.view.len))
+        Some(NonNull::slice_from_raw_parts(self.start.address_on(pe)?.cast(), self.view.len))
     }
 
-    /// The first element of a PE of the job.
-    fn first_on(&self, pe: usize) -> Option<NonNull<T>> {
-        let heap = self.view.pe_state.gateway.map(pe, Region::Heap)?;
-        // SAFETY: the array is in the heap.
-        Some(unsafe { heap.add(self.view.offset) }.cast())
-    }
-
-    /// This PE's first element.
-    pub(super) fn own(&self) -> *mut T {
-        self.first_on(self.view.pe_state.job.rank).expect("a PE maps its own memory").as_ptr()
-    }
-
-    /// # Safety
-    ///
-    /// Unless it `waits`, or is at most `INJECT_BYTES`, `from` stays as it is until the put is
-    /// complete.
-    #[inline]
-    #[track_caller]
-    unsafe fn start_put(&self, pe: usize, index: usize, from: &[T], waits: bool) {
-        if !self.put_near(pe, index, from) {
-            // SAFETY: the caller's terms.
-            unsafe { self.post(pe, index, from.len(), write(from), waits) }
-        }
-    }
-
-    /// Makes a put, unless it is not through the window.
     #[inline(always)]
-    pub(super) fn put_near(&self, pe: usize, index: usize, from: &[T]) -> bool {
-        let Some(first) = self.mapped_run(pe, index, from.len()) else { return false };
-        self.count(Kind::Put, 1);
-        // SAFETY: the elements are in the array, which all PEs access in this width.
-        unsafe { fabric::store(first, from.as_ptr().cast(), size_of_val(from), Self::WIDTH) };
-        true
+    pub(super) fn context(&self) -> RawContext<'a> {
+        self.start.context
     }
 
-    /// # Safety
-    ///
-    /// As for [`Access::start_put`].
-    #[track_caller]
-    pub(super) unsafe fn start_signalled_put(
-        &self,
-        pe: usize,
-        index: usize,
-        from: &[T],
-        signal: Signal<'_>,
-        waits: bool,
-    ) {
-        let (bytes, signal) = (size_of_val(from), Some(signal.resolve(self.view.pe_state)));
-        let action = Action::Write { from: from.as_ptr().cast(), bytes, signal };
-        // SAFETY: the caller's terms; the signal's address is checked.
-        unsafe { self.post(pe, index, from.len(), action, waits) }
-    }
-
-    /// # Safety
-    ///
-    /// Unless it `waits`, `into` is left alone until the get is complete.
-    #[inline]
-    #[track_caller]
-    unsafe fn start_get(&self, pe: usize, index: usize, into: &mut [T], waits: bool) {
-        if !self.get_near(pe, index, into) {
-            // SAFETY: the caller's terms; any bytes are a `T`.
-            unsafe { self.post(pe, index, into.len(), read(into), waits) }
-        }
-    }
-
-    /// Makes a get, unless it is not through the window.
+    /// The span of `count` elements from `index`, or `None` if they are out of range.
     #[inline(always)]
-    pub(super) fn get_near(&self, pe: usize, index: usize, into: &mut [T]) -> bool {
-        let Some(first) = self.mapped_run(pe, index, into.len()) else { return false };
-        self.count(Kind::Get, 1);
-        // SAFETY: the elements are in the array, and any bytes are a `T`.
-        unsafe { fabric::load(first, into.as_mut_ptr().cast(), size_of_val(into), Self::WIDTH) };
-        true
+    pub(super) fn try_span(&self, index: usize, count: usize) -> Option<Span<'a>> {
+        // The test for one element is written apart, so that it compiles to one comparison.
+        let len = self.view.len;
+        let is_inside = if count == 1 { index < len } else { index <= len && count <= len - index };
+        // SAFETY: the elements are in the view's array, which every PE accesses in this width.
+        is_inside.then(|| unsafe {
+            self.start.select(index * size_of::<T>(), count * size_of::<T>(), Self::WIDTH)
+        })
     }
 
-    /// # Safety
-    ///
-    /// The action is on `count` elements, and its pointers stay valid until it is complete.
-    #[inline(never)]
+    /// The span of `count` elements from `index`. Ends the job if they are out of range.
+    #[inline(always)]
     #[track_caller]
-    pub(super) unsafe fn post(
-        &self,
-        pe: usize,
-        index: usize,
-        count: usize,
-        action: Action,
-        waits: bool,
-    ) {
-        let (pe, at) = (self.via.pe_of(pe), self.address(index, count));
-        let (kind, is_void) = match action {
-            Action::Write { bytes, signal, .. } => (Kind::Put, bytes == 0 && signal.is_none()),
-            Action::Read { bytes, .. } => (Kind::Get, bytes == 0),
-            _ => (Kind::Atomic, false),
+    pub(in crate::rma) fn span(&self, index: usize, count: usize) -> Span<'a> {
+        let Some(span) = self.try_span(index, count) else {
+            out_of_range(self.view.pe_state, index, count, self.view.len)
         };
-        if is_void {
-            return self.via.account(kind, pe, [1, 0], true, || {});
-        }
-        let operation = std::iter::once(Operation { pe, at, width: Self::WIDTH, action });
-        // SAFETY: the caller's terms; the place is checked, and all PEs access it in this width.
-        unsafe { self.via.perform((kind, pe), [1, count * size_of::<T>()], operation, waits) }
+        span
     }
+}
 
-    /// Counts operations that went through the window.
+impl<T> View<'_, T> {
+    /// Ends the job unless the array and the context are of the same job.
     #[inline(always)]
-    pub(super) fn count(&self, kind: Kind, operations: usize) {
-        self.calls.near[kind as usize].add(operations as u64);
-    }
-
-    /// The element, if it exists and is in the window.
-    #[inline(always)]
-    pub(in crate::rma) fn mapped(&self, pe: usize, index: usize) -> Option<*mut u8> {
-        if index >= self.view.len {
-            return None;
-        }
-        Some(self.window.get(pe)?.wrapping_add(index * size_of::<T>()))
-    }
-
-    /// The same, for the first of `count` elements.
-    #[inline(always)]
-    pub(super) fn mapped_run(&self, pe: usize, index: usize, count: usize) -> Option<*mut u8> {
-        self.mapped(pe, index).filter(|_| count <= self.view.len - index)
-    }
-
-    /// The address of `count` elements from `index`. Ends the job unless they exist.
-    #[inline]
     #[track_caller]
-    pub(in crate::rma) fn address(&self, index: usize, count: usize) -> Address {
-        let View { pe_state, offset, len, .. } = self.view;
-        if index.checked_add(count).is_none_or(|end| end > len) {
-            pe_state.misuse(format_args!(
-                "index {index} with length {count} is out of range in a symmetric array of {len}"
-            ));
+    pub(in crate::rma) fn belongs_to(&self, context: RawContext<'_>) {
+        if !context.is_of(self.pe_state) {
+            context.pe_state().misuse(format_args!("used a symmetric array of another job"));
         }
-        Address { region: Region::Heap, offset: offset + index * size_of::<T>() }
     }
+}
 
-    #[inline]
-    #[track_caller]
-    pub(in crate::rma) fn belongs_to(&self, pe_state: &PeState) {
-        if !std::ptr::eq(self.view.pe_state, pe_state) {
-            pe_state.misuse(format_args!("used a symmetric array of another job"));
-        }
-    }
+#[cold]
+#[inline(never)]
+#[track_caller]
+fn out_of_range(pe_state: &PeState, index: usize, count: usize, len: usize) -> ! {
+    pe_state.misuse(format_args!(
+        "index {index} with length {count} is out of range in a symmetric array of {len}"
+    ))
 }

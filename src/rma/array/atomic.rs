@@ -1,13 +1,10 @@
 //! Atomic updates of symmetric words.
-#![allow(unsafe_code)]
-
-use std::ptr::NonNull;
 
 use bytemuck::Pod;
 
 use super::Access;
-use crate::fabric::{Action, Atomic};
-use crate::tools::Kind;
+use crate::fabric::Atomic;
+use crate::rma::context::LocalBuffer;
 
 mod sealed {
     pub trait Bits {
@@ -64,15 +61,15 @@ pub enum Update<T> {
     Add(T),
     /// Adds 1, and wraps.
     Increment,
-    /// Ands the value in.
+    /// Replaces the word by its bitwise and with the value.
     And(T),
-    /// Ors the value in.
+    /// Replaces the word by its bitwise or with the value.
     Or(T),
-    /// Xors the value in.
+    /// Replaces the word by its bitwise exclusive or with the value.
     Xor(T),
-    /// Stores the value if it is less.
+    /// Stores the value if the value is less than the word.
     Min(T),
-    /// Stores the value if it is greater.
+    /// Stores the value if the value is greater than the word.
     Max(T),
 }
 
@@ -96,14 +93,14 @@ impl<T: Word> Update<T> {
 
 macro_rules! updates {
     ($($op:ident: $plain:ident, $fetching:ident, $what:literal;)*) => {$(
-        #[doc = concat!("Atomically ", $what, ". It has taken effect after the next quiet.")]
+        #[doc = concat!("Atomically ", $what, ". The update has taken effect after the next quiet.")]
         #[inline]
         #[track_caller]
         pub fn $plain(&self, pe: usize, index: usize, value: T) {
             self.atomic(pe, index, move || Atomic::$op(value.widen()), false);
         }
 
-        #[doc = concat!("Atomically ", $what, ", and returns what it held.")]
+        #[doc = concat!("Atomically ", $what, ", and returns the old value.")]
         #[inline]
         #[track_caller]
         pub fn $fetching(&self, pe: usize, index: usize, value: T) -> T {
@@ -123,27 +120,27 @@ macro_rules! updates {
 /// ```
 impl<T: Word> Access<'_, T> {
     updates! {
-        Add: add, fetch_add, "adds `value` to an element, which wraps";
+        Add: add, fetch_add, "adds `value` to an element, wrapping on overflow";
         And: and, fetch_and, "ands `value` into an element";
         Or: or, fetch_or, "ors `value` into an element";
         Xor: xor, fetch_xor, "xors `value` into an element";
     }
 
-    /// Updates an element atomically. It has taken effect after the next quiet.
+    /// Updates an element atomically. The update has taken effect after the next quiet.
     #[inline]
     #[track_caller]
     pub fn update(&self, pe: usize, index: usize, update: Update<T>) {
         self.atomic(pe, index, move || update.atomic(), false);
     }
 
-    /// Updates an element atomically, and returns what it held.
+    /// Updates an element atomically, and returns the old value.
     #[inline]
     #[track_caller]
     pub fn fetch_update(&self, pe: usize, index: usize, update: Update<T>) -> T {
         self.atomic(pe, index, move || update.atomic(), true)
     }
 
-    /// Atomically stores `new` in an element if it equals `expected`, and returns what it held.
+    /// Atomically stores `new` in an element if the element equals `expected`, and returns the old value.
     #[inline]
     #[track_caller]
     pub fn compare_swap(&self, pe: usize, index: usize, expected: T, new: T) -> T {
@@ -157,49 +154,26 @@ impl<T: Scalar> Access<'_, T> {
         Swap: set, swap, "stores `value` in an element";
     }
 
-    /// Returns what the element held, if `fetch` is set. `op` is made late, or the fast path would
-    /// store it for the slow one, and a store keeps atomics from overlapping.
+    /// The result is the old value only if `fetches` is set. `op` is a closure for the reason that
+    /// `Span::atomic` gives.
     #[inline(always)]
     #[track_caller]
-    fn atomic(&self, pe: usize, index: usize, op: impl Fn() -> Atomic, fetch: bool) -> T {
-        match self.mapped(pe, index) {
-            // SAFETY: the element is in the array, and is one width wide.
-            Some(element) => unsafe {
-                self.count(Kind::Atomic, 1);
-                T::narrow(op().apply(element, Self::WIDTH))
-            },
-            None => self.atomic_far(pe, index, op(), fetch),
+    fn atomic(&self, pe: usize, index: usize, op: impl Fn() -> Atomic, fetches: bool) -> T {
+        match self.try_span(index, 1).and_then(|word| word.atomic_mapped(pe, &op)) {
+            Some(old) => T::narrow(old),
+            None => self.atomic_slowly(pe, index, op(), fetches),
         }
     }
 
     #[cold]
     #[track_caller]
-    fn atomic_far(&self, pe: usize, index: usize, op: Atomic, fetch: bool) -> T {
-        let mut old = T::zeroed();
-        let action = Action::Atomic { op, old: fetch.then_some(NonNull::from(&mut old).cast()) };
-        // SAFETY: an element is one width, and `old` outlives the operation that is given it.
-        unsafe { self.post(pe, index, 1, action, fetch) };
-        old
-    }
-
-    /// # Safety
-    ///
-    /// `old` is left alone until the operation is complete.
-    #[inline]
-    #[track_caller]
-    pub(super) unsafe fn start_fetch(&self, pe: usize, index: usize, op: Atomic, old: &mut T) {
-        // SAFETY: the caller's terms; an element is one width.
-        unsafe {
-            match self.mapped(pe, index) {
-                Some(element) => {
-                    self.count(Kind::Atomic, 1);
-                    *old = T::narrow(op.apply(element, Self::WIDTH));
-                }
-                None => {
-                    let old = Some(NonNull::from(old).cast());
-                    self.post(pe, index, 1, Action::Atomic { op, old }, false);
-                }
-            }
-        }
+    fn atomic_slowly(&self, pe: usize, index: usize, op: Atomic, fetches: bool) -> T {
+        let mut old = [T::zeroed()];
+        self.span(index, 1).atomic(
+            pe,
+            || op,
+            fetches.then_some(LocalBuffer::destination(&mut old)),
+        );
+        old[0]
     }
 }

@@ -1,23 +1,20 @@
-//! Locks over all PEs. Those that want one form a line, and each waits on a word of its own.
+//! Locks over all PEs, with guards.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::atomic::{Ordering, fence};
 
-use super::{Compare, Symmetric};
-use crate::{Pe, Result};
+use super::Symmetric;
+use crate::Result;
+use crate::rma::sync::QueueLock;
+use crate::rma::team::Team;
 
-/// A lock's words, which hold a rank plus one, or zero. On the lock's home: the last in line. On
-/// each PE in line: the next, and the one that has let it in.
-const LAST: usize = 0;
-const NEXT: usize = 1;
-const GRANT: usize = 2;
-const WORDS: usize = 3;
+/// A lock has a word for its tail, and then a word for its node.
+const WORDS: usize = 2;
 
 /// Locks that one PE holds at a time. PEs get a lock in the order that they asked for it.
 ///
-/// [`Pe::alloc_locks`] is collective, and nothing else is. An index out of range ends the job.
+/// [`Pe::alloc_locks`](crate::Pe::alloc_locks) is collective, and nothing else is. An index out of
+/// range ends the job.
 ///
 /// ```
 /// windrow::run_threads(3, |pe| {
@@ -32,18 +29,17 @@ const WORDS: usize = 3;
 /// # windrow::Result::Ok(())
 /// ```
 pub struct Locks<'pe> {
-    pe: &'pe Pe,
     words: Symmetric<'pe, u64>,
-    held: RefCell<BTreeSet<usize>>,
 }
 
 impl fmt::Debug for Locks<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Locks").field("held", &self.held.borrow()).finish_non_exhaustive()
+        let held = (0..self.words.len() / WORDS).filter(|&it| self.queue_lock(it).is_claimed());
+        out.debug_struct("Locks").field("held", &BTreeSet::from_iter(held)).finish_non_exhaustive()
     }
 }
 
-/// Dropping this completes the default context's operations, and lets the next PE have the lock.
+/// Dropping the guard completes the default context's operations, and lets the next PE have the lock.
 #[must_use = "the lock is let go at once"]
 pub struct LockGuard<'a> {
     locks: &'a Locks<'a>,
@@ -56,90 +52,45 @@ impl fmt::Debug for LockGuard<'_> {
     }
 }
 
-impl Pe {
-    /// Collective: makes so many locks.
-    pub fn alloc_locks(&self, count: usize) -> Result<Locks<'_>> {
-        let words = self.alloc(count.saturating_mul(WORDS))?;
-        Ok(Locks { pe: self, words, held: RefCell::default() })
+impl<'pe> Locks<'pe> {
+    /// Collective.
+    pub(in crate::rma) fn new(world: &'pe Team, count: usize) -> Result<Self> {
+        Ok(Self { words: Symmetric::new(world, count.saturating_mul(WORDS), 1)? })
     }
-}
 
-impl Locks<'_> {
-    /// Blocks until this PE has a lock. Asking for one that it has ends the job.
+    /// Blocks until this PE holds a lock. Asking for a lock that the PE already holds ends the job.
     #[track_caller]
     pub fn lock(&self, index: usize) -> LockGuard<'_> {
-        if !self.prepare(index) {
+        let lock = self.queue_lock(index);
+        if !lock.claim() {
             self.words.view.pe_state.misuse(format_args!("asked for lock {index}, which it holds"));
         }
-        let at = index * WORDS;
-        let last = self.words.swap(self.home(index), at + LAST, self.ticket());
-        fence(Ordering::Acquire);
-        if let Some(ahead) = last.checked_sub(1) {
-            self.words.signal_set(at + NEXT, self.ticket()).send(ahead as usize);
-            self.words.wait_for("waits for a lock", at + GRANT, Compare::NotEqual, 0);
-        }
-        self.guard(index)
-    }
-
-    /// Takes a lock, unless some PE has it.
-    #[track_caller]
-    pub fn try_lock(&self, index: usize) -> Option<LockGuard<'_>> {
-        let take =
-            || self.words.compare_swap(self.home(index), index * WORDS + LAST, 0, self.ticket());
-        if self.prepare(index) && take() == 0 {
-            return Some(self.guard(index));
-        }
-        self.words.via.progress("tries for a lock");
-        None
-    }
-
-    /// Clears this PE's words, unless it has the lock.
-    #[track_caller]
-    fn prepare(&self, index: usize) -> bool {
-        let count = self.words.len() / WORDS;
-        if index >= count {
-            self.words
-                .view
-                .pe_state
-                .misuse(format_args!("lock {index} is out of range among {count}"));
-        } else if self.held.borrow().contains(&index) {
-            return false;
-        }
-        self.words.put_slice(self.pe.rank(), index * WORDS + NEXT, &[0, 0]);
-        fence(Ordering::Release);
-        true
-    }
-
-    fn guard(&self, index: usize) -> LockGuard<'_> {
-        fence(Ordering::Acquire);
-        self.held.borrow_mut().insert(index);
+        lock.acquire();
         LockGuard { locks: self, index }
     }
 
-    fn home(&self, index: usize) -> usize {
-        index % self.pe.size()
+    /// Takes a lock, unless some PE holds that lock.
+    #[track_caller]
+    pub fn try_lock(&self, index: usize) -> Option<LockGuard<'_>> {
+        self.queue_lock(index).try_acquire().then(|| LockGuard { locks: self, index })
     }
 
-    fn ticket(&self) -> u64 {
-        self.pe.rank() as u64 + 1
+    #[track_caller]
+    fn queue_lock(&self, index: usize) -> QueueLock<'pe> {
+        let (count, pe_state) = (self.words.len() / WORDS, self.words.view.pe_state);
+        if index >= count {
+            pe_state.misuse(format_args!("lock {index} is out of range among {count}"));
+        }
+        let [tail, node] = [0, 1].map(|word| self.words.span(index * WORDS + word, 1));
+        QueueLock { tail, node, home: index % pe_state.job.pes }
     }
 }
 
 impl Drop for LockGuard<'_> {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            return;
-        }
-        let (locks @ Locks { pe, words, held }, at) = (self.locks, self.index * WORDS);
-        held.borrow_mut().remove(&self.index);
-        pe.quiet();
-        let is_last = words.get(pe.rank(), at + NEXT) == 0
-            && words.compare_swap(locks.home(self.index), at + LAST, locks.ticket(), 0)
-                == locks.ticket();
-        if !is_last {
-            let next = words.wait_for("waits to hand over a lock", at + NEXT, Compare::NotEqual, 0);
-            words.signal_set(at + GRANT, locks.ticket()).send(next as usize - 1);
-            pe.quiet_pes(&[next as usize - 1]);
+        // A panic fails the job, so the next PE might never answer.
+        if !std::thread::panicking() {
+            self.locks.queue_lock(self.index).release();
         }
     }
 }

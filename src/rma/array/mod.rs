@@ -1,4 +1,4 @@
-//! Symmetric arrays, and all that can be done to them.
+//! Typed symmetric arrays. This layer checks indices, and turns elements into spans of bytes.
 
 mod access;
 mod atomic;

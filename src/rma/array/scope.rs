@@ -4,17 +4,18 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
+use std::slice;
 
 use bytemuck::Pod;
 
-use super::access::{read, write};
 use super::{Access, Scalar, Signal, Update, View, Word};
-use crate::fabric::{Action, Atomic, panic_error};
-use crate::rma::context::Via;
+use crate::fabric::{Atomic, panic_error};
+use crate::rma::context::{LocalBuffer, RawContext, Span};
 
 /// Starts operations that are complete when [`Pe::scope`](crate::Pe::scope) returns.
 ///
-/// None is collective. A PE or an index out of range ends the job, and so does a panic in the scope.
+/// No method is collective. A PE or an index out of range ends the job, and so does a panic in the
+/// scope.
 ///
 /// ```
 /// use windrow::rma::Update;
@@ -44,8 +45,8 @@ use crate::rma::context::Via;
 /// });
 /// ```
 pub struct Scope<'env> {
-    /// What every operation would otherwise look up.
-    blank: Access<'env, ()>,
+    /// Kept so that no operation has to look up the context's mapping and counters.
+    heap_start: Span<'env>,
     /// Keeps `'env` from shrinking to a borrow that ends inside the scope.
     invariant: PhantomData<&'env mut &'env ()>,
 }
@@ -58,38 +59,41 @@ impl fmt::Debug for Scope<'_> {
 
 impl<'env> Scope<'env> {
     #[inline]
-    pub(in crate::rma) fn run<R>(via: Via<'env>, body: impl FnOnce(&Self) -> R) -> R {
-        let scope = Self { blank: Access::blank(via), invariant: PhantomData };
-        // Unwinding would free buffers that the fabric still uses; an abort makes it let go first.
-        let run = || (body(&scope), via.asked_quiet()).0;
+    pub(in crate::rma) fn run<R>(context: RawContext<'env>, body: impl FnOnce(&Self) -> R) -> R {
+        let scope = Self { heap_start: context.heap_start(), invariant: PhantomData };
+        // Unwinding would free buffers that the fabric still uses. An abort stops that use first.
+        let run = || (body(&scope), context.quiet()).0;
         panic::catch_unwind(AssertUnwindSafe(run))
-            .unwrap_or_else(|payload| via.abort(panic_error(&*payload, "")))
+            .unwrap_or_else(|payload| context.abort(panic_error(&*payload, "")))
     }
 
-    #[inline]
+    /// The span of `count` elements from `index`, and the buffer for an operation on them.
+    #[inline(always)]
     #[track_caller]
-    fn access<T: Pod>(&self, array: impl Into<View<'env, T>>) -> Access<'env, T> {
-        self.blank.to(array.into())
-    }
-
-    /// It makes an access of its own. To be lent one, it would have the fast path store that.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Access::post`].
-    #[cold]
-    #[inline(never)]
-    #[track_caller]
-    unsafe fn post<T: Pod>(
+    fn prepare<T: Pod>(
         &self,
-        view: View<'env, T>,
+        array: View<'env, T>,
+        (index, count): (usize, usize),
+        buffer: LocalBuffer<'env>,
+    ) -> (Span<'env>, LocalBuffer<'env>) {
+        // SAFETY: the buffer is borrowed for `'env`, and `run` quiets the context or aborts the job
+        // before `'env` ends.
+        (Access::new(&self.heap_start, array).span(index, count), unsafe { buffer.non_blocking() })
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn fetch<T: Scalar>(
+        &self,
+        array: View<'env, T>,
         pe: usize,
         index: usize,
-        count: usize,
-        action: Action,
+        op: impl Fn() -> Atomic,
+        old: &'env mut T,
     ) {
-        // SAFETY: the caller's terms.
-        unsafe { self.access(view).post(pe, index, count, action, false) }
+        let old = LocalBuffer::destination(slice::from_mut(old));
+        let (word, old) = self.prepare(array, (index, 1), old);
+        word.atomic(pe, op, Some(old));
     }
 
     /// Starts [`Access::put_slice`].
@@ -102,11 +106,9 @@ impl<'env> Scope<'env> {
         index: usize,
         from: &'env [T],
     ) {
-        let view = array.into();
-        if !self.access(view).put_near(pe, index, from) {
-            // SAFETY: `from` is borrowed until the scope has quieted this context.
-            unsafe { self.post(view, pe, index, from.len(), write(from)) }
-        }
+        let (span, from) =
+            self.prepare(array.into(), (index, from.len()), LocalBuffer::source(from));
+        span.transfer(pe, from);
     }
 
     /// Starts [`Access::put_with_signal`].
@@ -119,8 +121,9 @@ impl<'env> Scope<'env> {
         from: &'env [T],
         signal: Signal<'_>,
     ) {
-        // SAFETY: `from` is borrowed until the scope has quieted this context.
-        unsafe { self.access(array).start_signalled_put(pe, index, from, signal, false) }
+        let (span, from) =
+            self.prepare(array.into(), (index, from.len()), LocalBuffer::source(from));
+        signal.put(span, pe, from);
     }
 
     /// Starts [`Access::get_slice`].
@@ -133,11 +136,9 @@ impl<'env> Scope<'env> {
         index: usize,
         into: &'env mut [T],
     ) {
-        let view = array.into();
-        if !self.access(view).get_near(pe, index, into) {
-            // SAFETY: `into` is borrowed until the scope has quieted this context.
-            unsafe { self.post(view, pe, index, into.len(), read(into)) }
-        }
+        let (span, into) =
+            self.prepare(array.into(), (index, into.len()), LocalBuffer::destination(into));
+        span.transfer(pe, into);
     }
 
     /// Starts [`Access::fetch_update`], whose result goes to `old`.
@@ -151,8 +152,7 @@ impl<'env> Scope<'env> {
         update: Update<T>,
         old: &'env mut T,
     ) {
-        // SAFETY: `old` is borrowed until the scope has quieted this context.
-        unsafe { self.access(array).start_fetch(pe, index, update.atomic(), old) }
+        self.fetch(array.into(), pe, index, move || update.atomic(), old);
     }
 
     /// Starts [`Access::swap`], whose result goes to `old`.
@@ -166,8 +166,7 @@ impl<'env> Scope<'env> {
         value: T,
         old: &'env mut T,
     ) {
-        // SAFETY: `old` is borrowed until the scope has quieted this context.
-        unsafe { self.access(array).start_fetch(pe, index, Atomic::Swap(value.widen()), old) }
+        self.fetch(array.into(), pe, index, move || Atomic::Swap(value.widen()), old);
     }
 
     /// Starts [`Access::compare_swap`], whose result goes to `old`.
@@ -182,8 +181,7 @@ impl<'env> Scope<'env> {
         new: T,
         old: &'env mut T,
     ) {
-        let op = Atomic::CompareSwap { expected: expected.widen(), new: new.widen() };
-        // SAFETY: `old` is borrowed until the scope has quieted this context.
-        unsafe { self.access(array).start_fetch(pe, index, op, old) }
+        let (expected, new) = (expected.widen(), new.widen());
+        self.fetch(array.into(), pe, index, move || Atomic::CompareSwap { expected, new }, old);
     }
 }

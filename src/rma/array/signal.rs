@@ -3,10 +3,11 @@
 use std::fmt;
 
 use super::Access;
-use crate::fabric::{self, SignalOp};
-use crate::rma::context::PeState;
+use crate::fabric::SignalOp;
+use crate::rma::context::{LocalBuffer, Span};
 
-/// An update for [`Access::put_with_signal`] to make at its target. It wakes a PE that waits.
+/// An update for [`Access::put_with_signal`] to make at its target. A signal wakes a PE that
+/// is waiting.
 ///
 /// An index out of range ends the job when the signal is sent.
 ///
@@ -50,16 +51,16 @@ impl Access<'_, u64> {
 }
 
 impl Signal<'_> {
-    /// Sends the signal with no data, on the context that it was made through.
+    /// Sends the signal with no data, on the context through which the signal was made.
     #[track_caller]
     pub fn send(self, pe: usize) {
         self.words.put_with_signal(pe, 0, &[], self);
     }
 
-    /// Checks the signal's word, for a put by this PE.
+    /// Puts `source` into `target` on a PE, followed by this signal.
     #[track_caller]
-    pub(super) fn resolve(self, pe_state: &PeState) -> fabric::Signal {
-        self.words.belongs_to(pe_state);
-        fabric::Signal { at: self.words.address(self.index, 1), op: self.op }
+    pub(super) fn put(self, target: Span<'_>, pe: usize, source: LocalBuffer<'_>) {
+        self.words.view.belongs_to(target.context);
+        target.put_with_signal(pe, source, &self.words.span(self.index, 1), self.op);
     }
 }

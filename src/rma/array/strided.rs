@@ -1,13 +1,11 @@
-//! Puts and gets of evenly spaced elements or blocks. Between nodes they travel in batches.
-#![allow(unsafe_code)]
+//! Puts and gets of evenly spaced elements or blocks. Between nodes the blocks travel in batches.
 
 use bytemuck::Pod;
 
 use super::Access;
-use crate::fabric::{self, Action, Address, INJECT_BYTES, Operation};
-use crate::tools::Kind;
+use crate::rma::context::{Blocks, LocalBuffer};
 
-/// Where the blocks of a strided put or get lie. All is counted in elements.
+/// Where the blocks of a strided put or get lie. Lengths and strides count elements.
 ///
 /// Blocks that overlap, or that pass the end of the array or of the slice, end the job.
 ///
@@ -45,18 +43,18 @@ impl Strides {
         Self { count, block: len, remote: len, local: len }
     }
 
-    /// Sets the distance from the start of one block to that of the next, in the symmetric array.
-    /// It is no less than a block.
+    /// Sets the distance from the start of one block to the start of the next in the symmetric
+    /// array. The distance is at least the length of a block.
     pub fn remote(self, stride: usize) -> Self {
         Self { remote: stride, ..self }
     }
 
-    /// Sets the same distance in the local slice.
+    /// Sets the distance from the start of one block to the start of the next in the local slice.
     pub fn local(self, stride: usize) -> Self {
         Self { local: stride, ..self }
     }
 
-    /// From the first element to past the last.
+    /// The elements from the start of the first block to the end of the last.
     fn extent(&self, stride: usize) -> usize {
         let Some(last) = self.count.checked_sub(1).filter(|_| self.block > 0) else { return 0 };
         last.saturating_mul(stride).saturating_add(self.block)
@@ -64,81 +62,41 @@ impl Strides {
 }
 
 impl<T: Pod> Access<'_, T> {
-    /// Stores blocks, the first at `index`. They have taken effect after the next quiet.
+    /// Stores blocks, the first at `index`. The stores have taken effect after the next quiet.
     #[track_caller]
     pub fn put_strided(&self, pe: usize, index: usize, strides: Strides, from: &[T]) {
-        let bytes = strides.block.saturating_mul(size_of::<T>());
-        let start = |offset: usize| from.as_ptr().cast::<u8>().wrapping_add(offset);
-        let action = |offset| Action::Write { from: start(offset), bytes, signal: None };
-        // SAFETY: the actions are on the slice. Short puts are copied, and long ones waited for.
-        unsafe { self.stride(pe, index, strides, from.len(), action, bytes > INJECT_BYTES) }
+        self.transfer_strided(pe, index, strides, from.len(), LocalBuffer::source(from));
     }
 
     /// Loads blocks, the first from `index`.
     #[track_caller]
     pub fn get_strided(&self, pe: usize, index: usize, strides: Strides, into: &mut [T]) {
-        let (bytes, first) = (strides.block.saturating_mul(size_of::<T>()), into.as_mut_ptr());
-        let action = |offset| Action::Read { into: first.cast::<u8>().wrapping_add(offset), bytes };
-        // SAFETY: the actions are on the slice, and are waited for. Any bytes are a `T`.
-        unsafe { self.stride(pe, index, strides, into.len(), action, true) }
+        self.transfer_strided(pe, index, strides, into.len(), LocalBuffer::destination(into));
     }
 
-    /// # Safety
-    ///
-    /// `action` puts or gets the block at an offset in bytes of a slice of `len` elements, which can
-    /// be used until that is complete.
-    #[inline]
+    /// `buffer` has `len` elements.
+    #[inline(always)]
     #[track_caller]
-    unsafe fn stride(
+    fn transfer_strided(
         &self,
         pe: usize,
         index: usize,
         strides: Strides,
         len: usize,
-        action: impl Fn(usize) -> Action,
-        waits: bool,
+        buffer: LocalBuffer<'_>,
     ) {
-        let Strides { count, block, remote, local } = strides;
-        let (target, first) = (self.via.pe_of(pe), self.address(index, strides.extent(remote)));
+        let (Strides { count, block, remote, local }, pe_state) = (strides, self.view.pe_state);
+        self.context().pe_of(pe);
+        let span = self.span(index, strides.extent(remote));
         if count > 1 && remote.min(local) < block {
-            self.view.pe_state.misuse(format_args!("the blocks of {strides:?} overlap"));
+            pe_state.misuse(format_args!("the blocks of {strides:?} overlap"));
         } else if strides.extent(local) > len {
-            self.view
-                .pe_state
-                .misuse(format_args!("{strides:?} is out of range in a slice of {len}"));
-        } else if strides.extent(local) * size_of::<T>() == 0 {
-            return;
+            pe_state.misuse(format_args!("{strides:?} is out of range in a slice of {len}"));
+        } else if strides.extent(local) * size_of::<T>() > 0 {
+            // The strides of a single block are unchecked and unused, so they may wrap.
+            let [bytes, local_stride, remote_stride] =
+                [block, local, remote].map(|elements| elements.wrapping_mul(size_of::<T>()));
+            span.transfer_blocks(pe, buffer, Blocks { count, bytes, local_stride, remote_stride });
         }
-        let kind = if let Action::Write { .. } = action(0) { Kind::Put } else { Kind::Get };
-        let places = (0..count)
-            .map(|at| (at * remote * size_of::<T>(), action(at * local * size_of::<T>())));
-        let Some(start) = self.mapped(pe, index) else {
-            let operations = places.map(|(offset, action)| {
-                let at = Address { offset: first.offset + offset, ..first };
-                Operation { pe: target, at, width: Self::WIDTH, action }
-            });
-            // SAFETY: the caller's terms; all blocks are in range.
-            return unsafe {
-                self.via.perform(
-                    (kind, target),
-                    [count, count * block * size_of::<T>()],
-                    operations,
-                    waits,
-                )
-            };
-        };
-        self.count(kind, count);
-        // SAFETY: as above.
-        places.for_each(|(offset, action)| unsafe {
-            match action {
-                Action::Write { from, bytes, .. } => {
-                    fabric::store(start.add(offset), from, bytes, Self::WIDTH)
-                }
-                Action::Read { into, bytes } => {
-                    fabric::load(start.add(offset), into, bytes, Self::WIDTH)
-                }
-                _ => unreachable!("only puts and gets have strides"),
-            }
-        });
     }
 }

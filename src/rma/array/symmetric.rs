@@ -1,4 +1,4 @@
-//! An array in the symmetric heap: how it is made, lent as a slice, resized and freed.
+//! An array in the symmetric heap: how an array is made, lent as a slice, resized and freed.
 #![allow(unsafe_code)]
 
 use std::any::type_name;
@@ -11,8 +11,8 @@ use bytemuck::Pod;
 
 use super::{Access, View};
 use crate::fabric::{REGION_ALIGN, Region};
-use crate::rma::context::Via;
-use crate::rma::{Block, Call, Team, type_fingerprint};
+use crate::rma::heap::Block;
+use crate::rma::team::{Call, Team, type_fingerprint};
 use crate::{Error, ErrorKind, Result};
 
 /// An array of the same length on every PE, which any PE can read and write: see [`Access`].
@@ -30,10 +30,10 @@ use crate::{Error, ErrorKind, Result};
 /// # windrow::Result::Ok(())
 /// ```
 pub struct Symmetric<'pe, T> {
-    /// Its length is zero while any PE may hold a plain slice, which makes every bounds check refuse.
+    /// The view's length is zero while any PE may hold a plain slice, so that every bounds check fails.
     access: Access<'pe, T>,
     world: &'pe Team,
-    /// Zero beyond the elements.
+    /// The bytes beyond the elements are zero.
     block: Block,
     align: usize,
 }
@@ -65,7 +65,7 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         Self::aligned_within(world, len, align, REGION_ALIGN)
     }
 
-    /// Every PE's own heap starts on a multiple of `most`.
+    /// `most` is the largest possible alignment: every PE's heap starts on a multiple of `most`.
     pub(in crate::rma) fn aligned_within(
         world: &'pe Team,
         len: usize,
@@ -93,7 +93,12 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         let block = world.reserve_aligned(&call, Region::Heap, bytes, align)?;
         let (pe_state, offset) = (&world.runtime.pe_state, block.bytes.start);
         let view = View { pe_state, offset, len, element: PhantomData };
-        Ok(Self { access: Access::new(Via::Default(&world.runtime), view), world, block, align })
+        Ok(Self {
+            access: Access::new(&world.runtime.context().heap_start(), view),
+            world,
+            block,
+            align,
+        })
     }
 
     /// Collective: lends each PE its own elements as a plain slice, between two barriers that
@@ -122,18 +127,19 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     /// ```
     pub fn with_local<R>(&mut self, body: impl FnOnce(&mut [T]) -> R) -> Result<R> {
         let len = std::mem::take(&mut self.access.view.len);
-        self.sync_on("enters with_local", len, len)?;
+        self.barrier("enters with_local", len, len)?;
         // SAFETY: every PE has completed its operations on the array, and its handle refuses new
-        // ones until all have met again. The block is aligned, and any bytes are a `T`.
-        let result = body(unsafe { slice::from_raw_parts_mut(self.own(), len) });
-        self.sync_on("leaves with_local", len, len)?;
+        // operations until the second barrier. The block is aligned, and any bytes are a `T`.
+        let result =
+            body(unsafe { slice::from_raw_parts_mut(self.start.own_address().cast(), len) });
+        self.barrier("leaves with_local", len, len)?;
         self.access.view.len = len;
         Ok(result)
     }
 
     /// Collective: changes the length. The elements that are kept keep their values, and new ones
-    /// are zero. If the heap has no room, every PE gets an error and the array stays as it is. If they
-    /// disagree on this call, it is left empty.
+    /// are zero. If the heap has no room, every PE gets an error and the array stays as it is. If the
+    /// PEs disagree on this call, the array is left empty.
     ///
     /// ```
     /// windrow::run_threads(2, |pe| {
@@ -147,16 +153,19 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     /// ```
     pub fn resize(&mut self, len: usize) -> Result<()> {
         let (old, world) = (std::mem::take(&mut self.access.view.len), self.world);
-        self.sync_on("resizes a symmetric array", old, len)?;
+        self.barrier("resizes a symmetric array", old, len)?;
         world.reclaim()?;
         let [kept, bytes] = [old, len].map(|len| len.saturating_mul(size_of::<T>()));
-        // SAFETY: no PE is using the array, and its handle refuses operations until they have met
-        // again. All heaps are alike.
+        // SAFETY: every PE has completed its operations on the array, and its handle refuses new
+        // operations until the barrier below. Every PE's heap has the same free ranges.
         if !unsafe { self.block.resize_in_place(kept, bytes) } {
             let moved = Self::aligned_within(world, len, self.align, self.align);
             let mut moved = moved.inspect_err(|_| self.access.view.len = old)?;
-            // SAFETY: as above; and the new array is the longer.
-            unsafe { moved.own().copy_from_nonoverlapping(self.own(), old) };
+            // SAFETY: no PE can reach either array until the barrier below. An array moves only to
+            // grow, so the new array has room for the `kept` bytes.
+            unsafe {
+                moved.start.own_address().copy_from_nonoverlapping(self.start.own_address(), kept)
+            };
             moved.access.view.len = 0;
             *self = moved;
         }
@@ -165,19 +174,19 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         Ok(())
     }
 
-    /// Completes the operations of all contexts of all PEs.
-    fn sync_on(&self, what: &str, len: usize, new_len: usize) -> Result<()> {
+    /// A barrier that completes the operations of every context of every PE.
+    fn barrier(&self, what: &str, len: usize, new_len: usize) -> Result<()> {
         let offset = self.block.bytes.start;
         let arguments = [offset, len, new_len].map(|term| term as u64);
         let text = format_args!(" on the array at offset {offset}, for {new_len} elements");
-        self.world.quiet_all_contexts();
+        self.world.runtime.context().complete_all_contexts();
         self.world.sync_on(&Call { what, arguments: &arguments, text })
     }
 
     /// Backs this PE's elements with huge pages where the system allows, which speeds up random
-    /// access to a large array. All their memory is taken now, not when it is first touched.
+    /// access to a large array. The memory is allocated now, not when each page is first touched.
     pub fn prefer_huge_pages(&self) {
-        self.world.runtime.progress.fabric.prefer_huge_pages(self.block.bytes.clone());
+        self.world.runtime.pe_state.fabric.prefer_huge_pages(self.block.bytes.clone());
     }
 
     /// Collective: gives the array's memory back to the system now, not at the next allocation.

@@ -1,13 +1,9 @@
 //! Waits and tests on a PE's own words.
-#![allow(unsafe_code)]
 
 use std::fmt;
-use std::sync::atomic::{Ordering, fence};
 
 use super::{Access, Word};
-use crate::fabric::{hash, load};
-
-const POLLS: &str = "tests words of its own";
+use crate::rma::sync::{Conditions, Goal, test_word};
 
 /// How a wait or a test compares a word with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,71 +37,50 @@ impl Compare {
     }
 }
 
-/// A PE that sees a word change by these sees all that was put before the change.
+/// A PE that sees a word change through these methods also sees all that was put before the change.
 impl<T: Word> Access<'_, T> {
-    /// Blocks until this PE's element at `index` compares so with `value`, and returns it.
+    /// Blocks until `compare` holds between this PE's element at `index` and `value`, and returns the
+    /// element.
     ///
-    /// A signal wakes the PE's own thread at once. Otherwise, one that has waited long may sleep on
-    /// for up to 2 ms.
+    /// A signal wakes the PE's own thread at once. After a plain put or an atomic, a thread that has
+    /// waited long may sleep for up to 2 ms more.
     #[track_caller]
     pub fn wait_until(&self, index: usize, compare: Compare, value: T) -> T {
-        self.wait_for("waits in wait_until", index, compare, value)
+        let word = self.span(index, 1);
+        let ready = || Some(T::narrow(word.load_own())).filter(|&word| compare.holds(word, value));
+        self.context().wait("waits in wait_until", ready)
     }
 
-    #[track_caller]
-    pub(super) fn wait_for(&self, reason: &str, index: usize, compare: Compare, value: T) -> T {
-        let word = self.own_word(index);
-        self.via.wait(reason, || word.load_if(compare, value))
-    }
-
-    /// Whether this PE's element at `index` compares so with `value`. It never blocks, and a loop of
-    /// tests keeps the PE's communication going.
+    /// Whether `compare` holds between this PE's element at `index` and `value`. A test never blocks,
+    /// and a loop of tests keeps the PE's communication going.
     #[track_caller]
     pub fn test(&self, index: usize, compare: Compare, value: T) -> bool {
-        let holds = self.own_word(index).load_if(compare, value).is_some();
-        if holds {
-            self.via.advance()
-        } else {
-            self.via.progress(POLLS)
-        }
-        holds
+        test_word(self.context(), self.holds(index, compare, value))
     }
 
-    /// Conditions on several of this PE's elements: that each `index` compares so with its `value`.
-    /// An index out of range ends the job.
+    /// Conditions on several of this PE's elements. For each pair, the condition is that `compare`
+    /// holds between the element at the index and the value. An index out of range ends the job.
     #[track_caller]
     pub fn watch(
         &self,
         compare: Compare,
         pairs: impl IntoIterator<Item = (usize, T)>,
     ) -> Watch<'_, T> {
-        let (pairs, first) = (Vec::from_iter(pairs), self.own());
-        self.address(pairs.iter().map(|&(index, _)| index).max().unwrap_or(0), pairs.len().min(1));
-        Watch { array: self, first, compare, pairs }
+        let pairs = Vec::from_iter(pairs);
+        if let Some(last) = pairs.iter().map(|&(index, _)| index).max() {
+            self.span(last, 1);
+        }
+        Watch { array: self, compare, pairs }
     }
 
-    #[track_caller]
-    fn own_word(&self, index: usize) -> OwnWord<T> {
-        self.address(index, 1);
-        OwnWord(self.own().wrapping_add(index))
-    }
-}
-
-/// An element of an array that is borrowed for as long as this is used.
-struct OwnWord<T>(*mut T);
-
-impl<T: Word> OwnWord<T> {
     #[inline]
-    fn load_if(&self, compare: Compare, value: T) -> Option<T> {
-        let mut word = value;
-        // SAFETY: the element is in an array, which all PEs access in this width.
-        unsafe { load(self.0.cast(), (&raw mut word).cast(), size_of::<T>(), Access::<T>::WIDTH) };
-        fence(Ordering::Acquire);
-        compare.holds(word, value).then_some(word)
+    #[track_caller]
+    fn holds(&self, index: usize, compare: Compare, value: T) -> bool {
+        compare.holds(T::narrow(self.span(index, 1).load_own()), value)
     }
 }
 
-/// Conditions from [`Access::watch`]. With none, every wait returns at once.
+/// Conditions from [`Access::watch`]. With no conditions, every wait returns at once.
 ///
 /// ```
 /// use windrow::rma::Compare;
@@ -125,7 +100,6 @@ impl<T: Word> OwnWord<T> {
 #[must_use]
 pub struct Watch<'a, T> {
     array: &'a Access<'a, T>,
-    first: *mut T,
     compare: Compare,
     /// The indices are in range.
     pairs: Vec<(usize, T)>,
@@ -143,60 +117,49 @@ impl<T: fmt::Debug> fmt::Debug for Watch<'_, T> {
 impl<T: Word> Watch<'_, T> {
     /// Blocks until each condition has held.
     pub fn wait_all(&self) {
-        let mut pairs = self.pairs.iter().peekable();
-        self.array.via.wait("waits for all of several words", || {
-            while pairs.next_if(|pair| self.holds(pair)).is_some() {}
-            pairs.peek().is_none().then_some(())
-        });
+        self.conditions(Goal::All).wait("waits for all of several words", drop);
     }
 
-    /// Blocks until a condition holds, and returns its index. Over many calls, none that holds is
-    /// passed over.
+    /// Blocks until a condition holds, and returns its index. Over many calls, no condition that
+    /// holds is passed over.
     pub fn wait_any(&self) -> Option<usize> {
-        let start = self.start()?;
-        Some(self.array.via.wait("waits for any of several words", || self.any(start)))
+        let mut found = None;
+        let report = |at: usize| found = Some(self.pairs[at].0);
+        self.conditions(Goal::Any).wait("waits for any of several words", report);
+        found
     }
 
-    /// Blocks until a condition holds, and returns the indices of all that do.
+    /// Blocks until a condition holds, and returns the indices of all conditions that hold.
     pub fn wait_some(&self) -> Vec<usize> {
-        let look = || Some(self.some()).filter(|found| !found.is_empty() || self.pairs.is_empty());
-        self.array.via.wait("waits for some of several words", look)
+        let mut found = Vec::new();
+        let report = |at: usize| found.push(self.pairs[at].0);
+        self.conditions(Goal::Some).wait("waits for some of several words", report);
+        found
     }
 
     /// Whether every condition holds.
     pub fn test_all(&self) -> bool {
-        self.array.via.progress(POLLS);
-        self.pairs.iter().all(|pair| self.holds(pair))
+        self.conditions(Goal::All).test(drop)
     }
 
     /// As [`Watch::wait_any`], without blocking.
     pub fn test_any(&self) -> Option<usize> {
-        self.array.via.progress(POLLS);
-        self.any(self.start()?)
+        let mut found = None;
+        self.conditions(Goal::Any).test(|at| found = Some(self.pairs[at].0));
+        found
     }
 
     /// As [`Watch::wait_some`], without blocking.
     pub fn test_some(&self) -> Vec<usize> {
-        self.array.via.progress(POLLS);
-        self.some()
+        let mut found = Vec::new();
+        self.conditions(Goal::Some).test(|at| found.push(self.pairs[at].0));
+        found
     }
 
-    fn holds(&self, &(index, value): &(usize, T)) -> bool {
-        OwnWord(self.first.wrapping_add(index)).load_if(self.compare, value).is_some()
-    }
-
-    /// Where to start a search. No pattern of calls keeps step with a hash.
-    fn start(&self) -> Option<usize> {
-        let search = self.array.view.pe_state.searches.fetch_add(1, Ordering::Relaxed);
-        (hash(search) as usize).checked_rem(self.pairs.len())
-    }
-
-    fn any(&self, start: usize) -> Option<usize> {
-        let (before, after) = self.pairs.split_at(start);
-        after.iter().chain(before).find(|pair| self.holds(pair)).map(|&(index, _)| index)
-    }
-
-    fn some(&self) -> Vec<usize> {
-        self.pairs.iter().filter(|pair| self.holds(pair)).map(|&(index, _)| index).collect()
+    fn conditions(&self, goal: Goal) -> Conditions<'_, impl Fn(usize) -> Option<bool>> {
+        Conditions::new(self.array.context(), goal, self.pairs.len(), |at| {
+            let (index, value) = self.pairs[at];
+            Some(self.array.holds(index, self.compare, value))
+        })
     }
 }

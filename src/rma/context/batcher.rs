@@ -1,7 +1,7 @@
-//! Sorts small operations into a batch for each PE, and sends those to be carried out there.
+//! Sorts small operations into a batch for each target PE, which carries the batch out.
 //!
-//! A PE has one batch on its way at a time, while the next fills. So its operations keep their
-//! order.
+//! Each target has at most one batch in flight while the next batch fills, so the operations on one
+//! target keep their order.
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
@@ -12,166 +12,174 @@ use std::sync::atomic::Ordering::Acquire;
 
 use rustc_hash::FxSeededState;
 
+use super::CheckedOperation;
 use crate::fabric::{
     AccessWidth, Action, Address, BATCH_WORDS, Entry, OpCounts, Operation, Region,
 };
-use crate::rma::Volume;
+use crate::rma::limits::Volume;
 
-/// Where the result of an entry goes.
+/// The local memory that gets the result of a batched get or fetching atomic.
 #[derive(Clone, Copy)]
-pub(in crate::rma) struct Place {
+pub(in crate::rma) struct ResultSlot {
     pub into: *mut u8,
     pub bytes: usize,
 }
 
-/// Posts a batch, which meets the terms of `Fabric::post`.
-type Post<'a> = &'a mut dyn FnMut(&Operation, OpCounts);
+/// Posts a batch.
+type Post<'a> = &'a mut dyn FnMut(CheckedOperation);
 
 #[derive(Default)]
 struct Batch {
     entries: Vec<u64>,
-    /// One for each entry that has a result.
-    places: Vec<Place>,
+    /// A slot for each entry that has a result, in the order of the entries.
+    result_slots: Vec<ResultSlot>,
     result_words: usize,
-    load: Volume,
-    tally: OpCounts,
+    volume: Volume,
+    counts: OpCounts,
 }
 
-/// A batch that the fabric may read, and whose results it may write, until `done` is set.
-struct Flight {
+/// A posted batch. Until `done` is set, the fabric may read the entries and write the results.
+struct SentBatch {
     batch: Batch,
     results: Vec<u64>,
     done: Arc<AtomicBool>,
 }
 
+/// The batches for one PE.
 #[derive(Default)]
-struct Lane {
+struct Target {
     open: Batch,
-    flight: Option<Flight>,
-    /// The length of `open` at the last look for batches at rest.
-    seen: usize,
+    sent: Option<SentBatch>,
+    /// The length of `open` at the last [`Batcher::advance`].
+    last_len: usize,
 }
 
-impl Lane {
-    /// Whether no batch is on its way, once that which has come back is dealt with.
-    fn is_clear(&mut self) -> bool {
-        if let Some(Flight { batch, results, .. }) = self.flight.take_if(|it| it.done.load(Acquire))
-        {
-            let mut rest = &results[..];
-            for Place { into, bytes } in batch.places {
-                // SAFETY: the terms of `try_add`, by which there is also a result for each place.
+impl Target {
+    /// Stores the results of the sent batch if that is done. Returns whether no batch is in flight.
+    fn collect(&mut self) -> bool {
+        if let Some(sent) = self.sent.take_if(|sent| sent.done.load(Acquire)) {
+            let mut rest = &sent.results[..];
+            for ResultSlot { into, bytes } in sent.batch.result_slots {
+                // SAFETY: `try_add` requires that the slot is still writable, and has reserved
+                // `bytes` of the results for the slot.
                 unsafe { into.copy_from_nonoverlapping(rest.as_ptr().cast(), bytes) };
                 rest = &rest[bytes.div_ceil(8)..];
             }
         }
-        self.flight.is_none()
+        self.sent.is_none()
     }
 
-    /// Sends the open batch, unless it is empty or has to wait for the last.
-    fn send(&mut self, pe: usize, send: Post) {
-        if !self.is_clear() || self.open.entries.is_empty() {
+    /// Sends the open batch, unless it is empty or the previous batch is still in flight.
+    fn try_send(&mut self, pe: usize, post: Post) {
+        if !self.collect() || self.open.entries.is_empty() {
             return;
         }
         let next =
             Batch { entries: Vec::with_capacity(self.open.entries.len()), ..Batch::default() };
         let (batch, done) = (std::mem::replace(&mut self.open, next), Arc::default());
-        let flight =
-            self.flight.insert(Flight { results: vec![0; batch.result_words], batch, done });
+        let sent =
+            self.sent.insert(SentBatch { results: vec![0; batch.result_words], batch, done });
         let action = Action::Batch {
-            entries: &raw const flight.batch.entries[..],
-            results: &raw mut flight.results[..],
-            done: NonNull::from(&*flight.done),
+            entries: &raw const sent.batch.entries[..],
+            results: &raw mut sent.results[..],
+            done: NonNull::from(&*sent.done),
         };
         let at = Address { region: Region::Heap, offset: 0 };
-        // A flight is freed only when it is done.
-        send(&Operation { pe, at, width: AccessWidth::Eight, action }, flight.batch.tally);
+        let operation = Operation { pe, at, width: AccessWidth::Eight, action };
+        // SAFETY: `try_add` requires valid entries, and a sent batch is freed only once it is done.
+        let mut checked = unsafe { CheckedOperation::new(operation) };
+        checked.counts = sent.batch.counts;
+        post(checked);
     }
 }
 
 pub(in crate::rma) struct Batcher {
-    /// The PEs with operations that are not complete.
-    lanes: HashMap<usize, Lane, FxSeededState>,
-    /// Set once places have been forgotten: results no longer line up with any that are added.
-    has_failed: bool,
+    /// The PEs on which some operation is not complete.
+    targets: HashMap<usize, Target, FxSeededState>,
+    /// Set once results are discarded. Later result slots would not line up with their results.
+    is_discarding: bool,
 }
 
 impl Batcher {
-    /// Each rank has an order of its own, so that not all send to the same peer first.
+    /// `rank` seeds the order of the targets, so that the PEs do not all send to the same peer first.
     pub fn new(rank: usize) -> Self {
-        Self { lanes: HashMap::with_hasher(FxSeededState::with_seed(rank)), has_failed: false }
+        Self { targets: HashMap::with_hasher(FxSeededState::with_seed(rank)), is_discarding: false }
     }
 
-    /// Adds an entry, which counts as `load` until it is complete. A batch that has no room for it
-    /// is sent first; false if that has to wait.
+    /// Adds an entry, which counts as `volume` until it is complete. If the open batch is full, that
+    /// batch is sent first. Returns false, having added nothing, if the full batch cannot go yet.
     ///
     /// # Safety
     ///
-    /// The entry names checked memory of a PE of the job, in its width. `place` is there just if the
-    /// entry has a result, suits that, and can be written to in any later call of the batcher.
+    /// `pe` is a PE of the job. The entry names allocated memory in the heap, in that memory's access
+    /// width. `result` is given exactly if the entry has a result, has the result's length, and
+    /// stays writable in every later call of the batcher until the entry is complete.
     #[inline]
     pub unsafe fn try_add(
         &mut self,
         pe: usize,
         entry: &Entry<'_>,
-        place: Option<Place>,
-        load: Volume,
-        send: Post,
+        result: Option<ResultSlot>,
+        volume: Volume,
+        post: Post,
     ) -> bool {
-        let (lane, [words, results]) = (self.lanes.entry(pe).or_default(), entry.words());
-        if (lane.open.entries.len() + words).max(lane.open.result_words + results) > BATCH_WORDS {
-            lane.send(pe, send);
-            if !lane.open.entries.is_empty() {
+        let (target, [words, results]) = (self.targets.entry(pe).or_default(), entry.words());
+        if (target.open.entries.len() + words).max(target.open.result_words + results) > BATCH_WORDS
+        {
+            target.try_send(pe, post);
+            if !target.open.entries.is_empty() {
                 return false;
             }
         }
-        let open = &mut lane.open;
+        let open = &mut target.open;
         entry.append_to(&mut open.entries);
-        open.places.extend(place.filter(|_| !self.has_failed));
-        open.tally[entry.op.kind() as usize] += load.ops as u32;
-        (open.result_words, open.load) = (open.result_words + results, open.load + load);
+        open.result_slots.extend(result.filter(|_| !self.is_discarding));
+        open.counts[entry.op.kind() as usize] += volume.ops as u32;
+        (open.result_words, open.volume) = (open.result_words + results, open.volume + volume);
         true
     }
 
-    /// Drops the results that are still to come, as their places are about to go.
-    pub fn forget_places(&mut self) {
-        self.has_failed = true;
-        for Lane { open, flight, .. } in self.lanes.values_mut() {
-            open.places.clear();
-            flight.iter_mut().for_each(|flight| flight.batch.places.clear());
+    /// Discards all results that are still to come, because their slots are about to be freed.
+    pub fn discard_results(&mut self) {
+        self.is_discarding = true;
+        for Target { open, sent, .. } in self.targets.values_mut() {
+            open.result_slots.clear();
+            sent.iter_mut().for_each(|sent| sent.batch.result_slots.clear());
         }
     }
 
-    /// Whether operations on this PE were not complete at the last advance.
-    pub fn has_lane(&self, pe: usize) -> bool {
-        self.lanes.contains_key(&pe)
+    /// Whether some operation on `pe` was not complete at the last [`Batcher::advance`].
+    pub fn has_operations_on(&self, pe: usize) -> bool {
+        self.targets.contains_key(&pe)
     }
 
-    /// Takes the results that have come, and sends each batch that can go: `all`, or those that
-    /// have not grown since the last call. Returns whether every operation is complete.
-    pub fn advance(&mut self, all: bool, send: Post) -> bool {
-        self.lanes.retain(|&pe, lane| {
-            let length = lane.open.entries.len();
-            if std::mem::replace(&mut lane.seen, length) == length || all {
-                lane.send(pe, send);
+    /// Stores the results that have come, and sends batches where none is in flight: `all` of them,
+    /// or else those that have not grown since the last call. Returns whether all are complete.
+    pub fn advance(&mut self, all: bool, post: Post) -> bool {
+        self.targets.retain(|&pe, target| {
+            let len = target.open.entries.len();
+            if std::mem::replace(&mut target.last_len, len) == len || all {
+                target.try_send(pe, post);
             }
-            !lane.is_clear() || !lane.open.entries.is_empty()
+            !target.collect() || !target.open.entries.is_empty()
         });
-        self.lanes.is_empty()
+        self.targets.is_empty()
     }
 
     pub fn has_unsent(&self) -> bool {
-        self.lanes.values().any(|lane| !lane.open.entries.is_empty())
+        self.targets.values().any(|target| !target.open.entries.is_empty())
     }
 
+    /// The volume of the open batches and of the batches in flight.
     pub fn outstanding(&self) -> Volume {
-        let flying = self.lanes.values().filter_map(|lane| lane.flight.as_ref());
-        self.lanes.values().map(|lane| lane.open.load).chain(flying.map(|it| it.batch.load)).sum()
+        let sent = self.targets.values().filter_map(|target| Some(&target.sent.as_ref()?.batch));
+        self.targets.values().map(|target| &target.open).chain(sent).map(|it| it.volume).sum()
     }
 }
 
 impl Drop for Batcher {
+    /// Leaks the batches in flight, which the fabric may still be using.
     fn drop(&mut self) {
-        // The fabric may still be using these.
-        self.lanes.drain().for_each(|(_, lane)| std::mem::forget(lane.flight));
+        self.targets.drain().for_each(|(_, target)| std::mem::forget(target.sent));
     }
 }

@@ -1,25 +1,28 @@
-//! Contexts: what posts a PE's operations, counts them, and waits for them.
+//! Contexts: streams of puts, gets and atomics on bytes, each ordered and completed by itself.
+//!
+//! The default context and the user's contexts are the same thing, a [`ContextState`]. A thread
+//! uses a context through a [`RawContext`], and names symmetric memory by a [`Span`]. Typed arrays
+//! and the C library are both thin layers over those two types.
 
 mod batcher;
-mod channel;
-mod clock;
-mod default;
-mod held;
-mod lease;
-mod made;
-mod maker;
-mod pe_state;
+mod local;
+mod mapping;
+mod members;
 mod pool;
+mod poster;
+mod raw;
+mod span;
+mod state;
 mod stream;
-mod via;
-mod window;
+mod table;
 
-pub(super) use batcher::{Batcher, Place};
-pub(crate) use channel::SignalChannel;
-pub(crate) use default::Runtime;
-pub use made::{Context, Private, Serialized, Shared, Threading};
-pub use maker::Contexts;
-pub(super) use pe_state::PeState;
+pub(super) use batcher::{Batcher, ResultSlot};
+pub use local::LocalBuffer;
+pub(crate) use members::{Members, Nodes};
 pub use pool::Resource;
-pub(super) use via::Via;
-pub(super) use window::Window;
+pub(super) use poster::CheckedOperation;
+pub(super) use raw::EngineRef;
+pub use raw::RawContext;
+pub use span::{Blocks, Span};
+pub(super) use state::ContextState;
+pub(super) use table::{ContextTable, Owner};

@@ -1,79 +1,70 @@
-//! Deals out a PE's resources to its contexts.
+//! Assigns a PE's network resources to its contexts.
 
 use std::sync::Arc;
 
 use crate::Settings;
 use crate::error::print_diagnostic;
-use crate::fabric::{Fabric, Job};
-use crate::tools::Monitor;
+use crate::rma::progress::PeState;
 
 const DEFAULT_LIMIT: usize = 16;
 
-/// What carries a [`Context`](super::Context)'s operations to other nodes: an endpoint and its
+/// What carries a [`Context`](crate::rma::Context)'s operations to other nodes: an endpoint and its
 /// completion queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Resource {
-    /// Its number on this PE. That of the default context is 0.
+    /// The resource's number on this PE. The default context uses resource 0.
     pub index: usize,
-    /// The contexts that use it now. One that has it alone takes no lock.
+    /// The number of contexts that use the resource now. A context that is alone takes no lock.
     pub contexts: usize,
 }
 
-pub(super) struct Pool {
-    gateway: Arc<dyn Fabric>,
-    rank: usize,
-    /// Whether the job has a network.
-    is_needed: bool,
-    monitor: Monitor,
-    /// The contexts on each resource that is open.
-    loads: Vec<usize>,
-    /// The most resources besides the first.
+pub(in crate::rma) struct Pool {
+    pe_state: Arc<PeState>,
+    /// The number of contexts on each open resource.
+    users: Vec<usize>,
+    /// The most resources besides resource 0.
     limit: usize,
-    /// Why one could not be opened, which lowered the limit.
+    /// Why a resource could not be opened. That failure has lowered `limit`.
     failure: Option<String>,
-    /// The contexts that teams have said they will make.
+    /// The number of contexts that teams have said they will make.
     reserved: usize,
-    is_reported: bool,
+    /// Whether to warn when contexts first have to share a resource.
+    warns: bool,
     is_debugged: bool,
 }
 
 impl Pool {
-    pub fn new(gateway: Arc<dyn Fabric>, job: &Job, settings: &Settings, monitor: Monitor) -> Self {
+    pub(super) fn new(pe_state: Arc<PeState>, settings: &Settings) -> Self {
+        let asked = settings.context_resources.unwrap_or(DEFAULT_LIMIT);
+        let limit = if pe_state.job.all_mapped { 0 } else { asked };
+        // One node needs no resources, and a user who sets a limit of 0 has asked for sharing.
+        let (warns, is_debugged) = (limit > 0, settings.debugs);
         let mut pool = Self {
-            gateway,
-            rank: job.rank,
-            is_needed: !job.all_mapped,
-            monitor,
-            loads: vec![1],
-            limit: if job.all_mapped {
-                0
-            } else {
-                settings.context_resources.unwrap_or(DEFAULT_LIMIT)
-            },
+            pe_state,
+            users: vec![0],
+            limit,
             failure: None,
             reserved: 0,
-            // Within one node there is nothing to fall back from, and a limit of 0 asks to share.
-            is_reported: job.all_mapped || settings.context_resources == Some(0),
-            is_debugged: settings.debugs,
+            warns,
+            is_debugged,
         };
-        pool.publish();
         while settings.opens_pool_at_start && pool.open() {}
         pool
     }
 
-    /// Opens one more resource, unless the limit is reached.
+    /// Opens one more resource. Returns false at the limit, or if the fabric refuses.
     fn open(&mut self) -> bool {
-        let index = self.loads.len();
+        let (index, rank) = (self.users.len(), self.pe_state.job.rank);
         if index > self.limit {
             return false;
-        } else if let Err(cause) = self.gateway.open_resource(index) {
+        } else if let Err(cause) = self.pe_state.fabric.open_resource(index) {
             (self.limit, self.failure) = (index - 1, Some(cause.to_string()));
             return false;
         } else if self.is_debugged {
-            print_diagnostic("debug", format_args!("PE {} opened resource {index}", self.rank));
+            print_diagnostic("debug", format_args!("PE {rank} opened resource {index}"));
         }
-        self.loads.push(0);
+        self.users.push(0);
         self.publish();
         true
     }
@@ -81,59 +72,55 @@ impl Pool {
     /// Opens resources for so many more contexts, as far as the limit allows.
     pub fn reserve(&mut self, contexts: usize) {
         self.reserved = self.reserved.wrapping_add(contexts);
-        while self.loads.len() <= self.reserved.max(contexts) && self.open() {}
+        while self.users.len() <= self.reserved.max(contexts) && self.open() {}
     }
 
     pub fn unreserve(&mut self, contexts: usize) {
         self.reserved = self.reserved.wrapping_sub(contexts);
     }
 
-    /// Gives a new context an idle resource, or else one of those that are least used.
-    pub fn take(&mut self) -> usize {
-        if !self.loads.contains(&0)
-            && !self.open()
-            && !std::mem::replace(&mut self.is_reported, true)
-        {
-            let Self { rank, limit, .. } = *self;
-            let advice = self.failure.as_deref().unwrap_or("raise WINDROW_CONTEXT_RESOURCES");
-            let what = "has more contexts than resources for them";
-            print_diagnostic(
-                "warning",
-                format_args!("PE {rank} {what} ({limit}), so they share: {advice}"),
-            );
-        }
-        let index = (1..self.loads.len()).min_by_key(|&index| self.loads[index]).unwrap_or(0);
-        self.join(index)
-    }
-
-    /// Adds a context to this resource.
-    pub fn join(&mut self, index: usize) -> usize {
-        self.set_load(index, self.loads[index] + 1);
+    /// Adds a context to the `wanted` resource; or with `None`, to the least used resource.
+    pub(super) fn acquire(&mut self, wanted: Option<usize>) -> usize {
+        let index = wanted.unwrap_or_else(|| self.least_used());
+        self.set_users(index, self.users[index] + 1);
         index
     }
 
-    pub fn leave(&mut self, index: usize) {
-        self.set_load(index, self.loads[index] - 1);
+    pub(super) fn release(&mut self, index: usize) {
+        self.set_users(index, self.users[index] - 1);
     }
 
-    fn set_load(&mut self, index: usize, load: usize) {
-        if index > 0 {
-            self.gateway.set_exclusive(index, load == 1);
+    /// Opens a resource if none is idle. Resource 0 is chosen only if no other is open.
+    fn least_used(&mut self) -> usize {
+        if !self.users.contains(&0) && !self.open() && std::mem::take(&mut self.warns) {
+            let (rank, limit) = (self.pe_state.job.rank, self.limit);
+            let advice = self.failure.as_deref().unwrap_or("raise WINDROW_CONTEXT_RESOURCES");
+            let what = "has more contexts than resources for them";
+            let warning = format_args!("PE {rank} {what} ({limit}), so they share: {advice}");
+            print_diagnostic("warning", warning);
         }
-        self.loads[index] = load;
+        (1..self.users.len()).min_by_key(|&index| self.users[index]).unwrap_or(0)
+    }
+
+    fn set_users(&mut self, index: usize, users: usize) {
+        if index > 0 {
+            self.pe_state.fabric.set_exclusive(index, users == 1);
+        }
+        self.users[index] = users;
         self.publish();
     }
 
+    /// Updates the performance variables.
     fn publish(&self) {
-        let (counts, loads) = (self.monitor.counts(), self.loads.iter().map(|&load| load as u64));
-        counts.contexts.set(loads.clone().sum());
-        if self.is_needed {
-            counts.resources.set(self.loads.len() as u64);
-            counts.sharing.set(loads.max().unwrap_or(0));
+        let (counts, users) = (self.pe_state.monitor.counts(), self.users.iter());
+        counts.contexts.set(users.clone().sum::<usize>() as u64);
+        if !self.pe_state.job.all_mapped {
+            counts.resources.set(self.users.len() as u64);
+            counts.sharing.set(users.max().map_or(0, |&most| most as u64));
         }
     }
 
-    pub fn describe(&self, index: usize) -> Resource {
-        Resource { index, contexts: self.loads[index] }
+    pub(super) fn describe(&self, index: usize) -> Resource {
+        Resource { index, contexts: self.users[index] }
     }
 }

@@ -1,230 +1,185 @@
-//! The operations of one context on other nodes: which wait in batches, and which are under way.
+//! The operations of one context on other nodes: those that wait in batches, and those in flight.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Batcher, Place};
-use crate::fabric::{
-    Action, Atomic, BatchedOp, Completions, ENTRY_BYTES, Entry, OpCounts, Operation, Region,
-    TryAgain,
-};
-use crate::rma::Volume;
+use super::poster::{Poster, WAITS_FOR_COMPLETION, WAITS_FOR_ROOM};
+use super::{Batcher, CheckedOperation, ResultSlot};
+use crate::fabric::{Action, Atomic, BatchedOp, Completions, ENTRY_BYTES, Entry, Region};
+use crate::rma::limits::Volume;
 use crate::tools::ContextCounts;
 
-/// Batches are flushed after so many words, which bounds their memory however many PEs there are.
+/// All batches are sent after so many words, which bounds their memory however many PEs there are.
 const MOST_BATCHED_WORDS: usize = 1 << 20;
-const ROOM: &str = "waits for room in the network";
-const COMPLETION: &str = "waits for its puts, gets and atomics to complete";
 
-/// How a context reaches the network, from the thread that is using it.
-pub(in crate::rma) trait Driver {
-    /// # Safety
-    ///
-    /// As for `Fabric::post`.
-    unsafe fn try_post(&self, operation: &Operation, done: &Completions) -> Result<(), TryAgain>;
-
-    /// One turn of a wait. It performs no duties, which would post more.
-    fn await_network(&self, reason: &str, peers: &dyn Fn() -> Vec<usize>);
-
-    /// Notes that the thread has got somewhere.
-    fn note_progress(&self);
-
-    /// Whether an operation must be complete before its post returns.
-    fn is_synchronous(&self) -> bool {
-        false
-    }
+/// The operations that the fabric has taken and not completed.
+struct InFlight {
+    /// By target PE. A PE with no operation in flight may be missing.
+    by_pe: BTreeMap<usize, Completions>,
+    counts: Arc<ContextCounts>,
 }
 
-/// By PE. One that has nothing under way may be missing.
-struct Flights(BTreeMap<usize, Completions>, Arc<ContextCounts>);
-
-impl Flights {
-    /// # Safety
-    ///
-    /// As for `Fabric::post`.
-    unsafe fn post(&mut self, driver: &dyn Driver, operation: &Operation, tally: OpCounts) {
-        let pe = operation.pe;
-        let done = self.0.entry(pe).or_insert_with(|| Completions::new(self.1.clone()));
-        done.op_counts = tally;
-        driver.note_progress();
-        // SAFETY: the caller's terms.
-        while unsafe { driver.try_post(operation, done) }.is_err() {
-            driver.await_network(ROOM, &|| vec![pe]);
-        }
-        while driver.is_synchronous() && done.in_flight() > 0 {
-            driver.await_network(COMPLETION, &|| vec![pe]);
-        }
-        driver.note_progress();
+impl InFlight {
+    fn post(&mut self, poster: &mut Poster, checked: CheckedOperation) {
+        let entry = self.by_pe.entry(checked.operation().pe);
+        poster.post(checked, entry.or_insert_with(|| Completions::new(self.counts.clone())));
     }
 
-    fn awaited(&self) -> Vec<usize> {
-        self.0.iter().filter(|(_, done)| done.in_flight() > 0).map(|(&pe, _)| pe).collect()
-    }
-
-    fn are_complete(&mut self) -> bool {
-        while let Some(first) = self.0.first_entry().filter(|it| it.get().in_flight() == 0) {
+    fn is_empty(&mut self) -> bool {
+        while let Some(first) = self.by_pe.first_entry().filter(|it| it.get().in_flight() == 0) {
             first.remove();
         }
-        self.0.is_empty()
+        self.by_pe.is_empty()
     }
 }
 
-pub(in crate::rma) struct Stream {
-    flights: Flights,
+pub(super) struct Stream {
+    in_flight: InFlight,
     batcher: Batcher,
-    /// Those added since all batches were last seen to be on their way.
+    /// The words batched since the batcher was last seen with nothing unsent.
     batched_words: usize,
+    /// Whether small operations go into batches.
     pub is_batching: bool,
-    /// Whether the program has posted anything outside a batch since the last quiet.
+    /// Whether the program has posted an operation outside a batch since the last quiet.
     has_unbatched: bool,
-    /// Whether a fence rests on the order of batches, which the next other operation would break.
+    /// Whether a fence relies on the order within batches. The next unbatched operation could
+    /// overtake those batches, so it must quiet first.
     is_fenced: bool,
 }
 
-// SAFETY: its pointers are to what posters keep valid until they have waited for the operation, and
-// those lend nothing that is tied to a thread.
+// SAFETY: the only pointers in a stream are to local buffers of plain data, which their owners keep
+// valid until the operations complete, and which are tied to no thread.
 unsafe impl Send for Stream {}
 
-/// The entry that does the same as an operation, if there is one.
-///
-/// # Safety
-///
-/// The source of a write can be read.
+/// The batch entry that has the same effect as the operation, if the operation can be batched.
 #[inline(always)]
-unsafe fn entry_for(operation: &Operation) -> Option<(Entry<'_>, Option<Place>)> {
-    let (op, place) = match operation.action {
+fn entry_for(checked: &CheckedOperation) -> Option<(Entry<'_>, Option<ResultSlot>)> {
+    let operation = checked.operation();
+    let (op, result) = match operation.action {
         Action::Write { from, bytes: bytes @ ..=ENTRY_BYTES, signal: None } => {
-            // SAFETY: the caller's terms.
+            // SAFETY: the source of a checked put is valid for reads of `bytes`.
             (BatchedOp::Write(unsafe { std::slice::from_raw_parts(from, bytes) }), None)
         }
         Action::Read { into, bytes: bytes @ ..=ENTRY_BYTES } => {
-            (BatchedOp::Read { bytes }, Some(Place { into, bytes }))
+            (BatchedOp::Read { bytes }, Some(ResultSlot { into, bytes }))
         }
         Action::Atomic { op, old } if !matches!(op, Atomic::CompareSwap { .. }) => {
-            let place =
-                old.map(|old| Place { into: old.as_ptr(), bytes: operation.width as usize });
-            (BatchedOp::Atomic { op, fetches: old.is_some() }, place)
+            let bytes = operation.width as usize;
+            let result = old.map(|old| ResultSlot { into: old.as_ptr(), bytes });
+            (BatchedOp::Atomic { op, fetches: old.is_some() }, result)
         }
         _ => return None,
     };
-    Some((Entry { offset: operation.at.offset, width: operation.width, op }, place))
+    Some((Entry { offset: operation.at.offset, width: operation.width, op }, result))
 }
 
 impl Stream {
     pub fn new(rank: usize, counts: Arc<ContextCounts>) -> Self {
-        let flights = Flights(BTreeMap::new(), counts);
+        let in_flight = InFlight { by_pe: BTreeMap::new(), counts };
         let (batched_words, is_batching, has_unbatched, is_fenced) = Default::default();
         let batcher = Batcher::new(rank);
-        Self { flights, batcher, batched_words, is_batching, has_unbatched, is_fenced }
+        Self { in_flight, batcher, batched_words, is_batching, has_unbatched, is_fenced }
     }
 
-    /// # Safety
-    ///
-    /// As for `Fabric::post`.
+    /// Adds an operation to a batch, or else posts it.
     #[inline]
-    pub unsafe fn post(&mut self, driver: &dyn Driver, operation: &Operation, tally: OpCounts) {
-        // SAFETY: the caller's terms.
-        unsafe {
-            // The library's own traffic keeps an order of its own.
-            if operation.at.region == Region::Heap {
-                if self.is_batching
-                    && let Some((entry, place)) = entry_for(operation)
-                {
-                    return self.batch(driver, operation.pe, &entry, place);
-                } else if self.is_fenced {
-                    self.quiet(driver);
-                }
-                self.has_unbatched = true;
+    pub fn post(&mut self, poster: &mut Poster, checked: CheckedOperation) {
+        // Fences and batches do not apply to the library's own traffic, which goes to the arena.
+        if checked.operation().at.region == Region::Heap {
+            if self.is_batching && self.try_batch(poster, &checked) {
+                return;
+            } else if self.is_fenced {
+                self.quiet(poster);
             }
-            self.flights.post(driver, operation, tally);
+            self.has_unbatched = true;
         }
+        self.in_flight.post(poster, checked);
     }
 
-    /// # Safety
-    ///
-    /// As for [`Batcher::try_add`].
+    /// Returns false if the operation is of a kind that no batch can carry.
     #[inline]
-    unsafe fn batch(
-        &mut self,
-        driver: &dyn Driver,
-        pe: usize,
-        entry: &Entry,
-        place: Option<Place>,
-    ) {
-        // SAFETY: a batcher sends only sound batches.
-        let mut send =
-            |batch: &Operation, tally| unsafe { self.flights.post(driver, batch, tally) };
-        // SAFETY: the caller's terms.
-        while !unsafe {
-            self.batcher.try_add(pe, entry, place, Volume { ops: 1, bytes: 0 }, &mut send)
-        } {
-            driver.await_network(ROOM, &|| vec![pe]);
+    fn try_batch(&mut self, poster: &mut Poster, checked: &CheckedOperation) -> bool {
+        let Some((entry, result)) = entry_for(checked) else { return false };
+        let (pe, volume) = (checked.operation().pe, Volume { ops: 1, bytes: 0 });
+        loop {
+            let send = &mut |batch| self.in_flight.post(poster, batch);
+            // SAFETY: the entry and its result slot come from a checked operation, whose memory
+            // stays valid until the operation completes.
+            if unsafe { self.batcher.try_add(pe, &entry, result, volume, send) } {
+                break;
+            }
+            poster.wait_step(WAITS_FOR_ROOM, &|| vec![pe]);
         }
         self.batched_words += entry.words()[0];
         if self.batched_words > MOST_BATCHED_WORDS {
-            self.send_all(driver);
+            self.flush(poster);
         }
+        true
     }
 
-    /// Sends each batch that can go, and takes results. Returns whether all batches are complete.
-    pub fn advance(&mut self, driver: &dyn Driver) -> bool {
-        // SAFETY: a batcher sends only sound batches.
-        let mut send =
-            |batch: &Operation, tally| unsafe { self.flights.post(driver, batch, tally) };
-        let is_complete = self.batcher.advance(true, &mut send);
-        if self.holds_back() && !self.batcher.has_unsent() {
+    /// Sends each batch that can go without waiting, and stores the results that have come.
+    /// Returns whether every batch is complete.
+    pub fn try_flush(&mut self, poster: &mut Poster) -> bool {
+        let is_complete =
+            self.batcher.advance(true, &mut |batch| self.in_flight.post(poster, batch));
+        if self.has_unsent() && !self.batcher.has_unsent() {
             self.batched_words = 0;
         }
         is_complete
     }
 
-    /// Whether a batch may be unsent. It is false after a quiet.
+    /// Whether a batch may be unsent. This is false after a flush or a quiet.
     #[inline]
-    pub fn holds_back(&self) -> bool {
+    pub fn has_unsent(&self) -> bool {
         self.batched_words > 0
     }
 
-    /// Waits until every batch is on its way.
-    pub fn send_all(&mut self, driver: &dyn Driver) {
-        self.wait(driver, |this| this.advance(driver) || !this.holds_back());
+    /// Waits until every batch has been sent.
+    pub fn flush(&mut self, poster: &mut Poster) {
+        self.wait(poster, |stream, poster| stream.try_flush(poster) || !stream.has_unsent());
     }
 
-    pub fn quiet(&mut self, driver: &dyn Driver) {
-        self.wait(driver, |this| this.advance(driver) && this.flights.are_complete());
+    /// Waits until every operation is complete.
+    pub fn quiet(&mut self, poster: &mut Poster) {
+        self.wait(poster, |stream, poster| stream.try_flush(poster) && stream.in_flight.is_empty());
         (self.has_unbatched, self.is_fenced) = (false, false);
     }
 
-    /// Waits for the operations on one PE.
-    pub fn complete(&mut self, driver: &dyn Driver, pe: usize) {
-        self.wait(driver, |this| {
-            this.advance(driver);
-            !this.batcher.has_lane(pe)
-                && this.flights.0.get(&pe).is_none_or(|it| it.in_flight() == 0)
+    /// Waits until the operations on one PE are complete.
+    pub fn quiet_pe(&mut self, poster: &mut Poster, pe: usize) {
+        self.wait(poster, |stream, poster| {
+            stream.try_flush(poster);
+            !stream.batcher.has_operations_on(pe)
+                && stream.in_flight.by_pe.get(&pe).is_none_or(|it| it.in_flight() == 0)
         });
     }
 
-    pub fn fence(&mut self, driver: &dyn Driver) {
+    /// Batches keep their order at each PE, so a fence between batched operations needs no wait.
+    /// The fabric orders nothing else, so any other fence is a quiet.
+    pub fn fence(&mut self, poster: &mut Poster) {
         if self.is_batching && !self.has_unbatched {
             self.is_fenced = true;
         } else {
-            self.quiet(driver);
+            self.quiet(poster);
         }
     }
 
-    /// For a job that has failed: writes no more results.
+    /// For a job that has failed: stops writing results to the program's buffers.
     pub fn abandon(&mut self) {
-        self.batcher.forget_places();
+        self.batcher.discard_results();
     }
 
+    /// The PEs with operations in flight.
     pub fn awaited(&self) -> Vec<usize> {
-        self.flights.awaited()
+        let by_pe = self.in_flight.by_pe.iter();
+        by_pe.filter(|(_, completions)| completions.in_flight() > 0).map(|(&pe, _)| pe).collect()
     }
 
-    fn wait(&mut self, driver: &dyn Driver, mut is_over: impl FnMut(&mut Self) -> bool) {
-        driver.note_progress();
-        while !is_over(self) {
-            driver.await_network(COMPLETION, &|| self.awaited());
+    fn wait(&mut self, poster: &mut Poster, is_over: impl Fn(&mut Self, &mut Poster) -> bool) {
+        poster.waiter.note_progress();
+        while !is_over(self, poster) {
+            poster.wait_step(WAITS_FOR_COMPLETION, &|| self.awaited());
         }
     }
 }

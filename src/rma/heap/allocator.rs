@@ -84,7 +84,7 @@ impl Allocator {
         for [region, start, end] in dependents.into_iter().chain([block]) {
             // SAFETY: the range came from the region's free list. No member has a handle to the block
             // or an operation in flight to it, and a dependent's handle would keep the block alive.
-            unsafe { self.runtime.progress.fabric.release(Region::ALL[region], start..end) };
+            unsafe { self.runtime.pe_state.fabric.release(Region::ALL[region], start..end) };
             self.free_lists[region].borrow_mut().insert(start..end);
         }
     }

@@ -53,7 +53,7 @@ impl Block {
             free.insert(new_end..end);
         }
         // SAFETY: the range lies in the block, which no member accesses during this call.
-        unsafe { self.runtime.progress.fabric.release(self.region, start + kept.min(bytes)..end) };
+        unsafe { self.runtime.pe_state.fabric.release(self.region, start + kept.min(bytes)..end) };
         self.count_resize(end - start, new_end - start);
         self.bytes.end = new_end;
         true

@@ -60,8 +60,8 @@ impl Team {
             Vec::from_iter(blocks.iter().map(|block| u8::from(own.binary_search(block).is_ok())));
         // Only the default context operates on the arena.
         match blocks.iter().any(|block| block[0] == Region::Heap as usize) {
-            true => self.quiet_all_contexts(),
-            false => self.runtime.quiet(),
+            true => self.runtime.context().complete_all_contexts(),
+            false => self.runtime.context().complete_all(),
         }
         self.reduce_in_tree(Reduce::And, &mut is_retired)?;
         for (block, _) in blocks.into_iter().zip(is_retired).filter(|&(_, by_all)| by_all == 1) {

@@ -11,6 +11,7 @@ use std::ptr::NonNull;
 use super::{Call, Team};
 use crate::Result;
 use crate::fabric::{AccessWidth, Action, Address, Operation, Region};
+use crate::rma::context::CheckedOperation;
 use crate::rma::heap::{BLOCK_ALIGN, Block};
 
 /// What a member takes in at one step, unless its team is very large: within a node what fits a
@@ -79,9 +80,9 @@ impl Team {
             let write = Operation { pe: self.pe_of(rank), at, width: AccessWidth::One, action };
             // SAFETY: every member has this block, and reads the half only if all then meet in the
             // same call. The piece outlasts the quiet.
-            unsafe { self.runtime.post(&write) };
+            unsafe { self.runtime.context().post(CheckedOperation::new(write)) };
         }
-        self.runtime.quiet();
+        self.runtime.context().complete_all();
         self.sync_on(call)?;
         *steps += 1;
         Ok(Inbox {

@@ -5,7 +5,6 @@ mod call;
 mod exchange;
 mod gather;
 mod mailbox;
-mod members;
 mod owner;
 mod predefined;
 mod records;
@@ -26,12 +25,12 @@ use bytemuck::Pod;
 pub(crate) use self::call::{Call, type_fingerprint};
 use self::exchange::Scratch;
 use self::mailbox::PAYLOAD_BYTES;
-pub(crate) use self::members::Members;
 use self::predefined::FixedRange;
 pub use self::reduce::{Number, Reduce};
 pub use self::split::TeamConfig;
 use self::tree::{Fold, Tree};
 use super::Runtime;
+use super::context::Members;
 use super::heap::Allocator;
 use crate::tools::{Kind, Monitor, Object, Operation, TeamCounts};
 use crate::{Error, ErrorKind, Result, Settings};
@@ -78,7 +77,7 @@ impl fmt::Debug for Team {
 impl Drop for Team {
     fn drop(&mut self) {
         self.runtime.pe_state.monitor.counts().teams.subtract(1);
-        self.runtime.pe_state.unreserve(self.config.contexts);
+        self.runtime.contexts().pool().unreserve(self.config.contexts);
     }
 }
 
@@ -92,7 +91,7 @@ impl Team {
         config: TeamConfig,
     ) -> Self {
         let (pe_state, counts) = (&runtime.pe_state, Arc::<TeamCounts>::default());
-        pe_state.reserve(config.contexts);
+        runtime.contexts().pool().reserve(config.contexts);
         pe_state.monitor.counts().teams.add(1);
         Self {
             monitor: pe_state.monitor.register(Object::Team(counts.clone())),
@@ -150,7 +149,7 @@ impl Team {
     /// Collective: completes the default context's operations, and waits until every member has done
     /// the same.
     pub fn barrier(&self) -> Result<()> {
-        self.runtime.quiet();
+        self.runtime.context().complete_all();
         self.sync_on(&Call::plain("waits in a barrier"))
     }
 

@@ -41,7 +41,7 @@ impl Team {
     /// The team of the PEs whose memory this PE maps. Call this at most once, on the world team.
     pub(in crate::rma) fn shared(&self) -> Self {
         let (runtime, settings) = (self.runtime.clone(), self.settings.clone());
-        let pes = (0..runtime.job.pes).filter(|&pe| runtime.maps(pe));
+        let pes = (0..runtime.job.pes).filter(|&pe| runtime.context().maps(pe));
         let members = Members::listed(pes.collect(), runtime.job.rank);
         let range = self.shared_range.take().expect("the world makes the shared team once");
         let (tree, allocator) =

@@ -6,6 +6,7 @@ use std::io;
 use super::{Call, Team};
 use crate::Result;
 use crate::fabric::{AccessWidth, Action, Address, Operation, Region};
+use crate::rma::context::CheckedOperation;
 
 /// Even the least arena has room for this.
 const PIECE_BYTES: usize = 1 << 20;
@@ -50,14 +51,14 @@ impl Team {
                     let action = Action::Read { into: into.as_mut_ptr(), bytes: into.len() };
                     // SAFETY: every member keeps its block until they agree below, and the read is waited for.
                     unsafe {
-                        self.runtime.post(&Operation {
+                        self.runtime.context().post(CheckedOperation::new(Operation {
                             pe: self.pe_of(rank),
                             at,
                             width: AccessWidth::One,
                             action,
-                        })
+                        }))
                     };
-                    self.runtime.quiet();
+                    self.runtime.context().complete_all();
                 }
             }
             taken =

@@ -1,7 +1,7 @@
 //! Who is whose parent in a team's tree. The ranks of each node form a subtree, so a round crosses
 //! the network twice for each node.
 
-use super::members::Nodes;
+use crate::rma::context::Nodes;
 
 const RADIX: usize = 8;
 

@@ -218,7 +218,7 @@ impl Tree {
                 .collect()
         };
         let has_come = mailbox.watch(runtime, self.round);
-        runtime.wait(round.call.what, &late, || {
+        runtime.context().block(round.call.what, &late, || {
             round.fold.meanwhile();
             has_come().then_some(())
         });

@@ -1,18 +1,20 @@
-//! Which PEs a team's ranks are, and how those fall into nodes.
+//! Maps a team's ranks to the job's PEs, and to nodes.
 
 use std::sync::Arc;
 
 use crate::fabric::Job;
 
+/// The members of a team, which are evenly spaced: rank `r` is at index `first + r * stride`.
 #[derive(Clone)]
 pub(crate) struct Members {
-    /// PEs of one node, ascending, if `first` and `stride` count in those and not in the job.
+    /// If present, the PEs of one node in ascending order, and an index refers to this list.
+    /// Otherwise an index is a PE's number in the job.
     listed: Option<Arc<[usize]>>,
     first: usize,
     /// Never zero.
     stride: isize,
     pub size: usize,
-    /// This PE's.
+    /// This PE's rank.
     pub rank: usize,
 }
 
@@ -27,7 +29,7 @@ impl Members {
         Self { listed: Some(pes), first: 0, stride: 1, size, rank }
     }
 
-    /// Whether `size` ranks from `start`, `stride` apart, are distinct and all here.
+    /// Whether `size` ranks from `start`, `stride` apart, are distinct ranks of this team.
     pub fn has(&self, start: usize, stride: isize, size: usize) -> bool {
         let span = isize::try_from(size).ok().and_then(|size| (size - 1).checked_mul(stride));
         let last = span.and_then(|span| start.checked_add_signed(span));
@@ -35,30 +37,31 @@ impl Members {
             && last.is_some_and(|last| last.max(start) < self.size)
     }
 
-    /// Those ranks, which it [has](Members::has), if this PE is one of them.
+    /// The team of those ranks, or `None` if this PE is not among them. This team must
+    /// [have](Members::has) the ranks.
     pub fn subset(&self, start: usize, stride: isize, size: usize) -> Option<Self> {
         let stride = if size == 1 { 1 } else { stride };
         let rank = position(self.rank, start, stride, size)?;
         let stride = if size == 1 { 1 } else { self.stride * stride };
-        Some(Self { listed: self.listed.clone(), first: self.place_of(start), stride, size, rank })
+        Some(Self { listed: self.listed.clone(), first: self.index_of(start), stride, size, rank })
     }
 
     #[inline]
-    fn place_of(&self, rank: usize) -> usize {
+    fn index_of(&self, rank: usize) -> usize {
         self.first.wrapping_add_signed(rank as isize * self.stride)
     }
 
     #[inline]
     pub fn pe_of(&self, rank: usize) -> usize {
-        self.listed.as_ref().map_or(self.place_of(rank), |pes| pes[self.place_of(rank)])
+        self.listed.as_ref().map_or(self.index_of(rank), |pes| pes[self.index_of(rank)])
     }
 
     pub fn rank_of(&self, pe: usize) -> Option<usize> {
-        let place = self.listed.as_ref().map_or(Some(pe), |pes| pes.binary_search(&pe).ok())?;
-        position(place, self.first, self.stride, self.size)
+        let index = self.listed.as_ref().map_or(Some(pe), |pes| pes.binary_search(&pe).ok())?;
+        position(index, self.first, self.stride, self.size)
     }
 
-    /// `per_node` is the job's.
+    /// How the ranks fall into nodes, in a job with `per_node` PEs on each node.
     pub fn nodes(&self, per_node: usize) -> Nodes {
         let (step, size, within) = (self.stride.unsigned_abs(), self.size, self.first % per_node);
         if self.listed.is_some() {
@@ -72,14 +75,14 @@ impl Members {
     }
 }
 
-/// Which of `size` numbers from `first`, `stride` apart, is `number`.
+/// The position of `number` among the `size` numbers that start at `first` and lie `stride` apart.
 fn position(number: usize, first: usize, stride: isize, size: usize) -> Option<usize> {
     let distance = number as isize - first as isize;
     usize::try_from(distance / stride).ok().filter(|&index| index < size && distance % stride == 0)
 }
 
-/// A team's ranks lie along a line, `step` apart from `lead` on, and a node is `width` of that. So
-/// each node has some, and they are consecutive.
+/// The nodes of a team, numbered from 0. Rank `r` is on node `(lead + r * step) / width`, so each node
+/// has a run of consecutive ranks, and no run is empty.
 #[derive(Clone, Copy)]
 pub(crate) struct Nodes {
     lead: usize,
@@ -102,8 +105,8 @@ impl Nodes {
         (node * self.width).saturating_sub(self.lead).div_ceil(self.step).min(self.size)
     }
 
-    /// The ranks of each node, if all but the last have equally many. Otherwise 1, as routes cannot
-    /// follow them.
+    /// The number of ranks on each node, if every node but the last has equally many. Otherwise 1,
+    /// because routes cannot follow uneven nodes.
     pub fn even_ranks(&self) -> usize {
         let is_even = self.lead < self.step && self.width.is_multiple_of(self.step);
         if self.count() == 1 || is_even { self.first_of(1) } else { 1 }

@@ -8,16 +8,18 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::context::Via;
-use super::{Call, Runtime, Scope, Symmetric, Team};
-use crate::fabric::Fabric;
 use crate::fabric::launch::Launcher;
+use crate::fabric::{Fabric, Job};
+use crate::rma::array::{Locks, Scope, Symmetric};
+use crate::rma::context::RawContext;
+use crate::rma::runtime::Runtime;
+use crate::rma::team::{Call, Team};
 use crate::{Error, ErrorKind, Result, Settings, SimulatedTraffic};
 
 /// One processing element of a job, with its default context.
 ///
-/// [`run`](crate::run) and [`run_threads`](crate::run_threads) lend it to the program. It stays on
-/// its thread, and all that is made from it borrows it.
+/// [`run`](crate::run) and [`run_threads`](crate::run_threads) lend the `Pe` to the program. A `Pe`
+/// stays on its thread, and arrays, teams, conveyors and queues borrow it.
 pub struct Pe {
     world: Team,
     shared: OnceCell<Team>,
@@ -26,14 +28,11 @@ pub struct Pe {
 impl Pe {
     pub(crate) fn new(fabric: Arc<dyn Fabric>, settings: &Settings) -> Result<Self> {
         let runtime = Rc::new(Runtime::new(fabric, settings)?);
-        let crate::fabric::Job { rank, pes, fabric, provider, .. } = runtime.job;
-        let [heap, arena] =
-            [runtime.job.heap_bytes, runtime.job.arena_bytes].map(crate::error::size);
+        let Job { rank, pes, fabric, provider, heap_bytes, arena_bytes, .. } = runtime.job;
+        let [heap, arena] = [heap_bytes, arena_bytes].map(crate::error::size);
         let network = format_args!("fabric {fabric}, provider {}", provider.unwrap_or("none"));
-        settings.announce(
-            rank,
-            format_args!("PE {rank} of {pes}: {network}, heap {heap}, arena {arena}"),
-        );
+        let summary = format_args!("PE {rank} of {pes}: {network}, heap {heap}, arena {arena}");
+        settings.announce(rank, summary);
         Ok(Self { world: Team::world(runtime, settings.clone()), shared: OnceCell::new() })
     }
 
@@ -51,17 +50,17 @@ impl Pe {
     /// Collective: ends the PE's part in its job.
     pub(crate) fn finish(&self, launcher: &dyn Launcher) -> Result<()> {
         let runtime = &self.world.runtime;
-        runtime.report_fault();
-        if runtime.drop_duties() {
+        runtime.progress.report_fault();
+        if runtime.progress.unregister_all() {
             let message = "ended in the middle of a conveyor's session, or with a queue not dropped or destroyed";
             return Err(Error::new(ErrorKind::Misuse, message));
         }
-        self.world.quiet_all_contexts();
+        runtime.context().complete_all_contexts();
         self.world.sync_on(&Call::plain("has returned"))?;
         self.finish_tools()?;
-        runtime.quiet();
+        runtime.context().complete_all();
         runtime.progress.record_fault("used a team after its job was over");
-        runtime.progress.fabric.finish(launcher)
+        runtime.pe_state.fabric.finish(launcher)
     }
 
     /// This PE's number, from 0.
@@ -81,7 +80,7 @@ impl Pe {
         &self.world
     }
 
-    /// The team of the PEs whose memory this one's loads and stores reach.
+    /// The team of the PEs on this node, whose memory this PE's loads and stores reach.
     pub fn shared(&self) -> &Team {
         self.shared.get_or_init(|| self.world.shared())
     }
@@ -98,11 +97,11 @@ impl Pe {
 
     /// What this PE has sent to other nodes so far, if the fabric is `sim`.
     pub fn traffic(&self) -> Option<SimulatedTraffic> {
-        self.world.runtime.progress.fabric.traffic()
+        self.world.runtime.pe_state.fabric.traffic()
     }
 
     /// Refuses a task that needs more than a PE's share of its machine's memory, before the system
-    /// has to kill it. `task` starts the message.
+    /// has to kill the job. `task` is the subject of the error's message.
     ///
     /// ```
     /// let refusal = windrow::run(|pe| pe.check_memory("this table", u64::MAX)).unwrap_err();
@@ -124,33 +123,40 @@ impl Pe {
         Symmetric::new(&self.world, len, align)
     }
 
-    #[inline]
-    fn via(&self) -> Via<'_> {
-        Via::Default(&self.world.runtime)
+    /// Collective: makes `count` locks.
+    pub fn alloc_locks(&self, count: usize) -> Result<Locks<'_>> {
+        Locks::new(&self.world, count)
     }
 
-    /// Orders the context's puts and atomics: at each target, those before take effect before those
-    /// after.
+    /// The default context.
+    #[inline]
+    pub(in crate::rma) fn context(&self) -> RawContext<'_> {
+        self.world.runtime.context()
+    }
+
+    /// Orders the default context's puts and atomics. At each target, the operations before the fence
+    /// take effect before the operations after the fence.
     #[inline]
     pub fn fence(&self) {
-        self.via().fence();
+        self.context().fence();
     }
 
-    /// Waits until all of the context's puts and atomics have taken effect.
+    /// Waits until all of the default context's puts and atomics have taken effect.
     #[inline]
     pub fn quiet(&self) {
-        self.via().asked_quiet();
+        self.context().quiet();
     }
 
     /// As [`Pe::quiet`], for the operations on these PEs alone.
     #[track_caller]
     pub fn quiet_pes(&self, pes: &[usize]) {
-        self.via().quiet_pes(pes);
+        self.context().quiet_pes(pes);
     }
 
-    /// Lets the context hold back its small puts, gets and atomics on other nodes, and send those
-    /// for one PE together. A batch goes when it is full, when the context quiets, or when a thread
-    /// that may use the context waits or tests. A fence between batched operations costs nothing.
+    /// Starts batching: the default context holds back small puts, gets and atomics for other nodes,
+    /// and sends the operations for each PE together. A batch is sent when it is full, when the
+    /// context quiets, or when a thread that may use the context waits or tests. A fence between
+    /// batched operations costs nothing.
     ///
     /// ```
     /// windrow::run_threads(2, |pe| {
@@ -165,20 +171,20 @@ impl Pe {
     /// # windrow::Result::Ok(())
     /// ```
     pub fn start_batch(&self) {
-        self.via().set_batching(true);
+        self.context().set_batching(true);
     }
 
-    /// Sends what was held back, and holds back no more. It completes nothing.
+    /// Sends the open batches, and stops batching. Only a quiet completes the operations.
     pub fn stop_batch(&self) {
-        self.via().set_batching(false);
+        self.context().set_batching(false);
     }
 
-    /// Ends every PE, and the job with this status. It is not collective, and says nothing.
+    /// Ends every PE, and the job with this status. The call is not collective, and prints nothing.
     ///
     /// A job of [threads](crate::run_threads) returns an error with that
     /// [`exit_status`](Error::exit_status) instead.
     pub fn global_exit(&self, status: u8) -> ! {
-        // Nobody is left to tell if this fails.
+        // The job is ending, so a failure to flush cannot be reported.
         let _ = std::io::stdout().flush();
         if self.world.settings.borrow().owns_process {
             std::process::exit(status.into());
@@ -186,7 +192,7 @@ impl Pe {
         self.world.runtime.abort(Error::exit(status))
     }
 
-    /// Runs `body`, which may start non-blocking operations, and waits for all of them.
+    /// Runs `body`, which may start non-blocking operations, and waits for all those operations.
     ///
     /// ```
     /// windrow::run_threads(2, |pe| {
@@ -206,13 +212,13 @@ impl Pe {
     /// ```
     #[inline]
     pub fn scope<'env, R>(&'env self, body: impl FnOnce(&Scope<'env>) -> R) -> R {
-        Scope::run(self.via(), body)
+        Scope::run(self.context(), body)
     }
 }
 
 impl Drop for Pe {
     fn drop(&mut self) {
-        self.world.runtime.drop_duties();
+        self.world.runtime.progress.unregister_all();
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use super::{CommQueue, FunnelSender, Symmetric, Update, Word, run_funneled};
+use super::{CommQueue, FunnelSender, run_funneled};
 use crate::fabric::WaitKind;
+use crate::rma::array::{Symmetric, Update, Word};
 
 /// A pusher sends its buffer when the buffer holds this many updates.
 const BUFFER_OPS: usize = 1024;
@@ -87,7 +88,7 @@ impl<'a> CommQueue<'a> {
                 Some(ops) => {
                     ops.into_iter().for_each(|(pe, index, op)| self.push(array, pe, index, op))
                 }
-                None => self.turn(WaitKind::Threads),
+                None => self.poll(WaitKind::Threads),
             },
         )
     }

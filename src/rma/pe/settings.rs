@@ -13,7 +13,7 @@ impl Pe {
     }
 
     /// Changes a setting that [is writable](crate::Setting::is_writable), for the conveyors and
-    /// queues that this PE makes later. All members must then have the same.
+    /// queues that this PE makes later. All members of their teams must have the same value.
     ///
     /// ```
     /// windrow::run_threads(4, |pe| {

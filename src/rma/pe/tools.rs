@@ -1,8 +1,9 @@
-//! A PE's side of its tools: their start and finish, phases, and performance variables.
+//! Starts and finishes a PE's tools, and gives the program phases and performance variables.
 
-use super::{Call, Pe};
+use super::Pe;
 use crate::Result;
 use crate::fabric::hash;
+use crate::rma::team::Call;
 use crate::tools::{Finish, Key, Monitor, Tools, Value};
 
 impl Pe {
@@ -11,9 +12,9 @@ impl Pe {
         &self.world().runtime.pe_state.monitor
     }
 
-    /// Those of the default context alone, which include the communication queues'.
+    /// The performance variables of the default context, which also counts communication queues.
     pub fn context_monitor(&self) -> &Monitor {
-        &self.world().runtime.monitor
+        &self.world().runtime.default_context.monitor
     }
 
     /// This PE's stack of tools.
@@ -21,8 +22,8 @@ impl Pe {
         &self.world().runtime.pe_state.tools
     }
 
-    /// Runs `body` as a phase with this name, inside any that is open. It is not collective, and with
-    /// no tools it costs nothing.
+    /// Runs `body` as a phase with this name, nested in any phase that is open. A phase is not
+    /// collective, and costs nothing if there are no tools.
     #[inline]
     pub fn phase<R>(&self, name: &str, body: impl FnOnce() -> R) -> R {
         if !self.tools().is_empty() {

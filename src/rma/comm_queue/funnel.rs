@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{SendTimeoutError, Sender, TryRecvError};
 
-use super::Team;
 use crate::fabric::report_stall;
+use crate::rma::team::Team;
 
 /// The capacity of the channel. A worker thread blocks when this many buffers wait for the PE.
 const MAX_WAITING_BUFFERS: usize = 64;

@@ -1,14 +1,20 @@
-//! The contexts that a program makes, and the types that hold them to their threads.
+//! The contexts that a program makes, and the marker types that say which threads may use them.
+#![allow(unsafe_code)]
 
 use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use bytemuck::Pod;
+use send_wrapper::SendWrapper;
 
-use super::lease::Lease;
-use super::{Resource, Via};
-use crate::rma::{Access, Scope, Team, View};
+use crate::rma::array::{Access, Scope, View};
+use crate::rma::context::{
+    ContextState, ContextTable, EngineRef, Members, Owner, RawContext, Resource,
+};
+use crate::rma::progress::Progress;
+use crate::rma::team::Team;
 use crate::tools::Monitor;
 
 mod sealed {
@@ -57,15 +63,15 @@ kinds! {
     /// });
     /// ```
     Serialized(Cell<()>): true, false;
-    /// Any threads at once. Those that use it for another node take turns.
+    /// Any threads at once. Operations on another node take a lock.
     Shared(()): true, true;
 }
 
 /// A stream of puts, gets and atomics that is ordered and completed apart from all others.
 ///
-/// It knows PEs by their ranks in the team whose [`contexts`](Team::contexts) made it. Barriers do
-/// not complete its operations; [`Context::quiet`] does, and so does dropping it. No method is
-/// collective. A rank out of range, or an array of another job, ends the job.
+/// A context names PEs by their ranks in the team whose [`contexts`](Team::contexts) made it. To
+/// complete its operations, call [`Context::quiet`] or drop the context; a barrier does not complete
+/// them. No method is collective. A rank out of range, or an array of another job, ends the job.
 ///
 /// ```
 /// windrow::run_threads(2, |pe| {
@@ -86,8 +92,47 @@ kinds! {
 /// # windrow::Result::Ok(())
 /// ```
 pub struct Context<'a, K: Threading = Private> {
-    pub(super) lease: Lease<'a>,
+    pub(super) inner: OpenContext<'a>,
     kind: PhantomData<K>,
+}
+
+/// The parts of a PE that a context can use only while it is on the PE's own thread.
+pub(super) struct PeThreadParts<'a> {
+    team: SendWrapper<&'a Team>,
+    engine: SendWrapper<&'a Progress>,
+}
+
+impl<'a> PeThreadParts<'a> {
+    pub fn of(team: &'a Team) -> Self {
+        Self { team: SendWrapper::new(team), engine: SendWrapper::new(&team.runtime.progress) }
+    }
+}
+
+/// A [`Context`] without its marker type. Dropping it closes the context.
+pub(super) struct OpenContext<'a> {
+    pub state: ContextState,
+    /// `None` if the context is detached from the PE's thread.
+    pe_thread: Option<Arc<PeThreadParts<'a>>>,
+}
+
+impl OpenContext<'_> {
+    #[inline]
+    fn raw(&self) -> RawContext<'_> {
+        let engine = self.pe_thread.as_ref().map(|parts| EngineRef::IfOnPeThread(&parts.engine));
+        RawContext { state: &self.state, engine: engine.unwrap_or(EngineRef::Detached) }
+    }
+}
+
+impl Drop for OpenContext<'_> {
+    /// After a failure the operations may never complete, and so the context keeps its resource.
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.raw().set_batching(false);
+            self.raw().complete_all();
+            // SAFETY: the context is being dropped, so nothing uses it again.
+            unsafe { self.state.close() };
+        }
+    }
 }
 
 impl<K: Threading> fmt::Debug for Context<'_, K> {
@@ -100,78 +145,92 @@ impl<K: Threading> fmt::Debug for Context<'_, K> {
 }
 
 impl<'a, K: Threading> Context<'a, K> {
-    pub(super) fn new(lease: Lease<'a>) -> Self {
-        Self { lease, kind: PhantomData }
+    /// Opens a context that shares `resource`; or with `None`, on a resource from the pool.
+    pub(super) fn open(
+        table: &Arc<ContextTable>,
+        members: &Members,
+        resource: Option<usize>,
+        pe_thread: Option<Arc<PeThreadParts<'a>>>,
+    ) -> Self {
+        let owner = match &pe_thread {
+            _ if K::IS_SEND => Owner::AnyThread,
+            Some(parts) if parts.engine.valid() => Owner::PeThread,
+            _ => Owner::Thread(std::thread::current().id()),
+        };
+        // SAFETY: `K` makes the context `Sync` only if `IS_SYNC` is set, and a `RawContext` that is
+        // made from the context is neither `Send` nor `Sync`.
+        let state =
+            unsafe { ContextState::open(table, members.clone(), resource, owner, !K::IS_SYNC) };
+        Self { inner: OpenContext { state, pe_thread }, kind: PhantomData }
     }
 
     #[inline]
-    pub(in crate::rma) fn via(&self) -> Via<'_> {
-        Via::Made(&self.lease)
+    pub(in crate::rma) fn raw(&self) -> RawContext<'_> {
+        self.inner.raw()
     }
 
     /// The operations of a symmetric array, on this context.
     #[inline]
     #[track_caller]
     pub fn access<'b, T: Pod>(&'b self, array: impl Into<View<'b, T>>) -> Access<'b, T> {
-        Access::new(self.via(), array.into())
+        Access::new(&self.raw().heap_start(), array.into())
     }
 
     /// This PE's rank in the context's team.
     pub fn rank(&self) -> usize {
-        self.lease.origin.members.rank
+        self.inner.state.members.rank
     }
 
     /// The number of PEs in the context's team.
     pub fn size(&self) -> usize {
-        self.lease.origin.members.size
+        self.inner.state.members.size
     }
 
     /// The context's team, on the PE's own thread; `None` on any other.
     pub fn team(&self) -> Option<&'a Team> {
-        self.lease.origin.team()
+        self.inner.pe_thread.as_ref().filter(|parts| parts.team.valid()).map(|parts| *parts.team)
     }
 
-    /// What the context was given. `None` if it needs nothing, as the job is within one node.
+    /// The context's network resource, or `None` if the job is within one node and needs none.
     pub fn resource(&self) -> Option<Resource> {
-        let pe_state = self.lease.origin.pe_state;
-        (!pe_state.job.all_mapped).then(|| pe_state.pool().describe(self.lease.record.resource))
+        (!self.inner.state.pe_state.job.all_mapped).then(|| self.inner.state.resource())
     }
 
     /// The context's performance variables.
     pub fn monitor(&self) -> &Monitor {
-        &self.lease.monitor
+        &self.inner.state.monitor
     }
 
     /// As [`Pe::fence`](crate::Pe::fence).
     #[inline]
     pub fn fence(&self) {
-        self.via().fence();
+        self.raw().fence();
     }
 
     /// As [`Pe::quiet`](crate::Pe::quiet).
     #[inline]
     pub fn quiet(&self) {
-        self.via().asked_quiet();
+        self.raw().quiet();
     }
 
     /// As [`Pe::quiet_pes`](crate::Pe::quiet_pes).
     #[track_caller]
     pub fn quiet_pes(&self, pes: &[usize]) {
-        self.via().quiet_pes(pes);
+        self.raw().quiet_pes(pes);
     }
 
     /// As [`Pe::start_batch`](crate::Pe::start_batch).
     pub fn start_batch(&self) {
-        self.via().set_batching(true);
+        self.raw().set_batching(true);
     }
 
     /// As [`Pe::stop_batch`](crate::Pe::stop_batch).
     pub fn stop_batch(&self) {
-        self.via().set_batching(false);
+        self.raw().set_batching(false);
     }
 
     /// As [`Pe::scope`](crate::Pe::scope).
     pub fn scope<'env, R>(&'env self, body: impl FnOnce(&Scope<'env>) -> R) -> R {
-        Scope::run(self.via(), body)
+        Scope::run(self.raw(), body)
     }
 }
