@@ -1,4 +1,5 @@
-//! The ways into a job: as a process of a launcher or a host program, or as threads of this one.
+//! Starts a job, whose PEs are the processes of a launcher or a host program, or threads of this
+//! process.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::cell::Cell;
@@ -18,11 +19,11 @@ pub fn launched() -> bool {
     launch::is_launched()
 }
 
-/// Runs `program` as one PE of the job that started this process; with no launcher, as a job of
-/// one PE. It returns when every PE's program has. Settings come from the environment.
+/// Runs `program` as one PE of the job that started this process; with no launcher, as a job of one
+/// PE. The call returns when every PE's program has returned. Settings come from the environment.
 ///
-/// Under a launcher, a failure does not return: an error from `program`, a panic on any thread or
-/// a misuse of the library ends every PE, with one message and exit status 1.
+/// Under a launcher, a failure does not return: an error from `program`, a panic on any thread or a
+/// misuse of the library ends every PE, with one message and exit status 1.
 ///
 /// ```
 /// windrow::run(|pe| {
@@ -63,12 +64,20 @@ fn run_alone<R>(settings: &Settings, program: impl FnOnce(&Pe) -> Result<R>) -> 
     simulate(&job, settings, once).map(|mut results| results.remove(0))
 }
 
-/// As [`run`], in a program that has started its own processes, with MPI say. Each calls this with
-/// its `rank` among `size`.
+/// As [`run`], in a program that has started its own processes, for example with MPI. Each of the
+/// `size` processes calls this function with its own `rank`.
 ///
 /// `all_gather(own, all)` must put every process's `own` into `all`, in order of rank, as
 /// `MPI_Allgather` does. It is called a few times before `program` and at most once after, with
-/// equal lengths everywhere. A failure ends this process, with a message and exit status 1.
+/// equal lengths on all processes. A failure ends this process, with a message and exit status 1.
+///
+/// A faulty `all_gather` is such a failure: each process's bytes carry a checksum, so bytes that
+/// are missing, damaged, misplaced or stale are detected. A PE also maps only sealed shared memory
+/// that was created for a job of the same layout, and only one process can claim each rank's part.
+///
+/// The checksum is not a signature. In a job that uses libfabric, an `all_gather` that deliberately
+/// forges records and their checksums can misdirect the network's reads and writes, and so cause
+/// undefined behaviour. There, `all_gather` is trusted as far as the network is.
 ///
 /// ```
 /// let alone = |own: &[u8], all: &mut [u8]| Ok(all.copy_from_slice(own));
@@ -89,9 +98,13 @@ pub fn run_hosted<R>(
 /// Runs `program` on `pes` threads of this process, each a PE, and returns their results by rank,
 /// or the first failure. Settings come from the environment. This is the way to test a program.
 ///
-/// A thread cannot be killed, so after a failure each PE ends when it next waits for another.
+/// A thread cannot be killed, so after a failure each PE ends when it next waits for another PE.
 ///
-/// With the fabric `sim`, the PEs take turns on the calling thread instead, as a seed decides.
+/// With the fabric `sim`, the PEs are fibers that run one at a time on the calling thread, in an
+/// order that a seed decides. They share that thread's thread-locals, and switch inside calls of
+/// this library. So do not call this library while a thread-local holds a borrow that lasts for a
+/// scope, as with the `scoped-tls` crate. The scopes of two PEs could end out of order and leave a
+/// dangling reference, which is undefined behaviour that Windrow cannot detect.
 ///
 /// ```
 /// let sums = windrow::run_threads(3, |pe| pe.world().sum(pe.rank()))?;
@@ -105,7 +118,8 @@ pub fn run_threads<R: Send>(
     run_threads_with(pes, &Settings::from_env()?, program)
 }
 
-/// As [`run_threads`], with these settings instead of the environment's.
+/// As [`run_threads`], with these settings instead of the environment's. The warning there about
+/// thread-locals under the fabric `sim` applies here too.
 pub fn run_threads_with<R: Send>(
     pes: usize,
     settings: &Settings,
@@ -150,10 +164,11 @@ fn run_thread<R>(
     join: impl FnOnce(&dyn Launcher, &Settings) -> Result<Arc<dyn Fabric>>,
     program: impl FnOnce(&Pe) -> Result<R>,
 ) -> Result<R> {
-    // The PE outlives the verdict, or its peers would report only that they had lost it.
+    // Drop the PE only after its error is recorded, or its peers would report a lost connection
+    // instead of the cause.
     let (launcher, mut pe) = (job.launcher(rank), None);
     let run = || pe.insert(Pe::new(join(&launcher, settings)?, settings)?).run(&launcher, program);
-    // If the PE unwound because the job was aborted, the verdict is already in.
+    // If the PE unwound because the job was aborted, the job's first error is recorded already.
     let outcome = panic::catch_unwind(AssertUnwindSafe(run));
     let outcome = outcome.unwrap_or_else(|payload| Err(panic_error(&*payload, "")));
     outcome.map_err(|error| job.first_error.get_or_init(|| error.on(rank)).clone())
@@ -164,7 +179,7 @@ fn run_process<R>(
     settings: Result<Settings>,
     program: impl FnOnce(&Pe) -> Result<R>,
 ) -> R {
-    let (rank, usual_hook) = (launcher.rank(), panic::take_hook());
+    let (rank, usual_hook) = (launcher.info().rank, panic::take_hook());
     end_job_on_panic(launcher);
     let mut pe = None;
     let outcome = settings.and_then(|settings| {
@@ -172,13 +187,13 @@ fn run_process<R>(
         let result = pe.run(launcher, program)?;
         launcher.finalize().map(|()| result)
     });
-    let result = outcome.unwrap_or_else(|error| launcher.abort_handle().abort(error.on(rank)));
+    let result = outcome.unwrap_or_else(|error| launcher.info().abort_handle.abort(error.on(rank)));
     panic::set_hook(usual_hook);
     result
 }
 
 pub(crate) fn end_job_on_panic(launcher: &dyn Launcher) {
-    let (rank, abort_handle) = (launcher.rank(), launcher.abort_handle());
+    let (rank, abort_handle) = (launcher.info().rank, launcher.info().abort_handle.clone());
     panic::set_hook(Box::new(move |panic| {
         let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
         let mut error = panic_error(panic.payload(), &place);

@@ -30,7 +30,8 @@ impl Process {
 
     /// A handle with which any thread can end the job.
     pub fn job_abort(&self) -> JobAbort {
-        JobAbort { abort_handle: self.0.abort_handle(), rank: self.0.rank(), size: self.0.size() }
+        let info = self.0.info();
+        JobAbort { abort_handle: info.abort_handle.clone(), rank: info.rank, size: info.pes }
     }
 
     /// Collective: joins a job whose heap has `globals_bytes` more than the settings say.

@@ -129,6 +129,31 @@ fn a_host_program_starts_a_job_with_its_own_all_gather() {
     println!("met over {}", fabric.unwrap());
 }
 
+#[test]
+fn a_faulty_all_gather_fails_the_job_before_the_program_runs() {
+    let Ok(fault) = std::env::var("ALL_GATHER_FAULT") else {
+        // A failure ends the process, so each case runs in a copy of this one.
+        let test = std::thread::current().name().unwrap().to_owned();
+        for (fault, message) in [
+            ("silent", "did not put this PE's bytes at its rank"),
+            ("local", "did not deliver PE 1's bytes"),
+            ("broadcast", "did not deliver PE 1's bytes"),
+        ] {
+            let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+            command.args(["--exact", &test, "--nocapture"]).env("ALL_GATHER_FAULT", fault);
+            let outcome = Running::start(&mut command).finish();
+            assert!(outcome.status == Some(1) && outcome.err.contains(message), "{outcome:?}");
+        }
+        return;
+    };
+    let copies = ["silent", "local", "broadcast"].iter().position(|name| *name == fault).unwrap();
+    let all_gather = |own: &[u8], all: &mut [u8]| {
+        all.chunks_mut(own.len()).take(copies).for_each(|place| place.copy_from_slice(own));
+        Ok(())
+    };
+    windrow::run_hosted(0, 2, all_gather, &Settings::default(), |_| Ok(())).unwrap();
+}
+
 fn open_files(pid: impl std::fmt::Display) -> BTreeSet<String> {
     let files = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
     files.flat_map(|it| fs::read_link(it.path())).map(|link| link.display().to_string()).collect()

@@ -160,6 +160,21 @@ fn waits_and_tests_on_several_words_find_just_those_that_hold() {
 }
 
 #[test]
+fn racing_long_puts_and_gets_mix_only_whole_elements() {
+    job(3, |pe| {
+        let words = pe.alloc::<u64>(5000)?;
+        let (own, mut found) = ([u64::from_ne_bytes([pe.rank() as u8; 8]); 4990], [0; 4990]);
+        for (round, length) in [9, 33, 500, 4990].into_iter().cycle().take(200).enumerate() {
+            words.put_slice(0, round % 7, &own[..length]);
+            words.get_slice(0, round % 5, &mut found[..length]);
+            let is_whole = |word: &u64| word.to_ne_bytes() == [*word as u8; 8] && (*word as u8) < 3;
+            assert!(found.iter().all(is_whole), "round {round}");
+        }
+        pe.world().barrier()
+    });
+}
+
+#[test]
 fn floats_are_swapped_whole() {
     job(2, |pe| {
         let (narrow, wide, mut old) = (pe.alloc::<f32>(2)?, pe.alloc::<f64>(1)?, [9.0; 2]);

@@ -1,7 +1,8 @@
-//! Many small operations on one PE's heap, packed so that they travel and are carried out as one.
+//! Packs many small operations on one PE's heap into a batch, which travels as one message.
 //!
-//! Each is a word that says what to do where, and then its operand or data, padded to whole words.
-//! What the reads and the fetching atomics find comes back in the same order, padded likewise.
+//! An entry of a batch is a header word (kind, width, length and offset) followed by its operand or
+//! data, padded to whole words. The values that reads and fetching atomics return come back in the
+//! order of their entries, each padded to whole words.
 #![allow(unsafe_code)]
 
 use std::ptr::NonNull;
@@ -11,14 +12,14 @@ use std::sync::atomic::fence;
 use super::{AccessWidth, Action, Address, Atomic, Operation, Region};
 use crate::tools::Kind;
 
-/// The most words of a batch, and of its results. A message of them stays within the 16 KiB that
-/// providers send without a handshake.
+/// The most words in a batch, and in its results. A message with so many stays within the 16 KiB
+/// that providers send without a handshake.
 pub(crate) const BATCH_WORDS: usize = 2040;
 /// The most bytes that one entry reads or writes; a multiple of every width.
 pub(crate) const ENTRY_BYTES: usize = 1024;
 
 const KIND_BITS: u32 = 5;
-const GRAIN_BITS: u32 = 2;
+const WIDTH_BITS: u32 = 2;
 const LENGTH_BITS: u32 = 11;
 const FETCHES: u64 = 16;
 const WRITE: u64 = 15;
@@ -31,7 +32,7 @@ pub(crate) enum BatchedOp<'a> {
     Read {
         bytes: usize,
     },
-    /// Never a compare-and-swap, which has two operands.
+    /// `op` is never a compare-and-swap, which has two operands.
     Atomic {
         op: Atomic,
         fetches: bool,
@@ -40,7 +41,7 @@ pub(crate) enum BatchedOp<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Entry<'a> {
-    /// In the heap.
+    /// In bytes from the start of the target's heap.
     pub offset: usize,
     pub width: AccessWidth,
     pub op: BatchedOp<'a>,
@@ -58,7 +59,7 @@ impl BatchedOp<'_> {
 }
 
 impl<'a> Entry<'a> {
-    /// The bytes of the heap that it touches.
+    /// How many bytes of the heap the entry touches.
     #[inline(always)]
     pub fn bytes(&self) -> usize {
         match self.op {
@@ -68,7 +69,7 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// The words that it takes in a batch, and in the results.
+    /// How many words the entry takes in a batch, and in the results.
     #[inline(always)]
     pub fn words(&self) -> [usize; 2] {
         match self.op {
@@ -82,7 +83,7 @@ impl<'a> Entry<'a> {
     pub fn append_to(&self, batch: &mut Vec<u64>) {
         let head = |kind: u64| {
             let place = (self.offset << LENGTH_BITS | self.bytes()) as u64;
-            (place << GRAIN_BITS | u64::from((self.width as u8).ilog2())) << KIND_BITS | kind
+            (place << WIDTH_BITS | u64::from((self.width as u8).ilog2())) << KIND_BITS | kind
         };
         match self.op {
             BatchedOp::Write(data) => {
@@ -101,12 +102,12 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// The first entry of a batch, unless there is none or it is damaged.
+    /// The first entry of a batch; `None` if the batch is empty or the entry is damaged.
     #[inline(always)]
     fn first_of(batch: &'a [u64]) -> Option<Self> {
         let (&head, rest) = batch.split_first()?;
         let field = |shift: u32, bits: u32| head >> shift & ((1 << bits) - 1);
-        let bytes = field(KIND_BITS + GRAIN_BITS, LENGTH_BITS) as usize;
+        let bytes = field(KIND_BITS + WIDTH_BITS, LENGTH_BITS) as usize;
         let op = match field(0, KIND_BITS) {
             WRITE => BatchedOp::Write(bytemuck::cast_slice(rest).get(..bytes)?),
             READ => BatchedOp::Read { bytes },
@@ -115,13 +116,13 @@ impl<'a> Entry<'a> {
                 fetches: kind & FETCHES != 0,
             },
         };
-        let offset = (head >> (KIND_BITS + GRAIN_BITS + LENGTH_BITS)) as usize;
-        Some(Self { offset, width: AccessWidth::ALL[field(KIND_BITS, GRAIN_BITS) as usize], op })
+        let offset = (head >> (KIND_BITS + WIDTH_BITS + LENGTH_BITS)) as usize;
+        Some(Self { offset, width: AccessWidth::ALL[field(KIND_BITS, WIDTH_BITS) as usize], op })
     }
 }
 
-/// The words of a batch's results, if all its entries are whole and stay inside a heap of this
-/// size.
+/// The number of words in a batch's results. `None` unless every entry is complete, is aligned, and
+/// lies inside a heap of this size.
 pub(super) fn check(mut batch: &[u64], heap_bytes: usize) -> Option<usize> {
     let mut results = 0;
     while !batch.is_empty() {
@@ -136,12 +137,13 @@ pub(super) fn check(mut batch: &[u64], heap_bytes: usize) -> Option<usize> {
     (results <= BATCH_WORDS).then_some(results)
 }
 
-/// Carries out the entries in order.
+/// Carries out a batch's entries in order.
 ///
 /// # Safety
 ///
-/// The batch would pass [`check`] for this heap, `results` has room for the words that it gives,
-/// and each entry keeps to the width of the memory that it names.
+/// The batch would pass [`check`] for this heap, and `results` has room for the number of words
+/// that `check` would return. Every access that races with an entry is atomic and has the entry's
+/// width.
 pub(super) unsafe fn apply(mut batch: &[u64], heap: NonNull<u8>, mut results: *mut u64) {
     while let Some(entry @ Entry { offset, width, op }) = Entry::first_of(batch) {
         let action = match op {
@@ -154,9 +156,10 @@ pub(super) unsafe fn apply(mut batch: &[u64], heap: NonNull<u8>, mut results: *m
             }
         };
         let at = Address { region: Region::Heap, offset };
-        // A fence of the program's may lie between any two.
+        // The program may have called `fence` between any two entries.
         fence(AcqRel);
-        // SAFETY: the caller's terms.
+        // SAFETY: the entries of a checked batch are aligned and inside the heap, and `results` has
+        // room for what this entry returns.
         unsafe { Operation { pe: 0, at, width, action }.apply_one(|_| heap) };
         let [taken, given] = entry.words();
         (batch, results) = (&batch[taken..], results.wrapping_add(given));
@@ -184,7 +187,7 @@ mod tests {
             let Some(words) = check(&batch, 64) else { continue };
             let (mut heap, mut results) = ([0_u64; 300], [0_u64; 300]);
             heap[..8].fill(u64::MAX);
-            // SAFETY: the batch is checked, and nothing races.
+            // SAFETY: the batch has passed `check`, `results` is large enough, and nothing races.
             unsafe { apply(&batch, NonNull::from(&mut heap).cast(), results.as_mut_ptr()) };
             assert!(heap[8..].iter().chain(&results[words..]).all(|&word| word == 0));
         }

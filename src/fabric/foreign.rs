@@ -1,4 +1,4 @@
-//! What it takes to call a C library that is loaded at run time.
+//! Loads C libraries at run time, and declares their types.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_void};
@@ -14,7 +14,8 @@ impl Library {
     ///
     /// The library's initialisers are safe to run.
     pub unsafe fn open(name: &CStr, flags: i32) -> Result<Self, String> {
-        // SAFETY: the caller's terms; `dlerror` gives null or a string.
+        // SAFETY: `name` is a C string, and the caller vouches for the initialisers. `dlerror`
+        // returns null or a C string.
         unsafe {
             let handle = libc::dlopen(name.as_ptr(), libc::RTLD_NOW | flags);
             NonNull::new(handle).map(Self).ok_or_else(|| text(libc::dlerror()))
@@ -32,7 +33,7 @@ impl Library {
         version: Option<&CStr>,
     ) -> Result<F, String> {
         const { assert!(size_of::<F>() == size_of::<*mut c_void>()) };
-        // SAFETY: the handle is open, and the caller vouches for the type.
+        // SAFETY: the handle is open, and the caller says that `F` is the function's pointer type.
         unsafe {
             let address = match version {
                 Some(version) => libc::dlvsym(self.0.as_ptr(), name.as_ptr(), version.as_ptr()),
@@ -44,22 +45,24 @@ impl Library {
     }
 }
 
+/// Copies a C string. Null gives an empty string.
+///
 /// # Safety
 ///
-/// `string` is null, or ends in a NUL.
+/// `string` is null, or points to readable bytes that end in a NUL.
 pub(super) unsafe fn text(string: *const c_char) -> String {
     if string.is_null() {
         return String::new();
     }
-    // SAFETY: the caller's terms.
+    // SAFETY: `string` is not null, so the caller says that it ends in a NUL.
     unsafe { CStr::from_ptr(string) }.to_string_lossy().into_owned()
 }
 
-/// Declares C's constants and structs under C's names, and lists them for a test against C's
+/// Declares C constants and structs under their C names, and lists them for a test against the C
 /// headers.
 ///
-/// A `#[prefix]` struct is only ever pointed to, and leaves out the fields after the last that is
-/// used.
+/// A `#[whole]` struct has all its fields. A `#[prefix]` struct is only ever pointed to, and leaves
+/// out the fields after the last one that Windrow uses.
 macro_rules! c_declarations {
     (
         $(const $constant:ident: $kind:ty = $value:expr;)*
@@ -90,8 +93,8 @@ macro_rules! c_declarations {
 }
 pub(super) use c_declarations;
 
-/// Has the C compiler check each claim against the headers. Without them, the check is skipped,
-/// except under CI.
+/// Has the C compiler check each claim against the headers. If the headers are missing, the check
+/// is skipped, or fails under CI.
 #[cfg(test)]
 pub(super) fn check_claims(headers: &[&str], flags: &[String], claims: Vec<(String, u64)>) {
     use std::io::Write;

@@ -96,6 +96,11 @@ pub(crate) trait Fabric: Send + Sync {
     /// Serves requests from the PE's peers, unless another thread is doing so. If the job has
     /// failed, ends the calling thread instead. For threads other than the PE's own.
     fn serve(&self) {
+        self.abort_if_failed();
+    }
+
+    /// Ends the calling thread if some PE of a job of threads has failed.
+    fn abort_if_failed(&self) {
         if let Some(error) = self.node().abort_handle.failure() {
             self.abort(error);
         }
@@ -178,7 +183,7 @@ pub(crate) trait Fabric: Send + Sync {
     /// Makes progress on resource 0 and serves peers. Says whether any operation has completed or
     /// been served since the last poll. If the job has failed, ends the PE instead.
     fn poll(&self, _idler: &mut Idler) -> bool {
-        self.serve();
+        self.abort_if_failed();
         false
     }
 

@@ -1,25 +1,32 @@
-//! Moves bytes between PEs, and is the only layer that waits, reads a clock or ends the job.
+//! Moves bytes between PEs. This is the only layer that waits, reads a clock or ends the job.
+//!
+//! [`Fabric`] is the transport. Its default methods use the shared memory of a machine (`shm`);
+//! `ofi` adds libfabric between nodes, and `sim` simulates a network. `launch` connects the PEs at
+//! start-up and ends them after a failure, and `wait` decides how an idle PE passes its time.
 //!
 //! # What a fabric may do
 //!
 //! The layers above assume no more than this, though shared memory gives more:
 //!
 //! - [`Fabric::post`] may say "try again".
-//! - An operation may make no headway until both its source and its target [poll](Fabric::poll).
+//! - An operation may make no progress until both its source and its target [poll](Fabric::poll).
 //! - Operations take effect in any order, also between one pair of PEs, and a write may land in
-//!   pieces. A piece is a whole number of the operation's width.
+//!   pieces. A piece is a whole number of words of the operation's width.
 //! - A batch, or the source of a write, may be read at any time until it lands; but see
 //!   [`INJECT_BYTES`].
 //!
-//! It promises that a signal takes effect after the data of its own write, and then rings the
+//! A fabric promises that a signal takes effect after the data of its own write, and then rings the
 //! target's [doorbell](Fabric::doorbell); and that an operation counts as complete only once it has
-//! taken effect. There are two exceptions. A write that is [awaited](Operation::is_awaited) may count
-//! as soon as its source has been read. One that is [watched](Operation::is_watched) rings only a PE
-//! that seems to sleep.
+//! taken effect. There are two exceptions. A [flagged write](Operation::is_flagged_write) may count
+//! as complete as soon as its source has been read. A signal that its target [polls
+//! for](Operation::is_polled) rings the doorbell only if the target seems to be asleep.
 
+mod access;
 mod address;
 mod batch;
 mod biased;
+#[cfg(target_arch = "x86_64")]
+mod bulk_copy;
 mod completions;
 mod foreign;
 mod interface;
@@ -36,6 +43,8 @@ mod wait;
 // signal.rs takes its atomics from its parent, so that a test can give it loom's.
 use std::sync::atomic;
 
+pub use access::Atomic;
+pub(crate) use access::{AccessWidth, load, store};
 pub(crate) use address::{Address, Region};
 pub(crate) use batch::{BATCH_WORDS, BatchedOp, ENTRY_BYTES, Entry};
 pub(crate) use biased::BiasedLock;
@@ -46,8 +55,8 @@ pub(crate) use launch::abort::{AbortHandle, panic_error};
 pub(crate) use launch::machine::hash;
 pub(crate) use node::Job;
 pub use ofi::describe_network;
-pub(crate) use operation::{AccessWidth, Action, Operation, Signal, load, store};
-pub use operation::{Atomic, SignalOp};
+pub use operation::SignalOp;
+pub(crate) use operation::{Action, Operation, Signal};
 pub(crate) use shm::{REGION_ALIGN, heap_align};
 pub(crate) use signal::take_flags;
 pub(crate) use sim::simulate;

@@ -1,8 +1,7 @@
-//! Brings the PEs of a job together: it finds their machines, shares a segment on each, and
-//! connects them if there are several nodes.
+//! Start-up: finds the machines of a job's PEs, shares a segment on each machine, and connects the
+//! network if there are several nodes.
 
 use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
@@ -11,58 +10,61 @@ use bytemuck::{Pod, Zeroable};
 use rustix::process::Pid;
 use rustix::thread::futex;
 
-use super::launch::abort::is_dead;
+use super::launch::abort::{is_dead, when_dead};
 use super::launch::machine::{self, Machine};
 use super::launch::placement::Placement;
-use super::launch::{Kind, Launcher, failure};
+use super::launch::{LaunchInfo, Launcher, LauncherKind, launch_error};
 use super::node::Node;
 use super::ofi::{self, Ofi, Provider};
 use super::shm::{Layout, Segment};
 use super::{AbortHandle, Fabric, Job};
-use crate::settings::FabricChoice;
+use crate::settings::{FabricChoice, MOST_BYTES};
 use crate::{Error, ErrorKind, Result, Settings};
 
 pub(super) const DEFAULT_ARENA_BYTES: usize = 1 << 30;
-/// The defaults where a provider pins memory, so that it is all taken whether used or not.
+/// The default sizes if the provider pins memory, which commits all of it whether it is used or
+/// not.
 const PINNED_HEAP_BYTES: usize = 512 << 20;
 const PINNED_ARENA_BYTES: usize = 128 << 20;
-/// Room for the mailboxes of the world and shared teams, on top of what is asked for.
+/// Room for the mailboxes of the world and shared teams, added to the arena size of the settings.
 pub(crate) const ARENA_EXTRA_BYTES: usize = 10 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A PE's first card. The settings are PE 0's for the whole job, and zero where it has none.
+/// The first record that each PE publishes. PE 0's settings hold for the whole job; a setting that
+/// was not given is zero.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Hello {
+struct StartupRecord {
     version: u64,
     machine: Machine,
     fabric: u32,
-    /// Not zero if nodes that are only pretended must make do with shared memory.
+    /// Not zero if the settings split a machine into nodes but libfabric is missing, so that those
+    /// nodes must use shared memory between them.
     lacks_libfabric: u32,
     pes_per_node: usize,
     heap_bytes: usize,
     globals_bytes: usize,
     arena_bytes: usize,
-    /// Zero if there is no progress thread.
+    /// The network timeout; zero if there is no progress thread.
     timeout_ms: u64,
 }
 
-/// A PE's second card.
+/// The second record that each PE publishes: how to find its process, and its machine's segment.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Whereabouts {
+struct SegmentHandle {
     pid: i32,
-    /// Of the segment, on a machine's first PE.
+    /// The segment's file descriptor on a machine's first PE; -1 on the others.
     descriptor: i32,
-    /// Stands for the provider and the sizes, which all must share.
-    terms: u64,
+    /// A hash of the provider and the sizes, which must be equal on all PEs.
+    config: u64,
 }
 
-fn given(setting: usize) -> Option<usize> {
+fn nonzero(setting: usize) -> Option<usize> {
     (setting > 0).then_some(setting)
 }
 
-impl Hello {
+impl StartupRecord {
     fn new(settings: &Settings, pes: usize) -> Self {
         let pes_per_node = settings.pes_per_node.map_or(0, |count| count.min(pes));
         let lacks_libfabric = (1..pes).contains(&pes_per_node)
@@ -82,7 +84,8 @@ impl Hello {
         }
     }
 
-    /// The size of the blocks of ranks within which PEs of one machine use shared memory.
+    /// Ranks are split into consecutive blocks of this size. Two PEs use shared memory if they are
+    /// on one machine and in one block.
     fn shared_block(&self, pes: usize, one_machine: bool) -> Result<usize> {
         let asks_for = |choice: FabricChoice| self.fabric == choice as u32;
         if asks_for(FabricChoice::Ofi) {
@@ -93,7 +96,7 @@ impl Hello {
         } else if asks_for(FabricChoice::Shm) || self.lacks_libfabric != 0 {
             Ok(pes)
         } else {
-            Ok(given(self.pes_per_node).unwrap_or(pes))
+            Ok(nonzero(self.pes_per_node).unwrap_or(pes))
         }
     }
 }
@@ -107,44 +110,13 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Arc<d
     } else if settings.sim_fault.is_some() {
         return Err(Error::new(ErrorKind::Setting, "sim-fault needs the fabric sim"));
     }
-    let (node, network) = join_machine(launcher, settings)?;
-    let segment = node.segment.clone();
-    let fabric: Arc<dyn Fabric> = match network {
-        Some((provider, timeout)) => Arc::new(Ofi::connect(node, provider, launcher, timeout)?),
-        None => Arc::new(node),
-    };
-    if launcher.kind() == Kind::Foreign {
-        await_neighbours(&segment);
-    }
-    Ok(fabric)
-}
-
-/// Waits until the launcher has given its last answer to every PE of the machine. From here on one
-/// may end them all, and Hydra fails with a status of its own if it cannot answer a PE.
-fn await_neighbours(segment: &Segment) {
-    let (started, all) = (&segment.controls()[0].started, segment.controls().len() as u32);
-    if started.fetch_add(1, Relaxed) + 1 == all {
-        futex::wake(started, futex::Flags::empty(), all).expect("the word is mapped");
-    }
-    while let count = started.load(Relaxed)
-        && count < all
-    {
-        // Woken, outdated or interrupted: it looks again all the same.
-        let _ = futex::wait(started, futex::Flags::empty(), count, None);
-    }
-}
-
-/// The provider that a job needs, and the timeout if it has progress threads.
-type Network = (Provider, Option<Duration>);
-
-fn join_machine(launcher: &dyn Launcher, settings: &Settings) -> Result<(Node, Option<Network>)> {
-    let (rank, pes) = (launcher.rank(), launcher.size());
-    let (terms, placement) = meet(launcher, settings)?;
-    if launcher.kind() == Kind::Foreign && settings.binds() {
+    let LaunchInfo { kind, rank, pes, .. } = *launcher.info();
+    let (config, placement) = agree(launcher, settings)?;
+    if kind == LauncherKind::Cluster && settings.binds() {
         machine::bind(placement.sharing_cores.0, placement.sharing_cores.1);
     }
-    let one_machine = placement.neighbours.is_none();
-    let block = terms.shared_block(pes, one_machine)?;
+    let one_machine = placement.local_ranks.is_none();
+    let block = config.shared_block(pes, one_machine)?;
     let all_mapped = one_machine && block >= pes;
     let provider = (!all_mapped).then(|| Provider::choose(settings, one_machine)).transpose()?;
 
@@ -153,133 +125,147 @@ fn join_machine(launcher: &dyn Launcher, settings: &Settings) -> Result<(Node, O
         true => (PINNED_HEAP_BYTES.min(placement.memory_bytes), PINNED_ARENA_BYTES),
         false => (placement.memory_bytes, DEFAULT_ARENA_BYTES),
     };
+    let network = if block == 1 { "ofi" } else { "shm+ofi" };
     let job = Job {
         rank,
         pes,
-        pes_per_node: given(terms.pes_per_node).unwrap_or(placement.pes_per_node),
+        pes_per_node: nonzero(config.pes_per_node).unwrap_or(placement.pes_per_node),
         all_mapped,
         is_simulated: false,
-        heap_bytes: given(terms.heap_bytes).unwrap_or(heap) + terms.globals_bytes,
-        arena_bytes: given(terms.arena_bytes).unwrap_or(arena) + ARENA_EXTRA_BYTES,
+        heap_bytes: nonzero(config.heap_bytes).unwrap_or(heap) + config.globals_bytes,
+        arena_bytes: nonzero(config.arena_bytes).unwrap_or(arena) + ARENA_EXTRA_BYTES,
         memory_bytes: placement.memory_bytes,
-        fabric: if all_mapped {
-            "shm"
-        } else if block == 1 {
-            "ofi"
-        } else {
-            "shm+ofi"
-        },
+        fabric: if all_mapped { "shm" } else { network },
         provider: provider.map(|provider| provider.name()),
     };
-    let (segment, index) = share_segment(launcher, &job, placement.neighbours.as_deref())?;
-    // The count then wraps within the first rings of every job, so every test covers wrapping.
+    let (segment, index) = share_segment(launcher, &job, block, placement.local_ranks.as_deref())?;
+    // Start the count just below its wrap-around, so that every job exercises the wrap.
     segment.controls()[index].doorbell.0.fetch_sub(64, Relaxed);
     let node = Node {
         job,
-        segment,
+        segment: segment.clone(),
         index,
-        local_ranks: placement.neighbours,
+        local_ranks: placement.local_ranks,
         mapped: rank / block * block..pes.min((rank / block + 1) * block),
         is_pinned,
-        abort_handle: launcher.abort_handle(),
+        abort_handle: launcher.info().abort_handle.clone(),
         pes_per_core: placement.pes_per_core,
         stall_report: settings.stall_report(),
         joined: Instant::now(),
     };
-    let timeout = (terms.timeout_ms > 0).then(|| Duration::from_millis(terms.timeout_ms));
-    Ok((node, provider.map(|provider| (provider, timeout))))
+    let timeout = (config.timeout_ms > 0).then(|| Duration::from_millis(config.timeout_ms));
+    let fabric: Arc<dyn Fabric> = match provider {
+        Some(provider) => Arc::new(Ofi::connect(node, provider, launcher, timeout)?),
+        None => Arc::new(node),
+    };
+    if kind == LauncherKind::Cluster {
+        await_local_pes(&segment);
+    }
+    Ok(fabric)
 }
 
-/// Collective: PE 0's settings, and where all are.
-fn meet(launcher: &dyn Launcher, settings: &Settings) -> Result<(Hello, Placement)> {
-    let (rank, pes) = (launcher.rank(), launcher.size());
-    let own = Hello::new(settings, pes);
-    launcher.share_card(&own)?;
-    let first: Hello = launcher.card(0)?;
+/// Waits until every PE of the machine has had its last reply from the launcher. After start-up any
+/// PE may end the job, and Hydra exits with a status of its own if it cannot reply to a PE.
+fn await_local_pes(segment: &Segment) {
+    let (started, all) = (&segment.controls()[0].started, segment.controls().len() as u32);
+    if started.fetch_add(1, Relaxed) + 1 == all {
+        futex::wake(started, futex::Flags::empty(), all).expect("the word is mapped");
+    }
+    while let count = started.load(Relaxed)
+        && count < all
+    {
+        // The loop checks again whether the wait was woken, outdated or interrupted.
+        let _ = futex::wait(started, futex::Flags::empty(), count, None);
+    }
+}
+
+/// Collective: returns PE 0's settings, and the placement of the PEs on machines.
+fn agree(launcher: &dyn Launcher, settings: &Settings) -> Result<(StartupRecord, Placement)> {
+    let LaunchInfo { kind, rank, pes, .. } = *launcher.info();
+    let own = StartupRecord::new(settings, pes);
+    launcher.publish(&own)?;
+    let first: StartupRecord = launcher.fetch(0)?;
     if first.version != own.version {
-        return Err(failure("PE 0 runs another version of Windrow"));
+        return Err(launch_error("PE 0 runs another version of Windrow"));
+    }
+    let sizes = [first.heap_bytes, first.globals_bytes, first.arena_bytes];
+    if first.pes_per_node > pes || sizes.iter().any(|&bytes| bytes > MOST_BYTES) {
+        return Err(launch_error("PE 0's settings arrived damaged"));
     }
     let together = |cores| Placement::together(rank, pes, first.machine.memory_bytes, cores);
-    let placement = match launcher.kind() {
-        Kind::Threads => together(own.machine.cores),
-        // It leaves each PE a part of its own cores.
-        Kind::Own => together(machine::parents_cores().max(own.machine.cores)),
-        Kind::Foreign | Kind::Host => {
-            let machines =
-                (0..pes).map(|peer| launcher.card(peer).map(|hello: Hello| hello.machine));
+    let placement = match kind {
+        LauncherKind::Threads => together(own.machine.cores),
+        // `windrow run` binds each PE to a part of the launcher's own cores.
+        LauncherKind::Windrow => together(machine::parents_cores().max(own.machine.cores)),
+        LauncherKind::Cluster | LauncherKind::Host => {
+            let machines = (0..pes)
+                .map(|peer| launcher.fetch(peer).map(|record: StartupRecord| record.machine));
             Placement::discover(rank, &machines.collect::<Result<Vec<_>>>()?)
         }
     };
     Ok((first, placement))
 }
 
-/// Collective: a machine's first PE makes its segment. The others open that through /proc, which
-/// lets in only the same user.
+/// Collective: returns the machine's segment, and this PE's index in it. The machine's first PE
+/// creates the segment. The others open it through /proc, which admits only the same user.
 fn share_segment(
     launcher: &dyn Launcher,
     job: &Job,
-    neighbours: Option<&[usize]>,
+    block: usize,
+    local_ranks: Option<&[usize]>,
 ) -> Result<(Arc<Segment>, usize)> {
-    let rank_at = |index: usize| neighbours.map_or(index, |ranks| ranks[index]);
-    let index = neighbours.map_or(job.rank, |ranks| ranks.partition_point(|&rank| rank < job.rank));
-    let sizes = Layout {
-        pes: neighbours.map_or(job.pes, <[_]>::len),
+    let rank_at = |index: usize| local_ranks.map_or(index, |ranks| ranks[index]);
+    let index =
+        local_ranks.map_or(job.rank, |ranks| ranks.partition_point(|&rank| rank < job.rank));
+    let layout = Layout {
+        pes: local_ranks.map_or(job.pes, <[_]>::len),
         heap: job.heap_bytes,
         arena: job.arena_bytes,
+        hash: machine::hash((format!("{:?}", Job { rank: 0, ..*job }), block, local_ranks)),
     };
-    let original = (index == 0).then(|| Segment::create(sizes)).transpose()?;
-    let mut segment =
-        original.as_ref().map(|file| Segment::map(file, sizes, 0).map(Arc::new)).transpose()?;
+    let segment = (index == 0).then(|| Segment::create(layout).map(Arc::new)).transpose()?;
     if let (Some(common), Some(segment)) = (launcher.common_segment(), &segment) {
         common.get_or_init(|| segment.clone());
     }
-    let own = Whereabouts {
+    let own = SegmentHandle {
         pid: rustix::process::getpid().as_raw_pid(),
-        descriptor: original.as_ref().map_or(-1, File::as_raw_fd),
-        terms: machine::hash((job.pes, job.provider, job.heap_bytes, job.arena_bytes)),
+        descriptor: segment.as_deref().map_or(-1, Segment::descriptor),
+        config: machine::hash((job.pes, job.provider, job.heap_bytes, job.arena_bytes)),
     };
-    launcher.share_card(&own)?;
-    if launcher.card::<Whereabouts>(0)?.terms != own.terms {
+    launcher.publish(&own)?;
+    if launcher.fetch::<SegmentHandle>(0)?.config != own.config {
         let provider = job.provider.unwrap_or("none");
-        return Err(failure(format!(
-            "chose the provider {provider}, and PE 0 another; set WINDROW_PROVIDER"
-        )));
+        let message =
+            format!("chose the provider {provider}, and PE 0 another; set WINDROW_PROVIDER");
+        return Err(launch_error(message));
     }
-    segment = segment.or_else(|| launcher.common_segment()?.get().cloned());
-    let segment = match segment {
+    let segment = match segment.or_else(|| launcher.common_segment()?.get().cloned()) {
         Some(segment) => segment,
         None => {
-            let Whereabouts { pid, descriptor, .. } = launcher.card(rank_at(0))?;
+            let SegmentHandle { pid, descriptor, .. } = launcher.fetch(rank_at(0))?;
             let path = format!("/proc/{pid}/fd/{descriptor}");
-            let file = File::options().read(true).write(true).open(&path);
-            let file = file
-                .map_err(|cause| failure(format!("cannot open shared memory {path}: {cause}")))?;
-            Arc::new(Segment::map(&file, sizes, index)?)
+            let error = |cause| launch_error(format!("cannot open shared memory {path}: {cause}"));
+            let file = File::options().read(true).write(true).open(&path).map_err(error)?;
+            Arc::new(Segment::open(file, layout, index)?)
         }
     };
     if segment.controls()[index].taken.swap(1, Acquire) != 0 {
-        return Err(failure("another process has joined the job with this PE's rank"));
+        return Err(launch_error("another process has joined the job with this PE's rank"));
     }
     segment.controls()[index].pid.store(own.pid, Release);
-    if let (Kind::Foreign | Kind::Host, 2..) = (launcher.kind(), sizes.pes) {
-        let next = (index + 1) % sizes.pes;
-        let Whereabouts { pid, .. } = launcher.card(rank_at(next))?;
-        watch(
-            &launcher.abort_handle(),
-            &segment,
-            next,
-            (0..sizes.pes).map(rank_at).collect(),
-            pid,
-        )?;
+    if let (LauncherKind::Cluster | LauncherKind::Host, 2..) = (launcher.info().kind, layout.pes) {
+        let (next, ranks) = ((index + 1) % layout.pes, (0..layout.pes).map(rank_at).collect());
+        let SegmentHandle { pid, .. } = launcher.fetch(rank_at(next))?;
+        watch_local_pe(&launcher.info().abort_handle, &segment, next, ranks, pid)?;
     }
-    // The original stays open until all have theirs.
-    launcher.share(&[])?;
+    // The first PE must not exit, and so close the file, before the others have opened it.
+    launcher.publish_bytes(&[])?;
     Ok((segment, index))
 }
 
-/// Ends this PE if the next of its machine dies. Each watches one, so all end, however slow the
-/// launcher is and even if there is none.
-fn watch(
+/// Ends this PE if the local PE at `index`, whose process is `pid`, dies. Each PE watches the next
+/// on its machine, so all of them end, even if the launcher is slow or absent.
+fn watch_local_pe(
     abort_handle: &AbortHandle,
     segment: &Arc<Segment>,
     index: usize,
@@ -292,13 +278,15 @@ fn watch(
     if !exit.adopt(segment) {
         return Ok(());
     }
-    exit.when_dead(pid, move |exit| {
+    let exit = exit.clone();
+    when_dead(pid, move || {
         let Some(segment) = exit.segment() else { return };
         let unfinished = |pe: usize| segment.controls()[pe].finished.load(Acquire) == 0;
         if !unfinished(index) {
             return;
         }
-        // The launcher may have killed that PE for the death of another, so all the dead are named.
+        // The launcher may have killed the watched PE because another PE died, so name all dead
+        // PEs.
         let mut cause = String::from("died or exited before the job was over");
         for (other, control) in segment.controls().iter().enumerate() {
             let pid = Pid::from_raw(control.pid.load(Acquire));
@@ -306,6 +294,6 @@ fn watch(
                 cause += &format!(", as did PE {}", ranks[other]);
             }
         }
-        AbortHandle::Process(exit).fail(failure(cause).on(ranks[index]));
+        AbortHandle::Process(exit).fail(launch_error(cause).on(ranks[index]));
     })
 }

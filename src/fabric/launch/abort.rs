@@ -1,4 +1,4 @@
-//! How a failure on one PE becomes the end of the job, with one message.
+//! Turns a failure on one PE into the end of the job, with one message.
 
 use std::any::Any;
 use std::io::{stderr, stdout};
@@ -16,24 +16,26 @@ use crate::error::print_diagnostic;
 use crate::fabric::shm::Segment;
 use crate::{Error, ErrorKind, Result};
 
-/// How long a PE leaves PE 0 to speak first, of a fault that all PEs may have met.
-const SHARED_DELAY: Duration = Duration::from_millis(1200);
-/// How long a launcher is given to read a PE's last words. It drops output once it ends the job.
-const READ: Duration = Duration::from_secs(5);
-/// How long a message is then given to get through it.
-const FLUSH: Duration = Duration::from_millis(100);
-/// Bits of a machine's `failed`: one of its PEs reports a failure, and none need wait for that.
-const SAID: u8 = 1;
-const HEARD: u8 = 2;
+/// How long a PE lets PE 0 report first, for an error that all PEs may have met.
+const ROOT_DELAY: Duration = Duration::from_millis(1200);
+/// How long a failing PE waits for the launcher to read its output. A launcher drops unread output
+/// once it ends the job.
+const READ_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long the PE then waits for the launcher to pass that output on.
+const FLUSH_DELAY: Duration = Duration::from_millis(100);
+/// The bits of a control block's `failed`: a PE of the machine has begun to report a failure, and
+/// the other PEs need wait no longer for that report.
+const REPORTING: u8 = 1;
+const REPORTED: u8 = 2;
 
 /// The first failure of a job whose PEs are threads.
 pub(crate) type FirstError = Arc<OnceLock<Error>>;
 
 #[derive(Clone)]
 pub(crate) enum AbortHandle {
-    /// This process exits, and the launcher or the peers' own watches end the others.
-    Process(Arc<Exit>),
-    /// Threads cannot be killed: each unwinds when it next polls.
+    /// This process exits. The launcher, or the watch threads of its peers, end the other PEs.
+    Process(Arc<ProcessExit>),
+    /// Threads cannot be killed, so the error is recorded, and each PE unwinds when it next polls.
     Threads(FirstError),
 }
 
@@ -46,45 +48,43 @@ impl AbortHandle {
         }
     }
 
-    /// Reports a failure from a PE's own thread, and ends that.
+    /// Reports a failure, and ends the calling thread by exiting or unwinding.
     pub fn abort(&self, error: Error) -> ! {
         self.fail(error);
         // Unlike a panic, this prints nothing.
         std::panic::resume_unwind(Box::new(self.failure()))
     }
 
-    /// The failure of some PE, which this one must now end for.
+    /// In a job of threads: the first failure of any PE, after which every PE must end.
     pub fn failure(&self) -> Option<Error> {
         if let Self::Threads(first_error) = self { first_error.get().cloned() } else { None }
     }
 }
 
-/// The way out of a process that is a PE.
-pub(crate) struct Exit {
+/// Reports a failure of a PE that is a process, and exits.
+pub(crate) struct ProcessExit {
     rank: usize,
-    /// Whether PEs print their own messages, as the launcher does not.
+    /// Whether PEs print their own messages, because the launcher does not.
     prints: bool,
     tell_launcher: Box<dyn Fn(&Error) + Send + Sync>,
-    /// Through which the PEs of a machine let only one of them print.
+    /// The segment of the current job, through which the PEs of a machine let only one of them
+    /// print.
     segment: Mutex<Option<Weak<Segment>>>,
 }
 
-impl Exit {
-    pub(in crate::fabric) fn new(
-        rank: usize,
-        prints: bool,
-        tell: impl Fn(&Error) + Send + Sync + 'static,
-    ) -> Self {
+impl ProcessExit {
+    pub fn new(rank: usize, prints: bool, tell: impl Fn(&Error) + Send + Sync + 'static) -> Self {
         Self { rank, prints, tell_launcher: Box::new(tell), segment: Mutex::default() }
     }
 
-    /// Notes the segment of the job that the process has joined. True if that is its first.
-    pub(in crate::fabric) fn adopt(&self, segment: &Arc<Segment>) -> bool {
+    /// Records the segment of the job that the process has joined. Returns true if this is the
+    /// process's first job.
+    pub fn adopt(&self, segment: &Arc<Segment>) -> bool {
         let mut own = self.segment.lock().unwrap_or_else(PoisonError::into_inner);
         own.replace(Arc::downgrade(segment)).is_none()
     }
 
-    pub(in crate::fabric) fn segment(&self) -> Option<Arc<Segment>> {
+    pub fn segment(&self) -> Option<Arc<Segment>> {
         self.segment.lock().unwrap_or_else(PoisonError::into_inner).as_ref()?.upgrade()
     }
 
@@ -93,11 +93,11 @@ impl Exit {
         let exit = segment.as_ref().map(|segment| &segment.controls()[0].exit);
         let asked = exit.and_then(|exit| exit.load(Relaxed).checked_sub(1));
         match (asked, error.exit_status()) {
-            // This PE has only noticed that a neighbour is ending the job.
+            // Another PE of the machine has asked for a global exit, and this PE has only noticed.
             (Some(status), _) => exit_after(status as u8, || {}),
             (None, Some(status)) => exit_after(status, || {
                 if self.prints {
-                    wait_until(READ, || is_read(stdout()) && is_read(stderr()));
+                    wait_until(READ_TIMEOUT, || is_read(stdout()) && is_read(stderr()));
                 }
                 exit.inspect(|exit| exit.store(u16::from(status) + 1, Relaxed));
                 (self.tell_launcher)(error);
@@ -112,74 +112,68 @@ impl Exit {
     }
 
     fn print_once(&self, error: &Error) {
-        // PEs on other machines may have the same to say. The launcher kills those that wait.
+        // PEs on other machines may have the same error. If PE 0 reports it, the launcher kills the
+        // PEs that wait here.
         if self.rank != 0 && error.pe().is_none() {
-            wait_until(SHARED_DELAY, || self.mark(0) & SAID != 0);
+            wait_until(ROOT_DELAY, || self.mark(0) & REPORTING != 0);
         }
-        if self.mark(SAID) & SAID == 0 {
+        if self.mark(REPORTING) & REPORTING == 0 {
             print_diagnostic("error", error);
-            wait_until(READ, || is_read(stderr()));
+            wait_until(READ_TIMEOUT, || is_read(stderr()));
         } else {
-            wait_until(READ, || self.mark(0) & HEARD != 0);
+            wait_until(READ_TIMEOUT, || self.mark(0) & REPORTED != 0);
         }
-        self.mark(HEARD);
-        thread::sleep(FLUSH);
+        self.mark(REPORTED);
+        thread::sleep(FLUSH_DELAY);
     }
 
-    /// Sets bits of this machine's `failed`, and returns those that it had.
+    /// Sets bits of this machine's `failed`, and returns the bits that were set before.
     fn mark(&self, bits: u8) -> u8 {
         self.segment().map_or(0, |segment| segment.controls()[0].failed.fetch_or(bits, Relaxed))
     }
-
-    /// Exits because the launcher is gone.
-    pub(in crate::fabric) fn orphaned(&self) -> ! {
-        exit_after(1, || {
-            if self.rank == 0 {
-                print_diagnostic("error", "PE 0: the launcher died, so the job ends");
-            }
-        })
-    }
-
-    /// Starts a thread that calls `then` once `descriptor` has one of these events.
-    pub(in crate::fabric) fn when(
-        self: &Arc<Self>,
-        descriptor: impl AsFd + Send + 'static,
-        events: PollFlags,
-        then: impl FnOnce(Arc<Self>) + Send + 'static,
-    ) -> Result<()> {
-        let exit = self.clone();
-        thread::Builder::new().name("windrow watch".into()).spawn(move || {
-            while rustix::event::poll(&mut [PollFd::new(&descriptor, events)], None).is_err() {}
-            then(exit);
-        })?;
-        Ok(())
-    }
-
-    /// Calls `then` once a process has ended. Before Linux 5.3 that is never.
-    pub(in crate::fabric) fn when_dead(
-        self: &Arc<Self>,
-        pid: Pid,
-        then: impl FnOnce(Arc<Self>) + Send + 'static,
-    ) -> Result<()> {
-        match pidfd_open(pid, PidfdFlags::empty()) {
-            Ok(process) => self.when(process, PollFlags::IN, then),
-            Err(rustix::io::Errno::SRCH) => {
-                then(self.clone());
-                Ok(())
-            }
-            Err(_) => Ok(()),
-        }
-    }
 }
 
-/// Whether a process has ended or is about to. It loses this link before it closes its files, which
-/// is how a launcher may learn of its death; a pidfd tells only later.
-pub(in crate::fabric) fn is_dead(pid: Pid) -> bool {
+/// Exits because the launcher is gone. Only PE 0 says so.
+pub fn exit_orphaned(rank: usize) -> ! {
+    exit_after(1, || {
+        if rank == 0 {
+            print_diagnostic("error", "PE 0: the launcher died, so the job ends");
+        }
+    })
+}
+
+/// Starts a thread that calls `then` once `descriptor` has one of these events.
+pub fn watch(
+    descriptor: impl AsFd + Send + 'static,
+    events: PollFlags,
+    then: impl FnOnce() + Send + 'static,
+) -> Result<()> {
+    thread::Builder::new().name("windrow watch".into()).spawn(move || {
+        while rustix::event::poll(&mut [PollFd::new(&descriptor, events)], None).is_err() {}
+        then();
+    })?;
+    Ok(())
+}
+
+/// Calls `then` once a process has ended. Before Linux 5.3, `then` is never called.
+pub fn when_dead(pid: Pid, then: impl FnOnce() + Send + 'static) -> Result<()> {
+    match pidfd_open(pid, PidfdFlags::empty()) {
+        Ok(process) => watch(process, PollFlags::IN, then)?,
+        Err(rustix::io::Errno::SRCH) => then(),
+        Err(_) => {}
+    }
+    Ok(())
+}
+
+/// Whether a process has ended or is about to. A dying process loses its `exe` link before it
+/// closes its files, which is how a launcher may learn of its death; a pidfd becomes readable only
+/// later.
+pub fn is_dead(pid: Pid) -> bool {
     std::fs::read_link(format!("/proc/{}/exe", pid.as_raw_pid()))
         .is_err_and(|cause| cause.kind() == std::io::ErrorKind::NotFound)
 }
 
-/// False while a stream is a pipe with bytes in it, and somebody to read them.
+/// False while a stream is a pipe that has both unread bytes and a reader.
 fn is_read(stream: impl AsFd) -> bool {
     let is_pipe = fstat(&stream).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_fifo());
     let mut errors = [PollFd::new(&stream, PollFlags::empty())];
@@ -187,7 +181,7 @@ fn is_read(stream: impl AsFd) -> bool {
     !is_pipe || is_broken || !rustix::io::ioctl_fionread(&stream).is_ok_and(|bytes| bytes > 0)
 }
 
-/// Gives up after `limit`.
+/// Polls until `is_done` returns true, or `limit` has passed.
 fn wait_until(limit: Duration, is_done: impl Fn() -> bool) {
     let start = Instant::now();
     while !is_done() && start.elapsed() < limit {
@@ -195,17 +189,19 @@ fn wait_until(limit: Duration, is_done: impl Fn() -> bool) {
     }
 }
 
-/// Lets the first thread that gets here say its last words.
-fn exit_after(status: u8, last_words: impl FnOnce()) -> ! {
+/// Runs `report` and exits. If several threads call this, only the first reports.
+fn exit_after(status: u8, report: impl FnOnce()) -> ! {
     static EXITING: Mutex<()> = Mutex::new(());
     let _first = EXITING.lock();
-    last_words();
-    // Exit handlers of C libraries would tear down what other threads are still using.
-    #[allow(unsafe_code)]
-    // SAFETY: it only ends the process.
-    unsafe {
-        libc::_exit(status.into())
-    }
+    report();
+    // Skip the exit handlers of C libraries, which would tear down what other threads still use.
+    _exit(status.into())
+}
+
+#[allow(unsafe_code)]
+// SAFETY: this is the signature that POSIX gives `_exit`, and any status is a valid argument.
+unsafe extern "C" {
+    safe fn _exit(status: std::ffi::c_int) -> !;
 }
 
 /// The error for a panic with this payload. `place` is empty or says where, as " at ...".
@@ -217,6 +213,8 @@ pub(crate) fn panic_error(payload: &(dyn Any + Send), place: &str) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use super::*;
 
     #[test]
@@ -228,7 +226,7 @@ mod tests {
         assert!(!is_read(&writer));
         drop(reader);
         // A child that another test is starting may hold the reader for a moment.
-        wait_until(READ, || is_read(&writer));
+        wait_until(READ_TIMEOUT, || is_read(&writer));
         assert!(is_read(&writer));
         file.set_len(9).and_then(|()| file.write_all(b"words")).unwrap();
         assert!(is_read(&file));

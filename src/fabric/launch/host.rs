@@ -1,68 +1,64 @@
-//! A program that has started its own processes, and lends its all-gather.
+//! The launcher of `run_hosted`: a program that has started its own processes, and lends its
+//! all-gather. The all-gather is the user's code, so all that it returns is checked.
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::{Kind, Launcher, failure};
+use super::machine::hash;
+use super::{LaunchInfo, Launcher, LauncherKind, launch_error};
 use crate::Result;
-use crate::fabric::launch::abort::{AbortHandle, Exit};
+use crate::fabric::launch::abort::{AbortHandle, ProcessExit};
+
+const CHECKSUM_BYTES: usize = size_of::<u64>();
 
 pub(crate) struct Host<F> {
-    rank: usize,
-    size: usize,
+    info: LaunchInfo,
     all_gather: RefCell<F>,
-    /// From the last `share`, in order of rank.
-    cards: RefCell<Vec<u8>>,
-    exit: Arc<Exit>,
+    /// What the last all-gather returned: in order of rank, each PE's bytes and their checksum.
+    gathered: RefCell<Vec<u8>>,
 }
 
 impl<F: FnMut(&[u8], &mut [u8]) -> Result<()>> Host<F> {
     pub fn new(rank: usize, size: usize, all_gather: F) -> Result<Self> {
         if rank >= size {
-            return Err(failure(format!("rank {rank} is out of range in a job of {size}")));
+            return Err(launch_error(format!("rank {rank} is out of range in a job of {size}")));
         }
-        let exit = Arc::new(Exit::new(rank, true, |_| {}));
-        Ok(Self {
-            rank,
-            size,
-            all_gather: RefCell::new(all_gather),
-            cards: RefCell::default(),
-            exit,
-        })
+        let abort_handle = AbortHandle::Process(Arc::new(ProcessExit::new(rank, true, |_| {})));
+        let info = LaunchInfo { kind: LauncherKind::Host, rank, pes: size, abort_handle };
+        Ok(Self { info, all_gather: all_gather.into(), gathered: RefCell::default() })
     }
 }
 
 impl<F: FnMut(&[u8], &mut [u8]) -> Result<()>> Launcher for Host<F> {
-    fn kind(&self) -> Kind {
-        Kind::Host
+    fn info(&self) -> &LaunchInfo {
+        &self.info
     }
 
-    fn rank(&self) -> usize {
-        self.rank
+    fn publish_bytes(&self, record: &[u8]) -> Result<()> {
+        let (LaunchInfo { rank, pes, .. }, mut gathered) = (&self.info, self.gathered.borrow_mut());
+        // A checksum covers the previous round too. So it also exposes bytes that are stale or
+        // come from another job, and PEs that were given different bytes in that round.
+        let previous = hash(&*gathered);
+        let checksum = |pe: usize, bytes: &[u8]| hash((previous, pe, pes, bytes)).to_ne_bytes();
+        let own = [record, &checksum(*rank, record)].concat();
+        *gathered = vec![0; own.len().saturating_mul(*pes)];
+        (self.all_gather.borrow_mut())(&own, &mut gathered)?;
+        if !gathered[rank * own.len()..].starts_with(&own) {
+            return Err(launch_error("the all-gather did not put this PE's bytes at its rank"));
+        }
+        for (pe, bytes) in gathered.chunks(own.len()).enumerate() {
+            if !bytes.ends_with(&checksum(pe, &bytes[..record.len()])) {
+                return Err(launch_error(format!(
+                    "the all-gather did not deliver PE {pe}'s bytes"
+                )));
+            }
+        }
+        Ok(())
     }
 
-    fn size(&self) -> usize {
-        self.size
-    }
-
-    fn abort_handle(&self) -> AbortHandle {
-        AbortHandle::Process(self.exit.clone())
-    }
-
-    fn share(&self, card: &[u8]) -> Result<()> {
-        // An all-gather of nothing need not wait for anyone.
-        let (card, mut cards) =
-            (if card.is_empty() { &[0] } else { card }, self.cards.borrow_mut());
-        cards.resize(card.len() * self.size, 0);
-        (self.all_gather.borrow_mut())(card, &mut cards)?;
-        let is_in_place = cards[self.rank * card.len()..].starts_with(card);
-        is_in_place
-            .then_some(())
-            .ok_or_else(|| failure("the all-gather did not put this PE's bytes at its rank"))
-    }
-
-    fn read(&self, rank: usize, into: &mut [u8]) -> Result<()> {
-        into.copy_from_slice(&self.cards.borrow()[rank * into.len()..][..into.len()]);
+    fn fetch_bytes(&self, rank: usize, into: &mut [u8]) -> Result<()> {
+        let start = rank * (into.len() + CHECKSUM_BYTES);
+        into.copy_from_slice(&self.gathered.borrow()[start..][..into.len()]);
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! What the machine of a PE has to offer, as it tells the other PEs.
+//! Describes a PE's machine to the other PEs, and binds the PE to cores.
 
 use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
@@ -9,18 +9,18 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(in crate::fabric) struct Machine {
-    /// The same for two PEs just if they can share memory and reach each other on loopback.
+    /// Equal for two PEs exactly if they can share memory and reach each other on loopback.
     pub id: u64,
-    /// The same for two PEs under one kernel, even if they are in different containers.
+    /// Equal for two PEs under one kernel, even if they are in different containers.
     pub kernel: u64,
     /// The memory of the machine, or of the container if that is less.
     pub memory_bytes: usize,
-    /// Stands for the set of cores that the PE may use, and counts them.
+    /// A hash of the set of cores that the PE may use; `cores` is their number.
     pub core_set: u64,
     pub cores: usize,
 }
 
-/// The same for equal values on every PE that runs this build.
+/// A hash that is equal for equal values on every PE that runs this build.
 pub(crate) fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
@@ -48,16 +48,17 @@ impl Machine {
     }
 }
 
-/// The cores that the process which started this one may use.
+/// How many cores the parent process may use.
 pub(in crate::fabric) fn parents_cores() -> usize {
     sched_getaffinity(rustix::process::getppid()).map_or(0, |cores| cores.count() as usize)
 }
 
-/// Binds this thread, and those that it will start, to one of `shares` equal parts of its cores.
+/// Splits this thread's cores into `shares` equal parts, and binds the thread, and the threads that
+/// it will start, to part number `share`.
 pub(in crate::fabric) fn bind(share: usize, shares: usize) {
     let (cores, mut own) = (allowed_cores(), CpuSet::new());
     let each = cores.len() / shares;
     cores[share * each..][..each].iter().for_each(|&core| own.set(core));
-    // It is refused if there are too few cores, and the PE runs unbound.
+    // With fewer cores than shares, the set is empty and is refused, so the PE runs unbound.
     let _ = sched_setaffinity(None, &own);
 }

@@ -1,4 +1,4 @@
-//! What starts the PEs of a job, and lets them find each other.
+//! Launchers: they start the PEs of a job, let them find each other, and end them after a failure.
 
 pub(super) mod abort;
 mod host;
@@ -20,60 +20,68 @@ use super::shm::Segment;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    /// `windrow run`: one machine, bound and watched by the launcher.
-    Own,
-    /// A cluster's launcher.
-    Foreign,
+pub(crate) enum LauncherKind {
+    /// `windrow run`, which starts all PEs on one machine, binds them and watches them.
+    Windrow,
+    /// A cluster's launcher, such as `srun` or `mpiexec`.
+    Cluster,
     /// A program that has started its own processes.
     Host,
     Threads,
 }
 
-/// All that start-up needs: an all-gather of small cards, which each PE may read as it needs them.
+/// What a launcher has told a PE.
+pub(crate) struct LaunchInfo {
+    pub kind: LauncherKind,
+    pub rank: usize,
+    pub pes: usize,
+    pub abort_handle: AbortHandle,
+}
+
+/// All that start-up needs of a launcher: an all-gather of small records, from which each PE
+/// fetches only the records that it needs.
 pub(crate) trait Launcher {
-    fn kind(&self) -> Kind;
-    fn rank(&self) -> usize;
-    fn size(&self) -> usize;
-    fn abort_handle(&self) -> AbortHandle;
+    fn info(&self) -> &LaunchInfo;
 
-    /// Publishes this PE's card, and waits until all have. Cards are equally long; if they are
-    /// empty, this is a barrier.
-    fn share(&self, card: &[u8]) -> Result<()>;
+    /// Publishes this PE's record, and waits until all PEs have published theirs. All records have
+    /// the same length; with empty records, this is a barrier.
+    fn publish_bytes(&self, record: &[u8]) -> Result<()>;
 
-    /// Copies a PE's card from the last `share`.
-    fn read(&self, rank: usize, into: &mut [u8]) -> Result<()>;
+    /// Copies a PE's record from the last `publish_bytes`.
+    fn fetch_bytes(&self, rank: usize, into: &mut [u8]) -> Result<()>;
 
     /// Tells the launcher that this PE's exit is no longer a failure.
     fn finalize(&self) -> Result<()> {
         Ok(())
     }
 
-    /// The one mapping of the job's segment, where all PEs are in one process.
+    /// If all PEs are in one process: the place for the one mapping of the segment, which they
+    /// share.
     fn common_segment(&self) -> Option<&std::sync::OnceLock<Arc<Segment>>> {
         None
     }
 }
 
 impl dyn Launcher + '_ {
-    pub(super) fn share_card<T: Pod>(&self, card: &T) -> Result<()> {
-        self.share(bytemuck::bytes_of(card))
+    pub(super) fn publish<T: Pod>(&self, record: &T) -> Result<()> {
+        self.publish_bytes(bytemuck::bytes_of(record))
     }
 
-    pub(super) fn card<T: Pod>(&self, rank: usize) -> Result<T> {
-        let mut card = T::zeroed();
-        self.read(rank, bytemuck::bytes_of_mut(&mut card)).map(|()| card)
+    pub(super) fn fetch<T: Pod>(&self, rank: usize) -> Result<T> {
+        let mut record = T::zeroed();
+        self.fetch_bytes(rank, bytemuck::bytes_of_mut(&mut record)).map(|()| record)
     }
 }
 
-pub(super) fn failure(message: impl std::fmt::Display) -> Error {
+pub(super) fn launch_error(message: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Launch, message)
 }
 
-/// Launchers carry text, and some cut it at a space.
+/// Decodes a record from hexadecimal, which is used because launchers carry only text, and some cut
+/// it at a space.
 fn decode(text: &str, into: &mut [u8], rank: usize) -> Result<()> {
     hex::decode_to_slice(text, into)
-        .map_err(|_| failure(format!("PE {rank} runs another version of Windrow")))
+        .map_err(|_| launch_error(format!("PE {rank} runs another version of Windrow")))
 }
 
 fn is_set(variable: &str) -> bool {
@@ -93,7 +101,7 @@ pub(crate) fn connect() -> Result<Box<dyn Launcher>> {
     } else if is_set("PMIX_RANK") {
         Ok(Box::new(pmix::Pmix::connect()?))
     } else {
-        Err(failure(
+        Err(launch_error(
             "srun gave its tasks no way to meet; add --mpi=pmi2 or --mpi=pmix \
              (or unset SLURM_STEP_NUM_TASKS, to make each task a job of its own)",
         ))

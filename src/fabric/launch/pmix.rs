@@ -8,9 +8,9 @@ use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use self::sys::*;
-use super::{Kind, Launcher, decode, failure};
+use super::{LaunchInfo, Launcher, LauncherKind, decode, launch_error};
 use crate::fabric::foreign::{Library, text};
-use crate::fabric::launch::abort::{AbortHandle, Exit};
+use crate::fabric::launch::abort::{AbortHandle, ProcessExit, exit_orphaned, when_dead};
 use crate::{Error, Result};
 
 #[allow(non_camel_case_types)]
@@ -50,91 +50,110 @@ pub(super) struct Pmix {
     get: Get,
     finalize: unsafe extern "C" fn(*const pmix_info, usize) -> c_int,
     own: pmix_proc,
-    size: usize,
-    exit: Arc<Exit>,
-    /// Cards shared so far.
+    info: LaunchInfo,
+    /// How many records have been published.
     round: Cell<u32>,
 }
 
+/// A copy of a value from the launcher's store.
+enum Value {
+    Number(u32),
+    Text(String),
+}
+
+fn wrong_type(key: &CStr) -> Error {
+    launch_error(format!("{key:?} has the wrong type"))
+}
+
 fn check(call: &str, status: c_int) -> Result<()> {
-    if status == 0 {
-        Ok(())
-    } else {
-        Err(failure(format!("{call} failed with PMIx's error {status}")))
-    }
+    let error = || launch_error(format!("{call} failed with PMIx's error {status}"));
+    (status == 0).then_some(()).ok_or_else(error)
 }
 
 type Abort = unsafe extern "C" fn(c_int, *const c_char, *mut pmix_proc, usize) -> c_int;
 
-/// Asks the launcher to end the job, which Slurm does not do by default when a task fails. The call
-/// waits for the launcher, which may be dead, so it gets a thread and a moment.
+/// Asks the launcher to end the job, which Slurm does not do by default when a task fails.
+/// `PMIx_Abort` waits for the launcher, which may be dead, so it runs on a thread with a timeout.
 fn end_job(abort: Abort, error: &Error) {
     let status = error.exit_status().unwrap_or(1).into();
     let (sender, done) = std::sync::mpsc::channel();
-    // SAFETY: the library is initialised, and no list of processes means all of them.
+    // SAFETY: the library is initialised, the message is a C string, and a null list means all
+    // processes.
     let call = move || sender.send(unsafe { abort(status, c"".as_ptr(), null_mut(), 0) });
     if std::thread::Builder::new().spawn(call).is_ok() {
         let _ = done.recv_timeout(std::time::Duration::from_millis(200));
     }
 }
 
-/// A value whose first bytes are these.
+/// A PMIx value of this type, whose data starts with the bytes `first`.
 fn value(kind: u16, first: [u8; 8]) -> pmix_value {
     pmix_value { kind, data: [usize::from_ne_bytes(first), 0, 0] }
 }
 
 impl Pmix {
-    /// From now on this process ends if the launcher's daemon, its parent, does.
+    /// Connects to the launcher. From now on this process exits if its parent, the launcher's
+    /// daemon, dies.
     pub fn connect() -> Result<Self> {
         let missing = |cause| {
-            failure(format!(
+            launch_error(format!(
                 "the launcher speaks PMIx, whose library cannot be loaded ({cause}); \
                  install it (Debian, Ubuntu: libpmix2) or add it to LD_LIBRARY_PATH"
             ))
         };
-        // SAFETY: the names and types are those of the PMIx standard, as are the arguments.
+        // SAFETY: each function is given the type that the PMIx standard gives it, and `PMIx_Init`
+        // gets a writable `pmix_proc` and no options.
         let mut pmix = unsafe {
-            // Its plug-ins look for its symbols in the global scope.
+            // PMIx's plug-ins look for its symbols in the global scope.
             let library = Library::open(c"libpmix.so.2", libc::RTLD_GLOBAL).map_err(missing)?;
             let init: unsafe extern "C" fn(*mut pmix_proc, *mut pmix_info, usize) -> c_int =
                 library.function(c"PMIx_Init", None).map_err(missing)?;
             let abort: Abort = library.function(c"PMIx_Abort", None).map_err(missing)?;
             let mut own = pmix_proc { nspace: [0; 256], rank: 0 };
             check("PMIx_Init", init(&mut own, null_mut(), 0))?;
+            let rank = own.rank as usize;
+            let exit = Arc::new(ProcessExit::new(rank, true, move |error| end_job(abort, error)));
+            let abort_handle = AbortHandle::Process(exit);
             Self {
                 put: library.function(c"PMIx_Put", None).map_err(missing)?,
                 commit: library.function(c"PMIx_Commit", None).map_err(missing)?,
                 fence: library.function(c"PMIx_Fence", None).map_err(missing)?,
                 get: library.function(c"PMIx_Get", None).map_err(missing)?,
                 finalize: library.function(c"PMIx_Finalize", None).map_err(missing)?,
-                exit: Arc::new(Exit::new(own.rank as usize, true, move |error| {
-                    end_job(abort, error)
-                })),
                 own,
-                size: 0,
+                info: LaunchInfo { kind: LauncherKind::Cluster, rank, pes: 0, abort_handle },
                 round: Cell::new(0),
             }
         };
-        let size = pmix.fetch(PMIX_RANK_WILDCARD, c"pmix.job.size", PMIX_UINT32)?;
-        pmix.size = bytemuck::cast::<usize, [u32; 2]>(size)[0] as usize;
+        let Value::Number(size) = pmix.get(PMIX_RANK_WILDCARD, c"pmix.job.size")? else {
+            return Err(wrong_type(c"pmix.job.size"));
+        };
+        pmix.info.pes = size as usize;
         if let Some(parent) = rustix::process::getppid() {
-            pmix.exit.when_dead(parent, |exit| exit.orphaned())?;
+            let rank = pmix.info.rank;
+            when_dead(parent, move || exit_orphaned(rank))?;
         }
         Ok(pmix)
     }
 
-    /// The first word of a value of this kind. If that points to anything, the caller frees it.
-    fn fetch(&self, rank: u32, key: &CStr, kind: u16) -> Result<usize> {
+    /// The value that a rank, or the launcher, has stored under a key.
+    fn get(&self, rank: u32, key: &CStr) -> Result<Value> {
         let (owner, mut value) = (pmix_proc { rank, ..self.own }, null_mut());
-        // SAFETY: on success the library has allocated a value with `malloc`, for the caller to
-        // free.
+        // SAFETY: on success the library has allocated the value with `malloc`, for the caller to
+        // free. The first word of a string value points to a C string, also from `malloc`.
         unsafe {
             check("PMIx_Get", (self.get)(&owner, key.as_ptr(), null(), 0, &mut value))?;
-            let found = value.read();
+            let pmix_value { kind, data: [word, ..] } = value.read();
             libc::free(value.cast());
-            (found.kind == kind)
-                .then_some(found.data[0])
-                .ok_or_else(|| failure(format!("{key:?} has the wrong type")))
+            match kind {
+                PMIX_UINT32 => Ok(Value::Number(bytemuck::cast::<usize, [u32; 2]>(word)[0])),
+                PMIX_STRING => {
+                    let string = std::ptr::with_exposed_provenance_mut(word);
+                    let copy = text(string);
+                    libc::free(string.cast());
+                    Ok(Value::Text(copy))
+                }
+                _ => Err(wrong_type(key)),
+            }
         }
     }
 
@@ -144,56 +163,38 @@ impl Pmix {
 }
 
 impl Launcher for Pmix {
-    fn kind(&self) -> Kind {
-        Kind::Foreign
+    fn info(&self) -> &LaunchInfo {
+        &self.info
     }
 
-    fn rank(&self) -> usize {
-        self.own.rank as usize
-    }
-
-    fn size(&self) -> usize {
-        self.size
-    }
-
-    fn abort_handle(&self) -> AbortHandle {
-        AbortHandle::Process(self.exit.clone())
-    }
-
-    fn share(&self, card: &[u8]) -> Result<()> {
+    fn publish_bytes(&self, record: &[u8]) -> Result<()> {
         self.round.update(|round| round + 1);
-        let text = CString::new(hex::encode(card)).expect("it has no NUL");
+        let text = CString::new(hex::encode(record)).expect("it has no NUL");
         let mut string = value(PMIX_STRING, text.as_ptr().expose_provenance().to_ne_bytes());
-        let mut collect = pmix_info {
-            key: [0; 512],
-            flags: 0,
-            value: value(PMIX_BOOL, [1, 0, 0, 0, 0, 0, 0, 0]),
-        };
+        let yes = value(PMIX_BOOL, [1, 0, 0, 0, 0, 0, 0, 0]);
+        let mut collect = pmix_info { key: [0; 512], flags: 0, value: yes };
         collect.key[..12].copy_from_slice(b"pmix.collect");
         let all = pmix_proc { rank: PMIX_RANK_WILDCARD, ..self.own };
-        // SAFETY: the library copies what it is given.
+        // SAFETY: the library is initialised. All arguments outlive the calls, and the library
+        // copies what it keeps.
         unsafe {
-            if !card.is_empty() {
+            if !record.is_empty() {
                 check("PMIx_Put", (self.put)(PMIX_GLOBAL, self.key().as_ptr(), &mut string))?;
                 check("PMIx_Commit", (self.commit)())?;
             }
-            check("PMIx_Fence", (self.fence)(&all, 1, &collect, usize::from(!card.is_empty())))
+            check("PMIx_Fence", (self.fence)(&all, 1, &collect, usize::from(!record.is_empty())))
         }
     }
 
-    fn read(&self, rank: usize, into: &mut [u8]) -> Result<()> {
-        let string = std::ptr::with_exposed_provenance_mut(self.fetch(
-            rank as u32,
-            &self.key(),
-            PMIX_STRING,
-        )?);
-        // SAFETY: a string value points to a C string from `malloc`.
-        let card = unsafe { (text(string), libc::free(string.cast())).0 };
-        decode(&card, into, rank)
+    fn fetch_bytes(&self, rank: usize, into: &mut [u8]) -> Result<()> {
+        match self.get(rank as u32, &self.key())? {
+            Value::Text(text) => decode(&text, into, rank),
+            Value::Number(_) => Err(wrong_type(&self.key())),
+        }
     }
 
     fn finalize(&self) -> Result<()> {
-        // SAFETY: the library was initialised, and takes no options here.
+        // SAFETY: the library is initialised, and the list of options is empty.
         check("PMIx_Finalize", unsafe { (self.finalize)(null(), 0) })
     }
 }

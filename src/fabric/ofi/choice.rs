@@ -1,24 +1,25 @@
-//! Which provider and interface a job uses.
+//! Chooses the provider and the network interface that a job uses.
 
 use std::net::IpAddr;
 
 /// A provider on one interface.
 #[derive(Clone, Debug)]
 pub(super) struct Offer {
-    /// With any layer on top, as in `tcp;ofi_rxm`.
+    /// The provider's name, with any utility provider on top, as in `tcp;ofi_rxm`.
     pub provider: String,
     pub fabric: String,
     pub interface: String,
     pub address: Option<IpAddr>,
 }
 
-/// Best first. `net` is the `tcp` of later versions. Others are used only if they are asked for, as
-/// some of them also claim ordinary Ethernet, and are slow on it.
+/// The providers that are chosen by default, best first. `net` is the `tcp` of later versions.
+/// Other providers are used only on request, as some of them also claim ordinary Ethernet, and are
+/// slow on it.
 const PREFERRED: [&str; 8] =
     ["cxi", "efa", "verbs;ofi_rxm", "opx", "tcp", "net", "tcp;ofi_rxm", "sockets"];
 
 /// What a user has asked for, and what the job needs.
-pub(super) struct Wish<'a> {
+pub(super) struct Criteria<'a> {
     pub provider: Option<&'a str>,
     pub interface: Option<&'a str>,
     /// Whether `FI_PROVIDER` has chosen the providers already.
@@ -36,14 +37,14 @@ impl Offer {
         [&self.provider, core].iter().any(|own| own.eq_ignore_ascii_case(name))
     }
 
-    /// Lower is better.
-    fn rank(&self, wish: &Wish) -> impl Ord + use<> {
+    /// The offer's sort key; lower is better.
+    fn rank(&self, criteria: &Criteria) -> impl Ord + use<> {
         let preference = PREFERRED.iter().position(|&name| name == self.provider);
         let address = match self.address {
             Some(IpAddr::V6(address)) => 1 + u8::from(address.is_unicast_link_local()),
             _ => 0,
         };
-        (self.is_loopback() != wish.one_machine, preference.unwrap_or(PREFERRED.len()), address)
+        (self.is_loopback() != criteria.one_machine, preference.unwrap_or(PREFERRED.len()), address)
     }
 }
 
@@ -53,34 +54,36 @@ pub(super) fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
-/// The index of the best offer, or why none will do.
-pub(super) fn choose(offers: &[&Offer], wish: &Wish) -> Result<usize, String> {
-    // efa-direct has neither the order nor the sizes of messages that plain efa has.
+/// The index of the best offer, or a message that says why no offer fits.
+pub(super) fn choose(offers: &[&Offer], criteria: &Criteria) -> Result<usize, String> {
+    // efa-direct has neither the message ordering nor the message sizes of plain efa.
     let mut fit =
         Vec::from_iter((0..offers.len()).filter(|&index| offers[index].fabric != "efa-direct"));
     let providers = list(fit.iter().map(|&index| &*offers[index].provider));
-    fit.retain(|&index| match wish.provider {
+    fit.retain(|&index| match criteria.provider {
         Some(name) => offers[index].is_called(name),
-        None => wish.filtered || PREFERRED.contains(&&*offers[index].provider),
+        None => criteria.filtered || PREFERRED.contains(&&*offers[index].provider),
     });
     if fit.is_empty() {
-        let which =
-            wish.provider.map_or("that is chosen by default".into(), |name| format!("{name:?}"));
+        let which = criteria
+            .provider
+            .map_or("that is chosen by default".into(), |name| format!("{name:?}"));
         return Err(format!("libfabric has no provider {which} here; it has: {providers}"));
     }
     let interfaces = list(fit.iter().map(|&index| &*offers[index].interface));
-    fit.retain(|&index| match (wish.interface, offers[index]) {
+    fit.retain(|&index| match (criteria.interface, offers[index]) {
         (Some(name), offer) => offer.interface == name,
-        // A job of one machine stays off the network unless a card was asked for by name.
-        (None, offer) if wish.one_machine => {
+        // A job of one machine uses loopback, unless the user has named a provider that has no
+        // loopback interface.
+        (None, offer) if criteria.one_machine => {
             offer.is_loopback()
                 || !interfaces.split(", ").any(|it| it == "lo")
-                    && (wish.filtered || wish.provider.is_some())
+                    && (criteria.filtered || criteria.provider.is_some())
         }
         (None, offer) => !offer.is_loopback(),
     });
-    fit.into_iter().min_by_key(|&index| offers[index].rank(wish)).ok_or_else(|| {
-        let which = match (wish.interface, wish.one_machine) {
+    fit.into_iter().min_by_key(|&index| offers[index].rank(criteria)).ok_or_else(|| {
+        let which = match (criteria.interface, criteria.one_machine) {
             (Some(name), _) => format!("interface {name:?}"),
             (None, true) => "loopback interface".into(),
             (None, false) => "interface to other machines".into(),
@@ -111,9 +114,10 @@ mod tests {
             interface: interface.into(),
             address: address.parse().ok(),
         });
-        let wish = Wish { provider, interface, filtered: false, one_machine };
+        let criteria = Criteria { provider, interface, filtered: false, one_machine };
         let name = |it: &Offer| format!("{} {}", it.provider, it.address.unwrap());
-        choose(&offers.each_ref(), &wish).map_or_else(|cause| cause, |index| name(&offers[index]))
+        choose(&offers.each_ref(), &criteria)
+            .map_or_else(|cause| cause, |index| name(&offers[index]))
     }
 
     #[test]
@@ -127,12 +131,9 @@ mod tests {
 
     #[test]
     fn a_wrong_name_lists_the_right_ones() {
-        assert!(
-            chosen(Some("tpc"), None, true)
-                .ends_with("net, psm3, tcp;ofi_rxm, verbs;ofi_rxd, verbs;ofi_rxm")
-        );
-        assert!(
-            chosen(Some("net"), Some("eth9"), true).ends_with("\"eth9\" here; it has: eth0, lo")
-        );
+        let providers = "net, psm3, tcp;ofi_rxm, verbs;ofi_rxd, verbs;ofi_rxm";
+        assert!(chosen(Some("tpc"), None, true).ends_with(providers));
+        let interfaces = "\"eth9\" here; it has: eth0, lo";
+        assert!(chosen(Some("net"), Some("eth9"), true).ends_with(interfaces));
     }
 }

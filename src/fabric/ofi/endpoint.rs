@@ -1,398 +1,127 @@
-//! One reliable endpoint with its completion queue: libfabric's calls, made in Rust's terms.
+//! An endpoint with this PE's memory and packets registered, and the addresses of its peers.
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_void};
-use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::ptr::{self, null_mut};
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::sync::Arc;
 
-use super::library::{Info, Libfabric, Needs};
-use super::sys::*;
+use bytemuck::{Pod, Zeroable};
 
-/// The longest name of an endpoint.
-pub(super) const NAME_BYTES: usize = 128;
+use super::packet::Packet;
+use super::provider::Provider;
+use super::raw_endpoint::{FiResult, NAME_BYTES, RawEndpoint};
+use super::sys;
+use super::wire::{Bounds, Peer};
+use crate::fabric::node::Node;
+use crate::fabric::{Address, Region};
 
-/// A call of libfabric that failed.
-pub(super) struct Failure {
-    call: &'static str,
-    code: i32,
-    /// The context of the operation that failed, or null.
-    pub context: *mut c_void,
+/// The record that a PE publishes so that other PEs can reach its primary endpoint.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct EndpointAddress {
+    name: [u8; NAME_BYTES],
+    /// The secret that every message to the PE must carry.
+    pub cookie: u64,
+    /// For each region, the RMA address of its first byte, and its key.
+    regions: [[u64; 2]; 2],
 }
 
-impl std::fmt::Display for Failure {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.code {
-            code @ ..256 => {
-                write!(out, "{}: {}", self.call, std::io::Error::from_raw_os_error(code))
-            }
-            code => write!(out, "{}: libfabric's error {code}", self.call),
-        }
-    }
-}
-
-pub(super) type Outcome<T> = Result<T, Failure>;
-
-fn check(call: &'static str, status: c_int) -> Outcome<()> {
-    if status < 0 { Err(Failure { call, code: -status, context: null_mut() }) } else { Ok(()) }
-}
-
-/// Whether the provider took an operation; if not, it has no room now.
-fn taken(call: &'static str, status: isize) -> Outcome<bool> {
-    if status == -FI_EAGAIN { Ok(false) } else { check(call, status as c_int).map(|()| true) }
-}
-
-/// An object of libfabric, which starts with a `fid` and is closed when this is dropped.
-struct Object<T>(*mut T);
-
-impl<T> Object<T> {
-    fn open(call: &'static str, open: impl FnOnce(*mut *mut T) -> c_int) -> Outcome<Self> {
-        let mut object = null_mut();
-        check(call, open(&mut object)).map(|()| Self(object))
-    }
-
-    fn fid(&self) -> *mut fid {
-        self.0.cast()
-    }
-
-    fn ops(&self) -> &fi_ops {
-        // SAFETY: the object is open.
-        unsafe { &*(*self.fid()).ops }
-    }
-
-    fn bind<U>(&self, other: &Object<U>, flags: u64) -> Outcome<()> {
-        // SAFETY: both are open, and a provider refuses a pair that makes no sense.
-        check("fi_bind", unsafe { (self.ops().bind)(self.fid(), other.fid(), flags) })
-    }
-
-    fn enable(&self) -> Outcome<()> {
-        // SAFETY: the object is open, and this command takes no argument.
-        check("fi_enable", unsafe { (self.ops().control)(self.fid(), FI_ENABLE, null_mut()) })
-    }
-}
-
-impl<T> Drop for Object<T> {
-    fn drop(&mut self) {
-        // SAFETY: the object is open, and is not used again.
-        unsafe { (self.ops().close)(self.fid()) };
-    }
-}
-
-/// Registered memory.
-pub(super) struct Registration {
-    region: Object<fid_mr>,
-    /// The memory itself, if it was made for the purpose.
-    pub owned: Vec<u8>,
-}
-
-impl Registration {
-    pub fn key(&self) -> u64 {
-        // SAFETY: the object is open.
-        unsafe { (*self.region.0).key }
-    }
-
-    pub fn descriptor(&self) -> *mut c_void {
-        // SAFETY: the object is open.
-        unsafe { (*self.region.0).mem_desc }
-    }
-}
-
-/// A local buffer of an operation.
-#[derive(Clone, Copy)]
-pub(super) struct Buffer {
-    pub start: *mut u8,
-    pub bytes: usize,
-    /// Of a registration that covers it; or null, if the provider needs none.
-    pub descriptor: *mut c_void,
-    /// The provider's scratch space, which also names the operation when it completes.
-    pub context: *mut fi_context2,
-}
-
-/// What an operation on a peer's memory does.
-#[derive(Clone, Copy)]
-pub(super) enum Transfer {
-    Read,
-    /// Completes when the data is in place at the target.
-    Write,
-    /// Completes when the source has been read. The target is told this once the data is in place.
-    WriteAndTell(u32),
-}
-
-/// Fields are closed in this order, which is the order that libfabric needs.
+/// An open endpoint that knows its peers. `raw` is declared first, so that the provider lets go of
+/// the regions before `node` can unmap them.
 pub(super) struct Endpoint {
-    endpoint: Object<fid_ep>,
-    /// Memory that stays registered until no operation can be using it.
-    pub registrations: Vec<Registration>,
-    queue: Object<fid_cq>,
-    wait_set: Option<Object<fid_wait>>,
-    addresses: Object<fid_av>,
-    domain: Object<fid_domain>,
-    fabric: Object<fid_fabric>,
-    pub needs: Needs,
+    pub raw: RawEndpoint,
+    pub node: Arc<Node>,
+    pub bounds: Bounds,
+    pub own: Peer,
+    /// What each PE has published, by rank. `addresses` has the provider's handles for the same
+    /// PEs.
+    pub peers: Arc<[EndpointAddress]>,
+    addresses: Vec<u64>,
+    /// The provider's handles for the peers' secondary endpoints that have sent their names.
+    secondaries: BTreeMap<Peer, u64>,
 }
 
-impl Drop for Endpoint {
-    fn drop(&mut self) {
-        // An endpoint refuses to close while registrations are bound to it.
-        if self.needs.bound_keys {
-            self.registrations.clear();
-        }
-    }
+/// The index of a region among an endpoint's registrations. Index 0 is the pool of packets.
+fn registration_of(region: Region) -> usize {
+    1 + region as usize
 }
 
 impl Endpoint {
-    /// At most `completions` operations are ever unfinished or unread.
+    /// Opens the endpoint of a resource. Only resource 0 registers the PE's regions for peers to
+    /// reach.
     pub fn open(
-        library: &Libfabric,
-        (Info(info), needs): (Info, Needs),
-        peers: usize,
-        completions: usize,
-    ) -> Outcome<Self> {
-        // SAFETY: each call is made as its manual says, on objects that are open.
-        unsafe {
-            let fabric = Object::open("fi_fabric", |out| {
-                (library.open_fabric)((*info).fabric_attr, out, null_mut())
-            })?;
-            let domain = Object::open("fi_domain", |out| {
-                ((*(*fabric.0).ops).domain)(fabric.0, info, out, null_mut())
-            })?;
-            let ops = &*(*domain.0).ops;
-            let mut table = fi_av_attr { kind: FI_AV_TABLE, count: peers, ..std::mem::zeroed() };
-            let addresses = Object::open("fi_av_open", |out| {
-                (ops.av_open)(domain.0, &mut table, out, null_mut())
-            })?;
-            let mut waiting = fi_wait_attr { wait_obj: FI_WAIT_FD, flags: 0 };
-            let open_set = |out| ((*(*fabric.0).ops).wait_open)(fabric.0, &mut waiting, out);
-            let wait_set =
-                needs.wait_set.then(|| Object::open("fi_wait_open", open_set)).transpose()?;
-            let open_queue = |wait_obj, wait_set| {
-                let (size, format) = (completions, FI_CQ_FORMAT_DATA);
-                let mut queue =
-                    fi_cq_attr { size, format, wait_obj, wait_set, ..std::mem::zeroed() };
-                Object::open("fi_cq_open", |out| {
-                    (ops.cq_open)(domain.0, &mut queue, out, null_mut())
-                })
-            };
-            let queue = match &wait_set {
-                Some(set) => open_queue(FI_WAIT_SET, set.0),
-                None => open_queue(FI_WAIT_FD, null_mut())
-                    .or_else(|_| open_queue(FI_WAIT_NONE, null_mut())),
-            }?;
-            let endpoint =
-                Object::open("fi_endpoint", |out| (ops.endpoint)(domain.0, info, out, null_mut()))?;
-            endpoint.bind(&addresses, 0)?;
-            endpoint.bind(&queue, FI_SEND | FI_RECV)?;
-            endpoint.enable()?;
-            Ok(Self {
-                endpoint,
-                registrations: Vec::new(),
-                queue,
-                wait_set,
-                addresses,
-                domain,
-                fabric,
-                needs,
-            })
+        provider: Provider,
+        node: Arc<Node>,
+        resource: u8,
+    ) -> FiResult<(Self, Vec<Packet>)> {
+        let (job, memory) = (node.job, node.partition());
+        let (mut raw, packets) = provider.open(job.pes)?;
+        for region in Region::ALL.into_iter().filter(|_| resource == 0) {
+            let access = sys::FI_READ | sys::FI_WRITE | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
+            let (start, bytes) = (memory.base(region).as_ptr(), memory.len(region));
+            // SAFETY: `node` keeps the region mapped until the endpoint has closed, and a region
+            // exists for peers to read and write.
+            let registration = unsafe { raw.register(start, bytes, access) }?;
+            raw.registrations.push(registration);
+        }
+        let regions = Region::ALL.map(|region| memory.len(region));
+        let bounds = Bounds { cookie: super::random(), pes: job.pes, regions };
+        let (own, (peers, addresses, secondaries)) =
+            (Peer { pe: job.rank, resource }, Default::default());
+        Ok((Self { raw, node, bounds, own, peers, addresses, secondaries }, packets))
+    }
+
+    pub fn own_address(&self) -> FiResult<EndpointAddress> {
+        let regions = Region::ALL.map(|region| {
+            let is_virtual = self.raw.needs.virtual_addresses;
+            let start =
+                if is_virtual { self.node.partition().base(region).addr().get() } else { 0 };
+            [start as u64, self.raw.registrations[registration_of(region)].key()]
+        });
+        Ok(EndpointAddress { name: self.raw.name()?, cookie: self.bounds.cookie, regions })
+    }
+
+    /// Adds the primary endpoints of all ranks. This endpoint takes on the cookie that its own PE
+    /// has published.
+    pub fn add_peers(&mut self, peers: Arc<[EndpointAddress]>) -> FiResult<()> {
+        self.addresses =
+            peers.iter().map(|fetch| self.raw.insert(&fetch.name)).collect::<FiResult<_>>()?;
+        (self.bounds.cookie, self.peers) = (peers[self.own.pe].cookie, peers);
+        Ok(())
+    }
+
+    pub fn add_secondary(&mut self, peer: Peer, name: &[u8; NAME_BYTES]) -> FiResult<()> {
+        self.secondaries.insert(peer, self.raw.insert(name)?);
+        Ok(())
+    }
+
+    /// The provider's handle for a peer; `None` for a secondary endpoint whose name has not arrived
+    /// yet.
+    pub fn address_of(&self, peer: Peer) -> Option<u64> {
+        match peer.resource {
+            0 => Some(self.addresses[peer.pe]),
+            _ => self.secondaries.get(&peer).copied(),
         }
     }
 
-    pub fn name(&self) -> Outcome<[u8; NAME_BYTES]> {
-        let (mut name, mut length) = ([0; NAME_BYTES], NAME_BYTES);
-        // SAFETY: the buffer is as long as it is said to be.
-        let status = unsafe {
-            ((*(*self.endpoint.0).cm).getname)(
-                self.endpoint.fid(),
-                name.as_mut_ptr().cast(),
-                &mut length,
-            )
+    /// The RMA address and the key of a symmetric address on a peer.
+    pub fn locate(&self, pe: usize, at: Address) -> (u64, u64) {
+        let [start, key] = self.peers[pe].regions[at.region as usize];
+        (start + at.offset as u64, key)
+    }
+
+    /// The descriptor with which to use some memory as a local buffer. `None` if the memory must be
+    /// registered first.
+    pub fn descriptor_of(&self, start: *mut u8, bytes: usize) -> Option<*mut c_void> {
+        if !self.raw.needs.local_keys {
+            return Some(std::ptr::null_mut());
+        }
+        let memory = self.node.partition();
+        let holds = |&region: &Region| {
+            let offset = start.addr().wrapping_sub(memory.base(region).addr().get());
+            offset.checked_add(bytes).is_some_and(|end| end <= memory.len(region))
         };
-        check("fi_getname", status).map(|()| name)
-    }
-
-    /// The address by which to reach a peer. It makes no connection yet.
-    pub fn insert(&self, name: &[u8; NAME_BYTES]) -> Outcome<u64> {
-        let (table, mut address) = (self.addresses.0, 0);
-        // SAFETY: the name came from the same provider, and the buffer is longer than any.
-        let count = unsafe {
-            ((*(*table).ops).insert)(table, name.as_ptr().cast(), 1, &mut address, 0, null_mut())
-        };
-        check("fi_av_insert", if count == 0 { -libc::EADDRNOTAVAIL } else { count })
-            .map(|()| address)
-    }
-
-    /// Registers memory for `access`, under a random key unless the provider chooses one.
-    ///
-    /// # Safety
-    ///
-    /// The memory outlives the registration, and peers with the key may do all that `access`
-    /// allows.
-    pub unsafe fn register(
-        &self,
-        start: *const u8,
-        bytes: usize,
-        access: u64,
-    ) -> Outcome<Registration> {
-        let key = super::random() >> (64 - 8 * self.needs.key_bytes.clamp(1, 8));
-        // SAFETY: the caller's terms.
-        let region = Object::open("fi_mr_reg", |out| unsafe {
-            ((*(*self.domain.0).mr).reg)(
-                self.domain.fid(),
-                start.cast(),
-                bytes,
-                access,
-                0,
-                key,
-                0,
-                out,
-                null_mut(),
-            )
-        })?;
-        if self.needs.bound_keys {
-            region.bind(&self.endpoint, 0)?;
-            region.enable()?;
-        }
-        Ok(Registration { region, owned: Vec::new() })
-    }
-
-    /// Posts a buffer for a message from anyone. False if the provider has no room now.
-    ///
-    /// # Safety
-    ///
-    /// The buffer and its context are the provider's until they complete or the endpoint closes.
-    pub unsafe fn receive(&self, into: Buffer) -> Outcome<bool> {
-        let (endpoint, Buffer { start, bytes, descriptor, context }) = (self.endpoint.0, into);
-        // SAFETY: the caller's terms.
-        taken("fi_recv", unsafe {
-            ((*(*endpoint).msg).recv)(
-                endpoint,
-                start.cast(),
-                bytes,
-                descriptor,
-                FI_ADDR_UNSPEC,
-                context.cast(),
-            )
-        })
-    }
-
-    /// Sends a message of at most `needs.inject_bytes`, which is copied and has no completion.
-    pub fn inject(&self, peer: u64, message: &[u8]) -> Outcome<bool> {
-        let endpoint = self.endpoint.0;
-        // SAFETY: the provider is done with the bytes when this returns.
-        taken("fi_inject", unsafe {
-            ((*(*endpoint).msg).inject)(endpoint, message.as_ptr().cast(), message.len(), peer)
-        })
-    }
-
-    /// Sends a message, which completes when it has been read.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Endpoint::receive`].
-    pub unsafe fn send(&self, peer: u64, mut from: Buffer) -> Outcome<bool> {
-        let (endpoint, bytes) =
-            (self.endpoint.0, libc::iovec { iov_base: from.start.cast(), iov_len: from.bytes });
-        let message = fi_msg {
-            msg_iov: &bytes,
-            desc: &mut from.descriptor,
-            iov_count: 1,
-            addr: peer,
-            context: from.context.cast(),
-            data: 0,
-        };
-        // SAFETY: the caller's terms.
-        taken("fi_sendmsg", unsafe {
-            ((*(*endpoint).msg).sendmsg)(endpoint, &message, FI_COMPLETION | FI_INJECT_COMPLETE)
-        })
-    }
-
-    /// Reads or writes a peer's memory at `(address, key)`.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Endpoint::receive`].
-    pub unsafe fn transfer(
-        &self,
-        how: Transfer,
-        peer: u64,
-        (addr, key): (u64, u64),
-        mut local: Buffer,
-    ) -> Outcome<bool> {
-        let (endpoint, bytes) =
-            (self.endpoint.0, libc::iovec { iov_base: local.start.cast(), iov_len: local.bytes });
-        let message = fi_msg_rma {
-            msg_iov: &bytes,
-            desc: &mut local.descriptor,
-            iov_count: 1,
-            addr: peer,
-            rma_iov: &fi_rma_iov { addr, len: local.bytes, key },
-            rma_iov_count: 1,
-            context: local.context.cast(),
-            data: if let Transfer::WriteAndTell(data) = how { data.into() } else { 0 },
-        };
-        // SAFETY: the caller's terms.
-        unsafe {
-            let fi_ops_rma { readmsg, writemsg, .. } = *(*endpoint).rma;
-            let (name, call, flags) = match how {
-                Transfer::Read => ("fi_readmsg", readmsg, 0),
-                Transfer::Write => ("fi_writemsg", writemsg, FI_DELIVERY_COMPLETE),
-                Transfer::WriteAndTell(_) => {
-                    ("fi_writemsg", writemsg, FI_INJECT_COMPLETE | FI_REMOTE_CQ_DATA)
-                }
-            };
-            taken(name, call(endpoint, &message, FI_COMPLETION | flags))
-        }
-    }
-
-    /// Drives the provider, and returns as many completions as there are and `room` can hold.
-    pub fn completions<'a>(
-        &self,
-        room: &'a mut [MaybeUninit<fi_cq_data_entry>],
-    ) -> Outcome<&'a [fi_cq_data_entry]> {
-        let queue = self.queue.0;
-        // SAFETY: libfabric fills as many entries as it says, in the room that it is told of. Its
-        // entry for an error has grown between versions, so that one has plenty.
-        unsafe {
-            let count = ((*(*queue).ops).read)(queue, room.as_mut_ptr().cast(), room.len());
-            if count == -FI_EAVAIL {
-                let mut room = [0_u64; 32];
-                let entry = room.as_mut_ptr().cast::<fi_cq_err_entry>();
-                ((*(*queue).ops).readerr)(queue, entry, 0);
-                return Err(Failure {
-                    call: "an operation failed",
-                    code: (*entry).err.abs(),
-                    context: (*entry).op_context,
-                });
-            }
-            taken("fi_cq_read", count)?;
-            Ok(room[..count.max(0) as usize].assume_init_ref())
-        }
-    }
-
-    /// A descriptor that becomes readable when there is work, if the provider has one.
-    pub fn alarm(&self) -> Option<OwnedFd> {
-        let mut descriptor: c_int = -1;
-        // SAFETY: the queue waits on a descriptor or on nothing, so this writes an `int` or fails.
-        // The descriptor is open as long as the queue is.
-        unsafe {
-            let status = (self.queue.ops().control)(
-                self.queue.fid(),
-                FI_GETWAIT,
-                ptr::from_mut(&mut descriptor).cast(),
-            );
-            (status == 0 && descriptor >= 0)
-                .then(|| BorrowedFd::borrow_raw(descriptor).try_clone_to_owned().ok())?
-        }
-    }
-
-    /// Whether it is safe to sleep on the alarm, which the endpoint must have.
-    pub fn arm(&self) -> bool {
-        let fabric = self.fabric.0;
-        // SAFETY: the objects are open, and the list has one queue.
-        unsafe {
-            match &self.wait_set {
-                Some(set) => ((*(*set.0).ops).wait)(set.0, 0) == -libc::ETIMEDOUT,
-                None => ((*(*fabric).ops).trywait)(fabric, &mut self.queue.fid(), 1) == 0,
-            }
-        }
+        let region = Region::ALL.into_iter().find(holds)?;
+        Some(self.raw.registrations.get(registration_of(region))?.descriptor())
     }
 }

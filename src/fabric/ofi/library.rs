@@ -15,7 +15,7 @@ use crate::{Error, ErrorKind, Result};
 const API_VERSION: u32 = 1 << 16 | 17;
 /// Longer transfers go in pieces, so that a ping does not wait behind one until the timeout.
 const MOST_PIECE_BYTES: usize = 1 << 20;
-/// Set by tests, to be given the least that a provider may give: see `Needs::strict`.
+/// Tests set this variable to get the most demanding provider; see `Requirements::strict`.
 const STRICT_VARIABLE: &str = "WINDROW_TEST_STRICT_PROVIDER";
 
 type GetInfo = unsafe extern "C" fn(
@@ -29,21 +29,21 @@ type GetInfo = unsafe extern "C" fn(
 pub(super) type OpenFabric =
     unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, *mut u8) -> c_int;
 
-/// One of libfabric's descriptions of an endpoint. Once listed, it is never changed or freed.
+/// One of libfabric's descriptions of an endpoint. After loading, it is never changed or freed.
 #[derive(Clone, Copy)]
 pub(super) struct Info(pub *mut fi_info);
 
-// SAFETY: it is only read.
+// SAFETY: the description is never freed, and belongs to no thread.
 unsafe impl Send for Info {}
-// SAFETY: as above.
+// SAFETY: the description is only read after loading.
 unsafe impl Sync for Info {}
 
-/// What a provider asks of its user, and its limits.
+/// What a provider requires of its user, and its limits.
 #[derive(Clone, Copy)]
-pub(super) struct Needs {
+pub(super) struct Requirements {
     /// Local buffers must be registered.
     pub local_keys: bool,
-    /// Peers name memory by its address, not its offset.
+    /// RMA names memory by its virtual address, not by its offset in a registration.
     pub virtual_addresses: bool,
     /// Registered pages are pinned, and must not be replaced.
     pub pinned: bool,
@@ -54,15 +54,16 @@ pub(super) struct Needs {
     pub write_data: bool,
     pub inject_bytes: usize,
     pub most_bytes: usize,
-    /// Only a wait set turns the alarm off, as `fi_trywait` does nothing.
+    /// Whether to sleep on a wait set, because the provider's `fi_trywait` never resets its
+    /// descriptor.
     pub wait_set: bool,
     /// The most receives that can be posted.
     pub receives: usize,
 }
 
-impl Needs {
-    /// What the most demanding card might need, as far as a software provider can be made to play
-    /// it.
+impl Requirements {
+    /// The requirements of the most demanding network card, as far as a software provider can
+    /// imitate them.
     fn strict(self) -> Self {
         Self {
             local_keys: true,
@@ -79,11 +80,13 @@ impl Needs {
 pub(super) struct Libfabric {
     pub version: (u32, u32),
     pub open_fabric: OpenFabric,
-    /// Every endpoint that has what is needed, in libfabric's order.
-    pub offers: Vec<(Offer, Needs, Info)>,
-    /// Every provider of this build, even one that finds no card or that `FI_PROVIDER` hides.
+    /// Every kind of endpoint that has what Windrow needs, in libfabric's order.
+    pub offers: Vec<(Offer, Requirements, Info)>,
+    /// Every provider in this build of libfabric, even one that finds no hardware or that
+    /// `FI_PROVIDER` hides.
     pub built_in: Vec<String>,
-    /// libfabric's memory is never freed. This keeps the rest of it in sight of a leak checker.
+    /// The addresses of libfabric's other lists, which are never freed, so that a leak checker can
+    /// reach them.
     _kept: [usize; 2],
 }
 
@@ -100,8 +103,8 @@ impl Libfabric {
     }
 
     fn load() -> std::result::Result<Self, String> {
-        // SAFETY: the names, versions and types are those of libfabric's ABI 1.3, and its lists are
-        // followed as it documents them.
+        // SAFETY: each function is given the version and type that it has in libfabric's ABI 1.3.
+        // `fi_getinfo` and `fi_dupinfo` return null or complete lists, which are never freed.
         unsafe {
             let library = Library::open(c"libfabric.so.1", libc::RTLD_LOCAL)?;
             let version: unsafe extern "C" fn() -> u32 =
@@ -122,10 +125,11 @@ impl Libfabric {
 
             let strict = std::env::var_os(STRICT_VARIABLE).is_some();
             let hints = new_info(ptr::null()).as_mut().ok_or("out of memory")?;
-            ask(hints, strict);
+            fill_hints(hints, strict);
             let offers = list(0, hints).map(|info| {
-                // Each operation says how it completes, and efa would add this to all of them.
-                (*info.tx_attr).op_flags = 0;
+                // Each operation passes its own completion flags, and efa would add these to all of
+                // them.
+                info.tx_attr.op_flags = 0;
                 let (offer, mut needs) = describe(info);
                 needs.wait_set = version.0 == 1 && matches!(&*offer.provider, "net" | "tcp");
                 (offer, if strict { needs.strict() } else { needs }, Info(info))
@@ -140,19 +144,13 @@ impl Libfabric {
     }
 }
 
-/// Asks for no more than every provider has, and agrees to all that verbs, efa and cxi ask.
-///
-/// # Safety
-///
-/// `hints` came from `fi_dupinfo`.
-unsafe fn ask(hints: &mut fi_info, strict: bool) {
+/// Asks for no more than every provider has, and accepts all that verbs, efa and cxi require.
+fn fill_hints(hints: &mut fi_info, strict: bool) {
     hints.caps = FI_MSG | FI_RMA;
     hints.mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
-    // SAFETY: the caller's terms.
-    let (domain, endpoint, sending) =
-        unsafe { (&mut *hints.domain_attr, &mut *hints.ep_attr, &mut *hints.tx_attr) };
-    endpoint.kind = FI_EP_RDM;
-    sending.op_flags = FI_DELIVERY_COMPLETE;
+    hints.ep_attr.kind = FI_EP_RDM;
+    hints.tx_attr.op_flags = FI_DELIVERY_COMPLETE;
+    let domain = &mut *hints.domain_attr;
     domain.threading = FI_THREAD_DOMAIN;
     domain.data_progress = FI_PROGRESS_MANUAL;
     domain.resource_mgmt = FI_RM_ENABLED;
@@ -162,22 +160,23 @@ unsafe fn ask(hints: &mut fi_info, strict: bool) {
     };
 }
 
+/// Reads what a description offers and requires.
+///
 /// # Safety
 ///
-/// `info` came from `fi_getinfo`.
-unsafe fn describe(info: &fi_info) -> (Offer, Needs) {
-    // SAFETY: the caller's terms. A socket address is as long as its family says.
+/// `info` came from `fi_getinfo`, and its pointers are unchanged.
+unsafe fn describe(info: &fi_info) -> (Offer, Requirements) {
+    // SAFETY: `fi_getinfo` sets `fabric_attr`, its names are null or C strings, and a socket
+    // address is as long as its family says.
     unsafe {
         let (domain, fabric) = (&*info.domain_attr, &*info.fabric_attr);
         let is_socket = (FI_SOCKADDR..=FI_SOCKADDR_IN6).contains(&info.addr_format);
         let socket = info.src_addr.cast::<libc::sockaddr>().as_ref().filter(|_| is_socket);
+        let (v4, v6): (*mut libc::sockaddr_in, *mut libc::sockaddr_in6) =
+            (info.src_addr.cast(), info.src_addr.cast());
         let address = socket.and_then(|socket| match socket.sa_family.into() {
-            libc::AF_INET => Some(IpAddr::from(
-                (*info.src_addr.cast::<libc::sockaddr_in>()).sin_addr.s_addr.to_ne_bytes(),
-            )),
-            libc::AF_INET6 => {
-                Some((*info.src_addr.cast::<libc::sockaddr_in6>()).sin6_addr.s6_addr.into())
-            }
+            libc::AF_INET => Some(IpAddr::from((*v4).sin_addr.s_addr.to_ne_bytes())),
+            libc::AF_INET6 => Some(IpAddr::from((*v6).sin6_addr.s6_addr)),
             _ => None,
         });
         let offer = Offer {
@@ -187,7 +186,7 @@ unsafe fn describe(info: &fi_info) -> (Offer, Needs) {
             address,
         };
         let asks = |bit: c_int| domain.mr_mode & bit != 0;
-        let needs = Needs {
+        let needs = Requirements {
             local_keys: asks(FI_MR_LOCAL),
             virtual_addresses: asks(FI_MR_VIRT_ADDR | FI_MR_BASIC),
             pinned: asks(FI_MR_ALLOCATED | FI_MR_BASIC),
@@ -195,29 +194,30 @@ unsafe fn describe(info: &fi_info) -> (Offer, Needs) {
             key_bytes: domain.mr_key_size,
             // cxi states a size, but refuses the flag on `fi_writemsg`.
             write_data: domain.cq_data_size >= 4 && offer.provider != "cxi",
-            inject_bytes: (*info.tx_attr).inject_size,
-            most_bytes: (*info.ep_attr).max_msg_size.min(MOST_PIECE_BYTES),
+            inject_bytes: info.tx_attr.inject_size,
+            most_bytes: info.ep_attr.max_msg_size.min(MOST_PIECE_BYTES),
             wait_set: false,
-            receives: (*info.rx_attr).size,
+            receives: info.rx_attr.size,
         };
         (offer, needs)
     }
 }
 
-/// Libraries that some builds of libfabric link to take over signals as they load.
+/// Runs `load`, and restores the signal handlers afterwards. Some builds of libfabric link to
+/// libraries that take over signals as they load.
 fn keeping_signal_handlers<R>(load: impl FnOnce() -> R) -> R {
     let signals =
         [libc::SIGINT, libc::SIGILL, libc::SIGABRT, libc::SIGBUS, libc::SIGSEGV, libc::SIGTERM];
-    let saved = signals.map(|signal| {
-        let mut action = MaybeUninit::zeroed();
-        // SAFETY: this only reads the action.
-        unsafe { libc::sigaction(signal, ptr::null(), action.as_mut_ptr()) };
-        (signal, action)
-    });
+    // Returns a signal's present action, and installs `saved` if that is given.
+    let exchange = |signal, saved: Option<&MaybeUninit<libc::sigaction>>| {
+        let (new, mut old) =
+            (saved.map_or(ptr::null(), MaybeUninit::as_ptr), MaybeUninit::zeroed());
+        // SAFETY: `old` is writable, and `new` is null or an action that this process had before.
+        unsafe { libc::sigaction(signal, new, old.as_mut_ptr()) };
+        old
+    };
+    let saved = signals.map(|signal| (signal, exchange(signal, None)));
     let loaded = load();
-    for (signal, action) in saved {
-        // SAFETY: it is the action that the process had.
-        unsafe { libc::sigaction(signal, action.as_ptr(), ptr::null_mut()) };
-    }
+    saved.iter().for_each(|(signal, action)| _ = exchange(*signal, Some(action)));
     loaded
 }

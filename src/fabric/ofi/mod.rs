@@ -7,9 +7,10 @@ mod library;
 mod liveness;
 mod network;
 mod outbox;
-mod port;
+mod packet;
 mod progress;
 mod provider;
+mod raw_endpoint;
 mod sys;
 mod token;
 mod transport;
@@ -19,18 +20,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use self::network::Network;
-use self::progress::{ProgressThread, Waking, after_grace};
+use self::progress::{ProgressThread, WakeReason, after_grace};
 pub use self::provider::describe_network;
 pub(super) use self::provider::{Provider, is_installed};
 use self::transport::Transport;
+use super::completions::Request;
 use super::launch::Launcher;
 use super::node::Node;
 use super::{Completions, Fabric, Idler, Operation, TryAgain, Wait};
 use crate::{Error, Result};
 
-/// A peer's reads and writes of registered memory leave no trace here but the alarm. After that has
-/// rung, a PE stays awake for this long to serve more.
-const ALERT: Duration = Duration::from_millis(5);
+/// A peer's RMA leaves no trace on this PE except that the wait descriptor becomes readable. After
+/// that, the PE stays awake for this long to serve more.
+const STAY_AWAKE: Duration = Duration::from_millis(5);
 
 fn random() -> u64 {
     getrandom::u64().expect("Linux has random numbers")
@@ -77,9 +79,13 @@ impl Fabric for Ofi {
             if transport.posts >= POSTS_PER_POLL {
                 self.network.drive(transport)?;
             }
+            if !transport.admit(operation.pe, completions.in_flight())? {
+                return Ok(false);
+            }
             // SAFETY: the caller keeps the operation valid until it completes or the PE aborts, and
             // an abort closes the endpoint.
-            unsafe { transport.start(operation, completions) }
+            let (request, payload) = unsafe { Request::start(operation, completions) };
+            transport.start(request, payload).map(|()| true)
         };
         // SAFETY: the caller lets no other use of an exclusive resource overlap this call.
         unsafe { self.network.with_resource(resource, start) }.then_some(()).ok_or(TryAgain)
@@ -87,16 +93,20 @@ impl Fabric for Ofi {
 
     unsafe fn poll_resource(&self, resource: usize) -> bool {
         let poll = |transport: &mut Transport| {
-            let before = transport.headway();
-            self.network.drive(transport).map(|()| transport.headway() != before)
+            let before = transport.progress_count();
+            self.network.drive(transport).map(|()| transport.progress_count() != before)
         };
         // SAFETY: the caller lets no other use of an exclusive resource overlap this call.
         unsafe { self.network.with_resource(resource, poll) }
     }
 
     fn serve(&self) {
-        self.network.abort_if_failed();
-        self.network.try_serve();
+        let network = &self.network;
+        self.abort_if_failed();
+        let Ok(mut primary) = network.primary.try_lock() else { return };
+        let outcome = primary.as_mut().map(|transport| network.drive(transport));
+        drop(primary);
+        network.or_abort(outcome.map(|outcome| outcome.and_then(|()| network.poll_neglected())));
     }
 
     fn open_resource(&self, resource: usize) -> Result<()> {
@@ -104,11 +114,11 @@ impl Fabric for Ofi {
     }
 
     fn set_exclusive(&self, resource: usize, is_exclusive: bool) {
-        self.network.side(resource).transport.set_exclusive(is_exclusive);
+        self.network.secondary(resource).transport.set_exclusive(is_exclusive);
     }
 
     fn served(&self) -> u64 {
-        self.network.with(|first| Ok(first.served))
+        self.network.with(|primary| Ok(primary.served))
     }
 
     /// Peers may still need this PE's replies, and the launcher's barrier does not drive the
@@ -118,7 +128,7 @@ impl Fabric for Ofi {
         drop(self.thread.lock().unwrap_or_else(PoisonError::into_inner).take());
         self.network.with(|transport| transport.poll().map(|()| transport.liveness.timeout = None));
         let thread = ProgressThread::start(self.network.clone(), drop)?;
-        launcher.share(&[])?;
+        launcher.publish_bytes(&[])?;
         drop(thread);
         self.network.close();
         self.node().finish(launcher)
@@ -130,9 +140,10 @@ impl Fabric for Ofi {
 
     fn poll(&self, idler: &mut Idler) -> bool {
         let network = &self.network;
-        network.abort_if_failed();
-        network.or_abort(Some(network.tend()));
-        let progress = network.with(|first| network.drive(first).map(|()| first.headway()));
+        self.abort_if_failed();
+        network.or_abort(Some(network.poll_neglected()));
+        let progress =
+            network.with(|primary| network.drive(primary).map(|()| primary.progress_count()));
         std::mem::replace(&mut idler.last_progress, progress) != progress
     }
 
@@ -142,18 +153,18 @@ impl Fabric for Ofi {
         let network = &self.network;
         idler.pause(&self.node().partition().control().stall, wait, |idler, time, stall| {
             if let Some(stall) = stall {
-                network.with(|first| {
+                network.with(|primary| {
                     // What the progress thread has served since the last poll may end the stall.
-                    let is_idle =
-                        first.headway() == idler.last_progress && !network.has_busy_side();
-                    if is_idle { first.pass_token(stall) } else { Ok(()) }
+                    let is_idle = primary.progress_count() == idler.last_progress
+                        && !network.has_busy_secondary();
+                    if is_idle { primary.pass_token(stall) } else { Ok(()) }
                 });
             }
             if self.now() < idler.awake_until && idler.yielder.try_yield() {
                 return;
             }
-            if network.sleep(time, None) == Waking::Alarm {
-                idler.awake_until = self.now() + ALERT;
+            if network.sleep(time, None) == WakeReason::Network {
+                idler.awake_until = self.now() + STAY_AWAKE;
             }
         });
     }

@@ -1,8 +1,8 @@
-//! A PE's endpoints, as all its threads share them.
+//! A PE's endpoints, and the locks by which its threads share them.
 //!
-//! The first serves the PE's peers, and carries the default context's operations. Each of the
-//! others only carries operations, to the first endpoints of peers, and takes their answers. It has
-//! a domain of its own, so that the provider needs no lock either.
+//! The *primary* endpoint (resource 0) serves the PE's peers, and carries the default context's
+//! operations. A *secondary* endpoint only sends operations to the primary endpoints of peers, and
+//! receives their replies. Each endpoint has a domain of its own, so the provider needs no lock.
 #![allow(unsafe_code)]
 
 use std::os::fd::OwnedFd;
@@ -11,9 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::endpoint::Failure;
-use super::liveness::Liveness;
-use super::port::{Card, Port};
+use super::endpoint::{Endpoint, EndpointAddress};
 use super::progress::after_grace;
 use super::provider::Provider;
 use super::transport::Transport;
@@ -23,87 +21,108 @@ use crate::fabric::{BiasedLock, Fabric};
 use crate::settings::MOST_RESOURCES;
 use crate::{Error, ErrorKind, Result};
 
-/// An endpoint that no context has used for this long is polled for them.
-const TENDING: Duration = Duration::from_micros(250);
+/// A secondary endpoint with work left is polled by other threads once no context has used it for
+/// this long.
+const NEGLECT: Duration = Duration::from_micros(250);
 
-/// An endpoint other than the first.
-pub(super) struct Side {
-    /// `None` once it is closed.
+/// The endpoint of a resource other than 0.
+pub(super) struct Secondary {
+    /// `None` once the endpoint is closed.
     pub transport: BiasedLock<Option<Transport>>,
-    /// Whether it had work left after its last use.
+    /// Whether the endpoint had operations in flight after its last use.
     is_busy: AtomicBool,
-    /// Whether a context has used it since it was last tended.
+    /// Whether a context has used the endpoint since `poll_neglected` last looked at it.
     is_used: AtomicBool,
 }
 
 pub(super) struct Network {
     pub node: Arc<Node>,
     provider: Provider,
-    cards: Arc<[Card]>,
+    peers: Arc<[EndpointAddress]>,
     timeout: Option<Duration>,
-    /// `None` once it is closed.
-    first: Mutex<Option<Transport>>,
+    /// `None` once the endpoint is closed.
+    pub primary: Mutex<Option<Transport>>,
     /// Resource 1 and up, opened in order.
-    sides: Box<[OnceLock<Box<Side>>]>,
-    tended: Mutex<Instant>,
-    pub alarm: Option<OwnedFd>,
-    /// Changes whenever the program polls the first endpoint.
+    secondaries: Box<[OnceLock<Box<Secondary>>]>,
+    last_check: Mutex<Instant>,
+    pub wait_fd: Option<OwnedFd>,
+    /// Changes whenever the program polls the primary endpoint, so the progress thread can stay out
+    /// of its way.
     pub polls: AtomicU64,
 }
 
-fn refusal(provider: Provider, cause: Failure) -> Error {
-    let hint = "; if memory cannot be registered, raise `ulimit -l` or lower SHMEM_SYMMETRIC_SIZE";
-    let hint = if provider.pins() { hint } else { "" };
-    Error::new(ErrorKind::Network, format!("cannot use libfabric's {provider}: {cause}{hint}"))
+/// Opens the endpoint of a resource. `exchange` is given the new endpoint, and returns
+/// the addresses of all PEs' primary endpoints.
+fn open(
+    node: &Arc<Node>,
+    provider: Provider,
+    timeout: Option<Duration>,
+    resource: usize,
+    exchange: impl FnOnce(&Endpoint) -> Result<Arc<[EndpointAddress]>>,
+) -> Result<Transport> {
+    let opened = Endpoint::open(provider, node.clone(), resource as u8);
+    let (mut ep, packets) = opened.map_err(|cause| provider.error(cause))?;
+    ep.add_peers(exchange(&ep)?).map_err(|cause| provider.error(cause))?;
+    Transport::new(ep, packets, timeout)
 }
 
 impl Network {
-    /// Collective. With a `timeout`, silent peers are found.
+    /// Collective: opens the primary endpoint. With a `timeout`, silent peers are detected.
     pub fn connect(
         node: Node,
         provider: Provider,
         launcher: &dyn Launcher,
         timeout: Option<Duration>,
     ) -> Result<Self> {
-        let (job, node, refusal) = (node.job, Arc::new(node), |cause| refusal(provider, cause));
-        let mut port = Port::open(provider, node.clone(), 0).map_err(refusal)?;
-        launcher.share_card(&port.card().map_err(refusal)?)?;
-        let cards: Arc<[Card]> =
-            (0..job.pes).map(|peer| launcher.card(peer)).collect::<Result<_>>()?;
-        port.meet(cards.clone()).map_err(refusal)?;
-        let alarm = port.endpoint.alarm();
-        let first = Mutex::new(Some(Transport::new(port, Liveness::new(job.pes, timeout))?));
-        // No PE may be sent to, or timed, before it is ready.
-        launcher.share(&[])?;
-        let sides = (0..MOST_RESOURCES).map(|_| OnceLock::new()).collect();
-        let tended = Mutex::new(Instant::now());
-        Ok(Self { node, provider, cards, timeout, first, sides, tended, alarm, polls: 0.into() })
+        let node = Arc::new(node);
+        let primary = open(&node, provider, timeout, 0, |ep| {
+            launcher.publish(&ep.own_address().map_err(|cause| provider.error(cause))?)?;
+            (0..node.job.pes).map(|peer| launcher.fetch(peer)).collect()
+        })?;
+        // No PE may send to a peer, or time its silence, before that peer is ready.
+        launcher.publish_bytes(&[])?;
+        let (peers, wait_fd) = (primary.ep.peers.clone(), primary.ep.raw.wait_fd());
+        let (primary, last_check) = (Mutex::new(Some(primary)), Mutex::new(Instant::now()));
+        let (secondaries, polls) =
+            ((0..MOST_RESOURCES).map(|_| OnceLock::new()).collect(), 0.into());
+        Ok(Self {
+            node,
+            provider,
+            peers,
+            timeout,
+            primary,
+            secondaries,
+            last_check,
+            wait_fd,
+            polls,
+        })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Option<Transport>> {
-        self.first.lock().unwrap_or_else(PoisonError::into_inner)
+        self.primary.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Uses the first endpoint, and ends the job if that fails.
+    /// Runs `body` on the primary endpoint, and ends the job if that fails.
     pub fn with<R>(&self, body: impl FnOnce(&mut Transport) -> Result<R>) -> R {
         let outcome = self.lock().as_mut().map(body);
         self.or_abort(outcome)
     }
 
-    /// `None` is what comes of using a closed endpoint.
+    /// Ends the job unless `outcome` is a value. `None` means that the endpoint was closed.
     pub fn or_abort<R>(&self, outcome: Option<Result<R>>) -> R {
-        match outcome {
-            Some(Ok(value)) => value,
-            Some(Err(error)) if error.kind() == ErrorKind::Deadlock => self.abort(error),
-            Some(Err(error)) => self.abort(after_grace(&self.node.abort_handle, error)),
-            None => self
-                .abort(Error::new(ErrorKind::Misuse, "used the network after the job had failed")),
-        }
+        let closed =
+            || Err(Error::new(ErrorKind::Misuse, "used the network after the job had failed"));
+        outcome.unwrap_or_else(closed).unwrap_or_else(|error| match error.kind() {
+            ErrorKind::Deadlock | ErrorKind::Misuse => self.abort(error),
+            _ => self.abort(after_grace(&self.node.abort_handle, error)),
+        })
     }
 
+    /// Runs `body` on a resource's endpoint, and ends the job if that fails.
+    ///
     /// # Safety
     ///
-    /// As for [`Fabric::poll_resource`].
+    /// While the resource is [exclusive](Fabric::set_exclusive), no two calls for it overlap.
     pub unsafe fn with_resource<R>(
         &self,
         resource: usize,
@@ -112,78 +131,61 @@ impl Network {
         if resource == 0 {
             return self.with(body);
         }
-        let side = self.side(resource);
-        side.is_used.store(true, Relaxed);
-        // SAFETY: the caller's terms.
-        let outcome =
-            unsafe { side.transport.lock_as_owner() }.as_mut().map(|it| side.run(it, body));
+        let secondary = self.secondary(resource);
+        secondary.is_used.store(true, Relaxed);
+        // SAFETY: the lock is biased only while the resource is exclusive, and then no other call
+        // overlaps this one.
+        let mut transport = unsafe { secondary.transport.lock_as_owner() };
+        let outcome = transport.as_mut().map(|transport| secondary.run(transport, body));
+        drop(transport);
         self.or_abort(outcome)
     }
 
-    pub fn side(&self, resource: usize) -> &Side {
-        self.sides[resource - 1].get().expect("the resource is open")
+    pub fn secondary(&self, resource: usize) -> &Secondary {
+        self.secondaries[resource - 1].get().expect("the resource is open")
     }
 
-    fn sides(&self) -> impl Iterator<Item = &Side> {
-        self.sides.iter().map_while(|side| Some(&**side.get()?))
+    pub fn secondaries(&self) -> impl Iterator<Item = &Secondary> {
+        self.secondaries.iter().map_while(|secondary| Some(&**secondary.get()?))
     }
 
-    pub fn has_sides(&self) -> bool {
-        self.sides().next().is_some()
+    pub fn has_busy_secondary(&self) -> bool {
+        self.secondaries().any(|secondary| secondary.is_busy.load(Relaxed))
     }
 
-    pub fn has_busy_side(&self) -> bool {
-        self.sides().any(|side| side.is_busy.load(Relaxed))
-    }
-
-    /// Polls the endpoints that their contexts have left with work.
-    pub fn tend(&self) -> Result<()> {
-        let tended = self.has_busy_side().then(|| self.tended.try_lock().ok()).flatten();
-        let Some(mut tended) = tended.filter(|time| time.elapsed() >= TENDING) else {
+    /// Polls the secondary endpoints that have operations in flight and that no context is using.
+    pub fn poll_neglected(&self) -> Result<()> {
+        let last_check =
+            self.has_busy_secondary().then(|| self.last_check.try_lock().ok()).flatten();
+        let Some(mut last_check) = last_check.filter(|time| time.elapsed() >= NEGLECT) else {
             return Ok(());
         };
-        *tended = Instant::now();
-        for side in self.sides().filter(|side| side.is_busy.load(Relaxed)) {
-            if !side.is_used.swap(false, Relaxed)
-                && let Some(transport) = &mut *side.transport.lock()
+        *last_check = Instant::now();
+        for secondary in self.secondaries().filter(|secondary| secondary.is_busy.load(Relaxed)) {
+            if !secondary.is_used.swap(false, Relaxed)
+                && let Some(transport) = &mut *secondary.transport.lock()
             {
-                side.run(transport, Transport::serve)?;
+                secondary.run(transport, Transport::serve)?;
             }
         }
         Ok(())
     }
 
-    /// Polls an endpoint for the program.
+    /// Polls an endpoint on behalf of the program, as opposed to the progress thread.
     pub fn drive(&self, transport: &mut Transport) -> Result<()> {
-        if transport.is_first() {
+        if transport.is_primary() {
             self.polls.store(self.polls.load(Relaxed) + 1, Relaxed);
         }
         transport.serve()
     }
 
-    /// Serves peers and polls neglected resources, unless another thread has resource 0.
-    pub fn try_serve(&self) {
-        let Ok(mut first) = self.first.try_lock() else { return };
-        let outcome = first.as_mut().map(|transport| self.drive(transport));
-        drop(first);
-        self.or_abort(outcome.map(|outcome| outcome.and_then(|()| self.tend())));
-    }
-
     pub fn open_resource(&self, resource: usize) -> Result<()> {
-        let port = Port::open(self.provider, self.node.clone(), resource as u8)
-            .and_then(|mut port| port.meet(self.cards.clone()).map(|()| port))
-            .map_err(|cause| refusal(self.provider, cause))?;
-        let transport = Transport::new(port, Liveness::new(self.node.job.pes, self.timeout))?;
-        let (transport, (is_busy, is_used)) =
-            (BiasedLock::new(Some(transport)), Default::default());
-        self.sides[resource - 1].get_or_init(|| Box::new(Side { transport, is_busy, is_used }));
+        let peers = |_: &_| Ok(self.peers.clone());
+        let transport = open(&self.node, self.provider, self.timeout, resource, peers)?;
+        let transport = BiasedLock::new(Some(transport));
+        let secondary = Secondary { transport, is_busy: false.into(), is_used: false.into() };
+        self.secondaries[resource - 1].get_or_init(|| Box::new(secondary));
         Ok(())
-    }
-
-    pub fn abort_if_failed(&self) {
-        if let Some(error) = self.node.abort_handle.failure() {
-            self.abort(error);
-        }
     }
 
     pub fn abort(&self, error: Error) -> ! {
@@ -194,14 +196,14 @@ impl Network {
         self.node.abort(error)
     }
 
-    /// Makes libfabric let go of every buffer.
+    /// Closes all endpoints, so that libfabric no longer uses any buffer.
     pub fn close(&self) {
-        self.sides().for_each(|side| _ = side.transport.lock().take());
+        self.secondaries().for_each(|secondary| _ = secondary.transport.lock().take());
         self.lock().take();
     }
 }
 
-impl Side {
+impl Secondary {
     fn run<R>(&self, transport: &mut Transport, body: impl FnOnce(&mut Transport) -> R) -> R {
         let result = body(transport);
         self.is_busy.store(transport.balance().is_none(), Relaxed);

@@ -1,103 +1,70 @@
-//! The operations that a PE has started: each is a transfer, then a message, then an answer, with
-//! any of the three left out.
+//! Takes the operations that an endpoint has started through their steps: an RMA, then a message,
+//! then a reply. Any of the three may be absent.
 //!
-//! The message that follows a transfer is sent only once the data is in place. That is how a signal
-//! stays behind its data on a provider that keeps no order.
+//! The message is sent only once the RMA's data is in place. That keeps a signal behind its data on
+//! a provider that keeps no order.
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
-use std::ffi::c_void;
-use std::ptr::NonNull;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Release;
 
-use super::endpoint::{Buffer, Failure, Registration, Transfer};
-use super::port::{Port, SENDING};
+use super::endpoint::Endpoint;
+use super::packet::{Packet, RawBuffer};
+use super::raw_endpoint::{FiError, LocalBuffer, Registration, RmaKind};
 use super::sys;
 use super::wire::{Body, Message, PAYLOAD_BYTES, Peer};
-use crate::fabric::completions::Started;
-use crate::fabric::{
-    Action, Address, Completions, INJECT_BYTES, Operation, Region, Signal, SignalOp,
-};
+use crate::fabric::completions::Request;
+use crate::fabric::{Action, Address, INJECT_BYTES, Operation, Region, Signal, SignalOp};
 
-/// Packets that the program's operations leave free, or half as many if it is a context's only one
-/// for its peer, so that this PE can always answer its peers.
+/// The program's operations leave this many packets free, so that this PE can always reply to its
+/// peers. A context's only operation on a peer need leave only half as many.
 const RESERVED: usize = 64;
 
-/// A failure, and the peer that it concerns.
-pub(super) type Sent<T> = Result<T, (usize, Failure)>;
+/// An error comes with the rank of the peer that it concerns.
+pub(super) type PeerResult<T> = Result<T, (usize, FiError)>;
 
-/// What is left of a read or write of a peer's registered memory.
-struct Bulk {
-    how: Transfer,
-    local: *mut u8,
-    descriptor: *mut c_void,
+/// What remains of a read or write of a peer's registered memory.
+struct Rma {
+    kind: RmaKind,
+    /// Lies in a buffer of the entry's request, in the entry's packet, or in `registration`'s copy.
+    local: LocalBuffer,
     remote: Address,
-    bytes: usize,
+    /// Covers `local`, if that had to be registered for this operation alone.
     registration: Option<Registration>,
 }
 
-impl Bulk {
-    /// # Safety
-    ///
-    /// `local` is valid for `bytes` as long as the result lives.
-    unsafe fn new(
-        port: &Port,
-        how: Transfer,
-        mut local: *mut u8,
-        remote: Address,
-        bytes: usize,
-    ) -> Result<Self, Failure> {
-        let access = if let Transfer::Read = how { sys::FI_READ } else { sys::FI_WRITE };
-        // SAFETY: the caller's terms.
-        let (descriptor, registration) = match unsafe { port.describe(local, bytes, access) } {
-            Err(_) if access == sys::FI_WRITE => {
-                // SAFETY: as above.
-                let mut copy =
-                    port.register_copy(unsafe { std::slice::from_raw_parts(local, bytes) })?;
-                local = copy.owned.as_mut_ptr();
-                (copy.descriptor(), Some(copy))
-            }
-            described => described?,
-        };
-        Ok(Self { how, local, descriptor, remote, bytes, registration })
-    }
-}
-
-/// An operation. It has the packet with its own index.
+/// An operation or message that has been started. It uses the packet that has its own index.
 #[derive(Default)]
-struct Entry {
+struct Pending {
     to: Peer,
-    bulk: Option<Bulk>,
-    /// The length of the message in the packet, until that is sent.
+    /// `None` while the provider has the packet.
+    packet: Option<Packet>,
+    rma: Option<Rma>,
+    /// The length of the message in the packet, until that is sent; then zero.
     unsent: usize,
-    /// Whether the provider has the packet.
-    posted: bool,
-    /// The ticket of the answer that is still to come.
-    ticket: Option<u64>,
-    /// Where the answer's value goes, and how many bytes of it.
-    result: Option<(*mut u8, usize)>,
-    /// A batch's flag, to be set once it has its results.
-    done: Option<NonNull<AtomicBool>>,
+    /// The id that the reply will carry, while a reply is awaited.
+    id: Option<u64>,
     /// `None` for the fabric's own messages.
-    started: Option<Started>,
+    request: Option<Request>,
 }
 
+#[derive(Default)]
 pub(super) struct Outbox {
-    entries: Vec<Option<Entry>>,
-    free: Vec<usize>,
-    /// Entries whose next step the provider had no room for.
+    entries: Vec<Option<Pending>>,
+    free: Vec<Packet>,
+    /// The indices of the entries whose next step the provider had no room for.
     refused: VecDeque<usize>,
-    /// Tickets given out; with an entry's index, it makes the next.
-    tickets: u64,
-    /// The program's operations that are not complete.
+    /// Counts the operations started. A request's id is made of this and its entry's index.
+    serial: u64,
+    /// How many of the program's operations are in flight.
     pub unfinished: usize,
-    /// The program's operations that have completed, and the writes among them that get no answer.
+    /// How many of the program's operations have completed. `unacked` counts the writes that were
+    /// sent without asking for a reply.
     pub completed: u64,
-    pub told: u64,
+    pub unacked: u64,
 }
 
-/// The flag that a write raises, counted in bits, if the write itself can carry that.
+/// The flag that a signal raises, as a bit index in the arena, if that fits a write's completion
+/// data.
 fn flag_of(signal: Option<Signal>) -> Option<u32> {
     let Signal { at: Address { region: Region::Arena, offset }, op: SignalOp::Raise(flag) } =
         signal?
@@ -109,238 +76,219 @@ fn flag_of(signal: Option<Signal>) -> Option<u32> {
         .filter(|_| flag.is_power_of_two())
 }
 
+impl Rma {
+    /// Transfers straight to or from the buffer of a request that reads, or that writes `source`.
+    fn direct(
+        ep: &Endpoint,
+        kind: RmaKind,
+        request: &Request,
+        source: &[u8],
+    ) -> Result<Self, FiError> {
+        let (mut start, bytes, access) = match request.operation().action {
+            Action::Read { into, bytes } => (into, bytes, sys::FI_READ),
+            Action::Write { from, bytes, .. } => (from.cast_mut(), bytes, sys::FI_WRITE),
+            _ => unreachable!("only reads and writes use RMA"),
+        };
+        let (descriptor, registration) = match ep.descriptor_of(start, bytes) {
+            Some(descriptor) => (descriptor, None),
+            None => {
+                // SAFETY: the request's buffer is valid until the request completes, and `step`
+                // drops the registration before that. No peer is told the key.
+                let mut registered = unsafe { ep.raw.register(start, bytes, access) };
+                if registered.is_err() && access == sys::FI_WRITE {
+                    // verbs cannot register read-only memory, even to read it.
+                    let copy = RawBuffer::copy_of(source);
+                    start = copy.start.cast();
+                    registered = ep.raw.register_owned(copy, access);
+                }
+                registered.map(|registration| (registration.descriptor(), Some(registration)))?
+            }
+        };
+        let local = LocalBuffer { start, bytes, descriptor };
+        Ok(Self { kind, local, remote: request.operation().at, registration })
+    }
+}
+
 impl Outbox {
-    pub fn new() -> Self {
-        let (entries, free) = ((0..SENDING).map(|_| None).collect(), (0..SENDING).collect());
-        Self {
-            entries,
-            free,
-            refused: VecDeque::new(),
-            tickets: 0,
-            unfinished: 0,
-            completed: 0,
-            told: 0,
-        }
+    pub fn new(free: Vec<Packet>) -> Self {
+        Self { entries: free.iter().map(|_| None).collect(), free, ..Self::default() }
     }
 
-    /// Whether all that has been started is with the provider.
+    /// Whether the provider has accepted every step that was offered to it.
     pub fn is_sent(&self) -> bool {
         self.refused.is_empty()
     }
 
-    /// The peer of the operation that has this packet.
+    /// The peer of the operation that uses the packet with this index.
     pub fn peer_of(&self, packet: usize) -> Option<usize> {
         Some(self.entries.get(packet)?.as_ref()?.to.pe)
     }
 
     /// Gives up the registrations of unfinished operations, to be closed after the endpoint.
     pub fn abandon(&mut self) -> impl Iterator<Item = Registration> {
-        self.entries.drain(..).filter_map(|entry| entry?.bulk?.registration)
+        self.entries.drain(..).filter_map(|entry| entry?.rma?.registration)
     }
 
-    /// Starts one of the program's operations. False if too many are under way.
-    ///
-    /// # Safety
-    ///
-    /// As for `Fabric::post`.
-    pub unsafe fn start(
-        &mut self,
-        port: &mut Port,
-        operation: &Operation,
-        done: &Completions,
-    ) -> Sent<bool> {
-        // No context takes more for one peer than it leaves, so one that is stalled holds up no other.
-        let in_flight = done.in_flight() as usize;
-        if self.free.len() <= if in_flight == 0 { RESERVED / 2 } else { RESERVED + in_flight } {
-            return Ok(false);
-        }
-        let (&Operation { pe, at, width, action }, needs) = (operation, port.endpoint.needs);
-        let mut entry = Entry { to: Peer::first(pe), ..Entry::default() };
-        let mut bulk = |how, local, bytes| {
-            // SAFETY: the buffer outlives the operation.
-            let bulk = unsafe { Bulk::new(port, how, local, at, bytes) };
-            entry.bulk = Some(bulk.map_err(|failure| (pe, failure))?);
-            Ok(())
-        };
-        let mut is_answered = true;
-        let (body, result) = match action {
-            Action::Write { from, bytes, signal }
+    /// Whether a context may start another operation on a peer on which it has `in_flight` already.
+    /// No context takes more packets for one peer than it leaves free, so a stalled peer holds up
+    /// no other.
+    pub fn has_room(&self, in_flight: usize) -> bool {
+        self.free.len() > if in_flight == 0 { RESERVED / 2 } else { RESERVED + in_flight }
+    }
+
+    /// Starts one of the program's operations, which sends `data`. The outbox must have room.
+    pub fn start(&mut self, ep: &mut Endpoint, request: Request, data: &[u8]) -> PeerResult<()> {
+        let operation @ &Operation { pe, at, width, action } = request.operation();
+        let (mut packet, needs) = (self.free.pop().expect("there is room"), ep.raw.needs);
+        let direct = |kind| Rma::direct(ep, kind, &request, data).map_err(|cause| (pe, cause));
+        let mut wants_reply = true;
+        let (rma, body) = match action {
+            Action::Write { bytes, signal, .. }
                 if bytes <= PAYLOAD_BYTES
                     || bytes <= INJECT_BYTES && signal.is_some() && flag_of(signal).is_none() =>
             {
-                // SAFETY: the caller's terms.
-                let data = unsafe { std::slice::from_raw_parts(from, bytes) };
-                is_answered = !operation.is_awaited();
-                self.told += u64::from(!is_answered);
-                (Some(Body::Write { at, width, data, signal }), None)
+                wants_reply = !operation.is_flagged_write();
+                self.unacked += u64::from(!wants_reply);
+                (None, Some(Body::Write { at, width, data, signal }))
             }
-            Action::Write { from, bytes: bytes @ ..=INJECT_BYTES, signal: None } => {
-                let Buffer { start: local, descriptor, .. } =
-                    port.buffer(self.free[self.free.len() - 1], bytes);
-                // SAFETY: the caller's terms. It is the free packet that this entry is about to get.
-                unsafe { local.copy_from_nonoverlapping(from, bytes) };
-                let (how, registration) = (Transfer::Write, None);
-                entry.bulk = Some(Bulk { how, local, descriptor, remote: at, bytes, registration });
-                (None, None)
+            Action::Write { bytes: bytes @ ..=INJECT_BYTES, signal: None, .. } => {
+                packet.message()[..bytes].copy_from_slice(data);
+                let local = ep.raw.buffer_of(&packet, bytes);
+                (Some(Rma { kind: RmaKind::Write, local, remote: at, registration: None }), None)
             }
-            Action::Write { from, bytes, signal } => {
+            Action::Write { bytes, signal, .. } => {
                 let flag =
                     flag_of(signal).filter(|_| needs.write_data && bytes <= needs.most_bytes);
-                bulk(flag.map_or(Transfer::Write, Transfer::WriteAndTell), from.cast_mut(), bytes)?;
-                self.told += u64::from(flag.is_some());
-                let follows = signal.is_some() && flag.is_none();
-                (follows.then_some(Body::Write { at, width, data: &[], signal }), None)
+                let rma = direct(flag.map_or(RmaKind::Write, RmaKind::WriteWithData))?;
+                self.unacked += u64::from(flag.is_some());
+                let signal_follows = signal.is_some() && flag.is_none();
+                (Some(rma), signal_follows.then_some(Body::Write { at, width, data: &[], signal }))
             }
-            Action::Read { into, bytes: bytes @ ..=PAYLOAD_BYTES } => {
-                (Some(Body::Read { at, width, bytes }), Some((into, bytes)))
+            Action::Read { bytes: bytes @ ..=PAYLOAD_BYTES, .. } => {
+                (None, Some(Body::Read { at, width, bytes }))
             }
-            Action::Read { into, bytes } => {
-                bulk(Transfer::Read, into, bytes).map(|()| (None, None))?
-            }
-            Action::Atomic { op, old } => (
-                Some(Body::Atomic { at, width, op }),
-                old.map(|old| (old.as_ptr(), width as usize)),
-            ),
-            Action::Batch { entries, results, done } => {
-                entry.done = Some(done);
-                // SAFETY: the caller's terms.
-                let body = Body::Batch { entries: unsafe { &*entries }, results: results.len() };
-                (Some(body), Some((results.cast(), results.len() * size_of::<u64>())))
+            Action::Read { .. } => (Some(direct(RmaKind::Read)?), None),
+            Action::Atomic { op, .. } => (None, Some(Body::Atomic { at, width, op })),
+            Action::Batch { results, .. } => {
+                let (entries, results) = (bytemuck::cast_slice(data), results.len());
+                (None, Some(Body::Batch { entries, results }))
             }
         };
         self.unfinished += 1;
-        self.add(port, Entry { result, started: Some(done.start()), ..entry }, body, is_answered)
+        let (to, index, request) = (Peer::primary(pe), packet.index(), Some(request));
+        self.serial = self.serial.wrapping_add(1);
+        let id =
+            (wants_reply && body.is_some()).then_some(1 << 63 | self.serial << 16 | index as u64);
+        let unsent = body.map_or(0, |body| encode(ep, &mut packet, to, id.unwrap_or(0), body));
+        self.entries[index] = Some(Pending { to, packet: Some(packet), rma, unsent, id, request });
+        self.step(ep, index).map(drop)
     }
 
-    /// Sends a message that gets no answer. False if there is no packet for it now.
-    pub fn tell(&mut self, port: &mut Port, to: Peer, body: Body<'_>) -> Sent<bool> {
-        self.add(port, Entry { to, ..Entry::default() }, Some(body), false)
+    /// Sends one of the fabric's own messages, which gets no reply. False if no packet is free.
+    pub fn send(&mut self, ep: &mut Endpoint, to: Peer, body: Body<'_>) -> PeerResult<bool> {
+        let Some(mut packet) = self.free.pop() else { return Ok(false) };
+        let (index, unsent) = (packet.index(), encode(ep, &mut packet, to, 0, body));
+        let packet = Some(packet);
+        self.entries[index] = Some(Pending { to, packet, unsent, ..Pending::default() });
+        self.step(ep, index).map(|_| true)
     }
 
-    fn add(
+    /// Takes back a packet that the provider has finished with.
+    pub fn reclaim(&mut self, ep: &mut Endpoint, packet: Packet) -> PeerResult<()> {
+        let index = packet.index();
+        self.entries[index].as_mut().expect("a posted packet has an entry").packet = Some(packet);
+        self.step(ep, index).map(drop)
+    }
+
+    /// Takes a reply from `source`. False if it matches no request that was sent to that PE.
+    pub fn take_reply(
         &mut self,
-        port: &mut Port,
-        mut entry: Entry,
-        body: Option<Body<'_>>,
-        is_answered: bool,
-    ) -> Sent<bool> {
-        let Some(index) = self.free.pop() else { return Ok(false) };
-        if let Some(body) = body {
-            self.tickets = self.tickets.wrapping_add(1);
-            entry.ticket = is_answered.then_some(1 << 63 | self.tickets << 16 | index as u64);
-            let ticket = entry.ticket.unwrap_or(0);
-            let message =
-                Message { cookie: port.cookie_of(entry.to.pe), source: port.own, ticket, body };
-            // SAFETY: a free packet is not the provider's.
-            entry.unsent = message.encode(unsafe { port.message(index) });
-        }
-        self.entries[index] = Some(entry);
-        self.step(port, index).map(|_| true)
-    }
-
-    /// Notes that the provider is done with a packet.
-    pub fn returned(&mut self, port: &mut Port, packet: usize) -> Sent<()> {
-        let Some(entry) = self.entries[packet].as_mut().filter(|entry| entry.posted) else {
-            return Ok(());
-        };
-        entry.posted = false;
-        self.step(port, packet).map(drop)
-    }
-
-    /// Takes an answer from `source`. False if it answers nothing that was asked of that PE.
-    pub fn answered(
-        &mut self,
-        port: &mut Port,
+        ep: &mut Endpoint,
         source: usize,
-        ticket: u64,
+        id: u64,
         value: &[u64],
-    ) -> Sent<bool> {
-        let index = usize::from(ticket as u16);
-        let is_asked = |entry: &&mut Entry| {
-            (entry.to.pe, entry.unsent, entry.ticket) == (source, 0, Some(ticket))
-                && entry.result.is_none_or(|(_, bytes)| bytes <= size_of_val(value))
-        };
-        let Some(entry) = self.entries.get_mut(index).and_then(Option::as_mut).filter(is_asked)
-        else {
+    ) -> PeerResult<bool> {
+        let index = usize::from(id as u16);
+        let Some(Some(entry)) = self.entries.get_mut(index) else { return Ok(false) };
+        if (entry.to.pe, entry.unsent, entry.id) != (source, 0, Some(id))
+            || !entry.request.as_mut().is_some_and(|request| request.deliver(value))
+        {
             return Ok(false);
-        };
-        entry.ticket = None;
-        if let Some((into, bytes)) = entry.result {
-            // SAFETY: the poster keeps this valid until the operation completes.
-            unsafe { into.copy_from_nonoverlapping(value.as_ptr().cast(), bytes) };
         }
-        if let Some(done) = entry.done {
-            // SAFETY: the poster keeps the flag until it sees it set.
-            unsafe { done.as_ref() }.store(true, Release);
-        }
-        self.step(port, index).map(|_| true)
+        entry.id = None;
+        self.step(ep, index).map(|_| true)
     }
 
-    /// Offers the provider again what it refused.
-    pub fn retry(&mut self, port: &mut Port) -> Sent<()> {
+    /// Offers the provider the steps that it has refused. After one refusal for a peer, that peer's
+    /// other entries wait.
+    pub fn retry(&mut self, ep: &mut Endpoint) -> PeerResult<()> {
         let mut stuck = Vec::new();
         for _ in 0..self.refused.len() {
             let index = self.refused.pop_front().expect("counted");
             let to = self.entries[index].as_ref().expect("a refused entry stays").to;
             if stuck.contains(&to) {
                 self.refused.push_back(index);
-            } else if !self.step(port, index)? {
+            } else if !self.step(ep, index)? {
                 stuck.push(to);
             }
         }
         Ok(())
     }
 
-    /// Takes an entry as far as it can go now. False if the provider refused it.
-    fn step(&mut self, port: &mut Port, index: usize) -> Sent<bool> {
+    /// Takes an entry as far as it can go now. False if the provider refused a step.
+    fn step(&mut self, ep: &mut Endpoint, index: usize) -> PeerResult<bool> {
         let entry = self.entries[index].as_mut().expect("only entries take steps");
-        if !entry.posted && !entry.post(port, index).map_err(|failure| (entry.to.pe, failure))? {
+        if !entry.post(ep).map_err(|failure| (entry.to.pe, failure))? {
             self.refused.push_back(index);
             return Ok(false);
         }
-        if !entry.posted && entry.ticket.is_none() {
-            // The entry goes first, as its registration must not outlast the program's buffer.
-            if let Some(started) = self.entries[index].take().and_then(|entry| entry.started) {
+        let is_finished = |entry: &mut Pending| entry.packet.is_some() && entry.id.is_none();
+        if let Some(Pending { packet, rma, request, .. }) = self.entries[index].take_if(is_finished)
+        {
+            // The registration must not outlast the program's buffer.
+            drop(rma);
+            if let Some(request) = request {
                 (self.unfinished, self.completed) = (self.unfinished - 1, self.completed + 1);
-                started.complete();
+                request.complete();
             }
-            self.free.push(index);
+            self.free.extend(packet);
         }
         Ok(true)
     }
 }
 
-impl Entry {
-    /// Gives the provider the next piece of the transfer, or else the message, if either is left.
-    /// False if it was refused.
-    fn post(&mut self, port: &mut Port, index: usize) -> Result<bool, Failure> {
-        let Some(peer) = port.address_of(self.to) else { return Ok(false) };
-        let packet = port.buffer(index, self.unsent);
-        if let Some(bulk) = self.bulk.as_mut().filter(|bulk| bulk.bytes > 0) {
-            let bytes = bulk.bytes.min(port.endpoint.needs.most_bytes / 8 * 8);
-            let local = Buffer { start: bulk.local, bytes, descriptor: bulk.descriptor, ..packet };
-            // SAFETY: the poster keeps its buffer valid, and the packet is held while it is posted.
-            self.posted = unsafe {
-                port.endpoint.transfer(bulk.how, peer, port.locate(self.to.pe, bulk.remote), local)
-            }?;
-            let bytes = if self.posted { bytes } else { 0 };
-            (bulk.local, bulk.bytes) = (bulk.local.wrapping_add(bytes), bulk.bytes - bytes);
-            bulk.remote.offset += bytes;
-            return Ok(self.posted);
+/// Writes a message into a packet, and returns its length.
+fn encode(ep: &Endpoint, packet: &mut Packet, to: Peer, id: u64, body: Body<'_>) -> usize {
+    Message { cookie: ep.peers[to.pe].cookie, source: ep.own, id, body }.encode(packet.message())
+}
+
+impl Pending {
+    /// Gives the provider the next piece of the RMA, or else the message, if either remains and the
+    /// packet is not posted already. False if this must be tried again.
+    fn post(&mut self, ep: &mut Endpoint) -> Result<bool, FiError> {
+        let Some(peer) = ep.address_of(self.to) else { return Ok(false) };
+        let Some(mut packet) = self.packet.take() else { return Ok(true) };
+        if let Some(rma) = self.rma.as_mut().filter(|rma| rma.local.bytes > 0) {
+            let bytes = rma.local.bytes.min(ep.raw.needs.most_bytes / 8 * 8);
+            let (piece, remote) =
+                (LocalBuffer { bytes, ..rma.local }, ep.locate(self.to.pe, rma.remote));
+            // SAFETY: the piece lies in the request's buffer, the packet or the registered copy.
+            // The entry releases none of these until the packet has come back.
+            self.packet = unsafe { ep.raw.post_rma(rma.kind, peer, remote, piece, packet) }?;
+            let posted = if self.packet.is_none() { bytes } else { 0 };
+            rma.local.start = rma.local.start.wrapping_add(posted);
+            rma.local.bytes -= posted;
+            rma.remote.offset += posted;
+            return Ok(self.packet.is_none());
         }
-        let is_sent = match self.unsent {
-            0 => true,
-            length if length <= port.endpoint.needs.inject_bytes => {
-                // SAFETY: the packet is not posted, and an injection only copies it.
-                let message = unsafe { &port.message(index)[..length] };
-                port.endpoint.inject(peer, message)?
-            }
-            _ => {
-                // SAFETY: the packet is held while it is posted.
-                self.posted = unsafe { port.endpoint.send(peer, packet) }?;
-                self.posted
-            }
-        };
+        let is_sent;
+        if self.unsent <= ep.raw.needs.inject_bytes {
+            is_sent = self.unsent == 0 || ep.raw.inject(peer, &packet.message()[..self.unsent])?;
+            self.packet = Some(packet);
+        } else {
+            self.packet = ep.raw.send(peer, packet, self.unsent)?;
+            is_sent = self.packet.is_none();
+        }
         self.unsent = if is_sent { 0 } else { self.unsent };
         Ok(is_sent)
     }

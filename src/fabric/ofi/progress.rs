@@ -1,4 +1,4 @@
-//! The thread that serves a PE's peers while the PE itself makes no call.
+//! The progress thread, which serves a PE's peers while the PE itself makes no call.
 
 use std::io::{PipeReader, PipeWriter, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -15,60 +15,61 @@ use crate::fabric::AbortHandle;
 use crate::{Error, Result};
 
 /// The thread takes over when the PE has not polled for this long.
-const WATCH: Duration = Duration::from_millis(2);
-/// How soon to look again where no alarm will tell: some providers have none, and none tells when
-/// it has room again.
-const BLIND: Duration = Duration::from_micros(200);
-const MOST_FALSE_ALARMS: u64 = 8;
-/// Providers do not promise that an alarm is never missed.
+const TAKEOVER: Duration = Duration::from_millis(2);
+/// How soon to poll again when the wait descriptor will not tell: some providers have none, and no
+/// provider signals that it has room again.
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
+const MOST_FALSE_WAKEUPS: u64 = 8;
+/// Providers do not promise that the wait descriptor never misses an event.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
-/// A lost connection most likely means a dead PE, of which the launcher can say more.
+/// How long to hold back a network error. A lost connection most likely means a dead PE, about
+/// which the launcher can say more.
 const GRACE: Duration = Duration::from_millis(500);
 
 /// What ended a sleep.
 #[derive(PartialEq)]
-pub(super) enum Waking {
+pub(super) enum WakeReason {
     Stop,
-    Alarm,
+    Network,
     Time,
 }
 
 impl Network {
     /// Sleeps until the network has work, `stop` is readable, or `most` has passed.
-    pub fn sleep(&self, most: Duration, stop: Option<&PipeReader>) -> Waking {
+    pub fn sleep(&self, most: Duration, stop: Option<&PipeReader>) -> WakeReason {
         let mut guard = self.lock();
-        let Some(transport) = guard.as_mut() else { return Waking::Stop };
-        // An alarm that keeps ringing for nothing would make this a busy loop.
+        let Some(transport) = guard.as_mut() else { return WakeReason::Stop };
+        // A descriptor that stays readable for no reason would make this a busy loop.
         transport.sleeps += 1;
-        let alarm = self.alarm.as_ref().filter(|_| transport.sleeps % MOST_FALSE_ALARMS != 0);
-        // No alarm tells when a context leaves work on another endpoint.
-        let most = if self.has_sides() { most.min(WATCH) } else { most };
-        let time = match alarm {
-            Some(_) if !transport.arm() => Duration::ZERO,
-            Some(_) if transport.is_at_rest() && !self.has_busy_side() => {
+        let wait_fd = self.wait_fd.as_ref().filter(|_| transport.sleeps % MOST_FALSE_WAKEUPS != 0);
+        // The descriptor does not tell when a context leaves work on a secondary endpoint.
+        let most = if self.secondaries().next().is_some() { most.min(TAKEOVER) } else { most };
+        let time = match wait_fd {
+            Some(_) if !transport.ep.raw.can_sleep() => Duration::ZERO,
+            Some(_) if transport.is_quiescent() && !self.has_busy_secondary() => {
                 most.min(transport.liveness.interval())
             }
-            _ => most.min(BLIND),
+            _ => most.min(POLL_INTERVAL),
         };
         drop(guard);
-        sleep(time, stop, alarm)
+        sleep(time, stop, wait_fd)
     }
 }
 
-fn sleep(time: Duration, stop: Option<&PipeReader>, alarm: Option<&OwnedFd>) -> Waking {
-    let descriptors = stop.map(AsFd::as_fd).into_iter().chain(alarm.map(AsFd::as_fd));
+fn sleep(time: Duration, stop: Option<&PipeReader>, wait_fd: Option<&OwnedFd>) -> WakeReason {
+    let descriptors = stop.map(AsFd::as_fd).into_iter().chain(wait_fd.map(AsFd::as_fd));
     let mut descriptors =
         Vec::from_iter(descriptors.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
     // Whatever ends the sleep, the caller polls again.
     let _ = rustix::event::poll(&mut descriptors, Timespec::try_from(time).ok().as_ref());
     match descriptors.iter().position(|it| !it.revents().is_empty()) {
-        Some(0) if stop.is_some() => Waking::Stop,
-        Some(_) => Waking::Alarm,
-        None => Waking::Time,
+        Some(0) if stop.is_some() => WakeReason::Stop,
+        Some(_) => WakeReason::Network,
+        None => WakeReason::Time,
     }
 }
 
-/// Holds back a failure of the network for a moment, in case a better account of it comes.
+/// Holds back a network error for a moment, in case the launcher or a peer reports the cause.
 pub(super) fn after_grace(abort_handle: &AbortHandle, error: Error) -> Error {
     if let AbortHandle::Process(_) = abort_handle {
         thread::sleep(GRACE);
@@ -76,29 +77,29 @@ pub(super) fn after_grace(abort_handle: &AbortHandle, error: Error) -> Error {
     error
 }
 
-/// Dropping this stops the thread.
+/// A running progress thread. Dropping this stops the thread and waits for it.
 pub(super) struct ProgressThread {
     stop: PipeWriter,
     thread: Option<JoinHandle<()>>,
 }
 
 impl ProgressThread {
-    /// `fail` is told if the network fails.
+    /// Starts the thread, which calls `fail` if the network fails.
     pub fn start(network: Arc<Network>, fail: impl FnOnce(Error) + Send + 'static) -> Result<Self> {
         let (stopped, stop) = std::io::pipe()?;
         let serve = move || {
             let mut seen = None;
             loop {
-                network.tend()?;
+                network.poll_neglected()?;
                 let polls = Some(network.polls.load(Relaxed));
-                let waking = if std::mem::replace(&mut seen, polls) != polls {
-                    sleep(WATCH, Some(&stopped), None)
+                let reason = if std::mem::replace(&mut seen, polls) != polls {
+                    sleep(TAKEOVER, Some(&stopped), None)
                 } else {
                     let serve = |it: &mut Transport| it.poll().and_then(|()| it.check_peers());
                     network.lock().as_mut().map_or(Ok(()), serve)?;
                     network.sleep(LONGEST_SLEEP, Some(&stopped))
                 };
-                if waking == Waking::Stop {
+                if reason == WakeReason::Stop {
                     return Ok(());
                 }
             }

@@ -1,10 +1,11 @@
-//! The provider that a job's settings choose, and an account of all that there are.
+//! The provider that a job's settings choose, and a description of all providers for users.
 
 use std::fmt::{self, Write};
 
-use super::choice::{Offer, Wish, choose, list};
-use super::endpoint::{Endpoint, Outcome};
-use super::library::{Info, Libfabric, Needs};
+use super::choice::{Criteria, Offer, choose, list};
+use super::library::{Info, Libfabric, Requirements};
+use super::packet::Packet;
+use super::raw_endpoint::{FiError, FiResult, RawEndpoint};
 use crate::{Error, ErrorKind, Result, Settings};
 
 pub(in crate::fabric) fn is_installed() -> bool {
@@ -14,7 +15,7 @@ pub(in crate::fabric) fn is_installed() -> bool {
 #[derive(Clone, Copy)]
 pub(in crate::fabric) struct Provider {
     library: &'static Libfabric,
-    offer: &'static (Offer, Needs, Info),
+    offer: &'static (Offer, Requirements, Info),
 }
 
 impl Provider {
@@ -22,16 +23,12 @@ impl Provider {
         let library = Libfabric::get()?;
         let filter = std::env::var("FI_PROVIDER").ok().filter(|filter| !filter.is_empty());
         let (provider, interface) = (settings.provider.as_deref(), settings.interface.as_deref());
-        let wish = Wish { provider, interface, filtered: filter.is_some(), one_machine };
+        let criteria = Criteria { provider, interface, filtered: filter.is_some(), one_machine };
         let offers = Vec::from_iter(library.offers.iter().map(|(offer, ..)| offer));
-        let index = choose(&offers, &wish).map_err(|cause| {
-            let built_in = library
-                .built_in
-                .iter()
-                .map(|name| &**name)
-                .filter(|name| !name.starts_with("ofi_"));
-            let filter =
-                filter.map(|it| format!(" (FI_PROVIDER={it} picks among: {})", list(built_in)));
+        let index = choose(&offers, &criteria).map_err(|cause| {
+            let names = library.built_in.iter().map(String::as_str);
+            let built_in = list(names.filter(|name| !name.starts_with("ofi_")));
+            let filter = filter.map(|it| format!(" (FI_PROVIDER={it} picks among: {built_in})"));
             Error::new(ErrorKind::Setting, cause + &filter.unwrap_or_default())
         })?;
         Ok(Self { library, offer: &library.offers[index] })
@@ -41,13 +38,21 @@ impl Provider {
         &self.offer.0.provider
     }
 
-    /// Whether registered memory is taken, and pinned, all at once.
+    /// Whether registering memory commits and pins all of it at once.
     pub fn pins(&self) -> bool {
         self.offer.1.pinned
     }
 
-    pub(super) fn open(&self, peers: usize, completions: usize) -> Outcome<Endpoint> {
-        Endpoint::open(self.library, (self.offer.2, self.offer.1), peers, completions)
+    /// The error for an endpoint that cannot be opened.
+    pub(super) fn error(self, cause: FiError) -> Error {
+        let hint =
+            "; if memory cannot be registered, raise `ulimit -l` or lower SHMEM_SYMMETRIC_SIZE";
+        let hint = if self.pins() { hint } else { "" };
+        Error::new(ErrorKind::Network, format!("cannot use libfabric's {self}: {cause}{hint}"))
+    }
+
+    pub(super) fn open(&self, peers: usize) -> FiResult<(RawEndpoint, Vec<Packet>)> {
+        RawEndpoint::open(self.library, self.offer.2, self.offer.1, peers)
     }
 }
 
@@ -59,10 +64,10 @@ impl fmt::Display for Provider {
     }
 }
 
-/// Says, for people to read, which libfabric this machine has, its providers and their interfaces,
-/// and which of them a job with these settings would use.
+/// Describes, for people to read, this machine's libfabric: its version, its providers and their
+/// interfaces, and which of them a job with these settings would use.
 ///
-/// It fails if libfabric cannot be loaded; then only jobs of one machine can run.
+/// Fails if libfabric cannot be loaded; then only jobs of one machine can run.
 ///
 /// ```
 /// match windrow::describe_network(&windrow::Settings::default()) {
@@ -81,11 +86,8 @@ pub fn describe_network(settings: &Settings) -> Result<String> {
     }
     for (one_machine, job) in [(true, "\nWithin one machine"), (false, "Between machines")] {
         let choice = Provider::choose(settings, one_machine);
-        let _ = writeln!(
-            text,
-            "{job}: {}",
-            choice.map_or_else(|cause| cause.to_string(), |it| it.to_string())
-        );
+        let choice = choice.map_or_else(|cause| cause.to_string(), |it| it.to_string());
+        let _ = writeln!(text, "{job}: {choice}");
     }
     Ok(text)
 }

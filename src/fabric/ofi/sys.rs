@@ -1,6 +1,7 @@
-//! The part of libfabric's interface that is used, as of its version 1.17 and its ABI 1.3.
+//! The part of libfabric's interface that Windrow uses, as of version 1.17 and ABI 1.3.
 //!
-//! Most of its functions are inline in C, and call through the tables here.
+//! Most of libfabric's functions are inline in C, and call through the tables that are declared
+//! here.
 #![allow(non_camel_case_types, dead_code)]
 
 use std::ffi::{c_char, c_int, c_void};
@@ -10,7 +11,7 @@ use libc::iovec;
 use crate::fabric::foreign::c_declarations;
 
 type Pointer = *mut c_void;
-/// An entry of a table that is not called.
+/// An entry of a table that Windrow does not call.
 type Unused = *const c_void;
 
 c_declarations! {
@@ -62,11 +63,12 @@ c_declarations! {
         mr_key_size: usize, cq_data_size: usize,
     }
     #[prefix] struct fi_fabric_attr { fabric: Pointer, name: *mut c_char, prov_name: *mut c_char }
+    // libfabric allocates every attribute struct of an `fi_info`, and Windrow frees none.
     #[prefix] struct fi_info {
         next: *mut fi_info, caps: u64, mode: u64, addr_format: u32, src_addrlen: usize,
         dest_addrlen: usize, src_addr: Pointer, dest_addr: Pointer, handle: Pointer,
-        tx_attr: *mut fi_tx_attr, rx_attr: *mut fi_rx_attr, ep_attr: *mut fi_ep_attr,
-        domain_attr: *mut fi_domain_attr, fabric_attr: *mut fi_fabric_attr,
+        tx_attr: &'static mut fi_tx_attr, rx_attr: &'static mut fi_rx_attr, ep_attr: &'static mut fi_ep_attr,
+        domain_attr: &'static mut fi_domain_attr, fabric_attr: *mut fi_fabric_attr,
     }
 
     #[whole] struct fid { fclass: usize, context: Pointer, ops: *const fi_ops }

@@ -1,22 +1,24 @@
-//! Finds that every PE of a job waits for another, across a network.
+//! Detects, across a network, that every PE of a job waits for another PE.
 //!
-//! One token goes round the ranks, and a PE passes it on only while it is stalled with no operation
-//! under way. The first lap adds up the writes that are still in flight. If there are none, and the
-//! second lap finds every PE in the very stall that it was in, nothing can ever happen again.
+//! One token goes round the ranks, and a PE passes it on only while the PE is stalled with no
+//! operation in flight. The first lap adds up the unacknowledged writes that are still in flight.
+//! If there are none, and the second lap finds every PE in the same stall as before, the job is
+//! deadlocked.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::Error;
 use crate::fabric::wait::deadlock::{Stall, report};
 
-/// Polls that a PE makes with the token of the second lap, to see what its own node last wrote.
+/// How many times a PE polls while it holds the token on the second lap, to see what its own node
+/// last wrote.
 const POLLS: u64 = 3;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Reason {
     first_pe: u32,
-    /// Zero in a place that is unused.
+    /// How many PEs have this reason; zero in an unused slot.
     count: u32,
     text: [u8; 64],
 }
@@ -24,18 +26,18 @@ struct Reason {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Token {
-    /// 1 or 2; or 0 before the first.
+    /// 1 or 2; or 0 before the first lap.
     lap: u32,
-    /// Not zero if some PE has moved since the first lap.
-    spoilt: u32,
-    /// Writes sent less writes received; wraps.
+    /// Not zero if some PE has left the stall that it was in on the first lap.
+    has_moved: u32,
+    /// The unacknowledged writes that were sent, less those received; wraps.
     balance: u64,
     reasons: [Reason; 6],
 }
 
 impl Token {
     /// The token that PE 0 starts with.
-    pub fn first() -> Self {
+    pub fn new() -> Self {
         Self::zeroed()
     }
 
@@ -50,24 +52,23 @@ impl Token {
 
     fn deadlock(&self) -> Error {
         let reasons = self.reasons.iter().filter(|reason| reason.count > 0);
-        report(
-            "deadlock",
-            reasons.map(|it| (it.count as usize, it.first_pe as usize, it.text.to_vec())),
-        )
+        let parts = |it: &Reason| (it.count as usize, it.first_pe as usize, it.text.to_vec());
+        report("deadlock", reasons.map(parts))
     }
 }
 
 /// What one PE remembers between the laps.
 #[derive(Default)]
-pub(super) struct Bearer {
-    /// The stall that it was in on the first lap.
+pub(super) struct TokenHolder {
+    /// The id of the stall that the PE was in on the first lap.
     stall: u64,
-    /// Its polls when it first saw the token of the second.
+    /// The PE's poll count when it first saw the token on the second lap.
     polls: Option<u64>,
 }
 
-impl Bearer {
-    /// The token to send to the next rank, if it is time; or the deadlock.
+impl TokenHolder {
+    /// Returns the token to send to the next rank, or `None` if this PE must poll more first. Fails
+    /// with the deadlock, if there is one.
     pub fn pass(
         &mut self,
         mut token: Token,
@@ -76,11 +77,11 @@ impl Bearer {
         balance: u64,
     ) -> Result<Option<Token>, Error> {
         if rank == 0 {
-            let is_still = token.spoilt == 0 && token.balance == 0 && stalled.id == self.stall;
+            let is_still = token.has_moved == 0 && token.balance == 0 && stalled.id == self.stall;
             match token.lap {
                 1 if is_still => token.lap = 2,
                 2 if is_still => return Err(token.deadlock()),
-                _ => token = Token { lap: 1, ..Token::first() },
+                _ => token = Token { lap: 1, ..Token::new() },
             }
         }
         if token.lap == 1 {
@@ -89,7 +90,7 @@ impl Bearer {
         } else if stalled.polls < *self.polls.get_or_insert(stalled.polls) + POLLS {
             return Ok(None);
         } else {
-            token.spoilt |= u32::from(stalled.id != self.stall);
+            token.has_moved |= u32::from(stalled.id != self.stall);
             token.note(rank, stalled.reason);
         }
         Ok(Some(token))
@@ -102,10 +103,10 @@ mod tests {
 
     /// Whether three PEs are found deadlocked within many visits.
     fn finds(stall_of: impl Fn(usize, u64) -> u64, balances: [u64; 3]) -> bool {
-        let (mut bearers, mut token, mut rank) = (<[Bearer; 3]>::default(), Token::first(), 0);
+        let (mut holders, mut token, mut rank) = (<[TokenHolder; 3]>::default(), Token::new(), 0);
         (0..200).any(|polls| {
             let stalled = Stall { id: stall_of(rank, polls), polls, reason: "waits" };
-            let passed = bearers[rank].pass(token, rank, stalled, balances[rank]);
+            let passed = holders[rank].pass(token, rank, stalled, balances[rank]);
             if let Ok(Some(next)) = passed {
                 (token, rank) = (next, (rank + 1) % 3);
             }

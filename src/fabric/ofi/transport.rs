@@ -1,59 +1,62 @@
-//! Drives an endpoint: it serves its peers' requests and moves its own along.
+//! Drives one endpoint: serves the requests of peers, and makes progress on this PE's operations.
 #![allow(unsafe_code)]
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::AcqRel;
-use std::sync::atomic::fence;
+use std::sync::atomic::{AtomicBool, fence};
+use std::time::Duration;
 
-use super::endpoint::Failure;
+use super::endpoint::Endpoint;
 use super::liveness::Liveness;
 use super::outbox::Outbox;
-use super::port::{PACKETS, Port, SENDING};
-use super::sys::{FI_REMOTE_CQ_DATA, FI_SEND, FI_WRITE, fi_cq_data_entry};
-use super::token::{Bearer, Token};
-use super::wire::{Answer, Body, MESSAGE_BYTES, Message, PAYLOAD_BYTES, Peer, Refusal};
+use super::packet::{Packet, SEND_PACKETS};
+use super::raw_endpoint::{COMPLETION_BATCH, Completion, FiError};
+use super::token::{Token, TokenHolder};
+use super::wire::{Body, DecodeError, MESSAGE_BYTES, Message, PAYLOAD_BYTES, Peer, Reply};
+use crate::fabric::completions::Request;
 use crate::fabric::wait::deadlock::Stall;
-use crate::fabric::{AccessWidth, Action, Completions, Operation, Region, Signal, SignalOp, batch};
+use crate::fabric::{AccessWidth, Action, Address, Operation, Region, Signal, SignalOp};
 use crate::{Error, ErrorKind, Result};
 
-/// Completions that are read at one time, and the most such reads in one poll.
-const BATCH: usize = 32;
+/// The most reads of the completion queue in one poll.
 const MOST_BATCHES: usize = 16;
 /// Reading the clock at every poll would lengthen a round trip.
 const POLLS_PER_CHECK: u64 = 8;
 
 pub(super) struct Transport {
-    port: Port,
+    pub ep: Endpoint,
     outbox: Outbox,
-    /// Packets for messages that the provider has not been given.
-    unposted: Vec<usize>,
-    /// For each peer that is owed a message, the answers to put in it.
-    owed: BTreeMap<Peer, Vec<Answer>>,
-    /// The results that there has been no packet for: whose they are, and their ticket.
+    /// The receive packets that the provider does not have at present.
+    unposted: Vec<Packet>,
+    /// Empty between polls; kept for its allocation.
+    completions: Vec<Completion>,
+    /// The replies that are waiting to be sent to each peer. An empty list is the reply to a ping.
+    replies: BTreeMap<Peer, Vec<Reply>>,
+    /// The long results that are waiting to be sent, each with its peer and the id of its request.
     results: Vec<(Peer, u64, Vec<u64>)>,
-    /// The PEs that this endpoint has given its name, unless it is the first.
-    introduced: BTreeSet<usize>,
+    /// For a secondary endpoint: the PEs to which it has sent its name.
+    knows_name: BTreeSet<usize>,
     polls: u64,
     /// Operations started since the last poll.
     pub posts: u32,
     pub liveness: Liveness,
-    /// The token that looks for a deadlock, while this PE has it.
+    /// The token that detects a deadlock, while this PE has it.
     token: Option<Token>,
-    bearer: Bearer,
-    /// Times that anyone has slept on the network since the last completion.
+    holder: TokenHolder,
+    /// How many times any thread has slept on the network since the last completion.
     pub sleeps: u64,
-    /// Peers' operations that have taken effect here; and of those, the writes that get no answer.
+    /// How many operations of peers have taken effect here. `unacked` counts the writes among them
+    /// that asked for no reply.
     pub served: u64,
-    told: u64,
+    unacked: u64,
 }
 
-// SAFETY: libfabric allows any thread to use a domain, one at a time, and posters keep their
-// pointers valid whichever thread follows them.
+// SAFETY: libfabric lets any thread use a domain, one thread at a time, and the pointers of a
+// posted operation are valid on every thread.
 unsafe impl Send for Transport {}
 
-fn lost((pe, failure): (usize, Failure)) -> Error {
+fn lost((pe, failure): (usize, FiError)) -> Error {
     Error::new(ErrorKind::Network, format!("lost its connection to PE {pe} ({failure})"))
 }
 
@@ -62,94 +65,92 @@ fn broken(cause: impl std::fmt::Display) -> Error {
 }
 
 impl Transport {
-    pub fn new(port: Port, liveness: Liveness) -> Result<Self> {
-        let unposted = (SENDING..PACKETS).take(port.endpoint.needs.receives).collect();
-        let (outbox, owed, token) =
-            (Outbox::new(), BTreeMap::new(), (port.own == Peer::first(0)).then(Token::first));
+    /// With a `timeout`, a peer that stays silent for so long fails the job.
+    pub fn new(ep: Endpoint, mut packets: Vec<Packet>, timeout: Option<Duration>) -> Result<Self> {
         let mut transport = Self {
-            port,
-            outbox,
-            unposted,
-            owed,
+            unposted: packets.drain(SEND_PACKETS..).take(ep.raw.needs.receives).collect(),
+            outbox: Outbox::new(packets),
+            completions: Vec::new(),
+            replies: BTreeMap::new(),
             results: Vec::new(),
-            introduced: BTreeSet::new(),
+            knows_name: BTreeSet::new(),
             polls: 0,
             posts: 0,
-            liveness,
-            token,
-            bearer: Bearer::default(),
+            liveness: Liveness::new(ep.bounds.pes, timeout),
+            token: (ep.own == Peer::primary(0)).then(Token::new),
+            holder: TokenHolder::default(),
             sleeps: 0,
             served: 0,
-            told: 0,
+            unacked: 0,
+            ep,
         };
         transport.post_receives().map(|()| transport)
     }
 
-    /// # Safety
-    ///
-    /// As for `Fabric::post`.
-    pub unsafe fn start(&mut self, operation: &Operation, done: &Completions) -> Result<bool> {
-        let pe = operation.pe;
-        if !self.is_first() && !self.introduced.contains(&pe) {
-            let name = self.port.endpoint.name().map_err(broken)?;
-            if !self.tell(Peer::first(pe), Body::Name(&name))? {
+    /// Prepares for an operation on `pe` by a context that has `in_flight` operations there. False
+    /// if the operation must be tried again.
+    pub fn admit(&mut self, pe: usize, in_flight: u64) -> Result<bool> {
+        if !self.is_primary() && !self.knows_name.contains(&pe) {
+            let name = self.ep.raw.name().map_err(broken)?;
+            if !self.send(Peer::primary(pe), Body::Name(&name))? {
                 return Ok(false);
             }
-            self.introduced.insert(pe);
+            self.knows_name.insert(pe);
         }
         self.posts += 1;
         self.liveness.watch(pe);
-        // SAFETY: the caller's terms.
-        unsafe { self.outbox.start(&mut self.port, operation, done) }.map_err(lost)
+        Ok(self.outbox.has_room(in_flight as usize))
     }
 
-    /// Sends a message that gets no answer. False if it must be tried again.
-    pub fn tell(&mut self, to: Peer, body: Body<'_>) -> Result<bool> {
+    /// Starts an operation that has just been admitted, and that sends `data`.
+    pub fn start(&mut self, request: Request, data: &[u8]) -> Result<()> {
+        self.outbox.start(&mut self.ep, request, data).map_err(lost)
+    }
+
+    /// Sends a message that gets no reply. False if the send must be tried again.
+    pub fn send(&mut self, to: Peer, body: Body<'_>) -> Result<bool> {
         self.liveness.watch(to.pe);
-        self.outbox.tell(&mut self.port, to, body).map_err(lost)
+        self.outbox.send(&mut self.ep, to, body).map_err(lost)
     }
 
-    /// Grows whenever one of the program's operations, or a peer's, gets done here.
-    pub fn headway(&self) -> u64 {
+    /// Grows whenever one of the program's operations completes, or a peer's operation is served.
+    pub fn progress_count(&self) -> u64 {
         self.served + self.outbox.completed
     }
 
-    /// If this PE has no operation under way: the writes that get no answer, sent less received.
+    /// The unacknowledged writes that this endpoint has sent, less those that it has received.
+    /// `None` while it has an operation in flight.
     pub fn balance(&self) -> Option<u64> {
-        (self.outbox.unfinished == 0).then(|| self.outbox.told.wrapping_sub(self.told))
+        (self.outbox.unfinished == 0).then(|| self.outbox.unacked.wrapping_sub(self.unacked))
     }
 
     /// For a stalled PE: sends the deadlock token to the next rank, if this PE has the token and no
     /// operation in flight. Fails if the token has found a deadlock.
     pub fn pass_token(&mut self, stall: Stall) -> Result<()> {
-        let (rank, pes) = (self.port.own.pe, self.port.bounds.pes);
+        let rank = self.ep.own.pe;
+        let next = Peer::primary((rank + 1) % self.ep.bounds.pes);
         if let (Some(token), Some(balance)) = (self.token, self.balance())
-            && let Some(token) = self.bearer.pass(token, rank, stall, balance)?
-            && self.tell(Peer::first((rank + 1) % pes), Body::Token(bytemuck::bytes_of(&token)))?
+            && let Some(token) = self.holder.pass(token, rank, stall, balance)?
+            && self.send(next, Body::Token(bytemuck::bytes_of(&token)))?
         {
             self.token = None;
         }
         Ok(())
     }
 
-    pub fn is_first(&self) -> bool {
-        self.port.own.resource == 0
+    pub fn is_primary(&self) -> bool {
+        self.ep.own.resource == 0
     }
 
-    /// Whether nothing will need doing until the provider's alarm goes off.
-    pub fn is_at_rest(&self) -> bool {
+    /// Whether there is nothing to do until the wait descriptor becomes readable.
+    pub fn is_quiescent(&self) -> bool {
         self.outbox.is_sent()
-            && self.owed.is_empty()
+            && self.replies.is_empty()
             && self.results.is_empty()
             && self.unposted.is_empty()
     }
 
-    /// Whether it is safe to sleep on the provider's alarm.
-    pub fn arm(&self) -> bool {
-        self.port.endpoint.arm()
-    }
-
-    /// Polls, and now and then checks on the peers.
+    /// Polls, and now and then checks that the peers are alive.
     pub fn serve(&mut self) -> Result<()> {
         (self.polls, self.posts) = (self.polls + 1, 0);
         self.poll()?;
@@ -158,29 +159,31 @@ impl Transport {
 
     /// Does all that can be done without waiting.
     pub fn poll(&mut self) -> Result<()> {
-        let mut room = [const { MaybeUninit::uninit() }; BATCH];
+        let mut completions = std::mem::take(&mut self.completions);
         for _ in 0..MOST_BATCHES {
-            let completions = self.port.endpoint.completions(&mut room).map_err(|failure| {
-                match self.port.packet_of(failure.context).and_then(|it| self.outbox.peer_of(it)) {
+            self.ep.raw.poll(&mut completions).map_err(|failure| {
+                match failure.packet.and_then(|packet| self.outbox.peer_of(packet)) {
                     Some(pe) => lost((pe, failure)),
                     None => broken(failure),
                 }
             })?;
-            completions.iter().try_for_each(|completion| self.complete(completion))?;
-            // Answers first, as peers wait for them.
-            self.pay()?;
+            let count = completions.len();
+            completions.drain(..).try_for_each(|completion| self.complete(completion))?;
+            // Send replies first, as peers wait for them.
+            self.send_replies()?;
             self.post_receives()?;
-            if completions.len() < BATCH {
+            if count < COMPLETION_BATCH {
                 break;
             }
         }
-        self.outbox.retry(&mut self.port).map_err(lost)
+        self.completions = completions;
+        self.outbox.retry(&mut self.ep).map_err(lost)
     }
 
-    /// Pings the peers that have been quiet, and fails if one stays so.
+    /// Pings the peers that have been quiet, and fails if a peer has stayed silent for too long.
     pub fn check_peers(&mut self) -> Result<()> {
         for pe in self.liveness.check()? {
-            if self.tell(Peer::first(pe), Body::Ping)? {
+            if self.send(Peer::primary(pe), Body::Ping)? {
                 self.liveness.pinged(pe);
             }
         }
@@ -188,101 +191,83 @@ impl Transport {
     }
 
     fn post_receives(&mut self) -> Result<()> {
-        while let Some(&packet) = self.unposted.last() {
-            // SAFETY: the packet is left alone until it completes.
-            if !unsafe { self.port.endpoint.receive(self.port.buffer(packet, MESSAGE_BYTES)) }
-                .map_err(broken)?
-            {
+        while let Some(packet) = self.unposted.pop() {
+            if let Some(refused) = self.ep.raw.receive(packet).map_err(broken)? {
+                self.unposted.push(refused);
                 break;
             }
-            self.unposted.pop();
         }
         Ok(())
     }
 
-    /// Sends the answers that are owed, many to a message.
-    fn pay(&mut self) -> Result<()> {
-        while let Some((pe, ticket, words)) = self.results.pop() {
-            if !self.tell(pe, Body::Results { ticket, words: &words })? {
-                self.results.push((pe, ticket, words));
+    /// Sends the results and replies that are waiting, with many replies in one message.
+    fn send_replies(&mut self) -> Result<()> {
+        while let Some((pe, id, words)) = self.results.pop() {
+            if !self.send(pe, Body::Results { id, words: &words })? {
+                self.results.push((pe, id, words));
                 break;
             }
         }
-        while let Some((pe, mut answers)) = self.owed.pop_first() {
-            let kept = answers.len().saturating_sub(PAYLOAD_BYTES / size_of::<Answer>());
-            if !self.tell(pe, Body::Answers(&answers[kept..]))? {
-                self.owed.insert(pe, answers);
+        while let Some((pe, mut replies)) = self.replies.pop_first() {
+            let kept = replies.len().saturating_sub(PAYLOAD_BYTES / size_of::<Reply>());
+            if !self.send(pe, Body::Replies(&replies[kept..]))? {
+                self.replies.insert(pe, replies);
                 break;
             } else if kept > 0 {
-                answers.truncate(kept);
-                self.owed.insert(pe, answers);
+                replies.truncate(kept);
+                self.replies.insert(pe, replies);
             }
         }
         Ok(())
     }
 
-    fn complete(&mut self, completion: &fi_cq_data_entry) -> Result<()> {
+    fn complete(&mut self, Completion { mut packet, bytes, data }: Completion) -> Result<()> {
         self.sleeps = 0;
-        let packet = self.port.packet_of(completion.op_context);
-        if let Some(packet @ ..SENDING) = packet {
-            return self.outbox.returned(&mut self.port, packet).map_err(lost);
+        if let Some(sent) = packet.take_if(|packet| packet.index() < SEND_PACKETS) {
+            return self.outbox.reclaim(&mut self.ep, sent).map_err(lost);
+        } else if let Some(flag) = data {
+            self.raise(flag)?;
+        } else if let Some(packet) = &mut packet {
+            let message = &packet.message()[..bytes.min(MESSAGE_BYTES)];
+            match Message::decode(message, &self.ep.bounds) {
+                Ok(Message { source, id, body, .. }) => {
+                    self.liveness.heard(source.pe);
+                    self.handle(source, id, body)?;
+                }
+                Err(DecodeError::NotFromJob) => {}
+                Err(DecodeError::Malformed) => return Err(broken("a message is damaged")),
+            }
         }
-        // Where a provider asks for FI_RX_CQ_DATA, a write's data uses up a packet too.
+        // Where a provider asks for FI_RX_CQ_DATA, a write's completion data uses up a packet too.
         self.unposted.extend(packet);
-        if completion.flags & (FI_REMOTE_CQ_DATA | FI_WRITE | FI_SEND) == FI_REMOTE_CQ_DATA {
-            return self.raise(completion.data as u32);
-        }
-        let Some(packet) = packet else { return Ok(()) };
-        // SAFETY: the provider has given the packet back, and gets it again only after this.
-        let bytes = unsafe { &self.port.message(packet)[..completion.len.min(MESSAGE_BYTES)] };
-        match Message::decode(bytes, &self.port.bounds) {
-            Ok(message) => self.obey(message),
-            Err(Refusal::Stranger) => Ok(()),
-            Err(Refusal::Malformed) => Err(broken("a message is damaged")),
-        }
-    }
-
-    /// Raises the flag that came with a write.
-    fn raise(&mut self, flag: u32) -> Result<()> {
-        let at = self.port.bounds.address(
-            Region::Arena as u8,
-            u64::from(flag / 64 * 8),
-            8,
-            AccessWidth::Eight,
-        );
-        let at = at.ok_or_else(|| broken("a write names a flag outside the arena"))?;
-        let signal = Some(Signal { at, op: SignalOp::Raise(1 << (flag % 64)) });
-        let action = Action::Write { from: std::ptr::dangling(), bytes: 0, signal };
-        (self.served, self.told) = (self.served + 1, self.told + 1);
-        // SAFETY: the address is checked, and there is no data.
-        unsafe {
-            Operation { pe: self.port.own.pe, at, width: AccessWidth::Eight, action }
-                .apply(self.port.node.partition())
-        };
         Ok(())
     }
 
-    fn take_answer(
-        &mut self,
-        Peer { pe: source, .. }: Peer,
-        ticket: u64,
-        value: &[u64],
-    ) -> Result<()> {
-        match self.outbox.answered(&mut self.port, source, ticket, value).map_err(lost)? {
-            true => Ok(()),
-            false => Err(broken(format!("PE {source} answered what was not asked"))),
-        }
+    /// Raises the flag that a peer's write has brought as completion data: a bit of the arena.
+    fn raise(&mut self, flag: u32) -> Result<()> {
+        let (offset, width) = (u64::from(flag / 64 * 8), AccessWidth::Eight);
+        let at = self.ep.bounds.address(Region::Arena as u8, offset, 8, width);
+        let at = at.ok_or_else(|| broken("a write names a flag outside the arena"))?;
+        let signal = Some(Signal { at, op: SignalOp::Raise(1 << (flag % 64)) });
+        // The write wants no reply, so its source does not matter.
+        self.handle(self.ep.own, 0, Body::Write { at, width, data: &[], signal })
     }
 
-    fn obey(&mut self, Message { source, ticket, body, .. }: Message<'_>) -> Result<()> {
-        self.liveness.heard(source.pe);
-        let (mut value, mut words) = (0, Vec::new());
+    fn take_reply(&mut self, source: usize, id: u64, value: &[u64]) -> Result<()> {
+        let is_expected = self.outbox.take_reply(&mut self.ep, source, id, value).map_err(lost)?;
+        let error = || broken(format!("PE {source} answered what was not asked"));
+        is_expected.then_some(()).ok_or_else(error)
+    }
+
+    /// Acts on a message whose addresses and lengths have been checked against this PE's bounds.
+    fn handle(&mut self, source: Peer, id: u64, body: Body<'_>) -> Result<()> {
+        let (mut value, mut results, done) = (0, None, AtomicBool::new(false));
         let (at, width, action) = match body {
             Body::Write { at, width, data, signal } => {
                 (at, width, Action::Write { from: data.as_ptr(), bytes: data.len(), signal })
             }
             Body::Read { at, width, bytes: bytes @ 9.. } => {
-                words = vec![0_u64; bytes.div_ceil(8)];
+                let words = results.insert(vec![0_u64; bytes.div_ceil(8)]);
                 (at, width, Action::Read { into: words.as_mut_ptr().cast(), bytes })
             }
             Body::Read { at, width, bytes } => {
@@ -291,45 +276,44 @@ impl Transport {
             Body::Atomic { at, width, op } => {
                 (at, width, Action::Atomic { op, old: Some(NonNull::from(&mut value).cast()) })
             }
-            Body::Batch { entries, results } => {
-                let (mut words, heap) =
-                    (vec![0; results], self.port.node.partition().base(Region::Heap));
-                // SAFETY: decoding checked the batch, and its source keeps to the grains.
-                unsafe { batch::apply(entries, heap, words.as_mut_ptr()) };
-                self.served += 1;
-                self.results.push((source, ticket, words));
-                return Ok(());
+            Body::Batch { entries, results: words } => {
+                let (results, done) = (&raw mut results.insert(vec![0; words])[..], (&done).into());
+                let unused = Address { region: Region::Heap, offset: 0 };
+                (unused, AccessWidth::Eight, Action::Batch { entries, results, done })
             }
-            Body::Results { ticket, words } => return self.take_answer(source, ticket, words),
-            Body::Answers(answers) => {
-                return answers
-                    .iter()
-                    .try_for_each(|it| self.take_answer(source, it.ticket, &[it.value]));
+            Body::Results { id, words } => {
+                return self.take_reply(source.pe, id, words);
+            }
+            Body::Replies(replies) => {
+                let take = |reply: &Reply| self.take_reply(source.pe, reply.id, &[reply.value]);
+                return replies.iter().try_for_each(take);
             }
             Body::Name(name) => {
-                return self.port.welcome(source, name.try_into().map_err(broken)?).map_err(broken);
+                let name = name.try_into().map_err(broken)?;
+                return self.ep.add_secondary(source, name).map_err(broken);
             }
-            Body::Ping => return Ok(_ = self.owed.entry(source).or_default()),
+            Body::Ping => return Ok(_ = self.replies.entry(source).or_default()),
             Body::Token(bytes) => {
                 self.token = Some(bytemuck::try_pod_read_unaligned(bytes).map_err(broken)?);
                 return Ok(());
             }
         };
-        // The source orders its operations by their answers, which the processor knows nothing of.
+        let operation = Operation { pe: self.ep.own.pe, at, width, action };
+        // The source orders its operations by waiting for their replies. These fences make the
+        // processor keep that order.
         fence(AcqRel);
-        // SAFETY: decoding checked the addresses and lengths, and the source, a PE of this job,
-        // keeps to the width of what it names.
-        unsafe {
-            Operation { pe: self.port.own.pe, at, width, action }.apply(self.port.node.partition())
-        };
+        // SAFETY: the addresses and lengths were checked against the regions, and the pointers are
+        // to the message and to locals. The source is a PE of this job, so it uses the same width
+        // as other accesses to that memory.
+        unsafe { operation.apply(self.ep.node.partition()) };
         fence(AcqRel);
         self.served += 1;
-        if ticket == 0 {
-            self.told += 1;
-        } else if words.is_empty() {
-            self.owed.entry(source).or_default().push(Answer { ticket, value });
+        if id == 0 {
+            self.unacked += 1;
+        } else if let Some(words) = results {
+            self.results.push((source, id, words));
         } else {
-            self.results.push((source, ticket, words));
+            self.replies.entry(source).or_default().push(Reply { id, value });
         }
         Ok(())
     }
@@ -337,6 +321,6 @@ impl Transport {
 
 impl Drop for Transport {
     fn drop(&mut self) {
-        self.port.endpoint.registrations.extend(self.outbox.abandon());
+        self.ep.raw.registrations.extend(self.outbox.abandon());
     }
 }

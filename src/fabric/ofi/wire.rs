@@ -1,16 +1,17 @@
-//! The messages between PEs, and the checks that one must pass before anything is done for it.
+//! The format of messages between PEs, and the checks that a message must pass before it is acted
+//! on.
 //!
 //! Small puts and gets, signals and all atomics are messages that the target's processor carries
-//! out. So they need nothing of a provider, never tear, and are atomic against the target's own
-//! node.
+//! out. So they need no special support from a provider, never tear, and are atomic with respect to
+//! the PEs of the target's node.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::fabric::{AccessWidth, Address, Atomic, BATCH_WORDS, Region, Signal, SignalOp, batch};
 
 pub(super) const HEADER_BYTES: usize = size_of::<Header>();
-/// Reads and writes of up to so many bytes are messages, and so are longer writes that are copied and
-/// have a signal to follow.
+/// A read or write of up to this many bytes is a message. So is a longer write that is copied as it
+/// is posted, if it has a signal that cannot travel as completion data.
 pub(super) const PAYLOAD_BYTES: usize = 512;
 pub(super) const MESSAGE_BYTES: usize = HEADER_BYTES + BATCH_WORDS * size_of::<u64>();
 
@@ -22,8 +23,8 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    /// The endpoint that serves.
-    pub fn first(pe: usize) -> Self {
+    /// The PE's primary endpoint, which serves requests.
+    pub fn primary(pe: usize) -> Self {
         Self { pe, resource: 0 }
     }
 }
@@ -37,7 +38,7 @@ pub(super) enum Body<'a> {
         data: &'a [u8],
         signal: Option<Signal>,
     },
-    /// Up to 8 bytes come back as an answer, and up to [`PAYLOAD_BYTES`] as results.
+    /// Up to 8 bytes come back as a [`Reply`], and up to [`PAYLOAD_BYTES`] as `Results`.
     Read {
         at: Address,
         width: AccessWidth,
@@ -48,30 +49,30 @@ pub(super) enum Body<'a> {
         width: AccessWidth,
         op: Atomic,
     },
-    /// `results` counts the words that it gives.
+    /// `results` is the number of words that the batch returns.
     Batch {
         entries: &'a [u64],
         results: usize,
     },
-    /// What the target's batch or read with this ticket found.
+    /// The values for the receiver's batch or read that had this id.
     Results {
-        ticket: u64,
+        id: u64,
         words: &'a [u64],
     },
-    /// Requests of the target that have been carried out. With none, it answers a ping.
-    Answers(&'a [Answer]),
+    /// Replies to requests that the receiver has sent. An empty list is the reply to a ping.
+    Replies(&'a [Reply]),
     Ping,
-    /// The token that looks for a deadlock.
+    /// The token that detects a deadlock.
     Token(&'a [u8]),
-    /// The name by which to answer the source, if that is not its PE's first endpoint.
+    /// The name of a secondary endpoint, to which the receiver can then send replies.
     Name(&'a [u8]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Answer {
-    pub ticket: u64,
-    /// What a read or an atomic found.
+pub(super) struct Reply {
+    pub id: u64,
+    /// The value that a read or an atomic returns.
     pub value: u64,
 }
 
@@ -80,8 +81,8 @@ pub(super) struct Message<'a> {
     /// The target's secret, which only the job's PEs know.
     pub cookie: u64,
     pub source: Peer,
-    /// Names a request in its answer; zero if none is wanted.
-    pub ticket: u64,
+    /// The id that the reply must carry; zero if no reply is wanted.
+    pub id: u64,
     pub body: Body<'a>,
 }
 
@@ -89,10 +90,10 @@ pub(super) struct Message<'a> {
 #[repr(C)]
 struct Header {
     cookie: u64,
-    ticket: u64,
+    id: u64,
     offset: u64,
     operands: [u64; 2],
-    /// The PE, above 8 bits for the resource.
+    /// The source's PE, shifted left by 8 bits, and its resource in the low byte.
     source: u32,
     kind: u8,
     /// The kind of atomic or signal.
@@ -102,7 +103,7 @@ struct Header {
     regions: u8,
 }
 
-/// What the target knows, against which a message is checked.
+/// What a receiver checks each message against.
 #[derive(Clone, Copy)]
 pub(super) struct Bounds {
     pub cookie: u64,
@@ -112,14 +113,15 @@ pub(super) struct Bounds {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Refusal {
-    /// It did not come from this job.
-    Stranger,
+pub(super) enum DecodeError {
+    /// The message is too short for a header, or has the wrong cookie.
+    NotFromJob,
     Malformed,
 }
 
 impl Bounds {
-    /// The address, if `bytes` from it are whole, aligned grains inside the region.
+    /// The address, if `bytes` from `offset` are whole, aligned words of `width` inside the region.
+    /// Only bit 0 of `region` counts.
     pub fn address(
         &self,
         region: u8,
@@ -135,11 +137,11 @@ impl Bounds {
 }
 
 impl<'a> Message<'a> {
-    /// Returns the length.
+    /// Writes the message to `out`, and returns its length.
     pub fn encode(&self, out: &mut [u8; MESSAGE_BYTES]) -> usize {
-        let (cookie, ticket) = (self.cookie, self.ticket);
+        let (cookie, id) = (self.cookie, self.id);
         let source = (self.source.pe as u32) << 8 | u32::from(self.source.resource);
-        let plain = |kind| Header { cookie, ticket, source, kind, ..Header::zeroed() };
+        let plain = |kind| Header { cookie, id, source, kind, ..Header::zeroed() };
         let access = |kind, at: Address, width: AccessWidth, op, operands| Header {
             offset: at.offset as u64,
             regions: at.region as u8,
@@ -166,13 +168,13 @@ impl<'a> Message<'a> {
                 let (op, operands) = op.encode();
                 (access(2, at, width, op, operands), &[])
             }
-            Body::Answers(answers) => (plain(3), bytemuck::cast_slice(answers)),
+            Body::Replies(replies) => (plain(3), bytemuck::cast_slice(replies)),
             Body::Ping => (plain(4), &[]),
             Body::Token(token) => (plain(5), token),
             Body::Name(name) => (plain(8), name),
             Body::Batch { entries, .. } => (plain(6), bytemuck::cast_slice(entries)),
-            Body::Results { ticket, words } => {
-                (Header { operands: [ticket, 0], ..plain(7) }, bytemuck::cast_slice(words))
+            Body::Results { id, words } => {
+                (Header { operands: [id, 0], ..plain(7) }, bytemuck::cast_slice(words))
             }
         };
         out[..HEADER_BYTES].copy_from_slice(bytemuck::bytes_of(&header));
@@ -180,17 +182,19 @@ impl<'a> Message<'a> {
         HEADER_BYTES + payload.len()
     }
 
-    /// Every address of the result lies in its region. `bytes` is aligned to 8.
-    pub fn decode(bytes: &'a [u8], bounds: &Bounds) -> Result<Self, Refusal> {
-        let (header, payload) = bytes.split_at_checked(HEADER_BYTES).ok_or(Refusal::Stranger)?;
+    /// Checks and decodes a message. Every address in the result lies in its region. `bytes` must
+    /// be aligned to 8.
+    pub fn decode(bytes: &'a [u8], bounds: &Bounds) -> Result<Self, DecodeError> {
+        let (header, payload) =
+            bytes.split_at_checked(HEADER_BYTES).ok_or(DecodeError::NotFromJob)?;
         let header: Header = bytemuck::pod_read_unaligned(header);
-        let Header { cookie, ticket, source, .. } = header;
+        let Header { cookie, id, source, .. } = header;
         if cookie != bounds.cookie {
-            return Err(Refusal::Stranger);
+            return Err(DecodeError::NotFromJob);
         }
         let source = Peer { pe: source as usize >> 8, resource: source as u8 };
         let body = header.body(payload, bounds).filter(|_| source.pe < bounds.pes);
-        Ok(Self { cookie, source, ticket, body: body.ok_or(Refusal::Malformed)? })
+        Ok(Self { cookie, source, id, body: body.ok_or(DecodeError::Malformed)? })
     }
 }
 
@@ -219,7 +223,7 @@ impl Header {
                 width: width?,
                 op: Atomic::decode(self.op, self.operands)?,
             },
-            3 => Body::Answers(bytemuck::try_cast_slice(payload).ok()?),
+            3 => Body::Replies(bytemuck::try_cast_slice(payload).ok()?),
             4 => Body::Ping,
             5 => Body::Token(payload),
             6 => {
@@ -227,7 +231,7 @@ impl Header {
                 let results = batch::check(entries, bounds.regions[Region::Heap as usize])?;
                 Body::Batch { entries, results }
             }
-            7 => Body::Results { ticket: value, words: bytemuck::try_cast_slice(payload).ok()? },
+            7 => Body::Results { id: value, words: bytemuck::try_cast_slice(payload).ok()? },
             8 => Body::Name(payload),
             _ => return None,
         })
@@ -242,25 +246,19 @@ mod tests {
 
     fn samples() -> impl Iterator<Item = Message<'static>> {
         let (at, width) = (Address { region: Region::Heap, offset: 1008 }, AccessWidth::Four);
-        let signal = Some(Signal {
-            at: Address { region: Region::Arena, offset: 248 },
-            op: SignalOp::Raise(4),
-        });
+        let flags = Address { region: Region::Arena, offset: 248 };
+        let signal = Some(Signal { at: flags, op: SignalOp::Raise(4) });
         let bodies = [
             Body::Write { at, width, data: &[9; 16], signal },
             Body::Read { at, width, bytes: 8 },
             Body::Atomic { at, width, op: Atomic::CompareSwap { expected: 1, new: 2 } },
-            Body::Answers(&[Answer { ticket: 1, value: 2 }]),
-            Body::Results { ticket: 3, words: &[4, 5] },
+            Body::Replies(&[Reply { id: 1, value: 2 }]),
+            Body::Results { id: 3, words: &[4, 5] },
             Body::Ping,
             Body::Name(&[6; 128]),
         ];
-        bodies.into_iter().map(|body| Message {
-            cookie: 77,
-            source: Peer { pe: 3, resource: 9 },
-            ticket: 5,
-            body,
-        })
+        let source = Peer { pe: 3, resource: 9 };
+        bodies.into_iter().map(move |body| Message { cookie: 77, source, id: 5, body })
     }
 
     fn is_inside(at: Address, bytes: usize, width: AccessWidth) -> bool {
@@ -275,9 +273,10 @@ mod tests {
         for message in samples() {
             let length = message.encode(buffer);
             assert_eq!(Message::decode(&buffer[..length], &BOUNDS), Ok(message));
+            let other_job = Bounds { cookie: 78, ..BOUNDS };
             assert_eq!(
-                Message::decode(&buffer[..length], &Bounds { cookie: 78, ..BOUNDS }),
-                Err(Refusal::Stranger)
+                Message::decode(&buffer[..length], &other_job),
+                Err(DecodeError::NotFromJob)
             );
             for _ in 0..20_000 {
                 let length = message.encode(buffer) + random.usize(..2) * random.usize(..40);

@@ -1,4 +1,4 @@
-//! The words by which the PEs of one machine wake and watch each other.
+//! The control blocks through which the PEs of one machine wake and watch each other.
 
 use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use std::time::Duration;
@@ -8,23 +8,27 @@ use rustix::thread::futex;
 
 use crate::fabric::signal::Doorbell;
 
-/// One PE's words. Only atomics, so any bytes are a valid value and any PE may hold a reference.
+/// One PE's control block. It has only atomics, so zeroed memory is a valid block, and every PE of
+/// the machine may hold a reference to it.
 #[repr(C)]
-pub(in crate::fabric) struct Control {
+pub(crate) struct Control {
     pub doorbell: CachePadded<Doorbell>,
     pub stall: SharedStall,
-    /// Not zero once a PE has made this its own.
+    /// Not zero once a process has claimed this block and its regions.
     pub taken: AtomicU8,
     /// Not zero once the PE may exit.
     pub finished: AtomicU8,
-    /// In the machine's first: not zero once one of its PEs has reported a failure.
+    /// In the machine's first block: how far the machine's PEs are with reporting a failure.
     pub failed: AtomicU8,
-    /// In the machine's first: one more than the status of a global exit; else zero.
+    /// In the machine's first block: one more than the status of a global exit, or zero if there is
+    /// none.
     pub exit: AtomicU16,
-    /// In the machine's first: how many of its PEs are through with start-up.
+    /// In the machine's first block: how many of the machine's PEs have finished start-up.
     pub started: AtomicU32,
     /// The id of the PE's process; zero until it has joined.
     pub pid: AtomicI32,
+    /// In the machine's first block: the hash of the `Layout` that the segment was created with.
+    pub layout_hash: AtomicU64,
 }
 
 impl Control {
@@ -46,13 +50,13 @@ impl Control {
     }
 }
 
-/// What a PE that has long been idle tells its peers. Only that PE writes here.
+/// What a PE that has long been idle publishes for deadlock detection. Only that PE writes here.
 #[repr(C)]
-pub(in crate::fabric) struct SharedStall {
-    /// Names the stall that the PE is in; zero when it is in none.
+pub(crate) struct SharedStall {
+    /// The id of the stall that the PE is in; zero when it is not stalled.
     pub id: AtomicU64,
-    /// Times that the PE has looked in vain for something to do, over all its stalls.
+    /// How many of the PE's polls have found no work, over all its stalls.
     pub polls: AtomicU64,
-    /// What it waits for, as text padded with zeros.
+    /// What the PE waits for, as text padded with zeros.
     pub reason: [AtomicU8; 64],
 }

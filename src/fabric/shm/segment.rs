@@ -1,16 +1,18 @@
-//! The memory that the PEs of one machine share.
+//! The segment: one mapping that holds the memory of all PEs of a machine.
 //!
-//! It is one anonymous file (`memfd_create`). That has no name for another user to open, takes no
-//! room in /dev/shm, and goes when the last process that maps it does. Pages cost nothing until
-//! they are touched.
+//! A segment is an anonymous file (`memfd_create`). The file has no name for another user to open,
+//! takes no room in /dev/shm, and is freed with the last process that has it. Its pages cost
+//! nothing until they are touched.
 #![allow(unsafe_code)]
 
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::fd::{AsRawFd, RawFd};
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
-use rustix::fs::{MemfdFlags, Mode};
+use rustix::fs::{MemfdFlags, Mode, SealFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 use super::control::Control;
@@ -18,20 +20,25 @@ use crate::error::size;
 use crate::fabric::Region;
 use crate::{Error, ErrorKind, Result};
 
-/// Regions start on multiples of this, which is a huge page and a multiple of any small one.
+/// Regions start on multiples of this, which is a huge page and a multiple of every base page size.
 pub(crate) const REGION_ALIGN: usize = 2 << 20;
 
-/// What a process's own heap starts on a multiple of: enough for any block that fits, up to 1 GiB.
+/// Once a file has these seals its size is fixed, so no process can truncate it under a mapping.
+const SEALS: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
+
+/// The alignment of a process's own heap: enough for any block that fits in the heap, up to 1 GiB.
 pub(crate) fn heap_align(heap_bytes: usize) -> usize {
     heap_bytes.next_power_of_two().clamp(REGION_ALIGN, 1 << 30)
 }
 
-/// The sizes that fix a segment's layout: all the controls, then each PE's arena and heap.
+/// The sizes that fix a segment's layout: all control blocks, then each PE's arena and heap.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::fabric) struct Layout {
+pub(crate) struct Layout {
     pub pes: usize,
     pub heap: usize,
     pub arena: usize,
+    /// A hash of these sizes and of all else that the PEs of a machine must agree on.
+    pub hash: u64,
 }
 
 impl Layout {
@@ -47,7 +54,7 @@ impl Layout {
         self.stride().saturating_mul(self.pes).saturating_add(self.controls())
     }
 
-    /// The address space that a mapping takes.
+    /// The address space to reserve, so that the file fits at any alignment of a heap.
     fn room(&self) -> usize {
         self.total().saturating_add(heap_align(self.heap))
     }
@@ -62,22 +69,21 @@ impl Layout {
     }
 
     fn refusal(&self, cause: io::Error) -> Error {
+        let (pes, [total, heap, arena]) =
+            (self.pes, [self.total(), self.heap, self.arena].map(size));
         let message = format!(
-            "cannot map {} of shared memory for {} PEs: {cause}; \
-             lower SHMEM_SYMMETRIC_SIZE ({}) or WINDROW_ARENA_SIZE ({})",
-            size(self.total()),
-            self.pes,
-            size(self.heap),
-            size(self.arena),
+            "cannot map {total} of shared memory for {pes} PEs: {cause}; \
+             lower SHMEM_SYMMETRIC_SIZE ({heap}) or WINDROW_ARENA_SIZE ({arena})"
         );
         Error::new(ErrorKind::Memory, message)
     }
 }
 
 pub(crate) struct Segment {
-    /// The address space that is held, of `sizes.room()`.
+    /// The start of the reserved address space, which is `layout.room()` bytes long.
     reserved: *mut u8,
-    /// The file's bytes, on a multiple of `REGION_ALIGN` inside that, as huge pages need.
+    /// Where the file is mapped inside the reservation: on a multiple of `REGION_ALIGN`, as huge
+    /// pages need.
     memory: *mut u8,
     file: File,
     layout: Layout,
@@ -86,69 +92,89 @@ pub(crate) struct Segment {
 // SAFETY: the mapping belongs to the process, and a segment gives out only atomics and raw
 // pointers.
 unsafe impl Send for Segment {}
-// SAFETY: as above.
+// SAFETY: a shared segment gives out only atomics and raw pointers.
 unsafe impl Sync for Segment {}
 
 impl Drop for Segment {
     fn drop(&mut self) {
-        // SAFETY: `map` reserved exactly this, and all that points into it holds the segment.
+        // SAFETY: `map` reserved exactly this range, and whatever points into it keeps the segment
+        // alive.
         let _ = unsafe { mm::munmap(self.reserved.cast(), self.layout.room()) };
     }
 }
 
 impl Segment {
-    /// Makes the file behind a segment.
-    pub(in crate::fabric) fn create(layout: Layout) -> Result<File> {
+    /// Makes a new segment, and maps it for the first PE of the machine.
+    pub fn create(layout: Layout) -> Result<Self> {
         let create = || -> io::Result<File> {
             // Growing a file past this limit would kill the process with a signal.
             let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
             if limit.is_some_and(|limit| limit < layout.total() as u64) {
                 return Err(io::Error::other("that is over the limit on file size (ulimit -f)"));
             }
-            let file = File::from(rustix::fs::memfd_create("windrow", MemfdFlags::CLOEXEC)?);
+            let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+            let file = File::from(rustix::fs::memfd_create("windrow", flags)?);
             rustix::fs::fchmod(&file, Mode::RUSR | Mode::WUSR)?;
             file.set_len(layout.total() as u64)?;
+            rustix::fs::fcntl_add_seals(&file, SEALS)?;
             Ok(file)
         };
-        create().map_err(|cause| layout.refusal(cause))
+        let segment = Self::map(create().map_err(|cause| layout.refusal(cause))?, layout, 0)?;
+        segment.controls()[0].layout_hash.store(layout.hash, Release);
+        Ok(segment)
     }
 
-    /// Maps a file that [`Segment::create`] made with the same sizes, for the PE at index `own`.
-    pub(in crate::fabric) fn map(file: &File, layout: Layout, own: usize) -> Result<Self> {
+    /// Maps another process's segment for the PE at index `own`. Fails unless `file` is a segment,
+    /// and was created with the same layout.
+    pub fn open(file: File, layout: Layout, own: usize) -> Result<Self> {
+        let refuse = |message: &str| Err(Error::new(ErrorKind::Launch, message));
+        if !rustix::fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SEALS)) {
+            return refuse("the machine's first PE named a file that is not its shared memory");
+        } else if file.metadata()?.len() != layout.total() as u64 {
+            return refuse("the PEs disagree on the size of their memory");
+        }
+        let segment = Self::map(file, layout, own)?;
+        if segment.controls()[0].layout_hash.load(Acquire) != layout.hash {
+            return refuse("the PEs disagree on the layout of their job");
+        }
+        Ok(segment)
+    }
+
+    /// `file` is sealed at the layout's total size. The heap at index `own` gets [`heap_align`].
+    fn map(file: File, layout: Layout, own: usize) -> Result<Self> {
         let (total, refusal) =
             (layout.total(), |cause: rustix::io::Errno| layout.refusal(cause.into()));
-        if file.metadata()?.len() != total as u64 {
-            return Err(Error::new(
-                ErrorKind::Launch,
-                "the PEs disagree on the size of their memory",
-            ));
-        }
-        let kept = file.try_clone().map_err(|cause| layout.refusal(cause))?;
         let (anywhere, room) = (std::ptr::null_mut(), layout.room());
-        // SAFETY: the kernel chooses an unused address.
+        // SAFETY: the kernel chooses an unused address, so no existing mapping is replaced.
         let reserved =
             unsafe { mm::mmap_anonymous(anywhere, room, ProtFlags::empty(), MapFlags::PRIVATE) };
         let reserved: *mut u8 = reserved.map_err(refusal)?.cast();
         let (heap, align) = (layout.offset(own, Region::Heap), heap_align(layout.heap));
         let memory = reserved.map_addr(|address| (address + heap).next_multiple_of(align) - heap);
-        let segment = Self { reserved, memory, file: kept, layout };
+        let segment = Self { reserved, memory, file, layout };
         let (access, fixed) =
             (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
         // SAFETY: the mapping replaces only part of the reservation, which nothing points into yet.
-        unsafe { mm::mmap(memory.cast(), total, access, fixed, file, 0) }.map_err(refusal)?;
+        unsafe { mm::mmap(memory.cast(), total, access, fixed, &segment.file, 0) }
+            .map_err(refusal)?;
         segment.advise(0..total, Advice::DontDump);
         Ok(segment)
     }
 
+    /// The descriptor by which other processes open the segment, through /proc.
+    pub fn descriptor(&self) -> RawFd {
+        self.file.as_raw_fd()
+    }
+
     /// The control blocks of the machine's PEs, in order of rank.
-    pub(in crate::fabric) fn controls(&self) -> &[Control] {
+    pub fn controls(&self) -> &[Control] {
         // SAFETY: the mapping starts on a page boundary with room for these blocks, and any bytes
         // are a valid `Control`, which consists of atomics and padding.
         unsafe { std::slice::from_raw_parts(self.memory.cast(), self.layout.pes) }
     }
 
     /// The memory of the PE at `index` among the machine's PEs.
-    pub(in crate::fabric) fn partition(&self, index: usize) -> Partition<'_> {
+    pub fn partition(&self, index: usize) -> Partition<'_> {
         Partition { segment: self, index }
     }
 
@@ -174,7 +200,7 @@ enum Advice {
 /// One PE's part of a segment: its regions and its control block. The methods panic if the segment
 /// has no PE at the index.
 #[derive(Clone, Copy)]
-pub(in crate::fabric) struct Partition<'a> {
+pub(crate) struct Partition<'a> {
     segment: &'a Segment,
     index: usize,
 }
@@ -188,10 +214,8 @@ impl<'a> Partition<'a> {
 
     /// The size of a region in bytes.
     pub fn len(self, region: Region) -> usize {
-        match region {
-            Region::Heap => self.segment.layout.heap,
-            Region::Arena => self.segment.layout.arena,
-        }
+        let Layout { heap, arena, .. } = self.segment.layout;
+        if region == Region::Heap { heap } else { arena }
     }
 
     pub fn control(self) -> &'a Control {
@@ -214,4 +238,16 @@ impl<'a> Partition<'a> {
             self.segment.advise(start..start + REGION_ALIGN, Advice::Collapse);
         }
     }
+}
+
+#[test]
+fn only_a_segment_of_the_same_layout_is_opened() {
+    let layout = Layout { pes: 2, heap: 4 << 20, arena: 2 << 20, hash: 1 };
+    let (segment, plain) = (Segment::create(layout).unwrap(), tempfile::tempfile().unwrap());
+    let open = |file: &File, layout| Segment::open(file.try_clone().unwrap(), layout, 1).is_ok();
+    plain.set_len(layout.total() as u64).unwrap();
+    assert!(open(&segment.file, layout) && segment.file.set_len(0).is_err());
+    assert!(!open(&plain, Layout { hash: 0, ..layout }));
+    assert!(!open(&segment.file, Layout { pes: 3, ..layout }));
+    assert!(!open(&segment.file, Layout { heap: 2 << 20, arena: 4 << 20, hash: 2, ..layout }));
 }

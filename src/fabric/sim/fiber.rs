@@ -1,4 +1,4 @@
-//! Stacks of their own for the PEs of one thread.
+//! Fibers: the stacks on which simulated PEs run, all on one thread.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -12,10 +12,11 @@ use crate::{Error, ErrorKind, Result};
 
 use crate::error::print_diagnostic;
 
-/// As a main thread has, unless `RUST_MIN_STACK` asks for more. It takes memory only as it is used.
+/// The stack size of a main thread, unless `RUST_MIN_STACK` asks for more. A stack takes memory
+/// only as it is used.
 const STACK_BYTES: usize = 8 << 20;
 
-/// The yielder of a fiber, while that is the one that runs.
+/// Points to a fiber's yielder while that fiber runs; `None` while it is suspended or has ended.
 type Running = Rc<Cell<Option<NonNull<Yielder<(), ()>>>>>;
 
 pub(super) struct Fiber(Coroutine<(), (), ()>);
@@ -31,25 +32,26 @@ impl Fiber {
     }
 }
 
-/// What a fiber suspends itself with.
+/// The handle with which a fiber suspends itself.
 pub(super) struct Suspender(Running);
 
 impl Suspender {
     pub fn suspend(&self) {
         let Some(yielder) = self.0.take() else {
-            // Unwinding would free buffers that the other PE's operations still name.
+            // Abort, because unwinding would free buffers that operations in flight still point to.
             print_diagnostic("error", "a simulated PE used a team or a context of another");
             std::process::abort()
         };
-        // SAFETY: it is set only while its fiber runs, on whose stack it lies. This cannot leave
-        // the thread, and so is called on that fiber, or on one that it has started.
+        // SAFETY: the pointer is set only while its fiber runs, and the yielder lies on that
+        // fiber's stack. A `Suspender` is not `Send`, so this call is on that fiber or on a fiber
+        // nested in it.
         unsafe { yielder.as_ref() }.suspend(());
         self.0.set(Some(yielder));
     }
 }
 
-/// Lends `body` so many fibers, each of which runs `program` with its index. Any that has not ended
-/// by then is unwound.
+/// Lends `body` `count` fibers, each of which runs `program` with its index. A fiber that has not
+/// ended when `body` returns is unwound.
 pub(super) fn with_fibers(
     count: usize,
     program: &dyn Fn(usize, Suspender),
@@ -65,8 +67,8 @@ pub(super) fn with_fibers(
             program(index, Suspender(running.clone()));
             running.set(None);
         };
-        // SAFETY: the fibers are dropped before this function returns, and `body` can get no other
-        // to swap one with, as this is the only place that makes any.
+        // SAFETY: the fibers borrow `program`, and are dropped before this function returns. Only
+        // this function makes fibers, and `body` in `simulate` moves none out of the slice.
         Ok(Fiber(unsafe { Coroutine::with_stack_unchecked(stack, run) }))
     };
     body(&mut (0..count).map(fiber).collect::<Result<Vec<_>>>()?);

@@ -1,13 +1,14 @@
-//! A simulated network inside one process, which is as unhelpful as a fabric's contract allows.
+//! A simulated network inside one process, which takes every liberty that a fabric's contract
+//! allows.
 //!
-//! Each PE is a fiber on the calling thread, and gives way to others only inside a call of its
+//! Each PE is a fiber on the calling thread, and yields to other PEs only inside a call of its
 //! fabric. One seed makes every choice, so a run can be replayed exactly.
 
+mod fault_model;
 mod fiber;
 mod network;
 mod pe;
 mod schedule;
-mod weather;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -16,9 +17,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use self::fiber::Fiber;
-use self::network::Network;
+use self::network::SimulatedNetwork;
 use self::pe::Sim;
-use self::schedule::{Next, Schedule};
+use self::schedule::{Event, Schedule};
 use super::launch::abort::FirstError;
 use super::launch::machine::Machine;
 use super::node::Node;
@@ -34,18 +35,19 @@ const MOST_PES: usize = 16_384;
 const DEFAULT_SEED: u64 = 1;
 const DEFAULT_POLLS: usize = 2_000_000;
 
-/// What all PEs share. None holds it while another runs.
+/// The state that all simulated PEs share. No PE keeps it borrowed while another PE runs.
 struct World {
     schedule: Schedule,
-    network: Network,
-    /// PEs whose programs have returned.
+    network: SimulatedNetwork,
+    /// How many PEs' programs have returned.
     finished: usize,
-    /// While the PEs are asked what they wait for: the answer of the last.
-    inquiry: Option<String>,
+    /// `Some` while a PE is resumed only to be asked what it waits for. The PE writes its answer
+    /// here.
+    wait_query: Option<String>,
 }
 
-/// Runs `pe` with each rank and its fabric, and returns what they all return, or the first failure.
-/// `pe` puts its own failure into `verdict`, and does not unwind.
+/// Runs `pe` with each rank and that rank's fabric, and returns the results by rank, or the first
+/// failure. `pe` must put its own failure into `first_error`, and must not unwind.
 pub(crate) fn simulate<R>(
     pes: usize,
     settings: &Settings,
@@ -53,15 +55,11 @@ pub(crate) fn simulate<R>(
     pe: impl Fn(usize, Arc<dyn Fabric>) -> Result<R>,
 ) -> Result<Vec<R>> {
     let (job, seed) = (plan(pes, settings)?, settings.sim_seed.unwrap_or(DEFAULT_SEED));
-    let sizes = Layout { pes, heap: job.heap_bytes, arena: job.arena_bytes };
-    let segment = Arc::new(Segment::map(&Segment::create(sizes)?, sizes, 0)?);
-    let network = Network::new(segment.clone(), settings.sim_fault);
-    let world = World {
-        schedule: Schedule::new(pes, seed, settings.sim_polls.unwrap_or(DEFAULT_POLLS)),
-        network,
-        finished: 0,
-        inquiry: None,
-    };
+    let layout = Layout { pes, heap: job.heap_bytes, arena: job.arena_bytes, hash: 0 };
+    let segment = Arc::new(Segment::create(layout)?);
+    let network = SimulatedNetwork::new(segment.clone(), settings.sim_fault);
+    let schedule = Schedule::new(pes, seed, settings.sim_polls.unwrap_or(DEFAULT_POLLS));
+    let world = World { schedule, network, finished: 0, wait_query: None };
     let (world, results) = (Rc::new(RefCell::new(world)), RefCell::new(BTreeMap::new()));
     let program = |rank: usize, fiber| {
         let first = rank - rank % job.pes_per_node;
@@ -86,7 +84,7 @@ pub(crate) fn simulate<R>(
         {
             first_error.get_or_init(|| error);
         }
-        // Each that is left finds the verdict, and unwinds.
+        // After a failure, each PE that has not ended sees the error and unwinds.
         fibers.iter_mut().filter(|fiber| fiber.has_started()).for_each(|fiber| _ = fiber.resume());
     })?;
     if let Some(error) = first_error.get() {
@@ -128,7 +126,7 @@ fn plan(pes: usize, settings: &Settings) -> Result<Job> {
     })
 }
 
-/// Runs the job until all PEs are done, or there is a verdict.
+/// Runs the job until all PEs have ended, or one has failed.
 fn drive(
     world: &RefCell<World>,
     fibers: &mut [Fiber],
@@ -139,38 +137,40 @@ fn drive(
     while running > 0 && first_error.get().is_none() {
         let next = world.borrow_mut().schedule.next();
         match next {
-            Next::Run(_) if steps == most_steps => {
-                return Err(inquire(world, fibers, &format!("no end after {steps} steps")));
+            Event::Run(_) if steps == most_steps => {
+                return Err(describe_waits(world, fibers, &format!("no end after {steps} steps")));
             }
-            Next::Run(rank) => {
+            Event::Run(rank) => {
                 steps += 1;
                 running -= usize::from(fibers[rank].resume());
             }
-            Next::Arrive(rank, packet) => {
+            Event::Arrive(rank, delivery) => {
                 let World { schedule, network, .. } = &mut *world.borrow_mut();
-                network.arrive(rank, packet);
+                network.arrive(rank, delivery);
                 schedule.wake(rank);
             }
-            Next::Fail(error) => return Err(*error),
-            Next::Deadlock { polls: None } => return Err(inquire(world, fibers, "deadlock")),
-            Next::Deadlock { polls: Some(polls) } => {
+            Event::Fail(error) => return Err(*error),
+            Event::Deadlock { polls: None } => {
+                return Err(describe_waits(world, fibers, "deadlock"));
+            }
+            Event::Deadlock { polls: Some(polls) } => {
                 let finding =
                     format!("presumed deadlock, after {polls} polls to no effect (see sim-polls)");
-                return Err(inquire(world, fibers, &finding));
+                return Err(describe_waits(world, fibers, &finding));
             }
         }
     }
     Ok(())
 }
 
-/// Asks each PE what it is doing.
-fn inquire(world: &RefCell<World>, fibers: &mut [Fiber], finding: &str) -> Error {
+/// Asks each PE what it waits for, and builds an error from the answers.
+fn describe_waits(world: &RefCell<World>, fibers: &mut [Fiber], finding: &str) -> Error {
     let ask = |fiber: &mut Fiber| {
-        world.borrow_mut().inquiry = Some("is running".into());
+        world.borrow_mut().wait_query = Some("is running".into());
         if fiber.has_started() {
             fiber.resume();
         }
-        world.borrow_mut().inquiry.take().unwrap_or_default().into_bytes()
+        world.borrow_mut().wait_query.take().unwrap_or_default().into_bytes()
     };
     deadlock::report_each(finding, fibers.iter_mut().map(ask))
 }

@@ -1,11 +1,11 @@
-//! Operations on their way between nodes. One takes effect only when its target polls, and counts
-//! as complete only when its source polls after that.
+//! The simulated network between nodes. An operation takes effect only when its target polls, and
+//! counts as complete only when its source polls after that.
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
 
-use super::schedule::{Next, Schedule};
-use super::weather::{Trouble, Weather};
+use super::fault_model::{Disruption, FaultModel};
+use super::schedule::{Event, Schedule};
 use crate::fabric::completions::Started;
 use crate::fabric::shm::Segment;
 use crate::fabric::{
@@ -14,59 +14,61 @@ use crate::fabric::{
 use crate::settings::Fault;
 use crate::{Error, ErrorKind};
 
-pub(super) struct Flight {
+pub(super) struct Transit {
     source: usize,
-    /// What is left to do.
+    /// The part of the operation that has not taken effect yet.
     operation: Operation,
-    /// `None` once it has been counted as complete.
+    /// `None` once the operation's acknowledgement has been sent.
     started: Option<Started>,
-    /// The data of a write whose source has been read, which `operation` points into.
+    /// Once the source of a write has been read: its data, which `operation` then points into.
     copy: Vec<u8>,
 }
 
-pub(super) enum Packet {
-    Flight(Box<Flight>),
-    /// An operation is complete.
-    Receipt(Started),
+pub(super) enum Delivery {
+    Transit(Box<Transit>),
+    /// Tells an operation's source that the operation is complete.
+    Ack(Started),
 }
 
 #[derive(Default)]
-struct Station {
-    /// Operations that set out when this PE next polls, and packets that it takes then.
-    held: Vec<Flight>,
-    inbox: Vec<Packet>,
+struct Nic {
+    /// The operations that depart when this PE next polls. `inbox` has what it receives then.
+    held: Vec<Transit>,
+    inbox: Vec<Delivery>,
     in_flight: usize,
     traffic: SimulatedTraffic,
 }
 
-pub(super) struct Network {
+pub(super) struct SimulatedNetwork {
     segment: Arc<Segment>,
-    stations: Box<[Station]>,
-    /// A cut counts down, and strikes at zero.
+    nics: Box<[Nic]>,
+    /// The fault to inject. A cut's `after` counts down, and the link fails at zero.
     fault: Option<Fault>,
 }
 
-impl Flight {
-    /// # Safety
-    ///
-    /// The source of the write can still be read.
-    unsafe fn read_source(&mut self) {
-        if let Action::Write { from, bytes, .. } = &mut self.operation.action {
-            // SAFETY: the caller's terms.
+impl Transit {
+    /// Copies the source of a write, unless the write has been counted as complete.
+    fn read_source(&mut self) {
+        if let (Action::Write { from, bytes, .. }, Some(_)) =
+            (&mut self.operation.action, &self.started)
+        {
+            // SAFETY: `from` points to the poster's source, which is valid until the write completes,
+            // or, for a source that need not last so long, to the copy that `post` made at once.
             self.copy = unsafe { std::slice::from_raw_parts(*from, *bytes) }.to_vec();
             *from = self.copy.as_ptr();
         }
     }
 
-    /// Splits off the start or the end of a transfer, or all of its data and leaves its signal.
-    fn split(&mut self, weather: &mut Weather) -> Option<Operation> {
+    /// Splits a random piece off the start or the end of a read or write, and returns it. The
+    /// signal stays with the remainder, which may have no data left.
+    fn split(&mut self, model: &mut FaultModel) -> Option<Operation> {
         let (Action::Write { bytes: all @ 1.., .. } | Action::Read { bytes: all @ 1.., .. }) =
             self.operation.action
         else {
             return None;
         };
         let width = self.operation.width as usize;
-        let cut = width * weather.below(all / width + 1);
+        let cut = width * model.below(all / width + 1);
         let part = |start: usize, bytes: usize, keeps_signal: bool| {
             let mut part = self.operation;
             part.at.offset += start;
@@ -82,7 +84,7 @@ impl Flight {
             part
         };
         let piece;
-        (piece, self.operation) = match weather.below(2) {
+        (piece, self.operation) = match model.below(2) {
             0 => (part(0, cut, false), part(cut, all - cut, true)),
             _ => (part(cut, all - cut, false), part(0, cut, true)),
         };
@@ -90,36 +92,38 @@ impl Flight {
     }
 }
 
-impl Network {
+impl SimulatedNetwork {
     pub fn new(segment: Arc<Segment>, fault: Option<Fault>) -> Self {
-        let stations = segment.controls().iter().map(|_| Station::default()).collect();
-        Self { segment, stations, fault }
+        let nics = segment.controls().iter().map(|_| Nic::default()).collect();
+        Self { segment, nics, fault }
     }
 
     pub fn traffic(&self, rank: usize) -> SimulatedTraffic {
-        self.stations[rank].traffic
+        self.nics[rank].traffic
     }
 
     /// Whether a poll would do anything.
     pub fn has_work(&self, rank: usize) -> bool {
-        !(self.stations[rank].inbox.is_empty() && self.stations[rank].held.is_empty())
+        !(self.nics[rank].inbox.is_empty() && self.nics[rank].held.is_empty())
     }
 
-    /// Whether a PE that has started so many operations dies now. The job then ends some time
-    /// later.
+    /// Whether the fault kills this PE, now that it has started `after` operations. If so, the end
+    /// of the job is scheduled for some time later.
     pub fn kills(&self, pe: usize, after: u64, schedule: &mut Schedule) -> bool {
         let dies = self.fault == Some(Fault::Kill { pe, after });
         if dies {
             let error = Error::new(ErrorKind::Launch, "was killed by the simulator").on(pe);
-            let ticks = schedule.weather.timeout();
-            schedule.plan(ticks, Next::Fail(error.into()));
+            schedule.fail_later(error);
         }
         dies
     }
 
+    /// Accepts an operation from the PE `source`, or refuses it.
+    ///
     /// # Safety
     ///
-    /// As for `Fabric::post`; and no PE polls once one has aborted.
+    /// The operation stays [valid](Operation#validity) until it completes or no PE polls any more.
+    /// The source of a write that is [copied at once](INJECT_BYTES) need only last for this call.
     pub unsafe fn post(
         &mut self,
         source: usize,
@@ -127,17 +131,17 @@ impl Network {
         done: &Completions,
         schedule: &mut Schedule,
     ) -> Result<(), TryAgain> {
-        let station = &mut self.stations[source];
-        if station.in_flight >= schedule.weather.window {
+        let nic = &mut self.nics[source];
+        if nic.in_flight >= schedule.model.window {
             return Err(TryAgain);
-        } else if schedule.weather.brings(Trouble::Refusal) {
-            // No packet will come to end this wait.
+        } else if schedule.model.injects(Disruption::Refusal) {
+            // No delivery will end the poster's wait, so the poster must not be parked.
             schedule.note_progress(source);
             return Err(TryAgain);
         }
-        station.in_flight += 1;
-        station.traffic.messages += 1;
-        station.traffic.bytes += match operation.action {
+        nic.in_flight += 1;
+        nic.traffic.messages += 1;
+        nic.traffic.bytes += match operation.action {
             Action::Write { bytes, .. } | Action::Read { bytes, .. } => bytes,
             Action::Atomic { .. } => operation.width as usize,
             Action::Batch { entries, results, .. } => {
@@ -145,80 +149,78 @@ impl Network {
             }
         } as u64;
         let started = Some(done.start());
-        let mut flight = Flight { source, operation: *operation, started, copy: Vec::new() };
+        let mut transit = Transit { source, operation: *operation, started, copy: Vec::new() };
         if let (Action::Write { bytes: ..=INJECT_BYTES, .. }, Region::Heap) =
             (operation.action, operation.at.region)
         {
-            // SAFETY: the caller's terms.
-            unsafe { flight.read_source() };
+            transit.read_source();
         }
-        match schedule.weather.brings(Trouble::Holding) {
-            true => station.held.push(flight),
-            false => self.depart(flight, schedule),
+        match schedule.model.injects(Disruption::Holding) {
+            true => nic.held.push(transit),
+            false => self.depart(transit, schedule),
         }
         Ok(())
     }
 
-    fn depart(&mut self, mut flight: Flight, schedule: &mut Schedule) {
-        let (source, target) = (flight.source, flight.operation.pe);
+    fn depart(&mut self, mut transit: Transit, schedule: &mut Schedule) {
+        let (source, target) = (transit.source, transit.operation.pe);
         if let Some(Fault::Cut { pes, after }) = &mut self.fault
             && (*pes == [source, target] || *pes == [target, source])
             && std::mem::replace(after, after.saturating_sub(1)) == 0
         {
             let message = format!("lost its connection to PE {target} (cut by the simulator)");
-            let ticks = schedule.weather.timeout();
-            return schedule.plan(
-                ticks,
-                Next::Fail(Error::new(ErrorKind::Network, message).on(source).into()),
-            );
+            return schedule.fail_later(Error::new(ErrorKind::Network, message).on(source));
         }
-        if flight.operation.is_awaited() && schedule.weather.brings(Trouble::EarlyCompletion) {
-            // SAFETY: the operation is not complete yet.
-            unsafe { flight.read_source() };
-            Self::complete(&mut flight, schedule);
+        if transit.operation.is_flagged_write()
+            && schedule.model.injects(Disruption::EarlyCompletion)
+        {
+            transit.read_source();
+            Self::complete(&mut transit, schedule);
         }
-        Self::send(target, Packet::Flight(Box::new(flight)), schedule);
+        Self::send(target, Delivery::Transit(Box::new(transit)), schedule);
     }
 
-    fn complete(flight: &mut Flight, schedule: &mut Schedule) {
-        if let Some(started) = flight.started.take() {
-            Self::send(flight.source, Packet::Receipt(started), schedule);
+    fn complete(transit: &mut Transit, schedule: &mut Schedule) {
+        if let Some(started) = transit.started.take() {
+            Self::send(transit.source, Delivery::Ack(started), schedule);
         }
     }
 
-    fn send(to: usize, packet: Packet, schedule: &mut Schedule) {
-        let ticks = schedule.weather.transit();
-        schedule.plan(ticks, Next::Arrive(to, packet));
+    fn send(to: usize, delivery: Delivery, schedule: &mut Schedule) {
+        let ticks = schedule.model.transit();
+        schedule.plan(ticks, Event::Arrive(to, delivery));
     }
 
-    pub fn arrive(&mut self, rank: usize, packet: Packet) {
-        self.stations[rank].inbox.push(packet);
+    pub fn arrive(&mut self, rank: usize, delivery: Delivery) {
+        self.nics[rank].inbox.push(delivery);
     }
 
-    /// Does all that waits for a PE to poll, and says whether there was anything.
+    /// Sends a PE's held operations and handles its inbox. Returns whether either had anything.
     pub fn poll(&mut self, rank: usize, schedule: &mut Schedule) -> bool {
         let has_work = self.has_work(rank);
-        for flight in std::mem::take(&mut self.stations[rank].held) {
-            self.depart(flight, schedule);
+        for transit in std::mem::take(&mut self.nics[rank].held) {
+            self.depart(transit, schedule);
         }
-        let Station { inbox, in_flight, .. } = &mut self.stations[rank];
-        for packet in inbox.drain(..) {
-            match packet {
-                Packet::Receipt(started) => {
+        let Nic { inbox, in_flight, .. } = &mut self.nics[rank];
+        let target = self.segment.partition(rank);
+        for delivery in inbox.drain(..) {
+            match delivery {
+                Delivery::Ack(started) => {
                     *in_flight -= 1;
                     started.complete();
                 }
-                Packet::Flight(mut flight) => {
-                    let weather = &mut schedule.weather;
-                    let piece =
-                        weather.brings(Trouble::Splitting).then(|| flight.split(weather)).flatten();
-                    // SAFETY: it is all or part of an operation whose poster met the terms.
-                    unsafe {
-                        piece.unwrap_or(flight.operation).apply(self.segment.partition(rank))
-                    };
+                Delivery::Transit(mut transit) => {
+                    let model = &mut schedule.model;
+                    let piece = model
+                        .injects(Disruption::Splitting)
+                        .then(|| transit.split(model))
+                        .flatten();
+                    // SAFETY: this is all or part of an incomplete operation, which the caller of
+                    // `post` keeps valid; or a write that points into its own copy of the source.
+                    unsafe { piece.unwrap_or(transit.operation).apply(target) };
                     match piece {
-                        Some(_) => Self::send(rank, Packet::Flight(flight), schedule),
-                        None => Self::complete(&mut flight, schedule),
+                        Some(_) => Self::send(rank, Delivery::Transit(transit), schedule),
+                        None => Self::complete(&mut transit, schedule),
                     }
                 }
             }

@@ -10,8 +10,8 @@ use std::time::Duration;
 use send_wrapper::SendWrapper;
 
 use super::World;
+use super::fault_model::Disruption;
 use super::fiber::Suspender;
-use super::weather::Trouble;
 use crate::Result;
 use crate::fabric::launch::Launcher;
 use crate::fabric::node::Node;
@@ -20,13 +20,14 @@ use crate::fabric::{
     WaitKind,
 };
 
-/// A PE that only posts serves its peers at one in so many operations.
+/// A PE that only posts serves its peers after one operation in this many, on average.
 const POSTS_PER_POLL: usize = 8;
-/// A poll shows peers nothing new, so it is less often a chance to give way than a post is.
-const POLLS_PER_CHANCE: usize = 16;
-/// A PE's clock gains this at each reading, as no time passes while it runs. A tick is a
-/// nanosecond.
-const READING: Duration = Duration::from_micros(10);
+/// One poll in this many may yield. A poll shows peers nothing new, so it yields less often than a
+/// post.
+const POLLS_PER_YIELD_POINT: usize = 16;
+/// Each reading advances a PE's clock by this much, as no simulated time passes while a PE runs. A
+/// tick of the schedule is a nanosecond.
+const CLOCK_STEP: Duration = Duration::from_micros(10);
 
 /// One simulated PE's fabric.
 ///
@@ -40,24 +41,22 @@ pub(super) struct Sim {
 /// The part of a simulated PE that only the simulator's thread uses.
 struct SimulatedPe {
     node: Arc<Node>,
-    rank: usize,
     world: Rc<RefCell<World>>,
     fiber: Suspender,
-    /// Whether anything has moved since the PE last called `poll`.
+    /// Whether the network has done anything for the PE since it last called `poll`.
     moved: Cell<bool>,
-    readings: Cell<Duration>,
-    /// The operations that it has started.
+    /// How far the PE's readings have moved its clock ahead of the schedule.
+    skew: Cell<Duration>,
+    /// How many operations the PE has started.
     started: Cell<u64>,
-    /// The last places in its node that it has read.
+    /// The last few addresses in its node that the PE has read, each with its target.
     reads: Cell<[Option<(usize, Address)>; 4]>,
 }
 
 impl Sim {
     pub fn new(node: Node, world: Rc<RefCell<World>>, fiber: Suspender) -> Self {
-        let (rank, node) = (node.job.rank, Arc::new(node));
-        let (moved, readings, started, reads) = Default::default();
-        let pe =
-            SimulatedPe { node: node.clone(), rank, world, fiber, moved, readings, started, reads };
+        let (node, (moved, skew, started, reads)) = (Arc::new(node), Default::default());
+        let pe = SimulatedPe { node: node.clone(), world, fiber, moved, skew, started, reads };
         Self { node, pe: SendWrapper::new(pe) }
     }
 
@@ -68,32 +67,29 @@ impl Sim {
 }
 
 impl SimulatedPe {
-    fn end_if_failed(&self) {
-        self.node.serve();
-    }
-
-    /// Lets others run, until the schedule comes back to this PE.
-    fn give_way(&self, wait: Option<Wait>) {
+    /// Lets other PEs run, until the schedule comes back to this PE. `wait` is for deadlock
+    /// reports.
+    fn yield_now(&self, wait: Option<Wait>) {
         self.fiber.suspend();
-        while self.world.borrow().inquiry.is_some() {
+        while self.world.borrow().wait_query.is_some() {
             if let Some(text) = wait.as_ref().map(Wait::describe) {
-                self.world.borrow_mut().inquiry = Some(text);
+                self.world.borrow_mut().wait_query = Some(text);
             }
             self.fiber.suspend();
         }
-        self.end_if_failed();
+        self.node.abort_if_failed();
     }
 
-    fn perhaps_give_way(&self) {
+    fn maybe_yield(&self) {
         let mut world = self.world.borrow_mut();
-        if world.schedule.weather.brings(Trouble::Preemption) {
-            world.schedule.run_later(self.rank);
+        if world.schedule.model.injects(Disruption::Preemption) {
+            world.schedule.run_later(self.node.job.rank);
             drop(world);
-            self.give_way(None);
+            self.yield_now(None);
         }
     }
 
-    /// Whether an operation only reads one of the last few places that this PE has read.
+    /// Whether an operation only reads one of the last few addresses that this PE has read.
     fn is_rereading(&self, operation: &Operation) -> bool {
         let Action::Read { .. } = operation.action else { return false };
         let (place, mut recent) = (Some((operation.pe, operation.at)), self.reads.get());
@@ -107,21 +103,18 @@ impl SimulatedPe {
     }
 
     fn is_one_in(&self, cases: usize) -> bool {
-        self.world.borrow_mut().schedule.weather.below(cases) == 0
+        self.world.borrow_mut().schedule.model.below(cases) == 0
     }
 
-    /// Dies, if that is the fault that was asked for.
+    /// Ends the PE if the job has failed, or if the injected fault kills it now.
     fn before_operation(&self) {
-        self.end_if_failed();
+        self.node.abort_if_failed();
         let mut world = self.world.borrow_mut();
         let World { schedule, network, .. } = &mut *world;
-        if network.kills(self.rank, self.started.get(), schedule) {
+        if network.kills(self.node.job.rank, self.started.get(), schedule) {
             drop(world);
-            self.give_way(Some(Wait {
-                kind: WaitKind::Blocked,
-                reason: "is dead",
-                peers: &Vec::new,
-            }));
+            let wait = Wait { kind: WaitKind::Blocked, reason: "is dead", peers: &Vec::new };
+            self.yield_now(Some(wait));
             unreachable!("a dead PE is resumed only to end");
         }
     }
@@ -132,36 +125,38 @@ impl SimulatedPe {
         if self.is_one_in(POSTS_PER_POLL) {
             self.serve();
         }
-        self.perhaps_give_way();
+        self.maybe_yield();
     }
 
     fn serve(&self) {
         let World { schedule, network, .. } = &mut *self.world.borrow_mut();
-        if network.poll(self.rank, schedule) {
+        if network.poll(self.node.job.rank, schedule) {
             self.moved.set(true);
-            schedule.note_progress(self.rank);
+            schedule.note_progress(self.node.job.rank);
         }
     }
 
     fn note_progress(&self) {
-        self.world.borrow_mut().schedule.note_progress(self.rank);
+        self.world.borrow_mut().schedule.note_progress(self.node.job.rank);
     }
 
     fn poll(&self) -> bool {
-        self.end_if_failed();
+        self.node.abort_if_failed();
         self.serve();
-        if self.is_one_in(POLLS_PER_CHANCE) {
-            self.perhaps_give_way();
+        if self.is_one_in(POLLS_PER_YIELD_POINT) {
+            self.maybe_yield();
         }
         self.moved.take()
     }
 
     fn idle(&self, wait: Wait) {
-        self.end_if_failed();
+        self.node.abort_if_failed();
         let mut world = self.world.borrow_mut();
-        if !world.network.has_work(self.rank) && world.schedule.parks(self.rank, wait.kind) {
+        if !world.network.has_work(self.node.job.rank)
+            && world.schedule.parks(self.node.job.rank, wait.kind)
+        {
             drop(world);
-            self.give_way(Some(wait));
+            self.yield_now(Some(wait));
         }
     }
 }
@@ -202,7 +197,7 @@ impl Fabric for Sim {
             let World { schedule, network, .. } = &mut *pe.world.borrow_mut();
             // SAFETY: the caller keeps the operation valid until it completes or the PE aborts.
             // After an abort no PE polls, as each checks for a failure first.
-            unsafe { network.post(pe.rank, operation, completions, schedule) }?;
+            unsafe { network.post(self.node.job.rank, operation, completions, schedule) }?;
         }
         pe.after_operation();
         Ok(())
@@ -210,13 +205,13 @@ impl Fabric for Sim {
 
     fn now(&self) -> Duration {
         self.pe().map_or(Duration::ZERO, |pe| {
-            pe.readings.update(|time| time + READING);
-            Duration::from_nanos(pe.world.borrow().schedule.now) + pe.readings.get()
+            pe.skew.update(|time| time + CLOCK_STEP);
+            Duration::from_nanos(pe.world.borrow().schedule.now) + pe.skew.get()
         })
     }
 
     fn traffic(&self) -> Option<SimulatedTraffic> {
-        self.pe().map(|pe| pe.world.borrow().network.traffic(pe.rank))
+        self.pe().map(|pe| pe.world.borrow().network.traffic(self.node.job.rank))
     }
 
     fn prefer_huge_pages(&self, _: Range<usize>) {}

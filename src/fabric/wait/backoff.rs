@@ -1,20 +1,23 @@
-//! How a PE with nothing to do spends its time: it spins, then yields, then sleeps.
+//! The back-off of an idle thread: it spins, then yields, then sleeps.
 
 use std::time::{Duration, Instant};
 
 use super::WaitKind;
 
-/// A peer that is running answers within this time. A PE that shares its core does not spin.
+/// How long to spin: a running peer replies within this time. A PE that shares its core does not
+/// spin.
 const SPIN: Duration = Duration::from_micros(20);
 const YIELD: Duration = Duration::from_micros(500);
-/// Longer for a program's own loop, as a sleep would slow any small work between its polls.
+/// How long to yield in a program's own polling loop, where a sleep would slow any small work
+/// between the polls.
 const POLLING_YIELD: Duration = Duration::from_millis(100);
-/// A plain put rings no doorbell, so a sleeper looks again at least this often.
+/// A plain put rings no doorbell, so a sleeping PE polls at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
-/// A program that takes this long between polls has work of its own.
+/// A program that takes this long between polls, `OWN_WORK_POLLS` times in a row, has work of its
+/// own.
 const OWN_WORK: Duration = Duration::from_micros(50);
 const OWN_WORK_POLLS: u8 = 4;
-/// A PE that is not held up yields once in this many polls.
+/// A PE whose wait is `Free` yields once in this many polls.
 const FREE_POLLS: u32 = 32;
 
 pub(super) enum Pause {
@@ -25,15 +28,16 @@ pub(super) enum Pause {
 
 #[derive(Default)]
 pub(super) struct Backoff {
-    /// When the PE was first seen held up, if it has been so ever since.
+    /// When the PE began to wait for others; `None` after progress or a `Free` poll.
     since: Option<Instant>,
-    /// When it was first seen to get nowhere, held up or not; and for how long it has been seen so.
+    /// When the PE was first seen to make no progress, in any kind of wait, and how long that had
+    /// lasted at the last reading of the clock.
     stuck: Option<(Instant, Duration)>,
     is_reported: bool,
     /// When the last pause of a program's own loop ended.
     resumed: Option<Instant>,
-    /// The looks in a row before which the program took long. A few may be the scheduler's doing.
-    absences: u8,
+    /// How many polls in a row came after a long gap. A few may be the scheduler's doing.
+    slow_polls: u8,
     free_polls: u32,
 }
 
@@ -61,13 +65,14 @@ impl Backoff {
         }
     }
 
-    /// Reads the clock. A program that keeps taking longer than `own_work` between looks is busy.
+    /// Reads the clock and updates `stuck`. A program that keeps taking longer than `own_work`
+    /// between readings is busy, which resets the back-off.
     fn look(&mut self, own_work: Option<Duration>) -> Instant {
         let now = Instant::now();
         if let Some(own_work) = own_work {
             let away = self.resumed.is_some_and(|resumed| now - resumed > own_work);
-            self.absences = if away { self.absences.saturating_add(1) } else { 0 };
-            if self.absences >= OWN_WORK_POLLS {
+            self.slow_polls = if away { self.slow_polls.saturating_add(1) } else { 0 };
+            if self.slow_polls >= OWN_WORK_POLLS {
                 self.reset();
             }
         }
@@ -82,9 +87,9 @@ impl Backoff {
         }
     }
 
-    /// True once, when the PE has got nowhere for this long.
-    pub fn is_overdue(&mut self, patience: Duration) -> bool {
-        self.stuck.is_some_and(|(_, time)| time >= patience)
+    /// Whether the PE has made no progress for `threshold`. True only once until the next progress.
+    pub fn is_overdue(&mut self, threshold: Duration) -> bool {
+        self.stuck.is_some_and(|(_, time)| time >= threshold)
             && !std::mem::replace(&mut self.is_reported, true)
     }
 }

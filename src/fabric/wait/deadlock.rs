@@ -1,9 +1,10 @@
-//! Finds that every PE of a machine waits for another.
+//! Detects that every PE of a machine waits for another PE.
 //!
-//! A PE that has long been idle says so. PE 0 notes when all have, and then waits for each to look
-//! for work many more times without leaving its stall. A blocked PE writes nothing, so none of
-//! them will ever go on. A PE that is slow, computing or stopped does not poll, and is never
-//! blamed. One in a loop of its own is only presumed to be stuck, and so is given much longer.
+//! A PE that has long been idle publishes a *stall* in its control block. PE 0 notes when all PEs
+//! are stalled, and then waits until each has polled many more times in the same stall. A blocked
+//! PE writes nothing, so then no PE can ever go on. A PE that is slow, computing or stopped does
+//! not poll, and is never blamed. A PE in a polling loop of the program's own is only presumed to
+//! be stuck, and so is given much longer.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,28 +14,31 @@ use super::{Wait, WaitKind};
 use crate::fabric::shm::{Control, SharedStall};
 use crate::{Error, ErrorKind};
 
-const BLOCKED_PATIENCE: Duration = Duration::from_millis(200);
-/// Longer, as the program's own loop might yet break off and do something else.
-const POLLING_PATIENCE: Duration = Duration::from_secs(10);
-/// Enough for a loop over many conveyors to have come round to each.
+const BLOCKED_THRESHOLD: Duration = Duration::from_millis(200);
+/// Longer than for a blocked PE, as the program's own loop might still break off and do something
+/// else.
+const POLLING_THRESHOLD: Duration = Duration::from_secs(10);
+/// The polls that each PE must make in its stall: enough for a loop over many conveyors to have
+/// polled each of them.
 const POLLS: u64 = 64;
 
-/// A long wait in which a PE has got nowhere.
+/// A long wait in which a PE has made no progress.
 #[derive(Clone, Copy)]
 pub(in crate::fabric) struct Stall<'a> {
-    /// Differs from that of the PE's other stalls, and from zero.
+    /// Not zero, and different for each of the PE's stalls.
     pub id: u64,
-    /// Grows with each fruitless poll.
+    /// Grows with each poll that finds no work.
     pub polls: u64,
     pub reason: &'a str,
 }
 
 #[derive(Default)]
 pub(in crate::fabric) struct DeadlockDetector {
-    /// Stalls that this PE has been in.
+    /// How many stalls this PE has been in.
     stalls: u64,
     stalled: bool,
-    /// Each PE's stall and polls when all were last seen to be stalled; or empty.
+    /// Each PE's stall id and poll count when all PEs were first seen in their present stalls;
+    /// empty if some PE was not stalled.
     suspects: Vec<(u64, u64)>,
 }
 
@@ -45,7 +49,8 @@ impl DeadlockDetector {
         }
     }
 
-    /// Notes a fruitless poll, and returns the stall if the PE has been idle long enough for one.
+    /// Notes a poll that found no work. Returns the PE's stall, if it has been idle long enough to
+    /// be in one.
     pub fn note_idle_poll<'a>(
         &mut self,
         own: &SharedStall,
@@ -53,8 +58,8 @@ impl DeadlockDetector {
         idle_for: Duration,
     ) -> Option<Stall<'a>> {
         let reason = match wait.kind {
-            WaitKind::Blocked if idle_for > BLOCKED_PATIENCE => wait.reason,
-            WaitKind::Polling if idle_for > POLLING_PATIENCE => wait.reason,
+            WaitKind::Blocked if idle_for > BLOCKED_THRESHOLD => wait.reason,
+            WaitKind::Polling if idle_for > POLLING_THRESHOLD => wait.reason,
             _ => {
                 self.end_stall(own);
                 return None;
@@ -69,7 +74,8 @@ impl DeadlockDetector {
         Some(Stall { id: self.stalls, polls: own.polls.fetch_add(1, Release), reason })
     }
 
-    /// The deadlock, if these are all the PEs of the job and they are in one.
+    /// The error to report if the job is deadlocked. `controls` are the blocks of all the job's
+    /// PEs.
     pub fn find_deadlock(&mut self, controls: &[Control]) -> Option<Error> {
         let reason = |it: &Control| it.stall.reason.iter().map(|cell| cell.load(Relaxed)).collect();
         self.all_stuck(controls).then(|| report_each("deadlock", controls.iter().map(reason)))
@@ -92,21 +98,16 @@ impl DeadlockDetector {
 }
 
 /// As [`report`], from the reason of each PE in order of rank.
-pub(in crate::fabric) fn report_each(
-    finding: &str,
-    reasons: impl Iterator<Item = Vec<u8>>,
-) -> Error {
+pub fn report_each(finding: &str, reasons: impl Iterator<Item = Vec<u8>>) -> Error {
     let mut groups = BTreeMap::<Vec<u8>, (usize, usize)>::new();
     reasons.enumerate().for_each(|(pe, reason)| groups.entry(reason).or_insert((0, pe)).0 += 1);
     report(finding, groups.into_iter().map(|(reason, (count, first))| (count, first, reason)))
 }
 
-/// Says what PEs wait for, from each reason's count, first PE and text padded with zeros. The
-/// rarest comes first, as that is where the fault is likely to be.
-pub(in crate::fabric) fn report(
-    finding: &str,
-    reasons: impl Iterator<Item = (usize, usize, Vec<u8>)>,
-) -> Error {
+/// Builds the error that says what the PEs wait for. Each reason comes as its number of PEs, its
+/// first PE, and its text padded with zeros. The rarest reason is listed first, as the fault is
+/// likely to be there.
+pub fn report(finding: &str, reasons: impl Iterator<Item = (usize, usize, Vec<u8>)>) -> Error {
     const MOST_REASONS: usize = 24;
     let mut reasons = BTreeSet::from_iter(reasons).into_iter();
     let mut parts =

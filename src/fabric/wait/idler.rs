@@ -73,18 +73,18 @@ impl Idler {
     }
 }
 
-/// Passes the time for a thread other than the PE's own, which has no doorbell to sleep on.
+/// The back-off of a thread other than the PE's own, which has no doorbell to sleep on.
 #[derive(Default)]
 pub(crate) struct ThreadIdler(Backoff);
 
 impl ThreadIdler {
-    /// Notes that the thread has got somewhere.
+    /// Notes that the thread has made progress.
     pub fn note_progress(&mut self) {
         self.0.reset();
     }
 
     pub fn idle(&mut self, wait: Wait, rank: usize, stall_report: Duration) {
-        // Nothing says that it has a core to itself.
+        // The thread may not have a core to itself, so it never spins.
         let pause =
             if wait.kind == WaitKind::Free { Pause::Yield } else { self.0.next(wait.kind, true) };
         if self.0.is_overdue(stall_report) {

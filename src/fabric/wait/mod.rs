@@ -1,4 +1,4 @@
-//! What a PE with nothing to do says about itself.
+//! Waiting: what an idle PE waits for, how it passes the time, and how a deadlock is found.
 
 mod backoff;
 pub(super) mod deadlock;
@@ -10,27 +10,27 @@ use std::time::Duration;
 pub(crate) use self::idler::{Idler, ThreadIdler};
 use crate::error::print_diagnostic;
 
-/// What keeps a PE from going on.
+/// What a PE is waiting for. This decides how soon it sleeps, and whether it can be deadlocked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum WaitKind {
-    /// It is in a call that only a peer can end.
+    /// The PE is in a call that only a peer can end.
     Blocked,
-    /// It is in such a call, but other threads may yet act for its PE.
+    /// As `Blocked`, but other threads may still act for the PE.
     BlockedWithThreads,
-    /// It needs a peer, but its own code runs between polls.
+    /// The PE needs a peer to go on, but the program's own code runs between polls.
     Polling,
-    /// It polls, and may find work of its own at any time.
+    /// The program polls, and may find work of its own at any time.
     Free,
-    /// It waits for other threads of its own.
+    /// The PE waits for other threads of its own.
     Threads,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Wait<'a> {
     pub kind: WaitKind,
-    /// Completes "PE 3 ..." in a report.
+    /// Completes the sentence "PE 3 ..." in a report.
     pub reason: &'a str,
-    /// The PEs that it waits for, as far as it knows them. Only a report asks.
+    /// Lists the PEs that are waited for, as far as they are known. Called only for a report.
     pub peers: &'a dyn Fn() -> Vec<usize>,
 }
 
@@ -51,10 +51,9 @@ impl Wait<'_> {
     }
 }
 
-/// Says on standard error that a PE has got nowhere for this long. `what` completes "it ...".
+/// Warns on standard error that a PE has made no progress for `time`. `what` completes the sentence
+/// "it ...".
 pub(crate) fn report_stall(rank: usize, time: Duration, what: &str) {
-    print_diagnostic(
-        "warning",
-        format_args!("PE {rank} has been stuck for {} s: it {what}", time.as_secs_f64()),
-    );
+    let seconds = time.as_secs_f64();
+    print_diagnostic("warning", format!("PE {rank} has been stuck for {seconds} s: it {what}"));
 }

@@ -1,30 +1,33 @@
-//! Whether a PE with nothing to do can afford to yield its core.
+//! Decides whether an idle PE can afford to yield its core.
 //!
-//! A peer that polls gives the core straight back. A busy program keeps it for a whole time slice,
-//! and no signal cuts that short, as one would a sleep. Busy peers make yields slow too, and among
-//! them a yield beats a sleep. But they leave this PE its share of the core, or it has nothing to
-//! do meanwhile.
+//! A peer that polls gives the core straight back. An unrelated busy program keeps the core for a
+//! whole time slice, and a signal cannot end a yield as it would end a sleep. So a PE whose yields
+//! keep starving it bans them for a while, and sleeps instead.
+//!
+//! Busy peers make yields slow too, but among them a yield is better than a sleep. They cause no
+//! ban, because they leave this PE its share of the core, or this PE has no work meanwhile.
 
 use std::time::{Duration, Instant};
 
-/// A yield that takes longer has lost a time slice.
+/// A yield that takes longer than this has lost a time slice.
 const SLOW: Duration = Duration::from_micros(500);
 /// A PE is starved if it runs for less than its share of the core, divided by this.
 const STARVED: u32 = 4;
 const MOST_STRIKES: u32 = 6;
-/// The strikes that any other slow yield undoes. Not all, as time spent preempted looks like running.
-const PARDON: u32 = 2;
-/// A ban doubles with each further strike, up to 256 ms.
+/// How many strikes a slow yield removes if it did not starve the PE. It does not remove all,
+/// because time spent preempted looks like time spent running.
+const STRIKES_FORGIVEN: u32 = 2;
+/// The ban after `MOST_STRIKES` strikes. It doubles with each further strike, up to 256 ms.
 const FIRST_BAN: Duration = Duration::from_millis(8);
 const MOST_DOUBLINGS: u32 = 5;
 
 pub(in crate::fabric) struct Yielder {
     pes_per_core: u32,
-    /// Slow yields that starved the PE, though it had work between them.
+    /// Counts the slow yields that starved the PE although it had work between them.
     strikes: u32,
-    /// Whether it has got somewhere since the last slow yield.
+    /// Whether the PE has made progress since the last slow yield.
     made_progress: bool,
-    /// When that yield ended, or the ban after it does.
+    /// When the last slow yield ended or, if that led to a ban, when the ban ends.
     free_from: Instant,
 }
 
@@ -38,7 +41,7 @@ impl Yielder {
         self.made_progress = true;
     }
 
-    /// Yields, unless that has been starving the PE. If it says false, the caller should sleep.
+    /// Yields, unless yields are banned. Returns false if the caller should sleep instead.
     pub fn try_yield(&mut self) -> bool {
         let start = Instant::now();
         if start < self.free_from {
@@ -57,7 +60,7 @@ impl Yielder {
         let had_work = std::mem::take(&mut self.made_progress);
         self.free_from = end;
         if !is_starved {
-            self.strikes = self.strikes.saturating_sub(PARDON);
+            self.strikes = self.strikes.saturating_sub(STRIKES_FORGIVEN);
         } else if had_work {
             self.strikes = (self.strikes + 1).min(MOST_STRIKES + MOST_DOUBLINGS);
             if let Some(excess) = self.strikes.checked_sub(MOST_STRIKES) {
@@ -75,8 +78,9 @@ mod tests {
     const STEP: Duration = Duration::from_micros(20);
     const RUN: Duration = Duration::from_secs(10);
 
-    /// A PE that shares its core with two peers works and pauses in turn, in made-up time. Its yields
-    /// take a slice until `busy_until`. Returns the time in those, and when the PE last slept.
+    /// Simulates a PE that shares its core with two peers, and that alternates `work` and pauses.
+    /// Until `busy_until`, each yield loses a time slice. Returns the total time lost, and when the
+    /// PE last slept.
     fn run(work: Option<Duration>, busy_until: Duration) -> (Duration, Option<Duration>) {
         let mut yielder = Yielder::new(3);
         let (start, mut time, mut lost, mut slept) =
