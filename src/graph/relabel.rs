@@ -106,9 +106,6 @@ pub(super) fn relabel(
     let (layout, mut owned) = (Layout::new(team, count, spread), vec![Vec::new(); team.size()]);
     (before..).zip(&range).for_each(|(index, label)| owned[layout.locate(index).0].push(label));
     let own = alltoallv(team, owned.into_iter().map(encode).collect())?.concat();
-    Ok((
-        indices,
-        layout,
-        Labels(LabelStore::Listed(layout, decode(&own).map(Label::into_owned).collect())),
-    ))
+    let own = decode(&own).map(Label::into_owned).collect();
+    Ok((indices, layout, Labels(LabelStore::Listed(layout, own))))
 }

@@ -113,10 +113,8 @@ impl Lines {
 
     #[cold]
     fn too_long(&self) -> io::Error {
-        io::Error::other(format!(
-            "the line is longer than the limit of {} MiB",
-            self.most_bytes >> 20
-        ))
+        let limit = self.most_bytes >> 20;
+        io::Error::other(format!("the line is longer than the limit of {limit} MiB"))
     }
 
     #[cold]

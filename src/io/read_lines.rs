@@ -56,8 +56,8 @@ pub fn read_lines(
         Ok(())
     };
     for path in paths {
-        let ((), file_split) = FileSplit::open(team, path, begin)?;
-        file_split.each(team, |line| take(line).map_err(|cause| cause.message().into()))?;
+        let ((), input) = FileSplit::open(team, path, begin)?;
+        input.each(team, |line| take(line).map_err(|cause| cause.message().into()))?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::values::{Parsed, bytes, count, heap_bytes, name, seconds, word};
+use super::values::{Parsed, bytes, count, heap_bytes, name, seconds, switch, word};
 use super::{
     FabricChoice, Fault, MOST_BUFFER_BYTES, MOST_BYTES, MOST_PES, MOST_RESOURCES, Settings,
     ToolChoice,
@@ -85,7 +85,7 @@ pub(super) const TABLE: &[Setting] = &[
         variable: "WINDROW_PROGRESS",
         values: "thread|off",
         help: "Serve other nodes from a thread while a PE computes [default: thread]",
-        store: |to, text| word(text, &["thread", "off"]).map(|it| to.no_progress_thread = it == 1),
+        store: |to, text| switch(text, "thread", "off").map(|yes| to.no_progress_thread = yes),
     },
     Setting {
         name: "network-timeout",
@@ -147,7 +147,7 @@ pub(super) const TABLE: &[Setting] = &[
         variable: "WINDROW_BIND",
         values: "share|none",
         help: "Give each PE an equal share of the cores, if there are enough [default: share]",
-        store: |to, text| word(text, &["share", "none"]).map(|choice| to.unbound = choice == 1),
+        store: |to, text| switch(text, "share", "none").map(|yes| to.unbound = yes),
     },
     Setting {
         name: "symmetric-size",
@@ -168,18 +168,14 @@ pub(super) const TABLE: &[Setting] = &[
         variable: "WINDROW_CONTEXT_RESOURCES",
         values: "N",
         help: "Endpoints of each PE for the contexts that it makes; more contexts share them [default: 16]",
-        store: |to, text| {
-            count(text, 0..=MOST_RESOURCES).map(|most| to.context_resources = Some(most))
-        },
+        store: |to, text| count(text, 0..=MOST_RESOURCES).map(|n| to.context_resources = Some(n)),
     },
     Setting {
         name: "context-pool",
         variable: "WINDROW_CONTEXT_POOL",
         values: "demand|start",
         help: "Open those endpoints as they are needed, or all at the start [default: demand]",
-        store: |to, text| {
-            word(text, &["demand", "start"]).map(|it| to.opens_pool_at_start = it == 1)
-        },
+        store: |to, text| switch(text, "demand", "start").map(|it| to.opens_pool_at_start = it),
     },
     Setting {
         name: "tools",
@@ -207,7 +203,7 @@ pub(super) const TABLE: &[Setting] = &[
         variable: "WINDROW_COUNT_BYTES",
         values: "off|on",
         help: "Count the bytes of puts, gets and atomics, which slows them within a node [default: off]",
-        store: |to, text| word(text, &["off", "on"]).map(|it| to.counts_bytes = it == 1),
+        store: |to, text| switch(text, "off", "on").map(|yes| to.counts_bytes = yes),
     },
     Setting {
         name: "say-version",
@@ -245,9 +241,8 @@ pub(super) const TABLE: &[Setting] = &[
         values: "kill:PE:N|cut:PE-PE:N",
         help: "Have the simulator kill a PE, or cut a link, after N of its operations [default: neither]",
         store: |to, text| {
-            to.sim_fault =
-                Some(Fault::parse(text).ok_or("a fault such as kill:3:100 or cut:0-2:50")?);
-            Ok(())
+            let fault = Fault::parse(text).ok_or("a fault such as kill:3:100 or cut:0-2:50".into());
+            fault.map(|fault| to.sim_fault = Some(fault))
         },
     },
     Setting {
@@ -262,15 +257,13 @@ pub(super) const TABLE: &[Setting] = &[
         variable: "WINDROW_SIM_STEPS",
         values: "N",
         help: "End a simulation after N turns of its PEs, with what each is doing [default: never]",
-        store: |to, text| {
-            count(text, 1..=usize::MAX).map(|steps| to.sim_steps = Some(steps as u64))
-        },
+        store: |to, text| count(text, 1..=usize::MAX).map(|n| to.sim_steps = Some(n as u64)),
     },
     Setting {
         name: "simd",
         variable: "WINDROW_SIMD",
         values: "auto|off",
         help: "Let conveyors sort with AVX-512 if the processor has it [default: auto]",
-        store: |to, text| word(text, &["auto", "off"]).map(|it| to.no_simd = it == 1),
+        store: |to, text| switch(text, "auto", "off").map(|yes| to.no_simd = yes),
     },
 ];

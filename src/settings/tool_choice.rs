@@ -8,36 +8,21 @@ use super::values::{Parsed, word};
 
 /// One entry of the list of tools.
 #[derive(Clone)]
-pub(crate) enum ToolChoice {
-    Profile,
-    Trace,
-    Traffic,
-    Sample,
-    /// A tool added by `Settings::with_tool`. Only `crate::tools` knows the type of `factory`.
-    Custom {
-        name: String,
-        factory: Arc<dyn Any + Send + Sync>,
-    },
+pub(crate) struct ToolChoice {
+    pub name: String,
+    /// `None` for a built-in tool. Only `crate::tools` knows the type of a custom tool's factory.
+    pub factory: Option<Arc<dyn Any + Send + Sync>>,
 }
 
-impl ToolChoice {
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Profile => "profile",
-            Self::Trace => "trace",
-            Self::Traffic => "traffic",
-            Self::Sample => "sample",
-            Self::Custom { name, .. } => name,
-        }
-    }
+const BUILT_IN: [&str; 4] = ["profile", "trace", "traffic", "sample"];
 
+impl ToolChoice {
     /// Reads the names of built-in tools, separated by commas or spaces.
     pub(super) fn parse_list(text: &str) -> Parsed<Vec<Self>> {
-        let built_in = [Self::Profile, Self::Trace, Self::Traffic, Self::Sample];
-        let names = built_in.each_ref().map(Self::name);
+        let built_in = |index: usize| Self { name: BUILT_IN[index].into(), factory: None };
         text.split([',', ' '])
             .filter(|name| !(name.is_empty() || name.eq_ignore_ascii_case("none")))
-            .map(|name| word(name, &names).map(|index| built_in[index].clone()))
+            .map(|name| word(name, &BUILT_IN).map(built_in))
             .collect::<Parsed<_>>()
             .map_err(|wanted| wanted + ", or a list of those")
     }
@@ -46,6 +31,6 @@ impl ToolChoice {
 /// Prints the name alone. PEs compare this text to check that all have the same tools.
 impl fmt::Debug for ToolChoice {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.name().fmt(out)
+        self.name.fmt(out)
     }
 }

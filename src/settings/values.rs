@@ -14,6 +14,11 @@ pub(super) fn word(text: &str, words: &[&str]) -> Parsed<usize> {
     found.ok_or_else(|| format!("one of {}", words.join(", ")))
 }
 
+/// Reads one of two words: false for `no`, true for `yes`.
+pub(super) fn switch(text: &str, no: &str, yes: &str) -> Parsed<bool> {
+    word(text, &[no, yes]).map(|index| index == 1)
+}
+
 /// Any text that is not empty.
 pub(super) fn name(text: &str) -> Parsed<String> {
     Some(text.to_owned()).filter(|name| !name.is_empty()).ok_or("a name".into())

@@ -1,7 +1,6 @@
 //! The files that tools write.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -16,11 +15,7 @@ pub struct ToolFile {
     path: PathBuf,
 }
 
-impl fmt::Debug for ToolFile {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("ToolFile").field("path", &self.path).finish_non_exhaustive()
-    }
-}
+opaque_debug!(ToolFile, path: |file: &Self| file.path.clone());
 
 fn unwritable(path: &Path, cause: io::Error) -> io::Error {
     io::Error::new(cause.kind(), format!("cannot write {}: {cause}", path.display()))

@@ -1,6 +1,5 @@
 //! Reads performance variables, on any thread.
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -85,11 +84,7 @@ pub struct Monitor {
     hops: Range<usize>,
 }
 
-impl fmt::Debug for Monitor {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Monitor").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Monitor);
 
 impl Monitor {
     pub(crate) fn new(counts_bytes: bool) -> Self {
@@ -197,11 +192,7 @@ pub struct Handle {
     baseline: u64,
 }
 
-impl fmt::Debug for Handle {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Handle").field("variable", &self.variable().name).finish_non_exhaustive()
-    }
-}
+opaque_debug!(Handle, variable: |handle: &Self| handle.variable().name);
 
 impl Handle {
     /// The variable that this handle reads.

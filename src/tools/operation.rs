@@ -1,6 +1,5 @@
 //! The operations that a tool can intercept, and how a tool passes one down the stack.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -70,11 +69,7 @@ pub struct Next<'a> {
     pub(super) library: &'a mut dyn FnMut(),
 }
 
-impl fmt::Debug for Next<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Next").field("operation", &self.operation).finish_non_exhaustive()
-    }
-}
+opaque_debug!(Next<'_>, operation: |next: &Self| next.operation);
 
 /// Proof that [`Next::call`] was called, so that no tool can lose an operation.
 #[derive(Debug)]

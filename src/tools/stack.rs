@@ -1,6 +1,5 @@
 //! A PE's stack of tools: how it is built, and how operations and messages reach each tool.
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -28,20 +27,19 @@ impl Settings {
         make: impl Fn(&Setup<'_>) -> Result<T> + Send + Sync + 'static,
     ) -> Self {
         let factory: ToolFactory = Box::new(move |setup| Ok(Arc::new(make(setup)?)));
-        self.tools.push(ToolChoice::Custom { name: name.into(), factory: Arc::new(factory) });
+        self.tools.push(ToolChoice { name: name.into(), factory: Some(Arc::new(factory)) });
         self
     }
 }
 
 fn start_tool(choice: &ToolChoice, setup: &Setup<'_>) -> Result<Arc<dyn Tool>> {
-    Ok(match choice {
-        ToolChoice::Profile => Arc::new(Profile::start(setup)?),
-        ToolChoice::Trace => Arc::new(Trace::start(setup)?),
-        ToolChoice::Traffic => Arc::new(Traffic::start(setup)?),
-        ToolChoice::Sample => Arc::new(Sample::start(setup)?),
-        ToolChoice::Custom { factory, .. } => {
-            factory.downcast_ref::<ToolFactory>().expect("`with_tool` made it")(setup)?
-        }
+    Ok(match (&choice.factory, &*choice.name) {
+        (Some(any), _) => any.downcast_ref::<ToolFactory>().expect("`with_tool` made it")(setup)?,
+        (None, "profile") => Arc::new(Profile::start(setup)?),
+        (None, "trace") => Arc::new(Trace::start(setup)?),
+        (None, "traffic") => Arc::new(Traffic::start(setup)?),
+        (None, "sample") => Arc::new(Sample::start(setup)?),
+        (None, name) => unreachable!("{name} is not a built-in tool"),
     })
 }
 
@@ -85,13 +83,7 @@ struct Stack {
 #[derive(Clone)]
 pub struct Tools(Arc<Stack>);
 
-impl fmt::Debug for Tools {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Tools")
-            .field("layers", &Vec::from_iter(self.0.layers.iter().map(|(name, _)| name)))
-            .finish_non_exhaustive()
-    }
-}
+opaque_debug!(Tools, layers: |tools: &Self| Vec::from_iter(tools.0.layers.iter().map(|it| it.0.clone())));
 
 impl Tools {
     /// Starts this PE's instance of each tool in `settings`.
@@ -110,7 +102,7 @@ impl Tools {
                 .filter(|kind| kinds >> kind & 1 == 1)
                 .for_each(|kind| by_kind[kind].push(tool.clone()));
             wanted |= kinds;
-            layers.push((choice.name().into(), tool));
+            layers.push((choice.name.clone(), tool));
         }
         Ok(Self(Arc::new(Stack { layers, by_kind, wanted: wanted.into() })))
     }

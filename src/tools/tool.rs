@@ -1,7 +1,6 @@
 //! The trait that tools implement, and what a tool is given at the start and the end of a job.
 
 use std::cell::RefCell;
-use std::fmt;
 use std::io;
 
 use super::{Done, Flow, Kind, Message, Monitor, Next, Operation, ToolFile};
@@ -79,11 +78,7 @@ pub struct Finish<'a> {
     pub(crate) gather: &'a dyn Fn(&[u8], GatherSink<'_>) -> Result<()>,
 }
 
-impl fmt::Debug for Finish<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Finish").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Finish<'_>);
 
 impl Finish<'_> {
     /// Collective: on PE 0, calls `take` with each PE's rank and `own` bytes, in order of rank. If

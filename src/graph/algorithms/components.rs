@@ -121,11 +121,8 @@ impl Forest<'_> {
         // older root. So shortcut the latest rounds first, and all vertices last.
         rounds.pop().map_or(Ok(()), |_| {
             rounds.iter_mut().rev().try_for_each(|hooked| self.shortcut(hooked))?;
-            self.shortcut(
-                &mut (0..vertices.local_len())
-                    .filter(|&it| self.parents[it] != vertices.index(it))
-                    .collect(),
-            )
+            let is_child = |&offset: &usize| self.parents[offset] != vertices.index(offset);
+            self.shortcut(&mut (0..vertices.local_len()).filter(is_child).collect())
         })
     }
 

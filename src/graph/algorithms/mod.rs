@@ -21,13 +21,13 @@ use crate::conveyor::prefetch;
 use crate::graph::SparseMatrix;
 
 /// How many items ahead memory is prefetched.
-const PREFETCH_DISTANCE: usize = 24;
+const LOOKAHEAD: usize = 24;
 
 /// For each item `[offset, value]`, calls `apply` with the offset, `cells[offset]` and the value.
 #[inline(always)]
 fn scatter<T>(items: &[[u64; 2]], cells: &mut [T], mut apply: impl FnMut(usize, &mut T, u64)) {
     for (index, &[offset, value]) in items.iter().enumerate() {
-        items.get(index + PREFETCH_DISTANCE).inspect(|later| prefetch(cells, later[0] as usize));
+        items.get(index + LOOKAHEAD).inspect(|later| prefetch(cells, later[0] as usize));
         apply(offset as usize, &mut cells[offset as usize], value);
     }
 }

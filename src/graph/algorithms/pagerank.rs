@@ -88,10 +88,8 @@ pub fn pagerank(team: &Team, graph: &SparseMatrix, options: PagerankOptions) -> 
         let spread =
             team.sum(sinks.map(|offset| to_fixed(ranks[offset])).sum::<u64>())? as f64 / count;
         let spans = (0..ranks.len()).map(|offset| graph.span(offset)).zip(&ranks);
-        let edges = along_edges(
-            graph,
-            spans.map(|(span, rank)| (to_fixed(rank / span.len() as f64), span)),
-        );
+        let shares = spans.map(|(span, rank)| (to_fixed(rank / span.len() as f64), span));
+        let edges = along_edges(graph, shares);
         conveyor
             .exchange(edges, |batch| scatter(&batch, &mut sums, |_, sum, share| *sum += share))?;
         for (rank, sum) in ranks.iter_mut().zip(&mut sums) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{PREFETCH_DISTANCE, expand_spans, scatter};
+use super::{LOOKAHEAD, expand_spans, scatter};
 use crate::conveyor::prefetch;
 use crate::graph::{Layout, SparseMatrix};
 use crate::rma::{Call, Team};
@@ -19,18 +19,13 @@ fn start(
 ) -> Result<(Layout, Option<usize>)> {
     let vertices = graph.vertices(team)?;
     let text = format_args!(" from vertex {source} (max_depth: {max_depth:?})");
-    team.sync_on(&Call {
-        what: "searches",
-        arguments: &[source, max_depth.unwrap_or(u64::MAX)],
-        text,
-    })?;
-    let refusal = || {
-        Error::new(
-            ErrorKind::Input,
-            format!("a graph of {} has no vertex {source}", vertices.len()),
-        )
-    };
-    (source < vertices.len()).then(|| (vertices, vertices.offset_of(source))).ok_or_else(refusal)
+    let arguments = [source, max_depth.unwrap_or(u64::MAX)];
+    team.sync_on(&Call { what: "searches", arguments: &arguments, text })?;
+    if source >= vertices.len() {
+        let message = format!("a graph of {} has no vertex {source}", vertices.len());
+        return Err(Error::new(ErrorKind::Input, message));
+    }
+    Ok((vertices, vertices.offset_of(source)))
 }
 
 /// The options of [`bfs`]. Every PE passes the same options.
@@ -165,11 +160,8 @@ impl SsspOptions {
     pub fn delta_for(&self, team: &Team, graph: &SparseMatrix) -> Result<f64> {
         graph.rows().check(team)?;
         let arguments = [self.delta.is_some().into(), self.delta.map_or(0, f64::to_bits)];
-        team.sync_on(&Call {
-            what: "searches with",
-            arguments: &arguments,
-            text: format_args!(" {self:?}"),
-        })?;
+        let text = format_args!(" {self:?}");
+        team.sync_on(&Call { what: "searches with", arguments: &arguments, text })?;
         match self.delta {
             None => choose_delta(team, graph),
             Some(delta) if delta.is_finite() && delta > 0.0 => Ok(delta),
@@ -249,7 +241,7 @@ pub fn sssp(
         frontier.retain(|&(offset, distance)| distances[offset] == distance);
         frontier.sort_unstable_by_key(|&(offset, _)| offset);
         let spans = frontier.iter().enumerate().map(|(index, &(offset, distance))| {
-            if let Some(&(later, _)) = frontier.get(index + PREFETCH_DISTANCE / 3) {
+            if let Some(&(later, _)) = frontier.get(index + LOOKAHEAD / 3) {
                 let Range { start, end } = graph.span(later);
                 for entry in [start, end.wrapping_sub(1)] {
                     prefetch(ends, entry);

@@ -3,7 +3,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{PREFETCH_DISTANCE, expand_spans};
+use super::{LOOKAHEAD, expand_spans};
 use crate::conveyor::prefetch;
 use crate::graph::assemble::COLUMN_BITS;
 use crate::graph::{Layout, SparseMatrix};
@@ -138,10 +138,10 @@ impl OrientedGraph {
         Conveyor::new(team)?.exchange(wedges, |wedges| {
             for (index, &[offset, key]) in wedges.iter().enumerate() {
                 wedges
-                    .get(index + 2 * PREFETCH_DISTANCE)
+                    .get(index + 2 * LOOKAHEAD)
                     .inspect(|later| prefetch(&self.starts, later[0] as usize));
                 wedges
-                    .get(index + PREFETCH_DISTANCE)
+                    .get(index + LOOKAHEAD)
                     .inspect(|later| prefetch(&self.keys, self.starts[later[0] as usize] + 4));
                 count += u64::from(self.row(offset as usize).binary_search(&key).is_ok());
             }

@@ -1,7 +1,5 @@
 //! DIMACS: `p sp VERTICES ARCS` and then `a FROM TO WEIGHT`; or `p edge` and `e ONE OTHER`.
 
-use bytemuck::Zeroable;
-
 use super::fields::{Fields, number, plain_entry, quote, whole_number};
 use super::{Header, MOST_TITLE_LINES};
 use crate::io::{Lines, Parsed};
@@ -26,18 +24,9 @@ impl Header {
             if let (true, &[_, problem, vertices, arcs]) = (is_problem(lines.line()), fields.data())
             {
                 let rows = whole_number(vertices, "the number of vertices")?;
-                let (stored, values) = (
-                    whole_number(arcs, "the number of arcs")?,
-                    problem.eq_ignore_ascii_case(b"sp").into(),
-                );
-                return Ok(Self {
-                    rows,
-                    columns: rows,
-                    stored,
-                    values,
-                    mirrored: 1 - values,
-                    ..Self::zeroed()
-                });
+                let stored = whole_number(arcs, "the number of arcs")?;
+                let values = problem.eq_ignore_ascii_case(b"sp").into();
+                return Ok(Self { stored, values, mirrored: 1 - values, ..Self::square(rows) });
             }
             titles += u64::from(!is_comment(&fields));
         }

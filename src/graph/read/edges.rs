@@ -98,36 +98,16 @@ fn grouped_vertex(field: &[u8]) -> String {
 
 /// Which column a heading names: the source (0), the target (1) or the weight (2).
 pub(super) fn column_role(heading: &[u8]) -> Option<usize> {
-    const ROLES: [&[&str]; 3] = [
-        &["source", "src", "from", "start", "origin", "node1", "vertex1", "id1", "row", "u"],
-        &[
-            "target",
-            "dst",
-            "dest",
-            "destination",
-            "to",
-            "end",
-            "node2",
-            "vertex2",
-            "id2",
-            "column",
-            "col",
-            "v",
-        ],
-        &["weight", "value", "cost", "length", "distance", "dist"],
+    const ROLES: [&str; 3] = [
+        "source src from start origin node1 vertex1 id1 row u",
+        "target dst dest destination to end node2 vertex2 id2 column col v",
+        "weight value cost length distance dist",
     ];
-    let plain = String::from_iter(
-        heading
-            .iter()
-            .filter(|it| it.is_ascii_alphanumeric())
-            .map(|it| char::from(it.to_ascii_lowercase())),
-    );
-    let names = |name: &&str| {
-        ["", "id", "node", "nodeid", "vertex", "name"]
-            .iter()
-            .any(|end| plain.strip_suffix(end) == Some(name))
-    };
-    ROLES.iter().position(|column_role| column_role.iter().any(names))
+    let letters = heading.iter().filter(|byte| byte.is_ascii_alphanumeric());
+    let plain = String::from_iter(letters.map(|byte| char::from(byte.to_ascii_lowercase())));
+    let suffixes = ["", "id", "node", "nodeid", "vertex", "name"];
+    let is_heading = |name| suffixes.iter().any(|end| plain.strip_suffix(end) == Some(name));
+    ROLES.iter().position(|names| names.split(' ').any(is_heading))
 }
 
 impl Dialect {
@@ -178,11 +158,11 @@ impl Dialect {
                 self.width
             ));
         }
-        let field = |column_role: usize| {
-            let field = row.get(self.columns[column_role]).filter(|field| !field.is_empty());
+        let field = |role: usize| {
+            let field = row.get(self.columns[role]).filter(|field| !field.is_empty());
             field
                 .cloned()
-                .ok_or_else(|| format!("it has no {}", ["source", "target", "weight"][column_role]))
+                .ok_or_else(|| format!("it has no {}", ["source", "target", "weight"][role]))
         };
         let weight = if reads_weight { self.weight(&field(2)?)? } else { 1.0 };
         Ok(Some(([self.label(field(0)?)?, self.label(field(1)?)?], weight)))

@@ -25,6 +25,11 @@ pub(super) struct Header {
 }
 
 impl Header {
+    /// The header of a graph with this many vertices, with every other field zero.
+    pub fn square(rows: u64) -> Self {
+        Self { rows, columns: rows, ..Self::zeroed() }
+    }
+
     /// Checks a 1-based row and column against the declared size, and returns them 0-based.
     #[inline]
     pub fn check_position(&self, row: u64, column: u64) -> Parsed<(u64, u64)> {

@@ -55,12 +55,10 @@ impl Loader<'_> {
     /// Refuses a negative or NaN weight, if the weights are to be path lengths.
     #[inline]
     fn check_weight(&self, weight: f64) -> Parsed<()> {
-        let is_wrong = self.reader.weights == Weights::Lengths && (weight.is_nan() || weight < 0.0);
-        if is_wrong {
-            Err(format!("the weight {weight} is no length: it must be 0 or more"))
-        } else {
-            Ok(())
+        if self.reader.weights == Weights::Lengths && (weight.is_nan() || weight < 0.0) {
+            return Err(format!("the weight {weight} is no length: it must be 0 or more"));
         }
+        Ok(())
     }
 
     /// Whether to keep the weights of a file in which an entry's value has `values` numbers.
@@ -104,24 +102,15 @@ impl Loader<'_> {
 
     /// Fails unless the file has as many of `what` as it declares. An error names the file's last
     /// line, `last`.
-    fn check_count(
-        &self,
-        last: u64,
-        what: &str,
-        declared: u64,
-        found: u64,
-        advice: &str,
-    ) -> Result<()> {
-        let counts = format!("it declares {declared} {what} and has {found}{advice}");
-        match found.cmp(&declared) {
-            Ordering::Less => {
-                Err(input_error(self.path, last, format!("the file is cut short: {counts}")))
-            }
-            Ordering::Greater => {
-                Err(input_error(self.path, last, format!("too many {what}: {counts}")))
-            }
-            Ordering::Equal => Ok(()),
-        }
+    fn check_count(&self, last: u64, what: &str, counts: [u64; 2], advice: &str) -> Result<()> {
+        let [declared, found] = counts;
+        let problem = match found.cmp(&declared) {
+            Ordering::Less => "the file is cut short".into(),
+            Ordering::Greater => format!("too many {what}"),
+            Ordering::Equal => return Ok(()),
+        };
+        let cause = format!("{problem}: it declares {declared} {what} and has {found}{advice}");
+        Err(input_error(self.path, last, cause))
     }
 
     /// Collective: loads a file with one entry on each line, which `parse` extracts. Sparse entries
@@ -129,45 +118,36 @@ impl Loader<'_> {
     pub fn entries(
         &self,
         header: Header,
-        mut file_split: FileSplit,
+        mut input: FileSplit,
         parse: impl Fn(&Header, &[u8]) -> Parsed<Option<Edge>>,
     ) -> Result<Graph> {
         let mut stored = 0;
         let entries = std::iter::from_fn(|| {
-            file_split.next(|line| {
-                parse(&header, line)?
-                    .map(|edge| self.check_weight(edge.2).map(|()| edge))
-                    .transpose()
+            input.next(|line| {
+                let edge = parse(&header, line)?;
+                edge.map(|edge| self.check_weight(edge.2).map(|()| edge)).transpose()
             })
         });
         let entries = entries.inspect(|_| stored += 1);
         if header.is_dense() {
             let values = Vec::from_iter(entries.map(|entry| entry.2));
             let (before, all) = self.team.prefix_sum(stored)?;
-            self.check_count(file_split.finish(self.team)?, "entries", header.stored, all, "")?;
+            self.check_count(input.finish(self.team)?, "entries", [header.stored, all], "")?;
             let places = header.array_positions().skip(before as usize);
-            return self.build_declared(
-                &header,
-                values.into_iter().zip(places).map(|(value, at)| (at.0, at.1, value)),
-            );
+            let entries = values.into_iter().zip(places).map(|(value, at)| (at.0, at.1, value));
+            return self.build_declared(&header, entries);
         }
         let graph = self.build_declared(&header, entries)?;
-        self.check_count(
-            file_split.finish(self.team)?,
-            "entries",
-            header.stored,
-            self.team.sum(stored)?,
-            "",
-        )
-        .map(|()| graph)
+        let (last, all) = (input.finish(self.team)?, self.team.sum(stored)?);
+        self.check_count(last, "entries", [header.stored, all], "").map(|()| graph)
     }
 
     /// Collective: loads a METIS file, where line `i` lists the neighbours of vertex `i`.
-    pub fn metis(&self, header: Header, file_split: FileSplit) -> Result<Graph> {
+    pub fn metis(&self, header: Header, input: FileSplit) -> Result<Graph> {
         // `rows` counts the rows of this split, and `filled` the rows up to the last one that is
         // not blank.
         let (mut edges, mut rows, mut filled) = (Vec::new(), 0, 0);
-        let last = file_split.each(self.team, |line| {
+        let last = input.each(self.team, |line| {
             let take =
                 |to, weight| self.check_weight(weight).map(|()| edges.push((rows, to, weight)));
             if let Some(is_blank) =
@@ -188,15 +168,13 @@ impl Loader<'_> {
         } else {
             all.min(header.rows).max(filled)
         };
-        self.check_count(last, "vertices", header.rows, found, OR_EDGES)?;
-        self.check_count(last, "neighbours", header.stored, edges_found, OR_EDGES)?;
+        self.check_count(last, "vertices", [header.rows, found], OR_EDGES)?;
+        self.check_count(last, "neighbours", [header.stored, edges_found], OR_EDGES)?;
         // An extra or missing blank line shifts every later vertex, which breaks the symmetry.
         // Detect that by summing hash(u, v) - hash(v, u) over all edges.
         let edge_hash = |from: u64, to: u64| {
-            fastrand::Rng::with_seed(
-                from << 32 ^ from >> 32 ^ to.wrapping_mul(0x9e37_79b9_7f4a_7c15),
-            )
-            .u64(..)
+            let seed = from << 32 ^ from >> 32 ^ to.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            fastrand::Rng::with_seed(seed).u64(..)
         };
         let asymmetry = |sum: u64, &(row, to, _): &Edge| {
             sum.wrapping_add(edge_hash(before + row, to)).wrapping_sub(edge_hash(to, before + row))
@@ -205,22 +183,20 @@ impl Loader<'_> {
             let cause = "not every edge is listed at both its ends; each vertex must have one line, blank if it has no edges";
             return Err(input_error(self.path, 0, cause.to_owned() + OR_EDGES));
         }
-        self.build_declared(
-            &header,
-            edges.into_iter().map(|(row, to, weight)| (before + row, to, weight)),
-        )
+        let edges = edges.into_iter().map(|(row, to, weight)| (before + row, to, weight));
+        self.build_declared(&header, edges)
     }
 
     /// Collective: loads an edge list, and the extra vertices in the file `vertices`.
     pub fn edges(
         &self,
         dialect: Dialect,
-        file_split: FileSplit,
+        input: FileSplit,
         vertices: Option<&Path>,
     ) -> Result<Graph> {
         let (values, mut seen) = (dialect.is_weighted().into(), LabelInterner::default());
         let (mut edges, mut weights) = (Vec::new(), Vec::new());
-        file_split.each(self.team, |line| {
+        input.each(self.team, |line| {
             let Some(([from, to], weight)) = dialect.edge(line, self.keeps_weights(values))? else {
                 return Ok(());
             };
@@ -229,8 +205,8 @@ impl Loader<'_> {
             self.check_weight(weight)
         })?;
         if let Some(path) = vertices {
-            let (_, file_split) = FileSplit::open(self.team, path, |_| Ok(()))?;
-            file_split.each(self.team, |line| {
+            let (_, input) = FileSplit::open(self.team, path, |_| Ok(()))?;
+            input.each(self.team, |line| {
                 dialect.check_first_word(line)?;
                 let fields =
                     split(line, if dialect.numeric != 0 { NONE } else { dialect.separator })?;
@@ -245,13 +221,8 @@ impl Loader<'_> {
             .into_iter()
             .zip(weights)
             .map(|([from, to], weight)| (indices[from as usize], indices[to as usize], weight));
-        let matrix = self.build(
-            layout,
-            layout.len(),
-            values,
-            (dialect.mirrored != 0).then_some(1.0),
-            edges,
-        )?;
+        let mirror = (dialect.mirrored != 0).then_some(1.0);
+        let matrix = self.build(layout, layout.len(), values, mirror, edges)?;
         Ok(Graph { matrix, labels })
     }
 }

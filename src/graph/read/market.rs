@@ -8,11 +8,8 @@ use crate::io::{Lines, Parsed};
 
 /// If the line is a `%%MatrixMarket` banner, returns the words after the first, in lower case.
 pub(super) fn banner(line: &[u8]) -> Option<Vec<String>> {
-    let mut words = Fields::new(line)
-        .all()
-        .to_vec()
-        .into_iter()
-        .map(|word| String::from_utf8_lossy(word).to_lowercase());
+    let fields = Fields::new(line);
+    let mut words = fields.all().iter().map(|word| String::from_utf8_lossy(word).to_lowercase());
     let first = words.next()?;
     (first.starts_with('%') && first.trim_start_matches('%') == "matrixmarket")
         .then(|| words.collect())

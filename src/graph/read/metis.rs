@@ -1,7 +1,5 @@
 //! METIS: `VERTICES EDGES [FORM [WEIGHTS]]`, and then a line of neighbours for each vertex.
 
-use bytemuck::Zeroable;
-
 use super::fields::{Fields, number, whole_number};
 use super::{Header, MOST_TITLE_LINES};
 use crate::io::{Lines, Parsed};
@@ -32,14 +30,7 @@ impl Header {
             }
             let (stored, vertex_fields) =
                 (edges.saturating_mul(2), (form / 10 % 10 * weights).saturating_add(form / 100));
-            return Ok(Self {
-                rows,
-                columns: rows,
-                stored,
-                values: form % 10,
-                vertex_fields,
-                ..Self::zeroed()
-            });
+            return Ok(Self { stored, values: form % 10, vertex_fields, ..Self::square(rows) });
         }
         Err(format!("expected the header `VERTICES EDGES [FORM [WEIGHTS]]`{OR_EDGES}"))
     }

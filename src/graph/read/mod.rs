@@ -205,29 +205,26 @@ impl Reader {
     /// such as `--header-rows`, use the method of the same name.
     pub fn read(&self, team: &Team, path: impl AsRef<Path>) -> Result<Graph> {
         let path = path.as_ref();
-        let (Preamble { format, header, dialect }, file_split) =
+        let (Preamble { format, header, dialect }, input) =
             FileSplit::open(team, path, |lines| self.read_preamble(team, path, lines))?;
         let loader = Loader { team, path, reader: self };
         match format {
             _ if format == Format::MatrixMarket as usize => {
-                loader.entries(header, file_split, Header::market_entry)
+                loader.entries(header, input, Header::market_entry)
             }
             _ if format == Format::Dimacs as usize => {
-                loader.entries(header, file_split, Header::dimacs_entry)
+                loader.entries(header, input, Header::dimacs_entry)
             }
-            _ if format == Format::Metis as usize => loader.metis(header, file_split),
-            _ => loader.edges(dialect, file_split, self.vertex_file(team, path)?.as_deref()),
+            _ if format == Format::Metis as usize => loader.metis(header, input),
+            _ => loader.edges(dialect, input, self.vertex_file(team, path)?.as_deref()),
         }
     }
 
     /// Collective: the file of extra vertices, if one was given or every PE finds one beside
     /// `path`.
     fn vertex_file(&self, team: &Team, path: &Path) -> Result<Option<PathBuf>> {
-        let stem = if path.extension().is_some_and(|it| it == "gz") {
-            path.with_extension("")
-        } else {
-            path.into()
-        };
+        let is_gzip = path.extension().is_some_and(|it| it == "gz");
+        let stem = if is_gzip { path.with_extension("") } else { path.into() };
         let beside = ["v", "v.gz"].map(|end| stem.with_extension(end));
         let found = beside.iter().position(|it| extension(path) == "e" && it.is_file());
         Ok(self.vertices.clone().or(beside.get(team.min(found.unwrap_or(beside.len()))?).cloned()))

@@ -83,13 +83,12 @@ fn infer_dialect(
         Vec::from_iter(texts.iter().map(|text| split(text, separator).unwrap_or_default()))
     };
     let (comma, [spaced, barred]) = (usize::from(b','), b" |".map(|it| split_all(it.into())));
-    let header_candidates =
-        if reader.header_rows.is_some() { 0 } else { MOST_HEADER_ROWS.min(texts.len()) };
+    let top_rows = if reader.header_rows.is_some() { 0 } else { MOST_HEADER_ROWS.min(texts.len()) };
     let is_heading = |row: &Row| named_columns(row).is_some() && !row.concat().contains(&b',');
     let are_commas_inner = [&spaced, &barred].iter().any(|rows| {
         majority(&rows[half..], has_inner_commas)
             || majority(&rows[half..], may_have_inner_commas)
-                && rows[..header_candidates].iter().any(is_heading)
+                && rows[..top_rows].iter().any(is_heading)
     });
     let splits_most = |&separator: &usize| {
         majority(&split_all(separator)[half..], |row| row.len() > 1)
@@ -102,9 +101,9 @@ fn infer_dialect(
         ));
     };
     let mut rows = split_all(separator);
-    let header = (0..header_candidates).find_map(|row| Some((row, named_columns(&rows[row])?)));
+    let header = (0..top_rows).find_map(|row| Some((row, named_columns(&rows[row])?)));
     if separator == comma
-        && header_candidates > 0
+        && top_rows > 0
         && header.is_none()
         && let Some(row) = doubtful_commas([&spaced, &barred], &rows)
     {
@@ -117,7 +116,7 @@ fn infer_dialect(
     // A first column without a heading holds row numbers, as a data frame writes them. Skip that
     // column.
     let first = usize::from(
-        header_candidates > 0
+        top_rows > 0
             && rows[0].len() > 2
             && rows[0][0].is_empty()
             && majority(&rows[half..], |row| row.len() > 2 && !row[0].is_empty()),
@@ -174,7 +173,7 @@ fn infer_dialect(
                 None => Ok(last + 1),
             }
         }
-        None if header_candidates == 0 || first == 1 => Ok(first),
+        None if top_rows == 0 || first == 1 => Ok(first),
         None => unnamed_header(&dialect, &rows),
     };
     let skipped = skipped.map_err(|row| {

@@ -1,6 +1,5 @@
 //! The tool `profile`: the cost of each phase, as the minimum, mean and maximum over the PEs.
 
-use std::fmt;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 
@@ -40,11 +39,7 @@ pub struct Profile {
     state: Mutex<ProfileState>,
 }
 
-impl fmt::Debug for Profile {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Profile").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Profile);
 
 struct ProfileState {
     file: Option<ToolFile>,
@@ -117,71 +112,18 @@ impl Tool for Profile {
         let own =
             called.map(|(path, figures)| (Vec::from_iter(path.iter().map(|it| &**it)), figures));
         let own = serde_json::to_vec(&Vec::from_iter(own)).expect("JSON can hold it");
-        let mut summary = Summary { pes: self.size, phases: IndexMap::new() };
+        let mut summary = Summary::new();
         job.gather(&own, |pe, bytes| {
-            summary.add(pe, serde_json::from_slice(bytes)?);
+            add_pe(&mut summary, pe, serde_json::from_slice(bytes)?);
             Ok(())
         })?;
         let Some(mut file) = state.file.take() else { return Ok(()) };
-        let report = summary.report();
+        let report = Report::new(self.size, summary);
         // Standard error may be closed, which must not lose the file.
         let _ = std::io::stderr().write_all(report.table().as_bytes());
         let json = serde_json::to_string_pretty(&report).expect("JSON can hold it");
         file.write_all((json + "\n").as_bytes())?;
         file.commit()
-    }
-}
-
-/// One figure over the PEs added so far. Each extreme is a value and the lowest rank that has it.
-#[derive(Clone, Copy, Default)]
-struct MinMaxSum {
-    least: (u64, usize),
-    most: (u64, usize),
-    sum: u128,
-}
-
-struct Summary {
-    pes: usize,
-    /// A PE that never entered a phase counts with zeros.
-    phases: IndexMap<Vec<String>, [MinMaxSum; FIGURES.len()]>,
-}
-
-impl Summary {
-    /// Adds one PE's figures. PEs must be added in order of rank.
-    fn add(&mut self, pe: usize, phases: Vec<(Vec<String>, Figures)>) {
-        let phases = IndexMap::<_, _>::from_iter(phases);
-        for path in phases.keys() {
-            if self.phases.len() < MOST_PHASES && !self.phases.contains_key(path) {
-                self.phases.insert(path.clone(), Default::default());
-            }
-        }
-        for (path, figures) in &mut self.phases {
-            for (stats, value) in
-                figures.iter_mut().zip(phases.get(path).copied().unwrap_or_default())
-            {
-                stats.sum += u128::from(value);
-                stats.least = if pe == 0 { (value, 0) } else { stats.least.min((value, pe)) };
-                stats.most = if value > stats.most.0 { (value, pe) } else { stats.most };
-            }
-        }
-    }
-
-    fn report(self) -> Report {
-        let figure = |(name, MinMaxSum { least, most, sum }): (&str, MinMaxSum)| {
-            let (name, scale) = match name.strip_prefix("time") {
-                Some(rest) => (format!("seconds{rest}"), 1e9),
-                None => (name.into(), 1.0),
-            };
-            let ((least, least_pe), (most, most_pe)) = (least, most);
-            let values = [least as f64, sum as f64 / self.pes as f64, most as f64];
-            let [least, mean, most] = values.map(|value| value / scale);
-            (name, FigureReport { least, mean, most, least_pe, most_pe })
-        };
-        let phases = self.phases.into_iter().map(|(path, figures)| PhaseReport {
-            path,
-            figures: FIGURES.into_iter().zip(figures).map(figure).collect(),
-        });
-        Report { format: FORMAT, pes: self.pes, phases: phases.collect() }
     }
 }
 
@@ -196,20 +138,63 @@ struct Report {
 #[derive(Serialize)]
 struct PhaseReport {
     path: Vec<String>,
-    figures: IndexMap<String, FigureReport>,
+    figures: IndexMap<String, Statistics>,
 }
 
-#[derive(Serialize)]
-struct FigureReport {
+/// One figure over the PEs. Each extreme comes with the lowest rank that has it.
+#[derive(Clone, Copy, Default, Serialize)]
+struct Statistics {
     least: f64,
+    /// The sum, until [`Report::new`] divides it by the number of PEs.
     mean: f64,
     most: f64,
     least_pe: usize,
     most_pe: usize,
 }
 
+/// Each phase's statistics over the PEs added so far, by path.
+type Summary = IndexMap<Vec<String>, [Statistics; FIGURES.len()]>;
+
+/// Adds one PE's figures. PEs must be added in order of rank. A PE that never entered a phase counts
+/// with zeros.
+fn add_pe(summary: &mut Summary, pe: usize, phases: Vec<(Vec<String>, Figures)>) {
+    let phases = IndexMap::<_, _>::from_iter(phases);
+    for path in phases.keys() {
+        if summary.len() < MOST_PHASES {
+            summary.entry(path.clone()).or_default();
+        }
+    }
+    for (path, figures) in summary {
+        let values = phases.get(path).copied().unwrap_or_default().map(|value| value as f64);
+        for (figure, value) in figures.iter_mut().zip(values) {
+            figure.mean += value;
+            if pe == 0 || value < figure.least {
+                (figure.least, figure.least_pe) = (value, pe);
+            }
+            if value > figure.most {
+                (figure.most, figure.most_pe) = (value, pe);
+            }
+        }
+    }
+}
+
 impl Report {
-    /// The same figures as text, without those that are zero on every PE.
+    /// Turns sums into means, and nanoseconds into seconds.
+    fn new(pes: usize, summary: Summary) -> Self {
+        let figure = |(name, raw): (&str, Statistics)| {
+            let scale = if name.starts_with("time") { 1e9 } else { 1.0 };
+            let values = [raw.least, raw.mean / pes as f64, raw.most];
+            let [least, mean, most] = values.map(|value| value / scale);
+            (name.replace("time", "seconds"), Statistics { least, mean, most, ..raw })
+        };
+        let phases = summary.into_iter().map(|(path, figures)| PhaseReport {
+            path,
+            figures: FIGURES.into_iter().zip(figures).map(figure).collect(),
+        });
+        Self { format: FORMAT, pes, phases: phases.collect() }
+    }
+
+    /// The figures as text, without those that are zero on every PE.
     fn table(&self) -> String {
         let mut text = String::new();
         for PhaseReport { path, figures } in &self.phases {
@@ -222,7 +207,7 @@ impl Report {
                 "", "least", "on PE", "mean", "most", "on PE"
             );
             for (name, figure) in figures.iter().filter(|(_, figure)| figure.most > 0.0) {
-                let FigureReport { least, mean, most, least_pe, most_pe } = figure;
+                let Statistics { least, mean, most, least_pe, most_pe } = figure;
                 let places = if name.starts_with("seconds") { 6 } else { 0 };
                 text += &format!(
                     "  {name:16}{least:14.places$}{least_pe:7}{mean:14.places$}{most:14.places$}{most_pe:7}\n"

@@ -1,6 +1,5 @@
 //! The tool `sample`: a time series of every variable on every PE.
 
-use std::fmt;
 use std::io::{self, Write};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
@@ -29,11 +28,7 @@ pub struct Sample {
     _stop: Sender<()>,
 }
 
-impl fmt::Debug for Sample {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Sample").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Sample);
 
 struct Reading {
     time: Duration,

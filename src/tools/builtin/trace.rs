@@ -1,6 +1,5 @@
 //! The tool `trace`: a timeline of every PE, in the Trace Event format.
 
-use std::fmt;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
@@ -28,11 +27,7 @@ pub struct Trace {
     state: Mutex<TraceState>,
 }
 
-impl fmt::Debug for Trace {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Trace").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Trace);
 
 struct Event {
     /// `None` for a phase.
@@ -153,13 +148,8 @@ impl TraceState {
 
     fn leave(&mut self, name: Arc<str>, now: Duration) {
         if let Some(start) = self.starts.pop().flatten() {
-            self.record(false, |_| Event {
-                kind: None,
-                name,
-                thread: 0,
-                times: [start, now],
-                buffer: None,
-            });
+            let event = Event { kind: None, name, thread: 0, times: [start, now], buffer: None };
+            self.record(false, |_| event);
         }
     }
 }

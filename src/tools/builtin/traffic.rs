@@ -1,7 +1,6 @@
 //! The tool `traffic`: how much each PE sent to each peer.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::io::Write;
 use std::sync::Mutex;
 
@@ -16,11 +15,7 @@ pub struct Traffic {
     state: Mutex<TrafficState>,
 }
 
-impl fmt::Debug for Traffic {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Traffic").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Traffic);
 
 #[derive(Default)]
 struct TrafficState {
