@@ -462,6 +462,25 @@ fn the_records_of_a_long_run_stay_bounded() {
 }
 
 #[test]
+fn records_of_several_megabytes_reach_rank_zero_whole() {
+    let (folder, phases) = (tempfile::tempdir().unwrap(), [0, 20_000, 1]);
+    let name = |step: usize| format!("{step:0100}");
+    run_with(3, with_tools("trace", folder.path()), move |pe| {
+        (0..phases[pe.rank()]).for_each(|step| pe.phase(&name(step), || ()));
+        Ok(())
+    })
+    .unwrap();
+    let trace = json(&folder.path().join("trace.json"));
+    check_trace(&trace, 3);
+    let events = trace["traceEvents"].as_array().unwrap();
+    let names = events.iter().filter_map(|event| event["name"].as_str());
+    let mut names = Vec::from_iter(names.filter(|name| name.len() == 100));
+    names.sort_unstable();
+    names.dedup();
+    assert!(names.into_iter().eq((0..20_000).map(name)));
+}
+
+#[test]
 fn a_tool_that_cannot_write_says_so_before_the_run_and_a_failed_job_leaves_no_file() {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("trace.json")).unwrap();

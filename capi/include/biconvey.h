@@ -1,5 +1,5 @@
 /* Conveyors whose queries each get one reply. A PE pulls its replies in the order of its queries.
- * They are steady, and otherwise follow the rules of convey.h. */
+ * These conveyors are steady, and otherwise follow the rules of convey.h. */
 #ifndef BICONVEY_H
 #define BICONVEY_H
 
@@ -12,7 +12,7 @@ extern "C" {
 typedef struct biconveyor biconvey_t;
 
 biconvey_t *biconvey_new(size_t max_bytes, size_t n_local, const convey_alc8r_t *alloc, uint64_t options);
-/* Other names of that. */
+/* Aliases of biconvey_new. */
 biconvey_t *biconvey_new_simple(size_t capacity, const convey_alc8r_t *alloc, const convey_mpp_a2a_t *a2a,
                                 uint64_t options);
 biconvey_t *biconvey_new_tensor(size_t capacity, int order, size_t n_local, size_t n_buffers,

@@ -1,7 +1,8 @@
 /* The conveyor interface of bale, on Windrow's engine. Call shmem_init first.
  *
- * A session is convey_begin, a loop of convey_advance with pushes and pulls until that gives
- * convey_DONE, and convey_reset. Making, beginning, resetting and freeing are collective over all PEs.
+ * A session is convey_begin, a loop of convey_advance with pushes and pulls until convey_advance
+ * returns convey_DONE, and convey_reset. Making, beginning, resetting and freeing a conveyor are
+ * collective over all PEs.
  * Each item is pulled once, in order for each pair of PEs.
  *
  * A misuse ends the job with a message. With convey_opt_QUIET the call returns a negative code instead. */
@@ -25,17 +26,17 @@ extern "C" {
 
 enum convey_status { convey_DONE = 0, convey_FAIL = 0, convey_OK = 1, convey_NEAR = 2 };
 
-/* No conveyor here is thrifty: none compresses. */
+/* Windrow's conveyors do not compress, so none reports convey_THRIFTY. */
 enum convey_feature { convey_ELASTIC = 1, convey_STEADY = 2, convey_THRIFTY = 4 };
 
-/* Each counts since the last reset; or with convey_CUMULATIVE added, since the conveyor was made.
- * They lag during a session. convey_SYNCS is not kept, and reads -1. */
+/* A statistic counts since the last reset, or with convey_CUMULATIVE added, since the conveyor was made.
+ * Statistics lag during a session. convey_SYNCS is not kept, and reads -1. */
 enum convey_statistic {
     convey_BEGINS, convey_PUSHES, convey_PULLS, convey_UNPULLS, convey_ADVANCES,
     convey_COMMS, convey_SYNCS, convey_BYTES, convey_CUMULATIVE
 };
 
-/* QUIET and PROGRESS (a steady conveyor) have an effect. The rest are hints that this engine has no use for. */
+/* Only QUIET and PROGRESS (a steady conveyor) have an effect. Windrow ignores the other options. */
 enum convey_option {
     convey_opt_RECKLESS = 0x01, convey_opt_DYNAMIC = 0x02, convey_opt_QUIET = 0x04, convey_opt_SCATTER = 0x08,
     convey_opt_PROGRESS = 0x10, convey_opt_ALERT = 0x20, convey_opt_COMPRESS = 0x40
@@ -55,13 +56,14 @@ typedef struct {
 /* The version of bale's interface. */
 extern const char convey_version[];
 
-/* max_bytes is a budget for each PE, or SIZE_MAX for the default. The engine knows the nodes and has
- * memory of its own, so it takes no notice of n_local and alloc. */
+/* max_bytes is a memory budget for each PE, or SIZE_MAX for the default. n_local and alloc are ignored:
+ * Windrow knows which PEs share a node, and allocates its own buffers. */
 convey_t *convey_new(size_t max_bytes, size_t n_local, const convey_alc8r_t *alloc, uint64_t options);
 convey_t *convey_new_elastic(size_t item_bound, size_t max_bytes, size_t n_local, const convey_alc8r_t *alloc,
                              uint64_t options);
 
-/* Other names of those two. WINDROW_HOPS and WINDROW_BUFFER_BYTES set the shape, not the arguments. */
+/* Aliases of convey_new and convey_new_elastic. The route and the buffer size come from WINDROW_HOPS and
+ * WINDROW_BUFFER_BYTES, not from these arguments. */
 convey_t *convey_new_simple(size_t capacity, const convey_alc8r_t *alloc, const convey_mpp_a2a_t *a2a, uint64_t options);
 convey_t *convey_new_twohop(size_t capacity, size_t row_procs, const convey_alc8r_t *alloc, uint64_t options);
 convey_t *convey_new_tensor(size_t capacity, int order, size_t n_local, size_t n_buffers, const convey_alc8r_t *alloc,
@@ -69,9 +71,9 @@ convey_t *convey_new_tensor(size_t capacity, int order, size_t n_local, size_t n
 convey_t *convey_new_etensor(size_t buffer_bytes, size_t monster_bytes, int order, size_t n_local, size_t n_buffers,
                              const convey_alc8r_t *alloc, uint64_t options);
 
-/* Pulled items get the most alignment that their size allows, up to CONVEY_MAX_ALIGN. */
+/* Pulled items get the greatest alignment that their size allows, up to CONVEY_MAX_ALIGN. */
 int convey_begin(convey_t *c, size_t item_bytes, size_t align);
-/* `done` promises no more pushes. It gives convey_OK until all is pulled, and never convey_NEAR. */
+/* `done` promises no more pushes. Returns convey_OK until every item is pulled, and never convey_NEAR. */
 int convey_advance(convey_t *c, bool done);
 int convey_reset(convey_t *c);
 int convey_free(convey_t *c);
@@ -79,26 +81,27 @@ int convey_free(convey_t *c);
 /* convey_FAIL means no room, or no item yet: advance, and try again. `from` may be NULL. */
 int convey_push(convey_t *c, const void *item, int64_t pe);
 int convey_pull(convey_t *c, void *item, int64_t *from);
-/* The item stays where this points until the next pull or unpull that succeeds. */
+/* Returns a pointer to the item, which is valid until the next pull or unpull that succeeds. */
 void *convey_apull(convey_t *c, int64_t *from);
 /* Puts back the item that the last call pulled. */
 int convey_unpull(convey_t *c);
 
-/* Items of any size up to the bound. On a conveyor that is not elastic, these give a negative code. */
+/* Items of any size up to item_bound. On a conveyor that is not elastic, both return a negative code. */
 int convey_epush(convey_t *c, size_t bytes, const void *item, int64_t pe);
 int convey_epull(convey_t *c, convey_item_t *result);
 
-/* Gives convey_FAIL, as no conveyor here compresses. */
+/* Returns convey_FAIL, as Windrow's conveyors do not compress. */
 int convey_set_codec(convey_t *c, const convey_codec_t *codec, void *arg);
 size_t convey_item_size(convey_t *c);
 uint64_t convey_features(convey_t *c);
 int64_t convey_statistic(convey_t *c, int which);
 const char *convey_error_string(convey_t *c, int error);
 
-/* ---- The rest is not for programs: it makes most pushes and pulls a few inline instructions. ---- */
+/* ---- The rest is internal: it turns most pushes and pulls into a few inline instructions. ---- */
 #if defined(__GNUC__) && defined(__OPTIMIZE__)
 
-/* The start of a conveyor. Binaries depend on its layout. */
+/* The first bytes of a conveyor: the free space in the buffer for each destination, and the received items
+ * that are ready to pull. Compiled programs depend on this layout. */
 struct windrow_hand {
     size_t item_bytes, destinations;
     struct windrow_lane { char *next, *end; } *lanes;
@@ -109,8 +112,9 @@ struct windrow_hand {
 
 #define WINDROW_INLINE static __inline__ __attribute__((__always_inline__, __unused__))
 
-/* `room` is the most that the program's item can have, which spares it warnings of copies that never happen.
- * An item is read by words, as a wider load of fields that were just stored would stall. */
+/* `room` is the compiler's upper bound on the size of the program's item. Testing it avoids warnings about
+ * copies that never happen. An item is read in 8-byte words, because a wider load of fields that were just
+ * stored would stall. */
 WINDROW_INLINE void windrow_copy(void *to, const void *from, size_t bytes, size_t room) {
     uint64_t first, second, third;
     if (room >= 8 && bytes == 8) {

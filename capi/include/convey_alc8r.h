@@ -1,4 +1,4 @@
-/* An allocator that a program may offer to a conveyor. Windrow's never call it. */
+/* An allocator that a program may offer to a conveyor. Windrow's conveyors never call it. */
 #ifndef CONVEY_ALC8R_H
 #define CONVEY_ALC8R_H
 

@@ -1,4 +1,4 @@
-/* A way to compress that a program may offer to a conveyor. Windrow's decline it. */
+/* A compression method that a program may offer to a conveyor. Windrow's conveyors decline it. */
 #ifndef CONVEY_CODEC_H
 #define CONVEY_CODEC_H
 

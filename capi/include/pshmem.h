@@ -1,5 +1,5 @@
 /* The profiling interface: each routine of shmem.h again, with a `p` before its name. A profiler
- * defines the usual name, and calls this one. */
+ * defines the usual name, and calls the `p` name from there. */
 #ifndef WINDROW_PSHMEM_H
 #define WINDROW_PSHMEM_H
 

@@ -2,7 +2,7 @@
 #ifndef WINDROW_SHMEM_H
 #define WINDROW_SHMEM_H
 
-/* A program in an old dialect is not to be warned of what this header needs. */
+/* Suppresses warnings about the newer C features that this header uses, for programs in older dialects. */
 #if defined(__GNUC__) && !defined(WINDROW_WARN)
 #pragma GCC system_header
 #endif
@@ -54,7 +54,7 @@ typedef struct {
 #define SHMEM_CMP_LT 5
 #define SHMEM_CMP_LE 6
 
-/* A word for each step of a barrier of up to 2^22 PEs, and one for the length in a collect. */
+/* pSync has a word for each step of a barrier of up to 2^22 PEs, and a word for the length in a collect. */
 #define SHMEM_SYNC_SIZE 24
 #define SHMEM_SYNC_VALUE 0L
 #define SHMEM_BARRIER_SYNC_SIZE SHMEM_SYNC_SIZE
@@ -85,7 +85,7 @@ typedef struct {
 #define WINDROW_NORETURN __attribute__((__noreturn__))
 
 #ifdef __cplusplus
-/* In C++ the generic names are overloads, each of which is another name of a typed routine. */
+/* In C++ the generic names are overloads, each bound to the symbol of a typed routine. */
 #define WINDROW_OVERLOAD(result, generic, parameters, name) extern "C++" result generic parameters __asm__(#name);
 #define WINDROW_ROUTINE(result, name, parameters, ...) extern "C" result name parameters;
 #define WINDROW_GENERIC(result, name, generic, parameters, ...) \

@@ -1,5 +1,5 @@
-/* Windrow's extensions of OpenSHMEM: queues, contexts that only translate, and tools.
- * A routine that returns an int gives 0 on success, unless its comment says otherwise. */
+/* Windrow's extensions of OpenSHMEM: queues, contexts that only translate PE numbers, and tools.
+ * A routine that returns an int returns 0 on success, unless its comment says otherwise. */
 #ifndef WINDROW_SHMEMX_H
 #define WINDROW_SHMEMX_H
 
@@ -10,7 +10,7 @@ extern "C" {
 #endif
 
 /* An option of shmem_team_create_ctx: the context numbers PEs as its team does, and otherwise uses the
- * default context's resource. It completes its own operations. */
+ * default context's network resource. The context still completes its own operations. */
 #define SHMEMX_CTX_TRANSLATE_ONLY (1L << 16)
 
 /* Seconds, on a clock that never goes back. */
@@ -20,7 +20,7 @@ double shmemx_wtime(void);
 
 typedef struct windrow_queue *shmemx_queue_t;
 
-/* sharing_model. Threads may share any queue under SHMEM_THREAD_MULTIPLE, so the two act alike. */
+/* sharing_model. Threads may share any queue under SHMEM_THREAD_MULTIPLE, so the two models act alike. */
 enum { SHMEMX_QUEUE_EXCLUSIVE, SHMEMX_QUEUE_SHARED };
 
 /* op_type. DATA is for a data queue whose elements are popped; the rest are for communication queues.
@@ -32,55 +32,55 @@ enum {
     SHMEMX_QUEUE_OP_ATOMIC_MIN, SHMEMX_QUEUE_OP_ATOMIC_MAX
 };
 
-/* Zero is the default of each field, but for elem_size. */
+/* Zero selects the default of every field except elem_size. */
 typedef struct {
     int op_type;
     size_t elem_size;     /* in bytes; 4 or 8 for atomics */
     int sharing_model;
-    size_t max_elems;     /* the most that a PE has outstanding before a push waits, or 0; a put or a get is one */
-    size_t max_bytes;     /* the same in bytes, with their headers */
-    double timeout_flush; /* the queue's first call so many seconds after a push sends it; 0 for never */
+    size_t max_elems;     /* a push waits once this PE has this many outstanding, or 0; a put or a get counts as one */
+    size_t max_bytes;     /* the same limit in bytes, headers included */
+    double timeout_flush; /* the queue's first call this many seconds after a push sends the pushed data; 0 for never */
     shmem_team_t team;    /* of a data queue; SHMEM_TEAM_INVALID for the world */
 } shmemx_queue_config_t;
 
 /* A communication queue batches one kind of operation on symmetric memory. None of its calls is
- * collective. A push takes nelems elements as shmem_put or shmem_get would, or makes an atomic update
- * of each with the operand from `source`, which INC does not read. A put or an update has copied its
- * source when it returns. Those for one PE take effect in order, and all have after a flush. */
+ * collective. A push moves nelems elements as shmem_put or shmem_get would, or updates each element
+ * atomically with its operand from `source`, which INC does not read. A push of a put or an update copies
+ * its source before it returns. Operations on one PE take effect in order, and a flush completes them all. */
 int shmemx_queue_comm_create(shmemx_queue_t *queue, const shmemx_queue_config_t *config);
 int shmemx_queue_comm_push(shmemx_queue_t queue, void *dest, const void *source, size_t nelems, int pe);
-/* Flushes first. */
+/* Flushes the queue first. */
 int shmemx_queue_comm_destroy(shmemx_queue_t queue);
 
-/* A user-defined op. It runs at its target on elements that came together, aligned to 8 if their size
- * is a multiple of that, inside that queue's push, progress or flush. It may push to that queue. It
- * makes no other call of a queue or a conveyor, and no collective call. */
+/* The function of a user-defined op. It runs on the target PE, inside the queue's push, progress or flush,
+ * on elements that arrived together. `elems` is aligned to 8 if elem_size is a multiple of 8. The function
+ * may push to this queue, but must make no other call of a queue or a conveyor, and no collective call. */
 typedef void (*shmemx_queue_op_fn)(shmemx_queue_t queue, const void *elems, size_t nelems, void *arg);
-/* Gives an op_type for data queues. It is not collective: each PE names its own function and arg. */
+/* Creates an op_type for data queues. This call is not collective: each PE names its own function and arg. */
 int shmemx_queue_op_create(int *op_type, shmemx_queue_op_fn apply, void *arg);
 
-/* A data queue carries elements to any PE of its team, in order for each pair. Making and destroying
- * it are collective. A push copies its elements, and waits if there is no room. */
+/* A data queue carries elements to any PE of its team, in order for each pair of PEs. Creating and
+ * destroying the queue are collective. A push copies its elements, and waits if there is no room. */
 int shmemx_queue_data_create(shmemx_queue_t *queue, const shmemx_queue_config_t *config);
 int shmemx_queue_data_push(shmemx_queue_t queue, const void *source, size_t nelems, int pe);
-/* Returns how many it gave, up to nelems; it never waits. After a global flush it gives 0 once, between
- * the elements from before that and any later ones. */
+/* Returns the number of elements popped, up to nelems, and never waits. After a global flush, a pop returns
+ * 0 once, between the elements pushed before the flush and any later elements. */
 size_t shmemx_queue_data_pop(shmemx_queue_t queue, void *dest, size_t nelems);
 /* Flushes globally first. Elements that were not popped are dropped. */
 int shmemx_queue_data_destroy(shmemx_queue_t queue);
 
-/* Moves a queue along, and waits for no other PE. */
+/* Makes progress on a queue, without waiting for any other PE. */
 int shmemx_queue_progress(shmemx_queue_t queue);
-/* Completes this PE's operations on a communication queue, or sends all its elements of a data queue. */
+/* Completes this PE's operations on a communication queue, or sends all that it pushed to a data queue. */
 int shmemx_queue_local_flush(shmemx_queue_t queue);
-/* Collective: returns when all that any PE has pushed, with all that its ops push, has taken effect or
- * can be popped. */
+/* Collective: returns when everything that any PE has pushed, and everything that ops push in turn, has
+ * taken effect or can be popped. */
 int shmemx_queue_global_flush(shmemx_queue_t queue);
 
 typedef struct {
-    size_t outstanding_elems, outstanding_bytes; /* pushed here, and not known to have been taken */
-    size_t available_elems, available_bytes;     /* the most that fits before a push waits */
-    size_t arrived_elems;                        /* that can be popped now */
+    size_t outstanding_elems, outstanding_bytes; /* pushed by this PE, and not known to be consumed */
+    size_t available_elems, available_bytes;     /* room left before a push waits */
+    size_t arrived_elems;                        /* elements that can be popped now */
 } shmemx_queue_size_t;
 int shmemx_queue_query_size(shmemx_queue_t queue, shmemx_queue_size_t *size);
 
@@ -92,16 +92,17 @@ typedef struct {
     const char *name, *description, *unit, *var_class, *category, *binding;
 } shmemx_pvar_info_t;
 
-/* Returns how many there are. */
+/* Returns the number of performance variables. */
 int shmemx_pvar_get_num(void);
 int shmemx_pvar_get_info(int index, shmemx_pvar_info_t *info);
-/* A handle on the sum over the whole PE, or on one object's own. It fails if there is no such variable. */
+/* Opens a handle on a variable's sum over the whole PE, or on its value for one context, team or queue.
+ * Fails if there is no such variable. */
 int shmemx_pvar_open(const char *name, shmemx_pvar_t *handle);
 int shmemx_pvar_open_ctx(shmem_ctx_t ctx, const char *name, shmemx_pvar_t *handle);
 int shmemx_pvar_open_team(shmem_team_t team, const char *name, shmemx_pvar_t *handle);
 int shmemx_pvar_open_queue(shmemx_queue_t queue, const char *name, shmemx_pvar_t *handle);
 uint64_t shmemx_pvar_read(shmemx_pvar_t handle);
-/* Reads, and has a counter or a total start from zero for this handle alone. */
+/* Reads the variable, and restarts a counter or a total from zero for this handle alone. */
 uint64_t shmemx_pvar_reset(shmemx_pvar_t handle);
 void shmemx_pvar_close(shmemx_pvar_t handle);
 
@@ -110,21 +111,21 @@ typedef struct {
     int is_writable;
 } shmemx_cvar_info_t;
 
-/* Returns how many there are. */
+/* Returns the number of control variables. */
 int shmemx_cvar_get_num(void);
 int shmemx_cvar_get_info(int index, shmemx_cvar_info_t *info);
-/* Gives the value as text, which is empty for the default. It fails if that needs more than `size`. */
+/* Stores the value as text, which is empty for the default. Fails if the text needs more than `size` bytes. */
 int shmemx_cvar_read(const char *name, char *value, size_t size);
-/* For the conveyors and queues that are made later. All PEs must write the same. */
+/* Affects the conveyors and queues that are made later. All PEs must write the same value. */
 int shmemx_cvar_write(const char *name, const char *value);
 
-/* ---- Messages to the tools that WINDROW_TOOLS names. None is collective. ---- */
+/* ---- Messages to the tools that WINDROW_TOOLS names. No call is collective. ---- */
 
 /* Phases nest. */
 void shmemx_phase_begin(const char *name);
 void shmemx_phase_end(void);
 
-/* A name in a namespace. Make one once, and keep it. */
+/* A message's name within a namespace. Make each key once, and reuse it. */
 typedef const struct windrow_key *shmemx_control_key_t;
 shmemx_control_key_t shmemx_control_key(const char *space, const char *name);
 void shmemx_control_send(shmemx_control_key_t key);
@@ -133,8 +134,8 @@ void shmemx_control_send_double(shmemx_control_key_t key, double value);
 void shmemx_control_send_text(shmemx_control_key_t key, const char *value);
 void shmemx_control_send_bytes(shmemx_control_key_t key, const void *value, size_t size);
 
-/* ---- Sandia OpenSHMEM's counters. Writes are puts and atomics, and reads are gets. The target count is of
- * the messages from other nodes that this PE's processor has acted on, the library's own among them. ---- */
+/* ---- Sandia OpenSHMEM's counters. Writes are puts and atomics, and reads are gets. `target` counts
+ * the messages from other nodes that this PE's CPU has processed, including the library's own messages. ---- */
 
 typedef struct {
     uint64_t pending_put, pending_get; /* issued so far, as in Sandia OpenSHMEM */

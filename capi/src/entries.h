@@ -1,4 +1,5 @@
-/* What the Rust side offers to routines.c. A `name` is that of the program's routine, for messages. */
+/* The Rust functions that routines.c calls, grouped by the file that defines them. A `name` is the name
+ * of the routine that the program called, for error messages. */
 #include <stdbool.h>
 
 typedef const char *name;

@@ -1,12 +1,12 @@
-/* Defines each routine of the table as `pshmem_...`, with its usual name as a weak alias. Types end
- * here: the Rust side gets sizes, bits, and a function to merge numbers with. */
+/* Defines each routine of windrow/routines.h as `pshmem_...`, with its usual name as a weak alias. C types
+ * go no further than this file: the Rust side gets sizes, bit patterns, and functions that merge numbers. */
 #define WINDROW_NO_GENERICS
 #include <pshmem.h>
 #include <string.h>
 
 #include "entries.h"
 
-/* A product that does not fit is refused by whatever is given it. */
+/* On overflow returns SIZE_MAX, which the Rust side rejects as a size. */
 static inline size_t times(size_t count, size_t bytes) {
     size_t product;
     return __builtin_mul_overflow(count, bytes, &product) ? SIZE_MAX : product;
@@ -16,6 +16,7 @@ static int contexts(const shmem_team_config_t *config, long mask) {
     return config && (mask & SHMEM_TEAM_NUM_CONTEXTS) ? config->num_contexts : 0;
 }
 
+/* The bit pattern of a value of 4 or 8 bytes. */
 static inline uint64_t bits(const void *value, size_t bytes) {
     uint32_t narrow;
     uint64_t wide;
@@ -23,7 +24,7 @@ static inline uint64_t bits(const void *value, size_t bytes) {
                                   : (memcpy(&wide, value, sizeof wide), wide);
 }
 
-/* The values need not be aligned. */
+/* Defines a function that combines each value of `other` into `own`. The values need not be aligned. */
 #define MERGE(T, name, result) \
     static void name(void *own, const void *other, size_t count) { \
         for (size_t at = 0; at < count * sizeof(T); at += sizeof(T)) { \
@@ -41,7 +42,8 @@ WINDROW_FAMILY(BITWISE_MERGES, WINDROW_INTEGER_TYPES, WINDROW_INTEGER_ALIASES)
 WINDROW_FAMILY(ORDER_MERGES, WINDROW_REAL_TYPES, WINDROW_INTEGER_ALIASES)
 WINDROW_FAMILY(SUM_MERGES, WINDROW_NUMBER_TYPES, WINDROW_INTEGER_ALIASES)
 
-/* The words of the table's bodies. They use the parameters by their names in the standard. */
+/* The macros that the bodies in windrow/routines.h use. They refer to a routine's parameters by the
+ * names that the standard gives them. */
 #define ASK(entry) windrow_##entry(routine)
 #define CALL(entry, ...) windrow_##entry(routine, __VA_ARGS__)
 #define DEFAULT_CTX shmem_ctx_t ctx = SHMEM_CTX_DEFAULT

@@ -1,2 +1,2 @@
-/* The older place of pshmem.h. */
+/* The deprecated include path of pshmem.h. */
 #include "../pshmem.h"

@@ -1,2 +1,2 @@
-/* The older place of shmem.h. */
+/* The deprecated include path of shmem.h. */
 #include "../shmem.h"

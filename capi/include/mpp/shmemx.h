@@ -1,2 +1,2 @@
-/* The older place of shmemx.h. */
+/* The deprecated include path of shmemx.h. */
 #include "../shmemx.h"

@@ -1,5 +1,5 @@
-/* The generic names of C11. Each picks a routine by what an argument points to, and by whether a
- * context comes before the others. */
+/* The generic names of C11. Each picks a routine by the type that an argument points to, and by
+ * whether the first argument is a context. */
 #ifndef WINDROW_GENERIC_H
 #define WINDROW_GENERIC_H
 

@@ -1,20 +1,21 @@
-/* The one table of OpenSHMEM's routines. shmem.h and pshmem.h declare from it, and the library
- * defines from it. Whoever includes it first defines:
+/* The table of OpenSHMEM's routines. shmem.h and pshmem.h expand it into declarations, and the library
+ * expands it into definitions. Before including this file, define:
  *
  *   WINDROW_ROUTINE(result, name, (parameters), body)
  *   WINDROW_GENERIC(result, name, generic name, (parameters), body), for a type that a generic name picks
  *
- * Only the library looks at a body, and it defines the words that those use. */
+ * Only the library's routines.c expands a body, and that file defines the macros that the bodies use. */
 
 #include <windrow/types.h>
 
-/* A family is rows for a type T with the name N. Each is an R. */
+/* A family repeats ROWS(T, N, R) for each type T, whose part in a routine's name is N. ROWS makes each
+ * routine with R: WINDROW_R_GENERIC if a generic name picks T, and otherwise WINDROW_R_PLAIN. */
 #define WINDROW_R_GENERIC(result, N, op, ...) WINDROW_GENERIC(result, shmem##N##op, shmem##op, __VA_ARGS__)
 #define WINDROW_R_PLAIN(result, N, op, ...) WINDROW_ROUTINE(result, shmem##N##op, __VA_ARGS__)
 #define WINDROW_ROWS_OF(T, N, ROWS, R) ROWS(T, N, R)
 #define WINDROW_FAMILY(ROWS, TYPES, ALIASES) \
     TYPES(WINDROW_ROWS_OF, ROWS, WINDROW_R_GENERIC) ALIASES(WINDROW_ROWS_OF, ROWS, WINDROW_R_PLAIN)
-/* A routine on the default context, and the same on a given one. */
+/* WINDROW_BOTH makes a routine on the default context, and its `_ctx` form. */
 #define WINDROW_AFTER_CTX(...) (shmem_ctx_t ctx, __VA_ARGS__)
 #define WINDROW_BOTH(R, result, N, op, parameters, ...) \
     R(result, N, op, parameters, DEFAULT_CTX; __VA_ARGS__) \
@@ -90,7 +91,7 @@ WINDROW_ROUTINE(void, shmem_ctx_quiet, (shmem_ctx_t ctx), if (ctx) CALL(quiet, c
 WINDROW_BOTH(WINDROW_R_PLAIN, void, , _pe_quiet, (const int *target_pes, size_t npes),
              if (ctx) CALL(quiet_pes, ctx, target_pes, npes))
 
-/* ---- Puts and gets. S goes into a name after `put` or `get`, and an element has BYTES. ---- */
+/* ---- Puts and gets. S is the suffix after `put` or `get`, and BYTES is the size of an element. ---- */
 
 #define WINDROW_TRANSFERS(T, N, S, BYTES, R) \
     WINDROW_BOTH(R, void, N, _put##S, (T *dest, const T *source, size_t nelems, int pe), MOVE(put, BYTES)) \
@@ -189,7 +190,7 @@ WINDROW_ROUTINE(void, shmem_set_lock, (long *lock), CALL(set_lock, lock))
 WINDROW_ROUTINE(int, shmem_test_lock, (long *lock), return !CALL(try_lock, lock))
 WINDROW_ROUTINE(void, shmem_clear_lock, (long *lock), CALL(clear_lock, lock))
 
-/* ---- Collectives. Those on active sets are deprecated. ---- */
+/* ---- Collectives. The collectives on active sets are deprecated. ---- */
 
 #define WINDROW_SET int PE_start, int logPE_stride, int PE_size
 #define WINDROW_MOVES(T, N, S, BYTES, R) \
@@ -259,7 +260,7 @@ WINDROW_FAMILY(WINDROW_SUMS, WINDROW_NUMBER_TYPES, WINDROW_INTEGER_ALIASES)
 
 WINDROW_FAMILY(WINDROW_OLD_ATOMICS, WINDROW_ATOMIC_TYPES, WINDROW_ATOMIC_ALIASES)
 WINDROW_FAMILY(WINDROW_OLD_EXTENDED_ATOMICS, WINDROW_EXTENDED_TYPES, WINDROW_ATOMIC_ALIASES)
-/* In C++ these are among the overloads. */
+/* C++ already has these three routines, as overloads of the generic names. */
 #ifndef __cplusplus
 WINDROW_ROUTINE(long, shmem_swap, (long *dest, long value, int pe), DEFAULT_CTX; FETCH(long, OP_SWAP, value, 0))
 WINDROW_ROUTINE(void, shmem_wait, (long *ivar, long cmp_value), WATCH_ONE(long, SHMEM_CMP_NE, true))
@@ -272,7 +273,7 @@ WINDROW_ROUTINE(void *, shmalloc, (size_t size), return CALL(alloc, size, 1))
 WINDROW_ROUTINE(void *, shmemalign, (size_t alignment, size_t size), return CALL(alloc, size, alignment))
 WINDROW_ROUTINE(void *, shrealloc, (void *ptr, size_t size), return CALL(realloc, ptr, size))
 WINDROW_ROUTINE(void, shfree, (void *ptr), CALL(free, ptr))
-/* Caches are coherent, so these have nothing to do. */
+/* Caches are coherent, so these routines do nothing. */
 WINDROW_ROUTINE(void, shmem_clear_cache_inv, (void), )
 WINDROW_ROUTINE(void, shmem_set_cache_inv, (void), )
 WINDROW_ROUTINE(void, shmem_clear_cache_line_inv, (void *dest), )

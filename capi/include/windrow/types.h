@@ -1,5 +1,6 @@
-/* The types of each family of routines. A list calls X(type, _name, ...) for each of its own.
- * TYPES are distinct, so a generic name can choose among them; ALIASES are other names of those. */
+/* The types of each family of routines. Each list calls X(type, _name, ...) once for each of its types.
+ * The types of a TYPES list are distinct, so a generic name can choose among them. An ALIASES list has
+ * typedefs of those types. */
 #ifndef WINDROW_TYPES_H
 #define WINDROW_TYPES_H
 

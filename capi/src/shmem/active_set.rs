@@ -1,6 +1,7 @@
-//! An active set: PEs that meet through a `pSync` array, and read each other's symmetric memory.
+//! Active sets: the groups of PEs that OpenSHMEM's deprecated collectives take.
 //!
-//! It cannot be a team, as the other PEs take no part in making it.
+//! An active set cannot be a team, because the PEs outside the set take no part in making it. Its
+//! members synchronize through the program's `pSync` array, and get data from each other's sources.
 
 use std::ffi::c_int;
 
@@ -9,12 +10,15 @@ use windrow::raw::{Atomic, LocalBuffer, Span};
 use crate::fault::Name;
 use crate::job::Job;
 
-/// The word of `pSync` behind those for the steps of a barrier.
+/// The index of the `pSync` word that holds a member's length in a collect. Barriers use the lower
+/// words, one for each step.
 const LENGTH: usize = 23;
 
+/// The PEs `start`, `start + stride` and so on, during one call. This PE is the member `rank`.
 pub struct ActiveSet {
     name: Name,
     job: &'static Job,
+    /// The program's `pSync` array. [`ActiveSet::word`] checks each word that is used.
     sync: *const u64,
     start: usize,
     stride: usize,
@@ -23,24 +27,21 @@ pub struct ActiveSet {
 }
 
 impl ActiveSet {
-    /// Ends the job unless these are PEs of the job, and this is one of them.
+    /// Ends the job unless the set lies within the job and includes this PE.
     pub fn new(name: Name, [start, log_stride, size]: [c_int; 3], sync: *const u64) -> Self {
         let job = Job::get(name);
         let set =
             format_args!("the active set of {size} PEs from {start} with stride 2^{log_stride}");
         let stride = 1_usize << log_stride.clamp(0, 31);
-        if start < 0
-            || log_stride < 0
-            || size < 1
-            || start as usize + (size as usize - 1) * stride >= job.size
-        {
+        let is_valid = start >= 0 && log_stride >= 0 && size >= 1;
+        let (start, size) = (start as usize, size as usize);
+        if !is_valid || start + (size - 1) * stride >= job.size {
             name.misuse(format_args!("{set} is not within the job's {}", job.size));
         }
-        let (start, size) = (start as usize, size as usize);
-        let distance =
-            job.rank.checked_sub(start).filter(|it| it % stride == 0 && it / stride < size);
-        let rank = distance.unwrap_or_else(|| name.misuse(format_args!("this PE is not in {set}")))
-            / stride;
+        let rank = job.rank.saturating_sub(start) / stride;
+        if rank >= size || start + rank * stride != job.rank {
+            name.misuse(format_args!("this PE is not in {set}"));
+        }
         Self { name, job, sync, start, stride, size, rank }
     }
 
@@ -52,8 +53,10 @@ impl ActiveSet {
         self.job.word(self.name, self.job.context(), self.sync.wrapping_add(index), 8)
     }
 
-    /// Completes the default context's operations, and waits until all members have. In each step a
-    /// member tells the one twice as far away. A word counts calls, so it may be used again at once.
+    /// Completes the default context's operations, and waits until all members have done so.
+    ///
+    /// This is a dissemination barrier: in step `k` each member signals the member `2^k` ranks ahead.
+    /// Each word counts its signals, so the same `pSync` may be used again at once.
     pub fn barrier(&self) {
         let context = self.job.context();
         context.quiet();
@@ -68,7 +71,7 @@ impl ActiveSet {
         }
     }
 
-    /// Copies a member's symmetric bytes.
+    /// Gets `into.len()` bytes from the symmetric address `source` on the member `rank`.
     pub fn get(&self, rank: usize, source: *const u8, into: &mut [u8]) {
         let (job, bytes) = (self.job, into.len());
         // SAFETY: `into` has room for `bytes`.
@@ -77,19 +80,19 @@ impl ActiveSet {
         span.inspect(|span| span.transfer(self.pe_of(rank), LocalBuffer::destination(into)));
     }
 
-    /// Runs `body` while every member is in this call, and so leaves its arrays as they are.
-    pub fn together<R>(&self, body: impl FnOnce() -> R) -> R {
+    /// Runs `body` between two barriers, so that no member changes its source while `body` reads it.
+    pub fn between_barriers<R>(&self, body: impl FnOnce() -> R) -> R {
         self.barrier();
         let result = body();
         self.barrier();
         result
     }
 
-    /// The `bytes` at each member's `source`, in order of rank. Each has its own number.
+    /// The `bytes` at each member's `source`, in order of rank. Members may differ in `bytes`.
     pub fn collect(&self, source: *const u8, bytes: usize) -> Vec<u8> {
         self.word(LENGTH).update_own(Atomic::Swap(bytes as u64));
         let mut all = Vec::new();
-        self.together(|| {
+        self.between_barriers(|| {
             for rank in 0..self.size {
                 let (mut length, start) = ([0; 8], all.len());
                 self.get(rank, self.sync.wrapping_add(LENGTH).cast(), &mut length);

@@ -10,12 +10,13 @@ use windrow::{ErrorKind, Result, raw};
 use crate::fault::Name;
 use crate::job::{self, Inside, Job, NO_TEAM, TeamHandle, WORLD};
 
-/// Blocks of these sizes get huge pages, and so all their memory at once. A program may ask for a larger
-/// one and use little of it.
+/// Blocks of these sizes get huge pages, which commits all of their memory at once. Larger blocks do
+/// not, as a program may use only a small part of such a block.
 const HUGE: RangeInclusive<usize> = 4 << 20..=1 << 30;
 
-/// Whether there was room. If not, the program gets null, and its user a hint.
-fn has_room<T>(name: Name, inside: &Inside, outcome: Result<T>) -> Option<T> {
+/// The result of an allocation, or `None` after a warning if there was no room or the alignment was
+/// invalid. Any other error ends the job.
+fn or_warn<T>(name: Name, inside: &Inside, outcome: Result<T>) -> Option<T> {
     match outcome {
         Err(error) if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Misuse) => {
             if inside.rank == 0 {
@@ -27,7 +28,8 @@ fn has_room<T>(name: Name, inside: &Inside, outcome: Result<T>) -> Option<T> {
     }
 }
 
-fn keep(inside: &Inside, block: Symmetric<'static, u8>) -> *mut u8 {
+/// Keeps a block allocated until the program frees it, and returns the block's address.
+fn register(inside: &Inside, block: Symmetric<'static, u8>) -> *mut u8 {
     if HUGE.contains(&block.len()) {
         block.prefer_huge_pages();
     }
@@ -36,7 +38,8 @@ fn keep(inside: &Inside, block: Symmetric<'static, u8>) -> *mut u8 {
     start
 }
 
-fn take(name: Name, inside: &Inside, start: *mut u8) -> Symmetric<'static, u8> {
+/// Takes back the block at an address that [`register`] returned. Any other address ends the job.
+fn unregister(name: Name, inside: &Inside, start: *mut u8) -> Symmetric<'static, u8> {
     let block = inside.owned().blocks.remove(&start.addr());
     block.unwrap_or_else(|| {
         name.misuse(format_args!("{start:p} is not from shmem_malloc, or was freed"))
@@ -50,8 +53,8 @@ extern "C" fn windrow_alloc(name: Name, bytes: usize, align: usize) -> *mut u8 {
         return null_mut();
     }
     inside.context().quiet();
-    let block = has_room(name, &inside, raw::alloc(inside.pe(), bytes, align));
-    block.map_or(null_mut(), |block| keep(&inside, block))
+    let block = or_warn(name, &inside, raw::alloc(inside.pe(), bytes, align));
+    block.map_or(null_mut(), |block| register(&inside, block))
 }
 
 #[unsafe(no_mangle)]
@@ -59,7 +62,7 @@ extern "C" fn windrow_free(name: Name, start: *mut u8) {
     if !start.is_null() && !job::is_exiting() {
         let inside = Job::enter(name);
         inside.context().quiet();
-        name.check(take(name, &inside, start).free());
+        name.check(unregister(name, &inside, start).free());
     }
 }
 
@@ -72,9 +75,9 @@ extern "C" fn windrow_realloc(name: Name, start: *mut u8, bytes: usize) -> *mut 
         return null_mut();
     }
     let inside = Job::enter(name);
-    let mut block = take(name, &inside, start);
-    let resized = has_room(name, &inside, block.resize(bytes));
-    let start = keep(&inside, block);
+    let mut block = unregister(name, &inside, start);
+    let resized = or_warn(name, &inside, block.resize(bytes));
+    let start = register(&inside, block);
     resized.map_or(null_mut(), |()| start)
 }
 

@@ -1,4 +1,4 @@
-//! Making, asking and destroying teams.
+//! Splitting, querying and destroying teams.
 
 use std::ffi::c_int;
 use std::rc::Rc;
@@ -11,25 +11,26 @@ use windrow::{ErrorKind, Result};
 use crate::fault::Name;
 use crate::job::{self, Inside, Job, NO_TEAM, SHARED, TeamHandle};
 
-fn ask(name: Name, team: TeamHandle, question: impl Fn(&Inside, &Team) -> Option<usize>) -> c_int {
+/// The answer to a query, or -1 if the team is `SHMEM_TEAM_INVALID` or there is no answer.
+fn query(name: Name, team: TeamHandle, get: impl Fn(&Inside, &Team) -> Option<usize>) -> c_int {
     let inside = Job::enter(name);
-    let answer = (team != NO_TEAM).then(|| question(&inside, inside.team(name, team)));
+    let answer = (team != NO_TEAM).then(|| get(&inside, inside.team(name, team)));
     answer.flatten().map_or(-1, |answer| answer as c_int)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn windrow_team_my_pe(name: Name, team: TeamHandle) -> c_int {
-    ask(name, team, |_, team| Some(team.rank()))
+    query(name, team, |_, team| Some(team.rank()))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn windrow_team_n_pes(name: Name, team: TeamHandle) -> c_int {
-    ask(name, team, |_, team| Some(team.size()))
+    query(name, team, |_, team| Some(team.size()))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn windrow_team_contexts(name: Name, team: TeamHandle) -> c_int {
-    ask(name, team, |_, team| Some(team.config().contexts))
+    query(name, team, |_, team| Some(team.config().contexts))
 }
 
 #[unsafe(no_mangle)]
@@ -39,7 +40,7 @@ extern "C" fn windrow_team_translate(
     pe: c_int,
     to: TeamHandle,
 ) -> c_int {
-    ask(name, from, |inside, from| {
+    query(name, from, |inside, from| {
         from.translate(usize::try_from(pe).ok()?, (to != NO_TEAM).then(|| inside.team(name, to))?)
     })
 }
@@ -48,11 +49,12 @@ fn config(contexts: c_int) -> TeamConfig {
     TeamConfig::new().with_contexts(contexts.max(0) as usize)
 }
 
-/// Gives the program the teams of a split, or invalid ones and 1 if that cannot be made.
+/// Stores the handles of a split's teams, and returns 0. If the split is impossible or there is no
+/// room, stores `SHMEM_TEAM_INVALID` and returns 1.
 fn split<const N: usize>(
     name: Name,
     parent: TeamHandle,
-    places: [&mut TeamHandle; N],
+    handles: [&mut TeamHandle; N],
     split: impl Fn(&Team) -> Result<[Option<Team>; N]>,
 ) -> c_int {
     static NEXT: AtomicUsize = AtomicUsize::new(SHARED + 1);
@@ -62,8 +64,8 @@ fn split<const N: usize>(
         outcome => outcome.map(|outcome| name.check(outcome)),
     };
     let status = teams.is_none().into();
-    for (place, team) in places.into_iter().zip(teams.unwrap_or([const { None }; N])) {
-        *place = team.map_or(NO_TEAM, |team| {
+    for (out, team) in handles.into_iter().zip(teams.unwrap_or([const { None }; N])) {
+        *out = team.map_or(NO_TEAM, |team| {
             let handle = NEXT.fetch_add(1, Relaxed);
             inside.owned().teams.insert(handle, Rc::new(team));
             handle
@@ -72,7 +74,7 @@ fn split<const N: usize>(
     status
 }
 
-/// A negative number is past the end of any team.
+/// A negative `start` or `size` is cast to a number past the end of any team, so the split fails.
 #[unsafe(no_mangle)]
 extern "C" fn windrow_split_strided(
     name: Name,
@@ -83,13 +85,9 @@ extern "C" fn windrow_split_strided(
     contexts: c_int,
     team: &mut TeamHandle,
 ) -> c_int {
+    let (start, stride, size) = (start as usize, stride as isize, size as usize);
     split(name, parent, [team], |parent| {
-        Ok([parent.split_strided(
-            start as usize,
-            stride as isize,
-            size as usize,
-            config(contexts),
-        )?])
+        Ok([parent.split_strided(start, stride, size, config(contexts))?])
     })
 }
 
@@ -109,7 +107,8 @@ extern "C" fn windrow_split_2d(
     })
 }
 
-/// It waits for no member. The team's memory is reused when its parent next splits or allocates.
+/// Destroys a team and its contexts, without waiting for the other members. The team's memory is
+/// freed when its parent next splits or allocates.
 #[unsafe(no_mangle)]
 extern "C" fn windrow_team_destroy(name: Name, team: TeamHandle) {
     if team == NO_TEAM || job::is_exiting() {

@@ -21,7 +21,7 @@ type Extent = [usize; 3];
 
 /// Allocates one team's blocks on this PE. The team and each of its blocks keep the allocator alive.
 pub(in crate::rma) struct Allocator {
-    runtime: Rc<Runtime>,
+    pub runtime: Rc<Runtime>,
     /// The free ranges of each region, which hold only zeros. All teams of the PE share the lists.
     pub(super) free_lists: Rc<[RefCell<RangeSet<usize>>; 2]>,
     /// The team's blocks that this PE has dropped, each with its [`Block::dependents`].
@@ -40,7 +40,7 @@ impl Allocator {
     }
 
     /// The allocator of another team of this PE.
-    pub fn for_new_team(&self, parent_block: Option<Block>) -> Rc<Self> {
+    pub fn for_team(&self, parent_block: Option<Block>) -> Rc<Self> {
         let (runtime, free_lists) = (self.runtime.clone(), self.free_lists.clone());
         Rc::new(Self { runtime, free_lists, retired: RefCell::default(), parent_block })
     }
@@ -65,7 +65,7 @@ impl Allocator {
             free.borrow_mut().insert(start..start + bytes);
             return Ok(None);
         }
-        Ok(Some(Block::new(self.runtime.clone(), self.clone(), region, start..start + bytes)))
+        Ok(Some(Block::new(self.clone(), region, start..start + bytes)))
     }
 
     /// The blocks that this PE has dropped and that are not yet freed, in ascending order.

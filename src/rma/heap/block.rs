@@ -21,12 +21,8 @@ pub(crate) struct Block {
 }
 
 impl Block {
-    pub(super) fn new(
-        runtime: Rc<Runtime>,
-        allocator: Rc<Allocator>,
-        region: Region,
-        bytes: Range<usize>,
-    ) -> Self {
+    pub(super) fn new(allocator: Rc<Allocator>, region: Region, bytes: Range<usize>) -> Self {
+        let runtime = allocator.runtime.clone();
         let block = Self { runtime, allocator, region, bytes, dependents: Vec::new() };
         block.count_resize(0, block.bytes.len());
         block

@@ -1,12 +1,12 @@
-//! Reductions and scans of numbers that Rust has no type for.
+//! Reductions and scans of the C library's numbers, which Rust sees only as bytes of a given size.
 
 use crate::Result;
 use crate::rma::Team;
 
-/// Merges the values of the second slice into those of the first.
+/// Combines each value of the second slice into the value at the same index of the first.
 type Merge<'a> = &'a dyn Fn(&mut [u8], &[u8]);
 
-/// Runs `$body` with `$values` and `$merge` as those of arrays of `$size` bytes.
+/// Runs `$body` with `$values` and `$merge` rebound to work on elements of type `[u8; $size]`.
 macro_rules! with_elements {
     ($size:expr, $values:ident, $merge:ident => $body:expr) => {
         with_elements!(@ $size, $values, $merge, $body, 1, 2, 4, 8, 16)
@@ -25,12 +25,13 @@ macro_rules! with_elements {
     };
 }
 
-/// As [`Team::reduce`], for values of a size that is a power of two up to 16.
+/// As [`Team::reduce`], for values of `size` bytes: 1, 2, 4, 8 or 16. `op` names the operation.
 pub fn reduce(team: &Team, op: &str, size: usize, values: &mut [u8], merge: Merge) -> Result<()> {
     with_elements!(size, values, merge => team.reduce_by(op, values, merge, true))
 }
 
-/// As [`Team::inclusive_scan`] or [`Team::exclusive_scan`], for such values.
+/// As [`Team::inclusive_scan`] or [`Team::exclusive_scan`], for values of `size` bytes: 1, 2, 4, 8
+/// or 16.
 pub fn scan(
     team: &Team,
     is_inclusive: bool,

@@ -46,6 +46,7 @@ impl Team {
 
     /// Collective: frees the blocks that every member has retired. Another collective must follow
     /// before their memory is used again, so that every member has zeroed its copy by then.
+    #[allow(unsafe_code)]
     pub(in crate::rma) fn reclaim(&self) -> Result<()> {
         let mut blocks = if self.rank() == 0 { self.allocator.retired() } else { Vec::new() };
         let mut count = [blocks.len()];
@@ -65,12 +66,9 @@ impl Team {
         }
         self.reduce_in_tree(Reduce::And, &mut is_retired)?;
         for (block, _) in blocks.into_iter().zip(is_retired).filter(|&(_, by_all)| by_all == 1) {
-            #[allow(unsafe_code)]
             // SAFETY: the reduction shows that every member had retired the block, and each member
             // completed its operations before it joined the reduction.
-            unsafe {
-                self.allocator.free(block);
-            }
+            unsafe { self.allocator.free(block) };
         }
         Ok(())
     }

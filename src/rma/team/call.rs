@@ -1,25 +1,26 @@
-//! What a PE says about a collective call, so that PEs which disagree find out.
+//! The description of a collective call, which the members compare to detect mismatched calls.
 
 use std::fmt;
 use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 
-/// The words that must be equal on every PE.
+/// A hash of [`Call::what`], then the call's arguments, then zeros. It must be equal on all members.
 pub(super) type Signature = [u64; 14];
 
-/// One PE's account of a collective call.
+/// One PE's description of a collective call.
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
-    /// Names the kind of call, and completes "PE 3 ...".
+    /// The kind of call, as words that complete "PE 3 ...".
     pub what: &'a str,
-    /// Everything else that the PEs must agree on; fewer words than a signature has.
+    /// Everything else that the members must agree on: at most 13 words.
     pub arguments: &'a [u64],
-    /// The terms in words, formatted only if the PEs disagree.
+    /// The arguments as text that follows `what`. It is formatted only after a mismatch.
     pub text: fmt::Arguments<'a>,
 }
 
 impl<'a> Call<'a> {
+    /// A call with no arguments.
     pub fn plain(what: &'a str) -> Self {
         Self { what, arguments: &[], text: format_args!("") }
     }
@@ -32,7 +33,8 @@ impl<'a> Call<'a> {
     }
 }
 
-/// Two terms that stand for a type. Soundness rests on the first, which is exact.
+/// Two arguments that identify a type: its size and alignment, and a hash of its name. Soundness
+/// rests only on the first, which is exact.
 pub(crate) fn type_fingerprint<T>() -> [u64; 2] {
     let layout = (size_of::<T>() as u64) << 6 | u64::from(align_of::<T>().trailing_zeros());
     [layout, FxBuildHasher.hash_one(std::any::type_name::<T>())]

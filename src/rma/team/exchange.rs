@@ -1,95 +1,78 @@
-//! A step in which each member writes straight to every other: for all-to-all, and for reductions
-//! that are too long for the tree.
+//! A step in which each member puts a piece directly to every other member. All-to-all is built on
+//! it, and so are reductions that are too long for the tree.
 //!
-//! Steps use the two halves of a block in turn, and each ends when all have met. So while a member
-//! reads one half, its peers can be no further than writing to the other.
-#![allow(unsafe_code)]
+//! Steps alternate between the two halves of a buffer, and each step ends in a sync. So while a
+//! member reads one half, its peers can be writing only to the other half.
 
-use std::cell::RefMut;
-use std::ptr::NonNull;
+use std::ops::Range;
 
+use super::staging::{Rma, StagingBuffer};
 use super::{Call, Team};
 use crate::Result;
-use crate::fabric::{AccessWidth, Action, Address, Operation, Region};
-use crate::rma::context::CheckedOperation;
-use crate::rma::heap::{BLOCK_ALIGN, Block};
+use crate::rma::heap::BLOCK_ALIGN;
 
-/// What a member takes in at one step, unless its team is very large: within a node what fits a
-/// core's cache, and across nodes what is worth a round trip.
+/// What a member receives in one step, unless its team is very large. Within a node this fits a
+/// core's cache; across nodes it is worth a round trip.
 const STEP_BYTES: [usize; 2] = [256 << 10, 512 << 10];
-const LEAST_PIECE_BYTES: usize = 1 << 10;
+const MIN_PIECE_BYTES: usize = 1 << 10;
 
-pub(super) struct Scratch {
-    block: Block,
-    /// The steps that all members have taken with it.
+pub(super) struct ExchangeBuffer {
+    buffer: StagingBuffer,
+    /// The steps that have succeeded with this buffer, which is the same number on every member.
     steps: usize,
 }
 
-/// What the other members have written in a step.
-pub(super) struct Inbox<'a> {
-    /// No step can be taken while this is held.
-    _scratch: RefMut<'a, Option<Scratch>>,
-    start: NonNull<u8>,
-    slot_bytes: usize,
-    slots: usize,
-}
-
-impl Inbox<'_> {
-    /// The start of a member's piece. It is aligned as far as the length of slots is, up to 128.
-    pub fn of(&self, rank: usize, bytes: usize) -> &[u8] {
-        assert!(rank < self.slots && bytes <= self.slot_bytes);
-        // SAFETY: the slot is in the half, which nobody writes to until this PE's next step is over.
-        unsafe {
-            std::slice::from_raw_parts(self.start.add(rank * self.slot_bytes).as_ptr(), bytes)
-        }
-    }
-}
-
 impl Team {
-    /// How many elements of this size to give each member in one step.
-    pub(super) fn most_exchanged(&self, element_bytes: usize) -> usize {
+    /// The most elements of this size to send to each member in one step.
+    pub(super) fn max_piece_len(&self, element_bytes: usize) -> usize {
         (STEP_BYTES[usize::from(!self.runtime.job.all_mapped)] / self.size())
-            .max(LEAST_PIECE_BYTES)
+            .max(MIN_PIECE_BYTES)
             .div_ceil(element_bytes)
     }
 
-    /// The other ranks, in an order that differs from theirs.
-    pub(super) fn others(&self) -> impl Iterator<Item = usize> + use<> {
-        (self.rank() + 1..self.size()).chain(0..self.rank())
-    }
-
-    /// Gives each other member its piece, of at most `slot_bytes`, which the call's terms fix.
-    pub(super) fn exchange<'a>(
+    /// Collective: sends the range `sent(rank)` of `bytes` to every other rank, and then merges what
+    /// each rank sent to this PE into the range `received(rank)`.
+    ///
+    /// No range is longer than `slot_bytes`, which the arguments of `call` must determine. A received
+    /// piece is aligned to any power of two up to 128 that divides `slot_bytes`.
+    #[allow(unsafe_code)]
+    pub(super) fn exchange(
         &self,
         call: &Call<'_>,
+        bytes: &mut [u8],
         slot_bytes: usize,
-        piece: impl Fn(usize) -> &'a [u8],
-    ) -> Result<Inbox<'_>> {
-        let Ok(mut place) = self.scratch.try_borrow_mut() else { self.refuse_reentry() };
+        [sent, received]: [&dyn Fn(usize) -> Range<usize>; 2],
+        merge: &dyn Fn(&mut [u8], &[u8]),
+    ) -> Result<()> {
+        let Ok(mut guard) = self.exchange_buffer.try_borrow_mut() else { self.abort_on_reentry() };
         let needed = 2 * (self.size() * slot_bytes).next_power_of_two().max(BLOCK_ALIGN);
-        if place.as_ref().is_none_or(|scratch| scratch.block.bytes.len() < needed) {
-            *place = Some(Scratch { block: self.reserve(call, Region::Arena, needed)?, steps: 0 });
+        if guard.as_ref().is_none_or(|old| old.buffer.bytes().len() < needed) {
+            let buffer = StagingBuffer::new(self, call, needed)?;
+            *guard = Some(ExchangeBuffer { buffer, steps: 0 });
         }
-        let Scratch { block, steps } = place.as_mut().expect("it was just made");
-        let half = block.bytes.start + *steps % 2 * (block.bytes.len() / 2);
-        let at = Address { region: Region::Arena, offset: half + self.rank() * slot_bytes };
-        for (rank, piece) in self.others().map(|rank| (rank, piece(rank))) {
-            assert!(piece.len() <= slot_bytes);
+        let ExchangeBuffer { buffer, steps } = guard.as_mut().expect("the buffer was just made");
+        let half = *steps % 2 * (buffer.bytes().len() / 2);
+        let slot = |rank: usize, len: usize| {
+            assert!(len <= slot_bytes);
+            half + rank * slot_bytes
+        };
+        // Each member starts with the next rank, so that members do not all target one rank at once.
+        let others = (self.rank() + 1..self.size()).chain(0..self.rank());
+        buffer.copy(others.clone().map(|rank| {
+            let piece = &bytes[sent(rank)];
             self.counts.bytes.add(piece.len() as u64);
-            let action = Action::Write { from: piece.as_ptr(), bytes: piece.len(), signal: None };
-            let write = Operation { pe: self.pe_of(rank), at, width: AccessWidth::One, action };
-            // SAFETY: every member has this block, and reads the half only if all then meet in the
-            // same call. The piece outlasts the quiet.
-            unsafe { self.runtime.context().post(CheckedOperation::new(write)) };
-        }
-        self.runtime.context().complete_all();
+            (rank, slot(self.rank(), piece.len()), Rma::Put(piece))
+        }));
         self.sync_on(call)?;
         *steps += 1;
-        Ok(Inbox {
-            start: self.runtime.own_arena(half),
-            slot_bytes,
-            slots: self.size(),
-            _scratch: place,
-        })
+        for rank in others {
+            let into = &mut bytes[received(rank)];
+            let start = self.runtime.own_arena(buffer.bytes().start + slot(rank, into.len()));
+            // SAFETY: the slot is in this step's half, and every put to that half was complete before
+            // the sync. A peer puts there again only after another step has succeeded, and `guard`
+            // keeps this PE from joining another step.
+            merge(into, unsafe { std::slice::from_raw_parts(start.as_ptr(), into.len()) });
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The collectives that move values without changing them.
+//! The collectives that move values without combining them: broadcast, collect and all-to-all.
 
 use std::any::type_name;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use super::{Call, Team, type_fingerprint};
 use crate::{Error, ErrorKind, Result};
 
 impl Team {
-    /// Collective: copies the values of the member `root` over those of the others. A root out of
+    /// Collective: copies the values of the member `root` to every other member. A root out of
     /// range ends the job.
     #[track_caller]
     pub fn broadcast<T: Pod>(&self, root: usize, values: &mut [T]) -> Result<()> {
@@ -26,7 +26,8 @@ impl Team {
         self.gather(&call, values, 0..if self.rank() == root { count } else { 0 })
     }
 
-    /// Collective: the values of all members, in order of rank. Each may give any number.
+    /// Collective: the values of all members, in order of rank. Members may give different
+    /// numbers of values.
     ///
     /// ```
     /// let all = windrow::run_threads(3, |pe| pe.world().collect(&vec![pe.rank(); pe.rank()]))?;
@@ -34,26 +35,22 @@ impl Team {
     /// # windrow::Result::Ok(())
     /// ```
     pub fn collect<T: Pod>(&self, values: &[T]) -> Result<Vec<T>> {
-        let call = Call {
-            what: "waits in a collect",
-            arguments: &type_fingerprint::<T>(),
-            text: format_args!(" of {}", type_name::<T>()),
-        };
+        let text = format_args!(" of {}", type_name::<T>());
+        let call = Call { what: "waits in a collect", arguments: &type_fingerprint::<T>(), text };
         let (before, total) = self.prefix(&call, values.len() as u64)?;
         self.concatenate(&call, values, before as usize, total as usize)
     }
 
-    /// As [`Team::collect`], where all give equally many. It takes one step less.
+    /// As [`Team::collect`], but every member gives the same number of values, which saves one step.
     pub fn fcollect<T: Pod>(&self, values: &[T]) -> Result<Vec<T>> {
         let ([layout, name], count) = (type_fingerprint::<T>(), values.len());
-        let call = Call {
-            what: "waits in an fcollect",
-            arguments: &[layout, name, count as u64],
-            text: format_args!(" of {count} x {}", type_name::<T>()),
-        };
+        let text = format_args!(" of {count} x {}", type_name::<T>());
+        let arguments = &[layout, name, count as u64];
+        let call = Call { what: "waits in an fcollect", arguments, text };
         self.concatenate(&call, values, self.rank() * count, self.size() * count)
     }
 
+    /// Collective: gathers `total` values, of which the lower ranks give the first `before`.
     fn concatenate<T: Pod>(
         &self,
         call: &Call<'_>,
@@ -66,14 +63,16 @@ impl Team {
         self.gather(call, &mut all, place).map(|()| all)
     }
 
-    /// Gives all members what each has in `given`. Those lie side by side, in order of rank.
-    fn gather<T: Pod>(&self, call: &Call<'_>, values: &mut [T], given: Range<usize>) -> Result<()> {
-        let given = given.start * size_of::<T>()..given.end * size_of::<T>();
-        self.fold_part(call, cast_slice_mut(values), given, 1, &mut <[u8]>::copy_from_slice)
+    /// Collective: copies each member's `own` range of `values` to every member. The ranges that are
+    /// not empty must be adjacent, in order of rank.
+    fn gather<T: Pod>(&self, call: &Call<'_>, values: &mut [T], own: Range<usize>) -> Result<()> {
+        let own = own.start * size_of::<T>()..own.end * size_of::<T>();
+        self.fold_part(call, cast_slice_mut(values), own, 1, &mut <[u8]>::copy_from_slice)
     }
 
-    /// Collective: cuts the values into an equal part for each member, and replaces each part by the
-    /// one that its member had for this PE. If the parts cannot be equal, all get an error.
+    /// Collective: cuts `values` into one equal part for each member, sends part `r` to rank `r`, and
+    /// replaces part `r` by what rank `r` sent to this PE. If the parts cannot be equal, every member
+    /// gets an error.
     ///
     /// ```
     /// let columns = windrow::run_threads(2, |pe| {
@@ -85,35 +84,30 @@ impl Team {
     /// ```
     pub fn all_to_all<T: Pod>(&self, values: &mut [T]) -> Result<()> {
         let ([layout, name], count, size) = (type_fingerprint::<T>(), values.len(), self.size());
-        let call = Call {
-            what: "waits in an all-to-all",
-            arguments: &[layout, name, count as u64],
-            text: format_args!(" of {count} x {}", type_name::<T>()),
-        };
+        let text = format_args!(" of {count} x {}", type_name::<T>());
+        let arguments = &[layout, name, count as u64];
+        let call = Call { what: "waits in an all-to-all", arguments, text };
         let bytes: &mut [u8] = cast_slice_mut(values);
         if !count.is_multiple_of(size) {
-            self.sync_on(&call)?;
             let message =
                 format!("an all-to-all cannot cut {count} values into {size} equal parts");
-            return Err(Error::new(ErrorKind::Misuse, message));
+            return self.reject(&call, message);
         } else if bytes.is_empty() {
             return self.sync_on(&call);
         }
         let part = bytes.len() / size;
-        let most = self.most_exchanged(1).min(part);
-        for start in (0..part).step_by(most) {
-            let piece = |rank: usize| rank * part + start..rank * part + part.min(start + most);
-            let inbox = self.exchange(&call, most, |rank| &bytes[piece(rank)])?;
-            for rank in self.others() {
-                bytes[piece(rank)].copy_from_slice(inbox.of(rank, piece(rank).len()));
-            }
+        let piece_bytes = self.max_piece_len(1).min(part);
+        for start in (0..part).step_by(piece_bytes) {
+            let piece =
+                |rank: usize| rank * part + start..rank * part + part.min(start + piece_bytes);
+            self.exchange(&call, bytes, piece_bytes, [&piece, &piece], &<[u8]>::copy_from_slice)?;
         }
         Ok(())
     }
 
-    /// Collective: if any member has an error, all get that of the lowest rank.
+    /// Collective: if any member has an error, every member gets the error of the lowest such rank.
     ///
-    /// This lets PEs recover together from something that only one of them saw.
+    /// This lets PEs recover together from a failure that only one PE saw.
     ///
     /// ```
     /// use windrow::Error;
@@ -133,12 +127,14 @@ impl Team {
         }
         let own = outcome.as_ref().err();
         let kind = ErrorKind::ALL.iter().position(|&kind| Some(kind) == own.map(Error::kind));
-        let mut facts = [kind.unwrap_or(0), own.and_then(Error::pe).unwrap_or(self.pe_of(root))];
-        self.broadcast(root, &mut facts)?;
+        let mut kind_and_pe =
+            [kind.unwrap_or(0), own.and_then(Error::pe).unwrap_or(self.pe_of(root))];
+        self.broadcast(root, &mut kind_and_pe)?;
         let message = self.broadcast_text(root, own.map_or("", Error::message))?;
-        Err(Error::new(ErrorKind::ALL[facts[0]], message).on(facts[1]))
+        Err(Error::new(ErrorKind::ALL[kind_and_pe[0]], message).on(kind_and_pe[1]))
     }
 
+    /// Collective: the `text` of the member `root`.
     pub(super) fn broadcast_text(&self, root: usize, text: &str) -> Result<String> {
         let own = if self.rank() == root { text.as_bytes() } else { &[] };
         Ok(String::from_utf8_lossy(&self.collect(own)?).into_owned())

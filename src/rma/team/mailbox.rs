@@ -1,134 +1,243 @@
-//! Where one PE of a tree leaves a letter for another.
+//! The channels along the edges of a team's tree. All of the tree's unsafe code is here.
+//!
+//! Each end of a [`Mailbox`] alternates between sending and receiving, and checks that it does. So no
+//! PE writes a buffer that its peer is reading, whichever collective calls the two PEs make.
+//!
+//! - A child sends first and its parent replies. One buffer serves both directions.
+//! - The root and its last child are *partners*, which both send first. Each direction has two
+//!   buffers, used alternately. A partner sends message `n + 2` only after it has received the
+//!   peer's message `n + 1`, and the peer sent that only once it had finished with message `n`.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
 
 use super::call::Signature;
+use super::shape::{children_of, max_children, parent_of};
 use crate::fabric::{SignalOp, take_flags};
-use crate::rma::{Runtime, SignalChannel};
+use crate::rma::{Members, Runtime, SignalChannel};
 
-/// The most that one letter carries.
+/// The largest payload of one message.
 pub(super) const PAYLOAD_BYTES: usize = 64 << 10;
 
-/// Offsets in a mailbox. A letter from another node raises a flag. One from this node stores its
-/// round, on one cache line with a short payload: unless the head changes, no other line moves.
+// Offsets in a buffer. A message from another node raises the flag. A message within a node stores
+// its sequence number, on the same cache line as a short payload: unless the header changes, no
+// other line moves between the cores.
 const FLAG: usize = 0;
-const SHORT: usize = 128;
-const ROUND: usize = SHORT + 56;
-const HEAD: usize = 256;
-const LONG: usize = HEAD + size_of::<Head>();
-pub(super) const MAILBOX_BYTES: usize = LONG + PAYLOAD_BYTES;
+const SHORT_PAYLOAD: usize = 128;
+const SEQUENCE: usize = SHORT_PAYLOAD + 56;
+const HEADER: usize = 256;
+const LONG_PAYLOAD: usize = HEADER + size_of::<Header>();
+const BUFFER_BYTES: usize = LONG_PAYLOAD + PAYLOAD_BYTES;
 
-/// Any bytes are one.
+/// A PE's first buffers are the four for a partner, or the one for a parent. Children get the rest.
+const UPSTREAM_BUFFERS: usize = 4;
+
+/// Sequence numbers wrap during the first rounds of every job, so every test covers the wrap.
+const INITIAL_SEQUENCE: u64 = u64::MAX - 2;
+
+/// The bytes that the mailboxes of a team of this size take in each member's arena.
+pub(super) const fn mailbox_bytes(size: usize) -> usize {
+    if size > 1 { (UPSTREAM_BUFFERS + max_children(size)) * BUFFER_BYTES } else { 0 }
+}
+
+/// What a message says besides its payload. Every bit pattern is a valid header.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(C, align(128))]
-pub(super) struct Head {
+pub(super) struct Header {
     pub signature: Signature,
-    /// Two ranks that made different calls; or two equal numbers.
-    pub discord: [u32; 2],
-    /// The part of the round's bytes that the payload is.
+    /// Two ranks that made different calls, or two equal numbers if no mismatch is known.
+    pub mismatch: [u32; 2],
+    /// The start and end of the payload within the round's bytes.
     pub part: [u32; 2],
 }
 
-impl Head {
+impl Header {
     pub fn part(&self) -> Range<usize> {
         self.part[0] as usize..self.part[1] as usize
     }
 
+    /// The payload's offsets in the buffer. They are in bounds whatever the header says.
     fn payload(&self) -> Range<usize> {
-        let start = if self.part().len() <= ROUND - SHORT { SHORT } else { LONG };
-        start..start + self.part().len().min(PAYLOAD_BYTES)
+        let len = self.part().len().min(PAYLOAD_BYTES);
+        let start = if len <= SEQUENCE - SHORT_PAYLOAD { SHORT_PAYLOAD } else { LONG_PAYLOAD };
+        start..start + len
     }
 }
 
-/// One PE's end of a mailbox, which the two ends take turns to write.
-pub(super) struct Mailbox {
+/// A header and its payload, which is aligned to 128 bytes.
+pub(super) type Message<'a> = (&'a Header, &'a [u8]);
+
+/// Room for one message, in the arenas of both PEs. Within a node only one copy holds the message,
+/// but each PE watches the sequence number in its own copy.
+struct Buffer {
     channel: SignalChannel,
-    /// The offsets of this PE's copy and of the peer's, in their arenas. Within a node letters are
-    /// in only one of them, but each end has its own word for the round.
-    here: usize,
-    there: usize,
+    /// The offsets of the signal word in this PE's arena and in the peer's.
+    own_signal: usize,
+    peer_signal: usize,
+}
+
+/// One PE's end of an edge of the tree.
+pub(super) struct Mailbox {
+    runtime: Rc<Runtime>,
+    pub peer_rank: usize,
+    /// The buffers for even and for odd sequence numbers. Except between partners, all four are the
+    /// same memory.
+    outgoing: [Buffer; 2],
+    incoming: [Buffer; 2],
+    /// The sequence number of the last message sent.
+    sent: u64,
+    /// The sequence number of the last message received if `may_send`, and otherwise of the next.
+    awaited: u64,
+    /// True from the arrival of a message until the next send, and at first for an end that sends first.
+    may_send: Cell<bool>,
+}
+
+/// Where a PE sends the combined payload of its subtree.
+pub(super) enum Upstream {
+    /// The team has one member.
+    Nobody,
+    Parent(Mailbox),
+    Partner(Mailbox),
+}
+
+/// One PE's place in a team's tree.
+pub(super) struct Tree {
+    pub rank: usize,
+    pub upstream: Upstream,
+    /// In order of rank. The root's partner is not among them.
+    pub children: Vec<Mailbox>,
+    /// Set during a round. If a round unwinds, this stays set, as the PE is out of step for good.
+    pub in_round: bool,
+}
+
+impl Tree {
+    /// # Safety
+    ///
+    /// Every member makes this call with the same team and `offset`, a multiple of 128. On every
+    /// member, the [`mailbox_bytes`] at `offset` in the arena are zeroed, and nothing else uses
+    /// them for as long as any member uses its mailboxes.
+    pub unsafe fn connect(runtime: &Rc<Runtime>, offset: usize, members: &Members) -> Self {
+        let (rank, nodes) = (members.rank, members.nodes(runtime.job.pes_per_node));
+        // `indices` are the buffer's on this PE and on the peer, which has them the other way round.
+        // Within a node, the message lies in the arena of the PE whose end is `inbound`.
+        let buffer = |peer: usize, indices: [usize; 2], is_inbound: bool| {
+            assert!(indices[0].max(indices[1]) * BUFFER_BYTES < mailbox_bytes(members.size));
+            let [here, there] = indices.map(|index| offset + index * BUFFER_BYTES);
+            let end = if is_inbound { SignalChannel::inbound } else { SignalChannel::outbound };
+            let channel = end(runtime, members.pe_of(peer), here, there);
+            let signal = if channel.is_in_place() { SEQUENCE } else { FLAG };
+            Buffer { channel, own_signal: here + signal, peer_signal: there + signal }
+        };
+        let mailbox = |peer_rank, [outgoing, incoming]: [[Buffer; 2]; 2], sends_first: bool| {
+            let (runtime, sent, may_send) = (runtime.clone(), INITIAL_SEQUENCE, sends_first.into());
+            let awaited = sent + u64::from(!sends_first);
+            Mailbox { runtime, peer_rank, outgoing, incoming, sent, awaited, may_send }
+        };
+        let parent_child = |peer, indices, is_parent| {
+            let buffers = [[(); 2]; 2].map(|pair| pair.map(|()| buffer(peer, indices, is_parent)));
+            mailbox(peer, buffers, !is_parent)
+        };
+        let partner = |peer| {
+            let outgoing = [0, 1].map(|index| buffer(peer, [index, 2 + index], false));
+            let incoming = [0, 1].map(|index| buffer(peer, [2 + index, index], true));
+            Upstream::Partner(mailbox(peer, [outgoing, incoming], true))
+        };
+        let mut children = children_of(nodes, rank);
+        let parent = parent_of(nodes, rank).map(|parent| (parent, children_of(nodes, parent)));
+        let upstream = match parent {
+            None => children.pop().map_or(Upstream::Nobody, partner),
+            Some((0, siblings)) if siblings.last() == Some(&rank) => partner(0),
+            Some((parent, siblings)) => {
+                let index = UPSTREAM_BUFFERS + siblings.partition_point(|&other| other < rank);
+                Upstream::Parent(parent_child(parent, [0, index], false))
+            }
+        };
+        let children = children.into_iter().zip(UPSTREAM_BUFFERS..);
+        let children = children.map(|(child, index)| parent_child(child, [index, 0], true));
+        Self { rank, upstream, children: children.collect(), in_round: false }
+    }
 }
 
 impl Mailbox {
-    /// Within a node, letters lie with the PE that is the `host`.
-    ///
-    /// # Safety
-    ///
-    /// `pe` makes the other end. Both copies are zeroed, aligned to 128, and for those two alone.
-    pub unsafe fn new(
-        runtime: &Runtime,
-        pe: usize,
-        here: usize,
-        there: usize,
-        is_host: bool,
-    ) -> Self {
-        let end = if is_host { SignalChannel::inbound } else { SignalChannel::outbound };
-        Self { channel: end(runtime, pe, here, there), here, there }
+    pub fn peer_pe(&self) -> usize {
+        self.incoming[0].channel.pe()
     }
 
-    pub fn pe(&self) -> usize {
-        self.channel.pe()
+    /// The word that announces the message with this sequence number, and whether the word will hold
+    /// that number instead of a flag.
+    fn signal(&self, sequence: u64) -> (&AtomicU64, bool) {
+        let buffer = &self.incoming[sequence as usize % 2];
+        (&self.runtime.signal_words(buffer.own_signal, 1)[0], buffer.channel.is_in_place())
     }
 
-    fn word<'a>(&self, runtime: &'a Runtime) -> &'a AtomicU64 {
-        let word = if self.channel.is_in_place() { ROUND } else { FLAG };
-        &runtime.signal_words(self.here + word, 1)[0]
+    /// Whether the next message that this end will receive has arrived. Changes nothing.
+    pub fn has_next(&self) -> bool {
+        let sequence = self.awaited.wrapping_add(self.may_send.get().into());
+        let (word, is_in_place) = self.signal(sequence);
+        word.load(Acquire) == if is_in_place { sequence } else { 1 }
     }
 
-    /// Whether the letter of this round is there, and has not been awaited yet.
-    pub fn has_come(&self, runtime: &Runtime, round: u64) -> bool {
-        self.word(runtime).load(Acquire) == if self.channel.is_in_place() { round } else { 1 }
-    }
-
-    /// Returns a test of whether the letter of this round has come, to be called until it says so.
-    pub fn watch<'a>(&self, runtime: &'a Runtime, round: u64) -> impl Fn() -> bool + use<'a> {
-        let (word, is_in_place) = (self.word(runtime), self.channel.is_in_place());
-        move || if is_in_place { word.load(Acquire) == round } else { take_flags(word) != 0 }
-    }
-
-    /// The last letter, whichever end wrote it. Its payload is aligned to 128.
-    ///
-    /// # Safety
-    ///
-    /// That has been written or has come, and neither end writes another while this is in use.
-    pub unsafe fn read(&self) -> (&Head, &[u8]) {
-        // SAFETY: the caller's terms; a payload stays in the mailbox.
-        unsafe {
-            let head: &Head = self.channel.memory().add(HEAD).cast().as_ref();
-            let start = self.channel.memory().add(head.payload().start);
-            (head, std::slice::from_raw_parts(start.as_ptr(), head.payload().len()))
+    /// Returns a function that polls for the awaited message, and gives the message once it is here.
+    /// The peer cannot overwrite the message before this end's next [`Mailbox::send`].
+    pub fn poller<'a>(&'a self) -> impl Fn() -> Option<Message<'a>> {
+        let (word, is_in_place) = self.signal(self.awaited);
+        move || {
+            let has_arrived = match is_in_place {
+                true => word.load(Acquire) == self.awaited,
+                false => take_flags(word) != 0,
+            };
+            has_arrived.then(|| {
+                self.may_send.set(true);
+                self.read(&self.incoming[self.awaited as usize % 2])
+            })
         }
     }
 
-    /// # Safety
-    ///
-    /// The peer has read the last letter, and writes none before it has this one.
-    pub unsafe fn send(
-        &self,
-        runtime: &Runtime,
-        round: u64,
-        head: &Head,
-        write: impl FnOnce(&mut [u8]),
-    ) {
-        let (memory, payload) = (self.channel.memory(), head.payload());
-        let (word, signal) = match self.channel.is_in_place() {
-            true => (ROUND, SignalOp::Set(round)),
-            false => (FLAG, SignalOp::Raise(1)),
-        };
-        // SAFETY: the caller's terms; the signal that the peer watches is outside the letter.
+    /// The last message sent to a partner. Call this after the partner's message has arrived.
+    pub fn last_sent(&self) -> Message<'_> {
+        self.read(&self.outgoing[self.sent as usize % 2])
+    }
+
+    /// `buffer` is the buffer of the last message received or of the last message sent.
+    #[inline]
+    fn read(&self, buffer: &Buffer) -> Message<'_> {
+        assert!(self.may_send.get(), "a mailbox was read before its message arrived");
+        let memory = buffer.channel.memory();
+        // SAFETY: the header is aligned and any bytes are a header; the payload is in the buffer.
+        // While `may_send` is set, the peer does not write this buffer (see the module's comment),
+        // and `send` cannot clear `may_send` while the result borrows `self`.
         unsafe {
-            let last: &mut Head = memory.add(HEAD).cast().as_mut();
-            if last != head {
-                *last = *head;
+            let header: &Header = memory.add(HEADER).cast().as_ref();
+            let payload = header.payload();
+            (header, std::slice::from_raw_parts(memory.add(payload.start).as_ptr(), payload.len()))
+        }
+    }
+
+    /// Sends a message whose payload `write` fills in.
+    pub fn send(&mut self, header: &Header, write: impl FnOnce(&mut [u8])) {
+        assert!(self.may_send.replace(false), "a mailbox sent twice without receiving");
+        (self.sent, self.awaited) = (self.sent.wrapping_add(1), self.awaited.wrapping_add(1));
+        let Buffer { channel, peer_signal, .. } = &self.outgoing[self.sent as usize % 2];
+        let (memory, payload) = (channel.memory(), header.payload());
+        let signal =
+            if channel.is_in_place() { SignalOp::Set(self.sent) } else { SignalOp::Raise(1) };
+        // SAFETY: `may_send` was set, so the peer has finished with this buffer's last message and
+        // does not touch the buffer before the signal. This end then leaves the buffer alone until the
+        // peer's next message. The header and payload are in the buffer, and hold no signal word.
+        unsafe {
+            let previous: &mut Header = memory.add(HEADER).cast().as_mut();
+            // An unchanged header stays in the peer's cache.
+            if previous != header {
+                *previous = *header;
             }
-            write(std::slice::from_raw_parts_mut(
-                memory.add(payload.start).as_ptr(),
-                payload.len(),
-            ));
-            self.channel.commit(runtime, SHORT..payload.end.max(LONG), self.there + word, signal);
+            let start = memory.add(payload.start).as_ptr();
+            write(std::slice::from_raw_parts_mut(start, payload.len()));
+            let written = SHORT_PAYLOAD..payload.end.max(LONG_PAYLOAD);
+            channel.commit(&self.runtime, written, *peer_signal, signal);
         }
     }
 }

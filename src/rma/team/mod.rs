@@ -1,4 +1,8 @@
 //! Teams: sets of PEs, and the collectives over them.
+//!
+//! Every collective is one or more rounds of the team's tree (`tree.rs`), whose messages travel in
+//! mailboxes (`mailbox.rs`). All-to-all and long reductions move their data by direct puts
+//! (`exchange.rs`), and use the tree only to synchronize.
 
 mod allocate;
 mod call;
@@ -12,6 +16,7 @@ mod reduce;
 mod scan;
 mod shape;
 mod split;
+mod staging;
 mod tree;
 
 use std::cell::{Cell, RefCell};
@@ -23,12 +28,12 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 pub(crate) use self::call::{Call, type_fingerprint};
-use self::exchange::Scratch;
-use self::mailbox::PAYLOAD_BYTES;
+use self::exchange::ExchangeBuffer;
+use self::mailbox::{PAYLOAD_BYTES, Tree};
 use self::predefined::FixedRange;
 pub use self::reduce::{Number, Reduce};
 pub use self::split::TeamConfig;
-use self::tree::{Fold, Tree};
+use self::tree::{Fold, Mismatch};
 use super::Runtime;
 use super::context::Members;
 use super::heap::Allocator;
@@ -37,9 +42,10 @@ use crate::{Error, ErrorKind, Result, Settings};
 
 /// PEs that make collective calls together, each known by its rank.
 ///
-/// Each method that returns a `Result` is collective. Every member makes the same such calls, in the
-/// same order and with the same types and lengths. If they do not, each gets an error of kind
-/// [`ErrorKind::Mismatch`]. One in a queue's handler, or inside another, ends the job.
+/// Each method that returns a `Result` is collective. Every member must make the same collective
+/// calls, in the same order and with the same types and lengths. Otherwise every member gets an error
+/// of kind [`ErrorKind::Mismatch`]. A collective call in a queue's handler, or inside another
+/// collective call, ends the job.
 ///
 /// ```
 /// windrow::run_threads(4, |pe| {
@@ -53,14 +59,17 @@ use crate::{Error, ErrorKind, Result, Settings};
 /// ```
 pub struct Team {
     pub(crate) runtime: Rc<Runtime>,
+    /// The PE's settings, which all of its teams share.
     pub(crate) settings: Rc<RefCell<Settings>>,
     counts: Arc<TeamCounts>,
     monitor: Monitor,
     pub(crate) members: Members,
     config: TeamConfig,
     allocator: Rc<Allocator>,
+    /// Borrowed during a round, which is how a nested collective call is detected.
     tree: RefCell<Tree>,
-    scratch: RefCell<Option<Scratch>>,
+    /// Allocated by the first exchange, and replaced when a later exchange needs more room.
+    exchange_buffer: RefCell<Option<ExchangeBuffer>>,
     /// In the world team, the room for the shared team's mailboxes, until that team is made.
     shared_range: Cell<Option<FixedRange>>,
 }
@@ -83,26 +92,26 @@ impl Drop for Team {
 
 impl Team {
     fn new(
-        runtime: Rc<Runtime>,
-        settings: Rc<RefCell<Settings>>,
         allocator: Rc<Allocator>,
+        settings: Rc<RefCell<Settings>>,
         members: Members,
         tree: Tree,
         config: TeamConfig,
     ) -> Self {
-        let (pe_state, counts) = (&runtime.pe_state, Arc::<TeamCounts>::default());
+        let (runtime, counts) = (allocator.runtime.clone(), Arc::<TeamCounts>::default());
         runtime.contexts().pool().reserve(config.contexts);
-        pe_state.monitor.counts().teams.add(1);
+        runtime.pe_state.monitor.counts().teams.add(1);
+        let monitor = runtime.pe_state.monitor.register(Object::Team(counts.clone()));
         Self {
-            monitor: pe_state.monitor.register(Object::Team(counts.clone())),
-            counts,
             runtime,
             settings,
+            counts,
+            monitor,
             members,
             config,
             allocator,
             tree: RefCell::new(tree),
-            scratch: RefCell::default(),
+            exchange_buffer: RefCell::default(),
             shared_range: Cell::default(),
         }
     }
@@ -119,7 +128,7 @@ impl Team {
         self.members.size
     }
 
-    /// What the team was made with.
+    /// The configuration that the team was made with.
     pub fn config(&self) -> TeamConfig {
         self.config
     }
@@ -129,7 +138,7 @@ impl Team {
         &self.monitor
     }
 
-    /// The rank in `other` of the member with this `rank`, if there is one and it is in both.
+    /// The rank in `other` of the PE that has `rank` in this team, or `None` if no such PE is in both.
     pub fn translate(&self, rank: usize, other: &Team) -> Option<usize> {
         other.members.rank_of((rank < self.size()).then(|| self.pe_of(rank))?)
     }
@@ -139,8 +148,8 @@ impl Team {
         self.members.pe_of(rank)
     }
 
-    /// The PEs of the first, second and last ranks. As members are evenly spaced, these and the
-    /// size tell one order of PEs from another.
+    /// The PEs of the first, second and last ranks. Members are evenly spaced, so these three PEs and
+    /// the size identify the team's PEs and their order.
     pub(crate) fn fingerprint(&self) -> [u32; 3] {
         let last = self.size() - 1;
         [0, last.min(1), last].map(|rank| self.pe_of(rank) as u32)
@@ -153,65 +162,73 @@ impl Team {
         self.sync_on(&Call::plain("waits in a barrier"))
     }
 
-    /// Collective: waits for every member. It completes no operations on other nodes.
+    /// Collective: waits for every member, without completing operations on other nodes.
     pub fn sync(&self) -> Result<()> {
         self.sync_on(&Call::plain("waits in a barrier"))
     }
 
-    /// Waits until every member has made this call.
+    /// Collective: waits for every member, and fails unless all of them made the same `call`.
     pub(crate) fn sync_on(&self, call: &Call<'_>) -> Result<()> {
         self.fold::<u8>(call, &mut [], &mut |_: &mut [u8], _: &[u8]| {})
     }
 
-    /// Folds the members' values, in pieces of whole values.
+    /// Collective: fails a call whose arguments are invalid, unless the members also disagree on them.
+    fn reject<T>(&self, call: &Call<'_>, message: String) -> Result<T> {
+        self.sync_on(call).and(Err(Error::new(ErrorKind::Misuse, message)))
+    }
+
+    /// Collective: folds the members' values, without splitting a value between two rounds.
     fn fold<T: Pod>(&self, call: &Call<'_>, values: &mut [T], fold: &mut dyn Fold) -> Result<()> {
         let all = 0..size_of_val(values);
         self.fold_part(call, bytemuck::cast_slice_mut(values), all, size_of::<T>().max(1), fold)
     }
 
-    /// The same for bytes, of which this PE has only some to give. Pieces are multiples of `unit`.
+    /// Collective: folds the `contribution` that each member has in `bytes`, and leaves the result in
+    /// all of `bytes`. Each round carries a multiple of `unit` bytes.
     fn fold_part(
         &self,
         call: &Call<'_>,
         bytes: &mut [u8],
-        given: Range<usize>,
+        contribution: Range<usize>,
         unit: usize,
         fold: &mut dyn Fold,
     ) -> Result<()> {
-        let (len, most) = (bytes.len(), PAYLOAD_BYTES / unit * unit);
-        // Even with no bytes there is one round.
-        for start in (0..len.max(1)).step_by(most) {
-            let end = len.min(start + most);
-            let within = |at: usize| at.clamp(start, end) - start;
-            let (piece, given) = (&mut bytes[start..end], within(given.start)..within(given.end));
-            let Ok(mut tree) = self.tree.try_borrow_mut() else { self.refuse_reentry() };
+        let (len, round_bytes) = (bytes.len(), PAYLOAD_BYTES / unit * unit);
+        // An empty payload still takes one round.
+        for start in (0..len.max(1)).step_by(round_bytes) {
+            let end = len.min(start + round_bytes);
+            let within = |offset: usize| offset.clamp(start, end) - start;
+            let (piece, contribution) =
+                (&mut bytes[start..end], within(contribution.start)..within(contribution.end));
+            let Ok(mut tree) = self.tree.try_borrow_mut() else { self.abort_on_reentry() };
             let step = Operation {
-                bytes: given.len() as u64,
+                bytes: contribution.len() as u64,
                 ..Operation::plain(Kind::Collective, call.what)
             };
             self.counts.steps.add(1);
             self.counts.bytes.add(step.bytes);
-            let round = || tree.round(&self.runtime, call, piece, given, fold);
+            let round = || tree.round(&self.runtime, call, piece, contribution, fold);
             let outcome = self.runtime.pe_state.intercept(step, round);
             drop(tree);
-            if let Err(discord) = outcome {
-                return Err(self.describe(call, discord)?);
+            if let Err(mismatch) = outcome {
+                return Err(self.mismatch_error(call, mismatch)?);
             }
         }
         Ok(())
     }
 
+    /// Collective: builds the error that quotes the calls of the two ranks.
     #[cold]
-    fn describe(&self, call: &Call<'_>, [one, other]: [usize; 2]) -> Result<Error> {
+    fn mismatch_error(&self, call: &Call<'_>, [one, other]: Mismatch) -> Result<Error> {
         let own = format!("{}{}", call.what, call.text);
-        let (said, heard) = (self.broadcast_text(one, &own)?, self.broadcast_text(other, &own)?);
+        let (first, second) = (self.broadcast_text(one, &own)?, self.broadcast_text(other, &own)?);
         let (one, other) = (self.pe_of(one), self.pe_of(other));
-        let message = format!("PEs disagree: PE {one} {said}, but PE {other} {heard}");
+        let message = format!("PEs disagree: PE {one} {first}, but PE {other} {second}");
         Ok(Error::new(ErrorKind::Mismatch, message))
     }
 
     #[cold]
-    fn refuse_reentry(&self) -> ! {
+    fn abort_on_reentry(&self) -> ! {
         let message = "made a collective call in a queue's handler, or inside another";
         self.runtime.abort(Error::new(ErrorKind::Misuse, message))
     }

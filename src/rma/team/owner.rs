@@ -1,9 +1,9 @@
-//! Which rank owns a key.
+//! Hash partitioning: maps a key to the rank that owns it.
 
 use super::Team;
 
 impl Team {
-    /// The rank that owns a key, by a hash that spreads keys evenly. It is not collective.
+    /// The rank that owns a key, by a hash that spreads keys evenly. This call is not collective.
     ///
     /// The rank depends only on the key's bytes and the team's size: it is the same on every PE, on
     /// every machine and in every release. Give a number as its `to_le_bytes()`. The hash is no
@@ -22,8 +22,8 @@ impl Team {
     }
 }
 
-/// Must never change, as programs may store data by owner. That rules out `std::hash`, which
-/// promises the same bytes for a value neither across machines nor across releases.
+/// This hash must never change, because programs may store data by owner. That rules out `std::hash`,
+/// whose results may differ between machines and between releases.
 #[inline]
 fn hash(key: &[u8]) -> u64 {
     let (words, rest) = key.as_chunks();

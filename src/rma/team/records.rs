@@ -1,69 +1,52 @@
-//! Brings the members' records to rank 0, which holds only one member's at a time.
-#![allow(unsafe_code)]
+//! Gathers a tool's records to rank 0, which holds only one member's records at a time.
 
 use std::io;
 
+use super::staging::{Rma, StagingBuffer};
 use super::{Call, Team};
 use crate::Result;
-use crate::fabric::{AccessWidth, Action, Address, Operation, Region};
-use crate::rma::context::CheckedOperation;
 
-/// Even the least arena has room for this.
-const PIECE_BYTES: usize = 1 << 20;
+/// Even the smallest arena has room for a buffer of this size.
+const MAX_PIECE_BYTES: usize = 1 << 20;
 
 impl Team {
-    /// Rank 0 fetches the bytes of each member in turn.
+    /// Collective: on rank 0, calls `consume` with each member's rank and bytes, in order of rank.
+    /// After `consume` fails it is not called again, and every member gets the error.
     pub(in crate::rma) fn gather_records(
         &self,
         own: &[u8],
-        take: &mut dyn FnMut(usize, &[u8]) -> io::Result<()>,
+        consume: &mut dyn FnMut(usize, &[u8]) -> io::Result<()>,
     ) -> Result<()> {
         let lengths = self.fcollect(&[own.len()])?;
-        let most = lengths.iter().copied().max().unwrap_or(0).clamp(1, PIECE_BYTES);
-        let call = Call {
-            what: "hands in a tool's records",
-            arguments: &[most as u64],
-            text: format_args!(""),
-        };
-        let block = self.reserve(&call, Region::Arena, most)?;
-        let at = Address { region: Region::Arena, offset: block.bytes.start };
-        let (mut pieces, mut taken) = (own.chunks(most), Ok(()));
-        let mut stage = |is_turn: bool| {
-            if let Some(piece) = is_turn.then(|| pieces.next()).flatten() {
-                // SAFETY: the block has room, and rank 0 reads it only between two meetings.
-                unsafe {
-                    self.runtime
-                        .own_arena(at.offset)
-                        .as_ptr()
-                        .copy_from_nonoverlapping(piece.as_ptr(), piece.len())
-                };
-            }
-            self.sync_on(&call)
-        };
-        stage(true)?;
+        let piece_bytes = lengths.iter().copied().max().unwrap_or(0).clamp(1, MAX_PIECE_BYTES);
+        let arguments = &[piece_bytes as u64];
+        let call = Call { arguments, ..Call::plain("hands in a tool's records") };
+        let buffer = StagingBuffer::new(self, &call, piece_bytes)?;
+        let (mut pieces, mut outcome) = (own.chunks(piece_bytes), Ok(()));
+        let mut stage_next_piece =
+            || buffer.copy(pieces.next().map(|piece| (self.rank(), 0, Rma::Put(piece))));
+        stage_next_piece();
+        self.sync_on(&call)?;
         for (rank, length) in lengths.into_iter().enumerate() {
-            let mut fetched = vec![0; if self.rank() == 0 { length } else { 0 }];
-            for start in (0..length).step_by(most) {
+            let mut records = vec![0; if self.rank() == 0 { length } else { 0 }];
+            for start in (0..length).step_by(piece_bytes) {
                 if start > 0 {
-                    self.sync_on(&call).and_then(|()| stage(rank == self.rank()))?;
+                    // Rank 0 has read the previous piece by the first sync, and reads the next piece
+                    // after the second.
+                    self.sync_on(&call)?;
+                    if rank == self.rank() {
+                        stage_next_piece();
+                    }
+                    self.sync_on(&call)?;
                 }
-                if let Some(into) = fetched.get_mut(start..length.min(start + most)) {
-                    let action = Action::Read { into: into.as_mut_ptr(), bytes: into.len() };
-                    // SAFETY: every member keeps its block until they agree below, and the read is waited for.
-                    unsafe {
-                        self.runtime.context().post(CheckedOperation::new(Operation {
-                            pe: self.pe_of(rank),
-                            at,
-                            width: AccessWidth::One,
-                            action,
-                        }))
-                    };
-                    self.runtime.context().complete_all();
+                if let Some(into) = records.get_mut(start..length.min(start + piece_bytes)) {
+                    buffer.copy([(rank, 0, Rma::Get(into))]);
                 }
             }
-            taken =
-                taken.and_then(|()| if self.rank() == 0 { take(rank, &fetched) } else { Ok(()) });
+            if self.rank() == 0 {
+                outcome = outcome.and_then(|()| consume(rank, &records));
+            }
         }
-        self.agree(taken.map_err(Into::into))
+        self.agree(outcome.map_err(Into::into))
     }
 }

@@ -10,21 +10,22 @@ use super::tree::Fold;
 use super::{Call, Team, type_fingerprint};
 use crate::Result;
 
-/// From so many bytes for each member, the members share out the work: if they are several within a
-/// node, and otherwise. Two send no more through the tree than they would that way.
-const LEAST_SHARED_BYTES: [usize; 2] = [2 << 10, 64 << 10];
+/// The bytes per member from which a reduction uses reduce-scatter and allgather instead of the tree.
+/// The first threshold is for three or more members within a node. The second is for teams in a job
+/// across nodes, and for two members, which send no more bytes through the tree than by scattering.
+const MIN_SCATTER_BYTES: [usize; 2] = [2 << 10, 64 << 10];
 
 /// How a reduction combines two values. Integer sums and products wrap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reduce {
-    /// Adds them.
+    /// The sum.
     Sum,
-    /// Multiplies them.
+    /// The product.
     Product,
-    /// Takes the lesser.
+    /// The lesser value.
     Min,
-    /// Takes the greater.
+    /// The greater value.
     Max,
     /// Bitwise and, of integers only.
     And,
@@ -40,6 +41,7 @@ impl Reduce {
     }
 }
 
+/// Combines each value of the second slice into the value at the same index of the first.
 type Merge<T> = fn(&mut [T], &[T]);
 
 #[inline(always)]
@@ -49,7 +51,7 @@ fn merge<T: Copy>(own: &mut [T], other: &[T], combine: impl Fn(T, T) -> T) {
 
 mod sealed {
     pub trait Combine: Sized {
-        /// The function that merges values into the first ones by `op`, if the type has one.
+        /// The merge function for `op`, or `None` if `op` does not apply to the type.
         #[doc(hidden)]
         fn combiner(op: super::Reduce) -> Option<super::Merge<Self>>;
     }
@@ -82,8 +84,8 @@ numbers!(f32, f64 => {
 });
 
 impl Team {
-    /// Collective: replaces each value by its combination over all members. All get the very same
-    /// bits. A bitwise `op` on floats ends the job.
+    /// Collective: replaces each value by its combination over all members. Every member gets
+    /// exactly the same bits. A bitwise `op` on floats ends the job.
     ///
     /// ```
     /// use windrow::rma::Reduce;
@@ -104,11 +106,11 @@ impl Team {
         self.reduce_by(op.name(), values, &merge, true)
     }
 
-    /// As [`Team::reduce`], with an operation of the program's own, for a type of up to 4 KiB. It
-    /// must be associative and commutative.
+    /// As [`Team::reduce`], with an operation of the program's own, for a type of up to 4 KiB.
+    /// `combine` must be associative and commutative.
     ///
     /// ```
-    /// // The greatest value, and who has it.
+    /// // The greatest value, and the rank that has it.
     /// let winners = windrow::run_threads(3, |pe| {
     ///     let mut best = [[[5, 9, 2][pe.rank()], pe.rank()]];
     ///     pe.world().reduce_with(&mut best, Ord::max).map(|()| best[0])
@@ -121,58 +123,53 @@ impl Team {
         self.reduce_by("", values, &|own, other| merge(own, other, &combine), true)
     }
 
-    /// A reduction that allocates nothing.
+    /// Collective: a reduction that allocates no symmetric memory, for use by the allocator itself.
     pub(super) fn reduce_in_tree<T: Number>(&self, op: Reduce, values: &mut [T]) -> Result<()> {
-        self.reduce_by(op.name(), values, &T::combiner(op).expect("the library's own"), false)
+        self.reduce_by(op.name(), values, &T::combiner(op).expect("`op` applies to `T`"), false)
     }
 
-    /// `op` names what `merge` does, unless it is empty.
+    /// Collective: reduces with `merge`. `op` is the operation's name for the mismatch check, and is
+    /// empty for an operation of the program's own.
     pub(in crate::rma) fn reduce_by<T: Pod>(
         &self,
         op: &str,
         values: &mut [T],
         merge: &dyn Fn(&mut [T], &[T]),
-        may_share: bool,
+        may_scatter: bool,
     ) -> Result<()> {
         let ([layout, name], count) = (type_fingerprint::<T>(), values.len());
         let how =
             std::fmt::from_fn(|out| if op.is_empty() { Ok(()) } else { write!(out, " ({op})") });
-        let call = Call {
-            what: "waits in a reduction",
-            arguments: &[layout, name, count as u64, FxBuildHasher.hash_one(op), may_share.into()],
-            text: format_args!("{how} of {count} x {}", type_name::<T>()),
-        };
-        let least =
-            LEAST_SHARED_BYTES[usize::from(!self.runtime.job.all_mapped || self.size() == 2)];
-        if may_share && self.size() > 1 && size_of_val(values) >= least * self.size() {
-            return self.reduce_in_shares(&call, values, merge);
+        let text = format_args!("{how} of {count} x {}", type_name::<T>());
+        let arguments =
+            &[layout, name, count as u64, FxBuildHasher.hash_one(op), may_scatter.into()];
+        let call = Call { what: "waits in a reduction", arguments, text };
+        let mut merge =
+            |own: &mut [u8], other: &[u8]| merge(cast_slice_mut(own), cast_slice(other));
+        let threshold =
+            MIN_SCATTER_BYTES[usize::from(!self.runtime.job.all_mapped || self.size() == 2)];
+        if may_scatter && self.size() > 1 && size_of_val(values) >= threshold * self.size() {
+            return self.reduce_scatter_allgather(&call, values, &merge);
         }
-        let mut fold = |own: &mut [u8], child: &[u8]| merge(cast_slice_mut(own), cast_slice(child));
-        self.fold(&call, values, &mut fold)
+        self.fold(&call, values, &mut merge)
     }
 
-    /// Each member reduces a share of the values, and gives the result to the others.
-    fn reduce_in_shares<T: Pod>(
+    /// Collective: each member reduces one share of the values, then sends its result to the others.
+    fn reduce_scatter_allgather<T: Pod>(
         &self,
         call: &Call<'_>,
         values: &mut [T],
-        merge: &dyn Fn(&mut [T], &[T]),
+        merge: &dyn Fn(&mut [u8], &[u8]),
     ) -> Result<()> {
-        for values in values.chunks_mut(self.most_exchanged(size_of::<T>()) * self.size()) {
-            let (len, each) = (values.len(), values.len().div_ceil(self.size()));
-            let share = |rank: usize| len.min(rank * each)..len.min((rank + 1) * each);
-            let (own, bytes) = (share(self.rank()), |count: usize| count * size_of::<T>());
-            let inbox =
-                self.exchange(call, bytes(each), |rank| cast_slice(&values[share(rank)]))?;
-            for rank in self.others() {
-                merge(&mut values[own.clone()], cast_slice(inbox.of(rank, bytes(own.len()))));
-            }
-            drop(inbox);
-            let inbox = self.exchange(call, bytes(each), |_| cast_slice(&values[own.clone()]))?;
-            for rank in self.others() {
-                values[share(rank)]
-                    .copy_from_slice(cast_slice(inbox.of(rank, bytes(share(rank).len()))));
-            }
+        let copy = <[u8]>::copy_from_slice;
+        for chunk in values.chunks_mut(self.max_piece_len(size_of::<T>()) * self.size()) {
+            let share_bytes = chunk.len().div_ceil(self.size()) * size_of::<T>();
+            let (len, bytes) = (size_of_val(chunk), cast_slice_mut(chunk));
+            let share =
+                |rank: usize| len.min(rank * share_bytes)..len.min((rank + 1) * share_bytes);
+            let own_share = |_| share(self.rank());
+            self.exchange(call, bytes, share_bytes, [&share, &own_share], merge)?;
+            self.exchange(call, bytes, share_bytes, [&own_share, &share], &copy)?;
         }
         Ok(())
     }
@@ -196,25 +193,26 @@ impl Team {
         self.reduce(op, std::slice::from_mut(&mut value)).map(|()| value)
     }
 
-    /// The sums of the members' counts, which wrap. `work` is called for as long as this PE waits.
+    /// Collective: the wrapping sums of the members' counts. Calls `work` repeatedly while waiting.
     pub(crate) fn sum_while<const N: usize>(
         &self,
         call: &Call<'_>,
         mut counts: [u64; N],
         work: &mut dyn FnMut(),
     ) -> Result<[u64; N]> {
-        self.fold(call, &mut counts, &mut OpCounts(work)).map(|()| counts)
+        self.fold(call, &mut counts, &mut SumWhile(work)).map(|()| counts)
     }
 }
 
-struct OpCounts<'a>(&'a mut dyn FnMut());
+/// A sum of `u64`s that runs a function while it waits.
+struct SumWhile<'a>(&'a mut dyn FnMut());
 
-impl Fold for OpCounts<'_> {
-    fn up(&mut self, own: &mut [u8], child: &[u8]) {
+impl Fold for SumWhile<'_> {
+    fn merge_child(&mut self, own: &mut [u8], child: &[u8]) {
         merge(cast_slice_mut(own), cast_slice(child), u64::wrapping_add);
     }
 
-    fn meanwhile(&mut self) {
+    fn while_waiting(&mut self) {
         (self.0)();
     }
 }

@@ -1,4 +1,4 @@
-//! Sums over the lower ranks of a team.
+//! Scans: prefix sums over the ranks of a team.
 
 use std::any::type_name;
 
@@ -25,33 +25,30 @@ impl Team {
         self.scan(false, values, &add)
     }
 
-    /// Collective: replaces each value by its sum over this rank and the lower.
+    /// Collective: replaces each value by its sum over this rank and all lower ranks.
     pub fn inclusive_scan<T: Number>(&self, values: &mut [T]) -> Result<()> {
         self.scan(true, values, &add)
     }
 
-    /// Zero is the value with no bit set.
+    /// Collective: a scan with `add`, whose identity must be the value with no bit set.
     pub(in crate::rma) fn scan<T: Pod>(
         &self,
         is_inclusive: bool,
         values: &mut [T],
         add: Add<'_, T>,
     ) -> Result<()> {
-        let what = ["waits in an exclusive scan", "waits in an inclusive scan"];
+        let what =
+            if is_inclusive { "waits in an inclusive scan" } else { "waits in an exclusive scan" };
         let ([layout, name], count) = (type_fingerprint::<T>(), values.len());
         let text = format_args!(" of {count} x {}", type_name::<T>());
-        let call = Call {
-            what: what[usize::from(is_inclusive)],
-            arguments: &[layout, name, count as u64],
-            text,
-        };
+        let call = Call { what, arguments: &[layout, name, count as u64], text };
         let own = is_inclusive.then(|| values.to_vec());
         self.fold(&call, values, &mut Scan { add, before: Vec::new(), keeps_total: false })?;
         own.inspect(|own| add(values, own));
         Ok(())
     }
 
-    /// Collective: the sum of the values of lower ranks, and the sum of all.
+    /// Collective: the sum of the values of lower ranks, and the sum over all ranks.
     ///
     /// ```
     /// let sums = windrow::run_threads(3, |pe| pe.world().prefix_sum(10))?;
@@ -61,22 +58,17 @@ impl Team {
     /// # windrow::Result::Ok(())
     /// ```
     pub fn prefix_sum<T: Number>(&self, value: T) -> Result<(T, T)> {
-        let call = Call {
-            what: "waits in a prefix sum",
-            arguments: &type_fingerprint::<T>(),
-            text: format_args!(" of {}", type_name::<T>()),
-        };
+        let text = format_args!(" of {}", type_name::<T>());
+        let call =
+            Call { what: "waits in a prefix sum", arguments: &type_fingerprint::<T>(), text };
         self.prefix(&call, value)
     }
 
+    /// As [`Team::prefix_sum`], as a part of another `call`.
     pub(super) fn prefix<T: Number>(&self, call: &Call<'_>, value: T) -> Result<(T, T)> {
+        let mut scan = Scan::<T> { add: &add, before: Vec::new(), keeps_total: true };
         let mut sums = [value; 2];
-        self.fold(
-            call,
-            &mut sums,
-            &mut Scan::<T> { add: &add, before: Vec::new(), keeps_total: true },
-        )?;
-        Ok(sums.into())
+        self.fold(call, &mut sums, &mut scan).map(|()| sums.into())
     }
 }
 
@@ -86,16 +78,17 @@ fn add<T: Number>(sums: &mut [T], values: &[T]) {
     T::combiner(Reduce::Sum).expect("every number has a sum")(sums, values);
 }
 
-/// Sums go up, and each member gets back the sum of the ranks before its subtree.
+/// Subtrees' sums go up the tree, and each member gets back the sum of the ranks before its subtree.
 struct Scan<'a, T> {
     add: Add<'a, T>,
-    /// For each child, the sum of this PE's subtree before it.
+    /// For each child merged so far, the sum over this PE and the subtrees of its earlier children.
     before: Vec<Vec<T>>,
-    /// Whether the last value comes back as its total instead.
+    /// Whether the last value is reduced, not scanned, so that every member gets its total.
     keeps_total: bool,
 }
 
 impl<T: Pod> Scan<'_, T> {
+    /// The values of a payload, without the total.
     fn scanned<'a>(&self, payload: &'a mut [u8]) -> &'a mut [T] {
         let values: &mut [T] = cast_slice_mut(payload);
         let count = values.len() - usize::from(self.keeps_total);
@@ -104,18 +97,18 @@ impl<T: Pod> Scan<'_, T> {
 }
 
 impl<T: Pod> Fold for Scan<'_, T> {
-    fn up(&mut self, own: &mut [u8], child: &[u8]) {
+    fn merge_child(&mut self, own: &mut [u8], child: &[u8]) {
         self.before.push(self.scanned(own).to_vec());
         (self.add)(cast_slice_mut(own), cast_slice(child));
     }
 
-    fn turn(&mut self, own: &mut [u8]) {
+    fn finish_at_root(&mut self, own: &mut [u8]) {
         self.scanned(own).fill(T::zeroed());
     }
 
-    fn down(&mut self, answer: Option<&mut [u8]>) {
-        if let (Some(before), Some(answer)) = (self.before.pop(), answer) {
-            (self.add)(self.scanned(answer), &before);
+    fn adjust_for_child(&mut self, result: Option<&mut [u8]>) {
+        if let (Some(before), Some(result)) = (self.before.pop(), result) {
+            (self.add)(self.scanned(result), &before);
         }
     }
 }

@@ -1,46 +1,48 @@
-//! Who is whose parent in a team's tree. The ranks of each node form a subtree, so a round crosses
-//! the network twice for each node.
+//! The shape of a team's tree: a k-nomial tree over the ranks of each node, and another over the
+//! nodes' first ranks. So a round crosses the network twice for each node.
 
 use crate::rma::context::Nodes;
 
 const RADIX: usize = 8;
 
-/// The most children that the root of a subtree over so many has.
-const fn most_numbers(count: usize) -> usize {
-    if count <= RADIX { count - 1 } else { RADIX - 1 + most_numbers(count.div_ceil(RADIX)) }
+/// The most children that any index has in a k-nomial tree over `count` indices.
+const fn max_degree(count: usize) -> usize {
+    if count <= RADIX { count - 1 } else { RADIX - 1 + max_degree(count.div_ceil(RADIX)) }
 }
 
-/// No rank of a team of this size has more children. Ranks in nodes take at most two digits more.
-pub(super) const fn most_children(size: usize) -> usize {
-    let most = most_numbers(size) + 2 * (RADIX - 1);
-    if most < size { most } else { size - 1 }
+/// An upper bound on the children of any rank in a team of this size. Numbering ranks by node and
+/// by position in the node takes at most two more digits than numbering them directly.
+pub(super) const fn max_children(size: usize) -> usize {
+    let bound = max_degree(size) + 2 * (RADIX - 1);
+    if bound < size { bound } else { size - 1 }
 }
 
-/// A number's parent is that number without its lowest digit that is not zero.
-fn parent(number: usize) -> Option<usize> {
-    let place = 1 << (number.trailing_zeros() / RADIX.ilog2() * RADIX.ilog2());
-    (number > 0).then(|| number - number / place % RADIX * place)
+/// An index's parent is the index with its lowest nonzero digit cleared.
+fn parent(index: usize) -> Option<usize> {
+    let place = 1 << (index.trailing_zeros() / RADIX.ilog2() * RADIX.ilog2());
+    (index > 0).then(|| index - index / place % RADIX * place)
 }
 
-/// The numbers below `count` that have this parent, ascending.
-fn children(number: usize, count: usize) -> impl Iterator<Item = usize> {
+/// The indices below `count` whose parent is `index`, in ascending order.
+fn children(index: usize, count: usize) -> impl Iterator<Item = usize> {
     let places = std::iter::successors(Some(1), |place| Some(place * RADIX));
     let places =
-        places.take_while(move |&place| place < count && number.is_multiple_of(place * RADIX));
-    let all = places.flat_map(move |place| (1..RADIX).map(move |digit| number + digit * place));
+        places.take_while(move |&place| place < count && index.is_multiple_of(place * RADIX));
+    let all = places.flat_map(move |place| (1..RADIX).map(move |digit| index + digit * place));
     all.filter(move |&child| child < count)
 }
 
 pub(super) fn parent_of(nodes: Nodes, rank: usize) -> Option<usize> {
     let (node, first) = (nodes.node_of(rank), nodes.first_of(nodes.node_of(rank)));
-    let within = parent(rank - first).map(|parent| first + parent);
-    within.or_else(|| parent(node).map(|node| nodes.first_of(node)))
+    let on_node = parent(rank - first).map(|parent| first + parent);
+    on_node.or_else(|| parent(node).map(|node| nodes.first_of(node)))
 }
 
+/// A rank's children in ascending order, which puts the children on its own node first.
 pub(super) fn children_of(nodes: Nodes, rank: usize) -> Vec<usize> {
     let (node, first) = (nodes.node_of(rank), nodes.first_of(nodes.node_of(rank)));
-    let within =
+    let on_node =
         children(rank - first, nodes.first_of(node + 1) - first).map(|child| first + child);
-    let beyond = children(node, if rank == first { nodes.count() } else { 0 });
-    within.chain(beyond.map(|node| nodes.first_of(node))).collect()
+    let child_nodes = children(node, if rank == first { nodes.count() } else { 0 });
+    on_node.chain(child_nodes.map(|node| nodes.first_of(node))).collect()
 }

@@ -1,21 +1,22 @@
-//! How teams are made from teams, and unmade.
+//! Splitting a team into new teams, and destroying a team.
 
-use super::tree::{Tree, tree_bytes};
+use super::mailbox::{Tree, mailbox_bytes};
 use super::{Call, Team};
+use crate::Result;
 use crate::fabric::Region;
 use crate::rma::Members;
-use crate::{Error, ErrorKind, Result};
 
-/// What a new [`Team`] is told of its use.
+/// Hints about how a new [`Team`] will be used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TeamConfig {
-    /// Resources to open for its contexts now, not when those are made. It limits nothing.
+    /// The number of contexts to open network resources for when the team is made, instead of when each
+    /// context is made. The team may still make more contexts than this.
     pub contexts: usize,
 }
 
 impl TeamConfig {
-    /// Reserves nothing.
+    /// A configuration that reserves no resources.
     pub fn new() -> Self {
         Self::default()
     }
@@ -28,8 +29,9 @@ impl TeamConfig {
 }
 
 impl Team {
-    /// Collective: makes the team of `size` ranks from `start`, `stride` apart. Those get it, and
-    /// the others `None`. If the ranks are not distinct or not all in this team, all get an error.
+    /// Collective: makes the team of `size` ranks from `start`, `stride` apart. Its members get
+    /// the new team, and the other PEs get `None`. If the ranks are not distinct or not all in this team,
+    /// every PE gets an error.
     ///
     /// ```
     /// use windrow::rma::TeamConfig;
@@ -49,20 +51,16 @@ impl Team {
         config: TeamConfig,
     ) -> Result<Option<Team>> {
         let shape = format!("{size} ranks from {start} with stride {stride}");
-        let arguments = [start as u64, stride as u64, size as u64];
-        let call = Call {
-            what: "splits a team",
-            arguments: &arguments,
-            text: format_args!(" into {shape}"),
-        };
+        let arguments = &[start as u64, stride as u64, size as u64];
+        let call = Call { what: "splits a team", arguments, text: format_args!(" into {shape}") };
         if !self.members.has(start, stride, size) {
-            return self.refuse(&call, &shape);
+            return self.reject(&call, format!("a team of {} has no {shape}", self.size()));
         }
         self.split(&call, size, self.members.subset(start, stride, size), config)
     }
 
     /// Collective: lays the ranks out in rows of `width`, the last of which may be short, and makes
-    /// the teams of this PE's row and of its column. `configs` are for those.
+    /// the teams of this PE's row and of its column. `configs` has the row's, then the column's.
     ///
     /// ```
     /// let sizes = windrow::run_threads(5, |pe| {
@@ -73,14 +71,10 @@ impl Team {
     /// # windrow::Result::Ok(())
     /// ```
     pub fn split_2d(&self, width: usize, configs: [TeamConfig; 2]) -> Result<[Team; 2]> {
-        let (shape, arguments) = (format!("rows of {width}"), [width as u64]);
-        let call = Call {
-            what: "splits a team in two ways",
-            arguments: &arguments,
-            text: format_args!(", into {shape}"),
-        };
+        let (what, shape) = ("splits a team in two ways", format!("rows of {width}"));
+        let call = Call { what, arguments: &[width as u64], text: format_args!(", into {shape}") };
         if width == 0 {
-            return self.refuse(&call, &shape);
+            return self.reject(&call, format!("a team of {} has no {shape}", self.size()));
         }
         let (rank, size, width) = (self.rank(), self.size(), width.min(self.size()));
         let (x, row_start) = (rank % width, rank - rank % width);
@@ -91,35 +85,30 @@ impl Team {
         Ok([row, column].map(|team| team.expect("a PE is in its own row and column")))
     }
 
-    fn refuse<T>(&self, call: &Call<'_>, shape: &str) -> Result<T> {
-        self.sync_on(call)?;
-        Err(Error::new(ErrorKind::Misuse, format!("a team of {} has no {shape}", self.size())))
-    }
-
-    /// Makes teams of up to `most` members that have no PE in common.
+    /// Collective: makes disjoint teams of up to `max_size` members, whose mailboxes share one offset.
+    /// `members` is this PE's new team, if it has one.
     fn split(
         &self,
         call: &Call<'_>,
-        most: usize,
+        max_size: usize,
         members: Option<Members>,
         config: TeamConfig,
     ) -> Result<Option<Team>> {
-        let mailboxes = self.reserve(call, Region::Arena, tree_bytes(most))?;
+        let block = self.reserve(call, Region::Arena, mailbox_bytes(max_size))?;
         let Some(members) = members else { return Ok(None) };
-        let (runtime, settings) = (self.runtime.clone(), self.settings.clone());
         #[allow(unsafe_code)]
-        // SAFETY: the block is new and zeroed, and each member gives it to this team's tree alone.
-        // The new team's allocator holds the block for as long as the team lives.
-        let tree = unsafe { Tree::new(&runtime, mailboxes.bytes.start, &members) };
-        let allocator = self.allocator.for_new_team(Some(mailboxes));
-        Ok(Some(Self::new(runtime, settings, allocator, members, tree, config)))
+        // SAFETY: the block is new, aligned and zeroed, and each member uses it only for this team.
+        // It stays allocated on all members until the last has dropped the team's allocator.
+        let tree = unsafe { Tree::connect(&self.runtime, block.bytes.start, &members) };
+        let allocator = self.allocator.for_team(Some(block));
+        Ok(Some(Self::new(allocator, self.settings.clone(), members, tree, config)))
     }
 
-    /// Collective: gives back the memory of the team's conveyors and queues now. Merely dropping a
-    /// team leaves that until its parent next allocates or splits.
+    /// Collective: frees the memory of the team's dropped conveyors and queues now. If a team is only
+    /// dropped, that memory is freed when its parent next allocates or splits.
     pub fn destroy(self) -> Result<()> {
         self.sync_on(&Call::plain("destroys a team"))?;
-        self.scratch.take();
+        self.exchange_buffer.take();
         self.reclaim()
     }
 }
