@@ -124,7 +124,7 @@ fn crowded_folders(folder: &Path) -> Vec<String> {
 /// items, so two ways are left: the hidden module `raw`, and a `#[path]` to the library's sources.
 fn private_uses(apps: &Path) -> Vec<String> {
     let mut problems = Vec::new();
-    for module in Crate::read(&apps.join("main.rs")).modules {
+    for module in Crate::read(&apps.join("command/main.rs")).modules {
         let file = module.file.display();
         if !module.file.canonicalize().unwrap().starts_with(apps.canonicalize().unwrap()) {
             problems.push(format!("{file} is outside the apps"));
@@ -152,9 +152,11 @@ fn no_folder_of_the_c_library_is_in_an_import_cycle() {
     assert_none(&cycles(Path::new("capi/src/lib.rs")));
 }
 
+/// The kernels are reached as `command/../NAME`, so they count as one folder within command/, beside
+/// main.rs, which imports them, and harness/, which they import.
 #[test]
 fn no_folder_of_the_apps_is_in_an_import_cycle() {
-    assert_none(&cycles(Path::new("apps/main.rs")));
+    assert_none(&cycles(Path::new("apps/command/main.rs")));
 }
 
 #[test]
@@ -210,11 +212,14 @@ fn the_checks_see_through_reexports_and_ignore_comments() {
 #[test]
 fn the_checks_see_a_crowded_folder_and_an_app_that_cheats() {
     let tree = made_up_tree(&[
-        ("apps/main.rs", "#[path = \"../ring.rs\"] mod ring; use windrow::{Pe, raw::Process};"),
+        (
+            "apps/command/main.rs",
+            "#[path = \"../../ring.rs\"] mod ring; use windrow::{Pe, raw::Process};",
+        ),
         ("ring.rs", ""),
     ]);
     assert_eq!(private_uses(&tree.path().join("apps")).len(), 2);
-    for files in 2..=MOST_FILES_IN_A_FOLDER + 1 {
+    for files in 1..=MOST_FILES_IN_A_FOLDER + 1 {
         fs::write(tree.path().join(format!("apps/{files}.rs")), "").unwrap();
         let expected = usize::from(files > MOST_FILES_IN_A_FOLDER);
         assert_eq!(crowded_folders(tree.path()).len(), expected);
