@@ -1,14 +1,13 @@
 //! The promises of contexts, and of the threads that use them.
 
-mod common;
-
 use std::thread;
 use std::time::Duration;
 
-use common::contexts::operate;
-use common::{fails, job, try_job};
 use windrow::rma::{Access, Compare, Context, Threading, View};
 use windrow::{ErrorKind, Pe};
+
+use crate::common::contexts::operate;
+use crate::common::{fails, job, try_job};
 
 #[test]
 fn fences_and_quiets_hold_in_and_out_of_batches() {
@@ -143,7 +142,7 @@ fn collectives_and_locks_send_the_batches_that_they_depend_on() {
 fn across_nodes(program: fn(&Pe) -> windrow::Result<()>) {
     job(2, program);
     let settings = windrow::Settings::default().with("fabric", "sim").unwrap();
-    common::in_time(move || windrow::run_threads_with(2, &settings, program)).unwrap();
+    crate::common::in_time(move || windrow::run_threads_with(2, &settings, program)).unwrap();
 }
 
 #[test]
@@ -252,7 +251,7 @@ fn contexts_past_the_limit_are_spread_evenly_and_give_their_resources_back() {
     try_job(4, &[("context-resources", 3)], spread).unwrap();
     let settings = windrow::Settings::default().with("fabric", "sim").unwrap();
     let settings = settings.with("context-resources", 3).unwrap();
-    common::in_time(move || windrow::run_threads_with(4, &settings, spread)).unwrap();
+    crate::common::in_time(move || windrow::run_threads_with(4, &settings, spread)).unwrap();
 }
 
 #[test]
@@ -260,7 +259,7 @@ fn a_scope_that_panics_gets_no_results_afterwards() {
     let settings = windrow::Settings::default().with("fabric", "sim").unwrap();
     let seen = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
     let log = seen.clone();
-    let outcome = common::in_time(move || {
+    let outcome = crate::common::in_time(move || {
         windrow::run_threads_with(2, &settings, |pe| {
             let mut array = pe.alloc::<u64>(1)?;
             array.with_local(|own| own[0] = 7)?;

@@ -1,14 +1,12 @@
 //! The kernels, through the command line.
 
-#[path = "common/command.rs"]
-mod command;
-
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use command::{shared_data, windrow};
 use serde_json::{Value, json};
+
+use crate::command::{shared_data, windrow};
 
 /// Runs all modes, checks that they verify and agree, and returns their result.
 fn result(words: &str, paths: &[&Path]) -> Value {

@@ -1,10 +1,6 @@
 //! What is particular to libfabric, on loopback. The other tests run on it too, by
 //! `WINDROW_FABRIC`.
 
-#[path = "common/command.rs"]
-mod command;
-mod common;
-
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::{Read, Write};
@@ -13,10 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
-use command::{Running, command, eventually, has_libfabric, windrow};
-use common::{in_time, programs};
 use rustix::process::{Pid, Signal, kill_process};
 use windrow::{Pe, Result, Settings};
+
+use crate::command::{Running, command, eventually, has_libfabric, windrow};
+use crate::common::{in_time, programs};
 
 fn ofi_job<R: Send + 'static>(
     pes: usize,

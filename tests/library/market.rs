@@ -1,12 +1,11 @@
 //! The reader of Matrix Market files.
 
-mod common;
-
 use std::collections::BTreeSet;
 
-use common::{assert_error, fails, try_job};
 use windrow::graph::Reader;
 use windrow::{ErrorKind, Result};
+
+use crate::common::{assert_error, fails, try_job};
 
 type Entries = BTreeSet<(u64, u64)>;
 

@@ -1,16 +1,15 @@
 //! Layouts, the distributed matrix, and generators and algorithms against serial models.
 
-mod common;
-
 use std::collections::BTreeSet;
 
-use common::{fails, job, seeded};
 use proptest::prelude::*;
 use windrow::ErrorKind;
 use windrow::graph::generate::{self, Kronecker, Loop};
 use windrow::graph::{
     self, BfsOptions, Layout, OrientedGraph, PagerankOptions, SparseMatrix, Spread, SsspOptions,
 };
+
+use crate::common::{fails, job, seeded};
 
 type Entries = BTreeSet<(u64, u64)>;
 
@@ -202,7 +201,7 @@ fn every_call_refuses_a_team_with_other_pes_or_ranks() {
                 OrientedGraph::new(own, &matrix)?.count_triangles(other).err(),
             ];
             for error in outcomes {
-                common::assert_error(&error.unwrap(), ErrorKind::Misuse, &["another team"]);
+                crate::common::assert_error(&error.unwrap(), ErrorKind::Misuse, &["another team"]);
             }
         }
         let matrix = SparseMatrix::from_entries(world, 8, 8, edges)?;
@@ -218,7 +217,7 @@ fn every_call_refuses_a_team_with_other_pes_or_ranks() {
 fn a_product_of_stars_says_why_it_cannot_be_made() {
     for (leaves, words) in [(&[][..], "one star"), (&[3, 0], "a leaf"), (&[u64::MAX, 2], "2^48")] {
         let error = Kronecker::new(leaves, Loop::None).unwrap_err();
-        common::assert_error(&error, ErrorKind::Setting, &[words]);
+        crate::common::assert_error(&error, ErrorKind::Setting, &[words]);
     }
 }
 
@@ -268,7 +267,7 @@ fn labels_refuse_a_layout_that_is_not_theirs() {
             for error in
                 [labels.fetch(team, wrong, &[1]).err(), labels.find(team, wrong, b"Bo").err()]
             {
-                common::assert_error(&error.unwrap(), ErrorKind::Misuse, &["not theirs"]);
+                crate::common::assert_error(&error.unwrap(), ErrorKind::Misuse, &["not theirs"]);
             }
         }
         Ok(())

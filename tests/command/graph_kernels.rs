@@ -1,13 +1,11 @@
 //! The kernels on graphs, through the command line.
 
-#[path = "common/command.rs"]
-mod command;
-
 use std::fs;
 use std::path::Path;
 
-use command::{has_libfabric, shared_data, windrow};
 use serde_json::{Value, json};
+
+use crate::command::{has_libfabric, shared_data, windrow};
 
 const KERNELS: [&str; 8] =
     ["transpose", "permute", "randperm", "triangles", "sssp", "bfs", "components", "pagerank"];
@@ -155,6 +153,6 @@ fn a_dash_reads_standard_input() {
     let script = r#"printf '1 2\n2 3\n7 8\n' | "$0" components --pes 3 --json -f -"#;
     let mut shell = std::process::Command::new("sh");
     shell.args(["-c", script, env!("CARGO_BIN_EXE_windrow")]);
-    let rows = command::Running::start(&mut shell).finish().rows();
+    let rows = crate::command::Running::start(&mut shell).finish().rows();
     assert_eq!(rows[0]["result"], json!({"vertices": 5, "components": 2, "largest": 3}));
 }

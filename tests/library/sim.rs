@@ -1,15 +1,14 @@
 //! The simulator's own promises: it replays, it makes trouble, and it says what went wrong.
 
-mod common;
-
 use std::sync::Mutex;
 
-use common::assert_error;
 use windrow::ErrorKind::{Deadlock, Input, Launch, Network, Panic, Setting};
 use windrow::conveyor::Options;
 use windrow::queue::ItemQueue;
 use windrow::rma::Compare;
 use windrow::{Conveyor, Pe, Result, Settings};
+
+use crate::common::assert_error;
 
 fn simulate<R: Send + 'static>(
     pes: usize,
@@ -19,7 +18,7 @@ fn simulate<R: Send + 'static>(
 ) -> Result<Vec<R>> {
     let settings = Settings::default().with("fabric", "sim")?.with("sim-seed", seed)?;
     let settings = changes.iter().try_fold(settings, |it, (name, value)| it.with(name, value))?;
-    common::in_time(move || windrow::run_threads_with(pes, &settings, program))
+    crate::common::in_time(move || windrow::run_threads_with(pes, &settings, program))
 }
 
 fn all_to_all(pe: &Pe) -> Result<Vec<usize>> {

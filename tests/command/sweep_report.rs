@@ -1,16 +1,14 @@
 //! `windrow report`, on a stored sweep of format 1. That fixture must never be changed or made anew:
 //! it stands for the sweeps that users keep.
 
-#[path = "common/command.rs"]
-mod command;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use command::{Running, csv_rows, has_program, stored_rows, windrow};
 use serde_json::Value;
+
+use crate::command::{Running, csv_rows, has_program, stored_rows, windrow};
 
 const MARKUP: &str = "=1+1 <b>\"&amp;<img src=x><script>alert(1)";
 

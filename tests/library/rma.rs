@@ -1,10 +1,9 @@
 //! The substrate's promises.
 
-mod common;
-
-use common::{assert_error, fails, job, programs, try_job};
 use windrow::rma::{Compare, Strides};
 use windrow::{Error, ErrorKind};
+
+use crate::common::{assert_error, fails, job, programs, try_job};
 
 #[test]
 fn puts_gets_signals_and_atomics_keep_their_promises() {
@@ -192,7 +191,7 @@ fn floats_are_swapped_whole() {
 #[test]
 fn one_pe_holds_a_lock_at_a_time() {
     for pes in [1, 2, 5] {
-        job(pes, |pe| common::contexts::contend(pe, 40));
+        job(pes, |pe| crate::common::contexts::contend(pe, 40));
     }
 }
 

@@ -1,20 +1,19 @@
 //! Performance variables, and the stack of tools.
 
-mod common;
-
 use std::cell::Cell;
 use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use common::{assert_error, in_time, job, try_job};
 use serde_json::Value as Json;
 use windrow::conveyor::Options;
 use windrow::queue::{BytesOp, CommQueue, ItemQueue, Outbox, WithBytes};
 use windrow::rma::{Compare, Strides, Update};
 use windrow::tools::*;
 use windrow::{Conveyor, ErrorKind, Pe, Queue, Result, Settings};
+
+use crate::common::{assert_error, in_time, job, try_job};
 
 fn read<const N: usize>(monitor: &Monitor, names: [&str; N]) -> [u64; N] {
     names.map(|name| monitor.open(name).unwrap().read())
@@ -318,7 +317,7 @@ fn a_stack_keeps_its_order_skips_swallows_and_completes() {
         assert_eq!((kept.len(), kept.pop().unwrap().value()), (2, &Value::Bytes(vec![1, 2])));
         assert!(!receipt.is_complete());
         thread::spawn(move || drop(kept));
-        assert!(receipt.wait(common::DEADLINE));
+        assert!(receipt.wait(crate::common::DEADLINE));
         Ok(())
     })
     .unwrap();

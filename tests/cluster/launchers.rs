@@ -1,10 +1,5 @@
 //! Jobs on one machine under the launchers of MPICH and Open MPI, which Windrow detects by itself.
 
-#[path = "common/command.rs"]
-mod command;
-#[path = "common/sandbox.rs"]
-mod sandbox;
-
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -16,9 +11,10 @@ use std::sync::{Arc, Barrier, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use command::{Outcome, Running, WINDROW, eventually};
 use rustix::process::{Pid, Signal, kill_process};
-use sandbox::{LONG_JOB, ROUNDS, Sandbox, assert_one_message, messages};
+
+use crate::command::{Outcome, Running, WINDROW, eventually};
+use crate::sandbox::{LONG_JOB, ROUNDS, Sandbox, assert_one_message, messages};
 
 /// A program and its options.
 type Launcher = &'static [&'static str];
@@ -183,7 +179,9 @@ fn a_global_exit_waits_until_the_launcher_has_answered_every_pe() {
             .unwrap();
         unreachable!("every PE has ended");
     }
-    for fabric in ["shm", "ofi"].into_iter().filter(|&it| it == "shm" || command::has_libfabric()) {
+    for fabric in
+        ["shm", "ofi"].into_iter().filter(|&it| it == "shm" || crate::command::has_libfabric())
+    {
         let command = |_| {
             let mut command = Command::new(std::env::current_exe().unwrap());
             command.env("WINDROW_FABRIC", fabric);
@@ -251,7 +249,7 @@ macro_rules! under {
 
             #[test]
             fn a_kernel_verifies_on_libfabric() {
-                if command::has_libfabric() {
+                if crate::command::has_libfabric() {
                     verify($launcher, " --fabric ofi", "ofi");
                 }
             }

@@ -1,18 +1,17 @@
 //! The promises of communication queues.
 
-mod common;
-
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use common::batches::communicate;
-use common::{fails, job, seeded};
 use proptest::prelude::*;
 use rayon::prelude::*;
 use windrow::ErrorKind::Misuse;
 use windrow::queue::{CommQueue, Limits, Update};
 use windrow::{Pe, Result, Settings};
+
+use crate::common::batches::communicate;
+use crate::common::{fails, job, seeded};
 
 proptest! {
     #![proptest_config(seeded(12))]
@@ -111,12 +110,12 @@ fn misuse_ends_the_job() {
         CommQueue::new(pe).put(&words, 1 - pe.rank(), 0, 1);
         pe.world().barrier()
     });
-    common::assert_error(&outcome.unwrap_err(), Misuse, &["dropped a communication queue"]);
+    crate::common::assert_error(&outcome.unwrap_err(), Misuse, &["dropped a communication queue"]);
 }
 
 fn simulated(pes: usize, program: fn(&Pe) -> Result<()>) -> Result<Vec<()>> {
     let settings = Settings::default().with("fabric", "sim")?.with("pes-per-node", 1)?;
-    common::in_time(move || windrow::run_threads_with(pes, &settings, program))
+    crate::common::in_time(move || windrow::run_threads_with(pes, &settings, program))
 }
 
 /// Runs a program on the environment's fabric, and again with each PE on a simulated node of its

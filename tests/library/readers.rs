@@ -1,13 +1,12 @@
 //! One graph in every format, and damaged files.
 
-mod common;
-
 use std::io::Write;
 
-use common::{assert_error, seeded, try_job};
 use proptest::prelude::*;
 use windrow::graph::{Format, Reader, Weights};
 use windrow::{ErrorKind, Result};
+
+use crate::common::{assert_error, seeded, try_job};
 
 const LIST: &str = "1 2 0.5\n2 1 0.5\n2 3 4\n3 2 4\n3 4 1\n4 3 1\n";
 const FILES: [(&str, &str); 5] = [
@@ -211,7 +210,7 @@ fn each_line_of_text_goes_to_one_pe() {
     paths.iter().zip(texts).for_each(|(path, text)| std::fs::write(path, text).unwrap());
     for pes in [1, 3, 9] {
         let paths = paths.clone();
-        let shares = common::job(pes, move |pe| {
+        let shares = crate::common::job(pes, move |pe| {
             let mut lines = Vec::new();
             windrow::read_lines(pe.world(), &paths, |line| {
                 lines.push(line.to_vec());
@@ -229,7 +228,7 @@ fn each_line_of_text_goes_to_one_pe() {
 fn every_pe_learns_which_text_file_is_at_fault() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("there"), "a\nb\nc\nbad\ne\n").unwrap();
-    common::job(3, move |pe| {
+    crate::common::job(3, move |pe| {
         let read = |name| {
             let take = |line: &[u8]| match line {
                 b"bad" => Err(windrow::Error::new(ErrorKind::Other, "no good")),

@@ -1,14 +1,10 @@
 //! Jobs across three machines, which are network namespaces on a bridge, started by hydra.
 
-#[path = "common/command.rs"]
-mod command;
-#[path = "common/sandbox.rs"]
-mod sandbox;
-
-use command::{Running, WINDROW, eventually};
 use rustix::process::{Signal, kill_process};
-use sandbox::{LONG_JOB, ROUNDS, Sandbox, assert_one_message, messages};
 use serde_json::Value;
+
+use crate::command::{Running, WINDROW, eventually};
+use crate::sandbox::{LONG_JOB, ROUNDS, Sandbox, assert_one_message, messages};
 
 const NETWORK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/network.sh");
 const RSH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/rsh.sh");
@@ -27,7 +23,7 @@ struct Cluster(Sandbox);
 
 impl Cluster {
     fn new() -> Option<Self> {
-        command::has_libfabric().then_some(())?;
+        crate::command::has_libfabric().then_some(())?;
         let cluster = Self(Sandbox::new(&["mpiexec.hydra", "nft", "hostname"])?);
         cluster.run(NETWORK, &[]);
         Some(cluster)

@@ -1,15 +1,14 @@
 //! Misuse is an error that names the PE and the cause: never a hang, and never a wrong answer.
 
-mod common;
-
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use common::{assert_error, fails, job};
 use windrow::ErrorKind::{Deadlock, Mismatch, Misuse, Other, Panic};
 use windrow::conveyor::Options;
 use windrow::rma::{Compare, Reduce};
 use windrow::{Conveyor, Error, Pe, RequestReply, Result};
+
+use crate::common::{assert_error, fails, job};
 
 #[test]
 fn a_destination_out_of_range_is_an_error() {

@@ -1,12 +1,11 @@
 //! The promises of teams and their collectives.
 
-mod common;
-
-use common::{assert_error, fails, job, seeded, teams, try_job};
 use proptest::prelude::*;
 use windrow::queue::{Op, Outbox};
 use windrow::rma::{Reduce, TeamConfig};
 use windrow::{Conveyor, ErrorKind, Queue};
+
+use crate::common::{assert_error, fails, job, seeded, teams, try_job};
 
 proptest! {
     #![proptest_config(seeded(30))]

@@ -1,17 +1,15 @@
 //! Jobs of processes: how they start, and that they end with one message and nothing left behind.
 
-#[path = "common/command.rs"]
-mod command;
-
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use command::{Outcome, Running, WINDROW, command, eventually, windrow};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use windrow::Pe;
+
+use crate::command::{Outcome, Running, WINDROW, command, eventually, windrow};
 
 fn shell(options: &str, script: &str) -> Outcome {
     windrow(&format!("run {options} sh -c {{}}"), &[Path::new(script)])
@@ -182,7 +180,7 @@ fn a_panic_in_a_handler_ends_the_job() {
         queue.push(&mut (), 1, Fail(0));
         queue.finish(&mut ())
     });
-    outcome.assert_failure(1, &["PE 1: panicked at tests/processes.rs", "out of sheep"]);
+    outcome.assert_failure(1, &["PE 1: panicked at tests/command/processes.rs", "out of sheep"]);
 }
 
 #[test]
@@ -193,7 +191,7 @@ fn a_panic_on_any_thread_ends_the_job() {
         }
         pe.world().barrier()
     });
-    outcome.assert_failure(1, &["PE 2: panicked at tests/processes.rs", "out of sheep"]);
+    outcome.assert_failure(1, &["PE 2: panicked at tests/command/processes.rs", "out of sheep"]);
 }
 
 #[test]
@@ -302,7 +300,7 @@ fn a_global_exit_ends_the_job_with_its_status_and_no_message() {
 
 #[test]
 fn sharing_resources_is_reported_once_and_the_pool_opens_when_it_is_told_to() {
-    if !command::has_libfabric() {
+    if !crate::command::has_libfabric() {
         return;
     }
     for (pool, opened) in [("demand", [2, 1]), ("start", [2, 2])] {

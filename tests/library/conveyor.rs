@@ -1,14 +1,13 @@
 //! The conveyor's contract.
 
-mod common;
-
-use common::programs::{Traffic, traffic};
-use common::{job, seeded, try_job};
 use proptest::prelude::*;
 use windrow::bytemuck::{Pod, Zeroable};
 use windrow::conveyor::{Options, State};
 use windrow::rma::Compare;
 use windrow::{Conveyor, RequestReply};
+
+use crate::common::programs::{Traffic, traffic};
+use crate::common::{job, seeded, try_job};
 
 /// Otherwise the cases with several nodes go over TCP, which takes far longer.
 fn is_on_shared_memory() -> bool {

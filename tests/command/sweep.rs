@@ -1,16 +1,16 @@
 //! `windrow sweep`: what it runs, and what it keeps when things go wrong.
 
-#[path = "common/command.rs"]
-mod command;
-
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use command::{Outcome, Running, csv_rows, eventually, has_libfabric, has_program, stored_rows};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+use crate::command::{
+    Outcome, Running, csv_rows, eventually, has_libfabric, has_program, stored_rows,
+};
 
 /// Six points, in three jobs.
 const SMALL: &str = "--fabric shm --pes 2 --mode conveyor,direct --item-bytes 8,16,32 -n 100";
@@ -28,7 +28,7 @@ impl Place {
     }
 
     fn start(&self, words: &str, launcher: Option<&str>) -> Running {
-        let mut command = command::command("sweep --out out", &[]);
+        let mut command = crate::command::command("sweep --out out", &[]);
         command.args(launcher.iter().flat_map(|it| ["--launcher", it])).args(words.split(' '));
         Running::start(command.current_dir(self.0.path()).env("WINDROW_HOPS", "3"))
     }

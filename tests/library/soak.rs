@@ -3,19 +3,18 @@
 //! `SOAK_SECONDS` makes it run for that long instead of for a fixed count of seeds, and
 //! `SOAK_FIRST_SEED` says where to start. `SOAK_SECONDS=0` runs that one seed.
 
-mod common;
-
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
-use common::batches::communicate;
-use common::contexts::{contend, operate};
-use common::op_graph::{OpGraph, op_graph};
-use common::programs::{Traffic, collectives, one_sided, traffic};
-use common::teams::nest;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use windrow::{ErrorKind, Pe, Result, Settings};
+
+use crate::common::batches::communicate;
+use crate::common::contexts::{contend, operate};
+use crate::common::op_graph::{OpGraph, op_graph};
+use crate::common::programs::{Traffic, collectives, one_sided, traffic};
+use crate::common::teams::nest;
 
 const SEEDS: u64 = 2000;
 /// Far more than any of these jobs takes, so that one which never ends fails with a report.
@@ -45,7 +44,7 @@ struct Scenario {
 }
 
 fn draw<T: Debug>(strategy: impl Strategy<Value = T>, seed: u64) -> T {
-    let config = Config { rng_seed: RngSeed::Fixed(seed), ..common::seeded(1) };
+    let config = Config { rng_seed: RngSeed::Fixed(seed), ..crate::common::seeded(1) };
     strategy.new_tree(&mut TestRunner::new(config)).unwrap().current()
 }
 
@@ -124,7 +123,10 @@ impl Drop for Replay {
     fn drop(&mut self) {
         if std::thread::panicking() {
             println!("{:?}", Scenario::new(self.0));
-            println!("replay: SOAK_FIRST_SEED={} SOAK_SECONDS=0 cargo test --test soak", self.0);
+            println!(
+                "replay: SOAK_FIRST_SEED={} SOAK_SECONDS=0 cargo test --test library soak::",
+                self.0
+            );
         }
     }
 }
@@ -142,7 +144,7 @@ fn no_seed_hangs_or_loses_an_item() {
             .map_or(seeds < SEEDS, |it| start.elapsed() < Duration::from_secs(it))
     {
         let (seed, _replay) = (first + seeds, Replay(first + seeds));
-        faults += u64::from(common::in_time(move || Scenario::new(seed).run(seed)).unwrap());
+        faults += u64::from(crate::common::in_time(move || Scenario::new(seed).run(seed)).unwrap());
         seeds += 1;
     }
     println!("{seeds} seeds from {first} in {:.0?}; a fault ended {faults}", start.elapsed());

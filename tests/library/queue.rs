@@ -1,11 +1,7 @@
 //! The promises of data queues.
 
-mod common;
-
 use std::time::Duration;
 
-use common::op_graph::op_graph;
-use common::{assert_error, fails, job, seeded, try_job};
 use proptest::prelude::*;
 use rayon::prelude::*;
 use windrow::ErrorKind::{Deadlock, Memory, Mismatch, Misuse, Panic, Setting};
@@ -17,6 +13,9 @@ use windrow::queue::{
 };
 use windrow::rma::Compare;
 use windrow::{Pe, Result};
+
+use crate::common::op_graph::op_graph;
+use crate::common::{assert_error, fails, job, seeded, try_job};
 
 #[derive(Default)]
 struct State {

@@ -1,0 +1,13 @@
+//! The `windrow` command, and jobs whose PEs are processes.
+
+#[path = "../common/command.rs"]
+mod command;
+#[path = "../common/mod.rs"]
+mod common;
+
+mod graph_kernels;
+mod kernels;
+mod network;
+mod processes;
+mod sweep;
+mod sweep_report;
