@@ -2,7 +2,7 @@
 //!
 //! This module is no part of the API, and changes with `capi/`.
 
-pub use crate::conveyor::untyped::{Freight, Untyped};
+pub use crate::conveyor::untyped::{ItemLayout, Untyped};
 pub use crate::error::print_diagnostic;
 use crate::fabric::launch::{self, Host, Launcher};
 use crate::fabric::{self, AbortHandle};

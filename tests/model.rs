@@ -1,7 +1,7 @@
 //! Model checks of the library's own ring and signals, over every interleaving that loom allows.
 #![allow(dead_code, unsafe_code)]
 
-#[path = "../src/conveyor/ring.rs"]
+#[path = "../src/conveyor/link/ring.rs"]
 mod ring;
 #[path = "../src/fabric/signal.rs"]
 mod signal;
@@ -46,7 +46,7 @@ impl Mailbox {
             let doorbell = self.doorbell.read();
             if seen.replace(doorbell) != Some(doorbell) {
                 let flags = take_flags(&self.flags);
-                (0..SLOTS).filter(|slot| flags >> slot & 1 == 1).for_each(|slot| ring.land(slot));
+                (0..SLOTS).filter(|slot| flags >> slot & 1 == 1).for_each(|slot| ring.arrive(slot));
                 continue;
             }
             self.doorbell.sleep(doorbell, |word, value| {

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use crate::rma::Runtime;
 
-/// Items that arrived together; a slice, which also knows who pushed each.
+/// Items that arrived together. A batch dereferences to a slice, and can tell who pushed each item.
 ///
 /// ```
 /// use windrow::conveyor::{Conveyor, Options};
@@ -18,9 +18,9 @@ use crate::rma::Runtime;
 /// ```
 pub struct Batch<'a, T> {
     pub(super) items: &'a [T],
-    /// If the items were forwarded with their origins: those.
+    /// The origin of each item; empty unless items are forwarded with their origins.
     pub(super) origins: &'a [u32],
-    /// The rank that sent the buffer, if origins were asked for.
+    /// The rank that sent the buffer; `None` unless the conveyor was made with origins.
     pub(super) source: Option<usize>,
     pub(super) runtime: &'a Runtime,
 }

@@ -1,4 +1,4 @@
-//! The performance variables of a conveyor, or of all those of a queue.
+//! The performance variables of a conveyor, or of all the conveyors of a queue together.
 
 use std::sync::Arc;
 
@@ -7,7 +7,9 @@ use crate::tools::{Monitor, Object, QueueCounts};
 
 #[derive(Clone)]
 pub(crate) struct PerfCounters {
+    /// The counts of each hop.
     pub hops: Arc<QueueCounts>,
+    /// Publishes `hops` to tools.
     pub monitor: Monitor,
 }
 

@@ -1,10 +1,10 @@
 //! The types that a conveyor can carry.
 
+use std::any::type_name;
+
 use bytemuck::Pod;
 
-use super::buffer::{ITEM_ALIGN, ItemLayout};
-use super::elastic::WORD_BYTES;
-use super::engine::ItemType;
+use super::layout::{ITEM_ALIGN, ItemLayout};
 use crate::rma::type_fingerprint;
 
 /// Plain data: any [`Pod`] type of 1 byte to 128 KiB that is aligned to at most 64 bytes.
@@ -38,8 +38,9 @@ pub trait Item: Pod {}
 #[diagnostic::do_not_recommend]
 impl<T: Pod> Item for T {}
 
-/// Makes each struct an [`Item`], as an op must be: `#[repr(C)]`, `Clone`, `Copy` and bytemuck's
-/// `Pod` and `Zeroable`. The dependency must have its own name, `windrow`.
+/// Makes each struct an [`Item`], which every op must be. The macro adds `#[repr(C)]`, and derives
+/// `Clone`, `Copy` and bytemuck's `Pod` and `Zeroable`. It works only if Cargo.toml does not rename
+/// the dependency `windrow`.
 ///
 /// ```
 /// windrow::plain_data! {
@@ -52,7 +53,7 @@ impl<T: Pod> Item for T {}
 /// # windrow::Result::Ok(())
 /// ```
 ///
-/// A struct with padding is refused, so fill any with a field:
+/// A struct with padding is refused, so fill the padding with a field:
 ///
 /// ```compile_fail
 /// windrow::plain_data! { struct Visit { vertex: u64, depth: u32 } }
@@ -74,29 +75,46 @@ const fn check<T>() {
     assert!(align_of::<T>() <= ITEM_ALIGN, "an item may be aligned to 64 bytes at most");
 }
 
+/// What a session carries. All PEs must agree on it.
+#[derive(Clone, Copy)]
+pub(crate) struct ItemType {
+    pub layout: ItemLayout,
+    /// Identify the types of the item and of the reply, for the check that PEs agree.
+    pub(super) fingerprints: [[u64; 2]; 2],
+    /// What error messages call the items.
+    pub(super) name: &'static str,
+}
+
 impl ItemType {
-    pub(crate) fn one_way<T: Item>() -> Self {
+    /// Items of type `T` that get no reply.
+    pub fn one_way<T: Item>() -> Self {
         const { check::<T>() };
-        let layout = ItemLayout { item_bytes: size_of::<T>(), reply_bytes: 0, elastic: false };
-        Self {
-            layout,
-            arguments: [type_fingerprint::<T>(), [0; 2]],
-            name: std::any::type_name::<T>(),
-        }
+        let fingerprints = [type_fingerprint::<T>(), [0; 2]];
+        Self { layout: ItemLayout::fixed(size_of::<T>(), 0), fingerprints, name: type_name::<T>() }
     }
 
-    /// Of items that are a `T`, which may be empty, and then any bytes.
-    pub(crate) fn elastic<T: Item>() -> Self {
-        let layout = ItemLayout { item_bytes: WORD_BYTES, reply_bytes: 0, elastic: true };
-        let name = std::any::type_name::<(T, &[u8])>();
-        Self { layout, arguments: [type_fingerprint::<T>(), [0, 1]], name }
-    }
-
-    pub(crate) fn two_way<Q: Item, R: Item>() -> Self {
+    /// Requests of type `Q` that get replies of type `R`.
+    pub fn two_way<Q: Item, R: Item>() -> Self {
         const { (check::<Q>(), check::<R>()) };
-        let layout =
-            ItemLayout { item_bytes: size_of::<Q>(), reply_bytes: size_of::<R>(), elastic: false };
-        let name = std::any::type_name::<fn(Q) -> R>();
-        Self { layout, arguments: [type_fingerprint::<Q>(), type_fingerprint::<R>()], name }
+        let layout = ItemLayout::fixed(size_of::<Q>(), size_of::<R>());
+        let fingerprints = [type_fingerprint::<Q>(), type_fingerprint::<R>()];
+        Self { layout, fingerprints, name: type_name::<fn(Q) -> R>() }
+    }
+
+    /// Items that are a `T`, which may have size zero, followed by any number of bytes.
+    pub fn elastic<T: Item>() -> Self {
+        let fingerprints = [type_fingerprint::<T>(), [0, 1]];
+        Self { layout: ItemLayout::ELASTIC, fingerprints, name: type_name::<(T, &[u8])>() }
+    }
+
+    /// Items of which only the sizes are known.
+    pub(super) fn untyped(layout: ItemLayout) -> Self {
+        let name = match layout {
+            ItemLayout { elastic: true, .. } => "elastic items",
+            ItemLayout { reply_bytes: 0, .. } => "items",
+            _ => "requests",
+        };
+        let sizes = [layout.item_bytes as u64, layout.reply_bytes as u64];
+        Self { layout, fingerprints: [sizes, [layout.elastic.into(), 0]], name }
     }
 }

@@ -5,42 +5,32 @@
 //!
 #![doc = include_str!("../../docs/conveyor.md")]
 
+// The folders, lowest layer first. A folder imports only from folders listed before it.
+//
+//   link/    moves buffers between two PEs, and knows nothing of routes
+//   route/   chooses the hops and the buffer sizes, and finds an item's next link
+//   sort/    the inner loops, which copy items into and out of buffers
+//   hop/     decides when a buffer is sent, and forwards buffers from hop to hop
+//   engine/  a whole conveyor and its sessions, with no item type
+//
+// `one_way`, `two_way`, `untyped` and `crate::queue` are fronts, which call the engine's methods.
+
 mod batch;
-mod buffer;
 mod counters;
-mod elastic;
 mod engine;
-mod interface;
+mod hop;
 mod item;
-mod lanes;
-mod links;
+mod layout;
+mod link;
+mod loop_back;
 mod one_way;
 mod options;
-mod plan;
 mod prefetch;
 mod pull;
-mod push;
-mod receiver;
-mod relay;
-mod rendezvous;
-mod replies;
-mod reply_order;
-mod ring;
 mod route;
-mod sender;
 mod sort;
-mod stage;
 mod two_way;
 pub(crate) mod untyped;
-#[cfg(target_arch = "x86_64")]
-mod wide;
-
-// The interface on which queues are built.
-pub(crate) use buffer::{TAG_BYTES, read_record};
-pub(crate) use counters::PerfCounters;
-pub(crate) use engine::{Engine, ItemType};
-pub(crate) use lanes::GROUP;
-pub(crate) use receiver::ReceiveBuffer;
 
 pub use batch::Batch;
 pub use engine::State;
@@ -49,3 +39,11 @@ pub use one_way::Conveyor;
 pub use options::{Options, Shape, Statistics};
 pub use prefetch::prefetch;
 pub use two_way::RequestReply;
+
+// The interface on which queues are built.
+pub(crate) use counters::PerfCounters;
+pub(crate) use engine::Engine;
+pub(crate) use hop::ReceiveBuffer;
+pub(crate) use item::ItemType;
+pub(crate) use layout::{TAG_BYTES, read_record};
+pub(crate) use sort::GROUP;

@@ -1,14 +1,12 @@
-//! The typed conveyor.
+//! The typed front for items that get no reply.
 
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::counters::PerfCounters;
-use super::engine::{Engine, ItemType};
-use super::plan::{Plan, Site};
-use super::pull::Puller;
-use super::push::Feed;
-use super::{Batch, Item, Options, Shape, State, Statistics};
+use super::engine::{Engine, ItemSource};
+use super::pull::PullCursor;
+use super::route::{Plan, Topology};
+use super::{Batch, Item, ItemType, Options, PerfCounters, Shape, State, Statistics};
 use crate::fabric::WaitKind;
 use crate::rma::Team;
 use crate::tools::Monitor;
@@ -17,7 +15,7 @@ use crate::{Error, ErrorKind, Result, Settings};
 /// A queue from every PE of a team to every other, which moves items in large buffers.
 ///
 /// Every pushed item is pulled exactly once, in order for each pair of source and destination.
-/// [`Conveyor::exchange`] runs a whole session. A loop of one's own looks like this:
+/// [`Conveyor::exchange`] runs a whole session. A program can also write the loop itself:
 ///
 /// ```
 /// windrow::run_threads(3, |pe| {
@@ -43,7 +41,7 @@ use crate::{Error, ErrorKind, Result, Settings};
 pub struct Conveyor<'team, T> {
     team: &'team Team,
     engine: Engine,
-    puller: Puller,
+    cursor: PullCursor,
     item: PhantomData<T>,
 }
 
@@ -59,8 +57,8 @@ impl<'team, T: Item> Conveyor<'team, T> {
             .map(|engine| Self::around(team, engine))
     }
 
-    /// The shape that such a conveyor would get in a job of any size, which need not exist. The
-    /// settings give its `pes`, and its `pes-per-node` unless it has one node.
+    /// The shape that such a conveyor would get in a job of any size, which need not exist. `job`
+    /// must set `pes`, and also `pes-per-node` if the job has several nodes.
     ///
     /// ```
     /// let job = windrow::Settings::default().with("pes", 65_536)?.with("pes-per-node", 32)?;
@@ -69,12 +67,13 @@ impl<'team, T: Item> Conveyor<'team, T> {
     /// # windrow::Result::Ok(())
     /// ```
     pub fn shape_in(job: &Settings, options: Options) -> Result<Shape> {
-        let plan = Plan::choose(Site::of(job), &options.or(job), ItemType::one_way::<T>().layout)?;
+        let plan =
+            Plan::choose(Topology::of(job), &options.or(job), ItemType::one_way::<T>().layout)?;
         Ok(plan.shape())
     }
 
     fn around(team: &'team Team, engine: Engine) -> Self {
-        Self { team, engine, puller: Puller::default(), item: PhantomData }
+        Self { team, engine, cursor: PullCursor::default(), item: PhantomData }
     }
 
     /// Between sessions, turns this into a conveyor of another type, with the same buffers.
@@ -93,7 +92,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
     }
 
     /// Collective: a whole session. Pushes each `(destination, item)`, and gives `receive` every
-    /// batch that comes to this PE.
+    /// batch that arrives at this PE.
     ///
     /// ```
     /// let sums = windrow::run_threads(2, |pe| {
@@ -113,14 +112,14 @@ impl<'team, T: Item> Conveyor<'team, T> {
         mut receive: impl FnMut(Batch<'_, T>),
     ) -> Result<()> {
         self.begin()?;
-        let mut feed = Feed::new(items.into_iter());
+        let mut source = ItemSource::new(items.into_iter());
         loop {
-            let done = self.engine.feed::<T, false>(&mut feed);
+            let done = self.engine.push_from::<T, false>(&mut source);
             self.engine.advance(done, WaitKind::Blocked);
             while let Some(batch) = self.pull_batch() {
                 receive(batch);
             }
-            if !self.engine.settle(true) {
+            if self.engine.try_complete() {
                 return Ok(());
             }
         }
@@ -132,8 +131,8 @@ impl<'team, T: Item> Conveyor<'team, T> {
         self.engine.begin(self.team, ItemType::one_way::<T>())
     }
 
-    /// Queues an item for the PE with this rank. False if there is no room: advance, pull, and push
-    /// it again.
+    /// Queues an item for the PE with this rank. Returns false if there is no room: then advance,
+    /// pull, and push the item again.
     #[inline(always)]
     #[must_use = "the item was not pushed if this is false"]
     #[track_caller]
@@ -141,8 +140,8 @@ impl<'team, T: Item> Conveyor<'team, T> {
         self.engine.push::<T, false>(destination, item)
     }
 
-    /// Pushes each `(destination, item)` until there is no room, and returns the pair that found
-    /// none. `None` means that all were pushed.
+    /// Pushes each `(destination, item)` until there is no room, and returns the pair that was not
+    /// pushed. `None` means that all were pushed.
     #[must_use = "the item that is returned was not pushed"]
     #[track_caller]
     pub fn push_some(
@@ -166,7 +165,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
         items.len() - rest.len() - usize::from(refused.is_some())
     }
 
-    /// Takes the next item that has come, if any.
+    /// Takes the next item that has arrived, if any.
     #[inline]
     #[track_caller]
     pub fn pull(&mut self) -> Option<T> {
@@ -181,32 +180,32 @@ impl<'team, T: Item> Conveyor<'team, T> {
         Some((batch.origin(0), batch[0]))
     }
 
-    /// Takes the rest of a buffer that has come, if any, without copying it. It is never empty.
+    /// Takes the rest of a buffer that has arrived, if any, without a copy. A batch is never empty.
     #[inline]
     #[track_caller]
     pub fn pull_batch(&mut self) -> Option<Batch<'_, T>> {
         self.take(usize::MAX)
     }
 
-    /// Puts back the last `count` items of the last pull, for the next to give again. No advance
-    /// may come between the two.
+    /// Puts back the last `count` items of the last pull, so that the next pull gives them again.
+    /// No advance may come between the pull and this call.
     #[track_caller]
     pub fn unpull(&mut self, count: usize) {
-        if !self.puller.put_back(count) {
-            let recent = self.puller.recent;
+        if !self.cursor.unpull(count) {
+            let recent = self.cursor.recent;
             let what = format_args!("cannot unpull {count} items, as the last pull left {recent}");
-            self.engine.runtime.misuse(what);
+            self.engine.runtime().misuse(what);
         }
     }
 
     /// Moves buffers, and returns whether the session goes on. `done` promises that this PE will
-    /// push no more in it.
+    /// push no more in this session.
     ///
-    /// When the PE can only wait for others, this lets them have the core, and may sleep for up to
+    /// When the PE can only wait for others, this call yields the core, and may sleep for up to
     /// 2 ms.
     #[track_caller]
     pub fn advance(&mut self, done: bool) -> bool {
-        self.puller.advance(&mut self.engine, done)
+        self.cursor.advance(&mut self.engine, done)
     }
 
     /// Where this PE is in the session.
@@ -216,7 +215,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
 
     /// The hops, links and memory that the conveyor was given.
     pub fn shape(&self) -> Shape {
-        self.engine.plan.shape()
+        self.engine.shape()
     }
 
     /// What this PE has sent and received.
@@ -226,23 +225,23 @@ impl<'team, T: Item> Conveyor<'team, T> {
 
     /// The conveyor's performance variables, on this PE.
     pub fn monitor(&self) -> &Monitor {
-        &self.engine.counters.monitor
+        &self.engine.counters().monitor
     }
 
     /// Pulls up to `most` items.
     #[inline(always)]
     #[track_caller]
     fn take(&mut self, most: usize) -> Option<Batch<'_, T>> {
-        self.puller.turn_if_spent(&mut self.engine);
-        let Puller { current, origins, pulled, recent, .. } = &mut self.puller;
-        let current = current.as_ref()?;
-        let rest = &current.items::<T>()[*pulled..];
+        self.cursor.refill(&mut self.engine);
+        let PullCursor { buffer, origins, pulled, recent, .. } = &mut self.cursor;
+        let buffer = buffer.as_ref()?;
+        let rest = &buffer.items::<T>()[*pulled..];
         let items = &rest[..rest.len().min(most)];
         let origins = origins.get(*pulled..).unwrap_or_default();
         *recent = items.len();
         *pulled += items.len();
-        let source = self.engine.options.origin.then_some(current.source as usize);
-        Some(Batch { items, origins, source, runtime: &self.engine.runtime })
+        let source = self.engine.has_origins().then_some(buffer.source());
+        Some(Batch { items, origins, source, runtime: self.engine.runtime() })
     }
 }
 

@@ -5,7 +5,7 @@ use crate::Settings;
 /// How to make a conveyor. Every PE gives the same options.
 ///
 /// Hops, buffer size and budget that are not set here come from the job's
-/// [`Settings`], and else are chosen for the job.
+/// [`Settings`]. If those do not set them either, they are chosen to suit the job.
 ///
 /// ```
 /// use windrow::conveyor::{Conveyor, Options};
@@ -25,8 +25,9 @@ pub struct Options {
     pub(super) memory_budget: Option<usize>,
     pub(super) steady: bool,
     pub(super) origin: bool,
-    pub(super) loops: Option<usize>,
-    /// The other conveyors that share the budget.
+    /// The number of links, if a benchmark wants them to [loop back](super::loop_back).
+    pub(super) loop_back: Option<usize>,
+    /// The number of other conveyors that share the memory budget.
     pub(super) sharers: usize,
 }
 
@@ -41,7 +42,8 @@ impl Options {
         Self { hops: Some(hops), ..self }
     }
 
-    /// Sets the size of a buffer, for items and their tags. It is raised to hold one item.
+    /// Sets the size of a buffer, for items and their tags. A size too small for one item is
+    /// raised.
     pub fn buffer_bytes(self, bytes: usize) -> Self {
         Self { buffer_bytes: Some(bytes), ..self }
     }
@@ -52,21 +54,23 @@ impl Options {
     }
 
     /// Delivers part-full buffers too, as long as all PEs keep advancing and pulling. A program
-    /// needs this if what it pushes next depends on what it has pushed arriving.
+    /// needs this if a PE pushes further items only after its earlier items have arrived.
     pub fn steady(self) -> Self {
         Self { steady: true, ..self }
     }
 
-    /// Lets the receiver ask who pushed an item. Past one hop, that is 4 more bytes on the last.
+    /// Lets the receiver ask who pushed an item. On two or three hops, each item then takes 4
+    /// more bytes on the last hop.
     pub fn origin(self) -> Self {
         Self { origin: true, ..self }
     }
 
     /// These options for one of a queue's `conveyors`, which share the memory budget.
     pub(crate) fn for_queue(self, conveyors: usize) -> Self {
-        Self { steady: true, origin: false, loops: None, sharers: conveyors - 1, ..self }
+        Self { steady: true, origin: false, loop_back: None, sharers: conveyors - 1, ..self }
     }
 
+    /// These options, with the settings filling in what is not set.
     pub(super) fn or(self, settings: &Settings) -> Self {
         Self {
             hops: self.hops.or(settings.hops),
@@ -74,13 +78,6 @@ impl Options {
             memory_budget: self.memory_budget.or(settings.memory_budget),
             ..self
         }
-    }
-
-    /// For benchmarks, and not part of the API: gives a team of one PE this many destinations, each
-    /// with a link of its own that leads back to it.
-    #[doc(hidden)]
-    pub fn loop_back(self, links: usize) -> Self {
-        Self { loops: Some(links), ..self }
     }
 }
 
@@ -90,7 +87,7 @@ impl Options {
 pub struct Shape {
     /// The links that each item crosses.
     pub hops: usize,
-    /// The PEs of a routing group, but for the last, which takes the remainder too.
+    /// The PEs in a routing group. The last group also takes the PEs that are left over.
     pub group: usize,
     /// The most links that a PE sends on, over all hops.
     pub links: usize,
@@ -102,24 +99,24 @@ pub struct Shape {
     pub memory_bytes: usize,
 }
 
-/// What one PE's part of a conveyor or queue has done since it was made. Items count as their
-/// buffer goes.
+/// What one PE's part of a conveyor or queue has done since it was made. An item counts once its
+/// buffer has been sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Statistics {
     /// Items that this PE sent on their first hop.
     pub pushed: u64,
-    /// Items that it sent on a later hop.
+    /// Items that this PE sent on a later hop.
     pub forwarded: u64,
-    /// Items that ended their way here.
+    /// Items that reached this PE as their destination.
     pub delivered: u64,
-    /// Buffers that it sent, on any hop.
+    /// Buffers that this PE sent, on any hop.
     pub buffers: u64,
-    /// The bytes that it sent in buffers, with their tags and headers, and with its replies.
+    /// The bytes that this PE sent: items, tags, headers and replies.
     pub bytes: u64,
-    /// The bytes that items and their tags took in those buffers.
+    /// The bytes that items and their tags took in the buffers that this PE sent.
     pub filled_bytes: u64,
-    /// The most that they could have taken.
+    /// The bytes of items and tags that the same buffers could have held.
     pub room_bytes: u64,
 }
 

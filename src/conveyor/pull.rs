@@ -1,28 +1,27 @@
-//! A program's place in the buffers that have come to its conveyor.
+//! A program's position in the buffers that have arrived at its conveyor.
 
-use super::State;
 use super::engine::Engine;
-use super::receiver::ReceiveBuffer;
+use super::hop::ReceiveBuffer;
 use crate::fabric::WaitKind;
 
 #[derive(Default)]
-pub(super) struct Puller {
-    /// The buffer that is being pulled from.
-    pub current: Option<ReceiveBuffer>,
-    /// The origins of its items, if they were forwarded with them.
+pub(super) struct PullCursor {
+    /// The buffer that the program is pulling from. Its items have no tags.
+    pub buffer: Option<ReceiveBuffer>,
+    /// The origin of each item of `buffer`; empty unless items are forwarded with their origins.
     pub origins: Vec<u32>,
-    /// Records of it that have been pulled; zero if there is none.
+    /// The records of `buffer` that have been pulled; zero if there is no buffer.
     pub pulled: usize,
-    /// How many of those the last pull gave, and can be put back.
+    /// How many of the pulled records the last pull gave, and so can be put back.
     pub recent: usize,
-    /// `pulled` at the last advance.
+    /// The value of `pulled` at the last advance.
     pulled_at_advance: usize,
 }
 
-impl Puller {
-    /// False if the last pull gave fewer.
+impl PullCursor {
+    /// Puts back `count` items. Returns false if the last pull gave fewer.
     #[inline]
-    pub fn put_back(&mut self, count: usize) -> bool {
+    pub fn unpull(&mut self, count: usize) -> bool {
         let Some(recent) = self.recent.checked_sub(count) else { return false };
         (self.recent, self.pulled) = (recent, self.pulled - count);
         true
@@ -32,37 +31,32 @@ impl Puller {
     #[track_caller]
     pub fn advance(&mut self, engine: &mut Engine, done: bool) -> bool {
         if self.pulled != self.pulled_at_advance {
-            engine.runtime.progress.note_progress();
+            engine.runtime().progress.note_progress();
         }
         engine.advance(done, WaitKind::Polling);
         self.recent = 0;
-        self.turn_if_spent(engine);
+        self.refill(engine);
         self.pulled_at_advance = self.pulled;
-        engine.settle(self.current.is_none())
+        self.buffer.is_some() || !engine.try_complete()
     }
 
+    /// Makes `buffer` one that has items left to pull, or `None` if no such buffer has arrived.
     #[inline(always)]
     #[track_caller]
-    pub fn turn_if_spent(&mut self, engine: &mut Engine) {
-        if self.current.as_ref().is_none_or(|current| current.count == self.pulled) {
-            self.turn(engine);
+    pub fn refill(&mut self, engine: &mut Engine) {
+        if self.buffer.as_ref().is_none_or(|buffer| buffer.len() == self.pulled) {
+            self.next_buffer(engine);
         }
     }
 
-    /// Gives back the current buffer, and takes the next.
     #[cold]
     #[track_caller]
-    fn turn(&mut self, engine: &mut Engine) {
-        if engine.state == State::Dormant {
-            engine.wrong_state("pull");
-        }
+    fn next_buffer(&mut self, engine: &mut Engine) {
+        engine.expect_begun("pull");
         (self.pulled, self.recent) = (0, 0);
-        if let Some(spent) = self.current.take() {
-            engine.receiver.release(spent);
+        if let Some(spent) = self.buffer.take() {
+            engine.release(spent);
         }
-        self.current = engine.receiver.next();
-        if let Some(current) = self.current.as_mut().filter(|_| engine.receiver.frame.is_tagged()) {
-            current.take_tags(engine.receiver.frame.item_bytes, &mut self.origins);
-        }
+        self.buffer = engine.receive_with_origins(&mut self.origins);
     }
 }

@@ -1,25 +1,23 @@
-//! The typed conveyor whose items get replies.
+//! The typed front for requests, each of which gets a reply.
 
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::counters::PerfCounters;
-use super::engine::{Engine, ItemType};
-use super::push::Feed;
-use super::receiver::ReceiveBuffer;
-use super::{Item, Options, Shape, State, Statistics};
+use super::engine::{Engine, ItemSource};
+use super::hop::ReceiveBuffer;
+use super::{Item, ItemType, Options, PerfCounters, Shape, State, Statistics};
 use crate::Result;
 use crate::fabric::WaitKind;
 use crate::rma::Team;
 use crate::tools::Monitor;
 
-/// How much `exchange` merges before it hands replies over: well within the first-level cache.
+/// `exchange` hands over replies in batches of this size, which fit well in the first-level cache.
 const MERGE_BYTES: usize = 8 << 10;
 
 /// A conveyor of requests `Q`, each of which gets one reply `R` from its destination.
 ///
-/// A PE gets its replies in the order of its requests, whatever their destinations. It is always
-/// steady, and its sessions follow the rules of a [`Conveyor`](super::Conveyor)'s.
+/// A PE gets its replies in the order of its requests, whatever their destinations. The conveyor
+/// is always steady, and its sessions follow the same rules as a [`Conveyor`](super::Conveyor)'s.
 ///
 /// ```
 /// windrow::run_threads(3, |pe| {
@@ -42,12 +40,12 @@ pub struct RequestReply<'team, Q, R> {
 }
 
 impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
-    /// Collective: makes one with the default options.
+    /// Collective: makes a conveyor with the default options.
     pub fn new(team: &'team Team) -> Result<Self> {
         Self::with_options(team, Options::new())
     }
 
-    /// Collective: makes one, and reserves all the memory that it will ever use.
+    /// Collective: makes a conveyor, and reserves all the memory that it will ever use.
     pub fn with_options(team: &'team Team, options: Options) -> Result<Self> {
         let options = Options { steady: true, origin: false, ..options };
         Ok(Self {
@@ -62,8 +60,8 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         })
     }
 
-    /// Collective: a whole session. Sends each `(destination, request)`, answers those that come to
-    /// this PE with `serve`, and gives `receive` this PE's replies in order.
+    /// Collective: a whole session. Sends each `(destination, request)`, calls `serve` to answer
+    /// each request that arrives at this PE, and gives `receive` this PE's replies in order.
     #[track_caller]
     pub fn exchange(
         &mut self,
@@ -80,7 +78,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     }
 
     /// As [`RequestReply::exchange`], but puts the reply to each request at its index in `replies`,
-    /// which saves a copy. It ends the job unless there is one request for each place.
+    /// which saves a copy. Ends the job unless there are as many requests as places in `replies`.
     ///
     /// ```
     /// let squares = windrow::run(|pe| {
@@ -109,7 +107,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         if filled < places || surplus {
             let how = if surplus { "more" } else { "fewer" };
             let what = format_args!("gather was given {how} requests than its {places} places");
-            self.engine.runtime.misuse(what);
+            self.engine.runtime().misuse(what);
         }
         Ok(())
     }
@@ -122,13 +120,13 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         mut pull_all: impl FnMut(&mut Self),
     ) -> Result<()> {
         self.begin()?;
-        let mut feed = Feed::new(requests);
+        let mut source = ItemSource::new(requests);
         loop {
-            let done = self.engine.feed::<Q, true>(&mut feed);
+            let done = self.engine.push_from::<Q, true>(&mut source);
             self.engine.advance(done, WaitKind::Blocked);
             self.serve(&mut serve);
             pull_all(self);
-            if !self.settle() {
+            if self.engine.try_complete() {
                 return Ok(());
             }
         }
@@ -140,8 +138,8 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         self.engine.begin(self.team, ItemType::two_way::<Q, R>())
     }
 
-    /// Queues a request for the PE with this rank. False if there is no room: advance, pull, and
-    /// push it again.
+    /// Queues a request for the PE with this rank. Returns false if there is no room: then
+    /// advance, pull, and push the request again.
     #[inline(always)]
     #[must_use = "the request was not pushed if this is false"]
     #[track_caller]
@@ -149,37 +147,37 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         self.engine.push::<Q, true>(destination, request)
     }
 
-    /// Takes the reply to the oldest request, if it has come.
+    /// Takes the reply to the oldest request, if that reply has arrived.
     #[track_caller]
     pub fn pull(&mut self) -> Option<R> {
         let mut reply = [R::zeroed()];
         (self.pull_into(&mut reply) == 1).then_some(reply[0])
     }
 
-    /// Fills `replies` with those to the oldest requests, as far as they have come, and returns how
-    /// many.
+    /// Copies the replies to the oldest requests into `replies`, until one has not arrived or the
+    /// slice is full. Returns how many were copied.
     #[track_caller]
     pub fn pull_into(&mut self, replies: &mut [R]) -> usize {
         self.engine.pull_replies(bytemuck::cast_slice_mut(replies))
     }
 
-    /// Moves buffers, answers the requests that have come with `serve`, and returns whether the
-    /// session goes on. `done` promises that this PE will push no more in it.
+    /// Moves buffers, calls `serve` to answer each request that has arrived, and returns whether
+    /// the session goes on. `done` promises that this PE will push no more in this session.
     #[track_caller]
     pub fn advance(&mut self, done: bool, mut serve: impl FnMut(Q) -> R) -> bool {
         self.engine.advance(done, WaitKind::Polling);
         self.serve(&mut serve);
-        self.settle()
+        !self.engine.try_complete()
     }
 
     /// Where this PE is in the session.
     pub fn state(&self) -> State {
-        self.engine.state
+        self.engine.state()
     }
 
-    /// The hops, links and memory that it was given.
+    /// The hops, links and memory that the conveyor was given.
     pub fn shape(&self) -> Shape {
-        self.engine.plan.shape()
+        self.engine.shape()
     }
 
     /// The requests that this PE has sent and received.
@@ -189,18 +187,13 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
 
     /// The conveyor's performance variables, on this PE.
     pub fn monitor(&self) -> &Monitor {
-        &self.engine.counters.monitor
-    }
-
-    fn settle(&mut self) -> bool {
-        self.engine.settle(self.engine.sender.trail.is_empty())
+        &self.engine.counters().monitor
     }
 
     fn serve(&mut self, serve: &mut impl FnMut(Q) -> R) {
-        let receiver = &mut self.engine.receiver;
-        while let Some(mut buffer) = receiver.next() {
+        while let Some(mut buffer) = self.engine.receive() {
             answer(&mut buffer, serve);
-            receiver.release(buffer);
+            self.engine.release(buffer);
         }
     }
 }
@@ -208,7 +201,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
 /// Out of line, so that the compiler knows that the buffer does not alias what `serve` captures.
 #[inline(never)]
 fn answer<Q: Item, R: Item>(buffer: &mut ReceiveBuffer, serve: &mut impl FnMut(Q) -> R) {
-    buffer.serve(0..buffer.count, serve);
+    buffer.serve(0..buffer.len(), serve);
 }
 
 impl<Q: Item, R: Item> fmt::Debug for RequestReply<'_, Q, R> {

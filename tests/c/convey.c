@@ -68,6 +68,30 @@ static void elastic(convey_t *c) {
     CHECK(total == count && convey_reset(c) == convey_OK);
 }
 
+/* Every PE pushes only large items, and is done while its last item has not been fetched. PE 0 pulls nothing
+ * at first, so the others find no room. */
+static void large(convey_t *c) {
+    int next[pes], pushed = 0, count = 3 * pes, total = 0, idle = me == 0 ? 200 : 0;
+    convey_item_t got;
+    EACH(pe, pes) next[pe] = 0;
+    convey_begin(c, 8, 8);
+    while (convey_advance(c, pushed == count)) {
+        for (; pushed < count; pushed++) {
+            memset(item, 16 * me + pushed / pes, LARGEST);
+            if (!convey_epush(c, LARGEST - pushed / pes, item, pushed % pes)) break;
+        }
+        memset(item, 0xff, LARGEST);
+        if (idle-- > 0) continue;
+        for (; convey_epull(c, &got) == convey_OK; total++) {
+            int number = next[got.from]++;
+            CHECK(got.bytes == (size_t)(LARGEST - number));
+            EACH(i, got.bytes) CHECK(((unsigned char *)got.data)[i] == 16 * got.from + number);
+        }
+    }
+    CHECK(total == count && convey_statistic(c, convey_BYTES) > (int64_t)count * (LARGEST - 3));
+    CHECK(convey_reset(c) == convey_OK);
+}
+
 /* A pull that fails leaves the item before it in place. */
 static void misfit(convey_t *c) {
     long first = 42, *held = NULL;
@@ -125,7 +149,7 @@ int main(void) {
     biconvey_t *b = biconvey_new(SIZE_MAX, 0, NULL, 0);
     fixed(c, 8, 20000), fixed(c, 1, 300), fixed(c, 192, 1000), fixed(c, LARGEST, 3), fixed(small, 16, 100), fixed(e, 32, 1000);
     CHECK(convey_statistic(c, convey_CUMULATIVE + convey_BEGINS) == 4);
-    plain(c), elastic(e), misfit(e), replies(b, 4), replies(b, 8), replies(b, 12);
+    plain(c), elastic(e), large(e), misfit(e), replies(b, 4), replies(b, 8), replies(b, 12);
     steady(convey_new_tensor(1000, 2, 1, 2, NULL, convey_opt_PROGRESS));
     codes(convey_new(SIZE_MAX, 0, NULL, convey_opt_QUIET | convey_opt_COMPRESS));
     convey_free(c), convey_free(small), convey_free(e), biconvey_free(b);

@@ -7,7 +7,7 @@ use windrow::rma::Compare;
 use windrow::{Conveyor, RequestReply};
 
 use crate::common::programs::{Traffic, traffic};
-use crate::common::{job, seeded, try_job};
+use crate::common::{in_time, job, seeded, try_job};
 
 /// Otherwise the cases with several nodes go over TCP, which takes far longer.
 fn is_on_shared_memory() -> bool {
@@ -37,6 +37,15 @@ fn with_each_hop_count(pes: usize, program: fn(&windrow::Pe, Options) -> windrow
 /// Few links take words a block at a time, where the processor can.
 #[test]
 fn words_keep_their_order_over_few_links() {
+    check_words_over_few_links("auto");
+}
+
+#[test]
+fn words_keep_their_order_with_vector_instructions_off() {
+    check_words_over_few_links("off");
+}
+
+fn check_words_over_few_links(simd: &'static str) {
     /// Runs of one destination lie among mixed stretches, so that lanes fill at different times.
     fn words(source: usize, pes: usize, count: usize) -> impl Iterator<Item = (usize, u64)> {
         let mut random = fastrand::Rng::with_seed(source as u64);
@@ -46,7 +55,7 @@ fn words_keep_their_order_over_few_links() {
         })
     }
     for (pes, bytes) in (1..=5).flat_map(|pes| [(pes, 520), (pes, 4000), (pes, 32 << 10)]) {
-        job(pes, move |pe| {
+        let program = move |pe: &windrow::Pe| {
             let options = || Options::new().hops(1).buffer_bytes(bytes);
             let mut one_way = Conveyor::<u64>::with_options(pe.world(), options())?;
             let mut two_way = RequestReply::<u64, u64>::with_options(pe.world(), options())?;
@@ -64,7 +73,9 @@ fn words_keep_their_order_over_few_links() {
                 assert!(asked().map(|(to, word)| stamp(word, to)).eq(replies));
             }
             Ok(())
-        });
+        };
+        let settings = windrow::Settings::from_env().unwrap().with("simd", simd).unwrap();
+        in_time(move || windrow::run_threads_with(pes, &settings, program)).unwrap();
     }
 }
 

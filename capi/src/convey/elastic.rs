@@ -1,36 +1,23 @@
-//! Items of any size, in pieces that fit a buffer. A piece of the greatest length says that its item
-//! goes on in the next from that PE.
-
-use std::collections::HashMap;
+//! bale's rules for pulling elastic items: a pulled item can be put back, and an item of the wrong
+//! size stays in place. The engine moves the items, whatever their size.
 
 use windrow::raw::Untyped;
 
-use super::Aligned;
+use super::AlignedBytes;
 
 #[derive(Default)]
 pub struct Elastic {
+    /// The longest item that the program may push.
     pub bound: usize,
-    /// The rest of an item that has been taken from the program: its target, and from where on it is
-    /// still to be sent.
-    unsent: Option<(usize, Vec<u8>, usize)>,
-    /// By source, the start of an item.
-    partial: HashMap<usize, Vec<u8>>,
-    /// The source and size of the last pulled item, while it can be put back.
+    /// The origin and the size of the item last taken from the engine, while the program can pull
+    /// or unpull that item.
     last: Option<(usize, usize)>,
-    pub is_unpulled: bool,
-    /// Has that item until the program has taken it, so that the one before stays where it is.
-    staged: Aligned,
+    /// Whether the program's next pull gives the item `last`.
+    pub is_pending: bool,
+    /// Holds the item `last` until the program first pulls it. A pull that fails must leave the
+    /// previous item where the program's pointer expects it.
+    staged: AlignedBytes,
     is_staged: bool,
-    /// The engine is told only once all is sent.
-    pub is_done: bool,
-}
-
-/// Pushes pieces, and returns how many bytes have gone, unless that is all.
-fn push_pieces(engine: &mut Untyped, pe: usize, item: &[u8]) -> Option<usize> {
-    let most = engine.most_piece_bytes();
-    (0..=item.len())
-        .step_by(most)
-        .find(|&at| !engine.push_piece(pe, &item[at..item.len().min(at + most)]))
 }
 
 impl Elastic {
@@ -38,70 +25,33 @@ impl Elastic {
         Self { bound, ..Self::default() }
     }
 
-    pub fn begin(&mut self) {
-        *self = Self::new(self.bound);
+    /// The origin and the size of the next item, if all of the item has arrived.
+    pub fn peek(&mut self, engine: &mut Untyped) -> Option<(usize, usize)> {
+        if !self.is_pending {
+            self.last = None;
+            let (from, item) = engine.pull_elastic()?;
+            self.staged.copy_from(&item);
+            (self.last, self.is_staged, self.is_pending) = (Some((from, item.len())), true, true);
+        }
+        self.last
     }
 
-    /// Whether nothing is left unsent.
-    fn send_rest(&mut self, engine: &mut Untyped) -> bool {
-        if let Some((pe, rest, start)) = self.unsent.take() {
-            self.unsent =
-                push_pieces(engine, pe, &rest[start..]).map(|sent| (pe, rest, start + sent));
-        }
-        self.unsent.is_none()
-    }
-
-    pub fn push(&mut self, engine: &mut Untyped, pe: usize, item: &[u8]) -> bool {
-        if !self.send_rest(engine) {
-            return false;
-        }
-        match push_pieces(engine, pe, item) {
-            Some(0) => return false,
-            Some(sent) => self.unsent = Some((pe, item[sent..].to_vec(), 0)),
-            None => {}
-        }
-        true
-    }
-
-    /// Puts the item that [`Elastic::peek`] has found into `held`.
-    pub fn take(&mut self, held: &mut Aligned) {
-        self.is_unpulled = false;
+    /// Pulls the item that [`Elastic::peek`] found, so that `held` has its bytes.
+    pub fn take(&mut self, held: &mut AlignedBytes) {
+        self.is_pending = false;
         if std::mem::take(&mut self.is_staged) {
             std::mem::swap(held, &mut self.staged);
         }
     }
 
-    /// The source and size of the next item.
-    pub fn peek(&mut self, engine: &mut Untyped) -> Option<(usize, usize)> {
-        if self.is_unpulled {
-            return self.last;
-        }
-        let most = engine.most_piece_bytes();
-        self.last = None;
-        while self.last.is_none() {
-            let (from, piece) = engine.pull_piece()?;
-            if piece.len() == most {
-                self.partial.entry(from).or_default().extend_from_slice(piece);
-                continue;
-            }
-            let mut start = self.partial.remove(&from);
-            start.iter_mut().for_each(|start| start.extend_from_slice(piece));
-            let item = start.as_deref().unwrap_or(piece);
-            self.staged.keep(item);
-            (self.last, self.is_staged, self.is_unpulled) = (Some((from, item.len())), true, true);
-        }
-        self.last
-    }
-
+    /// Puts back the item that was pulled last. Returns false if there is no such item.
     pub fn unpull(&mut self) -> bool {
-        self.last.is_some() && !std::mem::replace(&mut self.is_unpulled, true)
+        self.last.is_some() && !std::mem::replace(&mut self.is_pending, true)
     }
 
-    /// Returns whether the session goes on.
+    /// Advances the engine, and returns whether the session goes on.
     pub fn advance(&mut self, engine: &mut Untyped, done: bool) -> bool {
-        self.is_done = done;
-        self.last.take_if(|_| !self.is_unpulled);
-        let is_sent = self.send_rest(engine);
-        engine.advance(done && is_sent) | self.is_unpulled
+        self.last.take_if(|_| !self.is_pending);
+        engine.advance(done) | self.is_pending
     }
 }

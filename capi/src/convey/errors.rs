@@ -5,19 +5,20 @@ use std::ffi::{CStr, c_char, c_int};
 use super::Conveyor;
 use crate::fault::Name;
 
-/// Each is minus its code.
+/// A misuse. Its code is the negative of its discriminant.
 #[derive(Clone, Copy)]
 pub enum Misuse {
     State = 1,
     Null,
     Range,
-    Rigid,
-    Misfit,
+    NotElastic,
+    WrongSize,
     TooLarge,
     Zero,
     NoFunction,
 }
 
+/// Indexed by the negative of a code.
 const TEXTS: [&CStr; 9] = [
     c"no room, or no item yet",
     c"the conveyor's state does not allow this call",
@@ -42,13 +43,14 @@ impl Misuse {
 }
 
 impl Conveyor {
+    /// Ends the job if the program passed a null conveyor.
     #[inline(always)]
-    pub(super) fn made(conveyor: Option<&mut Self>, name: Name) -> &mut Self {
+    pub(super) fn non_null(conveyor: Option<&mut Self>, name: Name) -> &mut Self {
         conveyor.unwrap_or_else(|| Misuse::Null.end_job(name))
     }
 
-    /// Programs take any code but zero for success, and so would lose items or loop for good. Only one
-    /// that has asked for codes gets them.
+    /// Returns the code of a misuse if the conveyor has `convey_opt_QUIET`, and otherwise ends the
+    /// job. Most programs take any nonzero code for success, and would lose items or loop forever.
     #[cold]
     pub(super) fn refuse(&self, name: Name, misuse: Misuse) -> c_int {
         if self.is_quiet { misuse.code() } else { misuse.end_job(name) }

@@ -1,4 +1,4 @@
-//! Pushes and pulls. Most are done by the inline functions of convey.h.
+//! Pushes and pulls. The inline functions of convey.h call these only when they cannot do the work.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
@@ -9,6 +9,7 @@ use super::{Conveyor, FAIL, OK, PULLS, PUSHES, UNPULLS};
 use crate::fault::Name;
 use crate::job::Job;
 
+/// `convey_item_t`.
 #[repr(C)]
 struct Item {
     bytes: usize,
@@ -17,7 +18,7 @@ struct Item {
 }
 
 impl Conveyor {
-    /// Any push, with all its checks.
+    /// The slow path of every kind of push, with all the checks.
     #[inline(never)]
     pub(super) fn push(&mut self, name: Name, item: &[u8], pe: i64) -> c_int {
         let inside = Job::enter(name);
@@ -31,21 +32,21 @@ impl Conveyor {
             (Some(elastic), _) if item.len() > elastic.bound.max(self.item_bytes) => {
                 return self.refuse(name, Misuse::TooLarge);
             }
-            (Some(elastic), _) => elastic.push(engine, pe, item),
+            (Some(_), _) => engine.push_elastic(pe, item),
             (None, Some(_)) => engine.push::<true>(pe, item),
             (None, None) => engine.push::<false>(pe, item),
         };
-        // The engine counts all but elastic items, which it sees in pieces.
+        // Elastic pushes count at once. Other pushes may be inline, so the engine counts them.
         self.counts[PUSHES] += i64::from(is_pushed && self.elastic.is_some());
         is_pushed.into()
     }
 
-    /// Any pull, with all its checks. The item is a copy that lasts until the next. With `size`, one of
-    /// another size stays where it is.
+    /// The slow path of every kind of pull, with all the checks. The result points to a copy, which
+    /// lasts until the next pull. If `size` is given, an item of another size is not pulled.
     #[inline(never)]
     fn pull(&mut self, name: Name, size: Option<usize>) -> Result<Item, c_int> {
-        let _turn = Job::enter(name);
-        self.take_back();
+        let _guard = Job::enter(name);
+        self.sync_inline_pulls();
         let Some(engine) = self.engine.as_mut().filter(|_| self.item_bytes > 0) else {
             return Err(self.refuse(name, Misuse::State));
         };
@@ -53,15 +54,15 @@ impl Conveyor {
             Some(elastic) => {
                 let (from, bytes) = elastic.peek(engine).ok_or(FAIL)?;
                 if size.is_some_and(|size| size != bytes) {
-                    return Err(Misuse::Misfit.code());
+                    return Err(Misuse::WrongSize.code());
                 }
                 elastic.take(&mut self.held);
                 (from, bytes)
             }
             None => {
                 let (items, origins, from) = engine.peek().ok_or(FAIL)?;
-                self.held.keep(&items[..self.item_bytes]);
-                let from = self.hand.hold(items, origins, from);
+                self.held.copy_from(&items[..self.item_bytes]);
+                let from = self.inline.expose(items, origins, from);
                 engine.skip(1);
                 (from, self.item_bytes)
             }
@@ -78,12 +79,12 @@ unsafe extern "C" fn convey_push(
     pe: i64,
 ) -> c_int {
     let name = Name::of(c"convey_push");
-    let conveyor = Conveyor::made(conveyor, name);
-    // SAFETY: the terms of the call.
+    let conveyor = Conveyor::non_null(conveyor, name);
+    // SAFETY: convey.h requires `item` to point to an item of the session's size.
     let item = unsafe { crate::slice(item, conveyor.item_bytes) };
-    if let (1.., Some(engine)) = (conveyor.hand.item_bytes(), &mut conveyor.engine)
+    if let (1.., Some(engine)) = (conveyor.inline.item_bytes(), &mut conveyor.engine)
         && match item.first_chunk::<8>() {
-            // Its copy is then a move.
+            // With a constant size, the copy compiles to one move.
             Some(word) if item.len() == 8 => engine.write::<false>(pe as usize, word),
             _ => engine.write::<false>(pe as usize, item),
         }
@@ -100,8 +101,9 @@ unsafe extern "C" fn convey_pull(
     from: *mut i64,
 ) -> c_int {
     let name = Name::of(c"convey_pull");
-    let conveyor = Conveyor::made(conveyor, name);
-    // SAFETY: the terms of the call.
+    let conveyor = Conveyor::non_null(conveyor, name);
+    // SAFETY: convey.h requires `item` to have room for an item of the session's size, which is the
+    // size of `pulled`, and `from` to be null or valid for a write.
     let give = |pulled: Item| unsafe {
         item.copy_from_nonoverlapping(pulled.data, pulled.bytes);
         from.as_mut().into_iter().for_each(|from| *from = pulled.from);
@@ -112,7 +114,7 @@ unsafe extern "C" fn convey_pull(
 #[unsafe(no_mangle)]
 extern "C" fn convey_apull(conveyor: Option<&mut Conveyor>, from: Option<&mut i64>) -> *mut u8 {
     let name = Name::of(c"convey_apull");
-    let conveyor = Conveyor::made(conveyor, name);
+    let conveyor = Conveyor::non_null(conveyor, name);
     let pulled = (conveyor.item_bytes > 0).then(|| conveyor.pull(name, Some(conveyor.item_bytes)));
     let Some(Ok(pulled)) = pulled else { return null_mut() };
     from.into_iter().for_each(|from| *from = pulled.from);
@@ -122,8 +124,8 @@ extern "C" fn convey_apull(conveyor: Option<&mut Conveyor>, from: Option<&mut i6
 #[unsafe(no_mangle)]
 extern "C" fn convey_unpull(conveyor: Option<&mut Conveyor>) -> c_int {
     let name = Name::of(c"convey_unpull");
-    let conveyor = Conveyor::made(conveyor, name);
-    conveyor.take_back();
+    let conveyor = Conveyor::non_null(conveyor, name);
+    conveyor.sync_inline_pulls();
     let is_back = match (&mut conveyor.elastic, &mut conveyor.engine) {
         (Some(elastic), _) if conveyor.item_bytes > 0 => elastic.unpull(),
         (None, Some(engine)) if conveyor.item_bytes > 0 => engine.unpull(),
@@ -141,9 +143,9 @@ unsafe extern "C" fn convey_epush(
     pe: i64,
 ) -> c_int {
     let name = Name::of(c"convey_epush");
-    match Conveyor::made(conveyor, name) {
-        Conveyor { elastic: None, .. } => Misuse::Rigid.code(),
-        // SAFETY: the terms of the call.
+    match Conveyor::non_null(conveyor, name) {
+        Conveyor { elastic: None, .. } => Misuse::NotElastic.code(),
+        // SAFETY: convey.h requires `item` to point to `bytes` readable bytes.
         conveyor => conveyor.push(name, unsafe { crate::slice(item, bytes) }, pe),
     }
 }
@@ -154,8 +156,8 @@ extern "C" fn convey_epull(
     result: &mut MaybeUninit<Item>,
 ) -> c_int {
     let name = Name::of(c"convey_epull");
-    match Conveyor::made(conveyor, name) {
-        Conveyor { elastic: None, .. } => Misuse::Rigid.code(),
+    match Conveyor::non_null(conveyor, name) {
+        Conveyor { elastic: None, .. } => Misuse::NotElastic.code(),
         Conveyor { item_bytes: 0, .. } => FAIL,
         conveyor => conveyor.pull(name, None).map(|item| result.write(item)).err().unwrap_or(OK),
     }

@@ -1,10 +1,10 @@
 //! The routines of convey.h and biconvey.h.
 
+mod constructors;
 mod elastic;
 mod errors;
-mod hand;
+mod inline;
 mod items;
-mod makers;
 mod replies;
 mod session;
 
@@ -14,34 +14,40 @@ use windrow::conveyor::{Options, State};
 use windrow::raw::Untyped;
 
 use self::elastic::Elastic;
-use self::hand::Hand;
+use self::inline::InlineState;
 use crate::job::Keeper;
 
 const FAIL: c_int = 0;
 const OK: c_int = 1;
 
+/// The program's function that computes a biconveyor's reply.
 type Answer = unsafe extern "C" fn(query: *const u8, reply: *mut u8, context: *mut c_void);
 
-/// What a `convey_t` and a `biconvey_t` are. One thread uses it at a time, and needs no turn for the
-/// buffers that it has in hand.
+/// The object behind both `convey_t` and `biconvey_t`. One thread uses a conveyor at a time, so a
+/// push or pull that touches only the conveyor's own buffers does not enter the job.
 #[repr(C)]
 struct Conveyor {
-    hand: Hand,
-    /// Made by the first session, and again by one that it does not suit.
+    /// Must come first: convey.h casts a conveyor to this type.
+    inline: InlineState,
+    /// Made by the first session, and replaced when a session needs other buffers.
     engine: Option<Untyped<'static>>,
-    /// That of the session's items; zero while it is dormant.
+    /// The size of the session's items; zero while the conveyor is dormant.
     item_bytes: usize,
-    /// By `enum convey_statistic`: since it was made, and as they were at the last reset.
+    /// Indexed by `enum convey_statistic`. Leaves out what the current engine counts itself.
     counts: [i64; 8],
+    /// The totals at the last reset.
     counts_at_reset: [i64; 8],
-    /// A copy of the last pulled item, where the program may point to it for longer than it lasts.
-    held: Aligned,
+    /// A copy of the item that the library pulled last. The program may keep a pointer to the item
+    /// after the item's buffer has gone back to its sender.
+    held: AlignedBytes,
     elastic: Option<Elastic>,
-    /// The size of a reply, and how one is made.
+    /// For a biconveyor: the size of a reply, the function that computes a reply, and its context.
     replies: Option<(usize, Answer, *mut c_void)>,
     options: Options,
+    /// The memory budget, or `usize::MAX` for the default.
     max_bytes: usize,
     is_steady: bool,
+    /// Whether a misuse returns a code instead of ending the job.
     is_quiet: bool,
     _keeper: Keeper,
 }
@@ -57,15 +63,14 @@ const SYNCS: usize = 6;
 const BYTES: usize = 7;
 
 impl Conveyor {
-    /// `None` while it is dormant.
+    /// The engine, unless the conveyor is dormant.
     fn open(&mut self) -> Option<&mut Untyped<'static>> {
         self.engine.as_mut().filter(|_| self.item_bytes > 0)
     }
 
-    /// `None` unless the program may push.
+    /// The engine, if the program may push.
     fn working(&mut self) -> Option<&mut Untyped<'static>> {
-        let is_done = self.elastic.as_ref().is_some_and(|elastic| elastic.is_done);
-        self.open().filter(|engine| engine.state() == State::Working && !is_done)
+        self.open().filter(|engine| engine.state() == State::Working)
     }
 }
 
@@ -75,16 +80,16 @@ struct Line([u8; 64]);
 
 /// Bytes that start on a multiple of `CONVEY_MAX_ALIGN`.
 #[derive(Default)]
-struct Aligned(Vec<Line>);
+struct AlignedBytes(Vec<Line>);
 
-impl Aligned {
-    fn keep(&mut self, bytes: &[u8]) -> *mut u8 {
+impl AlignedBytes {
+    fn copy_from(&mut self, bytes: &[u8]) {
         if self.0.len() * 64 <= bytes.len() {
             self.0.resize(bytes.len() / 64 + 1, Line([0; 64]));
         }
-        // SAFETY: there is room.
+        // SAFETY: the vector now has more than `bytes.len()` bytes, and is borrowed exclusively, so
+        // it cannot overlap `bytes`.
         unsafe { self.start().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-        self.start()
     }
 
     fn start(&mut self) -> *mut u8 {

@@ -1,8 +1,8 @@
-//! Biconveyors.
+//! The routines of biconvey.h: conveyors whose queries each get a reply.
 
 use std::ffi::{c_int, c_void};
 
-use windrow::raw::Freight;
+use windrow::raw::ItemLayout;
 
 use super::errors::Misuse;
 use super::{Answer, Conveyor, OK};
@@ -23,7 +23,7 @@ extern "C" fn biconvey_begin(
     if reply_bytes == 0 {
         return conveyor.refuse(name, Misuse::Zero);
     }
-    let status = conveyor.begin(name, query_bytes, Freight::Requests(query_bytes, reply_bytes));
+    let status = conveyor.begin(name, query_bytes, ItemLayout::fixed(query_bytes, reply_bytes));
     if status == OK {
         conveyor.replies = Some((reply_bytes, answer, context));
     }
@@ -37,8 +37,8 @@ unsafe extern "C" fn biconvey_push(
     pe: i64,
 ) -> c_int {
     let name = Name::of(c"biconvey_push");
-    let conveyor = Conveyor::made(conveyor, name);
-    // SAFETY: the terms of the call.
+    let conveyor = Conveyor::non_null(conveyor, name);
+    // SAFETY: biconvey.h requires `query` to point to a query of the session's size.
     let query = unsafe { crate::slice(query, conveyor.item_bytes) };
     if conveyor.open().is_some_and(|engine| engine.write::<true>(pe as usize, query)) {
         return OK;
@@ -49,11 +49,10 @@ unsafe extern "C" fn biconvey_push(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn biconvey_pull(conveyor: Option<&mut Conveyor>, reply: *mut u8) -> c_int {
     let name = Name::of(c"biconvey_pull");
-    let (conveyor, _turn) = (Conveyor::made(conveyor, name), Job::enter(name));
+    let (conveyor, _guard) = (Conveyor::non_null(conveyor, name), Job::enter(name));
     match (conveyor.replies, conveyor.open()) {
         (Some((bytes, ..)), Some(engine)) => {
-            // SAFETY: the terms of the call.
-
+            // SAFETY: biconvey.h requires `reply` to have room for a reply of the session's size.
             engine.pull_reply(unsafe { crate::slice_mut(reply, bytes) }).into()
         }
         _ => conveyor.refuse(name, Misuse::State),
@@ -63,11 +62,12 @@ unsafe extern "C" fn biconvey_pull(conveyor: Option<&mut Conveyor>, reply: *mut 
 #[unsafe(no_mangle)]
 extern "C" fn biconvey_advance(conveyor: Option<&mut Conveyor>, done: bool) -> c_int {
     let name = Name::of(c"biconvey_advance");
-    Conveyor::made(conveyor, name).advance(name, done, |conveyor, done| {
+    Conveyor::non_null(conveyor, name).advance(name, done, |conveyor, done| {
         let (Some((_, answer, context)), Some(engine)) = (conveyor.replies, conveyor.open()) else {
             name.misuse("this is no biconveyor")
         };
-        // SAFETY: the program gave the function for such queries and replies.
+        // SAFETY: the program gave `answer` and `context` to `biconvey_begin` for queries and
+        // replies of the sizes that these slices have.
         engine.advance_serving(done, |query, reply| unsafe {
             answer(query.as_ptr(), reply.as_mut_ptr(), context)
         })
@@ -81,6 +81,6 @@ extern "C" fn biconvey_reset(conveyor: Option<&mut Conveyor>) -> c_int {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn biconvey_free(conveyor: *mut Conveyor) -> c_int {
-    // SAFETY: the terms of the call.
+    // SAFETY: biconvey.h requires a null pointer, or a biconveyor that has not been freed.
     unsafe { Conveyor::free(Name::of(c"biconvey_free"), conveyor) }
 }

@@ -14,8 +14,8 @@ fn follow(routes: &Routes, source: usize, destination: usize) -> ([usize; 3], us
     };
     let (mut at, mut path) = (source, [destination; 3]);
     for (hop, stop) in path[..routes.hops].iter_mut().enumerate() {
-        let next = routes.link(at, hop, Side::Sending, link).unwrap();
-        let back = routes.link(next.rank, hop, Side::Receiving, next.link).unwrap();
+        let next = routes.link(at, hop, LinkSide::Sending, link).unwrap();
+        let back = routes.link(next.rank, hop, LinkSide::Receiving, next.link).unwrap();
         assert_eq!(back, Peer { rank: at, link }, "{routes:?}");
         (link, tag) = match routes.hops - hop {
             3 => routes.middle_step(next.rank, at).forward(tag),
@@ -108,8 +108,8 @@ fn both_ends_know_every_link_and_the_stated_most_is_exact() {
     for (ranks, per_node) in (1..=70).flat_map(|ranks| [2, 3, 8].map(|size| (ranks, size))) {
         for routes in all_routes(ranks, per_node) {
             for hop in 0..routes.hops {
-                let counts = |side| (0..ranks).map(move |rank| routes.links(rank, hop, side).len());
-                let (sending, receiving) = (counts(Side::Sending), counts(Side::Receiving));
+                let counts = |side| (0..ranks).map(move |rank| routes.peers(rank, hop, side).len());
+                let (sending, receiving) = (counts(LinkSide::Sending), counts(LinkSide::Receiving));
                 assert_eq!(sending.clone().sum::<usize>(), receiving.clone().sum::<usize>());
                 assert_eq!(sending.chain(receiving).max(), Some(routes.most_links(hop)));
             }

@@ -1,4 +1,4 @@
-//! The constructors, which are all one.
+//! bale's constructors. All make the same kind of conveyor, whose engine chooses its own shape.
 
 use std::ffi::{CStr, c_int, c_void};
 
@@ -6,31 +6,30 @@ use windrow::conveyor::Options;
 
 use super::Conveyor;
 use super::elastic::Elastic;
-use super::hand::Hand;
+use super::inline::InlineState;
 use crate::fault::Name;
 use crate::job::{Job, WORLD};
 
 const QUIET: u64 = 0x04;
 const PROGRESS: u64 = 0x10;
 
-type Made = Option<Box<Conveyor>>;
+type NewConveyor = Option<Box<Conveyor>>;
 /// An argument that the engine has no use for.
 type Unused = *const c_void;
 
 #[unsafe(no_mangle)]
 static convey_version: [u8; 6] = *b"0.6.0\0";
-/// No name and no functions.
+/// A `convey_codec_t` whose name and functions are all null.
 #[unsafe(no_mangle)]
 static convey_standard_codec: [usize; 6] = [0; 6];
 
-/// With a `bound`, it is elastic.
-fn make(name: &'static CStr, max_bytes: usize, bound: Option<usize>, options: u64) -> Made {
+/// Makes a dormant conveyor, which is elastic if it has a `bound` on the length of an item.
+fn make(name: &'static CStr, max_bytes: usize, bound: Option<usize>, options: u64) -> NewConveyor {
     let is_steady = options & PROGRESS != 0;
     Some(Box::new(Conveyor {
-        hand: Hand::EMPTY,
+        inline: InlineState::EMPTY,
         engine: None,
         item_bytes: 0,
-
         counts: [0; 8],
         counts_at_reset: [0; 8],
         held: Default::default(),
@@ -44,27 +43,27 @@ fn make(name: &'static CStr, max_bytes: usize, bound: Option<usize>, options: u6
     }))
 }
 
-/// `None` for a shape that no conveyor has.
+/// As [`make`], for the constructors that take a shape. Returns `None` if the shape is invalid.
 fn shaped(
     name: &'static CStr,
     capacity: usize,
     order: c_int,
     bound: Option<usize>,
     options: u64,
-) -> Made {
+) -> NewConveyor {
     (capacity > 0 && (1..=3).contains(&order)).then(|| make(name, usize::MAX, bound, options))?
 }
 
-macro_rules! makers {
+macro_rules! constructors {
     ($($name:ident($($parameter:tt: $kind:ty),*) => $body:expr;)*) => {$(
         #[unsafe(no_mangle)]
-        extern "C" fn $name($($parameter: $kind),*) -> Made {
+        extern "C" fn $name($($parameter: $kind),*) -> NewConveyor {
             $body
         }
     )*};
 }
 
-makers! {
+constructors! {
     convey_new(max_bytes: usize, _: usize, _: Unused, options: u64)
         => make(c"convey_new", max_bytes, None, options);
     convey_new_elastic(bound: usize, max_bytes: usize, _: usize, _: Unused, options: u64)

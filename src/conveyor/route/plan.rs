@@ -1,39 +1,43 @@
 //! Chooses a conveyor's hops, slots and buffer size from the job's shape and a memory budget, and
 //! lays out its memory. A plan is the same on every PE.
 
-use super::buffer::{ItemLayout, slot_bytes};
-use super::route::{MOST_LINKS, MOST_RANKS, Peer, Routes, Side};
-use super::{Options, Shape, rendezvous, stage};
+use super::{MOST_LINKS, MOST_RANKS, Peer, Routes};
+use crate::conveyor::layout::{ItemLayout, slot_bytes};
+use crate::conveyor::link::{LinkAddress, LinkMap, LinkSide, rendezvous, stage};
+use crate::conveyor::{Options, Shape};
 use crate::error::size;
 use crate::settings::{FabricChoice, MOST_BUFFER_BYTES};
 use crate::{Error, ErrorKind, Result, Settings};
 
 const DEFAULT_BUDGET: usize = 16 << 20;
-/// Slots and buffer sizes, best first. Below the last of these, another hop is the better bargain.
+/// Pairs of slot count and buffer size, best first. If none fits the budget, another hop costs
+/// less than smaller buffers.
 const GOOD_SIZES: [(usize, usize); 6] =
     [(4, 64 << 10), (4, 32 << 10), (4, 16 << 10), (4, 8 << 10), (2, 8 << 10), (2, 4 << 10)];
-/// Better still where buffers cross a network, as each costs a message.
+/// Tried before [`GOOD_SIZES`] where buffers cross a network, as each buffer costs a message.
 const NETWORK_SIZES: (usize, usize) = (4, 128 << 10);
+/// Tried only if no number of hops fits with a good size.
 const POOR_SIZES: [(usize, usize); 4] = [(2, 2 << 10), (2, 1 << 10), (2, 512), (2, 256)];
 /// Private memory for both ends of a link, rounded up.
 const LINK_STATE_BYTES: usize = 272;
-/// More of it for each slot of a link.
+/// Further private memory for each slot of a link.
 const SLOT_STATE_BYTES: usize = 136;
-/// Each PE shifts its buffers by some cache lines, or all that one PE fills would share a set.
+/// Each PE shifts its buffers by its rank modulo this many cache lines. Otherwise the slots that
+/// one PE fills on all its peers would fall into the same cache sets.
 const SHIFTS: usize = 64;
 const LINE: usize = 64;
 
 /// The team that a conveyor is planned for.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Site {
+pub(crate) struct Topology {
     pub ranks: usize,
     pub per_node: usize,
-    /// Whether all ranks map each other's slots, and need no copies of those.
+    /// Whether all ranks map each other's memory, so that a sender needs no copy of a slot.
     pub in_place: bool,
 }
 
-impl Site {
-    /// That of the world team, in a job with these settings.
+impl Topology {
+    /// The topology of the world team, in a job with these settings.
     pub fn of(job: &Settings) -> Self {
         let ranks = job.pes().unwrap_or(1);
         let per_node =
@@ -48,60 +52,48 @@ impl Site {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Plan {
+pub(crate) struct Plan {
     pub routes: Routes,
-    /// Whether the ranks of `routes` are all this PE.
-    pub looped: bool,
-    /// A power of two, at most 8.
+    /// The slots of each link: a power of two, at most 8.
     pub slots: usize,
-    /// Holds at least one item.
+    /// The size of a buffer, which holds at least one item.
     pub buffer_bytes: usize,
     in_place: bool,
     layout: ItemLayout,
 }
 
-/// Where one side of a hop lies in a PE's block.
-#[derive(Clone, Copy)]
-pub(super) struct Area {
-    /// A flag for each slot of each link.
-    pub flags: usize,
-    /// For each link, `slots` buffers; or on the sending side, [`Plan::sender_bytes`].
-    pub buffers: usize,
-}
-
 impl Plan {
-    pub fn choose(site: Site, options: &Options, layout: ItemLayout) -> Result<Self> {
+    /// The best plan within the memory budget, or an error that says which option to change.
+    pub fn choose(topology: Topology, options: &Options, layout: ItemLayout) -> Result<Self> {
         let refuse = |message: String| Err(Error::new(ErrorKind::Setting, message));
         let least_bytes = options.buffer_bytes.unwrap_or(0).max(layout.footprint(true));
         if let Some(hops) = options.hops.filter(|hops| !(1..=3).contains(hops)) {
             return refuse(format!("a conveyor has 1, 2 or 3 hops, not {hops}"));
         } else if least_bytes > MOST_BUFFER_BYTES {
             return refuse(format!("a buffer may have {} at most", size(MOST_BUFFER_BYTES)));
-        } else if options.loops.is_some() && (site.ranks, options.hops) != (1, Some(1)) {
-            return refuse("only one hop on one PE can loop back".into());
         }
-        let ranks = options.loops.unwrap_or(site.ranks);
+        let ranks = topology.ranks;
         let hops = || (1..=3).filter(|&hops| options.hops.is_none_or(|asked| asked == hops));
         let candidates: Vec<_> = hops()
-            .filter_map(|hops| Routes::along_nodes(ranks, hops, site.per_node))
+            .filter_map(|hops| Routes::along_nodes(ranks, hops, topology.per_node))
             .chain(hops().map(|hops| Routes::compact(ranks, hops)))
             .filter(|routes| (0..routes.hops).all(|hop| routes.most_links(hop) <= MOST_LINKS))
             .collect();
         let plan = |routes: Routes, (slots, bytes): (usize, usize)| Self {
             routes,
-            looped: options.loops.is_some(),
             slots,
             buffer_bytes: options
                 .buffer_bytes
                 .unwrap_or(bytes)
                 .max(layout.footprint(routes.hops > 1)),
-            in_place: site.in_place,
+            in_place: topology.in_place,
             layout,
         };
-        // Straight if possible; and routes along nodes before those that cross the network twice.
+        // One hop comes first, then routes along nodes, then routes that cross the network twice.
         let straight = candidates.iter().filter(|routes| routes.hops == 1);
         let ordered = || straight.clone().chain(&candidates);
-        let good_sizes = || (!site.in_place).then_some(NETWORK_SIZES).into_iter().chain(GOOD_SIZES);
+        let good_sizes =
+            || (!topology.in_place).then_some(NETWORK_SIZES).into_iter().chain(GOOD_SIZES);
         let good = ordered().flat_map(|&it| good_sizes().map(move |sizes| plan(it, sizes)));
         let poor = POOR_SIZES.iter().flat_map(|&sizes| ordered().map(move |&it| plan(it, sizes)));
         let plans: Vec<_> = good.chain(poor).filter(|_| ranks <= MOST_RANKS).collect();
@@ -111,7 +103,7 @@ impl Plan {
         let fitting = plans.iter().find(|plan| plan.memory_bytes() * shares <= budget);
         match (fitting, plans.iter().min_by_key(|plan| plan.memory_bytes())) {
             (Some(plan), _) => Ok(*plan),
-            // The default budget gives way to what was asked for.
+            // The default budget does not overrule a hop count or buffer size that was asked for.
             (None, Some(least)) if options.memory_budget.is_none() => Ok(*least),
             (None, Some(least)) => refuse(format!(
                 "a conveyor of {ranks} PEs needs {} on each, and its memory budget is {}; \
@@ -141,8 +133,8 @@ impl Plan {
         (0..self.routes.hops).map(|hop| self.routes.most_links(hop)).sum()
     }
 
-    /// What a PE takes once each link has carried one short buffer, as pages are taken when
-    /// touched.
+    /// A PE's resident memory once each link has carried one short buffer. Pages that are never
+    /// touched take none.
     pub fn least_bytes(&self) -> usize {
         let buffers =
             self.link_bytes().min(rustix::param::page_size()) * if self.in_place { 1 } else { 2 };
@@ -154,56 +146,71 @@ impl Plan {
     }
 
     fn memory_bytes(&self) -> usize {
-        let trails = (0..self.routes.hops).map(|hop| self.trail_length(hop) * size_of::<u16>());
-        self.block_bytes() + self.state_bytes() + trails.sum::<usize>()
+        let orders = (0..self.routes.hops).map(|hop| self.most_requests(hop) * size_of::<u16>());
+        self.block_bytes() + self.state_bytes() + orders.sum::<usize>()
     }
 
-    /// A power of two that is no less than the requests that one hop of a PE can have unanswered.
-    pub fn trail_length(&self, hop: usize) -> usize {
+    /// A power of two that is at least the number of requests that a PE can have unanswered on a
+    /// hop; or zero if items get no reply.
+    pub fn most_requests(&self, hop: usize) -> usize {
         let per_link = self.slots * (self.buffer_bytes / self.layout.footprint(false));
         let requests = self.routes.most_links(hop) * per_link;
         if self.layout.reply_bytes == 0 { 0 } else { requests.next_power_of_two() }
     }
 
-    /// The far ends of the links on one side of a hop.
-    pub fn peers(&self, rank: usize, hop: usize, side: Side) -> Vec<Peer> {
-        match self.looped {
-            true => (0..self.routes.ranks).map(|link| Peer { rank, link }).collect(),
-            false => self.routes.links(rank, hop, side),
+    /// Where the links lie that `rank` has to `peers` on one side of a hop.
+    pub fn link_map(&self, rank: usize, hop: usize, side: LinkSide, peers: &[Peer]) -> LinkMap {
+        let is_sending = side == LinkSide::Sending;
+        let links = peers.iter().enumerate().map(|(link, peer)| {
+            let (flags, remote) = self.offsets(peer.rank, hop, !is_sending, peer.link);
+            LinkAddress {
+                rank: peer.rank,
+                local: self.offsets(rank, hop, is_sending, link).1,
+                remote,
+                remote_flag: flags * 8 + peer.link * self.slots,
+                has_stage: is_sending && self.has_stages(hop),
+            }
+        });
+        let (slots, slot_bytes) = (self.slots, slot_bytes(self.buffer_bytes));
+        let (flags, _) = self.offsets(rank, hop, is_sending, 0);
+        LinkMap { hop, side, slots, slot_bytes, flags, links: links.collect() }
+    }
+
+    /// The offsets in the block of `rank` of the flags of one side of a hop, and of one link's
+    /// memory. A hop has the receiver's flags, the sender's flags, the receiver's slots, and then
+    /// the sender's memory.
+    fn offsets(&self, rank: usize, hop: usize, is_sending: bool, link: usize) -> (usize, usize) {
+        let (start, flags) = (self.hop_offset(hop) + rank % SHIFTS * LINE, self.flag_bytes(hop));
+        let slots = start + 2 * flags;
+        let senders = slots + self.buffers_bytes(hop);
+        match is_sending {
+            true => (start + flags, senders + link * self.sender_bytes(hop)),
+            false => (start, slots + link * self.link_bytes()),
         }
     }
 
-    pub fn link_bytes(&self) -> usize {
+    fn link_bytes(&self) -> usize {
         self.slots * slot_bytes(self.buffer_bytes)
     }
 
     /// The size of the block that each PE reserves.
     pub fn block_bytes(&self) -> usize {
         self.rendezvous_offset()
-            + if self.layout.elastic { rendezvous::area_bytes(self.piece_bytes()) } else { 0 }
+            + if self.layout.elastic { rendezvous::area_bytes(self.fragment_bytes()) } else { 0 }
     }
 
-    /// Where items that are too large for a buffer pass through the block.
+    /// The offset in the block of the rendezvous area, which follows the hops.
     pub fn rendezvous_offset(&self) -> usize {
         self.hop_offset(self.routes.hops) + SHIFTS * LINE
     }
 
-    /// How much of such an item moves at one time.
-    pub fn piece_bytes(&self) -> usize {
+    /// The most bytes of a large item that move at one time.
+    pub fn fragment_bytes(&self) -> usize {
         self.link_bytes().clamp(64 << 10, 256 << 10)
     }
 
-    pub fn area(&self, rank: usize, hop: usize, side: Side) -> Area {
-        let start = self.hop_offset(hop) + rank % SHIFTS * LINE;
-        let (flags, buffers) = (self.flag_bytes(hop), self.buffers_bytes(hop));
-        match side {
-            Side::Receiving => Area { flags: start, buffers: start + 2 * flags },
-            Side::Sending => Area { flags: start + flags, buffers: start + 2 * flags + buffers },
-        }
-    }
-
-    /// What the sending side of a hop has for each link: copies of all its slots, a [stage], or nothing.
-    pub fn sender_bytes(&self, hop: usize) -> usize {
+    /// The sender's memory for each link of a hop: a copy of every slot, a [stage], or nothing.
+    fn sender_bytes(&self, hop: usize) -> usize {
         match self.in_place {
             true if self.has_stages(hop) => slot_bytes(self.buffer_bytes),
             true => 0,
@@ -211,11 +218,10 @@ impl Plan {
         }
     }
 
-    /// Requests gain nothing by them, as their replies come back in the same lines.
-    pub fn has_stages(&self, hop: usize) -> bool {
-        let is_one_way = self.layout.reply_bytes == 0 && !self.layout.elastic;
-        is_one_way
-            && !self.looped
+    /// Whether a hop has stages. Requests gain nothing from a stage, as their replies bring the
+    /// slot's lines back into the sender's cache.
+    fn has_stages(&self, hop: usize) -> bool {
+        self.layout.is_plain()
             && self.routes.ranks > 1
             && self.routes.most_links(hop) <= stage::MOST_LINKS
     }
@@ -239,9 +245,8 @@ mod tests {
     use super::*;
 
     fn shape(ranks: usize, per_node: usize, options: Options) -> Result<Shape> {
-        let site = Site { ranks, per_node, in_place: per_node == ranks };
-        Plan::choose(site, &options, ItemLayout { item_bytes: 8, reply_bytes: 0, elastic: false })
-            .map(|it| it.shape())
+        let topology = Topology { ranks, per_node, in_place: per_node == ranks };
+        Plan::choose(topology, &options, ItemLayout::fixed(8, 0)).map(|it| it.shape())
     }
 
     #[test]
