@@ -28,6 +28,9 @@ compile_error!("Windrow runs on 64-bit Linux");
 #[doc = include_str!("../docs/library.md")]
 struct Manual;
 
+#[macro_use]
+mod opaque_debug;
+
 pub mod conveyor;
 mod error;
 mod fabric;

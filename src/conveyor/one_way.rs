@@ -1,6 +1,5 @@
 //! The typed front for items that get no reply.
 
-use std::fmt;
 use std::marker::PhantomData;
 
 use super::engine::{Engine, ItemSource};
@@ -245,11 +244,4 @@ impl<'team, T: Item> Conveyor<'team, T> {
     }
 }
 
-impl<T: Item> fmt::Debug for Conveyor<'_, T> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Conveyor")
-            .field("state", &self.state())
-            .field("shape", &self.shape())
-            .finish_non_exhaustive()
-    }
-}
+opaque_debug!([T: Item] Conveyor<'_, T>, |this| state: this.state(), shape: this.shape());

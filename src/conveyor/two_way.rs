@@ -1,6 +1,5 @@
 //! The typed front for requests, each of which gets a reply.
 
-use std::fmt;
 use std::marker::PhantomData;
 
 use super::engine::{Engine, ItemSource};
@@ -204,11 +203,4 @@ fn answer<Q: Item, R: Item>(buffer: &mut ReceiveBuffer, serve: &mut impl FnMut(Q
     buffer.serve(0..buffer.len(), serve);
 }
 
-impl<Q: Item, R: Item> fmt::Debug for RequestReply<'_, Q, R> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("RequestReply")
-            .field("state", &self.state())
-            .field("shape", &self.shape())
-            .finish_non_exhaustive()
-    }
-}
+opaque_debug!([Q: Item, R: Item] RequestReply<'_, Q, R>, |this| state: this.state(), shape: this.shape());

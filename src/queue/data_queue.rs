@@ -1,7 +1,6 @@
 //! [`Queue`]: its construction, its pushes, and its reports on itself.
 
 use std::any::type_name;
-use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;
 
@@ -269,11 +268,4 @@ impl<L: Ops> Drop for Queue<'_, L> {
     }
 }
 
-impl<L: Ops> fmt::Debug for Queue<'_, L> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Queue")
-            .field("size", &self.size())
-            .field("shape", &self.shape())
-            .finish_non_exhaustive()
-    }
-}
+opaque_debug!([L: Ops] Queue<'_, L>, |this| size: this.size(), shape: this.shape());

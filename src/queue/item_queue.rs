@@ -1,6 +1,5 @@
 //! [`ItemQueue`]: a data queue with no handler, whose items wait at their target to be popped.
 
-use std::fmt;
 use std::marker::PhantomData;
 
 use super::channel::{Channels, Descriptor};
@@ -169,11 +168,4 @@ impl<'team, T: Item> ItemQueue<'team, T> {
     }
 }
 
-impl<T: Item> fmt::Debug for ItemQueue<'_, T> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("ItemQueue")
-            .field("arrived", &self.arrived())
-            .field("size", &self.size())
-            .finish_non_exhaustive()
-    }
-}
+opaque_debug!([T: Item] ItemQueue<'_, T>, |this| arrived: this.arrived(), size: this.size());

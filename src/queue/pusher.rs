@@ -1,6 +1,5 @@
 //! Lets many threads of a PE push to one data queue: [`Queue::share`] and its pusher.
 
-use std::fmt;
 use std::marker::PhantomData;
 
 use super::channel::backlog::{self, CHUNK_BYTES};
@@ -162,8 +161,4 @@ impl<L: Ops> Queue<'_, L> {
     }
 }
 
-impl<L> fmt::Debug for Pusher<'_, L> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Pusher").finish_non_exhaustive()
-    }
-}
+opaque_debug!([L] Pusher<'_, L>);

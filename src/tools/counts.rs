@@ -40,9 +40,9 @@ pub(crate) type ByKind = [Counter; 3];
 #[repr(align(128))]
 pub(crate) struct Calls {
     /// Operations that completed inside the call, by loads and stores.
-    pub near: ByKind,
+    pub on_node: ByKind,
     /// Operations that go through the fabric.
-    pub far: ByKind,
+    pub off_node: ByKind,
     pub bytes: ByKind,
 }
 

@@ -15,7 +15,7 @@ pub struct ToolFile {
     path: PathBuf,
 }
 
-opaque_debug!(ToolFile, path: |file: &Self| file.path.clone());
+opaque_debug!(ToolFile, |file| path: file.path.clone());
 
 fn unwritable(path: &Path, cause: io::Error) -> io::Error {
     io::Error::new(cause.kind(), format!("cannot write {}: {cause}", path.display()))

@@ -2,9 +2,6 @@
 //!
 #![doc = include_str!("../../docs/tools.md")]
 
-#[macro_use]
-mod opaque_debug;
-
 mod atomic_file;
 mod builtin;
 mod counts;

@@ -192,7 +192,7 @@ pub struct Handle {
     baseline: u64,
 }
 
-opaque_debug!(Handle, variable: |handle: &Self| handle.variable().name);
+opaque_debug!(Handle, |handle| variable: handle.variable().name);
 
 impl Handle {
     /// The variable that this handle reads.

@@ -69,7 +69,7 @@ pub struct Next<'a> {
     pub(super) library: &'a mut dyn FnMut(),
 }
 
-opaque_debug!(Next<'_>, operation: |next: &Self| next.operation);
+opaque_debug!(Next<'_>, |next| operation: next.operation);
 
 /// Proof that [`Next::call`] was called, so that no tool can lose an operation.
 #[derive(Debug)]

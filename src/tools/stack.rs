@@ -83,7 +83,7 @@ struct Stack {
 #[derive(Clone)]
 pub struct Tools(Arc<Stack>);
 
-opaque_debug!(Tools, layers: |tools: &Self| Vec::from_iter(tools.0.layers.iter().map(|it| it.0.clone())));
+opaque_debug!(Tools, |tools| layers: Vec::from_iter(tools.0.layers.iter().map(|it| it.0.clone())));
 
 impl Tools {
     /// Starts this PE's instance of each tool in `settings`.

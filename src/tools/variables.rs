@@ -122,15 +122,15 @@ impl fmt::Display for Variable {
 /// which it trails, so that a concurrent update cannot make the difference negative.
 fn pending(counts: &ContextCounts, kind: usize) -> u64 {
     let issued = counts.issued[kind].get();
-    counts.sum(|calls| &calls.far[kind]).saturating_sub(issued)
+    counts.sum(|calls| &calls.off_node[kind]).saturating_sub(issued)
 }
 
 fn issued(counts: &ContextCounts, kind: usize) -> u64 {
-    counts.sum(|calls| &calls.near[kind]) + counts.issued[kind].get()
+    counts.sum(|calls| &calls.on_node[kind]) + counts.issued[kind].get()
 }
 
 fn completed(counts: &ContextCounts, kind: usize) -> u64 {
-    counts.sum(|calls| &calls.near[kind]) + counts.completed[kind].get()
+    counts.sum(|calls| &calls.on_node[kind]) + counts.completed[kind].get()
 }
 
 fn bytes(counts: &ContextCounts, kind: usize) -> u64 {

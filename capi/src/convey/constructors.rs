@@ -39,7 +39,7 @@ fn make(name: &'static CStr, max_bytes: usize, bound: Option<usize>, options: u6
         max_bytes,
         is_steady,
         is_quiet: options & QUIET != 0,
-        _keeper: Job::enter(Name::of(name)).keeper(WORLD),
+        _keep_alive: Job::lock(Name::of(name)).keep_alive(WORLD),
     }))
 }
 

@@ -21,13 +21,13 @@ impl Conveyor {
     /// The slow path of every kind of push, with all the checks.
     #[inline(never)]
     pub(super) fn push(&mut self, name: Name, item: &[u8], pe: i64) -> c_int {
-        let inside = Job::enter(name);
+        let locked = Job::lock(name);
         if self.working().is_none() {
             return self.refuse(name, Misuse::State);
-        } else if self.is_quiet && pe as usize >= inside.size {
+        } else if self.is_quiet && pe as usize >= locked.size {
             return Misuse::Range.code();
         }
-        let (pe, engine) = (name.rank(pe, inside.size), self.engine.as_mut().expect("it is open"));
+        let (pe, engine) = (name.rank(pe, locked.size), self.engine.as_mut().expect("it is open"));
         let is_pushed = match (&mut self.elastic, self.replies) {
             (Some(elastic), _) if item.len() > elastic.bound.max(self.item_bytes) => {
                 return self.refuse(name, Misuse::TooLarge);
@@ -45,7 +45,7 @@ impl Conveyor {
     /// lasts until the next pull. If `size` is given, an item of another size is not pulled.
     #[inline(never)]
     fn pull(&mut self, name: Name, size: Option<usize>) -> Result<Item, c_int> {
-        let _guard = Job::enter(name);
+        let _guard = Job::lock(name);
         self.sync_inline_pulls();
         let Some(engine) = self.engine.as_mut().filter(|_| self.item_bytes > 0) else {
             return Err(self.refuse(name, Misuse::State));

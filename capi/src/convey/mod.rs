@@ -15,7 +15,7 @@ use windrow::raw::Untyped;
 
 use self::elastic::Elastic;
 use self::inline::InlineState;
-use crate::job::Keeper;
+use crate::job::KeepAlive;
 
 const FAIL: c_int = 0;
 const OK: c_int = 1;
@@ -49,7 +49,7 @@ struct Conveyor {
     is_steady: bool,
     /// Whether a misuse returns a code instead of ending the job.
     is_quiet: bool,
-    _keeper: Keeper,
+    _keep_alive: KeepAlive,
 }
 
 /// Indices of `counts`.

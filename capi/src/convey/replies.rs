@@ -49,7 +49,7 @@ unsafe extern "C" fn biconvey_push(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn biconvey_pull(conveyor: Option<&mut Conveyor>, reply: *mut u8) -> c_int {
     let name = Name::of(c"biconvey_pull");
-    let (conveyor, _guard) = (Conveyor::non_null(conveyor, name), Job::enter(name));
+    let (conveyor, _guard) = (Conveyor::non_null(conveyor, name), Job::lock(name));
     match (conveyor.replies, conveyor.open()) {
         (Some((bytes, ..)), Some(engine)) => {
             // SAFETY: biconvey.h requires `reply` to have room for a reply of the session's size.

@@ -33,7 +33,7 @@ impl Conveyor {
     }
 
     pub(super) fn begin(&mut self, name: Name, item_bytes: usize, layout: ItemLayout) -> c_int {
-        let inside = Job::enter(name);
+        let locked = Job::lock(name);
         if self.item_bytes > 0 {
             return self.refuse(name, Misuse::State);
         } else if item_bytes == 0 {
@@ -43,10 +43,10 @@ impl Conveyor {
             Some(engine) => engine,
             None => {
                 (self.counts, self.engine) = (self.totals(), None);
-                name.check(self.make_engine(inside.pe().world(), layout))
+                name.check(self.make_engine(locked.pe().world(), layout))
             }
         };
-        inside.context().quiet();
+        locked.context().quiet();
         let engine = self.engine.insert(engine);
         name.check(engine.begin(layout));
         if layout.is_plain() {
@@ -65,7 +65,7 @@ impl Conveyor {
         done: bool,
         advance: impl FnOnce(&mut Self, bool) -> bool,
     ) -> c_int {
-        let _guard = Job::enter(name);
+        let _guard = Job::lock(name);
         if self.open().is_none() {
             return self.refuse(name, Misuse::State);
         }
@@ -77,7 +77,7 @@ impl Conveyor {
 
     /// Collective: makes the conveyor dormant.
     pub(super) fn reset(&mut self, name: Name) -> c_int {
-        let inside = Job::enter(name);
+        let locked = Job::lock(name);
         let has_item = self.elastic.as_ref().is_some_and(|elastic| elastic.is_pending);
         let Some(engine) = self.open() else { return OK };
         if engine.state() != State::Complete || has_item {
@@ -85,8 +85,8 @@ impl Conveyor {
         }
         (self.item_bytes, self.inline, self.counts_at_reset) =
             (0, InlineState::EMPTY, self.totals());
-        inside.context().quiet();
-        name.check(inside.pe().world().sync());
+        locked.context().quiet();
+        name.check(locked.pe().world().sync());
         OK
     }
 
@@ -101,7 +101,7 @@ impl Conveyor {
         let Some(this) = unsafe { conveyor.as_mut() }.filter(|_| !job::is_exiting()) else {
             return OK;
         };
-        let (_guard, status) = (Job::enter(name), this.reset(name));
+        let (_guard, status) = (Job::lock(name), this.reset(name));
         if status == OK {
             // SAFETY: a constructor made the pointer from a `Box`, which has not been freed.
             drop(unsafe { Box::from_raw(conveyor) });
@@ -192,7 +192,7 @@ extern "C" fn convey_features(conveyor: Option<&Conveyor>) -> u64 {
 #[unsafe(no_mangle)]
 extern "C" fn convey_statistic(conveyor: Option<&Conveyor>, which: c_int) -> i64 {
     let Some(conveyor) = conveyor else { return 0 };
-    let (_guard, index) = (Job::enter(Name::of(c"convey_statistic")), which as usize % 8);
+    let (_guard, index) = (Job::lock(Name::of(c"convey_statistic")), which as usize % 8);
     match which {
         _ if index == SYNCS => -1,
         0..8 => conveyor.totals()[index] - conveyor.counts_at_reset[index],

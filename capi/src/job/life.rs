@@ -178,17 +178,17 @@ extern "C" fn windrow_finalize(name: Name) {
     if FIRST_INIT.is_completed() && Job::current().is_none() {
         return;
     }
-    let inside = Job::enter(name);
-    inside.context().quiet();
+    let locked = Job::lock(name);
+    locked.context().quiet();
     if DEPTH.fetch_sub(1, Relaxed) > 1 {
-        return name.check(inside.pe().world().barrier());
+        return name.check(locked.pe().world().barrier());
     }
-    let owned = std::mem::take(&mut *inside.owned());
+    let owned = std::mem::take(&mut *locked.owned());
     drop(owned);
-    name.check(raw::reclaim(inside.pe(), "is in shmem_finalize, or has exited"));
+    name.check(raw::reclaim(locked.pe(), "is in shmem_finalize, or has exited"));
     let process = LAUNCHER.process.lock();
-    name.check(process.as_ref().expect("a job has a launcher").0.leave(inside.pe()));
-    drop(inside);
+    name.check(process.as_ref().expect("a job has a launcher").0.leave(locked.pe()));
+    drop(locked);
     // SAFETY: `JOB` holds the box that `windrow_init` made, and no other call overlaps this call.
     drop(unsafe { Box::from_raw(JOB.swap(null_mut(), Release)) });
 }

@@ -97,10 +97,10 @@ impl Job {
 
     /// The current job, with the global lock held.
     #[inline]
-    pub fn enter(name: Name) -> Inside {
+    pub fn lock(name: Name) -> LockedJob {
         let job = Self::get(name);
         life::end_if_asked();
-        Inside { job, _lock: GlobalLock::acquire(job.is_threaded()) }
+        LockedJob { job, _lock: GlobalLock::acquire(job.is_threaded()) }
     }
 
     #[inline]
@@ -242,12 +242,12 @@ fn not_aligned(name: Name, start: *const u8, bytes: usize) -> ! {
 }
 
 /// The job, while the calling thread holds the global lock.
-pub struct Inside {
+pub struct LockedJob {
     job: &'static Job,
     _lock: GlobalLock,
 }
 
-impl Deref for Inside {
+impl Deref for LockedJob {
     type Target = Job;
 
     #[inline]
@@ -256,9 +256,9 @@ impl Deref for Inside {
     }
 }
 
-impl Inside {
+impl LockedJob {
     /// The PE. Whatever borrows the PE must be used only under the global lock, and must be stored in
-    /// the job or beside a [`Keeper`].
+    /// the job or beside a [`KeepAlive`].
     pub fn pe(&self) -> &'static Pe {
         &self.job.pe
     }
@@ -268,7 +268,7 @@ impl Inside {
         self.job.owned.borrow_mut()
     }
 
-    /// The team for a handle. Whatever borrows the team follows the rules of [`Inside::pe`], and must
+    /// The team for a handle. Whatever borrows the team follows the rules of [`LockedJob::pe`], and must
     /// not outlive the team.
     pub fn team(&self, name: Name, handle: TeamHandle) -> &'static Team {
         match handle {
@@ -284,13 +284,13 @@ impl Inside {
         }
     }
 
-    pub fn keeper(&self, team: TeamHandle) -> Keeper {
-        Keeper { _team: self.owned().teams.get(&team).cloned(), _pe: self.job.pe.clone() }
+    pub fn keep_alive(&self, team: TeamHandle) -> KeepAlive {
+        KeepAlive { _team: self.owned().teams.get(&team).cloned(), _pe: self.job.pe.clone() }
     }
 }
 
 /// Keeps a team and its PE alive for an object that the program may destroy after them.
-pub struct Keeper {
+pub struct KeepAlive {
     _team: Option<Rc<Team>>,
     _pe: Rc<Pe>,
 }

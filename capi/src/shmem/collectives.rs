@@ -8,7 +8,7 @@ use windrow::rma::Team;
 use super::active_set::ActiveSet;
 use super::rma::stride;
 use crate::fault::Name;
-use crate::job::{Inside, Job, TeamHandle};
+use crate::job::{Job, LockedJob, TeamHandle};
 
 /// `struct group` of entries.h: a team, or if `is_set` an active set and its `pSync` array.
 #[repr(C)]
@@ -22,7 +22,7 @@ struct Group {
 
 /// A [`Group`] that has been checked.
 enum Participants {
-    Team(&'static Team, Inside),
+    Team(&'static Team, LockedJob),
     Set(ActiveSet),
 }
 
@@ -35,8 +35,8 @@ impl Group {
                 return Participants::Set(set);
             }
         }
-        let inside = Job::enter(name);
-        Participants::Team(inside.team(name, self.team), inside)
+        let locked = Job::lock(name);
+        Participants::Team(locked.team(name, self.team), locked)
     }
 }
 
@@ -115,7 +115,7 @@ extern "C" fn windrow_sync(name: Name, group: &Group, quiets: bool) {
         job.context().quiet();
     }
     match group.participants(name) {
-        Participants::Team(team, _inside) => {
+        Participants::Team(team, _lock) => {
             name.check(if quiets { team.barrier() } else { team.sync() })
         }
         Participants::Set(set) => set.barrier(),
@@ -236,7 +236,7 @@ extern "C" fn windrow_scan(
     add: Merge,
     is_inclusive: bool,
 ) {
-    let (inside, size) = (Job::enter(name), arrays.element_bytes);
-    let (team, values) = (inside.team(name, group.team), arrays.copied(arrays.bytes(name)));
+    let (locked, size) = (Job::lock(name), arrays.element_bytes);
+    let (team, values) = (locked.team(name, group.team), arrays.copied(arrays.bytes(name)));
     name.check(raw::scan(team, is_inclusive, size, values, &merger(add, size)));
 }

@@ -7,13 +7,13 @@ use crate::job::{self, Context, ContextHandle, Job, NO_TEAM, TeamHandle};
 
 #[unsafe(no_mangle)]
 extern "C" fn windrow_ctx_create(name: Name, team: TeamHandle, options: c_long) -> ContextHandle {
-    let inside = Job::enter(name);
+    let locked = Job::lock(name);
     if team == NO_TEAM {
         return ContextHandle(std::ptr::null());
     }
     let context =
-        Box::new(Context::new(inside.team(name, team), team, options, inside.is_threaded()));
-    let mut owned = inside.owned();
+        Box::new(Context::new(locked.team(name, team), team, options, locked.is_threaded()));
+    let mut owned = locked.owned();
     ContextHandle(&**owned.contexts.entry((&raw const *context).addr()).or_insert(context))
 }
 
@@ -22,8 +22,8 @@ extern "C" fn windrow_ctx_destroy(name: Name, handle: ContextHandle) {
     if job::is_exiting() {
         return;
     }
-    let inside = Job::enter(name);
-    let context = inside.owned().contexts.remove(&handle.0.addr());
+    let locked = Job::lock(name);
+    let context = locked.owned().contexts.remove(&handle.0.addr());
     // Dropping a context completes its operations.
     drop(context.unwrap_or_else(|| name.misuse("the context is the default, or was destroyed")));
 }

@@ -8,7 +8,7 @@ use windrow::rma::Symmetric;
 use windrow::{ErrorKind, Result, raw};
 
 use crate::fault::Name;
-use crate::job::{self, Inside, Job, NO_TEAM, TeamHandle, WORLD};
+use crate::job::{self, Job, LockedJob, NO_TEAM, TeamHandle, WORLD};
 
 /// Blocks of these sizes get huge pages, which commits all of their memory at once. Larger blocks do
 /// not, as a program may use only a small part of such a block.
@@ -16,10 +16,10 @@ const HUGE: RangeInclusive<usize> = 4 << 20..=1 << 30;
 
 /// The result of an allocation, or `None` after a warning if there was no room or the alignment was
 /// invalid. Any other error ends the job.
-fn or_warn<T>(name: Name, inside: &Inside, outcome: Result<T>) -> Option<T> {
+fn or_warn<T>(name: Name, locked: &LockedJob, outcome: Result<T>) -> Option<T> {
     match outcome {
         Err(error) if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Misuse) => {
-            if inside.rank == 0 {
+            if locked.rank == 0 {
                 raw::print_diagnostic("warning", format_args!("{name} returns NULL: {error}"));
             }
             None
@@ -29,18 +29,18 @@ fn or_warn<T>(name: Name, inside: &Inside, outcome: Result<T>) -> Option<T> {
 }
 
 /// Keeps a block allocated until the program frees it, and returns the block's address.
-fn register(inside: &Inside, block: Symmetric<'static, u8>) -> *mut u8 {
+fn register(locked: &LockedJob, block: Symmetric<'static, u8>) -> *mut u8 {
     if HUGE.contains(&block.len()) {
         block.prefer_huge_pages();
     }
-    let start = block.as_ptr(inside.rank).expect("a PE maps its own memory").as_ptr().cast::<u8>();
-    inside.owned().blocks.insert(start.addr(), block);
+    let start = block.as_ptr(locked.rank).expect("a PE maps its own memory").as_ptr().cast::<u8>();
+    locked.owned().blocks.insert(start.addr(), block);
     start
 }
 
 /// Takes back the block at an address that [`register`] returned. Any other address ends the job.
-fn unregister(name: Name, inside: &Inside, start: *mut u8) -> Symmetric<'static, u8> {
-    let block = inside.owned().blocks.remove(&start.addr());
+fn unregister(name: Name, locked: &LockedJob, start: *mut u8) -> Symmetric<'static, u8> {
+    let block = locked.owned().blocks.remove(&start.addr());
     block.unwrap_or_else(|| {
         name.misuse(format_args!("{start:p} is not from shmem_malloc, or was freed"))
     })
@@ -48,21 +48,21 @@ fn unregister(name: Name, inside: &Inside, start: *mut u8) -> Symmetric<'static,
 
 #[unsafe(no_mangle)]
 extern "C" fn windrow_alloc(name: Name, bytes: usize, align: usize) -> *mut u8 {
-    let inside = Job::enter(name);
+    let locked = Job::lock(name);
     if bytes == 0 {
         return null_mut();
     }
-    inside.context().quiet();
-    let block = or_warn(name, &inside, raw::alloc(inside.pe(), bytes, align));
-    block.map_or(null_mut(), |block| register(&inside, block))
+    locked.context().quiet();
+    let block = or_warn(name, &locked, raw::alloc(locked.pe(), bytes, align));
+    block.map_or(null_mut(), |block| register(&locked, block))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn windrow_free(name: Name, start: *mut u8) {
     if !start.is_null() && !job::is_exiting() {
-        let inside = Job::enter(name);
-        inside.context().quiet();
-        name.check(unregister(name, &inside, start).free());
+        let locked = Job::lock(name);
+        locked.context().quiet();
+        name.check(unregister(name, &locked, start).free());
     }
 }
 
@@ -74,10 +74,10 @@ extern "C" fn windrow_realloc(name: Name, start: *mut u8, bytes: usize) -> *mut 
         windrow_free(name, start);
         return null_mut();
     }
-    let inside = Job::enter(name);
-    let mut block = unregister(name, &inside, start);
-    let resized = or_warn(name, &inside, block.resize(bytes));
-    let start = register(&inside, block);
+    let locked = Job::lock(name);
+    let mut block = unregister(name, &locked, start);
+    let resized = or_warn(name, &locked, block.resize(bytes));
+    let start = register(&locked, block);
     resized.map_or(null_mut(), |()| start)
 }
 
@@ -88,8 +88,8 @@ extern "C" fn windrow_ptr(name: Name, team: TeamHandle, start: *mut u8, pe: c_in
         NO_TEAM => None,
         WORLD => Some(pe).filter(|&pe| pe < job.size),
         _ => {
-            let inside = Job::enter(name);
-            inside.team(name, team).translate(pe, inside.pe().world())
+            let locked = Job::lock(name);
+            locked.team(name, team).translate(pe, locked.pe().world())
         }
     });
     match (pe, job.find(start, 1)) {

@@ -9,12 +9,12 @@ use windrow::rma::{Team, TeamConfig};
 use windrow::{ErrorKind, Result};
 
 use crate::fault::Name;
-use crate::job::{self, Inside, Job, NO_TEAM, SHARED, TeamHandle};
+use crate::job::{self, Job, LockedJob, NO_TEAM, SHARED, TeamHandle};
 
 /// The answer to a query, or -1 if the team is `SHMEM_TEAM_INVALID` or there is no answer.
-fn query(name: Name, team: TeamHandle, get: impl Fn(&Inside, &Team) -> Option<usize>) -> c_int {
-    let inside = Job::enter(name);
-    let answer = (team != NO_TEAM).then(|| get(&inside, inside.team(name, team)));
+fn query(name: Name, team: TeamHandle, get: impl Fn(&LockedJob, &Team) -> Option<usize>) -> c_int {
+    let locked = Job::lock(name);
+    let answer = (team != NO_TEAM).then(|| get(&locked, locked.team(name, team)));
     answer.flatten().map_or(-1, |answer| answer as c_int)
 }
 
@@ -40,8 +40,8 @@ extern "C" fn windrow_team_translate(
     pe: c_int,
     to: TeamHandle,
 ) -> c_int {
-    query(name, from, |inside, from| {
-        from.translate(usize::try_from(pe).ok()?, (to != NO_TEAM).then(|| inside.team(name, to))?)
+    query(name, from, |locked, from| {
+        from.translate(usize::try_from(pe).ok()?, (to != NO_TEAM).then(|| locked.team(name, to))?)
     })
 }
 
@@ -58,8 +58,8 @@ fn split<const N: usize>(
     split: impl Fn(&Team) -> Result<[Option<Team>; N]>,
 ) -> c_int {
     static NEXT: AtomicUsize = AtomicUsize::new(SHARED + 1);
-    let inside = Job::enter(name);
-    let teams = match (parent != NO_TEAM).then(|| split(inside.team(name, parent))) {
+    let locked = Job::lock(name);
+    let teams = match (parent != NO_TEAM).then(|| split(locked.team(name, parent))) {
         Some(Err(error)) if matches!(error.kind(), ErrorKind::Misuse | ErrorKind::Memory) => None,
         outcome => outcome.map(|outcome| name.check(outcome)),
     };
@@ -67,7 +67,7 @@ fn split<const N: usize>(
     for (out, team) in handles.into_iter().zip(teams.unwrap_or([const { None }; N])) {
         *out = team.map_or(NO_TEAM, |team| {
             let handle = NEXT.fetch_add(1, Relaxed);
-            inside.owned().teams.insert(handle, Rc::new(team));
+            locked.owned().teams.insert(handle, Rc::new(team));
             handle
         });
     }
@@ -114,12 +114,12 @@ extern "C" fn windrow_team_destroy(name: Name, team: TeamHandle) {
     if team == NO_TEAM || job::is_exiting() {
         return;
     }
-    let inside = Job::enter(name);
+    let locked = Job::lock(name);
     if team <= SHARED {
         name.misuse("a predefined team cannot be destroyed");
     }
-    inside.team(name, team);
-    let contexts = Vec::from_iter(inside.owned().contexts.extract_if(.., |_, it| it.team == team));
+    locked.team(name, team);
+    let contexts = Vec::from_iter(locked.owned().contexts.extract_if(.., |_, it| it.team == team));
     drop(contexts);
-    inside.owned().teams.remove(&team);
+    locked.owned().teams.remove(&team);
 }

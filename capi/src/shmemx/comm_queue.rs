@@ -40,7 +40,7 @@ pub struct Comm {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn shmemx_queue_comm_create(queue: *mut *mut Queue, config: &Config) -> c_int {
     let name = Name::of(c"shmemx_queue_comm_create");
-    let (inside, &Config { op_type, elem_size, .. }) = (Job::enter(name), config);
+    let (locked, &Config { op_type, elem_size, .. }) = (Job::lock(name), config);
     let op = match OPS.get((op_type as usize).wrapping_sub(1)) {
         None => name.misuse(format_args!("{op_type} is no op_type of a communication queue")),
         Some(Op::Increment | Op::Update(_)) if ![4, 8].contains(&elem_size) => {
@@ -48,9 +48,9 @@ unsafe extern "C" fn shmemx_queue_comm_create(queue: *mut *mut Queue, config: &C
         }
         Some(&op) => op,
     };
-    let comm = Comm { queue: CommQueue::with_limits(inside.pe(), config.limits(name)), op };
+    let comm = Comm { queue: CommQueue::with_limits(locked.pe(), config.limits(name)), op };
     // SAFETY: shmemx.h requires that `queue` points to a handle that can be written.
-    unsafe { queue.write(Queue::make(CommOrData::Comm(comm), config, inside.keeper(WORLD))) };
+    unsafe { queue.write(Queue::make(CommOrData::Comm(comm), config, locked.keep_alive(WORLD))) };
     0
 }
 

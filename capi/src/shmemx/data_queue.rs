@@ -186,13 +186,13 @@ unsafe extern "C" fn shmemx_queue_op_create(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn shmemx_queue_data_create(queue: *mut *mut Queue, config: &Config) -> c_int {
     let name = Name::of(c"shmemx_queue_data_create");
-    let (inside, &Config { op_type, elem_size, .. }) = (Job::enter(name), config);
+    let (locked, &Config { op_type, elem_size, .. }) = (Job::lock(name), config);
     let op = (op_type != 0).then(|| {
         let op = OPS.lock().get((op_type as usize).wrapping_sub(FIRST_OP)).copied();
         op.unwrap_or_else(|| name.misuse(format_args!("{op_type} is no op_type of a data queue")))
     });
     let (team, options) =
-        (inside.team(name, config.team()), Options::new().name("data").limits(config.limits(name)));
+        (locked.team(name, config.team()), Options::new().name("data").limits(config.limits(name)));
     let [least, most] = [name.check(team.min(elem_size)), name.check(team.max(elem_size))];
     if least != most {
         name.misuse(format_args!("PEs disagree on elem_size: {least} and {most}"));
@@ -205,7 +205,7 @@ unsafe extern "C" fn shmemx_queue_data_create(queue: *mut *mut Queue, config: &C
     let data = Data { typed, consumer: Consumer { op, ranks: team.size(), inbox } };
     // SAFETY: the caller passes a pointer to a writable `shmemx_queue_t`.
     unsafe {
-        queue.write(Queue::make(CommOrData::Data(data), config, inside.keeper(config.team())))
+        queue.write(Queue::make(CommOrData::Data(data), config, locked.keep_alive(config.team())))
     };
     0
 }
@@ -223,7 +223,7 @@ unsafe extern "C" fn shmemx_queue_data_push(
     count: usize,
     pe: c_int,
 ) -> c_int {
-    let (queue, _turn) = (Queue::non_null(queue, PUSH), Job::enter(PUSH));
+    let (queue, _lock) = (Queue::non_null(queue, PUSH), Job::lock(PUSH));
     // SAFETY: the caller passes `count` readable elements of the queue's size at `source`, and
     // leaves them unchanged until this call returns.
     let elements = unsafe { crate::slice(source, count * queue.elem_size) };

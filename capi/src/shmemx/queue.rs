@@ -14,7 +14,7 @@ use super::comm_queue::Comm;
 use super::data_queue::{Data, Deferred};
 use crate::fault::Name;
 use crate::global_lock;
-use crate::job::{self, Inside, Job, Keeper, NO_TEAM, TeamHandle, WORLD};
+use crate::job::{self, Job, KeepAlive, LockedJob, NO_TEAM, TeamHandle, WORLD};
 
 /// `shmemx_queue_config_t`.
 #[repr(C)]
@@ -61,7 +61,7 @@ pub enum CommOrData {
 /// library reads or writes this.
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 
-/// What a `shmemx_queue_t` points to. A thread touches the cells only after [`Job::enter`], which
+/// What a `shmemx_queue_t` points to. A thread touches the cells only after [`Job::lock`], which
 /// admits one thread at a time.
 pub struct Queue {
     /// Borrowed for the whole of a call on this queue, including while that call runs an op or
@@ -71,18 +71,18 @@ pub struct Queue {
     /// The elements that the running op has pushed. Empty between ops.
     pub deferred: RefCell<Deferred>,
     /// Keeps the queue's team alive.
-    _keeper: Keeper,
+    _keep_alive: KeepAlive,
 }
 
 impl Queue {
     /// Allocates a queue, which [`Queue::destroy`] frees.
-    pub fn make(kind: CommOrData, config: &Config, keeper: Keeper) -> *mut Self {
+    pub fn make(kind: CommOrData, config: &Config, keep_alive: KeepAlive) -> *mut Self {
         let (kind, deferred) = (RefCell::new(kind), Default::default());
         Box::into_raw(Box::new(Self {
             kind,
             elem_size: config.elem_size,
             deferred,
-            _keeper: keeper,
+            _keep_alive: keep_alive,
         }))
     }
 
@@ -111,9 +111,9 @@ impl Queue {
     pub fn with<R>(
         queue: Option<&Self>,
         name: Name,
-        body: impl FnOnce(&Inside, &Self, &mut CommOrData) -> R,
+        body: impl FnOnce(&LockedJob, &Self, &mut CommOrData) -> R,
     ) -> R {
-        let (queue, inside) = (Self::non_null(queue, name), Job::enter(name));
+        let (queue, locked) = (Self::non_null(queue, name), Job::lock(name));
         // An op that called another queue could wait for room there while the target serves only
         // the first queue, which is a deadlock.
         if RUNNING.load(Relaxed) != 0 {
@@ -121,7 +121,7 @@ impl Queue {
         }
         loop {
             if let Ok(mut kind) = queue.kind.try_borrow_mut() {
-                return body(&inside, queue, &mut kind);
+                return body(&locked, queue, &mut kind);
             }
             global_lock::yield_lock();
         }
@@ -137,7 +137,7 @@ impl Queue {
         if queue.is_null() || job::is_exiting() {
             return 0;
         }
-        let _turn = Job::enter(name);
+        let _lock = Job::lock(name);
         // SAFETY: `queue` is not null, so it is a live box from `Queue::make`, which no other
         // thread uses. The reference to it ends before the box is dropped.
         unsafe {
@@ -172,10 +172,10 @@ extern "C" fn shmemx_queue_local_flush(queue: Option<&Queue>) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn shmemx_queue_global_flush(queue: Option<&Queue>) -> c_int {
     let name = Name::of(c"shmemx_queue_global_flush");
-    Queue::with(queue, name, |inside, queue, kind| match kind {
+    Queue::with(queue, name, |locked, queue, kind| match kind {
         CommOrData::Comm(comm) => {
             comm.queue.quiet();
-            name.check(inside.pe().world().sync());
+            name.check(locked.pe().world().sync());
         }
         CommOrData::Data(data) => data.finish(name, queue),
     });

@@ -54,7 +54,7 @@ fn open(name: Name, monitor: &Monitor, variable: Text, handle: Out<Option<Box<Ha
 #[unsafe(no_mangle)]
 extern "C" fn shmemx_pvar_open(variable: Text, handle: Out<Option<Box<Handle>>>) -> c_int {
     let name = Name::of(c"shmemx_pvar_open");
-    open(name, Job::enter(name).pe().monitor(), variable, handle)
+    open(name, Job::lock(name).pe().monitor(), variable, handle)
 }
 
 #[unsafe(no_mangle)]
@@ -74,7 +74,7 @@ extern "C" fn shmemx_pvar_open_team(
     handle: Out<Option<Box<Handle>>>,
 ) -> c_int {
     let name = Name::of(c"shmemx_pvar_open_team");
-    open(name, Job::enter(name).team(name, team).monitor(), variable, handle)
+    open(name, Job::lock(name).team(name, team).monitor(), variable, handle)
 }
 
 /// A communication queue has no variables of its own: its ops count in the default context's.
@@ -85,8 +85,8 @@ extern "C" fn shmemx_pvar_open_queue(
     handle: Out<Option<Box<Handle>>>,
 ) -> c_int {
     let name = Name::of(c"shmemx_pvar_open_queue");
-    Queue::with(queue, name, |inside, _, kind| match kind {
-        CommOrData::Comm(_) => open(name, inside.pe().context_monitor(), variable, handle),
+    Queue::with(queue, name, |locked, _, kind| match kind {
+        CommOrData::Comm(_) => open(name, locked.pe().context_monitor(), variable, handle),
         CommOrData::Data(data) => open(name, data.monitor(), variable, handle),
     })
 }
@@ -130,7 +130,7 @@ extern "C" fn shmemx_cvar_get_info(index: c_int, info: Out<ControlInfo>) -> c_in
 unsafe extern "C" fn shmemx_cvar_read(variable: Text, into: *mut u8, room: usize) -> c_int {
     let name = Name::of(c"shmemx_cvar_read");
     let variable = variable.read(name);
-    let value = Job::enter(name).pe().setting(&variable).unwrap_or_default() + "\0";
+    let value = Job::lock(name).pe().setting(&variable).unwrap_or_default() + "\0";
     if value.len() > room || !Settings::table().iter().any(|setting| setting.name == variable) {
         return 1;
     }
@@ -143,5 +143,5 @@ unsafe extern "C" fn shmemx_cvar_read(variable: Text, into: *mut u8, room: usize
 #[unsafe(no_mangle)]
 extern "C" fn shmemx_cvar_write(variable: Text, value: Text) -> c_int {
     let name = Name::of(c"shmemx_cvar_write");
-    Job::enter(name).pe().set(&variable.read(name), value.read(name)).is_err().into()
+    Job::lock(name).pe().set(&variable.read(name), value.read(name)).is_err().into()
 }

@@ -1,6 +1,5 @@
 //! [`Outbox`], through which a handler pushes further ops.
 
-use std::fmt;
 use std::marker::PhantomData;
 
 use super::{BytesOp, FixedSize, Has, HasBytes, Ops};
@@ -94,8 +93,4 @@ impl<'a, L: Ops> Outbox<'a, L> {
     }
 }
 
-impl<L> fmt::Debug for Outbox<'_, L> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Outbox").finish_non_exhaustive()
-    }
-}
+opaque_debug!([L] Outbox<'_, L>);

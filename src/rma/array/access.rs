@@ -1,7 +1,6 @@
 //! Puts and gets on a symmetric array, through any context.
 #![allow(unsafe_code)]
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::slice;
@@ -25,11 +24,7 @@ pub struct View<'a, T> {
     pub(super) element: PhantomData<fn() -> T>,
 }
 
-impl<T> fmt::Debug for View<'_, T> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("View").field("len", &self.len).finish_non_exhaustive()
-    }
-}
+opaque_debug!([T] View<'_, T>, |this| len: this.len);
 
 /// The operations on a symmetric array, through one context. A [`Symmetric`](super::Symmetric)
 /// dereferences to the `Access` of the default context.
@@ -59,11 +54,7 @@ pub struct Access<'a, T> {
     pub(super) view: View<'a, T>,
 }
 
-impl<T> fmt::Debug for Access<'_, T> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Access").field("len", &self.view.len).finish_non_exhaustive()
-    }
-}
+opaque_debug!([T] Access<'_, T>, |this| len: this.view.len);
 
 impl<'a, T: Pod> Access<'a, T> {
     const WIDTH: AccessWidth = AccessWidth::of::<T>();

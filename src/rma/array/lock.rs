@@ -46,11 +46,7 @@ pub struct LockGuard<'a> {
     index: usize,
 }
 
-impl fmt::Debug for LockGuard<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("LockGuard").field("index", &self.index).finish_non_exhaustive()
-    }
-}
+opaque_debug!(LockGuard<'_>, |this| index: this.index);
 
 impl<'pe> Locks<'pe> {
     /// Collective.

@@ -1,7 +1,6 @@
 //! Non-blocking operations, whose buffers stay borrowed until they are complete.
 #![allow(unsafe_code)]
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
 use std::slice;
@@ -51,11 +50,7 @@ pub struct Scope<'env> {
     invariant: PhantomData<&'env mut &'env ()>,
 }
 
-impl fmt::Debug for Scope<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Scope").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Scope<'_>);
 
 impl<'env> Scope<'env> {
     #[inline]

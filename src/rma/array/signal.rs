@@ -1,7 +1,5 @@
 //! The word that a put updates once its data has landed.
 
-use std::fmt;
-
 use super::Access;
 use crate::fabric::SignalOp;
 use crate::rma::context::{LocalBuffer, Span};
@@ -32,11 +30,7 @@ pub struct Signal<'a> {
     op: SignalOp,
 }
 
-impl fmt::Debug for Signal<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Signal").field("index", &self.index).finish_non_exhaustive()
-    }
-}
+opaque_debug!(Signal<'_>, |this| index: this.index);
 
 impl Access<'_, u64> {
     /// A signal that stores `value` in the element at `index`.

@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::any::type_name;
-use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::slice;
@@ -38,11 +37,7 @@ pub struct Symmetric<'pe, T> {
     align: usize,
 }
 
-impl<T> fmt::Debug for Symmetric<'_, T> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Symmetric").field("len", &self.access.view.len).finish_non_exhaustive()
-    }
-}
+opaque_debug!([T] Symmetric<'_, T>, |this| len: this.access.view.len);
 
 impl<'pe, T> Deref for Symmetric<'pe, T> {
     type Target = Access<'pe, T>;

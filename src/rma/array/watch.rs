@@ -1,7 +1,5 @@
 //! Waits and tests on a PE's own words.
 
-use std::fmt;
-
 use super::{Access, Word};
 use crate::rma::sync::{Conditions, Goal, test_word};
 
@@ -105,14 +103,7 @@ pub struct Watch<'a, T> {
     pairs: Vec<(usize, T)>,
 }
 
-impl<T: fmt::Debug> fmt::Debug for Watch<'_, T> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Watch")
-            .field("compare", &self.compare)
-            .field("pairs", &self.pairs)
-            .finish_non_exhaustive()
-    }
-}
+opaque_debug!([T: std::fmt::Debug] Watch<'_, T>, |this| compare: this.compare, pairs: this.pairs);
 
 impl<T: Word> Watch<'_, T> {
     /// Blocks until each condition has held.

@@ -1,7 +1,5 @@
 //! Lets many threads of a PE push to one communication queue: [`CommQueue::share`] and its pusher.
 
-use std::fmt;
-
 use super::{CommQueue, FunnelSender, run_funneled};
 use crate::fabric::WaitKind;
 use crate::rma::array::{Symmetric, Update, Word};
@@ -94,8 +92,4 @@ impl<'a> CommQueue<'a> {
     }
 }
 
-impl<T> fmt::Debug for CommPusher<'_, T> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("CommPusher").finish_non_exhaustive()
-    }
-}
+opaque_debug!([T] CommPusher<'_, T>);

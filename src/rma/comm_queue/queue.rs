@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::fmt;
 use std::sync::atomic::{Ordering, fence};
 
 use bytemuck::Pod;
@@ -336,8 +335,4 @@ impl Drop for CommQueue<'_> {
     }
 }
 
-impl fmt::Debug for CommQueue<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("CommQueue").field("size", &self.size()).finish_non_exhaustive()
-    }
-}
+opaque_debug!(CommQueue<'_>, |this| size: this.size());

@@ -106,7 +106,8 @@ impl<'a> RawContext<'a> {
     ) {
         self.pe_state().intercept(Operation::transfer(kind, pe, count, bytes), || {
             let calls = self.state.calls();
-            (if is_mapped { &calls.near } else { &calls.far })[kind as usize].add(count as u64);
+            (if is_mapped { &calls.on_node } else { &calls.off_node })[kind as usize]
+                .add(count as u64);
             calls.bytes[kind as usize].add(bytes as u64);
             library();
         });

@@ -123,7 +123,7 @@ impl<'a> Span<'a> {
     pub(in crate::rma) fn transfer_mapped(&self, rank: usize, local: LocalBuffer<'_>) -> bool {
         self.check(local.len, local.len);
         let Some(remote) = self.mapping.get(rank) else { return false };
-        self.calls.near[local.kind() as usize].add(1);
+        self.calls.on_node[local.kind() as usize].add(1);
         // SAFETY: the span and the buffer both have `local.len` bytes, a multiple of the width.
         unsafe { copy(remote, local.action(0, local.len), self.width) };
         true
@@ -139,7 +139,7 @@ impl<'a> Span<'a> {
         let Some(first) = self.mapping.get(rank) else {
             return post_blocks(self.context, rank, (self.offset, self.width), local, blocks);
         };
-        self.calls.near[local.kind() as usize].add(count as u64);
+        self.calls.on_node[local.kind() as usize].add(count as u64);
         for block in 0..count {
             let action = local.action(block * local_stride, bytes);
             // SAFETY: every block is inside the span and the buffer, and is aligned to the width.
@@ -206,7 +206,7 @@ impl<'a> Span<'a> {
     ) -> Option<u64> {
         self.check_word();
         let word = self.mapping.get(rank)?;
-        self.calls.near[Kind::Atomic as usize].add(1);
+        self.calls.on_node[Kind::Atomic as usize].add(1);
         // SAFETY: the span is one aligned word, and `word` is its address on a mapped PE.
         Some(unsafe { op().apply(word, self.width) })
     }

@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -135,14 +134,7 @@ impl Drop for OpenContext<'_> {
     }
 }
 
-impl<K: Threading> fmt::Debug for Context<'_, K> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Context")
-            .field("rank", &self.rank())
-            .field("size", &self.size())
-            .finish_non_exhaustive()
-    }
-}
+opaque_debug!([K: Threading] Context<'_, K>, |this| rank: this.rank(), size: this.size());
 
 impl<'a, K: Threading> Context<'a, K> {
     /// Opens a context that shares `resource`; or with `None`, on a resource from the pool.

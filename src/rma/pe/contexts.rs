@@ -1,6 +1,5 @@
 //! Makes contexts, on any thread.
 
-use std::fmt;
 use std::sync::Arc;
 
 use super::context::PeThreadParts;
@@ -39,11 +38,7 @@ pub struct Contexts<'a> {
     _thread_guard: ThreadGuard,
 }
 
-impl fmt::Debug for Contexts<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Contexts").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Contexts<'_>);
 
 impl Team {
     /// The maker of contexts that name PEs by their ranks in this team.

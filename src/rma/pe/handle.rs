@@ -1,7 +1,6 @@
 //! The handle that a PE's program is given.
 
 use std::cell::OnceCell;
-use std::fmt;
 use std::io::Write;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -234,12 +233,4 @@ impl Team {
     }
 }
 
-impl fmt::Debug for Pe {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Pe")
-            .field("rank", &self.rank())
-            .field("size", &self.size())
-            .field("fabric", &self.fabric())
-            .finish_non_exhaustive()
-    }
-}
+opaque_debug!(Pe, |this| rank: this.rank(), size: this.size(), fabric: this.fabric());

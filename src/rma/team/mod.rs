@@ -20,7 +20,6 @@ mod staging;
 mod tree;
 
 use std::cell::{Cell, RefCell};
-use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -74,14 +73,7 @@ pub struct Team {
     shared_range: Cell<Option<FixedRange>>,
 }
 
-impl fmt::Debug for Team {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Team")
-            .field("rank", &self.rank())
-            .field("size", &self.size())
-            .finish_non_exhaustive()
-    }
-}
+opaque_debug!(Team, |this| rank: this.rank(), size: this.size());
 
 impl Drop for Team {
     fn drop(&mut self) {
