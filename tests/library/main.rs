@@ -12,6 +12,7 @@ mod conveyor;
 mod graph;
 mod market;
 mod misuse;
+mod plans;
 mod queue;
 mod readers;
 mod rma;

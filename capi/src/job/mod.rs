@@ -1,6 +1,7 @@
 //! The job that the process is in between `shmem_init` and `shmem_finalize`, and what its handles
-//! and addresses stand for.
+//! stand for.
 
+mod address;
 mod context;
 mod globals;
 mod life;
@@ -14,10 +15,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 use windrow::Pe;
-use windrow::raw::{self, RawContext, Span};
+use windrow::raw::RawContext;
 use windrow::rma::{Contexts, Symmetric, Team};
 use windrow::tools::Tools;
 
+use self::address::Segment;
+pub use self::address::SymmetricMemory;
 pub use self::context::{Context, ContextHandle};
 pub use self::globals::is_constant;
 pub use self::life::is_exiting;
@@ -36,24 +39,6 @@ static JOB: AtomicPtr<Job> = AtomicPtr::new(std::ptr::null_mut());
 
 /// A program may wait by reading a word in a loop. So many reads count as one wait.
 const READS_PER_WAIT: u32 = 1024;
-
-/// A range of this process's addresses that is symmetric.
-#[derive(Clone, Copy)]
-struct Segment {
-    start: usize,
-    len: usize,
-    /// The offset of `start` in the heap.
-    offset: usize,
-}
-
-impl Segment {
-    /// The offset in the heap of `bytes` at `address`, if they all lie in this segment.
-    #[inline(always)]
-    fn find(&self, address: usize, bytes: usize) -> Option<usize> {
-        let within = address.wrapping_sub(self.start);
-        (within < self.len && bytes <= self.len - within).then(|| self.offset + within)
-    }
-}
 
 /// The fields are dropped in this order, so that no field outlives the PE which it borrows.
 pub struct Job {
@@ -124,121 +109,11 @@ impl Job {
         }
     }
 
-    /// The offset in the heap of `bytes` at `start`, if those bytes are symmetric.
+    /// Checks the addresses that a routine is given, for operations on the default context.
     #[inline(always)]
-    pub fn find<T>(&self, start: *const T, bytes: usize) -> Option<usize> {
-        let find = |segment: &Segment| segment.find(start.addr(), bytes);
-        find(&self.heap).or_else(|| self.globals.iter().find_map(find))
+    pub fn symmetric(&self, name: Name) -> SymmetricMemory<'_> {
+        SymmetricMemory { name, job: self, context: self.context() }
     }
-
-    /// The offset in the heap of `count` words. Ends the job unless they are symmetric and aligned.
-    #[inline(always)]
-    pub fn words<T>(&self, name: Name, start: *const T, bytes: usize, count: usize) -> usize {
-        if start.addr() & (bytes - 1) != 0 {
-            not_aligned(name, start.cast(), bytes);
-        }
-        let bytes = bytes.saturating_mul(count);
-        self.find(start, bytes).unwrap_or_else(|| self.not_symmetric(name, start.cast(), bytes))
-    }
-
-    /// The span of `bytes` at `start`, if those bytes are symmetric. The lengths and strides of all
-    /// transfers on the span are multiples of `unit`.
-    #[inline(always)]
-    fn find_span<'a>(
-        &self,
-        context: RawContext<'a>,
-        start: *const u8,
-        bytes: usize,
-        unit: usize,
-    ) -> Option<Span<'a>> {
-        // SAFETY: the bytes are in the heap. The C program owns the whole heap, and the library has no
-        // reference into the heap.
-        self.find(start, bytes).map(|offset| unsafe { raw::span(context, offset, bytes, unit) })
-    }
-
-    /// As [`Job::find_span`], but ends the job if the bytes are not symmetric.
-    #[inline(always)]
-    pub fn strided_span<'a>(
-        &self,
-        name: Name,
-        context: RawContext<'a>,
-        start: *const u8,
-        bytes: usize,
-        unit: usize,
-    ) -> Span<'a> {
-        self.find_span(context, start, bytes, unit)
-            .unwrap_or_else(|| self.not_symmetric(name, start, bytes))
-    }
-
-    /// The span for one transfer of `bytes`. Ends the job if the bytes are not symmetric.
-    #[inline(always)]
-    pub fn span<'a>(
-        &self,
-        name: Name,
-        context: RawContext<'a>,
-        start: *const u8,
-        bytes: usize,
-    ) -> Span<'a> {
-        self.strided_span(name, context, start, bytes, bytes)
-    }
-
-    /// The span of one word of 4 or 8 `bytes`. Ends the job unless the word is symmetric and aligned.
-    #[inline(always)]
-    pub fn word<'a, T>(
-        &self,
-        name: Name,
-        context: RawContext<'a>,
-        start: *const T,
-        bytes: usize,
-    ) -> Span<'a> {
-        if start.addr() & (bytes - 1) != 0 {
-            not_aligned(name, start.cast(), bytes);
-        }
-        self.span(name, context, start.cast(), bytes)
-    }
-
-    /// The span for the source of a get. Returns `None` if the get is already done: because it has no
-    /// bytes, or because its source is a constant of the program, which this call has copied.
-    ///
-    /// # Safety
-    ///
-    /// `dest` is valid for writes of `bytes`.
-    #[inline(always)]
-    pub unsafe fn get_source<'a>(
-        &self,
-        name: Name,
-        context: RawContext<'a>,
-        dest: *mut u8,
-        source: *const u8,
-        bytes: usize,
-    ) -> Option<Span<'a>> {
-        let span = (bytes > 0).then(|| self.find_span(context, source, bytes, bytes))?;
-        if span.is_none() {
-            if !is_constant(source, bytes) {
-                self.not_symmetric(name, source, bytes);
-            }
-            // SAFETY: `source` lies in the executable's constants, and `dest` has room for the bytes.
-            unsafe { dest.copy_from(source, bytes) };
-        }
-        span
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn not_symmetric(&self, name: Name, start: *const u8, bytes: usize) -> ! {
-        match self.find(start, 1) {
-            Some(_) => name.misuse(format_args!("{bytes} bytes at {start:p} run past symmetric memory")),
-            None => name.misuse(format_args!(
-                "address {start:p} is not symmetric; use shmem_malloc, or a global or static variable"
-            )),
-        }
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn not_aligned(name: Name, start: *const u8, bytes: usize) -> ! {
-    name.misuse(format_args!("address {start:p} is not aligned to {bytes} bytes"))
 }
 
 /// The job, while the calling thread holds the global lock.

@@ -50,7 +50,7 @@ impl ActiveSet {
     }
 
     fn word(&self, index: usize) -> Span<'static> {
-        self.job.word(self.name, self.job.context(), self.sync.wrapping_add(index), 8)
+        self.job.symmetric(self.name).word(self.sync.wrapping_add(index), 8)
     }
 
     /// Completes the default context's operations, and waits until all members have done so.
@@ -73,10 +73,9 @@ impl ActiveSet {
 
     /// Gets `into.len()` bytes from the symmetric address `source` on the member `rank`.
     pub fn get(&self, rank: usize, source: *const u8, into: &mut [u8]) {
-        let (job, bytes) = (self.job, into.len());
-        // SAFETY: `into` has room for `bytes`.
-        let span =
-            unsafe { job.get_source(self.name, job.context(), into.as_mut_ptr(), source, bytes) };
+        let memory = self.job.symmetric(self.name);
+        // SAFETY: `into` is writable for its whole length.
+        let span = unsafe { memory.source(into.as_mut_ptr(), source, into.len()) };
         span.inspect(|span| span.transfer(self.pe_of(rank), LocalBuffer::destination(into)));
     }
 

@@ -65,7 +65,7 @@ impl Arrays {
     /// symmetric: programs pass private sources, and most OpenSHMEM libraries accept them.
     fn bytes(&self, name: Name) -> usize {
         if self.count > 0 {
-            Job::get(name).words(name, self.dest, 1, self.element_bytes);
+            Job::get(name).symmetric(name).words(self.dest, 1, self.element_bytes);
             if self.source.is_null() {
                 name.misuse("the source is NULL");
             }

@@ -6,10 +6,9 @@ use crate::fault::Name;
 use crate::job::Job;
 
 fn queue_lock(name: Name, halves: *const u32) -> QueueLock<'static> {
-    let job = Job::get(name);
-    let home = job.words(name, halves, 8, 1) / 8 % job.size;
-    let [tail, node] =
-        [0, 1].map(|half| job.word(name, job.context(), halves.wrapping_add(half), 4));
+    let memory = Job::get(name).symmetric(name);
+    let home = memory.words(halves, 8, 1) / 8 % memory.job.size;
+    let [tail, node] = [0, 1].map(|half| memory.word(halves.wrapping_add(half), 4));
     QueueLock { tail, node, home }
 }
 

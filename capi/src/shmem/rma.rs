@@ -2,21 +2,18 @@
 
 use std::ffi::c_int;
 
-use windrow::raw::{Atomic, Blocks, LocalBuffer, RawContext, SignalOp};
+use windrow::raw::{Atomic, Blocks, LocalBuffer, SignalOp};
 
 use crate::fault::Name;
-use crate::job::{self, ContextHandle, Job};
+use crate::job::{self, ContextHandle, Job, SymmetricMemory};
 
-/// The job, the context that a handle stands for, and `pe` as a checked rank of that context's team.
+/// Symmetric memory through the context that a handle stands for, and `pe` as a checked rank of that
+/// context's team.
 #[inline(always)]
-fn resolve(
-    name: Name,
-    context: ContextHandle,
-    pe: c_int,
-) -> (&'static Job, RawContext<'static>, usize) {
+fn resolve(name: Name, context: ContextHandle, pe: c_int) -> (SymmetricMemory<'static>, usize) {
     let job = Job::get(name);
     let context = context.get(name, job);
-    (job, context.raw, name.rank(pe, context.size))
+    (SymmetricMemory { name, job, context: context.raw }, name.rank(pe, context.size))
 }
 
 macro_rules! transfers {
@@ -25,12 +22,12 @@ macro_rules! transfers {
         unsafe extern "C" fn $put(
             name: Name, context: ContextHandle, dest: *mut u8, source: *const u8, bytes: usize, pe: c_int,
         ) {
-            let (job, context, pe) = resolve(name, context, pe);
+            let (memory, pe) = resolve(name, context, pe);
             if bytes > 0 {
                 // SAFETY: OpenSHMEM requires a `source` of `bytes` that stays valid for the call, or
                 // for a non-blocking put until the next quiet.
                 let source = unsafe { LocalBuffer::from_raw(source, bytes, true, $is_blocking) };
-                job.span(name, context, dest, bytes).transfer(pe, source);
+                memory.span(dest, bytes, bytes).transfer(pe, source);
             }
         }
 
@@ -38,14 +35,14 @@ macro_rules! transfers {
         unsafe extern "C" fn $get(
             name: Name, context: ContextHandle, dest: *mut u8, source: *const u8, bytes: usize, pe: c_int,
         ) {
-            let (job, context, pe) = resolve(name, context, pe);
+            let (memory, pe) = resolve(name, context, pe);
             if $is_blocking {
-                job.note_read();
+                memory.job.note_read();
             }
             // SAFETY: OpenSHMEM requires a `dest` with room for `bytes` that stays valid for the call,
             // or for a non-blocking get until the next quiet.
             unsafe {
-                if let Some(span) = job.get_source(name, context, dest, source, bytes) {
+                if let Some(span) = memory.source(dest, source, bytes) {
                     span.transfer(pe, LocalBuffer::from_raw(dest, bytes, false, $is_blocking));
                 }
             }
@@ -71,13 +68,13 @@ unsafe extern "C" fn windrow_put_signal(
     pe: c_int,
     is_blocking: bool,
 ) {
-    let (job, context, pe) = resolve(name, context, pe);
+    let (memory, pe) = resolve(name, context, pe);
     let op = match op {
         0 => SignalOp::Set(value),
         1 => SignalOp::Add(value),
         _ => name.misuse(format_args!("{op} is neither SHMEM_SIGNAL_SET nor SHMEM_SIGNAL_ADD")),
     };
-    let word = job.word(name, context, word, 8);
+    let word = memory.word(word, 8);
     // With no data, both pointers may be null.
     if bytes == 0 {
         return word.put_with_signal(pe, LocalBuffer::source::<u64>(&[]), &word, op);
@@ -85,7 +82,7 @@ unsafe extern "C" fn windrow_put_signal(
     // SAFETY: OpenSHMEM requires a `source` of `bytes` that stays valid for the call, or for a
     // non-blocking put until the next quiet.
     let source = unsafe { LocalBuffer::from_raw(source, bytes, true, is_blocking) };
-    job.span(name, context, dest, bytes).put_with_signal(pe, source, &word, op);
+    memory.span(dest, bytes, bytes).put_with_signal(pe, source, &word, op);
 }
 
 #[unsafe(no_mangle)]
@@ -102,8 +99,7 @@ unsafe extern "C" fn windrow_strided(
     pe: c_int,
     is_put: bool,
 ) {
-    let ((job, context, pe), bytes) =
-        (resolve(name, context, pe), block.saturating_mul(element_bytes));
+    let ((memory, pe), bytes) = (resolve(name, context, pe), block.saturating_mul(element_bytes));
     if bytes == 0 || count == 0 {
         return;
     }
@@ -124,8 +120,7 @@ unsafe extern "C" fn windrow_strided(
     }
     // SAFETY: OpenSHMEM requires that the local array spans `count` blocks at its stride.
     let local = unsafe { LocalBuffer::from_raw(local, blocks.extent(local_stride), is_put, true) };
-    job.strided_span(name, context, symmetric, extent, bytes | remote_stride)
-        .transfer_blocks(pe, local, blocks);
+    memory.span(symmetric, extent, bytes | remote_stride).transfer_blocks(pe, local, blocks);
 }
 
 /// A stride in bytes. Ends the job if the stride is not positive.
@@ -158,10 +153,10 @@ unsafe extern "C" fn windrow_atomic(
     expected: u64,
     old: *mut u8,
 ) {
-    let ((job, context, pe), bytes) = (resolve(name, context, pe), if bytes == 4 { 4 } else { 8 });
-    let word = job.word(name, context, dest, bytes);
+    let ((memory, pe), bytes) = (resolve(name, context, pe), if bytes == 4 { 4 } else { 8 });
+    let word = memory.word(dest, bytes);
     if is_blocking {
-        job.note_read();
+        memory.job.note_read();
     }
     let op = move || match op {
         0 => Atomic::Add(value),

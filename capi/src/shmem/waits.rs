@@ -71,7 +71,7 @@ impl Watch {
 extern "C" fn windrow_watch(name: Name, watch: &Watch) -> usize {
     let (job, is_met, goal) = (Job::get(name), comparison(name, watch.compare), watch.goal);
     if (0..watch.count).any(|index| watch.includes(index)) {
-        job.words(name, watch.words, watch.bytes.into(), watch.count);
+        job.symmetric(name).words(watch.words, watch.bytes.into(), watch.count);
     }
     let holds = |index: usize| {
         watch.includes(index).then(|| {
@@ -103,13 +103,13 @@ extern "C" fn windrow_watch(name: Name, watch: &Watch) -> usize {
 extern "C" fn windrow_signal_fetch(name: Name, word: *const u64) -> u64 {
     let job = Job::get(name);
     job.context().progress(TESTS_WORDS);
-    job.word(name, job.context(), word, 8).load_own()
+    job.symmetric(name).word(word, 8).load_own()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn windrow_signal_wait(name: Name, word: *const u64, compare: c_int, value: u64) -> u64 {
     let (job, is_met) = (Job::get(name), comparison(name, compare));
-    let word = job.word(name, job.context(), word, 8);
+    let word = job.symmetric(name).word(word, 8);
     let ready = || Some(word.load_own()).filter(|word| is_met(word.cmp(&value)));
     job.context().wait("waits in shmem_signal_wait_until", ready)
 }

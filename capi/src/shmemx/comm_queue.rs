@@ -8,7 +8,7 @@ use windrow::raw::{self, Atomic, LocalBuffer, QueuedOp};
 
 use super::queue::{CommOrData, Config, Queue};
 use crate::fault::Name;
-use crate::job::{Job, WORLD};
+use crate::job::{Job, SymmetricMemory, WORLD};
 
 #[derive(Clone, Copy)]
 enum Op {
@@ -58,7 +58,7 @@ unsafe extern "C" fn shmemx_queue_comm_create(queue: *mut *mut Queue, config: &C
 unsafe extern "C" fn shmemx_queue_comm_push(
     queue: Option<&Queue>,
     dest: *mut u8,
-    source: *const u8,
+    from: *const u8,
     count: usize,
     pe: c_int,
 ) -> c_int {
@@ -68,39 +68,34 @@ unsafe extern "C" fn shmemx_queue_comm_push(
             name.misuse("this is a data queue")
         };
         let (pe, bytes) = (name.rank(pe, job.size), count.saturating_mul(size));
-        let context = raw::default_context(job.pe());
-        // SAFETY: shmemx.h requires a `source` of `count` elements for a put, and for an update that has
+        let memory = SymmetricMemory { name, job, context: raw::default_context(job.pe()) };
+        // SAFETY: shmemx.h requires `count` elements at `from` for a put, and for an update that has
         // operands. Those are the ops that call this closure.
-        let elements = || unsafe { crate::slice(source, bytes) };
+        let source = || unsafe { crate::slice(from, bytes) };
         match *op {
             _ if count == 0 => {}
             Op::Put => {
-                raw::enqueue(
-                    queue,
-                    job.span(name, context, dest, bytes),
-                    pe,
-                    QueuedOp::Put(elements()),
-                );
+                raw::enqueue(queue, memory.span(dest, bytes, bytes), pe, QueuedOp::Put(source()))
             }
             // SAFETY: shmemx.h requires a `dest` with room for `bytes` until the queue is flushed, and
             // the queue writes to `dest` only until then.
             Op::Get => unsafe {
-                if let Some(span) = job.get_source(name, context, dest, source, bytes) {
+                if let Some(span) = memory.source(dest, from, bytes) {
                     let into = LocalBuffer::from_raw(dest, bytes, false, true);
                     raw::enqueue(queue, span, pe, QueuedOp::Get(into));
                 }
             },
             op => {
-                job.words(name, dest, size, count);
+                memory.words(dest, size, count);
                 for at in (0..bytes).step_by(size) {
                     let update = match op {
                         Op::Update(make) if size == 4 => {
-                            make(read::<u32>(&elements()[at..][..4]).into())
+                            make(read::<u32>(&source()[at..][..4]).into())
                         }
-                        Op::Update(make) => make(read(&elements()[at..][..8])),
+                        Op::Update(make) => make(read(&source()[at..][..8])),
                         _ => Atomic::Add(1),
                     };
-                    let word = job.word(name, context, dest.wrapping_add(at), size);
+                    let word = memory.word(dest.wrapping_add(at), size);
                     raw::enqueue(queue, word, pe, QueuedOp::Atomic(update, None));
                 }
             }

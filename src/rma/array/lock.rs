@@ -1,7 +1,6 @@
 //! Locks over all PEs, with guards.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use super::Symmetric;
 use crate::Result;
@@ -32,12 +31,7 @@ pub struct Locks<'pe> {
     words: Symmetric<'pe, u64>,
 }
 
-impl fmt::Debug for Locks<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let held = (0..self.words.len() / WORDS).filter(|&it| self.queue_lock(it).is_claimed());
-        out.debug_struct("Locks").field("held", &BTreeSet::from_iter(held)).finish_non_exhaustive()
-    }
-}
+opaque_debug!(Locks<'_>, |this| held: this.held());
 
 /// Dropping the guard completes the default context's operations, and lets the next PE have the lock.
 #[must_use = "the lock is let go at once"]
@@ -69,6 +63,10 @@ impl<'pe> Locks<'pe> {
     #[track_caller]
     pub fn try_lock(&self, index: usize) -> Option<LockGuard<'_>> {
         self.queue_lock(index).try_acquire().then(|| LockGuard { locks: self, index })
+    }
+
+    fn held(&self) -> BTreeSet<usize> {
+        (0..self.words.len() / WORDS).filter(|&it| self.queue_lock(it).is_claimed()).collect()
     }
 
     #[track_caller]

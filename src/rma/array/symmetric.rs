@@ -10,8 +10,7 @@ use bytemuck::Pod;
 
 use super::{Access, View};
 use crate::fabric::{REGION_ALIGN, Region};
-use crate::rma::heap::Block;
-use crate::rma::team::{Call, Team, type_fingerprint};
+use crate::rma::{Block, Call, Team, type_fingerprint};
 use crate::{Error, ErrorKind, Result};
 
 /// An array of the same length on every PE, which any PE can read and write: see [`Access`].

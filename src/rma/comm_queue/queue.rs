@@ -7,11 +7,8 @@ use std::sync::atomic::{Ordering, fence};
 use bytemuck::Pod;
 
 use crate::fabric::{Atomic, BatchedOp, ENTRY_BYTES, Entry, Wait, WaitKind};
-use crate::rma::array::{Symmetric, Update, Word};
 use crate::rma::context::{Batcher, LocalBuffer, RawContext, ResultSlot, Span};
-use crate::rma::limits::{Limiter, Limits, Size, Volume};
-use crate::rma::pe::Pe;
-use crate::rma::team::Team;
+use crate::rma::{Limiter, Limits, Pe, Size, Symmetric, Team, Update, Volume, Word};
 use crate::tools::Kind;
 
 const DEFAULT_MOST_BYTES: usize = 8 << 20;

@@ -8,12 +8,11 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use send_wrapper::SendWrapper;
 
-use crate::rma::array::{Access, Scope, View};
 use crate::rma::context::{
     ContextState, ContextTable, EngineRef, Members, Owner, RawContext, Resource,
 };
 use crate::rma::progress::Progress;
-use crate::rma::team::Team;
+use crate::rma::{Access, Scope, Team, View};
 use crate::tools::Monitor;
 
 mod sealed {

@@ -9,10 +9,8 @@ use bytemuck::Pod;
 
 use crate::fabric::launch::Launcher;
 use crate::fabric::{Fabric, Job};
-use crate::rma::array::{Locks, Scope, Symmetric};
 use crate::rma::context::RawContext;
-use crate::rma::runtime::Runtime;
-use crate::rma::team::{Call, Team};
+use crate::rma::{Call, Locks, Runtime, Scope, Symmetric, Team};
 use crate::{Error, ErrorKind, Result, Settings, SimulatedTraffic};
 
 /// One processing element of a job, with its default context.

@@ -5,9 +5,8 @@ use std::ops::Range;
 use super::{Call, Team};
 use crate::Result;
 use crate::fabric::{AccessWidth, Action, Address, Operation, Region};
-use crate::rma::Members;
 use crate::rma::context::CheckedOperation;
-use crate::rma::heap::Block;
+use crate::rma::{Block, Members};
 
 /// Bytes on every member of a team, which any member can read and write. Racing copies give a mix
 /// of the bytes that were written.
