@@ -62,7 +62,8 @@ const MOST_LOOPED_WORDS: usize = 8;
 pub(crate) unsafe fn store(shared: *mut u8, private: *const u8, bytes: usize, width: AccessWidth) {
     #[cfg(target_arch = "x86_64")]
     if bytes > MOST_LOOPED_WORDS * width as usize {
-        // SAFETY: the caller passes valid, disjoint ranges of whole words, here of over 8 bytes.
+        // SAFETY: the caller passes valid ranges of whole words, which are equal or disjoint. The
+        // test above shows that they have over 8 bytes.
         return unsafe { super::bulk_copy::FASTEST(shared, private, bytes, width as usize) };
     }
     with_width!(width, Cell, Word, {
@@ -88,7 +89,8 @@ pub(crate) unsafe fn store(shared: *mut u8, private: *const u8, bytes: usize, wi
 pub(crate) unsafe fn load(shared: *mut u8, private: *mut u8, bytes: usize, width: AccessWidth) {
     #[cfg(target_arch = "x86_64")]
     if bytes > MOST_LOOPED_WORDS * width as usize {
-        // SAFETY: the caller passes valid, disjoint ranges of whole words, here of over 8 bytes.
+        // SAFETY: the caller passes valid ranges of whole words, which are equal or disjoint. The
+        // test above shows that they have over 8 bytes.
         return unsafe { super::bulk_copy::FASTEST(private, shared, bytes, width as usize) };
     }
     with_width!(width, Cell, Word, {

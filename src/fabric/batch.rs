@@ -12,7 +12,7 @@ use std::sync::atomic::fence;
 use super::{AccessWidth, Action, Address, Atomic, Operation, Region};
 use crate::tools::Kind;
 
-/// The most words in a batch, and in its results. A message with so many stays within the 16 KiB
+/// The most words in a batch, and in its results. A message of this length stays within the 16 KiB
 /// that providers send without a handshake.
 pub(crate) const BATCH_WORDS: usize = 2040;
 /// The most bytes that one entry reads or writes; a multiple of every width.

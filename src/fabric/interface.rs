@@ -174,7 +174,8 @@ pub(crate) trait Fabric: Send + Sync {
         self.node().abort_handle.abort(error.on(self.job().rank))
     }
 
-    /// The state with which the PE's own thread calls the three methods below. Make one for a PE.
+    /// The state with which the PE's own thread calls `poll`, `idle` and `note_progress`. Make only
+    /// one for each PE.
     fn idler(&self) -> Idler {
         let Node { job, pes_per_core, stall_report, .. } = *self.node();
         Idler::new(job.rank, pes_per_core, stall_report)

@@ -40,7 +40,8 @@ unsafe extern "C" fn read_image(
     _: usize,
     image: *mut c_void,
 ) -> c_int {
-    // SAFETY: the loader passes a valid `info` with `dlpi_phnum` headers, and `image` is the `Image` above.
+    // SAFETY: the loader passes a valid `info` with `dlpi_phnum` headers, and `image` is the
+    // pointer to a live `Image` that was given to `dl_iterate_phdr`.
     let (image, base, headers) = unsafe {
         let headers = crate::slice((*info).dlpi_phdr, (*info).dlpi_phnum.into());
         (&mut *image.cast::<Image>(), (*info).dlpi_addr, headers)

@@ -37,7 +37,8 @@ const THREAD_MULTIPLE: c_int = 3;
 
 static JOB: AtomicPtr<Job> = AtomicPtr::new(std::ptr::null_mut());
 
-/// A program may wait by reading a word in a loop. So many reads count as one wait.
+/// A program may wait by reading a word in a loop. So the open batches are sent once in this many
+/// reads.
 const READS_PER_WAIT: u32 = 1024;
 
 /// The fields are dropped in this order, so that no field outlives the PE which it borrows.

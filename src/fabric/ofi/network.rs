@@ -51,8 +51,8 @@ pub(super) struct Network {
     pub polls: AtomicU64,
 }
 
-/// Opens the endpoint of a resource. `exchange` is given the new endpoint, and returns
-/// the addresses of all PEs' primary endpoints.
+/// Opens the endpoint of a resource. `exchange` is given the new endpoint, and returns the
+/// addresses of all PEs' primary endpoints.
 fn open(
     node: &Arc<Node>,
     provider: Provider,

@@ -346,7 +346,8 @@ impl RawEndpoint {
     ///
     /// # Safety
     ///
-    /// The provider may read or write `local` until the packet completes or the endpoint closes.
+    /// Until the packet completes or the endpoint closes, `local` stays valid for the provider to
+    /// read, or for `RmaKind::Read` to write.
     pub unsafe fn post_rma(
         &mut self,
         kind: RmaKind,

@@ -65,7 +65,7 @@ fn broken(cause: impl std::fmt::Display) -> Error {
 }
 
 impl Transport {
-    /// With a `timeout`, a peer that stays silent for so long fails the job.
+    /// A peer that stays silent for `timeout`, if that is given, fails the job.
     pub fn new(ep: Endpoint, mut packets: Vec<Packet>, timeout: Option<Duration>) -> Result<Self> {
         let mut transport = Self {
             unposted: packets.drain(SEND_PACKETS..).take(ep.raw.needs.receives).collect(),

@@ -52,8 +52,8 @@ impl Transit {
         if let (Action::Write { from, bytes, .. }, Some(_)) =
             (&mut self.operation.action, &self.started)
         {
-            // SAFETY: `from` points to the poster's source, which is valid until the write completes,
-            // or, for a source that need not last so long, to the copy that `post` made at once.
+            // SAFETY: `from` points to the poster's source, which is valid until the write
+            // completes, or, for a short write to the heap, to the copy that `post` made at once.
             self.copy = unsafe { std::slice::from_raw_parts(*from, *bytes) }.to_vec();
             *from = self.copy.as_ptr();
         }

@@ -19,8 +19,8 @@ use crate::fabric::WaitKind;
 const PROMPT_POLLS: u32 = 2;
 /// While there are other events, a sweep comes after this many events for each PE.
 const EVENTS_PER_SWEEP: usize = 16;
-/// Blocked PEs are deadlocked after this many sweeps with no effect. No wait in the library counts
-/// so many polls before it acts.
+/// Blocked PEs are deadlocked after this many sweeps with no effect. Every wait in the library that
+/// counts its polls acts after fewer than this.
 const BLOCKED_SWEEPS: usize = 128;
 
 /// The real time that each poll leaves to other threads, if a PE may be waiting for them.

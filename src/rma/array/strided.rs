@@ -33,12 +33,12 @@ pub struct Strides {
 }
 
 impl Strides {
-    /// So many single elements, side by side.
+    /// `count` single elements, side by side.
     pub fn elements(count: usize) -> Self {
         Self::blocks(count, 1)
     }
 
-    /// So many blocks of `len` elements, side by side.
+    /// `count` blocks of `len` elements, side by side.
     pub fn blocks(count: usize, len: usize) -> Self {
         Self { count, block: len, remote: len, local: len }
     }

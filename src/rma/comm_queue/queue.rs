@@ -316,7 +316,7 @@ impl<'a> CommQueue<'a> {
     }
 }
 
-/// What one op on so many bytes counts for against the limits.
+/// What one op on `bytes` of data counts for against the limits.
 #[inline]
 fn volume_of(bytes: usize) -> Volume {
     Volume { ops: 1, bytes: HEADER_BYTES + bytes.next_multiple_of(8) }

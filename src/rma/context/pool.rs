@@ -69,7 +69,7 @@ impl Pool {
         true
     }
 
-    /// Opens resources for so many more contexts, as far as the limit allows.
+    /// Opens resources for this many more contexts, as far as the limit allows.
     pub fn reserve(&mut self, contexts: usize) {
         self.reserved = self.reserved.wrapping_add(contexts);
         while self.users.len() <= self.reserved.max(contexts) && self.open() {}

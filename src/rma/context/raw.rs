@@ -21,7 +21,7 @@ use crate::tools::{Kind, Operation};
 pub(in crate::rma) enum EngineRef<'a> {
     /// The caller is known to be on the PE's thread.
     Direct(&'a Progress),
-    /// The caller may be on any thread. Finding out which is left to the slow paths.
+    /// The caller may be on any thread. Only the slow paths check whether it is on the PE's thread.
     IfOnPeThread(&'a SendWrapper<&'a Progress>),
     /// The context never drives the engine.
     Detached,
@@ -259,8 +259,9 @@ impl<'a> RawContext<'a> {
         }
     }
 
-    /// Another thread's private context is left alone, so that its batches can fill. Unless
-    /// `may_wait`, so is a context that another thread has locked, and a batch that cannot go yet.
+    /// Sends the batches of the PE's other contexts. Skips another thread's private context, so
+    /// that its batches can fill. Unless `may_wait` is set, also skips a context that another
+    /// thread has locked, and a batch that cannot go yet.
     #[cold]
     fn flush_other_contexts(self, may_wait: bool) {
         let mut waiter = self.waiter();

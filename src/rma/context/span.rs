@@ -156,7 +156,9 @@ impl<'a> Span<'a> {
         let signal = Some(Signal { at: heap(word.offset), op });
         let action = Action::Write { from: source.start, bytes: source.len, signal };
         let (pe, at) = (self.context.pe_of(rank), heap(self.offset));
-        // SAFETY: both spans are checked above, and the call waits if the source needs that.
+        // SAFETY: the span has room for the source, and `word` is 8 aligned bytes of the same job.
+        // `start` waits for completion, unless the source is copied as it is posted or stays valid
+        // until the next quiet.
         let put = unsafe { CheckedOperation::new(Operation { pe, at, width: self.width, action }) };
         self.context.start(Kind::Put, pe, source.len, [put], source.needs_wait(source.len));
     }
@@ -173,8 +175,8 @@ impl<'a> Span<'a> {
             let waits = old.is_some_and(|old| old.needs_wait(self.len));
             let action = Action::Atomic { op: op(), old: into };
             let (pe, at) = (self.context.pe_of(rank), heap(self.offset));
-            // SAFETY: the span is one word, `into` has room for a word, and the call waits if
-            // `old` needs that.
+            // SAFETY: the span is one word, and `into` has room for a word. `start` waits for
+            // completion, unless `old` is absent or stays valid until the next quiet.
             let atomic =
                 unsafe { CheckedOperation::new(Operation { pe, at, width: self.width, action }) };
             return self.context.start(Kind::Atomic, pe, self.len, [atomic], waits);
@@ -263,7 +265,9 @@ fn heap(offset: usize) -> Address {
 ///
 /// # Safety
 ///
-/// `remote` and the action's pointer meet the requirements of [`fabric::store`].
+/// `remote` and the action's pointer are valid for the action's `bytes`, and the two ranges are
+/// equal or disjoint. `remote` and `bytes` are multiples of `width`, and every access that races
+/// with the copy is atomic and has that width.
 #[inline(always)]
 unsafe fn copy(remote: *mut u8, action: Action, width: AccessWidth) {
     // SAFETY: both sides are valid for `bytes`, and `remote` is only ever accessed in this width.
@@ -295,8 +299,8 @@ fn post_blocks(
     let operations = (0..count).map(|block| {
         let at = heap(offset + block * remote_stride);
         let action = local.action(block * local_stride, bytes);
-        // SAFETY: the block is inside the span and the buffer, and the call waits if the buffer
-        // needs that.
+        // SAFETY: the block is inside the span and the buffer. `start` waits for completion, unless
+        // the buffer is copied as it is posted or stays valid until the next quiet.
         unsafe { CheckedOperation::new(Operation { pe, at, width, action }) }
     });
     context.start(local.kind(), pe, count * bytes, operations, local.needs_wait(bytes));

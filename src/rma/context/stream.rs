@@ -10,7 +10,8 @@ use crate::fabric::{Action, Atomic, BatchedOp, Completions, ENTRY_BYTES, Entry, 
 use crate::rma::limits::Volume;
 use crate::tools::ContextCounts;
 
-/// All batches are sent after so many words, which bounds their memory however many PEs there are.
+/// All batches are sent once this many words have been added to them, which bounds their memory
+/// however many PEs there are.
 const MOST_BATCHED_WORDS: usize = 1 << 20;
 
 /// The operations that the fabric has taken and not completed.

@@ -31,7 +31,7 @@ impl Team {
         while highest != NO_ROOM {
             let block = self.allocator.allocate_if(region, bytes, align, highest, |offer| {
                 let offer = offer.unwrap_or(NO_ROOM);
-                // The greatest complement is the complement of the lowest offer.
+                // One reduction finds both extremes: the greatest `!offer` gives the lowest offer.
                 let mut bounds = [offer, !offer];
                 self.reduce(Reduce::Max, &mut bounds)?;
                 highest = bounds[0];

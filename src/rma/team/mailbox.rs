@@ -122,8 +122,9 @@ impl Tree {
     /// them for as long as any member uses its mailboxes.
     pub unsafe fn connect(runtime: &Rc<Runtime>, offset: usize, members: &Members) -> Self {
         let (rank, nodes) = (members.rank, members.nodes(runtime.job.pes_per_node));
-        // `indices` are the buffer's on this PE and on the peer, which has them the other way round.
-        // Within a node, the message lies in the arena of the PE whose end is `inbound`.
+        // `indices` has the buffer's index on this PE, and then its index on the peer. The peer
+        // passes the same two indices in the opposite order. Within a node, the message lies in the
+        // arena of the PE whose end is `inbound`.
         let buffer = |peer: usize, indices: [usize; 2], is_inbound: bool| {
             assert!(indices[0].max(indices[1]) * BUFFER_BYTES < mailbox_bytes(members.size));
             let [here, there] = indices.map(|index| offset + index * BUFFER_BYTES);
