@@ -48,7 +48,6 @@ impl Name {
 
     /// Ends the job for a broken contract.
     #[cold]
-    #[inline(never)]
     pub fn misuse(self, what: impl Display) -> ! {
         self.fail(Error::new(ErrorKind::Misuse, what))
     }
@@ -76,7 +75,6 @@ impl Name {
     }
 
     #[cold]
-    #[inline(never)]
     fn no_such_pe(self, pe: i64, size: usize) -> ! {
         self.misuse(format_args!("there is no PE {pe} among {size}"))
     }

@@ -95,6 +95,16 @@ impl<'team> Untyped<'team> {
         self.cursor.unpull(1)
     }
 
+    /// Whether an elastic item of this length moves by rendezvous.
+    pub fn is_large(&self, length: usize) -> bool {
+        self.engine.is_large(length)
+    }
+
+    /// The most memory that the conveyor takes on this PE.
+    pub fn memory_bytes(&self) -> usize {
+        self.engine.shape().memory_bytes
+    }
+
     /// Pushes a copy of an item of any length. Returns false if there is no room.
     pub fn push_elastic(&mut self, destination: usize, item: &[u8]) -> bool {
         match self.engine.is_large(item.len()) {

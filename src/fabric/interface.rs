@@ -149,6 +149,7 @@ pub(crate) trait Fabric: Send + Sync {
         let (node, hole) = (self.node(), FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE);
         let (file, start) = node.partition().file(region);
         if node.is_pinned
+            || bytes.len() < rustix::param::page_size()
             || fallocate(file, hole, (start + bytes.start) as u64, bytes.len() as u64).is_err()
         {
             // SAFETY: the caller says that the range lies in the region, and that no PE uses it.

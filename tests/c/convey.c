@@ -92,6 +92,17 @@ static void large(convey_t *c) {
     CHECK(convey_reset(c) == convey_OK);
 }
 
+/* A PE may push several large items, and small ones behind them, before any PE pulls. */
+static void large_before_pulling(convey_t *c) {
+    size_t lengths[] = {LARGEST, 5, LARGEST - 1, LARGEST - 2}, count = 0;
+    convey_item_t got;
+    convey_begin(c, 8, 8);
+    EACH(i, 4) while (!convey_epush(c, lengths[i], item, (me + 1) % pes)) convey_advance(c, false);
+    while (convey_advance(c, true))
+        while (convey_epull(c, &got) == convey_OK) CHECK(count < 4 && got.bytes == lengths[count++]);
+    CHECK(count == 4 && convey_reset(c) == convey_OK);
+}
+
 /* A pull that fails leaves the item before it in place. */
 static void misfit(convey_t *c) {
     long first = 42, *held = NULL;
@@ -149,7 +160,7 @@ int main(void) {
     biconvey_t *b = biconvey_new(SIZE_MAX, 0, NULL, 0);
     fixed(c, 8, 20000), fixed(c, 1, 300), fixed(c, 192, 1000), fixed(c, LARGEST, 3), fixed(small, 16, 100), fixed(e, 32, 1000);
     CHECK(convey_statistic(c, convey_CUMULATIVE + convey_BEGINS) == 4);
-    plain(c), elastic(e), large(e), misfit(e), replies(b, 4), replies(b, 8), replies(b, 12);
+    plain(c), elastic(e), large(e), large_before_pulling(e), misfit(e), replies(b, 4), replies(b, 8), replies(b, 12);
     steady(convey_new_tensor(1000, 2, 1, 2, NULL, convey_opt_PROGRESS));
     codes(convey_new(SIZE_MAX, 0, NULL, convey_opt_QUIET | convey_opt_COMPRESS));
     convey_free(c), convey_free(small), convey_free(e), biconvey_free(b);

@@ -114,6 +114,16 @@ static void memory(void) {
     shmem_putmem(NULL, NULL, 0, right), shmem_getmem(NULL, NULL, 0, right), shmem_iput32(NULL, NULL, 1, 1, 0, right);
 }
 
+/* OpenSHMEM does not define a long put or get that overlaps itself, but programs shift arrays so. */
+static void overlap(void) {
+    static long words[130];
+    EACH(i, 130) words[i] = i;
+    shmem_long_put(words + 1, words, 128, me), shmem_quiet();
+    EACH(i, 128) CHECK(words[i + 1] == (long)i);
+    shmem_long_get(words, words + 1, 128, me);
+    EACH(i, 128) CHECK(words[i] == (long)i);
+}
+
 int main(void) {
     shmem_ctx_t ctx;
     start(SHMEM_THREAD_SINGLE);
@@ -123,6 +133,6 @@ int main(void) {
     on_context(ctx);
     ATOMICS(int) ATOMICS(uint32_t) ATOMICS(long long) ATOMICS(size_t)
     shmem_ctx_session_stop(ctx);
-    signals_and_waits(), locks(), memory();
+    signals_and_waits(), locks(), memory(), overlap();
     shmem_finalize();
 }

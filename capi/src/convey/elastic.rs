@@ -1,5 +1,7 @@
-//! bale's rules for pulling elastic items: a pulled item can be put back, and an item of the wrong
-//! size stays in place. The engine moves the items, whatever their size.
+//! bale's rules for elastic items: a pulled item can be put back, an item of the wrong size stays in
+//! place, and a push is refused only for lack of buffer space. The engine moves the items.
+
+use std::collections::{BTreeMap, VecDeque};
 
 use windrow::raw::Untyped;
 
@@ -18,11 +20,33 @@ pub struct Elastic {
     /// previous item where the program's pointer expects it.
     staged: AlignedBytes,
     is_staged: bool,
+    /// By destination, the items that wait for the engine, which moves one large item at a time. Small
+    /// items wait here only to stay behind a large item. No queue is empty.
+    backlog: BTreeMap<usize, VecDeque<Vec<u8>>>,
+    backlog_bytes: usize,
+    /// Whether the program has said that it is done. The engine is told once the backlog is empty.
+    pub is_done: bool,
 }
 
 impl Elastic {
     pub fn new(bound: usize) -> Self {
         Self { bound, ..Self::default() }
+    }
+
+    /// Returns false if there is no room. The backlog holds about as much as the conveyor's buffers.
+    pub fn push(&mut self, engine: &mut Untyped, pe: usize, item: &[u8]) -> bool {
+        if !self.backlog.contains_key(&pe) {
+            let is_pushed = engine.push_elastic(pe, item);
+            if is_pushed || !engine.is_large(item.len()) {
+                return is_pushed;
+            }
+        }
+        let has_room = self.backlog_bytes < engine.memory_bytes();
+        if has_room {
+            self.backlog_bytes += size_of::<Vec<u8>>() + item.len();
+            self.backlog.entry(pe).or_default().push_back(item.to_vec());
+        }
+        has_room
     }
 
     /// The origin and the size of the next item, if all of the item has arrived.
@@ -52,6 +76,13 @@ impl Elastic {
     /// Advances the engine, and returns whether the session goes on.
     pub fn advance(&mut self, engine: &mut Untyped, done: bool) -> bool {
         self.last.take_if(|_| !self.is_pending);
-        engine.advance(done) | self.is_pending
+        self.backlog.retain(|&pe, items| {
+            while let Some(item) = items.pop_front_if(|item| engine.push_elastic(pe, item)) {
+                self.backlog_bytes -= size_of::<Vec<u8>>() + item.len();
+            }
+            !items.is_empty()
+        });
+        self.is_done = done;
+        engine.advance(done && self.backlog.is_empty()) | self.is_pending
     }
 }

@@ -32,7 +32,7 @@ impl Conveyor {
             (Some(elastic), _) if item.len() > elastic.bound.max(self.item_bytes) => {
                 return self.refuse(name, Misuse::TooLarge);
             }
-            (Some(_), _) => engine.push_elastic(pe, item),
+            (Some(elastic), _) => elastic.push(engine, pe, item),
             (None, Some(_)) => engine.push::<true>(pe, item),
             (None, None) => engine.push::<false>(pe, item),
         };

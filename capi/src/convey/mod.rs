@@ -70,7 +70,8 @@ impl Conveyor {
 
     /// The engine, if the program may push.
     fn working(&mut self) -> Option<&mut Untyped<'static>> {
-        self.open().filter(|engine| engine.state() == State::Working)
+        let is_done = self.elastic.as_ref().is_some_and(|elastic| elastic.is_done);
+        self.open().filter(|engine| engine.state() == State::Working && !is_done)
     }
 }
 

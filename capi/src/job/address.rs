@@ -98,7 +98,6 @@ impl SymmetricMemory<'_> {
 }
 
 #[cold]
-#[inline(never)]
 fn not_symmetric(name: Name, job: &Job, start: *const u8, bytes: usize) -> ! {
     if job.find(start, 1).is_some() {
         name.misuse(format_args!("{bytes} bytes at {start:p} run past symmetric memory"));
@@ -108,7 +107,6 @@ fn not_symmetric(name: Name, job: &Job, start: *const u8, bytes: usize) -> ! {
 }
 
 #[cold]
-#[inline(never)]
 fn not_aligned(name: Name, start: *const u8, bytes: usize) -> ! {
     name.misuse(format_args!("address {start:p} is not aligned to {bytes} bytes"))
 }

@@ -42,7 +42,6 @@ unsafe extern "C" {
 }
 
 #[cold]
-#[inline(never)]
 pub(super) fn refuse(name: Name) -> ! {
     let when = if FIRST_INIT.is_completed() { "after shmem_finalize" } else { "before shmem_init" };
     name.misuse(format_args!("called {when}"))

@@ -79,9 +79,6 @@ extern "C" fn windrow_watch(name: Name, watch: &Watch) -> usize {
             is_met(watch.load(watch.words, index).cmp(&value))
         })
     };
-    if goal == Goal::All && watch.count == 1 && !watch.is_blocking {
-        return raw::test_word(job.context(), holds(0) != Some(false)).into();
-    }
     let mut answer = if goal == Goal::Any { usize::MAX } else { 0 };
     let report = |index: usize| match goal {
         Goal::Some => {
@@ -91,10 +88,11 @@ extern "C" fn windrow_watch(name: Name, watch: &Watch) -> usize {
         }
         _ => answer = index,
     };
-    let (conditions, mut is_met) = (Conditions::new(job.context(), goal, watch.count, holds), true);
+    let (context, mut is_met) = (job.context(), true);
+    let mut conditions = Conditions::new(context, goal, watch.count, holds);
     match watch.is_blocking {
         true => conditions.wait("waits in shmem_wait_until", report),
-        false => is_met = conditions.test(report),
+        false => is_met = raw::finish_test(context, conditions.is_met(report)),
     }
     if goal == Goal::All { is_met.into() } else { answer }
 }

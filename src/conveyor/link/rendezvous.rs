@@ -39,6 +39,8 @@ struct LargeItem {
     channel: SignalChannel,
     /// At the origin, ends with the whole item. At the target, the part that has arrived.
     bytes: Vec<u8>,
+    /// At the origin, how much of the item has not been sent.
+    unsent: usize,
 }
 
 pub(crate) struct Rendezvous {
@@ -48,9 +50,6 @@ pub(crate) struct Rendezvous {
     fragment_bytes: usize,
     outgoing: RefCell<Option<LargeItem>>,
     incoming: RefCell<Option<LargeItem>>,
-    /// The length of the outgoing item, and how much of it has not been sent.
-    length: Cell<usize>,
-    unsent: Cell<usize>,
     /// The signals of each kind that this PE has acted on.
     clears_taken: Cell<u64>,
     fragments_taken: Cell<u64>,
@@ -70,17 +69,15 @@ impl Rendezvous {
             fragment_bytes,
             outgoing: RefCell::default(),
             incoming: RefCell::default(),
-            length: Cell::new(0),
-            unsent: Cell::new(0),
             clears_taken: Cell::new(0),
             fragments_taken: Cell::new(0),
             bytes_sent: Cell::new(0),
         }
     }
 
-    /// The length of the item that this PE is sending, if there is one.
+    /// The bytes that this PE holds for the item that it is sending, if there is one.
     pub fn sending(&self) -> Option<usize> {
-        self.outgoing.borrow().is_some().then(|| self.length.get())
+        self.outgoing.borrow().as_ref().map(|item| item.bytes.len())
     }
 
     /// The bytes of items in all the fragments that this PE has sent.
@@ -88,24 +85,22 @@ impl Rendezvous {
         self.bytes_sent.get()
     }
 
-    /// Offers the last `length` of `bytes` to `pe`. Panics if this PE is still sending an item.
-    pub fn send(&self, pe: usize, bytes: Vec<u8>, length: usize) {
+    /// Offers the last `unsent` of `bytes` to `pe`. Panics if this PE is still sending an item.
+    pub fn send(&self, pe: usize, bytes: Vec<u8>, unsent: usize) {
         let (outgoing, incoming) = self.buffers();
         let channel = SignalChannel::outbound(&self.block.runtime, pe, outgoing, incoming);
-        assert!(self.outgoing.replace(Some(LargeItem { channel, bytes })).is_none());
-        self.length.set(length);
-        self.unsent.set(length);
+        assert!(self.outgoing.replace(Some(LargeItem { channel, bytes, unsent })).is_none());
     }
 
     /// Fetches the item that `pe` has announced, and returns the item once all of it has arrived.
     /// Until then, every call continues the same item.
     pub fn receive(&self, pe: usize) -> Option<Vec<u8>> {
         let mut item = self.incoming.borrow_mut();
-        let Some(LargeItem { channel, bytes }) = &mut *item else {
+        let Some(LargeItem { channel, bytes, .. }) = &mut *item else {
             let (outgoing, incoming) = self.buffers();
             let channel = SignalChannel::inbound(&self.block.runtime, pe, incoming, outgoing);
             self.signal(&channel, 0, CLEAR_TO_SEND);
-            *item = Some(LargeItem { channel, bytes: Vec::new() });
+            *item = Some(LargeItem { channel, bytes: Vec::new(), unsent: 0 });
             return None;
         };
         self.take_signal(FRAGMENTS, &self.fragments_taken)?;
@@ -152,10 +147,10 @@ impl ProgressHook for Rendezvous {
     /// its conveyor or queue.
     fn make_progress(&self) {
         let mut item = self.outgoing.borrow_mut();
-        let Some(LargeItem { channel, bytes }) = &*item else { return };
+        let Some(LargeItem { channel, bytes, unsent }) = &mut *item else { return };
         let Some(()) = self.take_signal(CLEAR_TO_SEND, &self.clears_taken) else { return };
         self.block.runtime.progress.note_progress();
-        let left = self.unsent.get();
+        let left = *unsent;
         if left == 0 {
             return *item = None;
         }
@@ -166,7 +161,7 @@ impl ProgressHook for Rendezvous {
         let buffer = unsafe { slice::from_raw_parts_mut(channel.memory().as_ptr(), size) };
         buffer[..size_of::<usize>()].copy_from_slice(&left.to_ne_bytes());
         buffer[HEADER_BYTES..].copy_from_slice(fragment);
-        self.unsent.set(left - fragment.len());
+        *unsent -= fragment.len();
         self.bytes_sent.update(|sent| sent + fragment.len() as u64);
         let flush = Operation::transfer(Kind::Flush, channel.pe(), 0, fragment.len());
         self.block.runtime.pe_state.intercept(flush, || self.signal(channel, size, FRAGMENTS));

@@ -85,7 +85,7 @@ impl Endpoint {
     /// has published.
     pub fn add_peers(&mut self, peers: Arc<[EndpointAddress]>) -> FiResult<()> {
         self.addresses =
-            peers.iter().map(|fetch| self.raw.insert(&fetch.name)).collect::<FiResult<_>>()?;
+            peers.iter().map(|peer| self.raw.insert(&peer.name)).collect::<FiResult<_>>()?;
         (self.bounds.cookie, self.peers) = (peers[self.own.pe].cookie, peers);
         Ok(())
     }

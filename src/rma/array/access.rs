@@ -191,7 +191,6 @@ impl<T> View<'_, T> {
 }
 
 #[cold]
-#[inline(never)]
 #[track_caller]
 fn out_of_range(pe_state: &PeState, index: usize, count: usize, len: usize) -> ! {
     pe_state.misuse(format_args!(

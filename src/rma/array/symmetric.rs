@@ -9,9 +9,9 @@ use std::slice;
 use bytemuck::Pod;
 
 use super::{Access, View};
+use crate::Result;
 use crate::fabric::{REGION_ALIGN, Region};
 use crate::rma::{Block, Call, Team, type_fingerprint};
-use crate::{Error, ErrorKind, Result};
 
 /// An array of the same length on every PE, which any PE can read and write: see [`Access`].
 ///
@@ -66,33 +66,25 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         align: usize,
         most: usize,
     ) -> Result<Self> {
-        let [layout, name] = type_fingerprint::<T>();
+        let ([layout, name], element, size) =
+            (type_fingerprint::<T>(), type_name::<T>(), size_of::<T>());
         let aligned = if align > 1 { format!(", aligned to {align}") } else { String::new() };
         let call = Call {
             what: "allocates a symmetric array",
             arguments: &[layout, name, len as u64, align as u64],
-            text: format_args!(
-                " of {len} x {} ({} bytes each){aligned}",
-                type_name::<T>(),
-                size_of::<T>()
-            ),
+            text: format_args!(" of {len} x {element} ({size} bytes each){aligned}"),
         };
         if !align.is_power_of_two() || align.max(align_of::<T>()) > most {
-            world.sync_on(&call)?;
             let (align, most) = (align.max(align_of::<T>()), crate::error::size(most));
             let message = format!("an alignment is a power of two up to {most}, not {align}");
-            return Err(Error::new(ErrorKind::Misuse, message));
+            return world.reject(&call, message);
         }
         let (bytes, align) = (len.saturating_mul(size_of::<T>()), align.max(align_of::<T>()));
         let block = world.reserve_aligned(&call, Region::Heap, bytes, align)?;
         let (pe_state, offset) = (&world.runtime.pe_state, block.bytes.start);
         let view = View { pe_state, offset, len, element: PhantomData };
-        Ok(Self {
-            access: Access::new(&world.runtime.context().heap_start(), view),
-            world,
-            block,
-            align,
-        })
+        let access = Access::new(&world.runtime.context().heap_start(), view);
+        Ok(Self { access, world, block, align })
     }
 
     /// Collective: lends each PE its own elements as a plain slice, between two barriers that

@@ -1,7 +1,7 @@
 //! Waits and tests on a PE's own words.
 
 use super::{Access, Word};
-use crate::rma::sync::{Conditions, Goal, test_word};
+use crate::rma::sync::{Conditions, Goal, TESTS_WORDS, finish_test};
 
 /// How a wait or a test compares a word with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +53,7 @@ impl<T: Word> Access<'_, T> {
     /// and a loop of tests keeps the PE's communication going.
     #[track_caller]
     pub fn test(&self, index: usize, compare: Compare, value: T) -> bool {
-        test_word(self.context(), self.holds(index, compare, value))
+        finish_test(self.context(), self.holds(index, compare, value))
     }
 
     /// Conditions on several of this PE's elements. For each pair, the condition is that `compare`
@@ -108,43 +108,48 @@ opaque_debug!([T: std::fmt::Debug] Watch<'_, T>, |this| compare: this.compare, p
 impl<T: Word> Watch<'_, T> {
     /// Blocks until each condition has held.
     pub fn wait_all(&self) {
-        self.conditions(Goal::All).wait("waits for all of several words", drop);
+        self.wait(Goal::All, "waits for all of several words");
     }
 
     /// Blocks until a condition holds, and returns its index. Over many calls, no condition that
     /// holds is passed over.
     pub fn wait_any(&self) -> Option<usize> {
-        let mut found = None;
-        let report = |at: usize| found = Some(self.pairs[at].0);
-        self.conditions(Goal::Any).wait("waits for any of several words", report);
-        found
+        self.wait(Goal::Any, "waits for any of several words").pop()
     }
 
     /// Blocks until a condition holds, and returns the indices of all conditions that hold.
     pub fn wait_some(&self) -> Vec<usize> {
-        let mut found = Vec::new();
-        let report = |at: usize| found.push(self.pairs[at].0);
-        self.conditions(Goal::Some).wait("waits for some of several words", report);
-        found
+        self.wait(Goal::Some, "waits for some of several words")
     }
 
     /// Whether every condition holds.
     pub fn test_all(&self) -> bool {
-        self.conditions(Goal::All).test(drop)
+        self.test(Goal::All).0
     }
 
     /// As [`Watch::wait_any`], without blocking.
     pub fn test_any(&self) -> Option<usize> {
-        let mut found = None;
-        self.conditions(Goal::Any).test(|at| found = Some(self.pairs[at].0));
-        found
+        self.test(Goal::Any).1.pop()
     }
 
     /// As [`Watch::wait_some`], without blocking.
     pub fn test_some(&self) -> Vec<usize> {
+        self.test(Goal::Some).1
+    }
+
+    /// Returns the indices that the goal reports.
+    fn wait(&self, goal: Goal, reason: &str) -> Vec<usize> {
         let mut found = Vec::new();
-        self.conditions(Goal::Some).test(|at| found.push(self.pairs[at].0));
+        self.conditions(goal).wait(reason, |at| found.push(self.pairs[at].0));
         found
+    }
+
+    /// Returns whether the goal is met, and the indices that the goal reports. A test polls first,
+    /// because the program may be waiting for the remaining conditions although some hold already.
+    fn test(&self, goal: Goal) -> (bool, Vec<usize>) {
+        let mut found = Vec::new();
+        self.array.context().progress(TESTS_WORDS);
+        (self.conditions(goal).is_met(|at| found.push(self.pairs[at].0)), found)
     }
 
     fn conditions(&self, goal: Goal) -> Conditions<'_, impl Fn(usize) -> Option<bool>> {

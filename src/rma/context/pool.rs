@@ -22,7 +22,7 @@ pub struct Resource {
 pub(in crate::rma) struct Pool {
     pe_state: Arc<PeState>,
     /// The number of contexts on each open resource.
-    users: Vec<usize>,
+    pub(super) users: Vec<usize>,
     /// The most resources besides resource 0.
     limit: usize,
     /// Why a resource could not be opened. That failure has lowered `limit`.
@@ -118,9 +118,5 @@ impl Pool {
             counts.resources.set(self.users.len() as u64);
             counts.sharing.set(users.max().map_or(0, |&most| most as u64));
         }
-    }
-
-    pub(super) fn describe(&self, index: usize) -> Resource {
-        Resource { index, contexts: self.users[index] }
     }
 }

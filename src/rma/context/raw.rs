@@ -57,22 +57,14 @@ impl<'a> RawContext<'a> {
         std::ptr::eq(self.pe_state(), pe_state)
     }
 
-    /// The number of PEs in the context's team.
-    #[inline]
-    fn size(self) -> usize {
-        self.state.members.size
-    }
-
     /// The job's number for the PE with this rank. Ends the job if the team has no such rank.
     #[inline]
     #[track_caller]
     pub(in crate::rma) fn pe_of(self, rank: usize) -> usize {
-        let size = self.size();
+        let size = self.state.members.size;
         if rank >= size {
-            let whole = match self.engine {
-                EngineRef::Direct(_) => "job",
-                _ => "context's team",
-            };
+            let is_default = matches!(self.engine, EngineRef::Direct(_));
+            let whole = if is_default { "job" } else { "context's team" };
             self.pe_state()
                 .misuse(format_args!("PE {rank} is out of range in a {whole} of {size}"));
         }

@@ -72,7 +72,8 @@ impl ContextState {
     }
 
     pub fn resource(&self) -> Resource {
-        self.table.pool().describe(self.entry.resource)
+        let index = self.entry.resource;
+        Resource { index, contexts: self.table.pool().users[index] }
     }
 
     /// The counters that the calling thread adds its calls to.

@@ -90,7 +90,9 @@ kinds! {
 /// # windrow::Result::Ok(())
 /// ```
 pub struct Context<'a, K: Threading = Private> {
-    pub(super) inner: OpenContext<'a>,
+    pub(super) state: ContextState,
+    /// `None` if the context is detached from the PE's thread.
+    pe_thread: Option<Arc<PeThreadParts<'a>>>,
     kind: PhantomData<K>,
 }
 
@@ -106,22 +108,7 @@ impl<'a> PeThreadParts<'a> {
     }
 }
 
-/// A [`Context`] without its marker type. Dropping it closes the context.
-pub(super) struct OpenContext<'a> {
-    pub state: ContextState,
-    /// `None` if the context is detached from the PE's thread.
-    pe_thread: Option<Arc<PeThreadParts<'a>>>,
-}
-
-impl OpenContext<'_> {
-    #[inline]
-    fn raw(&self) -> RawContext<'_> {
-        let engine = self.pe_thread.as_ref().map(|parts| EngineRef::IfOnPeThread(&parts.engine));
-        RawContext { state: &self.state, engine: engine.unwrap_or(EngineRef::Detached) }
-    }
-}
-
-impl Drop for OpenContext<'_> {
+impl<K: Threading> Drop for Context<'_, K> {
     /// After a failure the operations may never complete, and so the context keeps its resource.
     fn drop(&mut self) {
         if !std::thread::panicking() {
@@ -152,12 +139,13 @@ impl<'a, K: Threading> Context<'a, K> {
         // made from the context is neither `Send` nor `Sync`.
         let state =
             unsafe { ContextState::open(table, members.clone(), resource, owner, !K::IS_SYNC) };
-        Self { inner: OpenContext { state, pe_thread }, kind: PhantomData }
+        Self { state, pe_thread, kind: PhantomData }
     }
 
     #[inline]
     pub(in crate::rma) fn raw(&self) -> RawContext<'_> {
-        self.inner.raw()
+        let engine = self.pe_thread.as_ref().map(|parts| EngineRef::IfOnPeThread(&parts.engine));
+        RawContext { state: &self.state, engine: engine.unwrap_or(EngineRef::Detached) }
     }
 
     /// The operations of a symmetric array, on this context.
@@ -169,27 +157,27 @@ impl<'a, K: Threading> Context<'a, K> {
 
     /// This PE's rank in the context's team.
     pub fn rank(&self) -> usize {
-        self.inner.state.members.rank
+        self.state.members.rank
     }
 
     /// The number of PEs in the context's team.
     pub fn size(&self) -> usize {
-        self.inner.state.members.size
+        self.state.members.size
     }
 
     /// The context's team, on the PE's own thread; `None` on any other.
     pub fn team(&self) -> Option<&'a Team> {
-        self.inner.pe_thread.as_ref().filter(|parts| parts.team.valid()).map(|parts| *parts.team)
+        self.pe_thread.as_ref().filter(|parts| parts.team.valid()).map(|parts| *parts.team)
     }
 
     /// The context's network resource, or `None` if the job is within one node and needs none.
     pub fn resource(&self) -> Option<Resource> {
-        (!self.inner.state.pe_state.job.all_mapped).then(|| self.inner.state.resource())
+        (!self.state.pe_state.job.all_mapped).then(|| self.state.resource())
     }
 
     /// The context's performance variables.
     pub fn monitor(&self) -> &Monitor {
-        &self.inner.state.monitor
+        &self.state.monitor
     }
 
     /// As [`Pe::fence`](crate::Pe::fence).

@@ -69,7 +69,7 @@ impl<'a> Contexts<'a> {
         if !other.raw().is_of(&self.table.pe_state) {
             self.table.pe_state.misuse(format_args!("used a context of another job"));
         }
-        Self { resource: Some(other.inner.state.resource().index), ..self }
+        Self { resource: Some(other.state.resource().index), ..self }
     }
 
     /// Makes contexts that never drive the progress engine, for a PE whose threads share the engine.

@@ -11,6 +11,7 @@ use crate::fabric::launch::Launcher;
 use crate::fabric::{Fabric, Job};
 use crate::rma::context::RawContext;
 use crate::rma::{Call, Locks, Runtime, Scope, Symmetric, Team};
+use crate::tools::Finish;
 use crate::{Error, ErrorKind, Result, Settings, SimulatedTraffic};
 
 /// One processing element of a job, with its default context.
@@ -54,7 +55,8 @@ impl Pe {
         }
         runtime.context().complete_all_contexts();
         self.world.sync_on(&Call::plain("has returned"))?;
-        self.finish_tools()?;
+        self.tools()
+            .finish(&Finish { gather: &|own, take| self.world.gather_records(own, take) })?;
         runtime.context().complete_all();
         runtime.progress.record_fault("used a team after its job was over");
         runtime.pe_state.fabric.finish(launcher)

@@ -1,10 +1,10 @@
-//! Starts and finishes a PE's tools, and gives the program phases and performance variables.
+//! Starts a PE's tools, and gives the program phases and performance variables.
 
 use super::Pe;
 use crate::Result;
 use crate::fabric::hash;
 use crate::rma::team::Call;
-use crate::tools::{Finish, Key, Monitor, Tools, Value};
+use crate::tools::{Key, Monitor, Tools, Value};
 
 impl Pe {
     /// This PE's performance variables, with the sums over all its teams, contexts and queues.
@@ -46,10 +46,5 @@ impl Pe {
         }
         self.monitor().start_clock();
         Ok(())
-    }
-
-    /// Collective.
-    pub(super) fn finish_tools(&self) -> Result<()> {
-        self.tools().finish(&Finish { gather: &|own, take| self.world().gather_records(own, take) })
     }
 }

@@ -13,7 +13,7 @@ pub use super::comm_queue::QueuedOp;
 pub use super::context::{Blocks, LocalBuffer, RawContext, Span};
 use super::pe::{Context, Contexts, Pe, Threading};
 pub use super::progress::ThreadCallbacks;
-pub use super::sync::{Conditions, Goal, QueueLock, TESTS_WORDS, test_word};
+pub use super::sync::{Conditions, Goal, QueueLock, TESTS_WORDS, finish_test};
 use super::team::Call;
 use crate::Result;
 use crate::fabric::{AccessWidth, Region, heap_align};

@@ -5,4 +5,4 @@ mod lock;
 mod wait;
 
 pub use lock::QueueLock;
-pub use wait::{Conditions, Goal, TESTS_WORDS, test_word};
+pub use wait::{Conditions, Goal, TESTS_WORDS, finish_test};

@@ -47,14 +47,8 @@ impl<'a, F: Fn(usize) -> Option<bool>> Conditions<'a, F> {
         self.context.wait(reason, || (is_empty || self.is_met(&mut report)).then_some(()));
     }
 
-    /// Returns whether the goal is met. It polls first, because the program may be waiting for the
-    /// remaining conditions although some hold already.
-    pub fn test(mut self, report: impl FnMut(usize)) -> bool {
-        self.context.progress(TESTS_WORDS);
-        self.is_met(report)
-    }
-
-    fn is_met(&mut self, mut report: impl FnMut(usize)) -> bool {
+    /// Returns whether the goal is met, without polling.
+    pub fn is_met(&mut self, mut report: impl FnMut(usize)) -> bool {
         let (start, count, holds) = (self.start, self.count, &self.holds);
         let mut holding = (start..count).chain(0..start).filter(|&at| holds(at) == Some(true));
         match self.goal {
@@ -68,8 +62,8 @@ impl<'a, F: Fn(usize) -> Option<bool>> Conditions<'a, F> {
     }
 }
 
-/// Finishes a test of a single word, and returns `holds`. Only a test that fails needs to poll.
-pub fn test_word(context: RawContext<'_>, holds: bool) -> bool {
+/// Finishes a test whose result is `holds`, and returns that. Polls only if the test has failed.
+pub fn finish_test(context: RawContext<'_>, holds: bool) -> bool {
     match holds {
         true => context.try_flush(),
         false => context.progress(TESTS_WORDS),

@@ -165,7 +165,7 @@ impl Team {
     }
 
     /// Collective: fails a call whose arguments are invalid, unless the members also disagree on them.
-    fn reject<T>(&self, call: &Call<'_>, message: String) -> Result<T> {
+    pub(super) fn reject<T>(&self, call: &Call<'_>, message: String) -> Result<T> {
         self.sync_on(call).and(Err(Error::new(ErrorKind::Misuse, message)))
     }
 
