@@ -9,7 +9,7 @@ use bytemuck::Pod;
 
 use super::Signal;
 use crate::fabric::AccessWidth;
-use crate::rma::context::{LocalBuffer, RawContext, Span};
+use crate::rma::context::{LocalBuffer, Span};
 use crate::rma::progress::PeState;
 
 /// Names a [`Symmetric`](super::Symmetric) array to other threads, which reach the array with
@@ -59,11 +59,11 @@ opaque_debug!([T] Access<'_, T>, |this| len: this.view.len);
 impl<'a, T: Pod> Access<'a, T> {
     const WIDTH: AccessWidth = AccessWidth::of::<T>();
 
-    /// `heap_start` is [`RawContext::heap_start`]. Ends the job if the array is of another job.
+    /// `heap_start` is `RawContext::heap_start`. Ends the job if the array is of another job.
     #[inline(always)]
     #[track_caller]
     pub(in crate::rma) fn new(heap_start: &Span<'a>, view: View<'a, T>) -> Self {
-        view.belongs_to(heap_start.context);
+        view.belongs_to(heap_start.pe_state);
         // SAFETY: the span is empty, and starts at an array in this job's heap.
         Self { start: unsafe { heap_start.select(view.offset, 0, Self::WIDTH) }, view }
     }
@@ -122,7 +122,7 @@ impl<'a, T: Pod> Access<'a, T> {
     }
 
     /// Stores elements from `index` on. The stores have taken effect after the next quiet.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn put_slice(&self, pe: usize, index: usize, from: &[T]) {
         self.span(index, from.len()).transfer(pe, LocalBuffer::source(from));
@@ -136,7 +136,7 @@ impl<'a, T: Pod> Access<'a, T> {
     }
 
     /// Loads elements from `index` on.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn get_slice(&self, pe: usize, index: usize, into: &mut [T]) {
         self.span(index, into.len()).transfer(pe, LocalBuffer::destination(into));
@@ -151,17 +151,12 @@ impl<'a, T: Pod> Access<'a, T> {
         Some(NonNull::slice_from_raw_parts(self.start.address_on(pe)?.cast(), self.view.len))
     }
 
-    #[inline(always)]
-    pub(super) fn context(&self) -> RawContext<'a> {
-        self.start.context
-    }
-
     /// The span of `count` elements from `index`, or `None` if they are out of range.
     #[inline(always)]
     pub(super) fn try_span(&self, index: usize, count: usize) -> Option<Span<'a>> {
-        // The test for one element is written apart, so that it compiles to one comparison.
+        // For one element, this compiles to one comparison.
         let len = self.view.len;
-        let is_inside = if count == 1 { index < len } else { index <= len && count <= len - index };
+        let is_inside = if index < len { count <= len - index } else { index == len && count == 0 };
         // SAFETY: the elements are in the view's array, which every PE accesses in this width.
         is_inside.then(|| unsafe {
             self.start.select(index * size_of::<T>(), count * size_of::<T>(), Self::WIDTH)
@@ -180,12 +175,12 @@ impl<'a, T: Pod> Access<'a, T> {
 }
 
 impl<T> View<'_, T> {
-    /// Ends the job unless the array and the context are of the same job.
+    /// Ends the job unless the array is of this PE's job.
     #[inline(always)]
     #[track_caller]
-    pub(in crate::rma) fn belongs_to(&self, context: RawContext<'_>) {
-        if !context.is_of(self.pe_state) {
-            context.pe_state().misuse(format_args!("used a symmetric array of another job"));
+    pub(in crate::rma) fn belongs_to(&self, pe_state: &PeState) {
+        if !std::ptr::eq(self.pe_state, pe_state) {
+            pe_state.misuse(format_args!("used a symmetric array of another job"));
         }
     }
 }

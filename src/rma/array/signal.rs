@@ -54,7 +54,7 @@ impl Signal<'_> {
     /// Puts `source` into `target` on a PE, followed by this signal.
     #[track_caller]
     pub(super) fn put(self, target: Span<'_>, pe: usize, source: LocalBuffer<'_>) {
-        self.words.view.belongs_to(target.context);
+        self.words.view.belongs_to(target.pe_state);
         target.put_with_signal(pe, source, &self.words.span(self.index, 1), self.op);
     }
 }

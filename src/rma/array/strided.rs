@@ -86,7 +86,7 @@ impl<T: Pod> Access<'_, T> {
         buffer: LocalBuffer<'_>,
     ) {
         let (Strides { count, block, remote, local }, pe_state) = (strides, self.view.pe_state);
-        self.context().pe_of(pe);
+        self.start.context.pe_of(pe);
         let span = self.span(index, strides.extent(remote));
         if count > 1 && remote.min(local) < block {
             pe_state.misuse(format_args!("the blocks of {strides:?} overlap"));

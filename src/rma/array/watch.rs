@@ -46,14 +46,14 @@ impl<T: Word> Access<'_, T> {
     pub fn wait_until(&self, index: usize, compare: Compare, value: T) -> T {
         let word = self.span(index, 1);
         let ready = || Some(T::narrow(word.load_own())).filter(|&word| compare.holds(word, value));
-        self.context().wait("waits in wait_until", ready)
+        self.start.context.wait("waits in wait_until", ready)
     }
 
     /// Whether `compare` holds between this PE's element at `index` and `value`. A test never blocks,
     /// and a loop of tests keeps the PE's communication going.
     #[track_caller]
     pub fn test(&self, index: usize, compare: Compare, value: T) -> bool {
-        finish_test(self.context(), self.holds(index, compare, value))
+        finish_test(self.start.context, self.holds(index, compare, value))
     }
 
     /// Conditions on several of this PE's elements. For each pair, the condition is that `compare`
@@ -148,12 +148,12 @@ impl<T: Word> Watch<'_, T> {
     /// because the program may be waiting for the remaining conditions although some hold already.
     fn test(&self, goal: Goal) -> (bool, Vec<usize>) {
         let mut found = Vec::new();
-        self.array.context().progress(TESTS_WORDS);
+        self.array.start.context.progress(TESTS_WORDS);
         (self.conditions(goal).is_met(|at| found.push(self.pairs[at].0)), found)
     }
 
     fn conditions(&self, goal: Goal) -> Conditions<'_, impl Fn(usize) -> Option<bool>> {
-        Conditions::new(self.array.context(), goal, self.pairs.len(), |at| {
+        Conditions::new(self.array.start.context, goal, self.pairs.len(), |at| {
             let (index, value) = self.pairs[at];
             Some(self.array.holds(index, self.compare, value))
         })

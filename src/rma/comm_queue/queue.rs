@@ -207,7 +207,7 @@ impl<'a> CommQueue<'a> {
     #[inline(always)]
     #[track_caller]
     fn element<T: Pod>(&self, array: &'a Symmetric<T>, index: usize) -> Span<'a> {
-        array.view().belongs_to(self.context());
+        array.view().belongs_to(&self.team.runtime.pe_state);
         array.span(index, 1)
     }
 

@@ -17,8 +17,8 @@ pub struct LocalBuffer<'b> {
     pub(super) len: usize,
     pub(super) is_source: bool,
     /// If false, the memory stays valid until the context's next quiet, and no call waits for it.
-    is_blocking: bool,
-    borrow: PhantomData<&'b [u8]>,
+    pub(super) is_blocking: bool,
+    pub(super) borrow: PhantomData<&'b [u8]>,
 }
 
 impl<'b> LocalBuffer<'b> {

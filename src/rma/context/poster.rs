@@ -9,7 +9,7 @@ pub(super) const WAITS_FOR_COMPLETION: &str = "waits for its puts, gets and atom
 
 /// An operation that meets the fabric's safety requirements, so that posting it is safe.
 pub(in crate::rma) struct CheckedOperation {
-    operation: Operation,
+    pub(super) operation: Operation,
     /// The program's puts, gets and atomics that the operation stands for.
     pub(super) counts: OpCounts,
 }
@@ -22,11 +22,6 @@ impl CheckedOperation {
     #[inline(always)]
     pub unsafe fn new(operation: Operation) -> Self {
         Self { operation, counts: OpCounts::default() }
-    }
-
-    #[inline(always)]
-    pub fn operation(&self) -> &Operation {
-        &self.operation
     }
 }
 

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{self, AcqRel, Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
 use send_wrapper::SendWrapper;
@@ -141,7 +141,7 @@ impl<'a> RawContext<'a> {
 
     /// Starts one of the library's own operations, which tools do not see.
     pub(in crate::rma) fn post(self, checked: CheckedOperation) {
-        match self.maps(checked.operation().pe) {
+        match self.maps(checked.operation.pe) {
             true => self.apply(checked),
             false => self.with_stream(|stream, poster| stream.post(poster, checked)),
         }
@@ -156,9 +156,9 @@ impl<'a> RawContext<'a> {
     /// Carries out an operation on a mapped PE.
     fn apply(self, checked: CheckedOperation) {
         // SAFETY: the operation is checked, and both callers have seen that its target is mapped.
-        unsafe { self.pe_state().fabric.apply(checked.operation()) };
+        unsafe { self.pe_state().fabric.apply(&checked.operation) };
         // A get does not count as progress, because the program may be polling with it.
-        if !matches!(checked.operation().action, Action::Read { .. }) {
+        if !matches!(checked.operation.action, Action::Read { .. }) {
             self.waiter().note_progress();
         }
     }
@@ -166,7 +166,7 @@ impl<'a> RawContext<'a> {
     /// As [`Pe::quiet`](crate::Pe::quiet).
     #[inline]
     pub fn quiet(self) {
-        self.intercept_order("quiet", || self.complete_all());
+        self.order("quiet", SeqCst, Stream::quiet);
     }
 
     /// A quiet for the library's own purposes, which tools do not see.
@@ -182,7 +182,7 @@ impl<'a> RawContext<'a> {
         for &rank in ranks {
             self.pe_of(rank);
         }
-        self.intercept_order("quiet", || {
+        self.pe_state().intercept(Operation::plain(Kind::Order, "quiet"), || {
             for pe in ranks.iter().map(|&rank| self.pe_of(rank)) {
                 self.with_stream(|stream, poster| stream.quiet_pe(poster, pe));
             }
@@ -201,15 +201,22 @@ impl<'a> RawContext<'a> {
     /// As [`Pe::fence`](crate::Pe::fence).
     #[inline]
     pub fn fence(self) {
-        self.intercept_order("fence", || {
-            self.with_stream(|stream, poster| stream.fence(poster));
-            fence(AcqRel);
-        });
+        self.order("fence", AcqRel, Stream::fence);
     }
 
+    /// A quiet or a fence. Within one node and with no tool watching, that is only a memory fence.
     #[inline(always)]
-    fn intercept_order(self, name: &str, library: impl FnOnce()) {
-        self.pe_state().intercept(Operation::plain(Kind::Order, name), library);
+    fn order(self, name: &str, ordering: Ordering, on_network: fn(&mut Stream, &mut Poster)) {
+        let pe_state = self.pe_state();
+        if !pe_state.job.all_mapped || pe_state.tools.want(Kind::Order) {
+            self.order_stream(name, on_network);
+        }
+        fence(ordering);
+    }
+
+    #[inline(never)]
+    fn order_stream(self, name: &str, body: fn(&mut Stream, &mut Poster)) {
+        self.pe_state().intercept(Operation::plain(Kind::Order, name), || self.with_stream(body));
     }
 
     /// As [`Pe::start_batch`](crate::Pe::start_batch) and [`Pe::stop_batch`](crate::Pe::stop_batch).

@@ -4,6 +4,7 @@
 //! [`PeerMapping`], and a slow path through the context.
 #![allow(unsafe_code)]
 
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, fence};
 
@@ -12,6 +13,7 @@ use super::{CheckedOperation, LocalBuffer, RawContext};
 use crate::fabric::{
     self, AccessWidth, Action, Address, Atomic, Operation, Region, Signal, SignalOp,
 };
+use crate::rma::progress::PeState;
 use crate::tools::{Calls, Kind};
 
 /// The same bytes in every PE's heap, as one thread reaches them through one context. PEs are given
@@ -22,6 +24,8 @@ use crate::tools::{Calls, Kind};
 #[derive(Clone, Copy)]
 pub struct Span<'a> {
     pub(in crate::rma) context: RawContext<'a>,
+    /// A copy of the context's, so that the fast path follows no pointer to compare jobs.
+    pub(in crate::rma) pe_state: &'a PeState,
     /// The addresses of the span's first byte.
     mapping: PeerMapping,
     /// The counters of this thread.
@@ -56,8 +60,8 @@ impl<'a> RawContext<'a> {
     /// The empty span at the start of the heap, from which [`Span::select`] makes all others.
     #[inline(always)]
     pub(in crate::rma) fn heap_start(self) -> Span<'a> {
-        let (mapping, calls) = (self.state.mapping, self.state.calls());
-        Span { context: self, mapping, calls, offset: 0, len: 0, width: AccessWidth::One }
+        let (pe_state, mapping, calls) = (self.pe_state(), self.state.mapping, self.state.calls());
+        Span { context: self, pe_state, mapping, calls, offset: 0, len: 0, width: AccessWidth::One }
     }
 }
 
@@ -97,8 +101,7 @@ impl<'a> Span<'a> {
     #[inline]
     #[track_caller]
     pub fn address_on(&self, rank: usize) -> Option<NonNull<u8>> {
-        let heap =
-            self.context.state.pe_state.fabric.map(self.context.pe_of(rank), Region::Heap)?;
+        let heap = self.pe_state.fabric.map(self.context.pe_of(rank), Region::Heap)?;
         NonNull::new(heap.as_ptr().wrapping_add(self.offset))
     }
 
@@ -112,8 +115,9 @@ impl<'a> Span<'a> {
     #[track_caller]
     pub fn transfer(&self, rank: usize, local: LocalBuffer<'_>) {
         if !self.transfer_mapped(rank, local) {
-            let blocks = Blocks { count: 1, bytes: local.len, local_stride: 0, remote_stride: 0 };
-            post_blocks(self.context, rank, (self.offset, self.width), local, blocks);
+            let LocalBuffer { start, len, is_source, is_blocking, .. } = local;
+            let place = (self.offset, self.width);
+            post_one(self.context, rank, place, (start, len), (is_source, is_blocking));
         }
     }
 
@@ -152,7 +156,7 @@ impl<'a> Span<'a> {
     pub fn put_with_signal(&self, rank: usize, source: LocalBuffer<'_>, word: &Span, op: SignalOp) {
         self.check(source.len, source.len);
         word.check_word();
-        assert!(source.is_source && word.len == 8 && self.context.is_of(word.context.pe_state()));
+        assert!(source.is_source && word.len == 8 && self.context.is_of(word.pe_state));
         let signal = Some(Signal { at: heap(word.offset), op });
         let action = Action::Write { from: source.start, bytes: source.len, signal };
         let (pe, at) = (self.context.pe_of(rank), heap(self.offset));
@@ -280,10 +284,25 @@ unsafe fn copy(remote: *mut u8, action: Action, width: AccessWidth) {
     }
 }
 
-/// The slow path of puts and gets. Its two callers have checked `blocks` against `local` and against
-/// the span at `offset`. It takes no `&Span`, which the fast path would have to keep in memory.
+/// The slow path of [`Span::transfer`]. It takes the span and the buffer in pairs of scalars, which
+/// are passed in registers. A struct would have to be in memory on the fast path too.
 #[cold]
 #[inline(never)]
+#[track_caller]
+fn post_one(
+    context: RawContext,
+    rank: usize,
+    place: (usize, AccessWidth),
+    (start, len): (*mut u8, usize),
+    (is_source, is_blocking): (bool, bool),
+) {
+    let local = LocalBuffer { start, len, is_source, is_blocking, borrow: PhantomData };
+    let blocks = Blocks { count: 1, bytes: len, local_stride: 0, remote_stride: 0 };
+    post_blocks(context, rank, place, local, blocks);
+}
+
+/// The slow path of all puts and gets. The callers have checked `blocks` against `local`, and against
+/// the span at `offset`.
 #[track_caller]
 fn post_blocks(
     context: RawContext,

@@ -23,7 +23,7 @@ struct InFlight {
 
 impl InFlight {
     fn post(&mut self, poster: &mut Poster, checked: CheckedOperation) {
-        let entry = self.by_pe.entry(checked.operation().pe);
+        let entry = self.by_pe.entry(checked.operation.pe);
         poster.post(checked, entry.or_insert_with(|| Completions::new(self.counts.clone())));
     }
 
@@ -56,7 +56,7 @@ unsafe impl Send for Stream {}
 /// The batch entry that has the same effect as the operation, if the operation can be batched.
 #[inline(always)]
 fn entry_for(checked: &CheckedOperation) -> Option<(Entry<'_>, Option<ResultSlot>)> {
-    let operation = checked.operation();
+    let operation = &checked.operation;
     let (op, result) = match operation.action {
         Action::Write { from, bytes: bytes @ ..=ENTRY_BYTES, signal: None } => {
             // SAFETY: the source of a checked put is valid for reads of `bytes`.
@@ -87,7 +87,7 @@ impl Stream {
     #[inline]
     pub fn post(&mut self, poster: &mut Poster, checked: CheckedOperation) {
         // Fences and batches do not apply to the library's own traffic, which goes to the arena.
-        if checked.operation().at.region == Region::Heap {
+        if checked.operation.at.region == Region::Heap {
             if self.is_batching && self.try_batch(poster, &checked) {
                 return;
             } else if self.is_fenced {
@@ -102,7 +102,7 @@ impl Stream {
     #[inline]
     fn try_batch(&mut self, poster: &mut Poster, checked: &CheckedOperation) -> bool {
         let Some((entry, result)) = entry_for(checked) else { return false };
-        let (pe, volume) = (checked.operation().pe, Volume { ops: 1, bytes: 0 });
+        let (pe, volume) = (checked.operation.pe, Volume { ops: 1, bytes: 0 });
         loop {
             let send = &mut |batch| self.in_flight.post(poster, batch);
             // SAFETY: the entry and its result slot come from a checked operation, whose memory
