@@ -32,8 +32,6 @@ pub(super) struct Header {
     pub items: u32,
     /// Counts the buffers of a link, and wraps.
     pub sequence: u32,
-    /// Nonzero in the last buffer that a link carries in a session.
-    pub last: u32,
 }
 
 /// The sizes of the items of a session.

@@ -45,5 +45,5 @@ pub use limits::{Limits, Size};
 pub use pe::{Context, Contexts, Pe, Private, Serialized, Shared, Threading};
 pub(crate) use progress::ProgressHook;
 pub(crate) use runtime::Runtime;
-pub(crate) use team::{Call, type_fingerprint};
+pub(crate) use team::{Call, TreePosition, max_children, type_fingerprint};
 pub use team::{Number, Reduce, Team, TeamConfig};

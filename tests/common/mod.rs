@@ -5,6 +5,7 @@ pub mod batches;
 pub mod contexts;
 pub mod op_graph;
 pub mod programs;
+pub mod rounds;
 pub mod teams;
 
 use std::sync::mpsc;

@@ -7,6 +7,7 @@ use windrow::rma::Compare;
 use windrow::{Conveyor, RequestReply};
 
 use crate::common::programs::{Traffic, traffic};
+use crate::common::rounds::sparse_rounds;
 use crate::common::{in_time, job, seeded, try_job};
 
 /// Otherwise the cases with several nodes go over TCP, which takes far longer.
@@ -108,6 +109,15 @@ fn sessions_end_when_none_or_one_has_anything_to_send() {
             let mut gather = RequestReply::<u8, u8>::with_options(pe.world(), options)?;
             gather.gather([], |_| panic!("nothing was asked"), &mut [])
         });
+    }
+}
+
+#[test]
+fn sessions_end_though_a_pe_pulls_its_few_items_late() {
+    for (pes, per_node, hops) in [(2, 1, 1), (7, 2, 1), (7, 2, 2), (11, 11, 3), (10, 3, 3)] {
+        let program =
+            move |pe: &windrow::Pe| (0..4).try_for_each(|seed| sparse_rounds(pe, hops, seed));
+        try_job(pes, &[("pes-per-node", per_node)], program).unwrap();
     }
 }
 

@@ -4,9 +4,9 @@ use std::sync::Mutex;
 
 use windrow::ErrorKind::{Deadlock, Input, Launch, Network, Panic, Setting};
 use windrow::conveyor::Options;
-use windrow::queue::ItemQueue;
+use windrow::queue::{self, ItemQueue};
 use windrow::rma::Compare;
-use windrow::{Conveyor, Pe, Result, Settings};
+use windrow::{Conveyor, Pe, RequestReply, Result, Settings};
 
 use crate::common::assert_error;
 
@@ -180,6 +180,34 @@ fn only_what_leaves_a_node_is_counted() {
         Ok((after.messages - before.messages, after.bytes - before.bytes))
     });
     assert_eq!(counts.unwrap(), [(2, 80); 4]);
+}
+
+#[test]
+fn a_link_that_carries_no_item_carries_no_message() {
+    const PES: usize = 128;
+    const ROUNDS: usize = 10;
+    for hops in 1..=3 {
+        let messages = simulate(PES, 1, &[("pes-per-node", "16")], move |pe| {
+            let (world, options) = (pe.world(), Options::new().hops(hops));
+            let mut conveyor = Conveyor::<u8>::with_options(world, options)?;
+            let mut requests = RequestReply::<u8, u8>::with_options(world, options)?;
+            let mut queue =
+                ItemQueue::<u8>::with_options(world, queue::Options::new().conveyor(options))?;
+            let before = pe.traffic().unwrap().messages;
+            for round in 0..ROUNDS {
+                let (item, mut count) = ((pe.rank() == round).then_some((PES - 1, 7)), 0);
+                conveyor.exchange(item, |batch| count += batch.len())?;
+                requests.exchange(item, |request| request, |replies| count += replies.len())?;
+                item.inspect(|&(destination, item)| queue.push(destination, item));
+                queue.finish()?;
+                count += std::iter::from_fn(|| queue.pop()).count();
+                assert_eq!(world.sum(count)?, 3);
+            }
+            Ok(pe.traffic().unwrap().messages - before)
+        });
+        let each = messages.unwrap().iter().sum::<u64>() as f64 / (PES * ROUNDS) as f64;
+        assert!(each < 2.0, "{each} messages for each PE and round, on {hops} hops");
+    }
 }
 
 #[test]

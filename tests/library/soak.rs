@@ -14,6 +14,7 @@ use crate::common::batches::communicate;
 use crate::common::contexts::{contend, operate};
 use crate::common::op_graph::{OpGraph, op_graph};
 use crate::common::programs::{Traffic, collectives, one_sided, traffic};
+use crate::common::rounds::sparse_rounds;
 use crate::common::teams::nest;
 
 const SEEDS: u64 = 2000;
@@ -24,6 +25,7 @@ const MOST_STEPS: u64 = 50_000_000;
 enum Part {
     Deliver(Traffic),
     Ask(Traffic),
+    SparseRounds { hops: usize, seed: u64 },
     Ops(OpGraph),
     Communicate { ops: usize, seed: u64 },
     OneSided,
@@ -59,7 +61,7 @@ impl Scenario {
             let seed = random.u64(..);
             let (items, graph) = (draw(traffic(), seed), draw(op_graph(), seed));
             let items = Traffic { pes, most_items: less(items.most_items / 2), ..items };
-            match random.u8(..16) {
+            match random.u8(..19) {
                 0..3 => Part::Deliver(items),
                 3..5 => Part::Ask(items),
                 5..9 => Part::Ops(OpGraph { pes, most_roots: less(graph.most_roots), ..graph }),
@@ -68,7 +70,8 @@ impl Scenario {
                 11 => Part::Collectives,
                 12 | 13 => Part::Teams { seed },
                 14 => Part::Context { ops: less(100), seed },
-                _ => Part::Locks,
+                15 => Part::Locks,
+                _ => Part::SparseRounds { hops: items.hops, seed },
             }
         }));
         let (one, other, after) =
@@ -87,6 +90,7 @@ impl Scenario {
         self.parts.iter().try_for_each(|part| match *part {
             Part::Deliver(traffic) => traffic.deliver(pe),
             Part::Ask(traffic) => traffic.ask(pe),
+            Part::SparseRounds { hops, seed } => sparse_rounds(pe, hops, seed),
             Part::Ops(graph) => graph.run(pe),
             Part::Communicate { ops, seed } => communicate(pe, ops, seed),
             Part::OneSided => one_sided(pe),

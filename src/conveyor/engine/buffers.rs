@@ -16,7 +16,7 @@ impl Engine {
 
     /// Looks for buffers that have arrived, and queues them for [`Engine::receive`].
     pub fn collect_buffers(&mut self) {
-        self.receiver.collect();
+        self.hops().receiver.collect();
     }
 
     /// Looks for credits and replies that have come back on the first hop.
@@ -27,14 +27,14 @@ impl Engine {
     /// Takes the next collected buffer. The buffer has at least one item, and its sender gets no
     /// credit for it until [`Engine::release`].
     pub fn receive(&mut self) -> Option<ReceiveBuffer> {
-        self.receiver.next()
+        self.hops().receiver.next()
     }
 
     /// As [`Engine::receive`]. If the items were forwarded with their origins, moves the origins
     /// out of the buffer to `origins`.
     pub fn receive_with_origins(&mut self, origins: &mut Vec<u32>) -> Option<ReceiveBuffer> {
         let mut buffer = self.receive()?;
-        if self.receiver.layout.is_tagged() {
+        if self.hops().receiver.layout.is_tagged() {
             buffer.take_tags(self.layout.item_bytes, origins);
         }
         Some(buffer)
@@ -42,7 +42,7 @@ impl Engine {
 
     /// Returns a buffer to its sender as a credit, with any replies that were written into it.
     pub fn release(&mut self, buffer: ReceiveBuffer) {
-        self.receiver.release(buffer);
+        self.hops().receiver.release(buffer);
     }
 
     /// Copies collected replies into `out` in the order of their requests, and returns how many.

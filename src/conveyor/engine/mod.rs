@@ -7,33 +7,33 @@
 //! | `push` | pushing items of a fixed size |
 //! | `elastic` | pushing and reading items of any size, large items included |
 //! | `buffers` | flushing, receiving and releasing buffers, and merging replies |
+//! | `forwarder` | the progress hook, which forwards buffers and detects the end of a session |
 //! | `status` | counts, sizes, and the peers that this PE waits for |
 
 mod buffers;
 mod elastic;
+mod forwarder;
 mod push;
 mod session;
 mod setup;
 mod status;
 
-use std::cell::RefCell;
+use std::cell::RefMut;
 use std::rc::Rc;
 
 pub(super) use push::ItemSource;
 pub use session::State;
 
-use super::hop::{HopReceiver, HopSender, Relay};
+use self::forwarder::{Forwarder, Hops};
+use super::hop::HopSender;
 use super::layout::ItemLayout;
-use super::link::rendezvous::Rendezvous;
 use super::route::{FirstStep, Plan};
 use super::{Options, PerfCounters};
-use crate::rma::{Block, Members, ProgressHook, Runtime};
+use crate::rma::{Block, Members, Runtime};
 
 pub(crate) struct Engine {
     /// The sender of the first hop, which takes this PE's pushes.
     sender: HopSender,
-    /// The receiver of the last hop, which has the items whose destination is this PE.
-    receiver: HopReceiver,
     /// A progress hook during a session, so that this PE forwards while it waits for anything.
     forwarder: Rc<Forwarder>,
     first_step: FirstStep,
@@ -51,18 +51,10 @@ pub(crate) struct Engine {
     refused: bool,
 }
 
-/// The work that a PE does for other PEs.
-struct Forwarder {
-    /// One for each hop but the last.
-    relays: RefCell<Vec<Relay>>,
-    steady: bool,
-    /// Present if items are elastic.
-    rendezvous: Option<Rendezvous>,
-}
-
-impl ProgressHook for Forwarder {
-    fn make_progress(&self) {
-        self.relays.borrow_mut().iter_mut().for_each(|relay| relay.make_progress(self.steady));
-        self.rendezvous.iter().for_each(Rendezvous::make_progress);
+impl Engine {
+    /// The result must be dropped before the PE next waits, because the progress hook borrows the
+    /// hops too.
+    fn hops(&self) -> RefMut<'_, Hops> {
+        self.forwarder.hops.borrow_mut()
     }
 }

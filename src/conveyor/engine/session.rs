@@ -1,10 +1,6 @@
-//! The states of a session, and how a session ends.
-//!
-//! Each link ends its session with a buffer that is marked as its last. A relay sends its last
-//! buffers once it has forwarded the last buffer of every incoming link, so a PE has received all
-//! its items once every link of the last hop has delivered a last buffer.
+//! The states of a session. `forwarder.rs` says how the PEs find that a session is over.
 
-use super::Engine;
+use super::{Engine, Hops};
 use crate::Result;
 use crate::conveyor::item::ItemType;
 use crate::conveyor::layout::BufferLayout;
@@ -52,10 +48,12 @@ impl Engine {
         let tagged = |hop: usize| hop + 1 < hops || (hops > 1 && self.options.origin);
         let layout = |hop| BufferLayout::new(self.plan.buffer_bytes, self.layout, tagged(hop));
         self.sender.begin(layout(0));
-        self.receiver.begin(layout(hops - 1));
-        for (hop, relay) in self.forwarder.relays.borrow_mut().iter_mut().enumerate() {
+        let Hops { relays, receiver, complete, .. } = &mut *self.forwarder.hops.borrow_mut();
+        receiver.begin(layout(hops - 1));
+        for (hop, relay) in relays.iter_mut().enumerate() {
             relay.begin(layout(hop), layout(hop + 1));
         }
+        *complete = 0;
         self.runtime.progress.register(self.forwarder.clone());
         self.state = State::Working;
     }
@@ -77,6 +75,7 @@ impl Engine {
             State::Endgame | State::Cleanup if !done => self.wrong_state("advance(false)"),
             State::Working if done => {
                 self.state = State::Endgame;
+                self.hops().sent = Some(self.sender.finish());
                 self.runtime.progress.note_progress();
             }
             _ => {}
@@ -87,12 +86,9 @@ impl Engine {
             (true, _) => (stalled, "waits for the end of a conveyor's session"),
         };
         self.runtime.poll(Wait { kind, reason, peers: &|| self.awaited() });
-        self.receiver.collect();
-        if self.state == State::Endgame {
-            let relays = &self.forwarder.relays;
-            if self.sender.finish() && relays.borrow().iter().all(|relay| relay.is_finished) {
-                self.state = State::Cleanup;
-            }
+        self.collect_buffers();
+        if self.state == State::Endgame && self.hops().has_sent_all() {
+            self.state = State::Cleanup;
         } else if self.state == State::Working && self.options.steady {
             self.sender.flush_idle();
         }
@@ -101,7 +97,7 @@ impl Engine {
     /// Ends the session if this PE has sent and received everything, and returns whether the
     /// session is over. The caller must have released every buffer that it received.
     pub fn try_complete(&mut self) -> bool {
-        if self.state == State::Cleanup && self.receiver.is_finished() && self.is_idle() {
+        if self.state == State::Cleanup && self.hops().has_received_all() && self.is_idle() {
             self.close();
         }
         self.state == State::Complete

@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::{Engine, Forwarder, State};
+use super::{Engine, Forwarder, Hops, State};
 use crate::Result;
 use crate::conveyor::hop::{HopReceiver, HopSender, Relay};
+use crate::conveyor::link::counting_tree::CountingTree;
 use crate::conveyor::link::rendezvous::Rendezvous;
 use crate::conveyor::link::{LinkSide, Links};
 use crate::conveyor::route::{Plan, Topology};
@@ -45,11 +46,14 @@ impl Engine {
         let rendezvous = item.layout.elastic.then(|| unsafe {
             Rendezvous::new(block.clone(), plan.rendezvous_offset(), plan.fragment_bytes())
         });
-        let (relays, steady) = (RefCell::new(relays.collect()), options.steady);
+        // SAFETY: every member's plan sets this aligned area of the new, zeroed block aside for the
+        // one tree that is made here.
+        let tree = unsafe { CountingTree::new(team, block.clone(), plan.tree_offset()) };
+        let (relays, receiver, steady) = (relays.collect(), receiver(last), options.steady);
+        let hops = RefCell::new(Hops { relays, receiver, steady, tree, complete: 0, sent: None });
         Ok(Self {
             sender: sender(0),
-            receiver: receiver(last),
-            forwarder: Rc::new(Forwarder { relays, steady, rendezvous }),
+            forwarder: Rc::new(Forwarder { hops, rendezvous }),
             first_step: routes.first_step(rank),
             runtime: team.runtime.clone(),
             members: team.members.clone(),

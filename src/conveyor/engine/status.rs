@@ -1,21 +1,21 @@
 //! What an engine tells about itself: counts, sizes, and the peers that it waits for.
 
-use super::{Engine, State};
-use crate::conveyor::hop::{HopReceiver, HopSender};
+use super::{Engine, Hops};
+use crate::conveyor::hop::HopSender;
 use crate::conveyor::layout::ItemLayout;
 use crate::conveyor::{PerfCounters, Shape, Statistics};
 use crate::rma::{Runtime, Volume};
 
 impl Engine {
     /// The peers that this PE waits for: those that owe it credits or replies, those with which it
-    /// is moving a large item and, once it has finished pushing, those that have not finished.
+    /// is moving a large item and, once it has finished a hop, its late neighbours in the counting
+    /// tree.
     pub fn awaited(&self) -> Vec<usize> {
-        let relays = self.forwarder.relays.borrow();
-        let senders = relays.iter().map(|relay| &relay.sender).chain([&self.sender]);
+        let hops = self.hops();
+        let senders = hops.relays.iter().map(|relay| &relay.sender).chain([&self.sender]);
         let mut peers = Vec::from_iter(senders.flat_map(HopSender::awaited));
-        if self.state != State::Working {
-            let receivers = relays.iter().map(|relay| &relay.receiver).chain([&self.receiver]);
-            peers.extend(receivers.flat_map(HopReceiver::unfinished));
+        if hops.sent.is_some() {
+            peers.extend(hops.tree.awaited());
         }
         peers.extend(self.forwarder.rendezvous.iter().flat_map(|it| it.peers()));
         peers
@@ -23,10 +23,11 @@ impl Engine {
 
     /// What this PE has sent and received. For elastic items, `delivered` counts records.
     pub fn statistics(&self) -> Statistics {
-        let mut sum = Statistics { delivered: self.receiver.records, ..self.sender.sent };
-        sum.bytes = self.sender.links.bytes_sent + self.receiver.links.bytes_sent;
+        let Hops { relays, receiver, .. } = &*self.hops();
+        let mut sum = Statistics { delivered: receiver.records, ..self.sender.sent };
+        sum.bytes = self.sender.links.bytes_sent + receiver.links.bytes_sent;
         sum.bytes += self.forwarder.rendezvous.as_ref().map_or(0, |it| it.bytes_sent());
-        self.forwarder.relays.borrow().iter().fold(sum, |sum, relay| {
+        relays.iter().fold(sum, |sum, relay| {
             let bytes = relay.sender.links.bytes_sent + relay.receiver.links.bytes_sent;
             let sent = relay.sender.sent;
             sum.plus(Statistics { pushed: 0, forwarded: sent.pushed, bytes, ..sent })

@@ -102,10 +102,6 @@ pub(crate) struct HopReceiver {
     pub links: Links,
     /// The buffers that have been collected and not yet taken, in order for each link.
     queue: VecDeque<Slot>,
-    /// For each link, whether its last buffer of the session has yet to be taken from the queue.
-    is_unfinished: Box<[bool]>,
-    /// The number of unfinished links.
-    unfinished: usize,
     /// The records in all the buffers that have been taken.
     pub records: u64,
 }
@@ -113,13 +109,11 @@ pub(crate) struct HopReceiver {
 impl HopReceiver {
     pub fn new(links: Links) -> Self {
         let queue = VecDeque::with_capacity(links.len() * links.slots);
-        let (is_unfinished, layout) = (vec![false; links.len()].into(), BufferLayout::default());
-        Self { layout, links, queue, is_unfinished, unfinished: 0, records: 0 }
+        Self { layout: BufferLayout::default(), links, queue, records: 0 }
     }
 
     pub fn begin(&mut self, layout: BufferLayout) {
-        (self.layout, self.unfinished) = (layout, self.links.len());
-        self.is_unfinished.fill(true);
+        (self.layout, self.links.remote_arrived) = (layout, 0);
     }
 
     /// Queues the buffers that have arrived.
@@ -135,12 +129,10 @@ impl HopReceiver {
             let header: Header = bytemuck::pod_read_unaligned(&slot[HEADER]);
             let (count, source) = (header.records as usize, self.links.rank(slot.link()) as u32);
             let in_order = header.sequence == self.links.next_sequence(slot.link());
-            if !in_order || count > self.layout.capacity || !self.is_unfinished[slot.link()] {
+            if !in_order || count > self.layout.capacity {
                 let message = format!("got a damaged buffer from rank {source}: {header:?}");
                 self.links.runtime().abort(Error::new(ErrorKind::Other, message));
             }
-            self.unfinished -= usize::from(header.last != 0);
-            self.is_unfinished[slot.link()] = header.last == 0;
             self.records += count as u64;
             self.links.counts().received.add(header.items.into());
             let replies_at = self.layout.replies(0).start as u32;
@@ -159,13 +151,8 @@ impl HopReceiver {
         self.links.pass(buffer.slot, replies, payload);
     }
 
-    /// The PEs whose last buffer of the session has not been taken from the queue.
-    pub fn unfinished(&self) -> impl Iterator<Item = usize> {
-        (0..self.links.len()).filter(|&it| self.is_unfinished[it]).map(|link| self.links.pe(link))
-    }
-
-    /// Whether every buffer of the session has been taken from the queue.
-    pub fn is_finished(&self) -> bool {
-        self.unfinished == 0
+    /// Whether every buffer that has been collected has also been taken.
+    pub fn is_drained(&self) -> bool {
+        self.queue.is_empty()
     }
 }

@@ -25,38 +25,40 @@ pub(crate) struct Relay {
     unsent: usize,
     /// The replies that have been copied into the oldest held buffer.
     answered: usize,
-    /// Whether the relay has nothing more to do in this session.
-    pub is_finished: bool,
 }
 
 impl Relay {
     pub fn new(routes: Routes, rank: usize, receiver: HopReceiver, sender: HopSender) -> Self {
         let held = VecDeque::new();
-        Self { routes, rank, receiver, sender, held, unsent: 0, answered: 0, is_finished: true }
+        Self { routes, rank, receiver, sender, held, unsent: 0, answered: 0 }
     }
 
     pub fn begin(&mut self, inbound: BufferLayout, outbound: BufferLayout) {
         self.receiver.begin(inbound);
         self.sender.begin(outbound);
-        self.is_finished = false;
     }
 
     /// Forwards the items and replies that have arrived, as far as credits allow. A `steady` relay
     /// also sends the buffers that have stopped growing.
     pub fn make_progress(&mut self, steady: bool) {
-        if self.is_finished {
-            return;
-        }
         self.receiver.collect();
         self.release_done();
         while self.forward() {
             self.release_done();
         }
-        if self.receiver.is_finished() && self.unsent == 0 {
-            self.is_finished = self.sender.finish() && self.held.is_empty();
-        } else if steady {
+        if steady {
             self.sender.flush_idle();
         }
+    }
+
+    /// Whether every record that has been collected has been copied to the next hop.
+    pub fn is_drained(&self) -> bool {
+        self.receiver.is_drained() && self.unsent == 0
+    }
+
+    /// Whether the relay holds a buffer that it has yet to forward, or to return with replies.
+    pub fn holds_buffers(&self) -> bool {
+        !self.held.is_empty()
     }
 
     /// Forwards the rest of one buffer. Returns false if there is no buffer, or a link has no

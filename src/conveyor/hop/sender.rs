@@ -23,6 +23,14 @@ struct OpenBuffer {
     scans: u8,
 }
 
+#[derive(Clone, Copy, Default)]
+struct SentBuffer {
+    items: u32,
+    records: u32,
+    /// The number of buffers that the sender had sent before.
+    number: u64,
+}
+
 pub(crate) struct HopSender {
     pub lanes: Lanes,
     pub layout: BufferLayout,
@@ -34,17 +42,18 @@ pub(crate) struct HopSender {
     replies: Option<Replies>,
     /// Indexed by link.
     open: Box<[OpenBuffer]>,
-    /// The links whose last buffer of the session has not been sent, in the order to send them.
-    unfinished: Vec<u32>,
+    /// Whether the sender has sent its last buffer of the session.
+    is_finished: bool,
     /// The calls of `flush_idle` since its last scan.
     calls: usize,
     /// The value of `sent.buffers` at the last call of `flush_idle` that found a buffer open.
     buffers_at_call: u64,
-    /// For each slot of each link, the items and records that were sent in the slot and whose
-    /// credit has not been collected.
-    in_slot: Box<[[u32; 2]]>,
-    /// The sum of `in_slot`.
+    /// For each slot of each link, what was last sent in the slot.
+    in_slot: Box<[SentBuffer]>,
+    /// The sum over the buffers whose credit has not been collected, leaving out the first `cleared`
+    /// buffers that this sender has sent.
     in_flight: Volume,
+    cleared: u64,
     /// Whether the last attempt to open a buffer found no credit.
     is_stalled: bool,
 }
@@ -59,11 +68,12 @@ impl HopSender {
             sent: Statistics::default(),
             replies: (most_requests > 0).then(|| Replies::new(&links, simd)),
             open: vec![OpenBuffer::default(); links.len()].into(),
-            unfinished: Vec::with_capacity(links.len()),
+            is_finished: true,
             calls: 0,
             buffers_at_call: 0,
-            in_slot: vec![[0; 2]; links.len() * links.slots].into(),
+            in_slot: vec![SentBuffer::default(); links.len() * links.slots].into(),
             in_flight: Volume::default(),
+            cleared: 0,
             is_stalled: false,
             links,
         }
@@ -74,14 +84,7 @@ impl HopSender {
         self.layout = layout;
         self.lanes.set_record_bytes(layout.record_bytes);
         self.replies.iter_mut().for_each(|replies| replies.begin(layout));
-        self.unfinished.extend(self.staggered().map(|link| link as u32));
-    }
-
-    /// All links, from a start that differs between PEs, so that not all write to one peer first.
-    fn staggered(&self) -> impl Iterator<Item = usize> + use<> {
-        let links = self.links.len();
-        let first = (self.links.runtime().job.rank + 1).checked_rem(links).unwrap_or(0);
-        (first..links).chain(0..first)
+        (self.is_finished, self.links.remote_passed) = (false, 0);
     }
 
     /// Sends the link's open buffer, if any, and opens the next. Returns false if the link has no
@@ -120,34 +123,37 @@ impl HopSender {
     /// Sends the link's open buffer, if any.
     fn flush(&mut self, link: usize) {
         if let Some((slot, count)) = self.lanes.close(link) {
-            self.send(slot, count, false);
+            self.send(slot, count);
         }
     }
 
-    /// Sends every open buffer.
+    /// Sends every open buffer. Each PE starts at another link, so that the PEs do not all write to
+    /// one peer first.
     pub fn flush_all(&mut self) {
-        for link in self.staggered() {
-            if self.lanes.are_closed() {
-                return;
-            }
-            self.flush(link);
+        if self.lanes.are_closed() {
+            return;
         }
+        let first = ((self.links.runtime().job.rank + 1) % self.links.len()) as u32;
+        let mut links = self.lanes.open_links().to_vec();
+        links.sort_unstable_by_key(|link| link.wrapping_sub(first));
+        links.into_iter().for_each(|link| self.flush(link as usize));
     }
 
     /// Sends each open buffer that has not grown since the last scan, unless its link has a buffer
-    /// in flight. A scan visits every link, so a sender that is busy scans only now and then.
+    /// in flight. A scan visits every open buffer, so a sender that is busy scans only now and then.
     pub fn flush_idle(&mut self) {
         if self.lanes.are_closed() {
             return self.collect();
         }
         self.calls += 1;
         let is_busy = replace(&mut self.buffers_at_call, self.sent.buffers) != self.sent.buffers;
-        if is_busy && self.calls < self.links.len().max(16) {
+        if is_busy && self.calls < self.lanes.open_links().len().max(16) {
             return;
         }
         self.calls = 0;
         self.collect();
-        for link in 0..self.links.len() {
+        for position in (0..self.lanes.open_links().len()).rev() {
+            let link = self.lanes.open_links()[position] as usize;
             let (bytes, open) = (self.lanes.claimed_bytes(link) as u32, &mut self.open[link]);
             let is_idle =
                 replace(&mut open.scanned_bytes, bytes) == bytes || open.scans >= MOST_SCANS;
@@ -158,18 +164,12 @@ impl HopSender {
         }
     }
 
-    /// Sends each link's last buffer of the session, as far as credits allow, and returns whether
-    /// all have been sent. No lane is open after the first call.
-    pub fn finish(&mut self) -> bool {
-        self.collect();
-        let mut unfinished = take(&mut self.unfinished);
-        unfinished.retain(|&link| {
-            let open = self.lanes.close(link as usize);
-            let last = open.or_else(|| self.credit(link as usize).map(|slot| (slot, 0)));
-            last.map(|(slot, count)| self.send(slot, count, true)).is_none()
-        });
-        self.unfinished = unfinished;
-        self.unfinished.is_empty()
+    /// Sends the last buffers of the session, which needs no credit. Returns how many buffers have
+    /// gone to other nodes in the session.
+    pub fn finish(&mut self) -> i64 {
+        self.flush_all();
+        self.is_finished = true;
+        self.links.remote_passed
     }
 
     /// Copies collected replies into `out` in the order of their requests, and returns how many.
@@ -182,14 +182,18 @@ impl HopSender {
     /// Looks for slots that have come back, as credits or with replies.
     pub fn collect(&mut self) {
         self.links.collect(|links, link, index| {
-            let [items, records] = take(&mut self.in_slot[link * links.slots + index]);
-            self.in_flight = self.in_flight - self.layout.volume(items as usize, records as usize);
+            let SentBuffer { items, records, number } = self.in_slot[link * links.slots + index];
+            if number >= self.cleared {
+                self.in_flight =
+                    self.in_flight - self.layout.volume(items as usize, records as usize);
+            }
         });
     }
 
     /// The items in open buffers, and in buffers whose credit has not been collected.
     pub fn outstanding(&self) -> Volume {
-        let open = self.open.iter().enumerate().map(|(link, open)| {
+        let open = self.lanes.open_links().iter().map(|&link| {
+            let (link, open) = (link as usize, self.open[link as usize]);
             let records = self.lanes.claimed_bytes(link) / self.layout.record_bytes;
             self.layout.volume(records - open.continuations as usize, records)
         });
@@ -204,14 +208,12 @@ impl HopSender {
 
     /// Stops counting sent buffers as outstanding, though their credits may still be on the way.
     pub fn clear_in_flight(&mut self) {
-        if take(&mut self.in_flight) != Volume::default() {
-            self.in_slot.fill([0; 2]);
-        }
+        (self.in_flight, self.cleared) = (Volume::default(), self.sent.buffers);
     }
 
     /// The peers that owe this sender credits, while it has more to send or waits for replies.
     pub fn awaited(&self) -> impl Iterator<Item = usize> {
-        let waits = !self.unfinished.is_empty() || !self.lanes.order.is_empty();
+        let waits = !self.is_finished || !self.lanes.order.is_empty();
         let owes = move |&link: &usize| waits && !self.links.owns_all(link);
         (0..self.links.len()).filter(owes).map(|link| self.links.pe(link))
     }
@@ -232,15 +234,14 @@ impl HopSender {
     }
 
     /// Writes the header of a buffer with `count` records, counts the buffer, and sends it.
-    fn send(&mut self, mut slot: Slot, count: usize, last: bool) {
+    fn send(&mut self, mut slot: Slot, count: usize) {
         let sequence = self.links.next_sequence(slot.link());
         let items = count - take(&mut self.open[slot.link()]).continuations as usize;
-        let header =
-            Header { records: count as u32, items: items as u32, sequence, last: last.into() };
+        let header = Header { records: count as u32, items: items as u32, sequence };
         slot[HEADER].copy_from_slice(bytemuck::bytes_of(&header));
         self.replies.iter_mut().for_each(|replies| replies.expect(&self.links, &slot, count));
         self.in_slot[slot.link() * self.links.slots + slot.index()] =
-            [header.items, header.records];
+            SentBuffer { items: header.items, records: header.records, number: self.sent.buffers };
         self.in_flight = self.in_flight + self.layout.volume(items, count);
 
         let (records, counts) = (self.layout.records(count), self.links.counts());

@@ -124,6 +124,11 @@ pub(crate) struct Links {
     doorbell: Option<u32>,
     /// The used bytes of all the slots that have been passed.
     pub bytes_sent: u64,
+    /// The slots that this PE has passed to other nodes, and that have arrived from other nodes,
+    /// since the owner of the links last reset these counts. Within a node a slot arrives as it is
+    /// passed, so such slots are not counted.
+    pub remote_passed: i64,
+    pub remote_arrived: i64,
     counts: Arc<QueueCounts>,
     pub hop: usize,
 }
@@ -164,6 +169,8 @@ impl Links {
             slot_bytes: map.slot_bytes,
             doorbell: None,
             bytes_sent: 0,
+            remote_passed: 0,
+            remote_arrived: 0,
             counts,
             hop: map.hop,
         }
@@ -216,7 +223,9 @@ impl Links {
             while flags != 0 {
                 let flag = word * 64 + flags.trailing_zeros() as usize;
                 flags &= flags - 1;
-                self.ends[flag / self.slots].ring.arrive(flag % self.slots);
+                let end = &mut self.ends[flag / self.slots];
+                end.ring.arrive(flag % self.slots);
+                self.remote_arrived += i64::from(!end.channel.is_in_place());
                 arrived(self, flag / self.slots, flag % self.slots);
             }
         }
@@ -258,6 +267,7 @@ impl Links {
             end.stage = Some(slot.memory.cast());
         }
         end.ring.pass();
+        self.remote_passed += i64::from(!end.channel.is_in_place());
         self.bytes_sent += bytes.len() as u64;
         let flag = end.remote_flag + slot.index();
         let (bytes, raise) = (start + bytes.start..start + bytes.end, 1 << (flag % 64));

@@ -5,6 +5,7 @@
 //! at the receiver. The receiver reads the slot, writes any replies into it, and raises a flag at
 //! the sender, which is the sender's *credit* to use the slot again.
 
+pub(super) mod counting_tree;
 mod links;
 pub(super) mod rendezvous;
 mod ring;

@@ -3,7 +3,7 @@
 
 use super::{MOST_LINKS, MOST_RANKS, Peer, Routes};
 use crate::conveyor::layout::{ItemLayout, slot_bytes};
-use crate::conveyor::link::{LinkAddress, LinkMap, LinkSide, rendezvous, stage};
+use crate::conveyor::link::{LinkAddress, LinkMap, LinkSide, counting_tree, rendezvous, stage};
 use crate::conveyor::{Options, Shape};
 use crate::error::size;
 use crate::settings::{FabricChoice, MOST_BUFFER_BYTES};
@@ -199,9 +199,14 @@ impl Plan {
             + if self.layout.elastic { rendezvous::area_bytes(self.fragment_bytes()) } else { 0 }
     }
 
-    /// The offset in the block of the rendezvous area, which follows the hops.
-    pub fn rendezvous_offset(&self) -> usize {
+    /// The offset in the block of the counting tree's area, which follows the hops.
+    pub fn tree_offset(&self) -> usize {
         self.hop_offset(self.routes.hops) + SHIFTS * LINE
+    }
+
+    /// The offset in the block of the rendezvous area, which comes last.
+    pub fn rendezvous_offset(&self) -> usize {
+        self.tree_offset() + counting_tree::area_bytes(self.routes.ranks)
     }
 
     /// The most bytes of a large item that move at one time.

@@ -44,16 +44,24 @@ fn after(start: NonNull<u8>, bytes: usize) -> NonNull<u8> {
     start.map_addr(|start| start.saturating_add(bytes))
 }
 
+struct OpenLane {
+    /// Only the lane's cursor accesses the slot's memory.
+    slot: Slot,
+    /// The bytes that the lane had when it was opened.
+    length: u32,
+    /// The index of the lane's link in [`Lanes::open`].
+    position: u32,
+}
+
 /// The lanes of all the links of a hop.
 pub(crate) struct Lanes {
     cursors: Box<[Cursor]>,
     /// Changes only while every lane is closed.
     record_bytes: usize,
-    /// The slot of each open lane, and the bytes that the lane had when it was opened. Only the
-    /// lane's cursor accesses the slot's memory.
-    slots: Box<[Option<(Slot, usize)>]>,
-    /// The number of open lanes.
-    open: usize,
+    /// For each link, the rest of its lane's state if the lane is open.
+    slots: Box<[Option<OpenLane>]>,
+    /// The links of the open lanes, in no order. Work on all open lanes never visits a closed lane.
+    open: Vec<u32>,
     /// The link of each request that was written to a lane, until its reply is merged.
     pub order: ReplyOrder,
     /// Whether the settings allow vector instructions on these lanes.
@@ -66,7 +74,7 @@ impl Lanes {
     pub fn new(links: usize, most_requests: usize, simd: bool) -> Self {
         let slots = (0..links).map(|_| None).collect();
         let (cursors, order) = (vec![Cursor::CLOSED; links].into(), ReplyOrder::new(most_requests));
-        Self { cursors, record_bytes: 0, slots, open: 0, order, simd }
+        Self { cursors, record_bytes: 0, slots, open: Vec::new(), order, simd }
     }
 
     /// Panics if the size changes while a lane is open.
@@ -75,21 +83,27 @@ impl Lanes {
         self.record_bytes = bytes;
     }
 
-    /// Opens the lane of the slot's link on the records in the range `bytes` of the slot.
+    /// Opens the lane of the slot's link, which must be closed, on the records in the range `bytes` of the slot.
     pub fn open(&mut self, mut slot: Slot, bytes: Range<usize>) {
         let (link, length) = (slot.link(), bytes.len());
         assert!(length.is_multiple_of(self.record_bytes));
         let next = NonNull::from(&mut slot[bytes]).cast();
         self.cursors[link] = Cursor { next, end: after(next, length) };
-        self.open += usize::from(self.slots[link].replace((slot, length)).is_none());
+        let lane = OpenLane { slot, length: length as u32, position: self.open.len() as u32 };
+        assert!(self.slots[link].replace(lane).is_none());
+        self.open.push(link as u32);
     }
 
     /// Closes a lane. If the lane was open, returns its slot and the number of claimed records.
     pub fn close(&mut self, link: usize) -> Option<(Slot, usize)> {
         let claimed = self.claimed_bytes(link);
         self.cursors[link] = Cursor::CLOSED;
-        self.open -= usize::from(self.slots[link].is_some());
-        self.slots[link].take().map(|(slot, _)| (slot, claimed / self.record_bytes))
+        let OpenLane { slot, position, .. } = self.slots[link].take()?;
+        self.open.swap_remove(position as usize);
+        if let Some(&moved) = self.open.get(position as usize) {
+            self.slots[moved as usize].as_mut().expect("a listed lane is open").position = position;
+        }
+        Some((slot, claimed / self.record_bytes))
     }
 
     /// The `next` and `end` of each cursor. The array never moves.
@@ -98,7 +112,12 @@ impl Lanes {
     }
 
     pub fn are_closed(&self) -> bool {
-        self.open == 0
+        self.open.is_empty()
+    }
+
+    /// The links of the open lanes. Closing a lane moves only the last link, into that lane's place.
+    pub fn open_links(&self) -> &[u32] {
+        &self.open
     }
 
     /// Claims the next `count` records of a lane, if the lane exists and has that many left.
@@ -116,7 +135,7 @@ impl Lanes {
     /// The bytes that have been claimed from a lane; zero if the lane is closed.
     pub fn claimed_bytes(&self, link: usize) -> usize {
         let left = self.cursors[link].left();
-        self.slots[link].as_ref().map_or(0, |(_, length)| length - left)
+        self.slots[link].as_ref().map_or(0, |lane| lane.length as usize - left)
     }
 
     /// Whether a lane is closed, or has no record left.

@@ -16,7 +16,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
 
 use super::call::Signature;
-use super::shape::{children_of, max_children, parent_of};
+use super::shape::{TreePosition, max_children};
 use crate::fabric::{SignalOp, take_flags};
 use crate::rma::{Members, Runtime, SignalChannel};
 
@@ -147,17 +147,14 @@ impl Tree {
             let incoming = [0, 1].map(|index| buffer(peer, [2 + index, index], true));
             Upstream::Partner(mailbox(peer, [outgoing, incoming], true))
         };
-        let mut children = children_of(nodes, rank);
-        let parent = parent_of(nodes, rank).map(|parent| (parent, children_of(nodes, parent)));
-        let upstream = match parent {
-            None => children.pop().map_or(Upstream::Nobody, partner),
-            Some((0, siblings)) if siblings.last() == Some(&rank) => partner(0),
-            Some((parent, siblings)) => {
-                let index = UPSTREAM_BUFFERS + siblings.partition_point(|&other| other < rank);
-                Upstream::Parent(parent_child(parent, [0, index], false))
+        let position = TreePosition::new(nodes, rank);
+        let upstream = match position.parent {
+            Some((parent, index)) => {
+                Upstream::Parent(parent_child(parent, [0, UPSTREAM_BUFFERS + index], false))
             }
+            None => position.partner.map_or(Upstream::Nobody, partner),
         };
-        let children = children.into_iter().zip(UPSTREAM_BUFFERS..);
+        let children = position.children.into_iter().zip(UPSTREAM_BUFFERS..);
         let children = children.map(|(child, index)| parent_child(child, [index, 0], true));
         Self { rank, upstream, children: children.collect(), in_round: false }
     }

@@ -31,6 +31,7 @@ use self::exchange::ExchangeBuffer;
 use self::mailbox::{PAYLOAD_BYTES, Tree};
 use self::predefined::FixedRange;
 pub use self::reduce::{Number, Reduce};
+pub(crate) use self::shape::{TreePosition, max_children};
 pub use self::split::TeamConfig;
 use self::tree::{Fold, Mismatch};
 use super::Runtime;
@@ -138,6 +139,11 @@ impl Team {
     /// The PE that has this rank.
     pub(crate) fn pe_of(&self, rank: usize) -> usize {
         self.members.pe_of(rank)
+    }
+
+    /// This PE's neighbours in the tree that the team's collectives use.
+    pub(crate) fn tree_position(&self) -> TreePosition {
+        TreePosition::new(self.members.nodes(self.runtime.job.pes_per_node), self.rank())
     }
 
     /// The PEs of the first, second and last ranks. Members are evenly spaced, so these three PEs and

@@ -12,7 +12,7 @@ const fn max_degree(count: usize) -> usize {
 
 /// An upper bound on the children of any rank in a team of this size. Numbering ranks by node and
 /// by position in the node takes at most two more digits than numbering them directly.
-pub(super) const fn max_children(size: usize) -> usize {
+pub(crate) const fn max_children(size: usize) -> usize {
     let bound = max_degree(size) + 2 * (RADIX - 1);
     if bound < size { bound } else { size - 1 }
 }
@@ -32,17 +32,41 @@ fn children(index: usize, count: usize) -> impl Iterator<Item = usize> {
     all.filter(move |&child| child < count)
 }
 
-pub(super) fn parent_of(nodes: Nodes, rank: usize) -> Option<usize> {
+fn parent_of(nodes: Nodes, rank: usize) -> Option<usize> {
     let (node, first) = (nodes.node_of(rank), nodes.first_of(nodes.node_of(rank)));
     let on_node = parent(rank - first).map(|parent| first + parent);
     on_node.or_else(|| parent(node).map(|node| nodes.first_of(node)))
 }
 
 /// A rank's children in ascending order, which puts the children on its own node first.
-pub(super) fn children_of(nodes: Nodes, rank: usize) -> Vec<usize> {
+fn children_of(nodes: Nodes, rank: usize) -> Vec<usize> {
     let (node, first) = (nodes.node_of(rank), nodes.first_of(nodes.node_of(rank)));
     let on_node =
         children(rank - first, nodes.first_of(node + 1) - first).map(|child| first + child);
     let child_nodes = children(node, if rank == first { nodes.count() } else { 0 });
     on_node.chain(child_nodes.map(|node| nodes.first_of(node))).collect()
+}
+
+/// A rank's neighbours in the tree. The root and its last child are *partners*, and have no parent.
+pub(crate) struct TreePosition {
+    /// The parent's rank, and this rank's index among the parent's children.
+    pub parent: Option<(usize, usize)>,
+    pub partner: Option<usize>,
+    /// In ascending order. The root's partner is not among them.
+    pub children: Vec<usize>,
+}
+
+impl TreePosition {
+    pub(super) fn new(nodes: Nodes, rank: usize) -> Self {
+        let mut children = children_of(nodes, rank);
+        let parent = parent_of(nodes, rank).map(|parent| (parent, children_of(nodes, parent)));
+        let (parent, partner) = match parent {
+            None => (None, children.pop()),
+            Some((0, siblings)) if siblings.last() == Some(&rank) => (None, Some(0)),
+            Some((parent, siblings)) => {
+                (Some((parent, siblings.partition_point(|&other| other < rank))), None)
+            }
+        };
+        Self { parent, partner, children }
+    }
 }
