@@ -26,7 +26,7 @@ extern "C" {
 
 enum convey_status { convey_DONE = 0, convey_FAIL = 0, convey_OK = 1, convey_NEAR = 2 };
 
-/* Windrow's conveyors do not compress, so none reports convey_THRIFTY. */
+/* No conveyor reports convey_THRIFTY, because none takes a codec. convey_opt_COMPRESS needs no codec. */
 enum convey_feature { convey_ELASTIC = 1, convey_STEADY = 2, convey_THRIFTY = 4 };
 
 /* A statistic counts since the last reset, or with convey_CUMULATIVE added, since the conveyor was made.
@@ -90,7 +90,7 @@ int convey_unpull(convey_t *c);
 int convey_epush(convey_t *c, size_t bytes, const void *item, int64_t pe);
 int convey_epull(convey_t *c, convey_item_t *result);
 
-/* Returns convey_FAIL, as Windrow's conveyors do not compress. */
+/* Returns convey_FAIL. With convey_opt_COMPRESS, a conveyor packs its buffers by its own method. */
 int convey_set_codec(convey_t *c, const convey_codec_t *codec, void *arg);
 size_t convey_item_size(convey_t *c);
 uint64_t convey_features(convey_t *c);

@@ -25,6 +25,7 @@ pub struct Options {
     pub(super) memory_budget: Option<usize>,
     pub(super) steady: bool,
     pub(super) origin: bool,
+    pub(super) packing: bool,
     /// The number of links, if a benchmark wants them to [loop back](super::loop_back).
     pub(super) loop_back: Option<usize>,
     /// The number of other conveyors that share the memory budget.
@@ -65,6 +66,26 @@ impl Options {
         Self { origin: true, ..self }
     }
 
+    /// Packs each buffer that crosses a network, so that words with few significant bits travel in
+    /// only those bits. A buffer that would not shrink is sent as it is. The setting `packing` turns
+    /// this on for every conveyor and queue of a job.
+    ///
+    /// ```
+    /// use windrow::conveyor::{Conveyor, Options};
+    ///
+    /// let job = windrow::Settings::default().with("fabric", "sim")?;
+    /// windrow::run_threads_with(2, &job, |pe| {
+    ///     let mut conveyor = Conveyor::<u64>::with_options(pe.world(), Options::new().packing())?;
+    ///     conveyor.exchange((0..1000).map(|index| (1 - pe.rank(), index)), |_| {})?;
+    ///     assert!(conveyor.statistics().bytes < 2000);
+    ///     Ok(())
+    /// })?;
+    /// # windrow::Result::Ok(())
+    /// ```
+    pub fn packing(self) -> Self {
+        Self { packing: true, ..self }
+    }
+
     /// These options for one of a queue's `conveyors`, which share the memory budget.
     pub(crate) fn for_queue(self, conveyors: usize) -> Self {
         Self { steady: true, origin: false, loop_back: None, sharers: conveyors - 1, ..self }
@@ -76,6 +97,7 @@ impl Options {
             hops: self.hops.or(settings.hops),
             buffer_bytes: self.buffer_bytes.or(settings.buffer_bytes),
             memory_budget: self.memory_budget.or(settings.memory_budget),
+            packing: self.packing || settings.packing,
             ..self
         }
     }

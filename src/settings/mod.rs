@@ -66,6 +66,7 @@ pub struct Settings {
     pub(crate) memory_budget: Option<usize>,
     /// Whether conveyors must use the scalar sort, even on a processor with AVX-512.
     pub(crate) no_simd: bool,
+    pub(crate) packing: bool,
     pub(crate) spill_limit: Option<usize>,
     pub(crate) symmetric_size: Option<usize>,
     /// Extra heap, beyond `symmetric_size`, for a C program's global variables.

@@ -266,4 +266,11 @@ pub(super) const TABLE: &[Setting] = &[
         help: "Let conveyors sort with AVX-512 if the processor has it [default: auto]",
         store: |to, text| switch(text, "auto", "off").map(|yes| to.no_simd = yes),
     },
+    Setting {
+        name: "packing",
+        variable: "WINDROW_PACKING",
+        values: "off|on",
+        help: "Pack conveyors' buffers that cross a network into their significant bits [default: off]",
+        store: |to, text| switch(text, "off", "on").map(|yes| to.packing = yes),
+    },
 ];

@@ -32,9 +32,12 @@ pub fn traffic() -> impl Strategy<Value = Traffic> {
     })
 }
 
-fn random_item<T: Pod>(random: &mut fastrand::Rng) -> T {
+/// Only the bits of `mask` can be set in each 8 bytes, so that packing has something to leave out.
+fn random_item<T: Pod>(random: &mut fastrand::Rng, mask: u64) -> T {
     let mut item = T::zeroed();
-    random.fill(bytemuck::bytes_of_mut(&mut item));
+    for part in bytemuck::bytes_of_mut(&mut item).chunks_mut(8) {
+        part.copy_from_slice(&(random.u64(..) & mask).to_ne_bytes()[..part.len()]);
+    }
     item
 }
 
@@ -42,12 +45,13 @@ fn random_item<T: Pod>(random: &mut fastrand::Rng) -> T {
 fn reply<Q: Pod, R: Pod>(server: usize, request: Q) -> R {
     let mix = |sum: u64, &byte: &u8| sum.wrapping_mul(257).wrapping_add(byte.into());
     let seed = bytemuck::bytes_of(&request).iter().fold(server as u64, mix);
-    random_item(&mut fastrand::Rng::with_seed(seed))
+    random_item(&mut fastrand::Rng::with_seed(seed), u64::MAX >> (server * 19 % 64))
 }
 
 impl Traffic {
     fn options(&self) -> Options {
         let options = Options::new().hops(self.hops).buffer_bytes(self.buffer_bytes);
+        let options = if self.seed.is_multiple_of(3) { options } else { options.packing() };
         if self.steady { options.steady() } else { options }
     }
 
@@ -56,10 +60,12 @@ impl Traffic {
         let mut random = fastrand::Rng::with_seed(self.seed ^ session << 32 ^ source as u64);
         let count = if random.u8(..5) == 0 { 0 } else { random.usize(..=self.most_items) };
         let (favourite, bias) = (random.usize(..self.pes), [0, 50, 97][random.usize(..3)]);
+        let halves = [(); 2].map(|()| u64::from(u32::MAX) >> random.u32(..=32));
+        let mask = if random.u8(..4) == 0 { u64::MAX } else { halves[0] << 32 | halves[1] };
         let mut next = || {
             let destination =
                 if random.u8(..100) < bias { favourite } else { random.usize(..self.pes) };
-            (destination, random_item(&mut random))
+            (destination, random_item(&mut random, mask))
         };
         (0..count).map(|_| next()).collect()
     }

@@ -211,6 +211,33 @@ fn a_link_that_carries_no_item_carries_no_message() {
 }
 
 #[test]
+fn packing_sends_only_significant_bits_and_never_adds_a_byte() {
+    const WORDS: u64 = 50_000;
+    let bytes = |bits: u32, options: Options| {
+        let sent = simulate(2, 1, &[], move |pe| {
+            let mut requests = RequestReply::<u64, u64>::with_options(pe.world(), options)?;
+            let mask = u64::MAX.checked_shr(64 - bits).unwrap_or(0);
+            let words = || (0..WORDS).map(|word| word.wrapping_mul(0x9e37_79b9_7f4a_7c15) & mask);
+            let (mut replies, before) = (vec![0; WORDS as usize], pe.traffic().unwrap().bytes);
+            requests.gather(
+                words().map(|word| (1 - pe.rank(), word)),
+                |word| word ^ mask,
+                &mut replies,
+            )?;
+            assert!(words().map(|word| word ^ mask).eq(replies));
+            Ok(pe.traffic().unwrap().bytes - before)
+        });
+        sent.unwrap().iter().sum::<u64>()
+    };
+    for bits in [0, 1, 7, 23, 32, 33, 61] {
+        let (packed, least) =
+            (bytes(bits, Options::new().packing()), 4 * WORDS * u64::from(bits) / 8);
+        assert!((least..least + 4000).contains(&packed), "{packed} bytes for words of {bits} bits");
+    }
+    assert_eq!(bytes(64, Options::new().packing()), bytes(64, Options::new()));
+}
+
+#[test]
 fn a_thousand_pes_exchange_items_and_too_many_links_are_refused() {
     let counts = simulate(1000, 1, &[("pes-per-node", "8"), ("hops", "3")], |pe| {
         let (items, mut count) = ((0..50).map(|step| ((pe.rank() + step * 37) % 1000, 0_u8)), 0);

@@ -12,6 +12,7 @@ use crate::job::{Job, WORLD};
 
 const QUIET: u64 = 0x04;
 const PROGRESS: u64 = 0x10;
+const COMPRESS: u64 = 0x40;
 
 type NewConveyor = Option<Box<Conveyor>>;
 /// An argument that the engine has no use for.
@@ -26,6 +27,7 @@ static convey_standard_codec: [usize; 6] = [0; 6];
 /// Makes a dormant conveyor, which is elastic if it has a `bound` on the length of an item.
 fn make(name: &'static CStr, max_bytes: usize, bound: Option<usize>, options: u64) -> NewConveyor {
     let is_steady = options & PROGRESS != 0;
+    let base = if options & COMPRESS != 0 { Options::new().packing() } else { Options::new() };
     Some(Box::new(Conveyor {
         inline: InlineState::EMPTY,
         engine: None,
@@ -35,7 +37,7 @@ fn make(name: &'static CStr, max_bytes: usize, bound: Option<usize>, options: u6
         held: Default::default(),
         elastic: bound.map(Elastic::new),
         replies: None,
-        options: if is_steady { Options::new().steady() } else { Options::new() },
+        options: if is_steady { base.steady() } else { base },
         max_bytes,
         is_steady,
         is_quiet: options & QUIET != 0,

@@ -73,7 +73,7 @@ impl Engine {
         buffer: &'a ReceiveBuffer,
         next: &mut usize,
     ) -> Option<(usize, Cow<'a, [u8]>)> {
-        let (layout, size) = (&self.receiver.layout, self.receiver.layout.record_bytes);
+        let (layout, size) = (&self.sender.layout, self.sender.layout.record_bytes);
         let Run { tag, length, item } = layout.read_run(&buffer.bytes(size)[*next * size..]);
         let origin = if self.plan.routes.hops == 1 { buffer.source() } else { tag as usize };
         let item = match item {

@@ -82,19 +82,21 @@ fn choose_plan(team: &Team, options: &Options, item: ItemType) -> Result<Plan> {
 /// Collective: reserves the plan's block. Fails unless all members have the same plan and item
 /// type.
 fn reserve(team: &Team, plan: &Plan, options: &Options, item: ItemType) -> Result<Block> {
-    let Options { steady, origin, .. } = *options;
+    let Options { steady, origin, packing, .. } = *options;
     let Plan { routes, slots, buffer_bytes, .. } = *plan;
-    let shape = [routes.hops, routes.group, slots, buffer_bytes, steady.into(), origin.into()];
+    let flags = usize::from(steady) | usize::from(origin) << 1 | usize::from(packing) << 2;
+    let shape = [routes.hops, routes.group, slots, buffer_bytes, flags];
     let call = Call {
         what: "makes a conveyor",
         arguments: &[item.fingerprints.as_flattened(), &shape.map(|it| it as u64)].concat(),
         text: format_args!(
-            " of {} ({} bytes) with {} hops, {slots} buffers of {buffer_bytes} bytes a link{}{}",
+            " of {} ({} bytes) with {} hops, {slots} buffers of {buffer_bytes} bytes a link{}{}{}",
             item.name,
             item.layout.item_bytes,
             routes.hops,
             if steady { ", steady" } else { "" },
             if origin { ", with origins" } else { "" },
+            if packing { ", packed" } else { "" },
         ),
     };
     team.reserve(&call, Region::Arena, plan.block_bytes())

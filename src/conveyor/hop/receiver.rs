@@ -9,6 +9,7 @@ use bytemuck::Pod;
 use crate::conveyor::layout::{
     BufferLayout, HEADER, Header, ItemLayout, TAG_BYTES, read_record, with_size,
 };
+use crate::conveyor::link::packing::Direction;
 use crate::conveyor::link::{Links, Slot};
 use crate::rma::Volume;
 use crate::{Error, ErrorKind};
@@ -125,7 +126,7 @@ impl HopReceiver {
     /// Takes the next queued buffer that has items. Empty buffers are released on the way.
     pub fn next(&mut self) -> Option<ReceiveBuffer> {
         loop {
-            let slot = self.queue.pop_front()?;
+            let mut slot = self.queue.pop_front()?;
             let header: Header = bytemuck::pod_read_unaligned(&slot[HEADER]);
             let (count, source) = (header.records as usize, self.links.rank(slot.link()) as u32);
             let in_order = header.sequence == self.links.next_sequence(slot.link());
@@ -133,6 +134,8 @@ impl HopReceiver {
                 let message = format!("got a damaged buffer from rank {source}: {header:?}");
                 self.links.runtime().abort(Error::new(ErrorKind::Other, message));
             }
+            let (records, size) = (self.layout.records(count), self.layout.record_bytes);
+            self.links.unpack(&mut slot, records, size, Direction::Items);
             self.records += count as u64;
             self.links.counts().received.add(header.items.into());
             let replies_at = self.layout.replies(0).start as u32;
@@ -145,8 +148,13 @@ impl HopReceiver {
     }
 
     /// Returns a buffer to its sender as a credit, with any replies.
-    pub fn release(&mut self, buffer: ReceiveBuffer) {
-        let replies = self.layout.replies(buffer.count);
+    pub fn release(&mut self, mut buffer: ReceiveBuffer) {
+        let (mut replies, size) = (self.layout.replies(buffer.count), self.layout.item.reply_bytes);
+        if !replies.is_empty() {
+            let packed =
+                self.links.pack(&mut buffer.slot, replies.clone(), size, Direction::Replies);
+            replies = packed.unwrap_or(replies);
+        }
         let payload = Volume { ops: buffer.count, bytes: replies.len() };
         self.links.pass(buffer.slot, replies, payload);
     }

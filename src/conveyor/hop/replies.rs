@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use crate::conveyor::layout::BufferLayout;
+use crate::conveyor::link::packing::Direction;
 use crate::conveyor::link::{Links, Slot};
 use crate::conveyor::sort::{self, Lanes, ReplyOrder};
 
@@ -49,9 +50,12 @@ impl Replies {
     fn refill(&mut self, links: &mut Links, link: usize) -> bool {
         while self.lanes.is_exhausted(link) {
             self.free[link].extend(self.lanes.close(link).map(|(slot, _)| slot));
-            let Some(slot) = links.take(link) else { return false };
+            let Some(mut slot) = links.take(link) else { return false };
             let count = self.requests[link * links.slots + slot.index()];
-            self.lanes.open(slot, self.layout.replies(count as usize));
+            let (replies, size) =
+                (self.layout.replies(count as usize), self.layout.item.reply_bytes);
+            links.unpack(&mut slot, replies.clone(), size, Direction::Replies);
+            self.lanes.open(slot, replies);
         }
         true
     }

@@ -5,6 +5,7 @@ use std::mem::{replace, take};
 use super::replies::Replies;
 use crate::conveyor::Statistics;
 use crate::conveyor::layout::{self, BufferLayout, HEADER, Header};
+use crate::conveyor::link::packing::Direction;
 use crate::conveyor::link::{Links, Slot, stage};
 use crate::conveyor::sort::Lanes;
 use crate::rma::Volume;
@@ -255,7 +256,9 @@ impl HopSender {
             *total += amount as u64;
             variable.add(amount as u64);
         }
-        let payload = Volume { ops: items, bytes: records.len() };
-        self.links.pass(slot, HEADER.start..records.end, payload);
+        let size = self.layout.record_bytes;
+        let packed = self.links.pack(&mut slot, records.clone(), size, Direction::Items);
+        let payload = Volume { ops: items, bytes: packed.as_ref().unwrap_or(&records).len() };
+        self.links.pass(slot, packed.unwrap_or(HEADER.start..records.end), payload);
     }
 }

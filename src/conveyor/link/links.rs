@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::packing::{Direction, Packer};
 use super::ring::Ring;
 use super::stage;
 use crate::fabric::{SignalOp, take_flags};
@@ -30,6 +31,8 @@ pub(crate) struct LinkMap {
     pub slot_bytes: usize,
     /// The offset on this PE of the flags that peers raise: a bit for each slot of each link.
     pub flags: usize,
+    /// Whether buffers that go to other nodes are packed.
+    pub packing: bool,
     pub links: Vec<LinkAddress>,
 }
 
@@ -129,6 +132,8 @@ pub(crate) struct Links {
     /// passed, so such slots are not counted.
     pub remote_passed: i64,
     pub remote_arrived: i64,
+    /// Present if buffers that go to other nodes are packed.
+    packer: Option<Packer>,
     counts: Arc<QueueCounts>,
     pub hop: usize,
 }
@@ -171,6 +176,7 @@ impl Links {
             bytes_sent: 0,
             remote_passed: 0,
             remote_arrived: 0,
+            packer: map.packing.then(|| Packer::new(map.slot_bytes)),
             counts,
             hop: map.hop,
         }
@@ -251,6 +257,35 @@ impl Links {
         let Some(stage) = self.ends[slot.link()].stage.take() else { return slot };
         let memory = NonNull::slice_from_raw_parts(stage, self.slot_bytes);
         Slot { memory, is_staged: true, ..slot }
+    }
+
+    /// Packs the range `records` of a slot, if packing is on, the link crosses a network and the records
+    /// shrink. Returns the range to pass in that case. A record has `size` bytes.
+    pub fn pack(
+        &mut self,
+        slot: &mut Slot,
+        records: Range<usize>,
+        size: usize,
+        direction: Direction,
+    ) -> Option<Range<usize>> {
+        self.packer_of(slot)?.pack(slot, records, size, direction)
+    }
+
+    /// Undoes the peer's [`Links::pack`], which had the same arguments.
+    pub fn unpack(
+        &mut self,
+        slot: &mut Slot,
+        records: Range<usize>,
+        size: usize,
+        direction: Direction,
+    ) {
+        if let Some(packer) = self.packer_of(slot) {
+            packer.unpack(slot, records, size, direction);
+        }
+    }
+
+    fn packer_of(&mut self, slot: &Slot) -> Option<&mut Packer> {
+        self.packer.as_mut().filter(|_| !self.ends[slot.link()].channel.is_in_place())
     }
 
     /// Passes a slot to the peer, which can then read the range `bytes` of the slot. `payload` is

@@ -7,6 +7,7 @@
 
 pub(super) mod counting_tree;
 mod links;
+pub(super) mod packing;
 pub(super) mod rendezvous;
 mod ring;
 pub(super) mod stage;

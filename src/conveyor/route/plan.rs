@@ -58,6 +58,8 @@ pub(crate) struct Plan {
     pub slots: usize,
     /// The size of a buffer, which holds at least one item.
     pub buffer_bytes: usize,
+    /// Whether buffers that cross a network are packed. False if no buffer can cross a network.
+    pub packing: bool,
     in_place: bool,
     layout: ItemLayout,
 }
@@ -86,6 +88,7 @@ impl Plan {
                 .buffer_bytes
                 .unwrap_or(bytes)
                 .max(layout.footprint(routes.hops > 1)),
+            packing: options.packing && !topology.in_place,
             in_place: topology.in_place,
             layout,
         };
@@ -142,7 +145,10 @@ impl Plan {
     }
 
     fn state_bytes(&self) -> usize {
+        // Each side of each hop has its own scratch space for packing.
+        let packers = if self.packing { 2 * self.routes.hops } else { 0 };
         self.links() * (LINK_STATE_BYTES + self.slots * SLOT_STATE_BYTES)
+            + packers * slot_bytes(self.buffer_bytes)
     }
 
     fn memory_bytes(&self) -> usize {
@@ -173,7 +179,15 @@ impl Plan {
         });
         let (slots, slot_bytes) = (self.slots, slot_bytes(self.buffer_bytes));
         let (flags, _) = self.offsets(rank, hop, is_sending, 0);
-        LinkMap { hop, side, slots, slot_bytes, flags, links: links.collect() }
+        LinkMap {
+            hop,
+            side,
+            slots,
+            slot_bytes,
+            flags,
+            packing: self.packing,
+            links: links.collect(),
+        }
     }
 
     /// The offsets in the block of `rank` of the flags of one side of a hop, and of one link's
