@@ -6,8 +6,8 @@ use windrow::{Setting, Settings};
 use crate::failure::Failure;
 
 /// The settings that a sweep takes as lists, or that would disturb its timings.
-pub const SWEEPS_OWN: [&str; 7] =
-    ["pes", "fabric", "hops", "buffer-bytes", "tools", "tools-dir", "sample-interval"];
+pub const SWEEPS_OWN: [&str; 8] =
+    ["pes", "fabric", "hops", "buffer-bytes", "packing", "tools", "tools-dir", "sample-interval"];
 
 /// The settings that the command line gives, or else the environment.
 pub struct JobOptions<const IN_SWEEP: bool = false>(Vec<(&'static Setting, String)>);

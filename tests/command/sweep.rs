@@ -121,6 +121,46 @@ fn each_combination_that_makes_sense_is_run_and_the_rest_are_named() {
 }
 
 #[test]
+fn packing_varies_only_for_buffers_that_may_cross_a_network() {
+    let place = Place::new();
+    let launcher = place.script(r#"echo "$*" >> jobs; exec "$@""#);
+    let words = "--fabric shm,auto --pes 2 --mode conveyor,direct --packing off,on -n 100";
+    let (outcome, rows) = place.complete(words, launcher);
+    let point = |row: &Value| json!([row["point"]["fabric"], row["mode"], row["point"]["packing"]]);
+    let expected = json!([
+        ["shm", "conveyor", null],
+        ["shm", "direct", null],
+        ["auto", "conveyor", null],
+        ["auto", "direct", null],
+        ["auto", "conveyor", "on"],
+    ]);
+    assert_eq!(Value::from_iter(rows.iter().map(point)), expected);
+    let jobs = fs::read_to_string(place.path("jobs")).unwrap();
+    let packs = Vec::from_iter(jobs.lines().map(|job| job.contains("--packing=on")));
+    assert_eq!(packs, [false, false, true]);
+    let table = csv_rows(&place.path("out"));
+    let column = Vec::from_iter(table.iter().map(|line| line["packing"].as_str()));
+    assert_eq!(column, ["off", "", "off", "", "on"]);
+    for what in ["packing over shm", "packing for the raw modes"] {
+        assert!(outcome.err.contains(what), "{what} in {outcome:?}");
+    }
+    let has_plot =
+        |fabric| place.path(&format!("out/scatter-{fabric}-gain-by-packing.svg")).exists();
+    assert_eq!(["shm", "auto"].map(has_plot), [false, true]);
+    assert_eq!(place.complete(words, launcher).1, rows);
+}
+
+#[test]
+fn a_sweep_without_the_packing_axis_neither_stores_nor_reports_packing() {
+    let place = Place::new();
+    let (outcome, _) = place.complete(SMALL, None);
+    assert!(!outcome.out.contains("packing"), "{outcome:?}");
+    for file in ["out/sweep.json", "out/results.jsonl", "out/report.html"] {
+        assert!(!fs::read_to_string(place.path(file)).unwrap().contains("packing"), "{file}");
+    }
+}
+
+#[test]
 fn the_default_sweep_takes_each_axis_over_shm_and_ofi() {
     if !has_libfabric() {
         return;
@@ -324,9 +364,15 @@ fn a_wrong_command_is_refused_before_anything_is_made() {
     ] {
         place.sweep(words, launcher).assert_failure(status, &[cause]);
     }
-    for words in
-        ["--hops 4", "--pes 0", "--item-bytes 7", "--repeat 0", "--timeout 0", "--tools trace"]
-    {
+    for words in [
+        "--hops 4",
+        "--packing yes",
+        "--pes 0",
+        "--item-bytes 7",
+        "--repeat 0",
+        "--timeout 0",
+        "--tools trace",
+    ] {
         assert_eq!(place.sweep(words, None).status, Some(2), "{words}");
     }
     assert!(!place.path("out").exists());

@@ -234,13 +234,18 @@ fn invent(parent: &Path, name: &str, jobs: &[Job]) -> PathBuf {
         row["items_per_second"] = rates[0].into();
         row
     }));
+    store(&folder, &rows);
+    folder
+}
+
+/// Replaces the rows of the sweep in the folder, and plans just their points.
+fn store(folder: &Path, rows: &[Value]) {
     let path = folder.join("sweep.json");
     let mut about: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
     about["points"] = rows.iter().map(|row| row["point"].clone()).collect();
     fs::write(path, about.to_string()).unwrap();
     let lines = String::from_iter(rows.iter().map(|row| format!("{row}\n")));
     fs::write(folder.join("results.jsonl"), lines).unwrap();
-    folder
 }
 
 fn findings(jobs: &[Job]) -> String {
@@ -272,6 +277,28 @@ fn the_advice_is_to_set_nothing_or_only_what_was_varied() {
     ] {
         let text = findings(jobs);
         assert!(text.contains(advice), "{advice} in {text}");
+    }
+}
+
+#[test]
+fn packing_reads_off_and_on_and_is_advised_only_if_packing_wins() {
+    let parent = tempfile::tempdir().unwrap();
+    let folder = invent(parent.path(), "it", &[(None, &[30.0; 3]), (None, &[60.0; 3])]);
+    let unpacked = stored_rows(&folder);
+    for (packed, trend, advice) in [
+        (1, "30.0 items/s to 60.0", "2.00 times the defaults' rate: export WINDROW_PACKING=on"),
+        (0, "60.0 items/s to 30.0", "the defaults came to: export WINDROW_PACKING=off"),
+    ] {
+        let mut rows = unpacked.clone();
+        rows[packed]["point"]["packing"] = "on".into();
+        store(&folder, &rows);
+        let text = report("{}", &[&folder]);
+        let trend = format!("From packing off to packing on, conveyor goes from {trend}");
+        for words in ["buffer packing", "64 KiB off", "64 KiB on", &trend, advice] {
+            assert!(text.contains(words), "{words} in {text}");
+        }
+        let plot = fs::read_to_string(folder.join("scatter-ofi-rate-by-packing.svg")).unwrap();
+        assert!(plot.contains(">off<") && plot.contains(">on<"), "{plot}");
     }
 }
 

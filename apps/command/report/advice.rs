@@ -1,4 +1,4 @@
-//! Says which hops and buffer size to set, if any.
+//! Says which hops, buffer size and packing to set, if any.
 
 use itertools::Itertools;
 
@@ -6,6 +6,9 @@ use super::panel::{Panel, commonest};
 use crate::results::{Axis, Point, Row, Spread, Verdict};
 use crate::units::{figure, rate, size};
 
+/// The axes that the advice can set.
+const SETTINGS: [Axis; 3] = [Axis::Hops, Axis::BufferBytes, Axis::Packing];
+/// The axes whose defaults the library chooses for each job.
 const SHAPE: [Axis; 2] = [Axis::Hops, Axis::BufferBytes];
 
 /// A sentence, and perhaps a line for a shell. The defaults stand unless something wins over them.
@@ -18,7 +21,7 @@ pub fn best_settings(panel: &Panel) -> Option<(String, Option<String>)> {
     let beats =
         |other: Spread| fastest.over(other).doubted(panel.drift()).verdict() == Verdict::Above;
     let varies = |axis: &Axis| !rated.iter().map(|it| axis.of(&it.0.became())).all_equal();
-    let varied = Vec::from_iter(SHAPE.into_iter().filter(varies));
+    let varied = Vec::from_iter(SETTINGS.into_iter().filter(varies));
     let usual = rated.iter().find(|(row, _)| row.point.setting() == row.point.workload());
     let (tried, work) = (rated.len(), best.point.workload().situation());
 
@@ -53,11 +56,12 @@ pub fn best_settings(panel: &Panel) -> Option<(String, Option<String>)> {
     Some((format!("{reason}, so set nothing.{more}"), variables))
 }
 
-/// What the row had on these axes of [`SHAPE`].
+/// What the row had on these axes of [`SETTINGS`].
 fn export(row: &Row, axes: &[Axis]) -> Option<String> {
     let (hops, buffer) = row.figures.hops.zip(row.figures.buffer_bytes)?;
     let variable = |axis: &Axis| match axis {
         Axis::Hops => format!("WINDROW_HOPS={hops}"),
+        Axis::Packing => format!("WINDROW_PACKING={}", row.point.packing.name()),
         _ => format!("WINDROW_BUFFER_BYTES={}", size(buffer).replace(" B", "").replace(' ', "")),
     };
     Some(format!("export {}", axes.iter().map(variable).join(" ")))

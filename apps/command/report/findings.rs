@@ -49,7 +49,7 @@ pub fn find(sweeps: &[Sweep], panels: &[Panel]) -> Vec<Finding> {
         let heading = format!("{}{}{providers}", whose(&sweeps[panel.sweep]), panel.title());
         let mut sentences = Vec::from_iter(headline(panel));
         sentences.extend(item_sizes(panel));
-        let trends = [Axis::Pes, Axis::TableWords, Axis::Skew, Axis::Items];
+        let trends = [Axis::Pes, Axis::TableWords, Axis::Skew, Axis::Items, Axis::Packing];
         sentences.extend(trends.into_iter().filter_map(|axis| trend(panel, axis)));
         sentences.extend(tally(panel));
         sentences.extend(rival(panel));

@@ -59,7 +59,8 @@ pub struct Slice<'a> {
 /// smallest items, nearest to the defaults.
 fn preference(point: &Point) -> impl Ord + use<> {
     let plain = (point.table_words, point.skew.map(f64::to_bits), point.item_bytes, point.hops);
-    (point.pes, Reverse(plain), point.buffer_bytes.unwrap_or(u64::MAX), point.items)
+    let buffers = (point.buffer_bytes.unwrap_or(u64::MAX), point.packing.is_off());
+    (point.pes, Reverse(plain), buffers, point.items)
 }
 
 /// The rows that share the most common `key`, or the most preferred of those.

@@ -8,7 +8,7 @@ use crate::results::{Row, Spread, Status, Sweep};
 use crate::text::align;
 use crate::units::{count, figure, size};
 
-const TITLES: [&str; 16] = [
+const TITLES: [&str; 17] = [
     "kernel",
     "fabric",
     "mode",
@@ -16,6 +16,7 @@ const TITLES: [&str; 16] = [
     "hops",
     "item",
     "buffer",
+    "packing",
     "table",
     "skew",
     "items",
@@ -35,7 +36,7 @@ pub struct Table {
     pub rows: Vec<Vec<String>>,
 }
 
-fn cells(row: &Row, gain: Option<Spread>) -> [Option<String>; TITLES.len()] {
+fn cells(row: &Row, gain: Option<Spread>, shows_packing: bool) -> [Option<String>; TITLES.len()] {
     let (figures, point, rate) = (&row.figures, &row.point, row.rate());
     let part = |it: Spread, end: f64| 100.0 * (end / it.median - 1.0).abs();
     let check = match row.status {
@@ -51,6 +52,7 @@ fn cells(row: &Row, gain: Option<Spread>) -> [Option<String>; TITLES.len()] {
         figures.hops.filter(|_| !point.mode.is_raw()).map(|hops| hops.to_string()),
         figures.item_bytes.map(size),
         figures.buffer_bytes.map(size),
+        point.packing_of_buffers().filter(|_| shows_packing).map(|packing| packing.name().into()),
         point.table_words.map(count),
         point.skew.filter(|&skew| skew > 0.0).map(|skew| skew.to_string()),
         figures.items.map(|items| items.to_string()),
@@ -72,8 +74,10 @@ impl Table {
                 panel.rows.iter().filter_map(|row| Some((row.point.key(), panel.gain(row)?)))
             })
             .collect();
-        let rows = sweep.rows.iter().map(|row| cells(row, gains.get(&row.point.key()).copied()));
-        let rows = Vec::from_iter(rows);
+        let shows_packing = sweep.about.points.iter().any(|point| !point.packing.is_off());
+        let gain = |row: &Row| gains.get(&row.point.key()).copied();
+        let rows =
+            Vec::from_iter(sweep.rows.iter().map(|row| cells(row, gain(row), shows_packing)));
         let is_used = |&column: &usize| rows.iter().any(|row| row[column].is_some());
         let used = Vec::from_iter((0..TITLES.len()).filter(is_used));
         let shown = |row: &[Option<String>; _]| {

@@ -8,6 +8,7 @@ use clap::builder::PossibleValuesParser;
 use serde::{Deserialize, Serialize};
 use windrow::Settings;
 
+use super::Packing;
 use crate::failure::Failure;
 use crate::harness::{Mode, count, item_bytes, skew};
 use crate::job_options::JobOptions;
@@ -40,6 +41,10 @@ pub struct Asked {
     /// Buffer sizes, or auto [default: auto]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = buffer_bytes)]
     pub buffer_bytes: Vec<Choice>,
+    /// Whether buffers are packed on links that cross a network [default: off]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub packing: Vec<Packing>,
     /// Table words for each PE, of histogram and index-gather [default: 10K]
     #[arg(short = 'T', long, value_name = "A,B", value_delimiter = ',', value_parser = count::<1>)]
     pub table_words: Vec<u64>,
@@ -139,6 +144,6 @@ impl Asked {
     pub fn is_tour(&self) -> bool {
         let lists = [&self.item_bytes, &self.table_words].map(Vec::len);
         let others = [self.kernel.len(), self.hops.len(), self.buffer_bytes.len(), self.skew.len()];
-        lists.iter().chain(&others).all(|&len| len == 0)
+        lists.iter().chain(&others).all(|&len| len == 0) && self.packing.is_empty()
     }
 }

@@ -23,6 +23,28 @@ pub struct Point {
     pub skew: Option<f64>,
     /// For each PE.
     pub items: Option<u64>,
+    /// Stored only when on, so an unpacked point has the same key in every release.
+    #[serde(default, skip_serializing_if = "Packing::is_off")]
+    pub packing: Packing,
+}
+
+/// Whether buffers are packed on links that cross a network. On its axis, off is 0 and on is 1.
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Packing {
+    #[default]
+    Off,
+    On,
+}
+
+impl Packing {
+    pub fn is_off(&self) -> bool {
+        *self == Self::Off
+    }
+
+    pub fn name(self) -> &'static str {
+        ["off", "on"][self as usize]
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,10 +56,11 @@ pub enum Axis {
     TableWords,
     Skew,
     Items,
+    Packing,
 }
 
 impl Axis {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::ItemBytes,
         Self::BufferBytes,
         Self::Pes,
@@ -45,21 +68,23 @@ impl Axis {
         Self::TableWords,
         Self::Skew,
         Self::Items,
+        Self::Packing,
     ];
 
     pub fn name(self) -> &'static str {
-        ["item size", "buffer size", "PEs", "hops", "table size", "skew", "input size"]
+        ["item size", "buffer size", "PEs", "hops", "table size", "skew", "input size", "packing"]
             [self as usize]
     }
 
     pub fn unit(self) -> &'static str {
         let each = ["words for each PE", "Zipf exponent", "items or rows for each PE"];
-        ["bytes", "bytes", "count", "links crossed", each[0], each[1], each[2]][self as usize]
+        ["bytes", "bytes", "count", "links crossed", each[0], each[1], each[2], "off or on"]
+            [self as usize]
     }
 
     /// Whether raw modes are the same all along it.
     pub fn shapes_buffers(self) -> bool {
-        matches!(self, Self::BufferBytes | Self::Hops)
+        matches!(self, Self::BufferBytes | Self::Hops | Self::Packing)
     }
 
     pub fn of(self, point: &Point) -> Option<f64> {
@@ -71,6 +96,7 @@ impl Axis {
             Self::TableWords => point.table_words,
             Self::Skew => return point.skew,
             Self::Items => point.items,
+            Self::Packing => point.packing_of_buffers().map(|packing| packing as u64),
         };
         whole.map(|value| value as f64)
     }
@@ -80,6 +106,7 @@ impl Axis {
         match self {
             Self::ItemBytes | Self::BufferBytes => size(value as u64),
             Self::TableWords | Self::Items => count(value as u64),
+            Self::Packing => if value == 0.0 { Packing::Off } else { Packing::On }.name().into(),
             _ => value.to_string(),
         }
     }
@@ -95,6 +122,7 @@ impl Axis {
             Self::TableWords => format!("{shown} table word{plural}"),
             Self::Skew => format!("skew {shown}"),
             Self::Items => format!("-n {shown}"),
+            Self::Packing => format!("packing {shown}"),
         }
     }
 }
@@ -103,6 +131,11 @@ impl Point {
     /// The same for equal points, and for no others.
     pub fn key(&self) -> String {
         serde_json::to_string(self).expect("it has no map")
+    }
+
+    /// `None` for a raw mode, which has no buffers to pack.
+    pub fn packing_of_buffers(&self) -> Option<Packing> {
+        (!self.mode.is_raw()).then_some(self.packing)
     }
 
     pub fn without(mut self, axis: Axis) -> Self {
@@ -114,6 +147,7 @@ impl Point {
             Axis::TableWords => self.table_words = None,
             Axis::Skew => self.skew = None,
             Axis::Items => self.items = None,
+            Axis::Packing => self.packing = Packing::Off,
         }
         self
     }
@@ -123,17 +157,19 @@ impl Point {
         Self { mode: Mode::Conveyor, ..self.clone() }
     }
 
-    /// The setting without hops and buffer size: that of the raw modes which it is compared with.
+    /// The setting without hops, buffer size and packing: the setting of the raw modes that the
+    /// point is compared with.
     pub fn workload(&self) -> Self {
-        self.setting().without(Axis::Hops).without(Axis::BufferBytes)
+        self.setting().without(Axis::Hops).without(Axis::BufferBytes).without(Axis::Packing)
     }
 
     /// Such as "With 8 B items on 2 PEs".
     pub fn situation(&self) -> String {
         let pes = Axis::Pes.phrase(self.pes as f64);
-        match self.clone().without(Axis::Pes).values().as_str() {
-            "" => format!("On {pes}"),
-            others => format!("With {others} on {pes}"),
+        let packing = if self.packing.is_off() { "" } else { " (packing on)" };
+        match self.clone().without(Axis::Pes).without(Axis::Packing).values().as_str() {
+            "" => format!("On {pes}{packing}"),
+            others => format!("With {others} on {pes}{packing}"),
         }
     }
 

@@ -15,7 +15,7 @@ const COLUMNS: &str = "format label kernel mode pes fabric provider hops items i
     buffer_bytes table_words skew seconds items_per_second least_items_per_second \
     most_items_per_second verified status reduced fill buffers links memory_bytes sent_bytes \
     network_messages network_bytes nodes host asked_fabric asked_hops asked_buffer_bytes \
-    asked_items result error";
+    asked_items result error packing";
 
 fn cells(sweep: &Sweep, row: &Row) -> impl Iterator<Item = String> {
     let (mut fields, point, rate) = (json!(row), &row.point, row.rate());
@@ -23,6 +23,7 @@ fn cells(sweep: &Sweep, row: &Row) -> impl Iterator<Item = String> {
     fields["result"] = json!(row.figures.result_json());
     fields["table_words"] = json!(point.table_words);
     fields["skew"] = json!(point.skew);
+    fields["packing"] = json!(point.packing_of_buffers());
     fields["least_items_per_second"] = json!(rate.map(|it| it.least));
     fields["most_items_per_second"] = json!(rate.map(|it| it.most));
     COLUMNS.split(' ').map(move |column| {

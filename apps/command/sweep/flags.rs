@@ -50,6 +50,7 @@ pub fn flags(asked: &Asked, points: &[Point], spell: Option<f64>) -> Vec<String>
         ("--pes", text(Some(point.pes))),
         ("--hops", text(point.hops)),
         ("--buffer-bytes", text(point.buffer_bytes)),
+        ("--packing", (!point.packing.is_off()).then(|| point.packing.name().into())),
         ("--item-bytes", text(point.item_bytes)),
         ("-T", text(point.table_words)),
         ("--skew", point.skew.map(|skew| skew.to_string())),

@@ -127,7 +127,7 @@ impl<'a> Runner<'a> {
             }
         }
         let mut rows = Vec::from_iter(points.iter().map(|point| ended.row(point, self.timeout)));
-        // Raw modes stand for all hops and buffer sizes, so must not be lost with one of those.
+        // Raw modes stand for all hops, buffer sizes and packings, so must outlive a failed setting.
         let is_lost = |row: &Row| row.point.mode.is_raw() && row.figures.items.is_none();
         let lost = Vec::from_iter(rows.iter().filter(|it| is_lost(it)).map(|it| it.point.clone()));
         if !lost.is_empty() && leader(points).setting() != leader(points).workload() {

@@ -23,8 +23,9 @@ const MOST_LABEL_CHARS: usize = 200;
 
 #[derive(clap::Args)]
 #[command(after_help = "Lists have commas between their values, and every combination is run. \
-    With none of --kernel, --item-bytes, --buffer-bytes, --hops, -T and --skew, the sweep takes \
-    scatter through item sizes, buffer sizes, PEs and hops, one at a time, in about a minute.")]
+    With none of --kernel, --item-bytes, --buffer-bytes, --hops, --packing, -T and --skew, the \
+    sweep takes scatter through item sizes, buffer sizes, PEs and hops, one at a time, in about a \
+    minute.")]
 pub struct Options {
     /// The folder for results and report; the same command resumes a sweep that is there
     #[arg(long, value_name = "DIR")]

@@ -8,7 +8,7 @@ use windrow::Settings;
 use crate::failure::Failure;
 use crate::harness::{USUAL_TABLE_WORDS, name};
 use crate::kernels::{Family, Profile};
-use crate::results::{Asked, Axis, Choice, Point};
+use crate::results::{Asked, Axis, Choice, Packing, Point};
 
 /// Before any is left out.
 const MOST_POINTS: usize = 10_000;
@@ -65,6 +65,7 @@ impl Plan {
 
     /// Adds every combination of the lists that makes sense, on one fabric.
     fn cross(&mut self, asked: &Asked) -> Result<(), Failure> {
+        let packings = self.packings(asked);
         for kernel in or(&asked.kernel, &["scatter".into()]).into_iter().unique() {
             let Profile { modes, family, .. } = *Profile::of(&kernel).expect("the flag checks it");
             if family == Family::Items && asked.file.is_some() {
@@ -91,15 +92,15 @@ impl Plan {
 
             let lists = [&counts, &sizes, &tables].map(Vec::len).into_iter();
             let lists = lists.chain([asked.pes.len(), skews.len(), hops.len(), buffers.len()]);
-            let more = lists.fold(modes.len(), usize::saturating_mul);
+            let more = lists.fold(modes.len() * packings.len(), usize::saturating_mul);
             if more.saturating_add(self.points.len()) > MOST_POINTS {
                 let message = format!("a sweep has up to {MOST_POINTS} points; shorten the lists");
                 return Err(Failure::usage(message));
             } else if more == 0 {
                 continue;
             }
-            for (&pes, items, item_bytes, table_words, skew, hops, buffer, mode) in
-                iproduct!(&asked.pes, counts, sizes, tables, skews, hops, buffers, modes)
+            for (&pes, items, item_bytes, table_words, skew, hops, buffer, &packing, mode) in
+                iproduct!(&asked.pes, counts, sizes, tables, skews, hops, buffers, &packings, modes)
             {
                 self.add(Point {
                     kernel: kernel.clone(),
@@ -112,10 +113,23 @@ impl Plan {
                     table_words,
                     skew,
                     items,
+                    packing,
                 });
             }
         }
         Ok(())
+    }
+
+    /// The values of packing on one fabric: only off, if no link there can cross a network.
+    fn packings(&mut self, asked: &Asked) -> Vec<Packing> {
+        let fabric = asked.fabric[0].as_str();
+        let is_one_node = asked.launcher.is_none() && !asked.settings.contains_key("pes-per-node");
+        let is_shared_memory = fabric == "shm" || fabric == "auto" && is_one_node;
+        if is_shared_memory && asked.packing.contains(&Packing::On) {
+            self.leave_out(format!("packing over {fabric}, where no link crosses a network"));
+            return vec![Packing::Off];
+        }
+        or(&asked.packing, &[Packing::Off])
     }
 
     /// Those of an axis; a single `None` if the kernel does not have it.
@@ -135,6 +149,10 @@ impl Plan {
     }
 
     fn add(&mut self, mut point: Point) {
+        if point.mode.is_raw() && !point.packing.is_off() {
+            self.leave_out("packing for the raw modes, which have no buffers to pack".into());
+            point.packing = Packing::Off;
+        }
         if point.fabric == "ofi" && point.pes == 1 {
             return self.leave_out("ofi for one PE, which would not use it".into());
         } else if point.mode.is_raw() && point.setting() != point.workload() {
