@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the figures of docs/performance.md, and prints them as its tables.
+"""Measures the figures of docs/performance.md beyond its headline, and prints them as its tables.
 
 Every program runs once in each round, so a noisy spell slows all alike. Each figure is a ratio of
 medians over the rounds. Run it on two cores with nothing else running.
@@ -75,10 +75,15 @@ def pairs(command: list[str], prefix: str, **variables: str) -> Times:
     return {f"{prefix} {name}": float(seconds) for name, seconds in map(str.split, lines)}
 
 
-def floor(program: str, table: str) -> Times:
+def build_floor(scratch: Path) -> str:
+    run(["cc", "-O3", "-pthread", "benches/floor.c", "-o", str(scratch / "floor")])
+    return str(scratch / "floor")
+
+
+def floor(program: str, table: str, items: int = ITEMS, only: str = "") -> Times:
     # Windrow gives a table of this size huge pages, so the floor gets them too.
     huge = {"FLOOR_HUGE": "1"} if TABLES[table] * 8 >= 2 << 20 else {}
-    return pairs([program, str(ITEMS), str(TABLES[table])], f"floor {table}", **huge)
+    return pairs([program, str(items), str(TABLES[table]), only], f"floor {table}", **huge)
 
 
 def bale(command: list[str], name: str, arguments: str, **variables: str) -> Times:
@@ -116,15 +121,10 @@ def memory(program: str, kernel: str) -> str:
 
 
 def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Probe | Ratio]:
-    bare = str(scratch / "floor")
-    run(["cc", "-O3", "-pthread", "benches/floor.c", "-o", bare])
+    bare = build_floor(scratch)
     oshrun = shlex.split(options.oshrun)
 
-    def beside_bale(title: str, own: str, app: str, arguments: str, goal: float) -> Iterator[Probe | Ratio]:
-        if options.bale:
-            command = [*oshrun, str(options.bale / app)]
-            yield partial(bale, command, f"bale {title}", arguments, CONVEY_BUFFER_SIZE="32768")
-            yield Ratio(f"{title}: tuned bale / conveyor", f"bale {title}", own, at_least=goal)
+    def beside_bale(title: str, own: str, app: str, arguments: str) -> Iterator[Probe | Ratio]:
         if options.bale_shipped:
             yield partial(bale, [*oshrun, str(options.bale_shipped / app)], f"shipped {title}", arguments)
             yield Ratio(f"{title}: bale as shipped / conveyor", f"shipped {title}", own)
@@ -137,7 +137,7 @@ def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Prob
             ring, direct = (f"floor {table} {way}_{floor_name}" for way in ("ring", "direct"))
             yield Ratio(f"{name}: conveyor / bare ring", f"{name} conveyor", ring, at_most=1.0)
             yield Ratio(f"{name}: direct / bare direct", f"{name} direct", direct, at_most=1.5)
-            yield from beside_bale(name, f"{name} conveyor", app, size, 3.0)
+            yield from beside_bale(name, f"{name} conveyor", app, size)
 
     if options.bale_on_windrow and options.bale_shipped:
         for (table, words), (_, app) in itertools.product(TABLES.items(), KERNELS.values()):
@@ -147,7 +147,11 @@ def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Prob
             yield Ratio(f"{name}: bale as shipped / on `convey.h`", f"shipped {name}", name, at_least=2.0)
 
     yield partial(windrow, ours, "toposort", "toposort --pes 2 -n 200000 --mode conveyor")
-    yield from beside_bale("toposort", "toposort conveyor", "topo", "-n 200000 -z 10", 2.0)
+    size = "-n 200000 -z 10"
+    if options.tuned_topo:
+        yield partial(bale, [*oshrun, str(options.tuned_topo)], "tuned topo", size, CONVEY_BUFFER_SIZE="32768")
+        yield Ratio("toposort: tuned bale / conveyor", "tuned topo", "toposort conveyor", at_least=2.0)
+    yield from beside_bale("toposort", "toposort conveyor", "topo", size)
 
     for kernel in KERNELS:
         crowd = f"{kernel} --fabric shm --mode conveyor --pes 8 --pes-per-node 2 -n {ITEMS // 4} -T 10000 --hops"
@@ -157,17 +161,13 @@ def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Prob
         yield Ratio(f"{kernel}: 8 PEs / 2 PEs, same total work", one, two, at_most=2.0)
         yield Ratio(f"{kernel}, 8 PEs: three hops / one", three, one, at_most=3.0)
 
-    for kernel, (floor_name, app) in KERNELS.items():
+    for kernel, (floor_name, _) in KERNELS.items():
         job = f"{kernel} --pes 2 --fabric ofi"
         for table, words in TABLES.items():
             name, size = f"TCP {kernel}, T = {table}", f"-n {ITEMS} -T {words}"
             own = f"{name} conveyor"
             yield partial(windrow, ours, name, f"{job} {size} --mode conveyor")
             yield Ratio(f"{name}: conveyor / bare ring in memory", own, f"floor {table} ring_{floor_name}", at_most=2.2)
-            if options.bale_tcp:
-                command = [*shlex.split(options.oshrun_tcp), str(options.bale_tcp / app)]
-                yield partial(bale, command, f"bale {name}", size, CONVEY_BUFFER_SIZE="131072")
-                yield Ratio(f"{name}: tuned bale / conveyor", f"bale {name}", own, at_least=3.0)
         name = f"TCP {kernel}, T = 10K"
         own, direct = f"{name} conveyor", f"{name} direct"
         yield partial(windrow, ours, name, f"{job} -T 10000 -n {DIRECT_ITEMS} --mode direct --repeat 3")
@@ -211,8 +211,21 @@ def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Prob
         yield Ratio("start and end: Open MPI / Windrow", "their start", "start", at_least=10.0)
 
 
-def row(ratio: Ratio, samples: dict[str, list[float]]) -> str:
-    above, below = (statistics.median(samples[name]) for name in (ratio.above, ratio.below))
+def measure(probes: list[Probe], wanted: set[str], rounds: int) -> Times:
+    """Runs the probes in turn, and returns the median of each time over the rounds."""
+    samples: dict[str, list[float]] = defaultdict(list)
+    for number in range(rounds):
+        print(f"round {number + 1} of {rounds}", file=sys.stderr)
+        results = [(probe, probe()) for probe in probes]
+        # The first round shows which probes the wanted times need.
+        probes = [probe for probe, times in results if wanted & times.keys()]
+        for name, seconds in (pair for _, times in results for pair in times.items()):
+            samples[name].append(seconds)
+    return {name: statistics.median(seconds) for name, seconds in samples.items()}
+
+
+def row(ratio: Ratio, times: Times) -> str:
+    above, below = times[ratio.above], times[ratio.below]
     value, goal = ratio.scale * above / below, ""
     if ratio.at_most:
         goal = f"≤ {ratio.at_most:g}, {'met' if value <= ratio.at_most else '**missed**'}"
@@ -225,13 +238,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--only", default="", metavar="REGEX", help="measure only the rows that match")
-    parser.add_argument("--bale", type=Path, metavar="DIR", help="holds tuned histo, ig and topo")
-    parser.add_argument("--bale-shipped", type=Path, metavar="DIR", help="the same, as shipped")
+    parser.add_argument("--tuned-topo", type=Path, metavar="FILE", help="bale's topo, tuned")
+    parser.add_argument("--bale-shipped", type=Path, metavar="DIR", help="holds bale's histo, ig and topo, as shipped")
     parser.add_argument("--bale-on-windrow", type=Path, metavar="DIR", help="the same, built on Windrow's convey.h")
     parser.add_argument("--empty-job", type=Path, metavar="FILE", help="an OpenSHMEM program that only starts and ends")
     parser.add_argument("--oshrun", default="oshrun -np 2 --bind-to core --mca memory ^patcher", help="starts those on two PEs")
-    parser.add_argument("--bale-tcp", type=Path, metavar="DIR", help="holds histo and ig, tuned for TCP")
-    parser.add_argument("--oshrun-tcp", default="env UCX_TLS=tcp,self UCX_NET_DEVICES=lo oshrun -np 2 --bind-to core --mca memory ^patcher", help="starts those")
     parser.add_argument("--raw-tcp", metavar="COMMAND", help="times Sandia OpenSHMEM's raw operations, with floor.c's arguments and output")
     options = parser.parse_args()
 
@@ -240,17 +251,9 @@ def main() -> None:
         steps = list(plan(options, ours, Path(scratch)))
         ratios = [step for step in steps if isinstance(step, Ratio) and re.search(options.only, step.title)]
         wanted = {name for ratio in ratios for name in (ratio.above, ratio.below)}
-        probes = [step for step in steps if not isinstance(step, Ratio)]
-        samples: dict[str, list[float]] = defaultdict(list)
-        for number in range(options.rounds):
-            print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
-            results = [(probe, probe()) for probe in probes]
-            # The first round shows which probes the chosen rows need.
-            probes = [probe for probe, times in results if wanted & times.keys()]
-            for name, seconds in (pair for _, times in results for pair in times.items()):
-                samples[name].append(seconds)
+        times = measure([step for step in steps if not isinstance(step, Ratio)], wanted, options.rounds)
     print("| Times compared | ms | Ratio | Goal |\n|---|---|---|---|")
-    print("\n".join(row(ratio, samples) for ratio in ratios))
+    print("\n".join(row(ratio, times) for ratio in ratios))
     if re.search(options.only, "memory"):
         print("\n| Memory of a PE | MB | Goal |\n|---|---|---|")
         print("\n".join(memory(ours, kernel) for kernel in KERNELS))
