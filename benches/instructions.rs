@@ -34,7 +34,7 @@ const PATHS: [(&str, Path, f64); 8] = [
     ),
     ("gather", gather, 56.0),
     ("queue", queue, 26.0),
-    ("empty round", empty_rounds, 99999.0),
+    ("empty round", empty_rounds, 2050.0),
 ];
 
 fn straight() -> Options {
