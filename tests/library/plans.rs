@@ -28,6 +28,17 @@ fn buffers_are_larger_across_a_network_while_they_fit() {
 }
 
 #[test]
+fn buffers_within_a_node_shrink_as_the_links_grow() {
+    for (ranks, kib) in [(16, 64), (32, 32), (64, 16), (256, 8)] {
+        assert_eq!(
+            shape(ranks, ranks, Options::new()).unwrap().buffer_bytes,
+            kib << 10,
+            "{ranks} PEs"
+        );
+    }
+}
+
+#[test]
 fn a_budget_is_kept_or_the_conveyor_is_refused() {
     let large = shape(65_536, 32, Options::new().memory_budget(4_000_000)).unwrap();
     assert!(large.memory_bytes <= 4_000_000 && large.links == 128, "{large:?}");

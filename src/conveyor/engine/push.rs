@@ -7,6 +7,10 @@ use bytemuck::Pod;
 use super::{Engine, State};
 use crate::conveyor::sort::{self, ItemBytes};
 
+/// With many links, `exchange` sends about this much between two advances. An advance scans every
+/// link's flags, which costs as much as sorting a small buffer.
+const BURST_BYTES: usize = 128 << 10;
+
 /// The `(destination, item)` pairs of an `exchange` that have not been pushed.
 pub(crate) struct ItemSource<I, T> {
     items: I,
@@ -68,7 +72,7 @@ impl Engine {
         sort::scatter::<T, REPLIES>(&mut self.sender.lanes, self.first_step, items, rest)
     }
 
-    /// Pushes from `source` until about one buffer has been sent, so that the caller can receive in
+    /// Pushes from `source` until a few buffers have been sent, so that the caller can receive in
     /// between. Returns whether every item has been pushed.
     #[track_caller]
     pub fn push_from<T: Pod, const REPLIES: bool>(
@@ -77,7 +81,8 @@ impl Engine {
     ) -> bool {
         // The loop must not stop when a buffer is merely opened. A steady conveyor would then find
         // its other buffers idle, and send them nearly empty.
-        let sent = self.buffers_sent();
+        let burst = (BURST_BYTES / self.plan.buffer_bytes).min(self.sender.links.len() / 4).max(1);
+        let enough = self.buffers_sent() + burst as u64;
         loop {
             while let Some(&(destination, item)) = source.taken.front() {
                 if !self.push::<T, REPLIES>(destination, item) {
@@ -85,7 +90,7 @@ impl Engine {
                 }
                 source.taken.pop_front();
             }
-            if source.ended || self.buffers_sent() != sent {
+            if source.ended || self.buffers_sent() >= enough {
                 return source.ended;
             }
             source.ended = self.fill_groups::<T, REPLIES>(&mut source.items, &mut source.taken);

@@ -16,6 +16,10 @@ const GOOD_SIZES: [(usize, usize); 6] =
     [(4, 64 << 10), (4, 32 << 10), (4, 16 << 10), (4, 8 << 10), (2, 8 << 10), (2, 4 << 10)];
 /// Tried before [`GOOD_SIZES`] where buffers cross a network, as each buffer costs a message.
 const NETWORK_SIZES: (usize, usize) = (4, 128 << 10);
+/// Within a node, a PE's slots are kept to this total if buffers of `LEAST_CACHED_BYTES` allow. Slots are
+/// used in rotation, so larger slots only spread the same items over more cache and more pages.
+const CACHED_BYTES: usize = 4 << 20;
+const LEAST_CACHED_BYTES: usize = 8 << 10;
 /// Tried only if no number of hops fits with a good size.
 const POOR_SIZES: [(usize, usize); 4] = [(2, 2 << 10), (2, 1 << 10), (2, 512), (2, 256)];
 /// Private memory for both ends of a link, rounded up.
@@ -97,7 +101,15 @@ impl Plan {
         let ordered = || straight.clone().chain(&candidates);
         let good_sizes =
             || (!topology.in_place).then_some(NETWORK_SIZES).into_iter().chain(GOOD_SIZES);
-        let good = ordered().flat_map(|&it| good_sizes().map(move |sizes| plan(it, sizes)));
+        let is_cached = |routes: &Routes, (slots, bytes): (usize, usize)| {
+            let links = (0..routes.hops).map(|hop| routes.most_links(hop)).sum::<usize>();
+            !topology.in_place
+                || bytes <= LEAST_CACHED_BYTES
+                || links * slots * bytes <= CACHED_BYTES
+        };
+        let good = ordered().flat_map(|routes| {
+            good_sizes().filter(|&sizes| is_cached(routes, sizes)).map(|sizes| plan(*routes, sizes))
+        });
         let poor = POOR_SIZES.iter().flat_map(|&sizes| ordered().map(move |&it| plan(it, sizes)));
         let plans: Vec<_> = good.chain(poor).filter(|_| ranks <= MOST_RANKS).collect();
 

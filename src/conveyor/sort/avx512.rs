@@ -3,6 +3,7 @@
 //! With few links, a scalar loop waits at each item for the cursor that the item before has just
 //! moved. Here a cursor moves once for a whole block. That takes a pass over the block for each
 //! link, so it is slower than the scalar loop on many links. `WINDROW_SIMD=off` turns it off.
+//! Wider items gain nothing from it: their scalar loop already waits for memory, not for cursors.
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::{
