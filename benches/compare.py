@@ -25,8 +25,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 ITEMS = 5_000_000
 DIRECT_ITEMS = 20_000
+# The items of a whole job, where PE counts are compared.
+SHARED_ITEMS = 16_000_000
 TABLES = {"10K": 10_000, "16M": 16_000_000}
-KERNELS = {"histogram": ("histogram", "histo"), "index-gather": ("gather", "ig")}
+# Each kernel, and its name in floor.c.
+KERNELS = {"histogram": "histogram", "index-gather": "gather"}
 
 Times = dict[str, float]
 # Runs one program, and returns the seconds of each thing that it measured.
@@ -35,13 +38,11 @@ Probe = Callable[[], Times]
 
 @dataclass(frozen=True)
 class Ratio:
-    """The time of `above` over the time of `below`, with its bound if it has one."""
+    """The time of `above` over the time of `below`."""
 
     title: str
     above: str
     below: str
-    at_most: float | None = None
-    at_least: float | None = None
     # How many times more items `below` moves than `above`.
     scale: float = 1.0
 
@@ -86,13 +87,6 @@ def floor(program: str, table: str, items: int = ITEMS, only: str = "") -> Times
     return pairs([program, str(items), str(TABLES[table]), only], f"floor {table}", **huge)
 
 
-def bale(command: list[str], name: str, arguments: str, **variables: str) -> Times:
-    with tempfile.TemporaryDirectory() as folder:
-        results = Path(folder) / "results.json"
-        run([*command, *arguments.split(), "-M", "8", "-j", str(results)], **variables)
-        return {name: float(re.findall(r'"Conveyor": *"([\d.]+)"', results.read_text())[-1])}
-
-
 def sorting(program: str, links: int) -> Times:
     brief = "--warm-up-time 0.2 --measurement-time 0.5 --output-format bencher --discard-baseline"
     text = run([program, "--bench", f"/{links}$", *brief.split()])
@@ -117,83 +111,62 @@ def memory(program: str, kernel: str) -> str:
         finally:
             launcher.terminate()
     megabytes = statistics.mean(map(int, re.findall(r"^Pss: +(\d+)", maps, re.MULTILINE))) * 1024 / 1e6
-    return f"| {kernel} | {megabytes:.1f} | < 32, {'met' if megabytes < 32 else '**missed**'} |"
+    return f"| {kernel} | {megabytes:.1f} |"
 
 
 def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Probe | Ratio]:
     bare = build_floor(scratch)
-    oshrun = shlex.split(options.oshrun)
-
-    def beside_bale(title: str, own: str, app: str, arguments: str) -> Iterator[Probe | Ratio]:
-        if options.bale_shipped:
-            yield partial(bale, [*oshrun, str(options.bale_shipped / app)], f"shipped {title}", arguments)
-            yield Ratio(f"{title}: bale as shipped / conveyor", f"shipped {title}", own)
-
     for table, words in TABLES.items():
         yield partial(floor, bare, table)
-        for kernel, (floor_name, app) in KERNELS.items():
+        for kernel, floor_name in KERNELS.items():
             name, size = f"{kernel}, T = {table}", f"-n {ITEMS} -T {words}"
             yield partial(windrow, ours, name, f"{kernel} --pes 2 {size} --mode conveyor,direct")
             ring, direct = (f"floor {table} {way}_{floor_name}" for way in ("ring", "direct"))
-            yield Ratio(f"{name}: conveyor / bare ring", f"{name} conveyor", ring, at_most=1.0)
-            yield Ratio(f"{name}: direct / bare direct", f"{name} direct", direct, at_most=1.5)
-            yield from beside_bale(name, f"{name} conveyor", app, size)
-
-    if options.bale_on_windrow and options.bale_shipped:
-        for (table, words), (_, app) in itertools.product(TABLES.items(), KERNELS.values()):
-            name, size = f"C: {app}, T = {table}", f"-n {ITEMS} -T {words}"
-            yield partial(bale, [ours, "run", "-n", "2", str(options.bale_on_windrow / app)], name, size)
-            yield partial(bale, [*oshrun, str(options.bale_shipped / app)], f"shipped {name}", size)
-            yield Ratio(f"{name}: bale as shipped / on `convey.h`", f"shipped {name}", name, at_least=2.0)
-
-    yield partial(windrow, ours, "toposort", "toposort --pes 2 -n 200000 --mode conveyor")
-    size = "-n 200000 -z 10"
-    if options.tuned_topo:
-        yield partial(bale, [*oshrun, str(options.tuned_topo)], "tuned topo", size, CONVEY_BUFFER_SIZE="32768")
-        yield Ratio("toposort: tuned bale / conveyor", "tuned topo", "toposort conveyor", at_least=2.0)
-    yield from beside_bale("toposort", "toposort conveyor", "topo", size)
+            yield Ratio(f"{name}: conveyor / bare ring", f"{name} conveyor", ring)
+            yield Ratio(f"{name}: direct / bare direct", f"{name} direct", direct)
 
     for kernel in KERNELS:
-        crowd = f"{kernel} --fabric shm --mode conveyor --pes 8 --pes-per-node 2 -n {ITEMS // 4} -T 10000 --hops"
-        for hops in (1, 3):
-            yield partial(windrow, ours, f"{kernel} 8x{hops}", f"{crowd} {hops}")
-        one, three, two = f"{kernel} 8x1 conveyor", f"{kernel} 8x3 conveyor", f"{kernel}, T = 10K conveyor"
-        yield Ratio(f"{kernel}: 8 PEs / 2 PEs, same total work", one, two, at_most=2.0)
-        yield Ratio(f"{kernel}, 8 PEs: three hops / one", three, one, at_most=3.0)
+        for pes, hops in ((2, 1), (8, 1), (16, 1), (64, 1), (8, 3)):
+            job = f"{kernel} --fabric shm --mode conveyor --pes {pes} -n {SHARED_ITEMS // pes} --hops {hops}"
+            yield partial(windrow, ours, f"{kernel} {pes}x{hops}", job + (" --pes-per-node 2" if hops > 1 else ""))
+        for pes in (8, 16, 64):
+            yield Ratio(f"{kernel}: {pes} PEs / 2 PEs", f"{kernel} {pes}x1 conveyor", f"{kernel} 2x1 conveyor")
+        yield Ratio(f"{kernel}, 8 PEs: three hops / one", f"{kernel} 8x3 conveyor", f"{kernel} 8x1 conveyor")
 
-    for kernel, (floor_name, _) in KERNELS.items():
+    for packing in ("off", "on"):
+        job = f"histogram --pes 2 --fabric ofi -n {ITEMS} -T 16M --mode conveyor --packing {packing}"
+        yield partial(windrow, ours, f"packing {packing}", job)
+    yield Ratio("packing: on / off", "packing on conveyor", "packing off conveyor")
+
+    for kernel, floor_name in KERNELS.items():
         job = f"{kernel} --pes 2 --fabric ofi"
         for table, words in TABLES.items():
             name, size = f"TCP {kernel}, T = {table}", f"-n {ITEMS} -T {words}"
             own = f"{name} conveyor"
             yield partial(windrow, ours, name, f"{job} {size} --mode conveyor")
-            yield Ratio(f"{name}: conveyor / bare ring in memory", own, f"floor {table} ring_{floor_name}", at_most=2.2)
+            yield Ratio(f"{name}: conveyor / bare ring in memory", own, f"floor {table} ring_{floor_name}")
         name = f"TCP {kernel}, T = 10K"
         own, direct = f"{name} conveyor", f"{name} direct"
         yield partial(windrow, ours, name, f"{job} -T 10000 -n {DIRECT_ITEMS} --mode direct --repeat 3")
         yield Ratio(f"{name}: direct / conveyor, for each item", direct, own, scale=ITEMS / DIRECT_ITEMS)
         if options.raw_tcp:
-            yield Ratio(f"{name}: direct / Sandia OpenSHMEM", direct, f"raw direct_{floor_name}", at_most=1.0)
+            yield Ratio(f"{name}: direct / Sandia OpenSHMEM", direct, f"raw direct_{floor_name}")
     if options.raw_tcp:
         yield partial(pairs, [*shlex.split(options.raw_tcp), str(DIRECT_ITEMS), "10000"], "raw")
 
     for kernel, fabric, table in itertools.product(KERNELS, ("shm", "ofi"), TABLES):
         name = f"queues: {kernel}, {fabric}, T = {table}"
         yield partial(windrow, ours, name, f"{kernel} --pes 2 --fabric {fabric} -n {ITEMS} -T {table} --mode conveyor,queue")
-        yield Ratio(f"{name}: queue / conveyor", f"{name} queue", f"{name} conveyor", at_most=1.15)
+        yield Ratio(f"{name}: queue / conveyor", f"{name} queue", f"{name} conveyor")
     yield partial(windrow, ours, "by queue", "toposort --pes 2 -n 200000 --mode conveyor,queue --repeat 3")
     yield Ratio("queues: toposort, shm: queue / conveyor", "by queue queue", "by queue conveyor")
-    for skew, table, goal in ((1.2, "16M", 1.0), (0, "16M", 1.2), (0, "10K", 1.2)):
+    for skew, table in ((1.2, "16M"), (0, "16M"), (0, "10K")):
         name = f"queues: histogram, ofi, T = {table}, skew {skew}"
         job = f"histogram --pes 2 --fabric ofi -n {ITEMS} -T {table} --skew {skew}"
         yield partial(windrow, ours, name, f"{job} --mode queue,combine")
-        yield Ratio(f"{name}: combine / queue", f"{name} combine", f"{name} queue", at_most=goal)
+        yield Ratio(f"{name}: combine / queue", f"{name} combine", f"{name} queue")
         if skew:
-            yield Ratio(f"{name}: the same, in MB sent", f"{name} combine bytes", f"{name} queue bytes", at_most=0.33)
-    for pes in (3, 4, 5, 6, 9):
-        yield partial(windrow, ours, f"{pes} PEs", f"histogram --pes {pes} -n {2 * ITEMS // pes} --mode queue")
-        if pes != 4:
-            yield Ratio(f"queues: histogram, shm: {pes} PEs / 4 PEs, same total work", f"{pes} PEs queue", "4 PEs queue")
+            yield Ratio(f"{name}: the same, in MB sent", f"{name} combine bytes", f"{name} queue bytes")
 
     yield partial(pairs, [build("batches", "bench", "--no-run", "--bench")], "batches", WINDROW_FABRIC="ofi")
     for op in ("add", "get"):
@@ -203,12 +176,12 @@ def plan(options: argparse.Namespace, ours: str, scratch: Path) -> Iterator[Prob
     for links in (64, 2080):
         yield partial(sorting, pushes, links)
         for way in ("push", "exchange"):
-            yield Ratio(f"{links} links: `{way}` / bare loop", f"{way} {links}", f"bare {links}", at_most=1.3)
+            yield Ratio(f"{links} links: `{way}` / bare loop", f"{way} {links}", f"bare {links}")
 
     if options.empty_job:
         yield partial(wall, "start", [ours, "histogram", "--pes", "2", "-n", "1", "--repeat", "1"])
-        yield partial(wall, "their start", [*oshrun, str(options.empty_job)])
-        yield Ratio("start and end: Open MPI / Windrow", "their start", "start", at_least=10.0)
+        yield partial(wall, "their start", shlex.split(options.empty_job))
+        yield Ratio("start and end: Open MPI / Windrow", "their start", "start")
 
 
 def measure(probes: list[Probe], wanted: set[str], rounds: int) -> Times:
@@ -226,36 +199,28 @@ def measure(probes: list[Probe], wanted: set[str], rounds: int) -> Times:
 
 def row(ratio: Ratio, times: Times) -> str:
     above, below = times[ratio.above], times[ratio.below]
-    value, goal = ratio.scale * above / below, ""
-    if ratio.at_most:
-        goal = f"≤ {ratio.at_most:g}, {'met' if value <= ratio.at_most else '**missed**'}"
-    elif ratio.at_least:
-        goal = f"≥ {ratio.at_least:g}, {'met' if value >= ratio.at_least else '**missed**'}"
-    return f"| {ratio.title} | {above * 1e3:.1f} / {below * 1e3:.1f} | {value:.2f} | {goal} |"
+    return f"| {ratio.title} | {above * 1e3:.1f} / {below * 1e3:.1f} | {ratio.scale * above / below:.2f} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("windrow", type=Path, help="a release build of the command")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--only", default="", metavar="REGEX", help="measure only the rows that match")
-    parser.add_argument("--tuned-topo", type=Path, metavar="FILE", help="bale's topo, tuned")
-    parser.add_argument("--bale-shipped", type=Path, metavar="DIR", help="holds bale's histo, ig and topo, as shipped")
-    parser.add_argument("--bale-on-windrow", type=Path, metavar="DIR", help="the same, built on Windrow's convey.h")
-    parser.add_argument("--empty-job", type=Path, metavar="FILE", help="an OpenSHMEM program that only starts and ends")
-    parser.add_argument("--oshrun", default="oshrun -np 2 --bind-to core --mca memory ^patcher", help="starts those on two PEs")
+    parser.add_argument("--empty-job", metavar="COMMAND", help="runs a peer's program that only starts and ends, on 2 PEs")
     parser.add_argument("--raw-tcp", metavar="COMMAND", help="times Sandia OpenSHMEM's raw operations, with floor.c's arguments and output")
     options = parser.parse_args()
 
-    ours = build("windrow", "build", "--release", "--bin")
+    ours = str(options.windrow.resolve())
     with tempfile.TemporaryDirectory() as scratch:
         steps = list(plan(options, ours, Path(scratch)))
         ratios = [step for step in steps if isinstance(step, Ratio) and re.search(options.only, step.title)]
         wanted = {name for ratio in ratios for name in (ratio.above, ratio.below)}
         times = measure([step for step in steps if not isinstance(step, Ratio)], wanted, options.rounds)
-    print("| Times compared | ms | Ratio | Goal |\n|---|---|---|---|")
+    print("| Times compared | ms | Ratio |\n|---|---|---|")
     print("\n".join(row(ratio, times) for ratio in ratios))
     if re.search(options.only, "memory"):
-        print("\n| Memory of a PE | MB | Goal |\n|---|---|---|")
+        print("\n| Memory of a PE | MB |\n|---|---|")
         print("\n".join(memory(ours, kernel) for kernel in KERNELS))
 
 

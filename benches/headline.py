@@ -42,7 +42,7 @@ def main() -> None:
         job = f"{kernel} --pes {pes} --fabric {fabric} -n {items} -T {words} --mode conveyor"
         probes.append(partial(windrow, ours, row, job))
         probes.append(partial(pairs, [*shlex.split(peer), kernel, items, words], f"bale {row}"))
-        rows[row] = [f"{row} conveyor", f"bale {row} conveyor", f"floor {table} local_{KERNELS[kernel][0]}"]
+        rows[row] = [f"{row} conveyor", f"bale {row} conveyor", f"floor {table} local_{KERNELS[kernel]}"]
         if options.on_windrow:
             command = [ours, "run", "-n", str(pes), str(options.on_windrow.resolve()), kernel, items, words]
             probes.append(partial(pairs, command, f"C {row}", WINDROW_FABRIC=fabric))

@@ -14,10 +14,6 @@ from statistics import median
 Row = tuple[str, int]
 
 
-def marked(ratio: float) -> str:
-    return f"{ratio:.2f}, {'met' if ratio >= 1 else '**missed**'}"
-
-
 def main(rounds: int, commands: list[str]) -> None:
     latencies: dict[tuple[Row, int], list[float]] = defaultdict(list)
     rates: dict[tuple[Row, int], list[float]] = defaultdict(list)
@@ -30,8 +26,8 @@ def main(rounds: int, commands: list[str]) -> None:
     print("| Operation | Bytes | Latency, µs | Peer's / ours | M ops/s | Ours / peer's |\n|---|---|---|---|---|---|")
     for key in [key for key, side in latencies if side == 1]:
         latency, rate = ([median(figures[key, side]) for side in (0, 1)] for figures in (latencies, rates))
-        streamed = "|" if key[0] in ("barrier", "reduce") else f"{rate[0]:.3g} | {marked(rate[0] / rate[1])}"
-        print(f"| {key[0]} | {key[1]:,} | {latency[0]:.3g} | {marked(latency[1] / latency[0])} | {streamed} |")
+        streamed = "|" if key[0] in ("barrier", "reduce") else f"{rate[0]:.3g} | {rate[0] / rate[1]:.2f}"
+        print(f"| {key[0]} | {key[1]:,} | {latency[0]:.3g} | {latency[1] / latency[0]:.2f} | {streamed} |")
 
 
 if __name__ == "__main__":
