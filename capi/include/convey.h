@@ -36,7 +36,7 @@ enum convey_statistic {
     convey_COMMS, convey_SYNCS, convey_BYTES, convey_CUMULATIVE
 };
 
-/* Only QUIET and PROGRESS (a steady conveyor) have an effect. Windrow ignores the other options. */
+/* Only QUIET, PROGRESS (a steady conveyor) and COMPRESS (packing) have an effect. Windrow ignores the other options. */
 enum convey_option {
     convey_opt_RECKLESS = 0x01, convey_opt_DYNAMIC = 0x02, convey_opt_QUIET = 0x04, convey_opt_SCATTER = 0x08,
     convey_opt_PROGRESS = 0x10, convey_opt_ALERT = 0x20, convey_opt_COMPRESS = 0x40
