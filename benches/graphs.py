@@ -29,9 +29,9 @@ BALE = {
 }
 # Each kernel's options, and the same work in the GAP suite.
 GAP = {
-    "bfs": ("--source {}", "bfs -r {}"),
+    "bfs": ("--undirected --source {}", "bfs -r {}"),
     "components": ("", "cc"),
-    "pagerank": ("--iterations 10", "pr_spmv -i 10 -t 0"),
+    "pagerank": ("--undirected --iterations 10", "pr_spmv -i 10 -t 0"),
 }
 SCIPY = """import sys, time, scipy.io
 start = time.perf_counter()
@@ -69,7 +69,7 @@ def one_round(options: argparse.Namespace, matrix: Path) -> Figures:
         yield "load: ms of scipy", float(run([options.python, "-c", SCIPY, str(matrix)])) * 1e3
     for name, (words, peer) in GAP.items() if options.gap else ():
         edges = options.graph.with_suffix(".el")
-        yield from kernel(options.windrow, name, f"{name} -f {edges} --undirected {words.format(options.source)}")
+        yield from kernel(options.windrow, name, f"{name} -f {edges} {words.format(options.source)}")
         text = run([*f"{options.gap}/{peer.format(options.source)} -n 4 -f".split(), str(options.graph)])
         yield f"{name}: ms of GAP", median(map(float, re.findall(r"Trial Time: +(\S+)", text)[1:])) * 1e3
 
