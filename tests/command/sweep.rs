@@ -138,6 +138,7 @@ fn packing_varies_only_for_buffers_that_may_cross_a_network() {
     let jobs = fs::read_to_string(place.path("jobs")).unwrap();
     let packs = Vec::from_iter(jobs.lines().map(|job| job.contains("--packing=on")));
     assert_eq!(packs, [false, false, true]);
+    assert!(fs::read_to_string(place.path("out/sweep.json")).unwrap().contains("\"format\": 2"));
     let table = csv_rows(&place.path("out"));
     let column = Vec::from_iter(table.iter().map(|line| line["packing"].as_str()));
     assert_eq!(column, ["off", "", "off", "", "on"]);

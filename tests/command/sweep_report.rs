@@ -194,8 +194,8 @@ fn sweeps_are_compared_point_by_point_and_their_labels_stay_text() {
 fn newer_or_damaged_results_are_refused_and_new_fields_are_not() {
     let parent = tempfile::tempdir().unwrap();
     for (file, from, to, cause) in [
-        ("sweep.json", "\"format\": 1", "\"format\": 2", "it has format 2"),
-        ("results.jsonl", "\"format\":1", "\"format\":2", "line 1: it has format 2"),
+        ("sweep.json", "\"format\": 1", "\"format\": 3", "it has format 3"),
+        ("results.jsonl", "\"format\":1", "\"format\":3", "line 1: it has format 3"),
         ("results.jsonl", "\n", "\n{\n", "line 2: it is damaged"),
         (
             "results.jsonl",
@@ -300,6 +300,11 @@ fn packing_reads_off_and_on_and_is_advised_only_if_packing_wins() {
         let plot = fs::read_to_string(folder.join("scatter-ofi-rate-by-packing.svg")).unwrap();
         assert!(plot.contains(">off<") && plot.contains(">on<"), "{plot}");
     }
+    let mut rows = unpacked[..1].to_vec();
+    rows[0]["point"]["packing"] = "on".into();
+    store(&folder, &rows);
+    let text = report("{}", &[&folder]);
+    assert!(text.contains("was tried, so set only what all runs had: export WINDROW_PACKING=on"));
 }
 
 #[test]

@@ -23,6 +23,8 @@ pub fn best_settings(panel: &Panel) -> Option<(String, Option<String>)> {
     let varies = |axis: &Axis| !rated.iter().map(|it| axis.of(&it.0.became())).all_equal();
     let varied = Vec::from_iter(SETTINGS.into_iter().filter(varies));
     let usual = rated.iter().find(|(row, _)| row.point.setting() == row.point.workload());
+    let is_always_packed = rated.iter().all(|(row, _)| !row.point.packing.is_off());
+    let fixed = Vec::from_iter(is_always_packed.then_some(Axis::Packing));
     let (tried, work) = (rated.len(), best.point.workload().situation());
 
     let reason = match usual {
@@ -47,9 +49,13 @@ pub fn best_settings(panel: &Panel) -> Option<(String, Option<String>)> {
             // What it left to the library is better left so in a job of another size.
             let set =
                 Vec::from_iter(varied.iter().copied().filter(|it| it.of(&best.point).is_some()));
-            return Some((sentence, export(best, if set.is_empty() { &varied } else { &set })));
+            let set = if set.is_empty() { varied } else { set };
+            return Some((sentence, export(best, &[set, fixed].concat())));
         }
     };
+    if is_always_packed {
+        return Some((format!("{reason}, so set only what all runs had:"), export(best, &fixed)));
+    }
     let shown = if varied.is_empty() { &SHAPE[..] } else { &varied };
     let variables = usual.and_then(|it| export(it.0, shown));
     let more = if variables.is_some() { " Here the defaults came to:" } else { "" };

@@ -9,6 +9,9 @@ use super::Point;
 use super::asked::Asked;
 use crate::harness::{FORMAT, host};
 
+/// The format of a sweep that has packed points. A reader of format 1 would take those for unpacked points.
+pub(super) const PACKED_FORMAT: u32 = 2;
+
 #[derive(Serialize, Deserialize)]
 pub struct About {
     pub format: u32,
@@ -73,8 +76,9 @@ impl About {
             }
         };
         let build = if cfg!(debug_assertions) { " (debug build)" } else { "" };
+        let packs = points.iter().any(|point| !point.packing.is_off());
         Self {
-            format: FORMAT,
+            format: if packs { PACKED_FORMAT } else { FORMAT },
             label,
             version: format!("{}{build}", env!("CARGO_PKG_VERSION")),
             command: format!(

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::about::PACKED_FORMAT;
 use super::{About, Row, write_csv};
 use crate::failure::Failure;
 use crate::files::{fault, replace};
-use crate::harness::FORMAT;
 use crate::text::plain;
 
 const ABOUT: &str = "sweep.json";
@@ -47,9 +47,9 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     }
     let damaged = |cause: serde_json::Error| format!("it is damaged ({cause})");
     match serde_json::from_slice::<Version>(bytes).map_err(damaged)?.format {
-        format if format <= FORMAT.into() => crate::json::parse(bytes).map_err(damaged),
+        format if format <= PACKED_FORMAT.into() => crate::json::parse(bytes).map_err(damaged),
         format => Err(format!(
-            "it has format {format}, and this Windrow reads up to {FORMAT}; use a newer one"
+            "it has format {format}, and this Windrow reads up to {PACKED_FORMAT}; use a newer one"
         )),
     }
 }

@@ -76,8 +76,8 @@ impl Hops {
 
     /// Whether this PE has finished every hop, and has returned every reply that it forwards.
     pub fn has_sent_all(&self) -> bool {
-        self.complete + usize::from(self.sent.is_some()) > self.relays.len()
-            && !self.relays.iter().any(Relay::holds_buffers)
+        let finished_hops = self.complete + usize::from(self.sent.is_some());
+        finished_hops > self.relays.len() && !self.relays.iter().any(Relay::holds_buffers)
     }
 
     /// Whether every hop is complete, and every buffer of the last hop has been taken.

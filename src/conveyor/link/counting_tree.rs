@@ -1,6 +1,7 @@
 //! A non-blocking sum over a team that ends when the total has fallen to zero.
 //!
-//! Each PE has a *balance*: the buffers that it has sent, less the buffers that have arrived at it.
+//! Each PE has a *balance*: the buffers that it has sent to other nodes, less the buffers that have
+//! arrived from other nodes. A buffer within a node needs no count: it has arrived once it is sent.
 //! A PE takes part in a phase once it will send no more, so from then on its balance can only fall.
 //!
 //! A PE reports the total of its subtree once all its children have reported, and then reports each
@@ -78,7 +79,8 @@ impl CountingTree {
         let total = balance + below;
         if let Some((upstream, word)) = &self.upstream {
             if self.reported != Some(total) {
-                self.signal(upstream, *word, total - self.reported.unwrap_or(-REPORTED));
+                let change = self.reported.map_or(REPORTED + total, |before| total - before);
+                self.signal(upstream, *word, change);
                 self.reported = Some(total);
             }
             let Some(above) = report_in(&self.words()[0]) else { return false };
@@ -88,7 +90,8 @@ impl CountingTree {
         }
         // No peer writes these words again before this PE has taken part in the next phase.
         self.words().iter().for_each(|word| word.store(0, Relaxed));
-        // Start with the last children, whose subtrees are the deepest.
+        // Any report from a parent means that the phase is over. The last children have the deepest
+        // subtrees, so they are told first.
         self.children.iter().rev().for_each(|child| self.signal(child, 0, REPORTED));
         self.sets.reverse();
         self.reported = None;
