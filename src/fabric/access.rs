@@ -55,16 +55,16 @@ const MOST_LOOPED_WORDS: usize = 8;
 ///
 /// # Safety
 ///
-/// `shared` may be written and `private` read for `bytes`, which is a multiple of the width. `shared`
-/// is aligned to the width, and every access that races with the copy is atomic and has the same
-/// width. If the two ranges overlap, nothing races with the copy.
+/// `shared` may be written and `private` read for `bytes`, which is a multiple of the width. The
+/// two ranges are equal or disjoint. `shared` is aligned to the width, and every access that races
+/// with the copy is atomic and has the same width.
 #[inline(always)]
 pub(crate) unsafe fn store(shared: *mut u8, private: *const u8, bytes: usize, width: AccessWidth) {
     #[cfg(target_arch = "x86_64")]
     if bytes > MOST_LOOPED_WORDS * width as usize {
-        // SAFETY: the caller passes valid ranges of whole words, which overlap only if nothing
-        // races. The test above shows that they have over 8 bytes.
-        return unsafe { super::bulk_copy::copy(shared, private, bytes, width as usize) };
+        // SAFETY: the caller passes valid ranges of whole words, which are equal or disjoint. The
+        // test above shows that they have over 8 bytes.
+        return unsafe { super::bulk_copy::FASTEST(shared, private, bytes, width as usize) };
     }
     with_width!(width, Cell, Word, {
         for index in 0..bytes / size_of::<Word>() {
@@ -82,16 +82,16 @@ pub(crate) unsafe fn store(shared: *mut u8, private: *const u8, bytes: usize, wi
 ///
 /// # Safety
 ///
-/// `shared` may be read and `private` written for `bytes`, which is a multiple of the width. `shared`
-/// is aligned to the width, and every access that races with the copy is atomic and has the same
-/// width. If the two ranges overlap, nothing races with the copy.
+/// `shared` may be read and `private` written for `bytes`, which is a multiple of the width. The
+/// two ranges are equal or disjoint. `shared` is aligned to the width, and every access that races
+/// with the copy is atomic and has the same width.
 #[inline(always)]
 pub(crate) unsafe fn load(shared: *mut u8, private: *mut u8, bytes: usize, width: AccessWidth) {
     #[cfg(target_arch = "x86_64")]
     if bytes > MOST_LOOPED_WORDS * width as usize {
-        // SAFETY: the caller passes valid ranges of whole words, which overlap only if nothing
-        // races. The test above shows that they have over 8 bytes.
-        return unsafe { super::bulk_copy::copy(private, shared, bytes, width as usize) };
+        // SAFETY: the caller passes valid ranges of whole words, which are equal or disjoint. The
+        // test above shows that they have over 8 bytes.
+        return unsafe { super::bulk_copy::FASTEST(private, shared, bytes, width as usize) };
     }
     with_width!(width, Cell, Word, {
         for index in 0..bytes / size_of::<Word>() {

@@ -12,23 +12,11 @@ use std::sync::LazyLock;
 
 /// Copies `bytes`, which is at least 8 and a multiple of `width`, a power of two up to 8. The
 /// caller makes sure that both ranges are valid, and that they are equal or do not overlap.
-type Routine = unsafe extern "sysv64" fn(to: *mut u8, from: *const u8, bytes: usize, width: usize);
-
-/// # Safety
-///
-/// The arguments suit a [`Routine`], except that the ranges may overlap if nothing races with the copy.
-/// Only a C program can make them overlap, by shifting an array on its own PE.
-#[inline(always)]
-pub(super) unsafe fn copy(to: *mut u8, from: *const u8, bytes: usize, width: usize) {
-    let overlaps = (1..bytes).contains(&to.addr().abs_diff(from.addr()));
-    // SAFETY: both ranges are valid. `ptr::copy` allows an overlap, and nothing races with that copy.
-    unsafe {
-        if overlaps { std::ptr::copy(from, to, bytes) } else { FASTEST(to, from, bytes, width) }
-    }
-}
+pub(super) type Routine =
+    unsafe extern "sysv64" fn(to: *mut u8, from: *const u8, bytes: usize, width: usize);
 
 /// The fastest routine that this processor can run.
-static FASTEST: LazyLock<Routine> = LazyLock::new(|| {
+pub(super) static FASTEST: LazyLock<Routine> = LazyLock::new(|| {
     // Processors older than VBMI2 lower their clock when they use 64-byte registers.
     if is_x86_feature_detected!("avx512vbmi2") {
         copy_by_64

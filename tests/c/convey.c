@@ -92,8 +92,10 @@ static void large(convey_t *c) {
     CHECK(convey_reset(c) == convey_OK);
 }
 
-/* A PE may push several large items, and small ones behind them, before any PE pulls. */
+/* A PE may push several large items, and small ones behind them, before any PE pulls. The items must
+ * fit the memory of the conveyor's buffers, which the default buffers ensure. */
 static void large_before_pulling(convey_t *c) {
+    if (getenv("WINDROW_BUFFER_BYTES")) return;
     size_t lengths[] = {LARGEST, 5, LARGEST - 1, LARGEST - 2}, count = 0;
     convey_item_t got;
     convey_begin(c, 8, 8);

@@ -114,14 +114,22 @@ static void memory(void) {
     shmem_putmem(NULL, NULL, 0, right), shmem_getmem(NULL, NULL, 0, right), shmem_iput32(NULL, NULL, 1, 1, 0, right);
 }
 
-/* OpenSHMEM does not define a long put or get that overlaps itself, but programs shift arrays so. */
+/* OpenSHMEM does not define a put or get that overlaps itself, but programs shift arrays so. */
+static void shift(long *words, int count) {
+    EACH(i, count + 1) words[i] = i;
+    shmem_long_put(words + 1, words, count, me), shmem_quiet();
+    EACH(i, count) CHECK(words[i + 1] == (long)i);
+    shmem_long_get(words, words + 1, count, me);
+    EACH(i, count) CHECK(words[i] == (long)i);
+    shmem_long_get(words + 1, words, count, me);
+    EACH(i, count) CHECK(words[i + 1] == (long)i);
+}
+
 static void overlap(void) {
-    static long words[130];
-    EACH(i, 130) words[i] = i;
-    shmem_long_put(words + 1, words, 128, me), shmem_quiet();
-    EACH(i, 128) CHECK(words[i + 1] == (long)i);
-    shmem_long_get(words, words + 1, 128, me);
-    EACH(i, 128) CHECK(words[i] == (long)i);
+    static long global[130];
+    long *heap = shmem_malloc(sizeof global);
+    shift(global, 3), shift(global, 128), shift(heap, 3), shift(heap, 128);
+    shmem_free(heap);
 }
 
 int main(void) {

@@ -19,6 +19,8 @@ pub struct Context {
     /// Borrows `_user_context`, or the PE.
     pub raw: RawContext<'static>,
     pub team: TeamHandle,
+    /// This PE's rank in the team.
+    pub rank: usize,
     pub size: usize,
     pub monitor: Monitor,
     _user_context: Option<Box<dyn Any>>,
@@ -35,6 +37,7 @@ impl Context {
         Self {
             raw: raw::default_context(pe),
             team: WORLD,
+            rank: pe.rank(),
             size: pe.size(),
             monitor,
             _user_context: None,
@@ -64,7 +67,14 @@ impl Context {
         // SAFETY: the `Rc` keeps the context in place, and is stored beside the reference.
         let raw = raw::user_context(unsafe { &*std::rc::Rc::as_ptr(&context) });
         let (size, monitor) = (context.size(), context.monitor().clone());
-        Self { raw, team, size, monitor, _user_context: Some(Box::new(context)) }
+        Self {
+            raw,
+            team,
+            rank: context.rank(),
+            size,
+            monitor,
+            _user_context: Some(Box::new(context)),
+        }
     }
 }
 

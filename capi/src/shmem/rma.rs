@@ -16,6 +16,42 @@ fn resolve(name: Name, context: ContextHandle, pe: c_int) -> (SymmetricMemory<'s
     (SymmetricMemory { name, job, context: context.raw }, name.rank(pe, context.size))
 }
 
+/// Whether a transfer overlaps itself. OpenSHMEM does not define such a transfer, but programs shift arrays
+/// so. Only this layer can tell, because the library reaches globals through a second mapping.
+#[inline(always)]
+fn overlaps(dest: *mut u8, source: *const u8, bytes: usize, is_own_pe: impl Fn() -> bool) -> bool {
+    (1..bytes).contains(&dest.addr().abs_diff(source.addr())) && is_own_pe()
+}
+
+/// Does a transfer that [`overlaps`] through a private copy.
+///
+/// # Safety
+///
+/// `source` may be read, and `dest` written, for `bytes`.
+#[cold]
+unsafe fn shift(
+    memory: SymmetricMemory,
+    pe: usize,
+    dest: *mut u8,
+    source: *const u8,
+    bytes: usize,
+    is_put: bool,
+) {
+    let span = memory.span(if is_put { dest } else { source }, bytes, bytes);
+    let mut copy = vec![0_u8; bytes];
+    // SAFETY: the caller's ranges are valid, and `copy` is new memory of the same length that outlives the
+    // blocking transfer.
+    unsafe {
+        if is_put {
+            copy.as_mut_ptr().copy_from_nonoverlapping(source, bytes);
+        }
+        span.transfer(pe, LocalBuffer::from_raw(copy.as_mut_ptr(), bytes, is_put, true));
+        if !is_put {
+            dest.copy_from_nonoverlapping(copy.as_ptr(), bytes);
+        }
+    }
+}
+
 macro_rules! transfers {
     ($($put:ident, $get:ident: $is_blocking:literal;)*) => {$(
         #[unsafe(no_mangle)]
@@ -23,7 +59,10 @@ macro_rules! transfers {
             name: Name, context: ContextHandle, dest: *mut u8, source: *const u8, bytes: usize, pe: c_int,
         ) {
             let (memory, pe) = resolve(name, context, pe);
-            if bytes > 0 {
+            if overlaps(dest, source, bytes, || pe == context.get(name, memory.job).rank) {
+                // SAFETY: OpenSHMEM requires a `dest` and a `source` of `bytes`.
+                unsafe { shift(memory, pe, dest, source, bytes, true) };
+            } else if bytes > 0 {
                 // SAFETY: OpenSHMEM requires a `source` of `bytes` that stays valid for the call, or
                 // for a non-blocking put until the next quiet.
                 let source = unsafe { LocalBuffer::from_raw(source, bytes, true, $is_blocking) };
@@ -42,7 +81,9 @@ macro_rules! transfers {
             // SAFETY: OpenSHMEM requires a `dest` with room for `bytes` that stays valid for the call,
             // or for a non-blocking get until the next quiet.
             unsafe {
-                if let Some(span) = memory.source(dest, source, bytes) {
+                if overlaps(dest, source, bytes, || pe == context.get(name, memory.job).rank) {
+                    shift(memory, pe, dest, source, bytes, false);
+                } else if let Some(span) = memory.source(dest, source, bytes) {
                     span.transfer(pe, LocalBuffer::from_raw(dest, bytes, false, $is_blocking));
                 }
             }
