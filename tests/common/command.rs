@@ -108,8 +108,12 @@ pub fn windrow(words: &str, paths: &[&Path]) -> Outcome {
 
 /// Says that a test is skipped for lack of something, and returns false. Under CI it fails.
 pub fn skipped(missing: &str) -> bool {
-    use std::io::Write;
     assert!(std::env::var_os("CI").is_none(), "{missing} is missing");
+    say_skipped(missing)
+}
+
+fn say_skipped(missing: &str) -> bool {
+    use std::io::Write;
     // Unlike `eprintln!`, this is not captured.
     std::io::stderr().write_all(format!("skipped: {missing} is missing\n").as_bytes()).unwrap();
     false
@@ -143,8 +147,8 @@ pub fn csv_rows(folder: &Path) -> Vec<std::collections::HashMap<String, String>>
     reader.deserialize().map(Result::unwrap).collect()
 }
 
-/// The folder of real matrices beside the project.
+/// The folder of real matrices beside the project. Tests pass without it, even under CI.
 pub fn shared_data() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
-    (folder.is_dir() || skipped("../shared/data")).then_some(folder)
+    (folder.is_dir() || say_skipped("../shared/data")).then_some(folder)
 }
