@@ -62,8 +62,8 @@ pub struct Queue<'team, L: Ops> {
     pub(super) serving: bool,
     /// The number of ops that this PE had sent when the last `finish` returned.
     pub(super) sent_at_finish: u64,
-    /// The bytes ever removed from the backlogs, as a push that waited for room last saw them, and
-    /// the time when a push first saw that count.
+    /// The count of progress in `is_stalled`, as a push that waited for room last saw it, and the
+    /// time when a push first saw that count.
     pub(super) stalled_since: Option<(u64, Duration)>,
     types: PhantomData<fn(L)>,
 }

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::channel::{Channel, Checkpoint};
+use super::channel::{Channel, Channels, Checkpoint};
 use super::op_types::{FixedSize, List};
 use super::{Ops, Queue};
 use crate::fabric::{Wait, WaitKind};
@@ -46,13 +46,15 @@ impl<L: Ops> Queue<'_, L> {
         self.flush_if_due(true);
     }
 
-    /// The slow path of `try_push`. Accepts an op whenever the backlog is empty and the limits
-    /// allow, so the last op that is accepted may wait in the backlog.
+    /// The slow path of `try_push`. Accepts an op whenever the backlog is empty, no PE is
+    /// congested and the limits allow, so the last op that is accepted may wait in the backlog.
     #[inline(never)]
     #[track_caller]
     pub(super) fn try_push_slow(&mut self, index: usize, bytes: usize, op: impl SlowPush) -> bool {
         self.channels.drain();
-        let has_room = self.channels.all[index].backlog.is_empty() && self.admit(bytes);
+        let has_room = self.channels.all[index].backlog.is_empty()
+            && !self.channels.is_congested()
+            && self.admit(bytes);
         if has_room {
             let channel = &mut self.channels.all[index];
             let checkpoint = channel.checkpoint();
@@ -105,16 +107,17 @@ impl<L: Ops> Queue<'_, L> {
     }
 
     /// Follows the program's push. Takes one progress step if the push sent a buffer, and more
-    /// until every op that is now in the channel's backlog has left. A PE with several queues may
-    /// return sooner.
+    /// until every op that is now in the channel's backlog has left and no PE is congested. A PE with
+    /// several queues may return sooner.
     pub(super) fn progress_after_push(
         &mut self,
         state: &mut L::State<'_>,
         index: usize,
         checkpoint: Checkpoint,
     ) {
+        let is_congested = self.channels.is_congested();
         let channel = &mut self.channels.all[index];
-        if !channel.note_push(checkpoint) && channel.backlog.is_empty() {
+        if !channel.note_push(checkpoint) && channel.backlog.is_empty() && !is_congested {
             return;
         }
         let end = channel.backlog.added;
@@ -122,18 +125,25 @@ impl<L: Ops> Queue<'_, L> {
         loop {
             // The target may be waiting for this PE in another queue, which makes progress only
             // when the program calls it. So this push must not wait for ever.
-            let may_spill = self.team.runtime.queues.get() > 1 && self.channels.can_spill();
+            let has_left = |channels: &Channels| channels.all[index].backlog.removed >= end;
+            let may_spill = self.team.runtime.queues.get() > 1
+                && (has_left(&self.channels) || self.channels.can_spill());
             let kind = if may_spill { WaitKind::Polling } else { WaitKind::Blocked };
             self.progress_step(state, kind, WaitReason::Room);
-            if self.channels.all[index].backlog.removed >= end || may_spill && self.is_stalled() {
+            if has_left(&self.channels) && !self.channels.is_congested()
+                || may_spill && self.is_stalled()
+            {
                 return;
             }
         }
     }
 
-    /// Whether no op has left any backlog for `NO_ROOM_TIMEOUT`.
+    /// Whether no op has left any backlog for `NO_ROOM_TIMEOUT`. While a PE is congested, a buffer
+    /// that is sent starts that time again, so the program sends only one buffer in each such time.
     fn is_stalled(&mut self) -> bool {
-        let removed = self.channels.all.iter().map(|channel| channel.backlog.removed).sum();
+        let is_congested = self.channels.is_congested();
+        let sent = |channel: &Channel| if is_congested { channel.engine.buffers_sent() } else { 0 };
+        let removed = self.channels.all.iter().map(|it| it.backlog.removed + sent(it)).sum();
         let now = self.team.runtime.progress.now();
         self.stalled_since.take_if(|&mut (before, _)| before != removed);
         now - self.stalled_since.get_or_insert((removed, now)).1 >= NO_ROOM_TIMEOUT

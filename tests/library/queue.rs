@@ -1,5 +1,7 @@
 //! The promises of data queues.
 
+mod back_pressure;
+
 use std::time::Duration;
 
 use proptest::prelude::*;

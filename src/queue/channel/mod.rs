@@ -4,6 +4,7 @@
 pub(super) mod backlog;
 pub(super) mod bytes;
 mod combiner;
+mod congestion;
 mod descriptor;
 mod set;
 mod spill;

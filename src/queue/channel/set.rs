@@ -4,11 +4,12 @@
 //! that a handler pushes goes to a backlog if there is no room. To bound the backlogs, a channel
 //! stops handling ops while one of its *downstream* channels has a backlog. A downstream channel is
 //! one that its handlers push to, and whose handlers cannot lead back to it, so these pauses never
-//! form a cycle. Only the backlog of an op type that is in a cycle can grow with the job, and the
-//! spill limit bounds that backlog.
+//! form a cycle. Only the backlog of an op type that is in a cycle can grow with the job. While
+//! such a backlog is large the program's pushes wait (`congestion.rs`), and the spill limit bounds it.
 
 use std::rc::Rc;
 
+use super::congestion::Congestion;
 use super::{Channel, Descriptor, SpillLimit, short_type_name};
 use crate::conveyor::PerfCounters;
 use crate::queue::Options;
@@ -21,6 +22,8 @@ pub struct Channels {
     /// A bit for each channel whose handlers can lead, in any number of steps, to a push to that
     /// same channel.
     cyclic: u16,
+    /// `None` if no channel is cyclic.
+    congestion: Option<Congestion>,
     pub(crate) spill: Rc<SpillLimit>,
 }
 
@@ -51,8 +54,9 @@ impl Channels {
         }
         let limit = options.spill_limit.or(team.settings.borrow().spill_limit);
         let limit = limit.unwrap_or(team.runtime.job.memory_bytes / 4);
+        let congestion = (cyclic != 0).then(|| Congestion::new(team, limit)).transpose()?;
         let spill = Rc::new(SpillLimit { runtime: team.runtime.clone(), queue, limit });
-        Ok(Self { all, cyclic, spill })
+        Ok(Self { all, cyclic, congestion, spill })
     }
 
     /// Whether any channel in the bit set `channels` has a backlog.
@@ -68,9 +72,20 @@ impl Channels {
     /// limit.
     #[inline]
     pub(crate) fn check_spill(&self) {
+        self.spill.check(self.spilled(), "ops that its handlers pushed");
+    }
+
+    /// The bytes that handlers have pushed to the backlogs of cyclic channels.
+    #[inline]
+    fn spilled(&self) -> usize {
         let cyclic = self.all.iter().enumerate().filter(|(index, _)| self.cyclic >> index & 1 == 1);
-        let bytes = cyclic.map(|(_, channel)| channel.backlog.spilled()).sum();
-        self.spill.check(bytes, "ops that its handlers pushed");
+        cyclic.map(|(_, channel)| channel.backlog.spilled()).sum()
+    }
+
+    /// Whether the program's pushes must wait, because handlers' ops are backed up on some PE.
+    #[inline]
+    pub(crate) fn is_congested(&self) -> bool {
+        self.congestion.as_ref().is_some_and(Congestion::is_anywhere)
     }
 
     /// Whether the program's push may return with its op still in a backlog. Half of the spill
@@ -88,6 +103,10 @@ impl Channels {
             if channel.backlog.removed != before {
                 self.spill.runtime.progress.note_progress();
             }
+        }
+        if self.cyclic != 0 {
+            let spilled = self.spilled();
+            self.congestion.iter_mut().for_each(|congestion| congestion.update(spilled));
         }
         let (counts, backlogs) =
             (&self.all[0].engine.counters().hops[0], self.all.iter().map(|it| &it.backlog));
