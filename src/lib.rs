@@ -47,7 +47,7 @@ pub mod tools;
 pub use bytemuck;
 pub use conveyor::{Conveyor, RequestReply};
 pub use error::{Error, ErrorKind, Result};
-pub use fabric::{SimulatedTraffic, describe_network};
+pub use fabric::{CheckedAllocator, SimulatedTraffic, describe_network};
 pub use io::read_lines;
 pub use job::{launched, run, run_hosted, run_threads, run_threads_with, run_with};
 pub use queue::Queue;

@@ -50,6 +50,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::failure::Failure;
 use crate::harness::{GraphOptions, KernelOptions, SearchOptions, TableOptions};
 
+#[global_allocator]
+static ALLOCATOR: windrow::CheckedAllocator = windrow::CheckedAllocator::new();
+
 /// Moves billions of small messages between the PEs of a parallel job.
 #[derive(Parser)]
 #[command(name = "windrow", version, args_override_self = true)]

@@ -4,11 +4,7 @@ use windrow::graph::generate::scramble;
 use windrow::graph::{Layout, SparseMatrix};
 use windrow::{Pe, Result};
 
-use crate::harness::{GraphOptions, Input, Size, count, mean, part};
-
-/// The most memory that an entry takes at one time: in the matrix, its transpose, and the check.
-const BYTES_PER_ENTRY: f64 = 64.0;
-const BYTES_PER_ROW: f64 = 128.0;
+use crate::harness::{GraphOptions, Input, Size, check_matrix, count, mean, part};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -39,8 +35,8 @@ impl Size for Options {
 pub fn generate(pe: &Pe, input: &Input, options: &Options) -> Result<SparseMatrix> {
     let &Options { rows, row_entries } = options;
     let size = rows.saturating_mul(pe.size() as u64);
-    let bytes = rows as f64 * (BYTES_PER_ROW + BYTES_PER_ENTRY * row_entries.min(size as f64));
-    pe.check_memory(&format!("-n {rows} -z {row_entries}"), bytes as u64)?;
+    let entries = size as f64 * row_entries.min(size as f64 / 2.0);
+    check_matrix(pe, &format!("-n {rows} -z {row_entries}"), size, entries, 1)?;
 
     let chance = (2.0 * (row_entries - 1.0) / (size as f64 - 1.0).max(1.0)).min(1.0);
     let shuffle = |stream| scramble(size, input.random(stream).u64(..));

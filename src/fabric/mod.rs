@@ -3,6 +3,7 @@
 //! [`Fabric`] is the transport. Its default methods use the shared memory of a machine (`shm`);
 //! `ofi` adds libfabric between nodes, and `sim` simulates a network. `launch` connects the PEs at
 //! start-up and ends them after a failure, and `wait` decides how an idle PE passes its time.
+//! `memory` finds a PE's share of memory.
 //!
 //! # What a fabric may do
 //!
@@ -31,6 +32,7 @@ mod completions;
 mod foreign;
 mod interface;
 pub(crate) mod launch;
+mod memory;
 mod node;
 mod ofi;
 mod operation;
@@ -53,6 +55,8 @@ pub use interface::SimulatedTraffic;
 pub(crate) use interface::{Fabric, INJECT_BYTES, TryAgain};
 pub(crate) use launch::abort::{AbortHandle, panic_error};
 pub(crate) use launch::machine::hash;
+pub(crate) use memory::ARENA_EXTRA_BYTES;
+pub use memory::CheckedAllocator;
 pub(crate) use node::Job;
 pub use ofi::describe_network;
 pub use operation::SignalOp;
@@ -60,5 +64,5 @@ pub(crate) use operation::{Action, Operation, Signal};
 pub(crate) use shm::{REGION_ALIGN, heap_align};
 pub(crate) use signal::take_flags;
 pub(crate) use sim::simulate;
-pub(crate) use start::{ARENA_EXTRA_BYTES, join};
+pub(crate) use start::join;
 pub(crate) use wait::{Idler, ThreadIdler, Wait, WaitKind, report_stall};

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::AbortHandle;
+use super::memory::{MemoryPlan, meter};
 use super::shm::{Partition, Segment};
+use super::{AbortHandle, Region};
 
 /// What is fixed about a job once it has started. All but `rank` is the same on every PE.
 #[derive(Clone, Copy, Debug)]
@@ -21,8 +22,10 @@ pub(crate) struct Job {
     pub is_simulated: bool,
     pub heap_bytes: usize,
     pub arena_bytes: usize,
-    /// One PE's share of its machine's memory.
+    /// One PE's share of memory.
     pub memory_bytes: usize,
+    /// The limits behind these three sizes.
+    pub memory: MemoryPlan,
     /// The fabric's name, as users see it.
     pub fabric: &'static str,
     /// The libfabric provider, if the job uses libfabric.
@@ -51,6 +54,18 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    /// This PE, as the memory meter sees it.
+    pub(super) fn metered(&self) -> meter::Pe<'_> {
+        let Self { job, segment, mapped, is_pinned, abort_handle, .. } = self;
+        let (plan, rank, mapped_pes) = (&job.memory, job.rank, mapped.len());
+        meter::Pe { plan, segment, rank, mapped_pes, is_pinned: *is_pinned, abort_handle }
+    }
+
+    /// Counts a change in the length of one of this PE's blocks. A length of zero stands for no block.
+    pub fn count_block(&self, region: Region, old_len: usize, new_len: usize) {
+        self.metered().count_block(region, old_len, new_len);
+    }
+
     /// This PE's own memory.
     pub(super) fn partition(&self) -> Partition<'_> {
         self.segment.partition(self.index)

@@ -14,20 +14,14 @@ use super::launch::abort::{is_dead, when_dead};
 use super::launch::machine::{self, Machine};
 use super::launch::placement::Placement;
 use super::launch::{LaunchInfo, Launcher, LauncherKind, launch_error};
+use super::memory::{Hosting, Limits, MemoryPlan, PeerGroups, Peers, Request};
 use super::node::Node;
 use super::ofi::{self, Ofi, Provider};
 use super::shm::{Layout, Segment};
-use super::{AbortHandle, Fabric, Job};
+use super::{AbortHandle, Fabric, Job, Region};
 use crate::settings::{FabricChoice, MOST_BYTES};
 use crate::{Error, ErrorKind, Result, Settings};
 
-pub(super) const DEFAULT_ARENA_BYTES: usize = 1 << 30;
-/// The default sizes if the provider pins memory, which commits all of it whether it is used or
-/// not.
-const PINNED_HEAP_BYTES: usize = 512 << 20;
-const PINNED_ARENA_BYTES: usize = 128 << 20;
-/// Room for the mailboxes of the world and shared teams, added to the arena size of the settings.
-pub(crate) const ARENA_EXTRA_BYTES: usize = 10 << 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The first record that each PE publishes. PE 0's settings hold for the whole job; a setting that
@@ -37,6 +31,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 struct StartupRecord {
     version: u64,
     machine: Machine,
+    /// Zeroed if no PE will read it.
+    limits: Limits,
     fabric: u32,
     /// Not zero if the settings split a machine into nodes but libfabric is missing, so that those
     /// nodes must use shared memory between them.
@@ -65,7 +61,8 @@ fn nonzero(setting: usize) -> Option<usize> {
 }
 
 impl StartupRecord {
-    fn new(settings: &Settings, pes: usize) -> Self {
+    fn new(settings: &Settings, &LaunchInfo { kind, rank, pes, .. }: &LaunchInfo) -> Self {
+        let is_read = rank == 0 || matches!(kind, LauncherKind::Cluster | LauncherKind::Host);
         let pes_per_node = settings.pes_per_node.map_or(0, |count| count.min(pes));
         let lacks_libfabric = (1..pes).contains(&pes_per_node)
             && settings.fabric == FabricChoice::Auto
@@ -74,6 +71,7 @@ impl StartupRecord {
         Self {
             version: machine::hash(env!("CARGO_PKG_VERSION")),
             machine: Machine::here(),
+            limits: if is_read { Limits::here(settings) } else { Limits::zeroed() },
             fabric: settings.fabric as u32,
             lacks_libfabric: lacks_libfabric.into(),
             pes_per_node,
@@ -111,7 +109,7 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Arc<d
         return Err(Error::new(ErrorKind::Setting, "sim-fault needs the fabric sim"));
     }
     let LaunchInfo { kind, rank, pes, .. } = *launcher.info();
-    let (config, placement) = agree(launcher, settings)?;
+    let (config, placement, peers) = agree(launcher, settings)?;
     if kind == LauncherKind::Cluster && settings.binds() {
         machine::bind(placement.sharing_cores.0, placement.sharing_cores.1);
     }
@@ -121,10 +119,13 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Arc<d
     let provider = (!all_mapped).then(|| Provider::choose(settings, one_machine)).transpose()?;
 
     let is_pinned = provider.is_some_and(|provider| provider.pins());
-    let (heap, arena) = match is_pinned {
-        true => (PINNED_HEAP_BYTES.min(placement.memory_bytes), PINNED_ARENA_BYTES),
-        false => (placement.memory_bytes, DEFAULT_ARENA_BYTES),
+    let request = Request {
+        sizes: [config.heap_bytes, config.arena_bytes].map(nonzero),
+        globals_bytes: config.globals_bytes,
+        is_pinned,
+        hosting: if kind == LauncherKind::Threads { Hosting::Threads } else { Hosting::Processes },
     };
+    let memory = MemoryPlan::new(&peers, request);
     let network = if block == 1 { "ofi" } else { "shm+ofi" };
     let job = Job {
         rank,
@@ -132,9 +133,10 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Arc<d
         pes_per_node: nonzero(config.pes_per_node).unwrap_or(placement.pes_per_node),
         all_mapped,
         is_simulated: false,
-        heap_bytes: nonzero(config.heap_bytes).unwrap_or(heap) + config.globals_bytes,
-        arena_bytes: nonzero(config.arena_bytes).unwrap_or(arena) + ARENA_EXTRA_BYTES,
-        memory_bytes: placement.memory_bytes,
+        heap_bytes: memory.bytes(Region::Heap),
+        arena_bytes: memory.bytes(Region::Arena),
+        memory_bytes: memory.share.bytes,
+        memory,
         fabric: if all_mapped { "shm" } else { network },
         provider: provider.map(|provider| provider.name()),
     };
@@ -153,6 +155,7 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Arc<d
         stall_report: settings.stall_report(),
         joined: Instant::now(),
     };
+    node.metered().start();
     let timeout = (config.timeout_ms > 0).then(|| Duration::from_millis(config.timeout_ms));
     let fabric: Arc<dyn Fabric> = match provider {
         Some(provider) => Arc::new(Ofi::connect(node, provider, launcher, timeout)?),
@@ -179,10 +182,13 @@ fn await_local_pes(segment: &Segment) {
     }
 }
 
-/// Collective: returns PE 0's settings, and the placement of the PEs on machines.
-fn agree(launcher: &dyn Launcher, settings: &Settings) -> Result<(StartupRecord, Placement)> {
+/// Collective: returns PE 0's settings, the placement of the PEs on machines, and their limits.
+fn agree(
+    launcher: &dyn Launcher,
+    settings: &Settings,
+) -> Result<(StartupRecord, Placement, Vec<Peers>)> {
     let LaunchInfo { kind, rank, pes, .. } = *launcher.info();
-    let own = StartupRecord::new(settings, pes);
+    let own = StartupRecord::new(settings, launcher.info());
     launcher.publish(&own)?;
     let first: StartupRecord = launcher.fetch(0)?;
     if first.version != own.version {
@@ -192,18 +198,25 @@ fn agree(launcher: &dyn Launcher, settings: &Settings) -> Result<(StartupRecord,
     if first.pes_per_node > pes || sizes.iter().any(|&bytes| bytes > MOST_BYTES) {
         return Err(launch_error("PE 0's settings arrived damaged"));
     }
-    let together = |cores| Placement::together(rank, pes, first.machine.memory_bytes, cores);
-    let placement = match kind {
+    let together = |cores| {
+        let all = Peers { limits: first.limits, count: pes, local_pes: pes };
+        (Placement::together(rank, pes, cores), vec![all])
+    };
+    let (placement, peers) = match kind {
         LauncherKind::Threads => together(own.machine.cores),
         // `windrow run` binds each PE to a part of the launcher's own cores.
         LauncherKind::Windrow => together(machine::parents_cores().max(own.machine.cores)),
         LauncherKind::Cluster | LauncherKind::Host => {
-            let machines = (0..pes)
-                .map(|peer| launcher.fetch(peer).map(|record: StartupRecord| record.machine));
-            Placement::discover(rank, &machines.collect::<Result<Vec<_>>>()?)
+            let (mut machines, mut groups) = (Vec::with_capacity(pes), PeerGroups::default());
+            for peer in 0..pes {
+                let StartupRecord { machine, limits, .. } = launcher.fetch(peer)?;
+                machines.push(machine);
+                groups.add(machine.id, limits);
+            }
+            (Placement::discover(rank, &machines), groups.into_peers())
         }
     };
-    Ok((first, placement))
+    Ok((first, placement, peers))
 }
 
 /// Collective: returns the machine's segment, and this PE's index in it. The machine's first PE

@@ -67,6 +67,8 @@ pub struct Settings {
     /// Whether conveyors must use the scalar sort, even on a processor with AVX-512.
     pub(crate) no_simd: bool,
     pub(crate) packing: bool,
+    /// Replaces the limits of the machine and its cgroups.
+    pub(crate) memory_limit: Option<usize>,
     pub(crate) spill_limit: Option<usize>,
     pub(crate) symmetric_size: Option<usize>,
     /// Extra heap, beyond `symmetric_size`, for a C program's global variables.

@@ -132,8 +132,15 @@ pub(super) const TABLE: &[Setting] = &[
         name: "memory-budget",
         variable: "WINDROW_MEMORY_BUDGET",
         values: "B",
-        help: "Buffers of one conveyor or queue on each PE [default: 16MiB]",
+        help: "Buffers of one conveyor or queue on each PE [default: 16MiB, or less to fit]",
         store: |to, text| bytes(text, MOST_BYTES).map(|size| to.memory_budget = Some(size)),
+    },
+    Setting {
+        name: "memory-limit",
+        variable: "WINDROW_MEMORY_LIMIT",
+        values: "B",
+        help: "Memory of all the job's PEs on one machine [default: the machine's, or its cgroup's limit]",
+        store: |to, text| bytes(text, MOST_BYTES).map(|size| to.memory_limit = Some(size)),
     },
     Setting {
         name: "spill-limit",
@@ -153,14 +160,14 @@ pub(super) const TABLE: &[Setting] = &[
         name: "symmetric-size",
         variable: "SHMEM_SYMMETRIC_SIZE",
         values: "B",
-        help: "Symmetric heap of each PE [default: its share of the machine's memory]",
+        help: "Symmetric heap of each PE [default: its share of memory]",
         store: |to, text| heap_bytes(text).map(|size| to.symmetric_size = Some(size)),
     },
     Setting {
         name: "arena-size",
         variable: "WINDROW_ARENA_SIZE",
         values: "B",
-        help: "Room for all the conveyors and teams of each PE [default: 1GiB]",
+        help: "Room for all the conveyors and teams of each PE [default: 1GiB, or less to fit]",
         store: |to, text| bytes(text, MOST_BYTES).map(|size| to.arena_size = Some(size)),
     },
     Setting {

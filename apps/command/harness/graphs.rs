@@ -9,9 +9,12 @@ use windrow::{Error, ErrorKind, Pe, Result};
 
 use super::{Input, Size, count, mean, part};
 
-/// The least that a graph and a kernel on it take.
-const BYTES_PER_EDGE: f64 = 24.0;
-const BYTES_PER_VERTEX: f64 = 48.0;
+/// Refuses at once a matrix of `rows` rows whose `entries`, of `words` words each, cannot even be
+/// built. Building holds each entry twice. The allocator checks all that a kernel needs beyond that.
+pub fn check_matrix(pe: &Pe, task: &str, rows: u64, entries: f64, words: usize) -> Result<()> {
+    let words = rows as f64 + 2.0 * entries * words as f64;
+    pe.check_memory(task, (words * size_of::<u64>() as f64 / pe.size() as f64) as u64)
+}
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Model {
@@ -164,11 +167,10 @@ impl GraphOptions {
             ),
         };
         let most = if model == Model::Rmat { mean } else { mean.min(len as f64) };
-        let bytes = len.div_ceil(pes) as f64 * (BYTES_PER_VERTEX + BYTES_PER_EDGE * most);
-        pe.check_memory(
-            &format!("a graph of {len} rows with {mean:.0} entries each"),
-            bytes as u64,
-        )?;
+        let ways = 1 + usize::from(wanted.is_undirected);
+        let words = 1 + usize::from(matches!(wanted.weights, Weights::Lengths));
+        let task = format!("a graph of {len} rows with {mean:.0} entries each");
+        check_matrix(pe, &task, len, len as f64 * most * ways as f64, words)?;
 
         let vertices = Layout::new(pe.world(), len, input.spread());
         let edges: Box<dyn Iterator<Item = (u64, u64)>> = match model {
@@ -177,7 +179,6 @@ impl GraphOptions {
             Model::Rmat => Box::new(generate::rmat(vertices, mean.round() as u64, seed)),
             Model::Kronecker => Box::new(product.edges(vertices)),
         };
-        let ways = 1 + usize::from(wanted.is_undirected);
         let edges = edges.flat_map(|(from, to)| [(from, to), (to, from)].into_iter().take(ways));
         let matrix = match wanted.weights {
             Weights::Lengths => {

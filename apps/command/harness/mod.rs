@@ -25,7 +25,7 @@ use windrow::{Pe, Result};
 
 pub use self::checks::{Confirmed, deliver, entries, fingerprint, misplaced, wrong_distances};
 pub use self::figures::Figures;
-pub use self::graphs::{Graph, GraphOptions, SearchOptions, Wanted};
+pub use self::graphs::{Graph, GraphOptions, SearchOptions, Wanted, check_matrix};
 pub use self::input::Input;
 pub use self::mailbox::Mailboxes;
 use self::output::is_standard_output;

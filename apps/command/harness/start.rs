@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use windrow::{Error, ErrorKind, Pe, Result, Settings};
+use windrow::{CheckedAllocator, Error, ErrorKind, Pe, Result, Settings};
 
 use crate::failure::Failure;
 
@@ -26,6 +26,7 @@ pub fn start(
         let outcome = windrow::run_threads_with(pes, settings, program);
         return outcome.map(drop).map_err(|cause| Failure::new(1, cause));
     }
+    CheckedAllocator::check_launch(pes, settings).map_err(|cause| Failure::new(1, cause))?;
     let program = std::env::current_exe().map_err(|cause| Failure::new(1, cause))?;
     let again = || {
         let mut command = Command::new(&program);

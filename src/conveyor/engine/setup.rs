@@ -73,7 +73,17 @@ fn choose_plan(team: &Team, options: &Options, item: ItemType) -> Result<Plan> {
     let job = team.runtime.job;
     let per_node = team.members.nodes(job.pes_per_node).even_ranks();
     let topology = Topology { ranks: team.size(), per_node, in_place: job.all_mapped };
-    let plan = Plan::choose(loop_back::topology(options, topology)?, options, item.layout)?;
+    let topology = loop_back::topology(options, topology)?;
+    let mut plan = Plan::choose(topology, options, item.layout)?;
+    // Where memory is short, the default budget is what there is room for, or the least that will do.
+    let (room, usual) =
+        (job.memory.room_for_conveyor(), plan.shape().memory_bytes * (options.sharers + 1));
+    if options.memory_budget.is_none() && usual > room {
+        let budgets = std::iter::successors(Some(room.max(1)), |budget| Some(2 * budget));
+        let within =
+            |budget| Plan::choose(topology, &options.memory_budget(budget), item.layout).ok();
+        plan = budgets.take_while(|&budget| budget < usual).find_map(within).unwrap_or(plan);
+    }
     let task = format!("a conveyor with {} links, beside any others,", plan.shape().links);
     team.check_memory(&task, (team.runtime.buffer_bytes.get() + plan.least_bytes()) as u64)?;
     Ok(plan)

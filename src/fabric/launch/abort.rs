@@ -142,6 +142,11 @@ pub fn exit_orphaned(rank: usize) -> ! {
     })
 }
 
+/// Prints an error and exits, for a failure after which PEs that are threads cannot unwind.
+pub fn exit_with(error: &Error) -> ! {
+    exit_after(1, || print_diagnostic("error", error))
+}
+
 /// Starts a thread that calls `then` once `descriptor` has one of these events.
 pub fn watch(
     descriptor: impl AsFd + Send + 'static,

@@ -13,8 +13,6 @@ pub(in crate::fabric) struct Machine {
     pub id: u64,
     /// Equal for two PEs under one kernel, even if they are in different containers.
     pub kernel: u64,
-    /// The memory of the machine, or of the container if that is less.
-    pub memory_bytes: usize,
     /// A hash of the set of cores that the PE may use; `cores` is their number.
     pub core_set: u64,
     pub cores: usize,
@@ -34,14 +32,9 @@ impl Machine {
     pub fn here() -> Self {
         let kernel = hash(fs::read("/proc/sys/kernel/random/boot_id").ok());
         let spaces = ["pid", "net"].map(|kind| fs::read_link(format!("/proc/self/ns/{kind}")).ok());
-        let info = rustix::system::sysinfo();
-        let physical = info.totalram as usize * info.mem_unit as usize;
-        let limit = fs::read_to_string("/sys/fs/cgroup/memory.max").ok();
         Self {
             id: hash((kernel, spaces, rustix::system::uname().nodename())),
             kernel,
-            memory_bytes: physical
-                .min(limit.and_then(|it| it.trim().parse().ok()).unwrap_or(physical)),
             core_set: hash(allowed_cores()),
             cores: std::thread::available_parallelism().map_or(1, usize::from),
         }

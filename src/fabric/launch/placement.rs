@@ -10,8 +10,6 @@ pub(in crate::fabric) struct Placement {
     /// The PEs on each machine, if every machine holds consecutive ranks and equally many (the last
     /// may hold fewer). Otherwise 1, as routes cannot follow the machines.
     pub pes_per_node: usize,
-    /// The smallest share of its machine's memory that any PE has.
-    pub memory_bytes: usize,
     /// This PE's index among the PEs that may use the same cores, and the number of those PEs.
     pub sharing_cores: (usize, usize),
     /// The PEs under this PE's kernel, divided by the cores that they may use, rounded up.
@@ -20,10 +18,10 @@ pub(in crate::fabric) struct Placement {
 
 impl Placement {
     /// For PEs that are known to be on one machine, with `cores` between them.
-    pub fn together(rank: usize, pes: usize, memory_bytes: usize, cores: usize) -> Self {
-        let (memory_bytes, pes_per_core) = (memory_bytes / pes, pes.div_ceil(cores));
+    pub fn together(rank: usize, pes: usize, cores: usize) -> Self {
+        let pes_per_core = pes.div_ceil(cores);
         let (local_ranks, sharing_cores) = (None, (rank, pes));
-        Self { local_ranks, pes_per_node: pes, memory_bytes, sharing_cores, pes_per_core }
+        Self { local_ranks, pes_per_node: pes, sharing_cores, pes_per_core }
     }
 
     /// `machines` has each PE's machine, in order of rank.
@@ -39,14 +37,12 @@ impl Placement {
             block.iter().all(|it| it.id == block[0].id) && counts[&block[0].id] == block.len()
         };
         let sharing = ranks(&|other| (other.kernel, other.core_set) == (own.kernel, own.core_set));
-        let memory_share = |machine: &Machine| machine.memory_bytes / counts[&machine.id];
         let under_kernel = machines.iter().filter(|other| other.kernel == own.kernel);
         let core_sets =
             BTreeSet::from_iter(under_kernel.clone().map(|other| (other.core_set, other.cores)));
         Self {
             local_ranks: (counts.len() > 1).then(|| ranks(&|other| other.id == own.id)),
             pes_per_node: if machines.chunks(first).all(is_whole) { first } else { 1 },
-            memory_bytes: machines.iter().map(memory_share).min().unwrap_or(0),
             sharing_cores: (sharing.partition_point(|&other| other < rank), sharing.len()),
             pes_per_core: under_kernel.count().div_ceil(core_sets.iter().map(|it| it.1).sum()),
         }
@@ -58,7 +54,7 @@ mod tests {
     use super::*;
 
     fn place(rank: usize, ids: &[u64]) -> Placement {
-        let machine = |&id| Machine { id, kernel: id, memory_bytes: 600, core_set: 0, cores: 2 };
+        let machine = |&id| Machine { id, kernel: id, core_set: 0, cores: 2 };
         Placement::discover(rank, &Vec::from_iter(ids.iter().map(machine)))
     }
 
@@ -66,7 +62,7 @@ mod tests {
     fn nodes_are_found_however_ranks_are_placed() {
         let dealt = place(3, &[7, 8, 9, 7, 8, 7]);
         assert_eq!((dealt.local_ranks, dealt.sharing_cores), (Some(vec![0, 3, 5]), (1, 3)));
-        assert_eq!((dealt.pes_per_node, dealt.memory_bytes, dealt.pes_per_core), (1, 200, 2));
+        assert_eq!((dealt.pes_per_node, dealt.pes_per_core), (1, 2));
         let blocks = place(4, &[7, 7, 8, 8, 9]);
         assert_eq!(blocks.local_ranks, Some(vec![4]));
         assert_eq!((blocks.pes_per_node, blocks.pes_per_core), (2, 1));

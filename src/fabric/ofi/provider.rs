@@ -6,7 +6,12 @@ use super::choice::{Criteria, Offer, choose, list};
 use super::library::{Info, Libfabric, Requirements};
 use super::packet::Packet;
 use super::raw_endpoint::{FiError, FiResult, RawEndpoint};
+use crate::fabric::memory::meter;
 use crate::{Error, ErrorKind, Result, Settings};
+
+/// The pools of buffers that `ofi_rxm` fills when an endpoint opens and first sends.
+/// `tests/command/memory.rs` checks this figure against the pages that a job holds.
+const RXM_ENDPOINT_BYTES: usize = 96 << 20;
 
 pub(in crate::fabric) fn is_installed() -> bool {
     Libfabric::get().is_ok()
@@ -52,6 +57,9 @@ impl Provider {
     }
 
     pub(super) fn open(&self, peers: usize) -> FiResult<(RawEndpoint, Vec<Packet>)> {
+        if self.name().ends_with("ofi_rxm") {
+            meter::expect_foreign(RXM_ENDPOINT_BYTES);
+        }
         RawEndpoint::open(self.library, self.offer.2, self.offer.1, peers)
     }
 }

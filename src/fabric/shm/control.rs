@@ -1,6 +1,6 @@
 //! The control blocks through which the PEs of one machine wake and watch each other.
 
-use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -29,6 +29,8 @@ pub(crate) struct Control {
     pub pid: AtomicI32,
     /// In the machine's first block: the hash of the `Layout` that the segment was created with.
     pub layout_hash: AtomicU64,
+    /// In the machine's first block: the bytes that the meters of the machine's processes have counted.
+    pub allocated: AtomicUsize,
 }
 
 impl Control {

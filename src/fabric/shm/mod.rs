@@ -4,5 +4,5 @@ mod control;
 mod segment;
 
 pub(super) use control::{Control, SharedStall};
-pub(super) use segment::{Layout, Partition};
+pub(super) use segment::{Layout, Partition, is_under_valgrind};
 pub(crate) use segment::{REGION_ALIGN, Segment, heap_align};

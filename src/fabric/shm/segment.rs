@@ -9,11 +9,15 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::fs::MetadataExt;
 use std::ptr::NonNull;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use rustix::fs::{MemfdFlags, Mode, SealFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
 
 use super::control::Control;
 use crate::error::size;
@@ -29,6 +33,14 @@ const SEALS: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlag
 /// The alignment of a process's own heap: enough for any block that fits in the heap, up to 1 GiB.
 pub(crate) fn heap_align(heap_bytes: usize) -> usize {
     heap_bytes.next_power_of_two().clamp(REGION_ALIGN, 1 << 30)
+}
+
+/// Whether valgrind runs this process. Valgrind preloads a library of its own into its client.
+pub(crate) fn is_under_valgrind() -> bool {
+    static IS_PRELOADED: LazyLock<bool> = LazyLock::new(|| {
+        std::env::var("LD_PRELOAD").is_ok_and(|libraries| libraries.contains("vgpreload_core"))
+    });
+    *IS_PRELOADED
 }
 
 /// The sizes that fix a segment's layout: all control blocks, then each PE's arena and heap.
@@ -50,12 +62,13 @@ impl Layout {
         self.arena.next_multiple_of(REGION_ALIGN) + self.heap.next_multiple_of(REGION_ALIGN)
     }
 
-    fn total(&self) -> usize {
+    /// The size of the file.
+    pub fn total(&self) -> usize {
         self.stride().saturating_mul(self.pes).saturating_add(self.controls())
     }
 
     /// The address space to reserve, so that the file fits at any alignment of a heap.
-    fn room(&self) -> usize {
+    pub fn room(&self) -> usize {
         self.total().saturating_add(heap_align(self.heap))
     }
 
@@ -71,8 +84,11 @@ impl Layout {
     fn refusal(&self, cause: io::Error) -> Error {
         let (pes, [total, heap, arena]) =
             (self.pes, [self.total(), self.heap, self.arena].map(size));
+        let limit = getrlimit(Resource::As).current.map_or(String::new(), |bytes| {
+            format!(", under the limit of {} on address space (ulimit -v)", size(bytes as usize))
+        });
         let message = format!(
-            "cannot map {total} of shared memory for {pes} PEs: {cause}; \
+            "cannot map {total} of shared memory for {pes} PEs: {cause}{limit}; \
              lower SHMEM_SYMMETRIC_SIZE ({heap}) or WINDROW_ARENA_SIZE ({arena})"
         );
         Error::new(ErrorKind::Memory, message)
@@ -87,6 +103,8 @@ pub(crate) struct Segment {
     memory: *mut u8,
     file: File,
     layout: Layout,
+    /// What the memory meter has counted for the blocks of the PEs in this process.
+    pub block_bytes: AtomicUsize,
 }
 
 // SAFETY: the mapping belongs to the process, and a segment gives out only atomics and raw
@@ -108,7 +126,7 @@ impl Segment {
     pub fn create(layout: Layout) -> Result<Self> {
         let create = || -> io::Result<File> {
             // Growing a file past this limit would kill the process with a signal.
-            let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
+            let limit = getrlimit(Resource::Fsize).current;
             if limit.is_some_and(|limit| limit < layout.total() as u64) {
                 return Err(io::Error::other("that is over the limit on file size (ulimit -f)"));
             }
@@ -151,9 +169,11 @@ impl Segment {
         let reserved: *mut u8 = reserved.map_err(refusal)?.cast();
         let (heap, align) = (layout.offset(own, Region::Heap), heap_align(layout.heap));
         let memory = reserved.map_addr(|address| (address + heap).next_multiple_of(align) - heap);
-        let segment = Self { reserved, memory, file, layout };
-        let (access, fixed) =
-            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+        let segment = Self { reserved, memory, file, layout, block_bytes: AtomicUsize::new(0) };
+        // Valgrind's leak check reads every mapping that is both readable and writable, and reading a
+        // hole in the file allocates a page. The processor lets a program read what it may write.
+        let read = if is_under_valgrind() { ProtFlags::empty() } else { ProtFlags::READ };
+        let (access, fixed) = (read | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
         // SAFETY: the mapping replaces only part of the reservation, which nothing points into yet.
         unsafe { mm::mmap(memory.cast(), total, access, fixed, &segment.file, 0) }
             .map_err(refusal)?;
@@ -164,6 +184,11 @@ impl Segment {
     /// The descriptor by which other processes open the segment, through /proc.
     pub fn descriptor(&self) -> RawFd {
         self.file.as_raw_fd()
+    }
+
+    /// The bytes of the file that have been touched, by any process.
+    pub fn resident_bytes(&self) -> usize {
+        self.file.metadata().map_or(self.layout.total(), |file| file.blocks() as usize * 512)
     }
 
     /// The control blocks of the machine's PEs, in order of rank.

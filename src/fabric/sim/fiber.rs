@@ -50,6 +50,11 @@ impl Suspender {
     }
 }
 
+pub(super) fn stack_bytes() -> usize {
+    let asked = std::env::var("RUST_MIN_STACK").ok().and_then(|bytes| bytes.parse().ok());
+    STACK_BYTES.max(asked.unwrap_or(0))
+}
+
 /// Lends `body` `count` fibers, each of which runs `program` with its index. A fiber that has not
 /// ended when `body` returns is unwound.
 pub(super) fn with_fibers(
@@ -57,9 +62,9 @@ pub(super) fn with_fibers(
     program: &dyn Fn(usize, Suspender),
     body: impl FnOnce(&mut [Fiber]),
 ) -> Result<()> {
-    let asked = std::env::var("RUST_MIN_STACK").ok().and_then(|bytes| bytes.parse().ok());
+    let stack_bytes = stack_bytes();
     let fiber = |index: usize| {
-        let stack = DefaultStack::new(STACK_BYTES.max(asked.unwrap_or(0))).map_err(|cause| {
+        let stack = DefaultStack::new(stack_bytes).map_err(|cause| {
             Error::new(ErrorKind::Launch, format!("cannot make stacks for {count} PEs: {cause}"))
         })?;
         let run = move |yielder: &Yielder<(), ()>, ()| {

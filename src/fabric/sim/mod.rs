@@ -21,12 +21,11 @@ use self::network::SimulatedNetwork;
 use self::pe::Sim;
 use self::schedule::{Event, Schedule};
 use super::launch::abort::FirstError;
-use super::launch::machine::Machine;
+use super::memory::{Hosting, Limits, MemoryPlan, Peers, Request, meter};
 use super::node::Node;
 use super::shm::{Layout, Segment};
-use super::start::{ARENA_EXTRA_BYTES, DEFAULT_ARENA_BYTES};
 use super::wait::deadlock;
-use super::{AbortHandle, Fabric, Job};
+use super::{AbortHandle, Fabric, Job, Region};
 use crate::settings::Fault;
 use crate::{Error, ErrorKind, Result, Settings};
 
@@ -75,6 +74,7 @@ pub(crate) fn simulate<R>(
             stall_report: settings.stall_report(),
             joined: Instant::now(),
         };
+        node.metered().start();
         let result = pe(rank, Arc::new(Sim::new(node, world.clone(), fiber)));
         results.borrow_mut().insert(rank, result);
     };
@@ -103,8 +103,7 @@ fn plan(pes: usize, settings: &Settings) -> Result<Job> {
     } else if let Some(stray) = settings.sim_fault.map(Fault::highest_pe).filter(|&pe| pe >= pes) {
         return refuse(format!("sim-fault names PE {stray}, in a job of {pes}"));
     }
-    let (pes_per_node, memory_bytes) =
-        (settings.pes_per_node.unwrap_or(1).min(pes), Machine::here().memory_bytes / pes);
+    let pes_per_node = settings.pes_per_node.unwrap_or(1).min(pes);
     if let Some(Fault::Cut { pes: [one, other], .. }) = settings.sim_fault
         && one / pes_per_node == other / pes_per_node
     {
@@ -112,15 +111,25 @@ fn plan(pes: usize, settings: &Settings) -> Result<Job> {
             "sim-fault cannot cut PE {one} from PE {other}, as they share a node"
         ));
     }
+    let request = Request {
+        sizes: [settings.symmetric_size, settings.arena_size],
+        globals_bytes: 0,
+        is_pinned: false,
+        hosting: Hosting::Fibers { stack_bytes: fiber::stack_bytes() },
+    };
+    let all = Peers { limits: Limits::here(settings), count: pes, local_pes: pes };
+    let memory = MemoryPlan::new(&[all], request);
+    memory.check_overhead(pes)?;
     Ok(Job {
         rank: 0,
         pes,
         pes_per_node,
         all_mapped: pes_per_node == pes,
         is_simulated: true,
-        heap_bytes: settings.symmetric_size.unwrap_or(memory_bytes),
-        arena_bytes: settings.arena_size.unwrap_or(DEFAULT_ARENA_BYTES) + ARENA_EXTRA_BYTES,
-        memory_bytes,
+        heap_bytes: memory.bytes(Region::Heap),
+        arena_bytes: memory.bytes(Region::Arena),
+        memory_bytes: memory.share.bytes,
+        memory,
         fabric: "sim",
         provider: None,
     })
@@ -142,6 +151,7 @@ fn drive(
             }
             Event::Run(rank) => {
                 steps += 1;
+                meter::count_step();
                 running -= usize::from(fibers[rank].resume());
             }
             Event::Arrive(rank, delivery) => {

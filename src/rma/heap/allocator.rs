@@ -65,6 +65,7 @@ impl Allocator {
             free.borrow_mut().insert(start..start + bytes);
             return Ok(None);
         }
+        self.runtime.pe_state.fabric.node().count_block(region, 0, bytes);
         Ok(Some(Block::new(self.clone(), region, start..start + bytes)))
     }
 
@@ -85,6 +86,7 @@ impl Allocator {
             // SAFETY: the range came from the region's free list. No member has a handle to the block
             // or an operation in flight to it, and a dependent's handle would keep the block alive.
             unsafe { self.runtime.pe_state.fabric.release(Region::ALL[region], start..end) };
+            self.runtime.pe_state.fabric.node().count_block(Region::ALL[region], end - start, 0);
             self.free_lists[region].borrow_mut().insert(start..end);
         }
     }
@@ -97,7 +99,10 @@ impl Allocator {
             Region::Arena => ("buffers for conveyors and teams", "WINDROW_ARENA_SIZE"),
         };
         let (bytes, free) = (size(bytes), size(free.unwrap_or(0)));
-        let message = format!("asked for {bytes} of {what} and {free} is free; raise {setting}");
+        let limit = self.runtime.job.memory.sized_by(region);
+        let why = limit.map_or(String::new(), |it| format!(", whose default is set to fit {it}"));
+        let message =
+            format!("asked for {bytes} of {what} and {free} is free; raise {setting}{why}");
         Error::new(ErrorKind::Memory, message).on(self.runtime.job.rank)
     }
 }

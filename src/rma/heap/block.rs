@@ -51,6 +51,7 @@ impl Block {
         // SAFETY: the range lies in the block, which no member accesses during this call.
         unsafe { self.runtime.pe_state.fabric.release(self.region, start + kept.min(bytes)..end) };
         self.count_resize(end - start, new_end - start);
+        self.runtime.pe_state.fabric.node().count_block(self.region, end - start, new_end - start);
         self.bytes.end = new_end;
         true
     }

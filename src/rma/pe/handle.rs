@@ -99,8 +99,8 @@ impl Pe {
         self.world.runtime.pe_state.fabric.traffic()
     }
 
-    /// Refuses a task that needs more than a PE's share of its machine's memory, before the system
-    /// has to kill the job. `task` is the subject of the error's message.
+    /// Refuses a task that needs more than a PE's share of memory, before the system has to kill
+    /// the job. `task` is the subject of the error's message.
     ///
     /// ```
     /// let refusal = windrow::run(|pe| pe.check_memory("this table", u64::MAX)).unwrap_err();
@@ -228,7 +228,10 @@ impl Team {
             return Ok(());
         }
         let (needed, share) = (crate::error::size(bytes as usize), crate::error::size(share));
-        let message = format!("{task} needs {needed} on each PE, whose share of memory is {share}");
+        let limit = self.runtime.job.memory.share.limit;
+        let message = format!(
+            "{task} needs {needed} on each PE, whose share of memory is {share}, under {limit}"
+        );
         Err(Error::new(ErrorKind::Input, message))
     }
 }

@@ -1,0 +1,18 @@
+//! How much memory a PE may take, and how much it has taken.
+//!
+//! At start-up each PE reads the limits that apply to it (`limits`, `cgroup`). From those records
+//! all PEs work out the same share and the same sizes of their regions (`plan`). A program that
+//! installs [`CheckedAllocator`] also has its memory counted while the job runs (`meter`).
+
+mod allocator;
+mod cgroup;
+mod limits;
+pub(super) mod meter;
+mod plan;
+#[cfg(test)]
+mod tests;
+
+pub use allocator::CheckedAllocator;
+pub(super) use limits::Limits;
+pub(crate) use plan::{ARENA_EXTRA_BYTES, MemoryPlan};
+pub(super) use plan::{Hosting, PeerGroups, Peers, Request};
