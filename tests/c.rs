@@ -155,6 +155,37 @@ fn elements_that_are_never_popped_pile_up_only_to_the_spill_limit() {
 }
 
 #[test]
+fn pushes_wait_while_the_elements_of_an_op_are_backed_up() {
+    let (program, job) = (build("memory.c", &[]), "-np 3 --spill-limit 512K --buffer-bytes 4K");
+    assert_silent(&oshrun(job, &program, &["walks"]), job);
+}
+
+#[test]
+fn one_block_can_take_the_whole_heap() {
+    let program = build("memory.c", &["-O1"]);
+    let sizes = [("3.1M", "3250586"), ("1", "1"), ("2M", "2097152"), ("9.7M", "10171188")];
+    for (size, bytes) in sizes {
+        let job = format!("-np 2 --symmetric-size {size}");
+        assert_silent(&oshrun(&job, &program, &["block", bytes]), &job);
+    }
+}
+
+#[test]
+fn valgrinds_leak_check_leaves_the_heaps_untouched() {
+    if !has("valgrind") {
+        return;
+    }
+    let program = build("memory.c", &["-g"]);
+    let arguments = ["-v", "--leak-check=full", program.to_str().unwrap(), "return"];
+    let job = "-np 2 --symmetric-size 64M --arena-size 16M";
+    let Outcome { status, err, .. } = oshrun(job, Path::new("valgrind"), &arguments);
+    let checked = err.lines().find_map(|it| it.split_once("Checked ")?.1.strip_suffix(" bytes"));
+    let checked: usize = checked.expect(&err).replace(',', "").parse().unwrap();
+    assert!(status == Some(3) && checked < 16 << 20, "{status:?}, after reading {checked} bytes");
+    assert!(!err.contains("Invalid "), "{err}");
+}
+
+#[test]
 fn conveyors_keep_their_contract() {
     passes("convey.c");
     assert_silent(&oshrun("-np 3", &build("convey.c", &[]), &[]), "with nothing inline");

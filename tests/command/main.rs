@@ -7,6 +7,7 @@ mod common;
 
 mod graph_kernels;
 mod kernels;
+mod memory;
 mod network;
 mod processes;
 mod sweep;

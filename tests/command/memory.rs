@@ -1,0 +1,183 @@
+//! Under a limit on memory, a kernel either runs within the limit or is refused with its name.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
+
+use crate::command::{
+    Outcome, Running, WINDROW, command, eventually, has_libfabric, skipped, windrow,
+};
+
+const MIB: u64 = 1 << 20;
+const SETTING: &str = "WINDROW_MEMORY_LIMIT";
+
+/// The memory that a cgroup would be charged for these processes now: their private pages, their
+/// page tables, and the pages of their segment.
+fn resident_bytes(pids: &[u32]) -> u64 {
+    let private = pids.iter().map(|pid| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        let lines =
+            status.lines().filter(|it| it.starts_with("RssAnon") || it.starts_with("VmPTE"));
+        lines
+            .map(|it| it.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() << 10)
+            .sum::<u64>()
+    });
+    // The segment is open in the first process, or in the first PE that it started.
+    let files =
+        pids.iter().take(2).flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd"))).flatten();
+    let segment = files.flatten().find_map(|file| {
+        let is_segment = fs::read_link(file.path()).ok()?.to_str()?.starts_with("/memfd:windrow");
+        is_segment.then_some(fs::metadata(file.path()).ok()?.blocks() * 512)
+    });
+    private.sum::<u64>() + segment.unwrap_or(0)
+}
+
+/// Runs a kernel under a limit, and fails as soon as the job holds more. Returns the outcome, which
+/// is a success or a refusal that names the limit, and the most memory that the job was seen to hold.
+#[track_caller]
+fn run_within(limit: u64, words: &str) -> (Outcome, u64) {
+    let words = format!("{words} --repeat 1 --json --memory-limit {limit}");
+    let (mut job, mut peak) = (Running::start(&mut command(&words, &[])), 0);
+    eventually(&words, || {
+        let pes = job.children().into_iter().map(|pid| pid.as_raw_pid() as u32);
+        peak = peak.max(resident_bytes(&Vec::from_iter([job.child.id()].into_iter().chain(pes))));
+        assert!(peak <= limit, "{words} took {peak} bytes");
+        job.child.try_wait().unwrap()
+    });
+    let outcome = job.finish();
+    if outcome.status != Some(0) {
+        outcome.assert_failure(1, &[SETTING]);
+    }
+    (outcome, peak)
+}
+
+/// The bytes on each PE that the check before a kernel's start claims for each unit of `-n`.
+fn claimed_bytes(kernel: &str) -> f64 {
+    const UNITS: u64 = 10_000_000;
+    let outcome = windrow(&format!("{kernel} --pes 2 -n {UNITS} --memory-limit 32M"), &[]);
+    outcome.assert_failure(1, &["share of memory is 16.0 MiB", SETTING]);
+    let claim = outcome.err.split_once(" needs ").and_then(|it| it.1.split_once(" on each PE"));
+    claim.expect(&outcome.err).0.parse::<bytesize::ByteSize>().unwrap().0 as f64 / UNITS as f64
+}
+
+#[test]
+fn every_kernel_fits_its_limit_or_is_refused() {
+    const LIMIT: u64 = 40 * MIB;
+    let mut refused_late = 0;
+    for kernel in [
+        "histogram",
+        "index-gather",
+        "scatter --item-bytes 64",
+        "toposort",
+        "transpose",
+        "permute",
+        "randperm",
+        "triangles",
+        "sssp --undirected",
+        "bfs",
+        "components",
+        "pagerank",
+    ] {
+        let each = claimed_bytes(kernel);
+        let run = |claim: u64| {
+            run_within(
+                LIMIT,
+                &format!("{kernel} --pes 2 -n {}", (claim as f64 / 2.0 / each) as u64),
+            )
+        };
+        assert_eq!(run(LIMIT / 100).0.status, Some(0), "{kernel}");
+        // This size passes the first check. That check must claim no more than the kernel takes.
+        let (claim, (outcome, peak)) = (LIMIT / 2, run(LIMIT / 2));
+        match outcome.status {
+            Some(0) => assert!(peak >= claim, "{kernel} claims {claim} bytes, and takes {peak}"),
+            _ => outcome.assert_failure(1, &["out of memory"]),
+        }
+        refused_late += usize::from(outcome.status != Some(0));
+    }
+    assert!(refused_late > 0);
+}
+
+#[test]
+fn a_graph_from_a_file_fits_its_limit_or_is_refused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let edges = (0..400_000).map(|from| format!("{from} {}\n", from * 7_u64 % 400_009));
+    fs::write(&file, String::from_iter(edges)).unwrap();
+    let words = format!("bfs --pes 2 -f {}", file.path().display());
+    run_within(24 * MIB, &words).0.assert_failure(1, &[]);
+}
+
+#[test]
+fn many_pes_and_large_buffers_fit_their_limit_or_are_refused() {
+    let fits = |limit, words: &str| run_within(limit * MIB, words).0.status == Some(0);
+    assert!(!fits(64, "histogram --pes 4000 -n 10"));
+    assert!(!fits(64, "histogram --pes 24 -n 10K"));
+    // With their usual buffers, these PEs would not fit.
+    assert!(fits(128, "histogram --pes 12 -n 10K"));
+    assert!(!fits(64, "histogram --pes 2 -n 1M --mode conveyor --buffer-bytes 64M"));
+    if has_libfabric() {
+        assert!(fits(96, "histogram --pes 2 -n 10K --fabric ofi"));
+        assert!(!fits(
+            96,
+            "histogram --pes 2 -n 1M --mode conveyor --buffer-bytes 64M --fabric ofi"
+        ));
+    }
+}
+
+#[test]
+fn the_buffers_of_rxm_are_counted_before_it_fills_them() {
+    const PROVIDER: &str = "tcp;ofi_rxm";
+    let providers = windrow::describe_network(&windrow::Settings::default()).unwrap_or_default();
+    if !(providers.contains(PROVIDER) || skipped(PROVIDER)) {
+        return;
+    }
+    let words =
+        format!("histogram --pes 2 -n 10K --mode conveyor --fabric ofi --provider {PROVIDER}");
+    let fits = [64, 170, 220, 320].map(|limit| run_within(limit * MIB, &words).0.status == Some(0));
+    assert!(!fits[0] && fits[3], "{fits:?}");
+}
+
+#[test]
+fn a_simulation_counts_only_the_buffers_that_it_touches() {
+    let run = |words| run_within(80 * MIB, &format!("{words} --fabric sim --mode conveyor")).0;
+    // These PEs reserve more than three times the limit.
+    assert_eq!(run("histogram --pes 32 -n 100").status, Some(0));
+    run("histogram --pes 32 -n 50K --hops 3").assert_failure(1, &["out of memory"]);
+    run("histogram --pes 16384 -n 1").assert_failure(1, &["16384 PEs"]);
+}
+
+/// Runs the command under a limit that the shell's `ulimit` sets.
+fn with_ulimit(limit: &str, words: &str) -> Outcome {
+    let script = format!("ulimit {limit} && exec \"$0\" {words} --repeat 1 --json");
+    Running::start(Command::new("sh").args(["-c", &script, WINDROW])).finish()
+}
+
+#[test]
+fn the_default_sizes_fit_every_limit_of_the_process() {
+    for limit in ["-v 8000000", "-v 400000", "-d 100000", "-f 400000"] {
+        for job in ["--pes 1", "--pes 4", "--pes 4 --fabric sim"] {
+            let rows = with_ulimit(limit, &format!("histogram -n 10K {job}")).rows();
+            assert_eq!(rows.len(), 4, "ulimit {limit}, {job}");
+        }
+    }
+    assert!(
+        !with_ulimit("-v 2000000", "histogram -n 10K --pes 2 --symmetric-size 500M")
+            .rows()
+            .is_empty()
+    );
+}
+
+#[test]
+fn a_refusal_names_the_limit_of_the_process() {
+    for (limit, words, cause) in [
+        ("-v 400000", "histogram --pes 2 -n 1G", "share of memory"),
+        ("-v 400000", "histogram --pes 2 --symmetric-size 1G", "heap of 1.0 GiB"),
+        ("-v 400000", "histogram --pes 100 --fabric sim", "100 PEs"),
+        ("-d 24000", "histogram --pes 2 -n 1G", "share of memory"),
+        ("-d 24000", "permute --pes 2 -n 80K", "out of memory"),
+        ("-f 100000", "histogram --pes 2 -T 3M", "SHMEM_SYMMETRIC_SIZE"),
+        ("-f 1000", "histogram --pes 2", "cannot map"),
+    ] {
+        let name = format!("(ulimit {})", &limit[..2]);
+        with_ulimit(limit, words).assert_failure(1, &[cause, &name]);
+    }
+}
