@@ -156,7 +156,7 @@ impl std::error::Error for Error {}
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::new(ErrorKind::Other, error)
+        Self::new(ErrorKind::Other, crate::ulimit::describe(&error))
     }
 }
 

@@ -138,7 +138,7 @@ pub fn run_threads_with<R: Send>(
             let thread = thread::Builder::new().name(format!("PE {rank}"));
             let pe = move || run_thread(job, rank, settings, fabric::join, program);
             thread.spawn_scoped(scope, pe).map_err(|cause| {
-                let error = Error::new(ErrorKind::Launch, format!("cannot start: {cause}"));
+                let error = Error::new(ErrorKind::Launch, crate::ulimit::thread_error(cause));
                 job.first_error.get_or_init(|| error.on(rank)).clone()
             })
         };

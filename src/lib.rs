@@ -43,6 +43,8 @@ pub mod raw;
 pub mod rma;
 mod settings;
 pub mod tools;
+#[doc(hidden)]
+pub mod ulimit;
 
 pub use bytemuck;
 pub use conveyor::{Conveyor, RequestReply};

@@ -224,6 +224,47 @@ fn globals_are_symmetric_however_the_program_is_linked() {
     }
 }
 
+/// Runs `builds.c` as three PEs, of which PE 1 has the executable `other`.
+fn run_two_builds(first: &Path, other: &Path, way: &str) -> Outcome {
+    let script = r#"[ "$PMI_RANK" = 1 ] && exec "$1" "$2"; exec "$0" "$2""#;
+    let [first, other] = [first, other].map(|path| path.to_str().unwrap());
+    oshrun("-np 3", Path::new("sh"), &["-c", script, first, other, way])
+}
+
+#[test]
+fn pes_of_different_builds_are_warned_and_share_only_the_heap() {
+    for id in ["-Wl,--build-id", "-Wl,--build-id=none"] {
+        let [plain, swapped] = [&[id][..], &[id, "-DSWAPPED"]].map(|it| build("builds.c", it));
+        let warning = "warning: PE 0 and PE 1 run different programs";
+        run_two_builds(&plain, &swapped, "heap").assert_failure(0, &[warning]);
+        for way in ["shmem_long_p", "shmem_long_g", "shmem_long_atomic_inc", "shmem_set_lock"] {
+            let Outcome { status, err, .. } = run_two_builds(&plain, &swapped, way);
+            let [first, second] = Vec::from_iter(err.lines())[..] else { panic!("{err}") };
+            assert!(status == Some(1) && first.starts_with(warning), "{err}");
+            let words = ["error: PE 0", way, "PE 1 runs another program", "shmem_malloc"];
+            assert!(words.iter().all(|word| second.contains(word)), "{err}");
+        }
+    }
+}
+
+#[test]
+fn builds_that_differ_only_in_debugging_information_are_one_program() {
+    let [plain, debug] = ["-s", "-g"].map(|flag| build("builds.c", &[flag]));
+    assert_silent(&run_two_builds(&plain, &debug, "shmem_long_p"), "with and without -g");
+}
+
+#[test]
+fn the_leak_checker_reports_the_leaks_of_the_program_and_no_others() {
+    let program = build("leaks.c", &["-fsanitize=address"]);
+    for fabric in if has_libfabric() { &["shm", "ofi"][..] } else { &["shm"] } {
+        let options = format!("-np 2 --fabric {fabric}");
+        assert_silent(&oshrun(&options, &program, &[]), fabric);
+        let outcome = oshrun(&options, &program, &["leak"]);
+        let summary = "12340 byte(s) leaked in 10 allocation(s)";
+        assert!(outcome.status == Some(1) && outcome.err.contains(summary), "{outcome:?}");
+    }
+}
+
 #[test]
 fn programs_run_under_hydra_and_open_mpi() {
     let program = build("life.c", &["-O1"]);

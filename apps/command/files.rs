@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use windrow::tools::AtomicFile;
+use windrow::ulimit::describe;
 
 use crate::failure::Failure;
 use crate::text::plain;
@@ -15,6 +16,6 @@ pub fn fault(path: &Path, cause: impl Display) -> Failure {
 
 /// Writes a file that is either whole or as it was.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
-    let write = |mut file: AtomicFile| file.file().write_all(bytes).and_then(|()| file.commit());
-    AtomicFile::create(path).and_then(write).map_err(|cause| fault(path, cause))
+    let write = |mut file: AtomicFile| file.write_all(bytes).and_then(|()| file.commit());
+    AtomicFile::create(path).and_then(write).map_err(|cause| fault(path, describe(&cause)))
 }

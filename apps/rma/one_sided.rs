@@ -102,11 +102,14 @@ impl Trial {
             let spawn = |thread: usize| {
                 let given =
                     (self.point.context == ContextKind::Serialized).then(|| contexts.serialized());
-                threads.spawn(move || match (shared, given) {
+                let lap = move || match (shared, given) {
                     (Some(context), _) => self.lap_on(context, view, thread),
                     (_, Some(context)) => self.lap_on(&context, view, thread),
                     _ => self.lap_on(&contexts.private(), view, thread),
-                })
+                };
+                // Returning an error would wait for the other threads, which wait for this one.
+                let started = thread::Builder::new().spawn_scoped(threads, lap);
+                started.unwrap_or_else(|cause| panic!("{}", windrow::ulimit::thread_error(cause)))
             };
             let started = Vec::from_iter((0..self.point.threads).map(spawn));
             started.into_iter().map(|it| it.join().expect("a panic ends the job")).collect()

@@ -38,36 +38,6 @@ pub trait Item: Pod {}
 #[diagnostic::do_not_recommend]
 impl<T: Pod> Item for T {}
 
-/// Makes each struct an [`Item`], which every op must be. The macro adds `#[repr(C)]`, and derives
-/// `Clone`, `Copy` and bytemuck's `Pod` and `Zeroable`. It works only if Cargo.toml does not rename
-/// the dependency `windrow`.
-///
-/// ```
-/// windrow::plain_data! {
-///     #[derive(Debug, PartialEq)]
-///     pub struct Visit { vertex: u64, depth: u64 }
-///     struct Add(u64);
-/// }
-///
-/// windrow::run(|pe| windrow::Conveyor::<Visit>::new(pe.world()).map(drop))?;
-/// # windrow::Result::Ok(())
-/// ```
-///
-/// A struct with padding is refused, so fill the padding with a field:
-///
-/// ```compile_fail
-/// windrow::plain_data! { struct Visit { vertex: u64, depth: u32 } }
-/// ```
-#[macro_export]
-macro_rules! plain_data {
-    ($($item:item)*) => {$(
-        #[derive(Clone, Copy, $crate::bytemuck::Pod, $crate::bytemuck::Zeroable)]
-        #[bytemuck(crate = "::windrow::bytemuck")]
-        #[repr(C)]
-        $item
-    )*};
-}
-
 const fn check<T>() {
     assert!(size_of::<T>() > 0, "an item must have at least one byte");
     // Items are passed by value, so a few must fit on a thread's stack.

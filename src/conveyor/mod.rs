@@ -25,6 +25,8 @@ mod link;
 mod loop_back;
 mod one_way;
 mod options;
+#[doc(hidden)]
+pub mod plain_data;
 mod prefetch;
 mod pull;
 mod route;

@@ -257,7 +257,10 @@ fn share_segment(
         None => {
             let SegmentHandle { pid, descriptor, .. } = launcher.fetch(rank_at(0))?;
             let path = format!("/proc/{pid}/fd/{descriptor}");
-            let error = |cause| launch_error(format!("cannot open shared memory {path}: {cause}"));
+            let error = |cause| {
+                let cause = crate::ulimit::describe(&cause);
+                launch_error(format!("cannot open shared memory {path}: {cause}"))
+            };
             let file = File::options().read(true).write(true).open(&path).map_err(error)?;
             Arc::new(Segment::open(file, layout, index)?)
         }

@@ -1,5 +1,6 @@
 //! Reads text files in parallel: each PE takes the lines of one byte range of a file.
 
+mod copies;
 mod lines;
 mod read_lines;
 mod split;

@@ -17,7 +17,7 @@ const MOST_LINE_BYTES: usize = 1 << 30;
 ///
 /// Every member passes the same paths. Each file is split into consecutive ranges of about equal
 /// bytes, one for each member in order of rank. Rank 0 reads a whole file by itself if the file is
-/// in gzip, is a pipe, or is not visible to every member.
+/// in gzip, is a pipe, or is missing or different on some member.
 ///
 /// A line may be up to 1 GiB long. `take` gets it without its LF, CR LF or CR, and without any
 /// byte-order mark.

@@ -3,15 +3,17 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::path::Path;
 
 use bytemuck::Pod;
 use flate2::bufread::MultiGzDecoder;
 
+use super::copies::{Original, identity};
 use super::lines::Lines;
 use crate::rma::Team;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, ulimit};
 
 /// The result of parsing a line. The error says what is wrong; the caller adds the path and line.
 pub(crate) type Parsed<T> = std::result::Result<T, String>;
@@ -33,20 +35,19 @@ impl Read for Gzip {
     }
 }
 
-/// Opens a file or a pipe. Also returns the size, or 0 if the input cannot be split.
-fn open(path: &Path) -> io::Result<(Lines, u64)> {
+/// Opens a file or a pipe. If the input can be split, also returns the file.
+fn open(path: &Path) -> io::Result<(Lines, Option<File>)> {
     // Standard input may be a socket, which cannot be opened by its path.
     let is_stdin = path == "/dev/stdin";
     let file =
         if is_stdin { io::stdin().as_fd().try_clone_to_owned()?.into() } else { File::open(path)? };
     let mut file = BufReader::new(file);
     if file.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
-        return Ok((Lines::new(Box::new(Gzip(MultiGzDecoder::new(file)))), 0));
+        return Ok((Lines::new(Box::new(Gzip(MultiGzDecoder::new(file)))), None));
     }
-    let size = Some(file.get_ref().metadata()?)
-        .filter(|metadata| metadata.is_file() && !is_stdin)
-        .map_or(0, |metadata| metadata.len());
-    Ok((Lines::new(Box::new(file)), size))
+    let is_regular = file.get_ref().metadata()?.is_file() && !is_stdin;
+    let regular = is_regular.then(|| file.get_ref().try_clone()).transpose()?;
+    Ok((Lines::new(Box::new(file)), regular))
 }
 
 /// One PE's part of a file. Reading stops at the first error, which [`finish`](Self::finish)
@@ -61,44 +62,53 @@ pub(crate) struct FileSplit<'a> {
 impl<'a> FileSplit<'a> {
     /// Collective: PE 0 parses the file's header with `begin`, and every PE gets the result.
     ///
-    /// The rest of the file is split evenly by bytes if every PE sees an uncompressed regular file
-    /// of the same size. Otherwise PE 0 reads all of it.
+    /// The rest of the file is split evenly by bytes if it is an uncompressed regular file, and every
+    /// PE sees that file or a true copy. Otherwise PE 0 reads all of it.
     pub fn open<T: Pod>(
         team: &Team,
         path: &'a Path,
         begin: impl FnOnce(&mut Lines) -> Parsed<T>,
     ) -> Result<(T, Self)> {
-        let unreadable = |cause: io::Error| input_error(path, 0, cause);
+        let unreadable = |cause: io::Error| input_error(path, 0, ulimit::describe(&cause));
         let start = || {
-            let (mut lines, size) = open(path).map_err(unreadable)?;
+            let (mut lines, file) = open(path).map_err(unreadable)?;
             let found = begin(&mut lines).map_err(|cause| input_error(path, lines.count, cause))?;
-            Ok(([found], [lines.offset(), size, lines.most_bytes as u64], Some(lines)))
+            let size = file.as_ref().map_or(Ok(0), |it| it.metadata().map(|facts| facts.len()));
+            let id = file.as_ref().and_then(|file| identity(file).ok()).unwrap_or(0);
+            let extent = [lines.offset(), size.map_err(unreadable)?, lines.most_bytes as u64, id];
+            Ok(([found], extent, Some(lines), file))
         };
-        let first = if team.rank() == 0 { start() } else { Ok(([T::zeroed()], [0; 3], None)) };
-        let (mut found, mut extent, lines) = team.agree(first)?;
+        let first =
+            if team.rank() == 0 { start() } else { Ok(([T::zeroed()], [0; 4], None, None)) };
+        let (mut found, mut extent, lines, file) = team.agree(first)?;
         team.broadcast(0, &mut found)?;
         team.broadcast(0, &mut extent)?;
 
-        let ([start, end, most_bytes], rank) = (extent, team.rank() as u64);
-        let is_same = std::fs::metadata(path)
-            .is_ok_and(|metadata| metadata.is_file() && metadata.len() == end);
-        let end = if team.min(u8::from(is_same))? == 1 { end } else { 0 };
-        let each = end.saturating_sub(start).div_ceil(team.size() as u64);
-        let (from, to) = (start + rank * each, start + (rank + 1) * each);
-        let open_split = || {
-            let mut file = File::open(path)?;
+        let [start, size, most_line_bytes, id] = extent;
+        let each = size.saturating_sub(start).div_ceil(team.size() as u64);
+        let range_of = &|rank: usize| start + rank as u64 * each..start + (rank as u64 + 1) * each;
+        // Opening a named pipe would wait for a writer.
+        let file =
+            file.or_else(|| File::open(Some(path).filter(|it| each > 0 && it.is_file())?).ok());
+        let original =
+            Original { path, size, identity: (id != 0).then_some(id), range_of, most_line_bytes };
+        let is_split = each > 0 && original.matches(team, file.as_ref())?;
+        let Range { start: from, end: to } = range_of(team.rank());
+        let open_split = |mut file: File| {
             file.seek(SeekFrom::Start(from - 1))?;
             let mut lines = Lines::new(Box::new(file));
-            lines.most_bytes = most_bytes as usize;
-            lines.restrict(from, to).map(Some)
+            lines.most_bytes = most_line_bytes as usize;
+            lines.restrict(from, to)
         };
         let lines = match lines {
             Some(mut lines) => {
-                lines.end = if each > 0 { to } else { u64::MAX };
+                lines.end = if is_split { to } else { u64::MAX };
                 Ok(Some(lines))
             }
-            None if from < end => open_split().map_err(unreadable),
-            None => Ok(None),
+            None => {
+                let file = file.filter(|_| is_split && from < size);
+                file.map(open_split).transpose().map_err(unreadable)
+            }
         };
         Ok((found[0], Self { path, lines: team.agree(lines)?, error: None }))
     }

@@ -49,6 +49,7 @@ impl<T: Item> OpType for Items<T> {
         let channel = &mut channels.all[index];
         let Some((buffer, _)) = channel.next_buffer() else { return false };
         receive(buffer.items());
+        channel.stop_handler_clock();
         channel.handled += buffer.len() as u64;
         channel.engine.release(buffer);
         true

@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use thread_local::ThreadLocal;
 
+use super::watermark::Watermark;
+
 /// A counter that only one thread writes at a time, so an update needs no lock and no atomic
 /// read-modify-write.
 #[derive(Default)]
@@ -76,6 +78,7 @@ pub(crate) struct HopCounts {
     pub stalls: Counter,
     pub spill: Counter,
     pub spilled: Counter,
+    pub handlers: Counter,
 }
 
 /// The counters of a conveyor or queue, for each hop. `variables.rs` describes every counter.
@@ -102,4 +105,5 @@ pub(crate) struct PeCounts {
     pub waiting: Counter,
     pub progress: Counter,
     pub activity: Counter,
+    pub spill_peak: Watermark,
 }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::AtomicFile;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, ulimit};
 
 /// A tool's output file. It appears under its name only when committed, so a job that fails leaves
 /// no file.
@@ -18,7 +18,8 @@ pub struct ToolFile {
 opaque_debug!(ToolFile, |file| path: file.path.clone());
 
 fn unwritable(path: &Path, cause: io::Error) -> io::Error {
-    io::Error::new(cause.kind(), format!("cannot write {}: {cause}", path.display()))
+    let message = format!("cannot write {}: {}", path.display(), ulimit::describe(&cause));
+    io::Error::new(cause.kind(), message)
 }
 
 impl ToolFile {
@@ -42,7 +43,7 @@ impl ToolFile {
 /// Writes are not buffered.
 impl Write for ToolFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.file().write(bytes).map_err(|cause| unwritable(&self.path, cause))
+        self.file.write(bytes).map_err(|cause| unwritable(&self.path, cause))
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -10,9 +10,11 @@ mod key;
 mod message;
 mod monitor;
 mod operation;
+mod remover;
 mod stack;
 mod tool;
 mod variables;
+mod watermark;
 
 #[doc(hidden)]
 pub use atomic_file::AtomicFile;

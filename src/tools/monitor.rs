@@ -1,6 +1,7 @@
 //! Reads performance variables, on any thread.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -57,6 +58,8 @@ struct Registry {
     counts: PeCounts,
     objects: Mutex<Objects>,
     counts_bytes: bool,
+    /// Set once `time.handlers` has been opened.
+    times_handlers: AtomicBool,
     start: OnceLock<Instant>,
 }
 
@@ -90,9 +93,9 @@ impl Monitor {
     pub(crate) fn new(counts_bytes: bool) -> Self {
         let retired = vec![[0; HOPS]; Variable::table().len()];
         let objects = Mutex::new(Objects { live: Vec::new(), live_after_sweep: 0, retired });
-        let (counts, start) = Default::default();
+        let (counts, times_handlers, start) = Default::default();
         Self {
-            registry: Arc::new(Registry { counts, objects, counts_bytes, start }),
+            registry: Arc::new(Registry { counts, objects, counts_bytes, times_handlers, start }),
             object: None,
             hops: 0..HOPS,
         }
@@ -105,6 +108,11 @@ impl Monitor {
 
     pub(crate) fn counts_bytes(&self) -> bool {
         self.registry.counts_bytes
+    }
+
+    #[inline]
+    pub(crate) fn times_handlers(&self) -> bool {
+        self.registry.times_handlers.load(Relaxed)
     }
 
     pub(crate) fn start_clock(&self) {
@@ -165,6 +173,7 @@ impl Monitor {
         } else if variable.is_opt_in() && !self.counts_bytes() {
             return refuse(format!("{name} is counted only with WINDROW_COUNT_BYTES=on"));
         }
+        self.registry.times_handlers.fetch_or(variable.times_handlers(), Relaxed);
         Ok(Handle { monitor: self.clone(), index, baseline: 0 })
     }
 
@@ -188,7 +197,7 @@ pub struct Handle {
     monitor: Monitor,
     /// The variable's index in [`Variable::table`].
     index: usize,
-    /// The raw value at the last reset.
+    /// The raw value at the last reset; for a peak, the period that began then.
     baseline: u64,
 }
 
@@ -200,15 +209,21 @@ impl Handle {
         &Variable::table()[self.index]
     }
 
-    /// The current value. A counter or a total counts from this handle's last reset, or else from
-    /// the creation of its object.
+    /// The current value. A counter, a total or a peak counts from this handle's last reset, or
+    /// else from the creation of its object.
     pub fn read(&self) -> u64 {
-        self.monitor.read(self.index).saturating_sub(self.baseline)
+        match self.variable().accessor {
+            Accessor::Peak(mark) => mark(self.monitor.counts()).since(self.baseline),
+            _ => self.monitor.read(self.index).saturating_sub(self.baseline),
+        }
     }
 
-    /// Reads the value, and restarts a counter or a total from zero. No event is lost between the
-    /// read and the restart.
+    /// Reads the value, and restarts a counter, a total or a peak from zero. No event is lost
+    /// between the read and the restart.
     pub fn reset(&mut self) -> u64 {
+        if let Accessor::Peak(mark) = self.variable().accessor {
+            return mark(self.monitor.counts()).restart(&mut self.baseline);
+        }
         let value = self.read();
         self.baseline += if self.variable().is_cumulative() { value } else { 0 };
         value

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::watermark::Watermark;
 use super::{ContextCounts, HopCounts, Kind, PeCounts, TeamCounts};
 
 /// How a variable's value changes.
@@ -16,6 +17,8 @@ pub enum Class {
     State,
     /// Rises and falls.
     Level,
+    /// Holds the highest value that a level has had.
+    Peak,
 }
 
 /// The topic of a variable.
@@ -60,6 +63,7 @@ pub enum Activity {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Accessor {
     Pe(fn(&PeCounts) -> u64),
+    Peak(fn(&PeCounts) -> &Watermark),
     Team(fn(&TeamCounts) -> u64),
     Context(fn(&ContextCounts, usize) -> u64, Kind),
     Queue(fn(&HopCounts) -> u64),
@@ -99,6 +103,11 @@ impl Variable {
 
     pub(super) fn is_cumulative(&self) -> bool {
         matches!(self.class, Class::Counter | Class::Total)
+    }
+
+    /// Whether counting reads the clock, and so begins only when the variable is first opened.
+    pub(super) fn times_handlers(&self) -> bool {
+        self.name == "time.handlers"
     }
 
     /// Whether the variable is counted only with the setting `count-bytes`.
@@ -156,9 +165,13 @@ macro_rules! table {
                 class: Class::$class,
                 category: Category::$category,
                 binding: Binding::$binding,
-                accessor: Accessor::$binding(|counts| counts.$field.get()),
+                accessor: table!(@accessor $class $binding.$field),
             },)*
         ]
+    };
+    (@accessor Peak Pe.$field:ident) => { Accessor::Peak(|counts| &counts.$field) };
+    (@accessor $class:ident $binding:ident.$field:ident) => {
+        Accessor::$binding(|counts| counts.$field.get())
     };
     (@ $plural:literal $kind:ident $read:ident, $unit:literal, $class:ident, $text:literal) => {
         Variable {
@@ -197,4 +210,6 @@ const TABLE: &[Variable] = table! {
     "time.waiting", "nanoseconds", Total, Runtime, Pe.waiting, "Time in which the PE's thread could get nowhere without a peer";
     "time.progress", "nanoseconds", Total, Runtime, Pe.progress, "Time that it spent moving operations along and forwarding buffers";
     "activity", "code", State, Runtime, Pe.activity, "What it is doing now: 0 running, 1 waiting, 2 progress";
+    "time.handlers", "nanoseconds", Total, Runtime, Queue.handlers, "Time in the handlers of ops and replies, since this variable was first opened";
+    "queue.spill_peak", "bytes", Peak, Resource, Pe.spill_peak, "The most that queue.spill has been in any one queue";
 };

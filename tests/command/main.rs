@@ -5,10 +5,13 @@ mod command;
 #[path = "../common/mod.rs"]
 mod common;
 
+mod copies;
 mod graph_kernels;
 mod kernels;
 mod memory;
 mod network;
+mod output;
 mod processes;
 mod sweep;
 mod sweep_report;
+mod ulimit;

@@ -16,11 +16,11 @@ fn shell(options: &str, script: &str) -> Outcome {
 }
 
 /// Runs `program` on three PEs, each of which is this test binary running only the calling test.
-fn launch(program: fn(&Pe) -> windrow::Result<()>) -> Outcome {
+pub fn launch(program: fn(&Pe) -> windrow::Result<()>) -> Outcome {
     launch_with("-n 3", program)
 }
 
-fn launch_with(options: &str, program: fn(&Pe) -> windrow::Result<()>) -> Outcome {
+pub fn launch_with(options: &str, program: fn(&Pe) -> windrow::Result<()>) -> Outcome {
     if windrow::launched() {
         windrow::run(program).unwrap();
         std::process::exit(0);

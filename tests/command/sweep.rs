@@ -309,6 +309,23 @@ fn a_job_that_takes_too_long_is_ended_with_all_its_processes() {
 }
 
 #[test]
+fn a_sweep_that_is_suspended_for_longer_than_its_timeout_goes_on() {
+    let place = Place::new();
+    let launcher = place.script(r#"echo >> jobs; until [ -e go ]; do sleep 0.01; done; exec "$@""#);
+    let words = "--kernel histogram --mode conveyor --fabric shm --pes 1 -n 9 --timeout 4";
+    let running = place.start(words, launcher);
+    eventually("the job has started", || place.path("jobs").exists().then_some(()));
+    kill_process(Pid::from_child(&running.child), Signal::STOP).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(4200));
+    kill_process(Pid::from_child(&running.child), Signal::CONT).unwrap();
+    fs::write(place.path("go"), "").unwrap();
+    let outcome = running.finish();
+    assert!(outcome.status == Some(0) && place.rows()[0]["status"] == "ok", "{outcome:?}");
+    // The first job's times are not kept, as they may include the suspension.
+    assert_eq!(fs::read_to_string(place.path("jobs")).unwrap().len(), 2);
+}
+
+#[test]
 fn a_launcher_is_given_its_words_with_no_shell_between() {
     let place = Place::new();
     place.script(r#"printf '%s\n' "$1" "$2" >> words; shift 2; exec "$@""#);

@@ -12,6 +12,7 @@ mod conveyor;
 mod graph;
 mod market;
 mod misuse;
+mod plain_data;
 mod plans;
 mod queue;
 mod readers;

@@ -461,6 +461,85 @@ fn the_records_of_a_long_run_stay_bounded() {
 }
 
 #[test]
+fn a_trace_with_too_many_buffers_covers_the_whole_run() {
+    let folder = tempfile::tempdir().unwrap();
+    run_with(1, with_tools("trace", folder.path()), |pe| {
+        let options = Options::new().buffer_bytes(64);
+        let mut conveyor = Conveyor::<[u64; 8]>::with_options(pe.world(), options)?;
+        for _ in 0..6 {
+            pe.phase("round", || {
+                conveyor.exchange((0..10_000).map(|_| (0, [0; 8])), |_| {})?;
+                pe.world().barrier()
+            })?;
+        }
+        Ok(())
+    })
+    .unwrap();
+    let trace = json(&folder.path().join("trace.json"));
+    check_trace(&trace, 1);
+    let events = trace["traceEvents"].as_array().unwrap();
+    let label = events.iter().find_map(|event| event["args"]["labels"].as_str()).unwrap();
+    assert!(label.contains("sampled"), "{label}");
+    let of = |category| events.iter().filter(move |event| event["cat"] == category);
+    assert_eq!([of("phase").count(), of("flush").count()], [6, 20_000]);
+    for round in of("phase") {
+        let [start, length] = ["ts", "dur"].map(|field| round[field].as_f64().unwrap());
+        let is_within = |it: &Json| (start..start + length).contains(&it["ts"].as_f64().unwrap());
+        assert!(of("flush").any(is_within) && of("collective").any(is_within), "{round}");
+    }
+}
+
+windrow::plain_data! { struct Nap(u64); }
+
+impl windrow::queue::Op for Nap {
+    type State<'a> = ();
+    type Sends = ();
+
+    fn apply(self, _: &mut (), _: &mut Outbox<()>) {
+        thread::sleep(std::time::Duration::from_millis(self.0));
+    }
+}
+
+#[test]
+fn a_profile_has_the_bytes_sent_the_time_in_handlers_and_the_peak_spill_of_each_phase() {
+    let folder = tempfile::tempdir().unwrap();
+    let settings = with_tools("profile", folder.path()).with("buffer-bytes", 64).unwrap();
+    run_with(1, settings, |pe| {
+        let mut naps = Queue::<Nap>::new(pe.world())?;
+        pe.phase("naps", || {
+            (0..3).for_each(|_| naps.push(&mut (), 0, Nap(2)));
+            naps.finish(&mut ())
+        })?;
+        for _ in 0..2 {
+            let mut queue = ItemQueue::<u64>::new(pe.world())?;
+            pe.phase("spills", || {
+                while queue.try_push(0, 1) {}
+                assert!(!queue.try_push(0, 1));
+                queue.finish()
+            })?;
+        }
+        pe.phase("idle", || pe.world().barrier())
+    })
+    .unwrap();
+    let profile = json(&folder.path().join("profile.json"));
+    let by_phase = |figure: &str| {
+        [0, 1, 2, 3].map(|at| profile["phases"][at]["figures"][figure]["most"].as_f64().unwrap())
+    };
+    assert_eq!(by_phase("queue.bytes"), by_phase("queue.sent").map(|items| 8.0 * items));
+    assert_eq!(by_phase("queue.bytes")[1], 24.0);
+    assert_eq!(by_phase("queue.spilled"), [24.0, 0.0, 24.0, 0.0]);
+    assert_eq!(by_phase("queue.spill_peak"), [12.0, 0.0, 12.0, 0.0]);
+    let [_, naps, _, idle] = by_phase("seconds.handlers");
+    assert!((0.006..by_phase("seconds")[1]).contains(&naps) && idle == 0.0, "{naps} {idle}");
+
+    let figures = profile["phases"][0]["figures"].as_object().unwrap();
+    let released = "calls seconds seconds.waiting seconds.progress puts.issued gets.issued \
+        atomics.issued queue.sent queue.received queue.buffers queue.stalls queue.spilled team.steps";
+    assert!(released.split(' ').all(|name| figures.contains_key(name)), "{figures:?}");
+    assert!(profile["format"] == 1 && !figures.contains_key("puts.bytes"));
+}
+
+#[test]
 fn records_of_several_megabytes_reach_rank_zero_whole() {
     let (folder, phases) = (tempfile::tempdir().unwrap(), [0, 20_000, 1]);
     let name = |step: usize| format!("{step:0100}");

@@ -43,7 +43,8 @@ impl Progress {
                 let _ = io::stderr().write_all(if time > DELAY { line.as_bytes() } else { &[] });
             }
         };
-        Ok(Self(Some((sender, thread::spawn(show)))))
+        // At the limit on threads, the job runs without the line.
+        Ok(Self(thread::Builder::new().spawn(show).ok().map(|thread| (sender, thread))))
     }
 
     pub fn show(&self, stage: impl ToString) {

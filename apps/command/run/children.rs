@@ -5,10 +5,15 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use rustix::io::FdFlags;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use windrow::tools::AtomicFile;
+
+/// How long the processes that remove a dead PE's unfinished files are spared.
+const REMOVAL_TIME: Duration = Duration::from_secs(2);
 
 /// The PEs' processes. Dropping this kills those that are left, and all that they started.
 pub struct Children {
@@ -76,10 +81,23 @@ impl Children {
     }
 }
 
+fn is_remover(pid: Pid) -> bool {
+    let words = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    words.split(|&byte| byte == 0).next() == Some(AtomicFile::REMOVER.as_bytes())
+}
+
 impl Drop for Children {
     fn drop(&mut self) {
         let mut doomed: Vec<Pid> = self.pids.iter().flatten().copied().collect();
+        let mut first_spared = None;
         while !self.finished {
+            let spare = |pid: &mut Pid| {
+                is_remover(*pid)
+                    && first_spared.get_or_insert_with(Instant::now).elapsed() < REMOVAL_TIME
+            };
+            if doomed.extract_if(.., spare).count() > 0 {
+                std::thread::sleep(Duration::from_millis(1));
+            }
             // A child cannot be mistaken for another process: its id is its own until it is reaped.
             doomed.retain(|&pid| process::kill_process(pid, Signal::KILL).is_ok());
             for &pid in &doomed {

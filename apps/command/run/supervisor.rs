@@ -6,10 +6,11 @@ use std::process::Command;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Resource, Rlimit, WaitStatus, getrlimit, setrlimit};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM, SIGXCPU, SIGXFSZ};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 use signal_hook::low_level::signal_name;
+use windrow::ulimit;
 
 use super::children::Children;
 use super::server::{Server, Stage};
@@ -19,7 +20,9 @@ type Signals = SignalDelivery<UnixStream, SignalOnly>;
 
 /// Runs `command` once for each PE, and fails with the status of the first that does.
 pub fn supervise(pes: usize, bind: bool, command: impl Fn() -> Command) -> Result<(), Failure> {
-    let broken = |cause: io::Error| Failure::new(1, format!("cannot supervise the job: {cause}"));
+    let broken = |cause: io::Error| {
+        Failure::new(1, format!("cannot supervise the job: {}", ulimit::describe(&cause)))
+    };
     let mut signals = listen().map_err(broken)?;
     make_room_for_sockets(pes);
     let (mut server, mut children) = (Server::default(), Children::new(pes, bind).map_err(broken)?);
@@ -27,7 +30,7 @@ pub fn supervise(pes: usize, bind: bool, command: impl Fn() -> Command) -> Resul
         check(&mut signals, pes)?;
         let mut command = command();
         children.spawn(&mut command).and_then(|socket| server.add(socket)).map_err(|cause| {
-            let program = command.get_program().display();
+            let (program, cause) = (command.get_program().display(), ulimit::spawn_error(cause));
             Failure::new(1, format!("cannot start {program} as PE {rank}: {cause}"))
         })?;
     }
@@ -81,8 +84,9 @@ fn listen() -> io::Result<Signals> {
 
 fn make_room_for_sockets(pes: usize) {
     let (limit, wanted) = (getrlimit(Resource::Nofile), pes as u64 + 64);
+    let wanted = limit.maximum.map_or(wanted, |most| wanted.min(most));
     if limit.current.is_some_and(|current| current < wanted) {
-        // If this is refused, starting a PE says what ran out.
+        // If this is not enough, starting a PE names the limit.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
     }
 }
@@ -109,7 +113,16 @@ fn check(signals: &mut Signals, pes: usize) -> Result<(), Failure> {
 fn death(rank: usize, status: WaitStatus) -> Failure {
     match (status.terminating_signal(), status.exit_status().unwrap_or(1)) {
         (Some(signal), _) => {
-            let hint = if signal == SIGKILL { ", perhaps for lack of memory" } else { "" };
+            let hint = match signal {
+                // At the hard limit the kernel sends SIGKILL, and `ulimit -t` sets both limits.
+                SIGKILL if getrlimit(Resource::Cpu).maximum.is_some() => {
+                    ", perhaps for lack of memory, or at the limit on processor time (`ulimit -t`)"
+                }
+                SIGKILL => ", perhaps for lack of memory",
+                SIGXCPU => ", at the limit on processor time (`ulimit -t`)",
+                SIGXFSZ => ", at the limit on file size (`ulimit -f`)",
+                _ => "",
+            };
             Failure::new(
                 128 + signal as u8,
                 format!("PE {rank} was killed by {}{hint}", describe_signal(signal)),

@@ -6,14 +6,14 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use itertools::Itertools;
 use rustix::process::{Pid, Signal, kill_process_group};
-use windrow::Settings;
+use windrow::{Settings, ulimit};
 
 use super::flags::{SPELL, check_flags, flags, leader};
-use super::keeper::{stop_flag, wait};
+use super::keeper::{Stopwatch, stop_flag, wait};
 use crate::failure::Failure;
 use crate::harness::Figures;
 use crate::job_options::SWEEPS_OWN;
@@ -40,10 +40,11 @@ struct Ended {
     status: Option<ExitStatus>,
     out: String,
     err: String,
+    was_suspended: bool,
 }
 
 fn broken(cause: io::Error) -> Failure {
-    Failure::new(1, format!("cannot run the sweep's jobs: {cause}"))
+    Failure::new(1, format!("cannot run the sweep's jobs: {}", ulimit::describe(&cause)))
 }
 
 fn launcher_words(text: &str, points: &[Point]) -> Result<Vec<String>, Failure> {
@@ -77,6 +78,10 @@ fn drain(mut stream: impl Read) -> String {
         bytes.drain(..bytes.len().saturating_sub(MOST_OUTPUT_BYTES as usize));
     }
     String::from_utf8_lossy(&bytes).into()
+}
+
+fn start_draining(stream: impl Read + Send + 'static) -> io::Result<thread::JoinHandle<String>> {
+    thread::Builder::new().spawn(|| drain(stream)).map_err(ulimit::thread_error)
 }
 
 /// The figures in a line. A launcher may add lines of its own, or put a rank before each.
@@ -119,7 +124,13 @@ impl<'a> Runner<'a> {
         if self.is_interrupted() {
             return Ok(None);
         }
-        let ended = self.launch(points, spell(points, sweep)).map_err(broken)?;
+        let launch = || self.launch(points, spell(points, sweep)).map_err(broken);
+        let mut ended = launch()?;
+        // The job's times may include the suspension. It is run again only once, because a batch system
+        // that shares out time may suspend every job.
+        if ended.was_suspended && !self.is_interrupted() {
+            ended = launch()?;
+        }
         if !ended.status.is_some_and(|status| status.success()) {
             thread::sleep(SIGNAL_LAG);
             if self.is_interrupted() {
@@ -146,12 +157,13 @@ impl<'a> Runner<'a> {
             command.env_remove(setting.variable);
         }
         command.stdin(Stdio::piped());
-        let mut keeper = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut keeper = command.spawn().map_err(ulimit::spawn_error)?;
         let (out, err) = keeper.stdout.take().zip(keeper.stderr.take()).expect("they are piped");
-        let readers = [thread::spawn(|| drain(out)), thread::spawn(|| drain(err))];
-        let start = Instant::now();
+        let readers = [start_draining(out)?, start_draining(err)?];
+        let mut stopwatch = Stopwatch::start();
         let status =
-            wait(&mut keeper, || !self.is_interrupted() && start.elapsed() < self.timeout)?;
+            wait(&mut keeper, || !self.is_interrupted() && stopwatch.read() < self.timeout)?;
         drop(keeper.stdin.take());
         if status.is_none() {
             // A stopped keeper would never end. One that has no group yet has no job to stop it.
@@ -159,7 +171,7 @@ impl<'a> Runner<'a> {
         }
         keeper.wait()?;
         let [out, err] = readers.map(|reader| reader.join().expect("it does not panic"));
-        Ok(Ended { status, out, err })
+        Ok(Ended { status, out, err, was_suspended: stopwatch.was_suspended })
     }
 }
 

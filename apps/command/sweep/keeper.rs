@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, setsid};
 use signal_hook::consts::{SIGINT, SIGTERM};
+use windrow::ulimit;
 
 use crate::failure::Failure;
 use crate::run::{Children, describe_signal};
@@ -21,6 +22,8 @@ use crate::run::{Children, describe_signal};
 /// What a launcher gets for ending its tasks on other machines.
 const GRACE: Duration = Duration::from_secs(3);
 const GLANCE: Duration = Duration::from_millis(15);
+/// A longer time between two glances is taken for a suspension.
+const SUSPENSION: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Keeper {
@@ -37,11 +40,37 @@ pub fn stop_flag() -> io::Result<Arc<AtomicBool>> {
     Ok(flag)
 }
 
+/// Measures the time for which this process has not been suspended, as by Ctrl-Z or a batch system.
+pub struct Stopwatch {
+    last_glance: Instant,
+    elapsed: Duration,
+    pub was_suspended: bool,
+}
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        Self { last_glance: Instant::now(), elapsed: Duration::ZERO, was_suspended: false }
+    }
+
+    /// Call this at each glance of [`wait`]. No gap counts for more than a few glances.
+    pub fn read(&mut self) -> Duration {
+        let gap = std::mem::replace(&mut self.last_glance, Instant::now()).elapsed();
+        self.was_suspended |= gap > SUSPENSION;
+        self.elapsed += gap.min(4 * GLANCE);
+        self.elapsed
+    }
+}
+
 /// The child's status, or `None` if it is still running when patience ends.
-pub fn wait(child: &mut Child, is_patient: impl Fn() -> bool) -> io::Result<Option<ExitStatus>> {
+pub fn wait(
+    child: &mut Child,
+    mut is_patient: impl FnMut() -> bool,
+) -> io::Result<Option<ExitStatus>> {
     loop {
+        // Asked first, so that a stopwatch also sees a suspension during which the child ended.
+        let is_patient = is_patient();
         match child.try_wait()? {
-            None if is_patient() => thread::sleep(GLANCE),
+            None if is_patient => thread::sleep(GLANCE),
             status => return Ok(status),
         }
     }
@@ -50,8 +79,9 @@ pub fn wait(child: &mut Child, is_patient: impl Fn() -> bool) -> io::Result<Opti
 impl Keeper {
     pub fn start(&self) -> Result<(), Failure> {
         let program = self.command[0].display();
-        let status =
-            self.keep().map_err(|it| Failure::new(1, format!("cannot run {program}: {it}")))?;
+        let status = self.keep().map_err(|cause| {
+            Failure::new(1, format!("cannot run {program}: {}", ulimit::describe(&cause)))
+        })?;
         match status.map(|status| (status.code(), status.signal())) {
             Some((Some(0), _)) => Ok(()),
             Some((Some(code), _)) => Err(Failure { message: None, status: code as u8 }),
@@ -68,14 +98,16 @@ impl Keeper {
         // finds no terminal, and fails instead of being stopped.
         setsid()?;
         let (stop, _descendants) = (stop_flag()?, Children::new(1, false)?);
-        let mut child =
-            Command::new(&self.command[0]).args(&self.command[1..]).stdin(Stdio::null()).spawn()?;
-        let sweep = thread::spawn(|| io::copy(&mut io::stdin(), &mut io::sink()));
+        let sweep = thread::Builder::new().spawn(|| io::copy(&mut io::stdin(), &mut io::sink()));
+        let sweep = sweep.map_err(ulimit::thread_error)?;
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).stdin(Stdio::null());
+        let mut child = command.spawn().map_err(ulimit::spawn_error)?;
         let status = wait(&mut child, || !stop.load(Relaxed) && !sweep.is_finished())?;
         if status.is_none() {
             kill_process(Pid::from_child(&child), Signal::TERM)?;
-            let start = Instant::now();
-            wait(&mut child, || start.elapsed() < GRACE)?;
+            let mut stopwatch = Stopwatch::start();
+            wait(&mut child, || stopwatch.read() < GRACE)?;
         }
         Ok(status)
     }

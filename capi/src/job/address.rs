@@ -2,7 +2,7 @@
 
 use windrow::raw::{self, RawContext, Span};
 
-use super::{Job, is_constant};
+use super::{Job, globals};
 use crate::fault::Name;
 
 /// A range of this process's addresses that is symmetric.
@@ -23,12 +23,19 @@ impl Segment {
     }
 }
 
-impl Job {
-    /// The offset in the heap of `bytes` at `start`, if those bytes are symmetric.
-    #[inline(always)]
-    pub fn find<T>(&self, start: *const T, bytes: usize) -> Option<usize> {
-        let find = |segment: &Segment| segment.find(start.addr(), bytes);
-        find(&self.heap).or_else(|| self.globals.iter().find_map(find))
+/// This PE's program, in a job that has several.
+pub(super) struct Program {
+    /// By rank in the job.
+    is_run_by: Box<[bool]>,
+    /// The first PE that runs another program.
+    pub not_run_by: usize,
+    globals: Vec<Segment>,
+}
+
+impl Program {
+    pub fn new(is_run_by: Box<[bool]>, globals: Vec<Segment>) -> Self {
+        let not_run_by = is_run_by.iter().position(|&runs| !runs).expect("the programs differ");
+        Self { is_run_by, not_run_by, globals }
     }
 }
 
@@ -39,17 +46,45 @@ pub struct SymmetricMemory<'a> {
     pub name: Name,
     pub job: &'a Job,
     pub context: RawContext<'static>,
+    /// The PE whose memory is meant, as a checked rank in the context's team.
+    pub pe: usize,
 }
 
 impl SymmetricMemory<'_> {
+    /// The offset in the heap of `bytes` at `start`, if those bytes are symmetric.
+    #[inline(always)]
+    pub fn find<T>(self, start: *const T, bytes: usize) -> Option<usize> {
+        let (job, find) = (self.job, |segment: &Segment| segment.find(start.addr(), bytes));
+        find(&job.heap).or_else(|| job.globals.iter().find_map(find)).or_else(|| {
+            job.program.as_ref().filter(|_| self.runs_this_program())?.globals.iter().find_map(find)
+        })
+    }
+
+    #[inline(always)]
+    fn runs_this_program(self) -> bool {
+        let program = self.job.program.as_ref();
+        program.is_none_or(|it| it.is_run_by[raw::job_rank(self.context, self.pe)])
+    }
+
+    /// Whether these bytes are constants that the PE has too.
+    #[inline(always)]
+    pub fn is_constant(self, start: *const u8, bytes: usize) -> bool {
+        globals::is_constant(start, bytes) && self.runs_this_program()
+    }
+
+    #[inline(always)]
+    fn refuse(self, start: *const u8, bytes: usize) -> ! {
+        not_symmetric(self.name, self.job, raw::job_rank(self.context, self.pe), start, bytes)
+    }
+
     /// The offset in the heap of `count` words of `bytes` each, which must be aligned.
     #[inline(always)]
     pub fn words<T>(self, start: *const T, bytes: usize, count: usize) -> usize {
         if start.addr() & (bytes - 1) != 0 {
             not_aligned(self.name, start.cast(), bytes);
         }
-        let (Self { name, job, .. }, bytes) = (self, bytes.saturating_mul(count));
-        job.find(start, bytes).unwrap_or_else(|| not_symmetric(name, job, start.cast(), bytes))
+        let bytes = bytes.saturating_mul(count);
+        self.find(start, bytes).unwrap_or_else(|| self.refuse(start.cast(), bytes))
     }
 
     /// The span of one word of 4 or 8 `bytes`, which must be aligned.
@@ -77,10 +112,10 @@ impl SymmetricMemory<'_> {
         from: *const u8,
         bytes: usize,
     ) -> Option<Span<'static>> {
-        let offset = (bytes > 0).then(|| self.job.find(from, bytes))?;
+        let offset = (bytes > 0).then(|| self.find(from, bytes))?;
         if offset.is_none() {
-            if !is_constant(from, bytes) {
-                not_symmetric(self.name, self.job, from, bytes);
+            if !self.is_constant(from, bytes) {
+                self.refuse(from, bytes);
             }
             // SAFETY: `from` lies in the executable's constants, and `dest` has room for the bytes.
             unsafe { dest.copy_from(from, bytes) };
@@ -88,7 +123,7 @@ impl SymmetricMemory<'_> {
         Some(self.span_at(offset?, bytes, bytes))
     }
 
-    /// `offset` is what [`Job::find`] has given for `bytes`.
+    /// `offset` is what [`Self::find`] has given for `bytes`.
     #[inline(always)]
     fn span_at(self, offset: usize, bytes: usize, unit: usize) -> Span<'static> {
         // SAFETY: the bytes are in the heap. The C program owns the whole heap, and the library has no
@@ -98,8 +133,15 @@ impl SymmetricMemory<'_> {
 }
 
 #[cold]
-fn not_symmetric(name: Name, job: &Job, start: *const u8, bytes: usize) -> ! {
-    if job.find(start, 1).is_some() {
+fn not_symmetric(name: Name, job: &Job, pe: usize, start: *const u8, bytes: usize) -> ! {
+    let own = job.symmetric(name);
+    let is_variable = own.find(start, bytes).is_some() || own.is_constant(start, 1);
+    if is_variable && !job.symmetric_on(name, pe).runs_this_program() {
+        name.misuse(format_args!(
+            "address {start:p} is a global or static variable, and PE {pe} runs another program or \
+             build; give both PEs the same executable, or use shmem_malloc"
+        ));
+    } else if own.find(start, 1).is_some() {
         name.misuse(format_args!("{bytes} bytes at {start:p} run past symmetric memory"));
     }
     let advice = "use shmem_malloc, or a global or static variable";

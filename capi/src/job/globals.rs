@@ -23,6 +23,9 @@ const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 /// The executable's memory, in whole pages. The memory of shared libraries is not symmetric.
 #[derive(Default)]
 struct Image {
+    /// Where the executable is loaded, and its program headers.
+    base: u64,
+    headers: &'static [libc::Elf64_Phdr],
     variables: Vec<Range<usize>>,
     constants: Vec<Range<usize>>,
 }
@@ -46,6 +49,7 @@ unsafe extern "C" fn read_image(
         let headers = crate::slice((*info).dlpi_phdr, (*info).dlpi_phnum.into());
         (&mut *image.cast::<Image>(), (*info).dlpi_addr, headers)
     };
+    (image.base, image.headers) = (base, headers);
     let of_kind = |kind: u32| {
         headers.iter().filter(move |header| header.p_type == kind).map(move |header| {
             let start = (base + header.p_vaddr) as usize;
@@ -68,12 +72,17 @@ unsafe extern "C" fn read_image(
     1
 }
 
+/// The address that the executable's own addresses are relative to, and its program headers.
+pub fn program_headers() -> (u64, &'static [libc::Elf64_Phdr]) {
+    (IMAGE.base, IMAGE.headers)
+}
+
 /// The size of the block that the variables need.
 pub fn bytes() -> usize {
     IMAGE.variables.iter().map(Range::len).sum()
 }
 
-/// Whether these bytes are constants of the program, which are the same on every PE.
+/// Whether these bytes are constants of the program, which are the same on every PE that runs it.
 pub fn is_constant(start: *const u8, bytes: usize) -> bool {
     let holds = |it: &Range<usize>| it.contains(&start.addr()) && bytes <= it.end - start.addr();
     IMAGE.constants.iter().any(holds)

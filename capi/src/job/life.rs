@@ -13,7 +13,7 @@ use std::time::Duration;
 use windrow::raw::{self, ThreadCallbacks};
 use windrow::{Error, ErrorKind, Pe, Result};
 
-use super::{Context, JOB, Job, Segment, THREAD_MULTIPLE, globals};
+use super::{Context, JOB, Job, Program, Segment, THREAD_MULTIPLE, globals, program};
 use crate::fault::{LAUNCHER, Name, stdout};
 use crate::global_lock::{self, GlobalLock};
 
@@ -76,6 +76,7 @@ fn join(process: &raw::Process, thread_level: c_int, has_threads: bool) -> Resul
     // SAFETY: the job keeps the `Rc`, and drops the `Rc` after every field that borrows the PE.
     let pe: &'static Pe = unsafe { &*Rc::as_ptr(&shared) };
     let rank = pe.rank();
+    let is_run_by = program::compare(pe)?;
     // PEs that run different programs still agree on their heaps.
     let block = pe.alloc_aligned(pe.world().max(globals::bytes())?, rustix::param::page_size())?;
     let own = "a PE maps its own memory";
@@ -83,9 +84,10 @@ fn join(process: &raw::Process, thread_level: c_int, has_threads: bool) -> Resul
     let offset = block.as_ptr(rank).expect(own).addr().get() - heap.addr().get();
     // SAFETY: the block is new, page-aligned and large enough. The manual asks that no thread
     // write a variable during `shmem_init`.
-    let globals = unsafe { globals::share(raw::heap_file(pe), offset) }.map_err(|cause| {
+    let mut globals = unsafe { globals::share(raw::heap_file(pe), offset) }.map_err(|cause| {
         Error::new(ErrorKind::Memory, format!("cannot share the global variables: {cause}"))
     })?;
+    let program = is_run_by.map(|is_run_by| Program::new(is_run_by, std::mem::take(&mut globals)));
     pe.world().barrier()?;
     if thread_level == THREAD_MULTIPLE {
         let yield_lock = global_lock::yield_lock;
@@ -94,6 +96,7 @@ fn join(process: &raw::Process, thread_level: c_int, has_threads: bool) -> Resul
     Ok(Job {
         heap: Segment { start: heap.addr().get(), len: heap.len(), offset: 0 },
         globals,
+        program,
         default: Context::default_of(pe, thread_level == THREAD_MULTIPLE),
         rank,
         size: pe.size(),

@@ -5,6 +5,7 @@ mod address;
 mod context;
 mod globals;
 mod life;
+mod program;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -19,10 +20,9 @@ use windrow::raw::RawContext;
 use windrow::rma::{Contexts, Symmetric, Team};
 use windrow::tools::Tools;
 
-use self::address::Segment;
 pub use self::address::SymmetricMemory;
+use self::address::{Program, Segment};
 pub use self::context::{Context, ContextHandle};
-pub use self::globals::is_constant;
 pub use self::life::is_exiting;
 use crate::fault::Name;
 use crate::global_lock::GlobalLock;
@@ -44,7 +44,10 @@ const READS_PER_WAIT: u32 = 1024;
 /// The fields are dropped in this order, so that no field outlives the PE which it borrows.
 pub struct Job {
     heap: Segment,
+    /// The program's variables if all PEs run one program, and else empty.
     globals: Vec<Segment>,
+    /// `None` if all PEs run one program.
+    program: Option<Program>,
     pub default: Context,
     pub rank: usize,
     pub size: usize,
@@ -110,10 +113,22 @@ impl Job {
         }
     }
 
-    /// Checks the addresses that a routine is given, for operations on the default context.
+    /// Checks the addresses that a routine is given, for operations on this PE's own memory.
     #[inline(always)]
     pub fn symmetric(&self, name: Name) -> SymmetricMemory<'_> {
-        SymmetricMemory { name, job: self, context: self.context() }
+        self.symmetric_on(name, self.rank)
+    }
+
+    /// The same for an object that every PE must have, such as a lock.
+    #[inline(always)]
+    pub fn symmetric_everywhere(&self, name: Name) -> SymmetricMemory<'_> {
+        self.symmetric_on(name, self.program.as_ref().map_or(self.rank, |it| it.not_run_by))
+    }
+
+    /// The same for operations on `pe`, through the default context.
+    #[inline(always)]
+    pub fn symmetric_on(&self, name: Name, pe: usize) -> SymmetricMemory<'_> {
+        SymmetricMemory { name, job: self, context: self.context(), pe }
     }
 }
 

@@ -49,8 +49,9 @@ impl ActiveSet {
         self.start + rank * self.stride
     }
 
-    fn word(&self, index: usize) -> Span<'static> {
-        self.job.symmetric(self.name).word(self.sync.wrapping_add(index), 8)
+    /// A word of `pSync`, for use on this PE and on `pe`.
+    fn word(&self, index: usize, pe: usize) -> Span<'static> {
+        self.job.symmetric_on(self.name, pe).word(self.sync.wrapping_add(index), 8)
     }
 
     /// Completes the default context's operations, and waits until all members have done so.
@@ -61,7 +62,8 @@ impl ActiveSet {
         let context = self.job.context();
         context.quiet();
         for step in 0..self.size.next_power_of_two().ilog2() as usize {
-            let (own, next) = (self.word(step), self.pe_of((self.rank + (1 << step)) % self.size));
+            let next = self.pe_of((self.rank + (1 << step)) % self.size);
+            let own = self.word(step, next);
             own.atomic(next, || Atomic::Add(1), None);
             context.wait("waits in a collective of an active set", || {
                 (own.load_own() > 0).then_some(())
@@ -73,7 +75,7 @@ impl ActiveSet {
 
     /// Gets `into.len()` bytes from the symmetric address `source` on the member `rank`.
     pub fn get(&self, rank: usize, source: *const u8, into: &mut [u8]) {
-        let memory = self.job.symmetric(self.name);
+        let memory = self.job.symmetric_on(self.name, self.pe_of(rank));
         // SAFETY: `into` is writable for its whole length.
         let span = unsafe { memory.source(into.as_mut_ptr(), source, into.len()) };
         span.inspect(|span| span.transfer(self.pe_of(rank), LocalBuffer::destination(into)));
@@ -89,7 +91,7 @@ impl ActiveSet {
 
     /// The `bytes` at each member's `source`, in order of rank. Members may differ in `bytes`.
     pub fn collect(&self, source: *const u8, bytes: usize) -> Vec<u8> {
-        self.word(LENGTH).update_own(Atomic::Swap(bytes as u64));
+        self.word(LENGTH, self.job.rank).update_own(Atomic::Swap(bytes as u64));
         let mut all = Vec::new();
         self.between_barriers(|| {
             for rank in 0..self.size {
@@ -99,7 +101,7 @@ impl ActiveSet {
                 self.get(rank, source, &mut all[start..]);
             }
         });
-        self.word(LENGTH).update_own(Atomic::Swap(0));
+        self.word(LENGTH, self.job.rank).update_own(Atomic::Swap(0));
         all
     }
 }

@@ -6,7 +6,7 @@ use crate::fault::Name;
 use crate::job::Job;
 
 fn queue_lock(name: Name, halves: *const u32) -> QueueLock<'static> {
-    let memory = Job::get(name).symmetric(name);
+    let memory = Job::get(name).symmetric_everywhere(name);
     let home = memory.words(halves, 8, 1) / 8 % memory.job.size;
     let [tail, node] = [0, 1].map(|half| memory.word(halves.wrapping_add(half), 4));
     QueueLock { tail, node, home }

@@ -92,17 +92,19 @@ extern "C" fn windrow_ptr(name: Name, team: TeamHandle, start: *mut u8, pe: c_in
             locked.team(name, team).translate(pe, locked.pe().world())
         }
     });
-    match (pe, job.find(start, 1)) {
-        (Some(pe), Some(offset)) if pe != job.rank => raw::heap(job.context(), pe)
+    let Some(memory) = pe.map(|pe| job.symmetric_on(name, pe)) else { return null_mut() };
+    match memory.find(start, 1) {
+        Some(offset) if memory.pe != job.rank => raw::heap(job.context(), memory.pe)
             .map_or(null_mut(), |heap| heap.as_ptr().cast::<u8>().wrapping_add(offset)),
-        (Some(_), Some(_)) => start,
-        (Some(_), None) if job::is_constant(start, 1) => start,
-        _ => null_mut(),
+        Some(_) => start,
+        None if memory.is_constant(start, 1) => start,
+        None => null_mut(),
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn windrow_is_accessible(name: Name, start: *const u8, pe: c_int) -> bool {
     let job = Job::get(name);
-    (pe as usize) < job.size && (job.find(start, 1).is_some() || job::is_constant(start, 1))
+    let memory = ((pe as usize) < job.size).then(|| job.symmetric_on(name, pe as usize));
+    memory.is_some_and(|memory| memory.find(start, 1).is_some() || memory.is_constant(start, 1))
 }

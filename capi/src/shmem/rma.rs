@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use windrow::raw::{Atomic, Blocks, LocalBuffer, SignalOp};
 
 use crate::fault::Name;
-use crate::job::{self, ContextHandle, Job, SymmetricMemory};
+use crate::job::{ContextHandle, Job, SymmetricMemory};
 
 /// Symmetric memory through the context that a handle stands for, and `pe` as a checked rank of that
 /// context's team.
@@ -13,7 +13,8 @@ use crate::job::{self, ContextHandle, Job, SymmetricMemory};
 fn resolve(name: Name, context: ContextHandle, pe: c_int) -> (SymmetricMemory<'static>, usize) {
     let job = Job::get(name);
     let context = context.get(name, job);
-    (SymmetricMemory { name, job, context: context.raw }, name.rank(pe, context.size))
+    let pe = name.rank(pe, context.size);
+    (SymmetricMemory { name, job, context: context.raw, pe }, pe)
 }
 
 /// Whether a transfer overlaps itself. OpenSHMEM does not define such a transfer, but programs shift arrays
@@ -152,7 +153,7 @@ unsafe extern "C" fn windrow_strided(
     };
     let blocks = Blocks { count, bytes, local_stride, remote_stride };
     let extent = blocks.extent(remote_stride);
-    if !is_put && job::is_constant(source, extent) {
+    if !is_put && memory.is_constant(source, extent) {
         // SAFETY: the source's blocks are in the executable's constants, and OpenSHMEM requires that
         // `dest` has room for `count` blocks at its stride.
         return (0..count).for_each(|at| unsafe {

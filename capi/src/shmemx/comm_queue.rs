@@ -68,7 +68,7 @@ unsafe extern "C" fn shmemx_queue_comm_push(
             name.misuse("this is a data queue")
         };
         let (pe, bytes) = (name.rank(pe, job.size), count.saturating_mul(size));
-        let memory = SymmetricMemory { name, job, context: raw::default_context(job.pe()) };
+        let memory = SymmetricMemory { name, job, context: raw::default_context(job.pe()), pe };
         // SAFETY: shmemx.h requires `count` elements at `from` for a put, and for an update that has
         // operands. Those are the ops that call this closure.
         let source = || unsafe { crate::slice(from, bytes) };

@@ -14,7 +14,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use crate::error::print_diagnostic;
 use crate::fabric::shm::Segment;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, ulimit};
 
 /// How long a PE lets PE 0 report first, for an error that all PEs may have met.
 const ROOT_DELAY: Duration = Duration::from_millis(1200);
@@ -153,10 +153,14 @@ pub fn watch(
     events: PollFlags,
     then: impl FnOnce() + Send + 'static,
 ) -> Result<()> {
-    thread::Builder::new().name("windrow watch".into()).spawn(move || {
+    let wait = move || {
         while rustix::event::poll(&mut [PollFd::new(&descriptor, events)], None).is_err() {}
         then();
-    })?;
+    };
+    thread::Builder::new()
+        .name("windrow watch".into())
+        .spawn(wait)
+        .map_err(ulimit::thread_error)?;
     Ok(())
 }
 

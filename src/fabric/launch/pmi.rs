@@ -48,7 +48,8 @@ fn inherited_socket() -> Result<UnixStream> {
     // It is never closed, so the launcher sees the connection last as long as the process.
     let socket = unsafe { BorrowedFd::borrow_raw(descriptor) };
     rustix::io::fcntl_setfd(socket, FdFlags::CLOEXEC).map_err(launch_error)?;
-    Ok(socket.try_clone_to_owned().map_err(launch_error)?.into())
+    let unusable = |cause| launch_error(crate::ulimit::describe(&cause));
+    Ok(socket.try_clone_to_owned().map_err(unusable)?.into())
 }
 
 /// Sends a command, and returns one field of the reply.

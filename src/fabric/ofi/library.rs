@@ -10,11 +10,13 @@ use std::sync::OnceLock;
 use super::choice::Offer;
 use super::sys::*;
 use crate::fabric::foreign::{Library, text};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, ulimit};
 
 const API_VERSION: u32 = 1 << 16 | 17;
 /// Longer transfers go in pieces, so that a ping does not wait behind one until the timeout.
 const MOST_PIECE_BYTES: usize = 1 << 20;
+/// Fewer free descriptors than this are too few to open an endpoint anyway.
+const LOADING_DESCRIPTORS: usize = 4;
 /// Tests set this variable to get the most demanding provider; see `Requirements::strict`.
 const STRICT_VARIABLE: &str = "WINDROW_TEST_STRICT_PROVIDER";
 
@@ -93,6 +95,11 @@ pub(super) struct Libfabric {
 impl Libfabric {
     pub fn get() -> Result<&'static Self> {
         static LOADED: OnceLock<std::result::Result<Libfabric, String>> = OnceLock::new();
+        // Short of descriptors, libfabric seems to be missing or to have no provider.
+        if LOADED.get().is_none() && ulimit::lacks_descriptors(LOADING_DESCRIPTORS) {
+            let message = format!("cannot load libfabric; {}", ulimit::open_files());
+            return Err(Error::new(ErrorKind::Setting, message));
+        }
         LOADED.get_or_init(|| keeping_signal_handlers(Self::load)).as_ref().map_err(|cause| {
             let message = format!(
                 "this job needs libfabric 1.17 or later, which cannot be loaded ({cause}); install it \

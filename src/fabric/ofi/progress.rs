@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use super::network::Network;
 use super::transport::Transport;
 use crate::fabric::AbortHandle;
-use crate::{Error, Result};
+use crate::{Error, Result, ulimit};
 
 /// The thread takes over when the PE has not polled for this long.
 const TAKEOVER: Duration = Duration::from_millis(2);
@@ -105,7 +105,8 @@ impl ProgressThread {
             }
         };
         let thread = thread::Builder::new().name("windrow network".into());
-        Ok(Self { stop, thread: Some(thread.spawn(move || serve().unwrap_or_else(fail))?) })
+        let thread = thread.spawn(move || serve().unwrap_or_else(fail));
+        Ok(Self { stop, thread: Some(thread.map_err(ulimit::thread_error)?) })
     }
 }
 

@@ -30,7 +30,8 @@ impl std::fmt::Display for FiError {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.code {
             code @ ..256 => {
-                write!(out, "{}: {}", self.call, std::io::Error::from_raw_os_error(code))
+                let cause = std::io::Error::from_raw_os_error(code);
+                write!(out, "{}: {}", self.call, crate::ulimit::describe(&cause))
             }
             code => write!(out, "{}: libfabric's error {code}", self.call),
         }

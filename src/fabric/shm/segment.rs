@@ -124,14 +124,18 @@ impl Drop for Segment {
 impl Segment {
     /// Makes a new segment, and maps it for the first PE of the machine.
     pub fn create(layout: Layout) -> Result<Self> {
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        let file = rustix::fs::memfd_create("windrow", flags).map_err(|cause| {
+            let cause = crate::ulimit::describe(&cause.into());
+            Error::new(ErrorKind::Memory, format!("cannot make shared memory: {cause}"))
+        })?;
+        let file = File::from(file);
         let create = || -> io::Result<File> {
             // Growing a file past this limit would kill the process with a signal.
             let limit = getrlimit(Resource::Fsize).current;
             if limit.is_some_and(|limit| limit < layout.total() as u64) {
                 return Err(io::Error::other("that is over the limit on file size (ulimit -f)"));
             }
-            let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-            let file = File::from(rustix::fs::memfd_create("windrow", flags)?);
             rustix::fs::fchmod(&file, Mode::RUSR | Mode::WUSR)?;
             file.set_len(layout.total() as u64)?;
             rustix::fs::fcntl_add_seals(&file, SEALS)?;

@@ -10,6 +10,7 @@ mod set;
 mod spill;
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -42,6 +43,8 @@ pub struct Channel {
     current: Option<(ReceiveBuffer, usize)>,
     /// The number of ops that this PE has handled.
     pub(crate) handled: u64,
+    /// When the running handlers began, if `time.handlers` is counted.
+    handlers_began: Option<Instant>,
     /// For each op type in the handlers' `Sends`, in that order, the index of its channel.
     pub(crate) sends: [u8; MAX_OP_TYPES],
     /// A bit for each *downstream* channel: one that this channel's handlers push to, and whose
@@ -82,6 +85,7 @@ impl Channel {
             replies: Vec::new(),
             current: None,
             handled: 0,
+            handlers_began: None,
             sends: [0; MAX_OP_TYPES],
             downstream: 0,
             quota: 1,
@@ -174,12 +178,29 @@ impl Channel {
 
     /// The received buffer to handle next, and the position of its first unhandled record.
     pub(crate) fn next_buffer(&mut self) -> Option<(ReceiveBuffer, usize)> {
-        self.current.take().or_else(|| self.engine.receive().map(|buffer| (buffer, 0)))
+        let next = self.current.take().or_else(|| self.engine.receive().map(|buffer| (buffer, 0)));
+        next.inspect(|_| self.start_handler_clock())
+    }
+
+    #[inline]
+    pub(crate) fn start_handler_clock(&mut self) {
+        if self.engine.counters().monitor.times_handlers() {
+            self.handlers_began = Some(Instant::now());
+        }
+    }
+
+    #[inline]
+    pub(crate) fn stop_handler_clock(&mut self) {
+        if let Some(began) = self.handlers_began {
+            self.handlers_began = None;
+            self.engine.counters().hops[0].handlers.add(began.elapsed().as_nanos() as u64);
+        }
     }
 
     /// Returns a buffer's credit to its sender if all its records are handled. Otherwise keeps the
     /// buffer for [`Channel::next_buffer`].
     pub(crate) fn put_back(&mut self, buffer: ReceiveBuffer, handled: usize) {
+        self.stop_handler_clock();
         match handled == buffer.len() {
             true => self.engine.release(buffer),
             false => self.current = Some((buffer, handled)),

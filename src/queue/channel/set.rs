@@ -97,7 +97,10 @@ impl Channels {
     /// Moves as many ops as fit from the backlogs to the send buffers, and updates the performance
     /// variables of spills.
     pub(crate) fn drain(&mut self) {
+        let mut spill = 0;
         for channel in self.all.iter_mut().filter(|channel| !channel.backlog.is_empty()) {
+            spill += channel.backlog.bytes() as u64;
+            channel.engine.counters().monitor.counts().spill_peak.raise(spill);
             let before = channel.backlog.removed;
             (channel.descriptor.drain)(channel);
             if channel.backlog.removed != before {

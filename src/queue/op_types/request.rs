@@ -89,7 +89,9 @@ impl<Q: Request> Asking<Q> {
             && let piece = &mut scratch[..max.saturating_mul(size).min(bytes)]
             && let count @ 1.. = out.channels.all[index].engine.merge_replies(piece)
         {
+            out.channels.all[index].start_handler_clock();
             Q::receive(bytemuck::cast_slice(&scratch[..count * size]), state, &mut out);
+            out.channels.all[index].stop_handler_clock();
             out.channels.spill.runtime.progress.note_progress();
         }
         channels.all[index].replies = lines;

@@ -77,10 +77,12 @@ pub(crate) fn run_funneled<B: Send, R: Send>(
         // The receiver lives inside the scope: if `serve` unwinds, dropping the receiver unblocks
         // the workers before the scope joins them.
         let (sender, receiver) = crossbeam_channel::bounded(MAX_WAITING_BUFFERS);
-        let worker = scope.spawn(move || {
+        let worker = thread::Builder::new().spawn_scoped(scope, move || {
             let sender = scopeguard::guard(sender, |sender| _ = sender.send(Message::BodyEnded));
             body(FunnelSender { channel: Sender::clone(&sender), stall })
         });
+        let worker =
+            worker.unwrap_or_else(|cause| runtime.abort(crate::ulimit::thread_error(cause).into()));
         // The simulator's seed does not schedule threads. To stay deterministic, a simulated PE
         // only collects buffers until `body` has ended.
         let wait_for_message = || {

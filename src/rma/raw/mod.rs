@@ -98,3 +98,9 @@ pub unsafe fn heap_file(pe: &Pe) -> (&File, usize) {
 pub fn served(context: RawContext<'_>) -> u64 {
     context.pe_state().fabric.served()
 }
+
+/// The job's number for the PE with this rank, which the context's team must have.
+#[inline(always)]
+pub fn job_rank(context: RawContext<'_>, rank: usize) -> usize {
+    context.state.members.pe_of(rank)
+}

@@ -3,6 +3,7 @@
 
 mod phases;
 mod profile;
+mod reservoir;
 mod sample;
 mod trace;
 mod traffic;

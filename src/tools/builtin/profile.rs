@@ -1,6 +1,7 @@
 //! The tool `profile`: the cost of each phase, as the minimum, mean and maximum over the PEs.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use indexmap::IndexMap;
@@ -9,12 +10,16 @@ use serde::Serialize;
 use super::phases::{PhaseChange, Phases};
 use super::{FORMAT, lock};
 use crate::Result;
-use crate::tools::{Finish, Flow, Handle, Message, Monitor, Setup, Tool, ToolFile};
+use crate::tools::{
+    Class, Done, Finish, Flow, Handle, Kind, Message, Monitor, Next, Operation, Setup, Tool,
+    ToolFile,
+};
 
 /// Once this many phases are known, a new phase counts only as part of the enclosing phases.
 const MOST_PHASES: usize = 1024;
-/// The figures recorded for each phase. All but the first two are performance variables.
-const FIGURES: [&str; 13] = [
+/// The figures recorded for each phase. All but `calls`, `time` and `queue.bytes` are performance
+/// variables. A new figure goes last.
+const FIGURES: [&str; 19] = [
     "calls",
     "time",
     "time.waiting",
@@ -28,6 +33,12 @@ const FIGURES: [&str; 13] = [
     "queue.stalls",
     "queue.spilled",
     "team.steps",
+    "time.handlers",
+    "queue.spill_peak",
+    "queue.bytes",
+    "puts.bytes",
+    "gets.bytes",
+    "atomics.bytes",
 ];
 
 type Figures = [u64; FIGURES.len()];
@@ -36,6 +47,8 @@ type Figures = [u64; FIGURES.len()];
 pub struct Profile {
     monitor: Monitor,
     size: usize,
+    /// The bytes of data in the buffers that were sent since the last call of `accumulate`.
+    bytes_sent: AtomicU64,
     state: Mutex<ProfileState>,
 }
 
@@ -43,7 +56,8 @@ opaque_debug!(Profile);
 
 struct ProfileState {
     file: Option<ToolFile>,
-    handles: Vec<Handle>,
+    /// For each figure, its variable, if the figure has one that this job counts.
+    handles: [Option<Handle>; FIGURES.len()],
     phases: Phases,
     /// The figures of each phase, keyed by its path of names, in the order first entered. The empty
     /// path is the whole run.
@@ -58,29 +72,40 @@ struct ProfileState {
 impl Profile {
     /// Starts the tool. Pass this function to [`Settings::with_tool`](crate::Settings::with_tool).
     pub fn start(setup: &Setup<'_>) -> Result<Self> {
-        let handles =
-            FIGURES[2..].iter().map(|name| setup.monitor.open(name)).collect::<Result<_>>()?;
+        let handles = FIGURES.map(|name| setup.monitor.open(name).ok());
         let totals =
             IndexMap::from([(Vec::new(), std::array::from_fn(|figure| (figure == 0).into()))]);
         let (file, phases) = (setup.create("profile", "json")?, Phases::default());
         let state =
             ProfileState { file, handles, phases, totals, open: vec![Some(0)], nanoseconds: 0 };
-        Ok(Self { monitor: setup.monitor.clone(), size: setup.size, state: Mutex::new(state) })
+        let (monitor, state) = (setup.monitor.clone(), Mutex::new(state));
+        Ok(Self { monitor, size: setup.size, bytes_sent: 0.into(), state })
     }
 }
 
 impl ProfileState {
     /// Adds the time and the counts since the previous call to every open phase.
-    fn accumulate(&mut self, monitor: &Monitor) {
-        let now = monitor.elapsed().as_nanos() as u64;
-        let time = now - std::mem::replace(&mut self.nanoseconds, now);
-        for (figure, amount) in
-            (1..).zip([time].into_iter().chain(self.handles.iter_mut().map(Handle::reset)))
-        {
+    fn accumulate(&mut self, profile: &Profile) {
+        let now = profile.monitor.elapsed().as_nanos() as u64;
+        for (figure, handle) in self.handles.iter_mut().enumerate() {
+            let is_peak = handle.as_ref().is_some_and(|it| it.variable().class == Class::Peak);
+            let amount = match FIGURES[figure] {
+                "time" => now - std::mem::replace(&mut self.nanoseconds, now),
+                "queue.bytes" => profile.bytes_sent.swap(0, Relaxed),
+                _ => handle.as_mut().map_or(0, Handle::reset),
+            };
             for &phase in self.open.iter().flatten().filter(|_| !self.phases.is_off) {
-                self.totals[phase][figure] += amount;
+                let total = &mut self.totals[phase][figure];
+                *total = if is_peak { amount.max(*total) } else { *total + amount };
             }
         }
+    }
+
+    /// Whether the report has this figure. A variable that is not counted is left out, because a
+    /// zero would be false.
+    fn reports(&self, figure: usize) -> bool {
+        self.handles[figure].is_some()
+            || matches!(FIGURES[figure], "calls" | "time" | "queue.bytes")
     }
 
     fn enter(&mut self) {
@@ -94,9 +119,18 @@ impl ProfileState {
 }
 
 impl Tool for Profile {
+    fn wants(&self) -> &[Kind] {
+        &[Kind::Flush]
+    }
+
+    fn operation<'a>(&self, buffer: &Operation<'_>, next: Next<'a>) -> Done<'a> {
+        self.bytes_sent.fetch_add(buffer.bytes, Relaxed);
+        next.call()
+    }
+
     fn message(&self, message: &Message) -> Flow {
         let mut state = lock(&self.state);
-        state.accumulate(&self.monitor);
+        state.accumulate(self);
         match state.phases.follow(message) {
             Some(PhaseChange::Entered) => state.enter(),
             Some(PhaseChange::Left(_)) => _ = state.open.pop(),
@@ -107,7 +141,7 @@ impl Tool for Profile {
 
     fn finish(&self, job: &Finish<'_>) -> Result<()> {
         let mut state = lock(&self.state);
-        state.accumulate(&self.monitor);
+        state.accumulate(self);
         let called = state.totals.iter().filter(|(_, figures)| figures.iter().any(|&it| it > 0));
         let own =
             called.map(|(path, figures)| (Vec::from_iter(path.iter().map(|it| &**it)), figures));
@@ -118,7 +152,7 @@ impl Tool for Profile {
             Ok(())
         })?;
         let Some(mut file) = state.file.take() else { return Ok(()) };
-        let report = Report::new(self.size, summary);
+        let report = Report::new(self.size, summary, |figure| state.reports(figure));
         // Standard error may be closed, which must not lose the file.
         let _ = std::io::stderr().write_all(report.table().as_bytes());
         let json = serde_json::to_string_pretty(&report).expect("JSON can hold it");
@@ -180,7 +214,7 @@ fn add_pe(summary: &mut Summary, pe: usize, phases: Vec<(Vec<String>, Figures)>)
 
 impl Report {
     /// Turns sums into means, and nanoseconds into seconds.
-    fn new(pes: usize, summary: Summary) -> Self {
+    fn new(pes: usize, summary: Summary, reports: impl Fn(usize) -> bool) -> Self {
         let figure = |(name, raw): (&str, Statistics)| {
             let scale = if name.starts_with("time") { 1e9 } else { 1.0 };
             let values = [raw.least, raw.mean / pes as f64, raw.most];
@@ -189,7 +223,10 @@ impl Report {
         };
         let phases = summary.into_iter().map(|(path, figures)| PhaseReport {
             path,
-            figures: FIGURES.into_iter().zip(figures).map(figure).collect(),
+            figures: (0..FIGURES.len())
+                .filter(|&at| reports(at))
+                .map(|at| figure((FIGURES[at], figures[at])))
+                .collect(),
         });
         Self { format: FORMAT, pes, phases: phases.collect() }
     }

@@ -77,13 +77,15 @@ impl Sample {
         let state =
             Arc::new(Mutex::new(SampleState { file, monitor, handles, phases, interval, rows }));
         let ((stop, stopped), shared) = (mpsc::channel(), Arc::downgrade(&state));
-        thread::Builder::new().name("windrow sample".into()).spawn(move || {
+        let sample = move || {
             while stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout)
                 && let Some(state) = shared.upgrade()
             {
                 interval = lock(&state).sample();
             }
-        })?;
+        };
+        let thread = thread::Builder::new().name("windrow sample".into());
+        thread.spawn(sample).map_err(crate::ulimit::thread_error)?;
         Ok(Self { rank: setup.rank, state, _stop: stop })
     }
 

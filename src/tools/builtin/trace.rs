@@ -10,15 +10,16 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::phases::{PhaseChange, Phases};
+use super::reservoir::Reservoir;
 use super::{FORMAT, lock};
 use crate::Result;
 use crate::tools::{
     Done, Finish, Flow, Key, Kind, Message, Monitor, Next, Operation, Setup, Tool, ToolFile,
 };
 
-/// The most phases that a PE records, and separately the most operations, so that neither crowds
-/// out the other.
-const MOST_EVENTS: usize = 50_000;
+/// The most phases, buffers and other operations that a PE keeps. Each has a reservoir of its own, so
+/// that none crowds out another.
+const MOST_EVENTS: [usize; 3] = [50_000, 20_000, 50_000];
 
 /// Writes `trace.json`, with each PE's phases, collectives, waits and buffers.
 pub struct Trace {
@@ -76,16 +77,14 @@ struct Arguments {
     buffer: Option<SentBuffer>,
 }
 
-#[derive(Default)]
 struct TraceState {
     file: Option<ToolFile>,
     phases: Phases,
     /// For each open phase, when it was entered or recording was first on in it; `None` if
     /// recording has been off throughout.
     starts: Vec<Option<Duration>>,
-    /// The recorded phases, and the recorded operations.
-    events: [Vec<Event>; 2],
-    dropped: u64,
+    /// The recorded phases, buffers and other operations.
+    events: [Reservoir<Event>; 3],
     /// The threads seen so far, the PE's main thread first. An index in this set is the trace's
     /// `tid`.
     threads: IndexSet<ThreadId>,
@@ -95,7 +94,8 @@ impl Trace {
     /// Starts the tool. Pass this function to [`Settings::with_tool`](crate::Settings::with_tool).
     pub fn start(setup: &Setup<'_>) -> Result<Self> {
         let (file, threads) = (setup.create("trace", "json")?, [thread::current().id()].into());
-        let state = Mutex::new(TraceState { file, threads, ..TraceState::default() });
+        let ((phases, starts), events) = (Default::default(), MOST_EVENTS.map(Reservoir::new));
+        let state = Mutex::new(TraceState { file, phases, starts, events, threads });
         Ok(Self { monitor: setup.monitor.clone(), rank: setup.rank, state })
     }
 
@@ -105,11 +105,12 @@ impl Trace {
         let metadata = |name, args| line(&MetadataEvent { name, ph: "M", pid, tid: 0, args });
         let mut text = metadata("process_name", json!({"name": format!("PE {pid}")}));
         text += &metadata("process_sort_index", json!({"sort_index": pid}));
-        if state.dropped > 0 {
-            let label = format!("{} later events are left out", state.dropped);
+        let mut events = Vec::from_iter(state.events.iter().flat_map(Reservoir::kept));
+        let all: usize = state.events.iter().map(Reservoir::offered).sum();
+        if events.len() < all {
+            let label = format!("{} of {all} events; the shortest are sampled", events.len());
             text += &metadata("process_labels", json!({"labels": label}));
         }
-        let mut events = Vec::from_iter(state.events.iter().flatten());
         events.sort_by_key(|event| (event.times[0], std::cmp::Reverse(event.times[1])));
         for &Event { kind, ref name, thread: tid, times: [start, end], buffer } in events {
             let cat = kind.map_or("phase".into(), |kind| format!("{kind:?}").to_lowercase());
@@ -126,13 +127,6 @@ fn line(event: &impl Serialize) -> String {
 }
 
 impl TraceState {
-    fn record(&mut self, is_operation: bool, event: impl FnOnce(&mut IndexSet<ThreadId>) -> Event) {
-        match &mut self.events[usize::from(is_operation)] {
-            events if events.len() < MOST_EVENTS => events.push(event(&mut self.threads)),
-            _ => self.dropped += 1,
-        }
-    }
-
     fn follow(&mut self, message: &Message, now: Duration) {
         match self.phases.follow(message) {
             Some(PhaseChange::Entered) => {
@@ -149,7 +143,7 @@ impl TraceState {
     fn leave(&mut self, name: Arc<str>, now: Duration) {
         if let Some(start) = self.starts.pop().flatten() {
             let event = Event { kind: None, name, thread: 0, times: [start, now], buffer: None };
-            self.record(false, |_| event);
+            self.events[0].offer([start, now], || event);
         }
     }
 }
@@ -164,7 +158,8 @@ impl Tool for Trace {
         let (times, mut state) = ([start, self.monitor.elapsed()], lock(&self.state));
         let Operation { kind, name, peer, items, bytes, .. } = *operation;
         if !state.phases.is_off {
-            state.record(true, |threads| {
+            let TraceState { events, threads, .. } = &mut *state;
+            events[if kind == Kind::Flush { 1 } else { 2 }].offer(times, || {
                 let (thread, _) = threads.insert_full(thread::current().id());
                 let buffer = peer.map(|to| SentBuffer { to, items, bytes });
                 Event { kind: Some(kind), name: name.into(), thread, times, buffer }

@@ -50,6 +50,7 @@ pub struct Output<'a> {
 }
 
 fn unwritable(path: &Path, cause: io::Error) -> Error {
+    let cause = windrow::ulimit::describe(&cause);
     Error::new(ErrorKind::Setting, format!("cannot write {}: {cause}", path.display()))
 }
 
@@ -111,7 +112,7 @@ impl<'a> Output<'a> {
         };
         let mut out = sink.as_mut().map(|sink| {
             BufWriter::new(match sink {
-                Sink::Whole(file) => file.file(),
+                Sink::Whole(file) => file as &mut dyn Write,
                 Sink::Stream(file) => file,
             })
         });

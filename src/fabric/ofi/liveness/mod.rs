@@ -4,9 +4,13 @@
 //! replies even while the peer computes, so only a cut network or a dead or stopped peer stays
 //! silent.
 
+mod backlog;
+
 use std::time::{Duration, Instant};
 
-use crate::{Error, ErrorKind, Result};
+use self::backlog::BacklogWatch;
+use super::raw_endpoint::RawEndpoint;
+use crate::{Error, ErrorKind, Result, ulimit};
 
 /// The checks in one timeout. Silence is counted in checks and not by the clock, so that a job that
 /// was suspended as a whole goes on.
@@ -27,12 +31,14 @@ pub(super) struct Liveness {
     peers: Box<[PeerState]>,
     /// The peers that this PE has sent to; watching others would open connections to them.
     watched: Vec<usize>,
+    backlog: BacklogWatch,
 }
 
 impl Liveness {
     pub fn new(pes: usize, timeout: Option<Duration>) -> Self {
         let peers = vec![PeerState::default(); pes].into();
-        Self { timeout, last_check: Instant::now(), peers, watched: Vec::new() }
+        let backlog = BacklogWatch::new(timeout);
+        Self { timeout, last_check: Instant::now(), peers, watched: Vec::new(), backlog }
     }
 
     /// How often `check` should be called.
@@ -54,23 +60,28 @@ impl Liveness {
         self.peers[pe].is_pinged = true;
     }
 
-    /// Returns the peers to ping now. Fails if a peer has been silent for the whole timeout.
-    pub fn check(&mut self) -> Result<Vec<usize>> {
-        let mut quiet = Vec::new();
-        let Some(timeout) = self.timeout.filter(|_| self.last_check.elapsed() >= self.interval())
+    /// Returns the peers to ping now. Fails if a peer has been silent for the whole timeout, or if
+    /// `endpoint` cannot accept a peer's connection.
+    pub fn check(&mut self, endpoint: &RawEndpoint) -> Result<Vec<usize>> {
+        let (mut quiet, now) = (Vec::new(), Instant::now());
+        self.backlog.check(endpoint, now)?;
+        let Some(timeout) = self.timeout.filter(|_| now - self.last_check >= self.interval())
         else {
             return Ok(quiet);
         };
-        self.last_check = Instant::now();
+        self.last_check = now;
         for &pe in &self.watched {
             let peer = &mut self.peers[pe];
             peer.silent_checks = peer.silent_checks.saturating_add(1);
             if peer.silent_checks > CHECKS {
-                let message = format!(
-                    "PE {pe} has been silent for {} s: the network is cut, or it is dead or stopped \
-                     (WINDROW_NETWORK_TIMEOUT sets this time)",
-                    timeout.as_secs_f64()
-                );
+                let cause = match ulimit::lacks_descriptors(1) {
+                    true => format!("no connection can be opened to it; {}", ulimit::open_files()),
+                    false => "the network is cut, or it is dead or stopped \
+                              (WINDROW_NETWORK_TIMEOUT sets this time)"
+                        .into(),
+                };
+                let seconds = timeout.as_secs_f64();
+                let message = format!("PE {pe} has been silent for {seconds} s: {cause}");
                 return Err(Error::new(ErrorKind::Network, message));
             }
             quiet.extend((peer.silent_checks >= CHECKS / 4 && !peer.is_pinged).then_some(pe));
