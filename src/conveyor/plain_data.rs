@@ -88,7 +88,10 @@ macro_rules! __plain_struct {
             };
             // The bound always holds. But if the check has failed, the bound makes the compiler drop
             // the errors that would follow, about `Copy` and about every use of the struct.
-            impl ::core::marker::Copy for $name where [u8; __WINDROW_CHECKED]: ::core::marker::Copy {}
+            impl ::core::marker::Copy for $name
+            where
+                <[u8; __WINDROW_CHECKED] as $crate::conveyor::plain_data::Passed>::Unit: ::core::marker::Copy
+            {}
             impl ::core::clone::Clone for $name {
                 #[inline]
                 fn clone(&self) -> Self {
@@ -152,6 +155,15 @@ pub trait NotPlain {
 }
 
 impl<T> NotPlain for Probe<T> {}
+
+/// Turns the check's constant into a type. If the constant has an error, so has the type.
+pub trait Passed {
+    type Unit;
+}
+
+impl Passed for [u8; 0] {
+    type Unit = ();
+}
 
 /// Follows the fields of a `repr(C)` struct in order, and words the first fault.
 #[derive(Debug)]

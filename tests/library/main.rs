@@ -12,7 +12,6 @@ mod conveyor;
 mod graph;
 mod market;
 mod misuse;
-mod plain_data;
 mod plans;
 mod queue;
 mod readers;

@@ -96,7 +96,8 @@ impl Pmi {
             if !may_hang_up.load(Ordering::SeqCst) {
                 exit_orphaned(rank);
             }
-        })?;
+        })
+        .inspect_err(|error| AbortHandle::Process(exit.clone()).fail(error.clone().on(rank)))?;
         if rank == 0 && is_own {
             // `windrow run` has the kernel kill its PEs when it dies. PE 0 opts out, to report why.
             rustix::process::set_parent_process_death_signal(None).map_err(launch_error)?;

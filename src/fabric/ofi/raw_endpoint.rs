@@ -47,6 +47,13 @@ fn check(call: &'static str, status: c_int) -> FiResult<()> {
     if status < 0 { Err(FiError { call, code: -status, packet: None }) } else { Ok(()) }
 }
 
+/// As [`check`], for a call that sets an object up. Providers report the lack of a file descriptor
+/// there as `EIO` or as some other error, after they have closed the few that they got.
+fn check_setup(call: &'static str, status: c_int) -> FiResult<()> {
+    let is_at_limit = status < 0 && crate::ulimit::lacks_descriptors(8);
+    check(call, if is_at_limit { -libc::EMFILE } else { status })
+}
+
 /// False if the status says that the provider has no room, or nothing to report, now.
 fn is_accepted(call: &'static str, status: isize) -> FiResult<bool> {
     if status == -FI_EAGAIN { Ok(false) } else { check(call, status as c_int).map(|()| true) }
@@ -58,7 +65,7 @@ struct Object<T>(*mut T);
 impl<T> Object<T> {
     fn open(call: &'static str, open: impl FnOnce(*mut *mut T) -> c_int) -> FiResult<Self> {
         let mut object = null_mut();
-        check(call, open(&mut object)).map(|()| Self(object))
+        check_setup(call, open(&mut object)).map(|()| Self(object))
     }
 
     fn fid(&self) -> *mut fid {
@@ -67,13 +74,15 @@ impl<T> Object<T> {
 
     fn bind<U>(&self, other: &Object<U>, flags: u64) -> FiResult<()> {
         // SAFETY: both objects are open, and a provider refuses a pair that makes no sense.
-        check("fi_bind", unsafe { ((*(*self.fid()).ops).bind)(self.fid(), other.fid(), flags) })
+        check_setup("fi_bind", unsafe {
+            ((*(*self.fid()).ops).bind)(self.fid(), other.fid(), flags)
+        })
     }
 
     fn enable(&self) -> FiResult<()> {
         let fid = self.fid();
         // SAFETY: the object is open, and this command takes no argument.
-        check("fi_enable", unsafe { ((*(*fid).ops).control)(fid, FI_ENABLE, null_mut()) })
+        check_setup("fi_enable", unsafe { ((*(*fid).ops).control)(fid, FI_ENABLE, null_mut()) })
     }
 }
 

@@ -182,7 +182,7 @@ impl Transport {
 
     /// Pings the peers that have been quiet, and fails if a peer has stayed silent for too long.
     pub fn check_peers(&mut self) -> Result<()> {
-        for pe in self.liveness.check(&self.ep.raw)? {
+        for pe in self.liveness.check(|| self.ep.raw.name().ok().map(Vec::from))? {
             if self.send(Peer::primary(pe), Body::Ping)? {
                 self.liveness.pinged(pe);
             }

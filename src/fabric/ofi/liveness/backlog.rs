@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, getrlimit};
 
-use crate::fabric::ofi::raw_endpoint::RawEndpoint;
 use crate::{Error, ErrorKind, Result, ulimit};
 
 /// How long a connection may wait, in case the program closes some files.
@@ -30,13 +29,14 @@ impl BacklogWatch {
         Self { interval: patience / CHECKS, last_check: Instant::now(), failed_checks: 0 }
     }
 
-    /// Fails once a peer's connection to `endpoint` has waited too long for a descriptor.
-    pub fn check(&mut self, endpoint: &RawEndpoint, now: Instant) -> Result<()> {
+    /// Fails once a peer's connection has waited too long for a descriptor. `name` gives the
+    /// endpoint's name.
+    pub fn check(&mut self, name: impl FnOnce() -> Option<Vec<u8>>, now: Instant) -> Result<()> {
         if now - self.last_check < self.interval {
             return Ok(());
         }
         let is_stuck = ulimit::lacks_descriptors(1)
-            && endpoint.name().is_ok_and(|name| has_waiting_connection(&name));
+            && name().is_some_and(|name| has_waiting_connection(&name));
         self.failed_checks = if is_stuck { self.failed_checks + 1 } else { 0 };
         self.last_check = now;
         if self.failed_checks < CHECKS {

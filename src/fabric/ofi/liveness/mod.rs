@@ -9,7 +9,6 @@ mod backlog;
 use std::time::{Duration, Instant};
 
 use self::backlog::BacklogWatch;
-use super::raw_endpoint::RawEndpoint;
 use crate::{Error, ErrorKind, Result, ulimit};
 
 /// The checks in one timeout. Silence is counted in checks and not by the clock, so that a job that
@@ -61,10 +60,10 @@ impl Liveness {
     }
 
     /// Returns the peers to ping now. Fails if a peer has been silent for the whole timeout, or if
-    /// `endpoint` cannot accept a peer's connection.
-    pub fn check(&mut self, endpoint: &RawEndpoint) -> Result<Vec<usize>> {
+    /// the endpoint with this `name` cannot accept a peer's connection.
+    pub fn check(&mut self, name: impl FnOnce() -> Option<Vec<u8>>) -> Result<Vec<usize>> {
         let (mut quiet, now) = (Vec::new(), Instant::now());
-        self.backlog.check(endpoint, now)?;
+        self.backlog.check(name, now)?;
         let Some(timeout) = self.timeout.filter(|_| now - self.last_check >= self.interval())
         else {
             return Ok(quiet);

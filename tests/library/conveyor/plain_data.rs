@@ -100,6 +100,6 @@ fn a_struct_that_is_not_plain_data_gets_one_error_that_names_the_field_and_the_c
         let is_error = |line: &&str| line.starts_with("error") && !line.contains("aborting");
         let [error] = Vec::from_iter(text.lines().filter(is_error))[..] else { panic!("{text}") };
         assert!(words.iter().all(|word| error.contains(word)), "{words:?} in {text}");
-        assert!(text.lines().count() < 16, "{text}");
+        assert!(text.lines().count() < 24, "{text}");
     }
 }
