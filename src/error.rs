@@ -2,6 +2,9 @@
 
 use std::fmt;
 use std::io::Write;
+use std::num::NonZero;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 /// The result of a call that can fail.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -36,7 +39,7 @@ pub enum ErrorKind {
 
 impl ErrorKind {
     /// Every kind. PEs send a kind to each other as its index in this array.
-    pub(crate) const ALL: [Self; 11] = [
+    const ALL: [Self; 11] = [
         Self::Setting,
         Self::Launch,
         Self::Network,
@@ -53,6 +56,9 @@ impl ErrorKind {
 
 /// An error. Its message says which PE failed, at what, and what to do about it.
 ///
+/// Two errors are equal if they have the same kind, PE and message, whatever their
+/// [sources](Error::with_source).
+///
 /// ```
 /// use windrow::{Error, ErrorKind};
 ///
@@ -62,18 +68,42 @@ impl ErrorKind {
 /// });
 /// assert_eq!(outcome.unwrap_err().to_string(), "PE 1: out of coffee");
 /// ```
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
     pe: Option<usize>,
     message: String,
     exit_status: Option<u8>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    /// If [`agree`](crate::Team::agree) gave this error to members that were in other calls: a number
+    /// that identifies that event in this process.
+    pub(crate) agreement: Option<NonZero<u64>>,
 }
+
+/// The bytes of an encoded error that come before its message.
+const HEADER_BYTES: usize = 3 * size_of::<u64>();
 
 impl Error {
     /// Makes an error with this message.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, pe: None, message: message.to_string(), exit_status: None }
+        let message = message.to_string();
+        Self { kind, pe: None, message, exit_status: None, source: None, agreement: None }
+    }
+
+    /// Attaches the error that caused this one, for [`std::error::Error::source`] to return. The
+    /// source stays on this PE: other PEs get the kind and the message.
+    ///
+    /// ```
+    /// use std::error::Error as _;
+    /// use windrow::{Error, ErrorKind};
+    ///
+    /// let cause = "seven".parse::<u64>().unwrap_err();
+    /// let error = Error::new(ErrorKind::Input, "that is no vertex").with_source(cause);
+    /// assert!(error.source().unwrap().is::<std::num::ParseIntError>());
+    /// ```
+    #[must_use]
+    pub fn with_source(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self { source: Some(source.into().into()), ..self }
     }
 
     /// Prefixes the message with the subject of the error, such as a path.
@@ -133,7 +163,41 @@ impl Error {
         }
         self
     }
+
+    /// The error as bytes for another PE, without its source. The bytes may be cut short anywhere in
+    /// the message.
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let kind = ErrorKind::ALL.iter().position(|&kind| kind == self.kind);
+        let fields = [kind, self.pe, self.exit_status.map(usize::from)];
+        let header = fields.map(|field| field.map_or(u64::MAX, |it| it as u64).to_ne_bytes());
+        [header.as_flattened(), self.message.as_bytes()].concat()
+    }
+
+    /// Undoes [`Error::encode`]. Any bytes give some error.
+    pub(crate) fn decode(bytes: &[u8]) -> Self {
+        let (header, message) = bytes.split_at(HEADER_BYTES.min(bytes.len()));
+        let field = |index: usize| {
+            let word = header.as_chunks().0.get(index).copied().map(usize::from_ne_bytes);
+            word.filter(|&word| word != usize::MAX)
+        };
+        let kind = field(0).and_then(|index| ErrorKind::ALL.get(index).copied());
+        let error = Self::new(kind.unwrap_or(ErrorKind::Other), String::from_utf8_lossy(message));
+        Self { pe: field(1), exit_status: field(2).map(|status| status as u8), ..error }
+    }
 }
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind, self.pe, &self.message, self.exit_status)
+            == (other.kind, other.pe, &other.message, other.exit_status)
+    }
+}
+
+impl Eq for Error {}
+
+// An error never changes its source, so no panic can leave the source half changed.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -152,11 +216,15 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+}
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::new(ErrorKind::Other, crate::ulimit::describe(&error))
+        Self::new(ErrorKind::Other, crate::ulimit::describe(&error)).with_source(error)
     }
 }
 

@@ -14,7 +14,8 @@
 //! | [`graph`] | a distributed sparse matrix, and its reader |
 //!
 //! [`run`] joins the job that a launcher started, and [`run_threads`] runs a whole job inside one
-//! process, as a test needs. [`read_lines`] divides the lines of text files among the PEs.
+//! process, as a test needs. A service owns a [`Job`] instead, and survives a [query](Pe::query) that
+//! fails. [`read_lines`] divides the lines of text files among the PEs.
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("Windrow runs on 64-bit Linux");
@@ -26,6 +27,7 @@ compile_error!("Windrow runs on 64-bit Linux");
 #[doc = include_str!("../docs/contexts.md")]
 #[doc = include_str!("../docs/teams.md")]
 #[doc = include_str!("../docs/library.md")]
+#[doc = include_str!("../docs/embedding.md")]
 struct Manual;
 
 #[macro_use]
@@ -51,7 +53,7 @@ pub use conveyor::{Conveyor, RequestReply};
 pub use error::{Error, ErrorKind, Result};
 pub use fabric::{CheckedAllocator, SimulatedTraffic, describe_network};
 pub use io::read_lines;
-pub use job::{launched, run, run_hosted, run_threads, run_threads_with, run_with};
+pub use job::{Job, launched, run, run_hosted, run_threads, run_threads_with, run_with};
 pub use queue::Queue;
 pub use rma::{Pe, Team};
 pub use settings::{Setting, Settings};

@@ -4,7 +4,7 @@
 
 pub use crate::conveyor::untyped::{ItemLayout, Untyped};
 pub use crate::error::print_diagnostic;
-use crate::fabric::launch::{self, Host, Launcher};
+use crate::fabric::launch::{self, Launcher, OnFailure};
 use crate::fabric::{self, AbortHandle};
 pub use crate::fabric::{Atomic, SignalOp};
 pub use crate::queue::inbox::Inbox;
@@ -18,12 +18,7 @@ impl Process {
     /// Connects, which a process may do only once. With no launcher, each job has one PE. From now on
     /// a panic ends the job.
     pub fn connect() -> Result<Self> {
-        let alone = |own: &[u8], all: &mut [u8]| {
-            all.copy_from_slice(own);
-            Ok(())
-        };
-        let launcher =
-            if crate::launched() { launch::connect()? } else { Box::new(Host::new(0, 1, alone)?) };
+        let launcher = launch::connect(OnFailure::Exit)?;
         crate::job::end_job_on_panic(&*launcher);
         Ok(Self(launcher))
     }
@@ -39,6 +34,7 @@ impl Process {
         let mut settings = Settings::from_env()?;
         settings.globals_bytes = globals_bytes.min(crate::settings::MOST_BYTES);
         let pe = Pe::new(fabric::join(&*self.0, &settings)?, &settings)?;
+        pe.world().runtime.has_call_sites.set(false);
         pe.start_tools().map(|()| pe)
     }
 

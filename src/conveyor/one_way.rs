@@ -36,7 +36,9 @@ use crate::{Error, ErrorKind, Result, Settings};
 /// ```
 ///
 /// A destination out of range, a call in the wrong [`State`], and dropping the conveyor during a
-/// session each end the job.
+/// session each end the job, or the [query](crate::Pe::query) if there is one. Once a query has failed,
+/// pushes are dropped, pulls find nothing, and `advance` returns false. The conveyor can begin again
+/// in the next query.
 pub struct Conveyor<'team, T> {
     team: &'team Team,
     engine: Engine,
@@ -46,11 +48,13 @@ pub struct Conveyor<'team, T> {
 
 impl<'team, T: Item> Conveyor<'team, T> {
     /// Collective: makes a conveyor with the default options.
+    #[track_caller]
     pub fn new(team: &'team Team) -> Result<Self> {
         Self::with_options(team, Options::new())
     }
 
     /// Collective: makes a conveyor, and reserves all the memory that it will ever use.
+    #[track_caller]
     pub fn with_options(team: &'team Team, options: Options) -> Result<Self> {
         Engine::new(team, options, ItemType::one_way::<T>(), PerfCounters::new(team))
             .map(|engine| Self::around(team, engine))
@@ -79,7 +83,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
     ///
     /// It is an error if the buffers cannot hold one such item.
     #[track_caller]
-    pub fn reuse<U: Item>(self) -> Result<Conveyor<'team, U>> {
+    pub fn reuse<U: Item>(mut self) -> Result<Conveyor<'team, U>> {
         self.engine.expect_between_sessions("reuse");
         let Shape { hops, buffer_bytes, .. } = self.shape();
         let needed = ItemType::one_way::<U>().layout.footprint(hops > 1);
@@ -91,7 +95,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
     }
 
     /// Collective: a whole session. Pushes each `(destination, item)`, and gives `receive` every
-    /// batch that arrives at this PE.
+    /// batch that arrives at this PE. `receive` must make no collective call.
     ///
     /// ```
     /// let sums = windrow::run_threads(2, |pe| {
@@ -111,15 +115,16 @@ impl<'team, T: Item> Conveyor<'team, T> {
         mut receive: impl FnMut(Batch<'_, T>),
     ) -> Result<()> {
         self.begin()?;
-        let mut source = ItemSource::new(items.into_iter());
+        let (mut source, runtime) = (ItemSource::new(items.into_iter()), &*self.team.runtime);
         loop {
             let done = self.engine.push_from::<T, false>(&mut source);
             self.engine.advance(done, WaitKind::Blocked);
             while let Some(batch) = self.pull_batch() {
+                let _handlers = runtime.enter_handlers();
                 receive(batch);
             }
             if self.engine.try_complete() {
-                return Ok(());
+                return runtime.progress.check_query();
             }
         }
     }
@@ -127,7 +132,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
     /// Collective: begins a session.
     #[track_caller]
     pub fn begin(&mut self) -> Result<()> {
-        self.engine.begin(self.team, ItemType::one_way::<T>())
+        self.cursor.begin(&mut self.engine, self.team, ItemType::one_way::<T>())
     }
 
     /// Queues an item for the PE with this rank. Returns false if there is no room: then advance,

@@ -1,8 +1,11 @@
 //! A program's position in the buffers that have arrived at its conveyor.
 
+use super::ItemType;
 use super::engine::Engine;
 use super::hop::ReceiveBuffer;
+use crate::Result;
 use crate::fabric::WaitKind;
+use crate::rma::Team;
 
 #[derive(Default)]
 pub(super) struct PullCursor {
@@ -19,6 +22,16 @@ pub(super) struct PullCursor {
 }
 
 impl PullCursor {
+    /// Collective: begins a session, having dropped any buffer that a failed query has left.
+    #[inline]
+    #[track_caller]
+    pub fn begin(&mut self, engine: &mut Engine, team: &Team, item: ItemType) -> Result<()> {
+        if !engine.is_current() {
+            *self = Self::default();
+        }
+        engine.begin(team, item)
+    }
+
     /// Puts back `count` items. Returns false if the last pull gave fewer.
     #[inline]
     pub fn unpull(&mut self, count: usize) -> bool {
@@ -35,6 +48,9 @@ impl PullCursor {
         }
         engine.advance(done, WaitKind::Polling);
         self.recent = 0;
+        if !engine.is_current() {
+            self.buffer = None;
+        }
         self.refill(engine);
         self.pulled_at_advance = self.pulled;
         self.buffer.is_some() || !engine.try_complete()
@@ -52,8 +68,11 @@ impl PullCursor {
     #[cold]
     #[track_caller]
     fn next_buffer(&mut self, engine: &mut Engine) {
-        engine.expect_begun("pull");
         (self.pulled, self.recent) = (0, 0);
+        if engine.is_cut_off() {
+            return self.buffer = None;
+        }
+        engine.expect_begun("pull");
         if let Some(spent) = self.buffer.take() {
             engine.release(spent);
         }

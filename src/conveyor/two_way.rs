@@ -40,11 +40,13 @@ pub struct RequestReply<'team, Q, R> {
 
 impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     /// Collective: makes a conveyor with the default options.
+    #[track_caller]
     pub fn new(team: &'team Team) -> Result<Self> {
         Self::with_options(team, Options::new())
     }
 
     /// Collective: makes a conveyor, and reserves all the memory that it will ever use.
+    #[track_caller]
     pub fn with_options(team: &'team Team, options: Options) -> Result<Self> {
         let options = Options { steady: true, origin: false, ..options };
         Ok(Self {
@@ -60,7 +62,8 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     }
 
     /// Collective: a whole session. Sends each `(destination, request)`, calls `serve` to answer
-    /// each request that arrives at this PE, and gives `receive` this PE's replies in order.
+    /// each request that arrives at this PE, and gives `receive` this PE's replies in order. Neither
+    /// closure may make a collective call.
     #[track_caller]
     pub fn exchange(
         &mut self,
@@ -71,6 +74,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         let mut replies = vec![R::zeroed(); MERGE_BYTES.div_ceil(size_of::<R>())];
         self.session(requests.into_iter(), serve, |this| {
             while let count @ 1.. = this.pull_into(&mut replies) {
+                let _handlers = this.team.runtime.enter_handlers();
                 receive(&replies[..count]);
             }
         })
@@ -126,7 +130,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
             self.serve(&mut serve);
             pull_all(self);
             if self.engine.try_complete() {
-                return Ok(());
+                return self.team.runtime.progress.check_query();
             }
         }
     }
@@ -190,7 +194,10 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     }
 
     fn serve(&mut self, serve: &mut impl FnMut(Q) -> R) {
-        while let Some(mut buffer) = self.engine.receive() {
+        while self.engine.is_current()
+            && let Some(mut buffer) = self.engine.receive()
+        {
+            let _handlers = self.team.runtime.enter_handlers();
             answer(&mut buffer, serve);
             self.engine.release(buffer);
         }

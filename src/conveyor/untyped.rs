@@ -49,7 +49,7 @@ impl<'team> Untyped<'team> {
     /// Collective: begins a session. Panics unless the conveyor [suits](Self::suits) the layout.
     pub fn begin(&mut self, layout: ItemLayout) -> Result<()> {
         assert!(self.suits(layout));
-        self.engine.begin(self.team, ItemType::untyped(layout))
+        self.cursor.begin(&mut self.engine, self.team, ItemType::untyped(layout))
     }
 
     /// Writes an item, or with `REPLIES` a request, if the destination's open buffer has room.

@@ -99,9 +99,14 @@ pub(crate) trait Fabric: Send + Sync {
         self.abort_if_failed();
     }
 
-    /// Ends the calling thread if some PE of a job of threads has failed.
+    /// The failure that has ended the job, unless failures end the process.
+    fn failure(&self) -> Option<Error> {
+        self.node().abort_handle.failure()
+    }
+
+    /// Ends the calling thread if the job has a [failure](Fabric::failure).
     fn abort_if_failed(&self) {
-        if let Some(error) = self.node().abort_handle.failure() {
+        if let Some(error) = self.failure() {
             self.abort(error);
         }
     }
@@ -121,6 +126,13 @@ pub(crate) trait Fabric: Send + Sync {
 
     /// How many messages from other nodes this PE's processor has acted on.
     fn served(&self) -> u64 {
+        0
+    }
+
+    /// The [flagged writes](Operation::is_flagged_write) that this PE has counted as complete with no
+    /// word from their targets, less such writes that have landed here. The count wraps. If all PEs
+    /// are quiet and their counts sum to zero, every operation has taken effect.
+    fn unacked_writes(&self) -> u64 {
         0
     }
 
@@ -170,8 +182,15 @@ pub(crate) trait Fabric: Send + Sync {
         Ok(())
     }
 
-    /// Ends the whole job. If several PEs or threads fail, one error is reported.
+    /// Ends the whole job. If several PEs or threads fail, one error is reported. Returns unless
+    /// failures end the process.
+    fn fail(&self, error: Error) {
+        self.node().abort_handle.fail(error.on(self.job().rank));
+    }
+
+    /// As [`Fabric::fail`], and then unwinds the calling thread.
     fn abort(&self, error: Error) -> ! {
+        self.fail(error.clone());
         self.node().abort_handle.abort(error.on(self.job().rank))
     }
 

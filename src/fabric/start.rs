@@ -141,6 +141,7 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Arc<d
         provider: provider.map(|provider| provider.name()),
     };
     let (segment, index) = share_segment(launcher, &job, block, placement.local_ranks.as_deref())?;
+    launcher.info().abort_handle.share_failures(&segment);
     // Start the count just below its wrap-around, so that every job exercises the wrap.
     segment.controls()[index].doorbell.0.fetch_sub(64, Relaxed);
     let node = Node {

@@ -104,8 +104,10 @@ impl Labels {
 
     /// Collective: the index of the vertex with the label `text`, if there is one. Every PE passes
     /// the same text.
+    #[track_caller]
     pub fn find(&self, team: &Team, layout: Layout, text: impl AsRef<[u8]>) -> Result<Option<u64>> {
-        self.check(team, layout)?;
+        let _caller = team.enter_as("finds a label");
+        self.check(team, layout, &[])?;
         let index = match (&self.0, Label::of(text.as_ref().into())) {
             (LabelStore::CountedFrom(first), Label::Number(number)) => number.checked_sub(*first),
             (LabelStore::CountedFrom(_), _) => None,
@@ -131,17 +133,18 @@ impl Labels {
     /// # windrow::Result::Ok(())
     /// ```
     ///
-    /// # Panics
+    /// # Errors
     ///
-    /// If an index is out of range.
+    /// Fails on every PE, with [`ErrorKind::Input`], if any PE passes an index that is out of range.
+    #[track_caller]
     pub fn fetch(
         &self,
         team: &Team,
         layout: Layout,
         indices: &[u64],
     ) -> Result<Vec<Label<'static>>> {
-        self.check(team, layout)?;
-        layout.assert_has(indices);
+        let _caller = team.enter_as("fetches labels");
+        self.check(team, layout, indices)?;
         let labels = match &self.0 {
             LabelStore::CountedFrom(first) => {
                 return Ok(indices.iter().map(|it| Label::Number(first + it)).collect());
@@ -171,10 +174,11 @@ impl Labels {
         }
     }
 
-    /// Collective: fails unless the labels belong to `layout`, and `layout` was made for `team`.
-    fn check(&self, team: &Team, layout: Layout) -> Result<()> {
+    /// Collective: fails unless the labels belong to `layout`, `layout` was made for `team`, and it has
+    /// all these indices.
+    fn check(&self, team: &Team, layout: Layout, indices: &[u64]) -> Result<()> {
         let refusal = || Error::new(ErrorKind::Misuse, WRONG_LAYOUT);
         team.agree(self.fits(layout).then_some(()).ok_or_else(refusal))?;
-        layout.check(team)
+        layout.check_with(team, indices)
     }
 }

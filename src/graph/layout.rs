@@ -170,29 +170,50 @@ impl Layout {
     /// # windrow::Result::Ok(())
     /// ```
     ///
-    /// # Panics
+    /// # Errors
     ///
-    /// If an index is out of range, or its offset is past the end of its owner's `local`.
+    /// Fails on every PE if any PE passes an index that is out of range, or whose offset is past the
+    /// end of its owner's `local`.
+    #[track_caller]
     pub fn fetch<T: Pod>(&self, team: &Team, local: &[T], indices: &[u64]) -> Result<Vec<T>> {
-        self.check(team)?;
-        self.assert_has(indices);
+        let _caller = team.enter_as("fetches values");
+        self.check_with(team, indices)?;
         let mut values = vec![T::zeroed(); indices.len()];
         let requests = indices.iter().map(|&index| self.locate(index));
-        RequestReply::new(team)?.gather(requests, |offset: usize| local[offset], &mut values)?;
-        Ok(values)
+        let mut missing = None;
+        let serve = |offset: usize| {
+            local.get(offset).copied().unwrap_or_else(|| {
+                missing = Some(offset);
+                T::zeroed()
+            })
+        };
+        RequestReply::new(team)?.gather(requests, serve, &mut values)?;
+        team.agree(missing.map_or(Ok(values), |offset| {
+            let message = format!("was asked for offset {offset} of its {} values", local.len());
+            Err(Error::new(ErrorKind::Misuse, message))
+        }))
     }
 
     /// Collective: fails unless all members have the same layout, and the layout was made for
     /// `team`.
     pub(super) fn check(&self, team: &Team) -> Result<()> {
+        self.check_with(team, &[])
+    }
+
+    /// Collective: as [`Layout::check`], and also fails if any member has an index out of range.
+    pub(super) fn check_with(&self, team: &Team, indices: &[u64]) -> Result<()> {
         let Self { len, spread, rank, ranks, .. } = *self;
-        team.agree(self.is_same(&Self::new(team, len, spread)).then_some(()).ok_or_else(|| {
+        let in_range = indices.iter().find(|&&index| index >= len).map_or(Ok(()), |index| {
+            Err(Error::new(ErrorKind::Input, format!("a layout of {len} has no index {index}")))
+        });
+        let of_team = self.is_same(&Self::new(team, len, spread)).then_some(()).ok_or_else(|| {
             let message = format!(
                 "used a matrix or layout of another team, where it has rank {rank} of {ranks}; \
                  give the team that it was made for"
             );
             Error::new(ErrorKind::Misuse, message)
-        }))?;
+        });
+        team.agree(of_team.and(in_range))?;
         let text = format_args!(" of {len} indices ({spread:?})");
         team.sync_on(&Call { what: "uses a layout", arguments: &[len, spread as u64], text })
     }
@@ -200,12 +221,6 @@ impl Layout {
     pub(super) fn is_same(&self, other: &Self) -> bool {
         let arguments = |it: &Self| (it.spread, it.len, it.rank, it.ranks, it.fingerprint);
         arguments(self) == arguments(other)
-    }
-
-    pub(super) fn assert_has(&self, indices: &[u64]) {
-        if let Some(index) = indices.iter().find(|&&index| index >= self.len) {
-            panic!("a layout of {} has no index {index}", self.len);
-        }
     }
 
     /// The rank that gets the first index of a round, for [`Spread::Hashed`]. An incomplete last

@@ -40,6 +40,7 @@ pub struct SparseMatrix {
 
 impl SparseMatrix {
     /// Collective: like [`SparseMatrix::build`], with the rows in the cyclic layout.
+    #[track_caller]
     pub fn from_entries<E: Entry>(
         team: &Team,
         rows: u64,
@@ -56,12 +57,14 @@ impl SparseMatrix {
     ///
     /// Fails on every PE if any PE passes an entry outside the matrix, if there are more than 2^48
     /// rows or columns, or if even an empty matrix of this size would not fit in memory.
+    #[track_caller]
     pub fn build<E: Entry>(
         team: &Team,
         rows: Layout,
         columns: u64,
         entries: impl IntoIterator<Item = E>,
     ) -> Result<Self> {
+        let _caller = team.enter_as("builds");
         let (len, spread) = (rows.len(), rows.spread());
         let text = format_args!(" a {len} x {columns} matrix ({spread:?})");
         team.sync_on(&Call { what: "builds", arguments: &[len, columns, spread as u64], text })?;
@@ -92,7 +95,9 @@ impl SparseMatrix {
     }
 
     /// Collective: the transposed matrix.
+    #[track_caller]
     pub fn transpose(&self, team: &Team) -> Result<Self> {
+        let _caller = team.enter_as("transposes a matrix");
         self.rearrange(team, self.columns, self.rows.len(), |_, row, column| {
             [(column, self.rows.index(row))]
         })
@@ -103,7 +108,9 @@ impl SparseMatrix {
     /// # Errors
     ///
     /// If the matrix is not square.
+    #[track_caller]
     pub fn symmetrize(&self, team: &Team) -> Result<Self> {
+        let _caller = team.enter_as("symmetrizes a matrix");
         self.rearrange(team, self.vertices(team)?, self.rows.len(), |_, row, column| {
             [(self.rows.index(row), column), (column, self.rows.index(row))]
         })
@@ -129,7 +136,9 @@ impl SparseMatrix {
     ///
     /// If a PE passes too few or too many indices, or an entry would land outside the matrix.
     /// Repeated indices are not an error: their entries merge.
+    #[track_caller]
     pub fn permute(&self, team: &Team, new_rows: &[u64], new_columns: &[u64]) -> Result<Self> {
+        let _caller = team.enter_as("permutes a matrix");
         let fits = [new_rows.len(), new_columns.len()]
             == [self.rows, self.columns].map(|it| it.local_len());
         let message = "a permutation must have a place for each row or column that the PE owns";

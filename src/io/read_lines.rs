@@ -43,11 +43,13 @@ const MOST_LINE_BYTES: usize = 1 << 30;
 /// assert_eq!(totals, [8; 3]);
 /// # windrow::Result::Ok(())
 /// ```
+#[track_caller]
 pub fn read_lines(
     team: &Team,
     paths: &[impl AsRef<Path>],
     mut take: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
+    let _caller = team.enter_as("reads the lines");
     let paths = Vec::from_iter(paths.iter().map(AsRef::as_ref));
     let (arguments, text) = ([FxBuildHasher.hash_one(&paths)], format_args!(" of {paths:?}"));
     team.sync_on(&Call { what: "reads the lines", arguments: &arguments, text })?;

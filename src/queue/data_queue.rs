@@ -4,7 +4,7 @@ use std::any::type_name;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use super::channel::{Channel, Channels, bytes, short_type_name};
+use super::channel::{Channels, bytes, short_type_name};
 use super::op_types::{FixedSize, describe_all};
 use super::progress::{FixedOp, WaitReason};
 use super::{BytesOp, Has, HasBytes, Ops, Options};
@@ -19,8 +19,11 @@ use crate::tools::Monitor;
 /// The queue's methods borrow the state that the ops work on, and handlers run only inside those
 /// methods. See [`Op`](super::Op) for an example, and the [module](crate::queue) for the contract.
 ///
-/// A destination out of range ends the job, and so does dropping the queue with ops pushed since
-/// the last [`finish`](Queue::finish). A queue stays on the thread that made it; use
+/// A destination out of range ends the job, or the [query](crate::Pe::query) if there is one. So does
+/// dropping the queue with ops pushed since the last [`finish`](Queue::finish) or
+/// [`reset`](Queue::reset). Once a query has failed, pushes are dropped and no handler runs.
+///
+/// A queue stays on the thread that made it; use
 /// [`share`](Queue::share) to let other threads push:
 ///
 /// ```compile_fail,E0277
@@ -38,7 +41,7 @@ use crate::tools::Monitor;
 /// impl Op for Call {
 ///     type State<'a> = dyn FnMut() + 'a;
 ///     type Sends = ();
-///     fn apply(self, callback: &mut dyn FnMut(), _: &mut Outbox<()>) {
+///     fn apply(self, callback: &mut Self::State<'_>, _: &mut Outbox<()>) {
 ///         callback();
 ///     }
 /// }
@@ -65,22 +68,29 @@ pub struct Queue<'team, L: Ops> {
     /// The count of progress in `is_stalled`, as a push that waited for room last saw it, and the
     /// time when a push first saw that count.
     pub(super) stalled_since: Option<(u64, Duration)>,
+    pub(super) options: Options,
+    /// Whether `reset` has closed the channels, and has yet to replace them.
+    pub(super) is_discarded: bool,
     types: PhantomData<fn(L)>,
 }
 
 impl<'team, L: Ops> Queue<'team, L> {
     /// Collective: makes a queue with the default options.
+    #[track_caller]
     pub fn new(team: &'team Team) -> Result<Self> {
         Self::with_options(team, Options::new())
     }
 
     /// Collective: makes a queue, and reserves its buffers.
+    #[track_caller]
     pub fn with_options(team: &'team Team, options: Options) -> Result<Self> {
         Self::named(team, options, type_name::<L>())
     }
 
     /// As [`Queue::with_options`]. Unless the options give a name, messages use `type_name`.
+    #[track_caller]
     pub(super) fn named(team: &'team Team, options: Options, type_name: &str) -> Result<Self> {
+        let _caller = team.enter_as("makes a queue");
         let name = options.name.map_or(short_type_name(type_name), String::from);
         let verbs = ["waits for room in", "polls", "waits for the end of"];
         let channels = Channels::new(team, &options, name.clone(), describe_all::<L>())?;
@@ -94,6 +104,8 @@ impl<'team, L: Ops> Queue<'team, L> {
             serving: false,
             sent_at_finish: 0,
             stalled_since: None,
+            options,
+            is_discarded: false,
             types: PhantomData,
         })
     }
@@ -127,7 +139,7 @@ impl<'team, L: Ops> Queue<'team, L> {
             }
             return;
         }
-        loop {
+        while !self.is_cut_off() {
             let channel = &mut self.channels.all[L::INDEX];
             let checkpoint = channel.checkpoint();
             let ended = L::Kind::push_some(channel, &mut ops);
@@ -190,7 +202,11 @@ impl<'team, L: Ops> Queue<'team, L> {
 
     /// Handles the ops that have arrived, and sends the buffers that have not grown since the last
     /// call. It waits for no other PE, though it may yield the core.
+    #[track_caller]
     pub fn progress(&mut self, state: &mut L::State<'_>) {
+        if self.is_cut_off() {
+            return self.team.runtime.progress.note_futile_poll();
+        }
         let (kind, reason) = match std::mem::take(&mut self.refused) {
             true => (WaitKind::Polling, WaitReason::Room),
             false => (WaitKind::Free, WaitReason::Poll),
@@ -200,8 +216,9 @@ impl<'team, L: Ops> Queue<'team, L> {
 
     /// Sends every buffer now, full or not. While any of this PE's ops wait for room, the call
     /// handles arriving ops. It does not wait for the targets to handle what it sent.
+    #[track_caller]
     pub fn flush(&mut self, state: &mut L::State<'_>) {
-        loop {
+        while !self.is_cut_off() {
             self.channels.flush(true);
             if self.channels.all.iter().all(|channel| channel.backlog.is_empty()) {
                 return;
@@ -259,8 +276,7 @@ impl<'team, L: Ops> Queue<'team, L> {
 impl<L: Ops> Drop for Queue<'_, L> {
     fn drop(&mut self) {
         self.team.runtime.queues.update(|count| count - 1);
-        let [sent, _] = self.channels.counts();
-        if sent != self.sent_at_finish || !self.channels.all.iter().all(Channel::is_idle) {
+        if self.is_current() && self.is_unfinished() {
             let name = &self.channels.spill.queue;
             let fault = format!("dropped queue `{name}` without finishing it");
             self.team.runtime.progress.record_fault(fault);

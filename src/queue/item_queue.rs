@@ -60,11 +60,13 @@ impl<T: Item> FixedSize for Items<T> {}
 
 impl<'team, T: Item> ItemQueue<'team, T> {
     /// Collective: makes a queue with the default options.
+    #[track_caller]
     pub fn new(team: &'team Team) -> Result<Self> {
         Self::with_options(team, Options::new())
     }
 
     /// Collective: makes a queue, and reserves its buffers.
+    #[track_caller]
     pub fn with_options(team: &'team Team, options: Options) -> Result<Self> {
         let queue = Queue::named(team, options, std::any::type_name::<T>())?;
         Ok(Self { inbox: Inbox::new(&queue), queue })
@@ -106,16 +108,19 @@ impl<'team, T: Item> ItemQueue<'team, T> {
     }
 
     /// As [`Queue::progress`]: stores the items that have arrived, for `pop`.
+    #[track_caller]
     pub fn progress(&mut self) {
         self.queue.progress(&mut |items| self.inbox.store(items));
     }
 
     /// As [`Queue::flush`]: sends every buffer now, full or not.
+    #[track_caller]
     pub fn flush(&mut self) {
         self.queue.flush(&mut |items| self.inbox.store(items));
     }
 
     /// Collective: waits until every item of every PE can be popped.
+    #[track_caller]
     pub fn finish(&mut self) -> Result<()> {
         self.queue.finish(&mut |items| self.inbox.store(items))?;
         self.inbox.mark_finished();
@@ -124,12 +129,21 @@ impl<'team, T: Item> ItemQueue<'team, T> {
 
     /// As [`ItemQueue::finish`], but stores nothing: `receive` gets the items that are already
     /// stored, and then the others as they arrive.
+    #[track_caller]
     pub fn finish_with(&mut self, mut receive: impl FnMut(&[T])) -> Result<()> {
         while self.inbox.arrived() > 0 {
             self.inbox.pop_many(usize::MAX, &mut receive);
         }
         self.inbox.mark_finished();
         self.queue.finish(&mut receive)
+    }
+
+    /// As [`Queue::reset`]. The stored items are discarded too.
+    #[track_caller]
+    pub fn reset(&mut self) -> Result<()> {
+        self.queue.reset(&mut |_| {})?;
+        self.inbox = Inbox::new(&self.queue);
+        Ok(())
     }
 
     /// As [`Queue::share`]. `receive` gets the items that arrive meanwhile, which are newer than

@@ -11,6 +11,7 @@ mod op_types;
 mod options;
 mod progress;
 mod pusher;
+mod reset;
 mod termination;
 
 pub use channel::bytes::MAX_OP_BYTES;

@@ -34,6 +34,9 @@ impl<L: Ops> Queue<'_, L> {
         bytes: usize,
         op: impl SlowPush,
     ) {
+        if self.is_cut_off() {
+            return;
+        }
         // Push before running any handler, so that no op that a handler pushes can overtake this
         // op.
         let (is_admitted, channel) = (self.admit(bytes), &mut self.channels.all[index]);
@@ -51,6 +54,9 @@ impl<L: Ops> Queue<'_, L> {
     #[inline(never)]
     #[track_caller]
     pub(super) fn try_push_slow(&mut self, index: usize, bytes: usize, op: impl SlowPush) -> bool {
+        if self.is_cut_off() {
+            return true;
+        }
         self.channels.drain();
         let has_room = self.channels.all[index].backlog.is_empty()
             && !self.channels.is_congested()
@@ -83,7 +89,9 @@ impl<L: Ops> Queue<'_, L> {
     /// Sends every buffer and makes progress, until no more is outstanding than the limits allow.
     pub(super) fn await_limits(&mut self, state: &mut L::State<'_>) {
         self.forget_room();
-        while self.limiter.as_ref().is_some_and(|it| it.is_over(self.channels.outstanding())) {
+        while !self.is_cut_off()
+            && self.limiter.as_ref().is_some_and(|it| it.is_over(self.channels.outstanding()))
+        {
             self.channels.flush(true);
             self.progress_step(state, WaitKind::Blocked, WaitReason::Room);
         }
@@ -122,7 +130,7 @@ impl<L: Ops> Queue<'_, L> {
         }
         let end = channel.backlog.added;
         self.team.runtime.progress.note_progress();
-        loop {
+        while !self.is_cut_off() {
             // The target may be waiting for this PE in another queue, which makes progress only
             // when the program calls it. So this push must not wait for ever.
             let has_left = |channels: &Channels| channels.all[index].backlog.removed >= end;
@@ -151,6 +159,9 @@ impl<L: Ops> Queue<'_, L> {
 
     /// Takes a progress step, and sends the buffers that have stopped growing or are overdue.
     pub(super) fn poll(&mut self, state: &mut L::State<'_>, kind: WaitKind, reason: WaitReason) {
+        if self.is_cut_off() {
+            return self.back_off(kind, reason);
+        }
         self.progress_step(state, kind, reason);
         self.channels.flush(false);
         self.flush_if_due(false);
@@ -175,16 +186,18 @@ impl<L: Ops> Queue<'_, L> {
 
     /// Runs handlers until no arrived op can be handled, and returns whether any op was handled.
     pub(super) fn serve(&mut self, state: &mut L::State<'_>) -> bool {
-        if std::mem::replace(&mut self.serving, true) {
+        if self.is_cut_off() {
+            return false;
+        } else if std::mem::replace(&mut self.serving, true) {
             let message =
                 format!("used queue `{}` after a handler had failed", self.channels.spill.queue);
-            self.team.runtime.abort(Error::new(ErrorKind::Misuse, message));
+            self.team.runtime.pe_state.raise(Error::new(ErrorKind::Misuse, message));
         }
         for channel in &mut self.channels.all {
             channel.engine.collect_buffers();
             channel.engine.collect_credits();
         }
-        let mut has_served = false;
+        let (mut has_served, _handlers) = (false, self.team.runtime.enter_handlers());
         self.channels.drain();
         while L::List::serve(&mut self.channels, 0, state) {
             self.team.runtime.progress.note_progress();

@@ -25,15 +25,17 @@ impl<L: Ops> Queue<'_, L> {
     /// Collective: handles ops until every op of every PE has been handled, including the ops that
     /// handlers push and all replies. The queue can then be used again. An op that is pushed after
     /// this call, on any PE, is never handled in this call.
+    #[track_caller]
     pub fn finish(&mut self, state: &mut L::State<'_>) -> Result<()> {
         let (team, what) = (self.team, self.reasons[WaitReason::End as usize].clone());
-        let offset = self.channels.all[0].engine.offset();
-        let text = format_args!(" (at offset {offset})");
+        let (_caller, engine) = (team.enter(), &self.channels.all[0].engine);
+        let (offset, origin) = (engine.offset(), engine.origin());
+        let text = format_args!(" {origin}");
         let (call, mut extra_steps) = (Call { what: &what, arguments: &[offset as u64], text }, 0);
         team.runtime.progress.note_progress();
         loop {
             let mut left: u32 = extra_steps;
-            while !self.drive_to_idle(state) || left > 0 {
+            while !self.is_cut_off() && (!self.drive_to_idle(state) || left > 0) {
                 self.back_off(WaitKind::Blocked, WaitReason::End);
                 left = left.saturating_sub(1);
             }
@@ -53,7 +55,7 @@ impl<L: Ops> Queue<'_, L> {
 
     /// Handles the ops that have arrived; if there were none, sends every buffer. Returns whether
     /// this PE handled nothing and has nothing left to send.
-    fn drive_to_idle(&mut self, state: &mut L::State<'_>) -> bool {
+    pub(super) fn drive_to_idle(&mut self, state: &mut L::State<'_>) -> bool {
         let has_served = self.serve(state);
         self.channels.flush(!has_served);
         !has_served && self.channels.all.iter().all(Channel::is_idle)

@@ -1,13 +1,23 @@
 //! The state of a PE that only the PE's own thread uses. Teams, conveyors and queues all share it.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use super::context::{ContextState, ContextTable, EngineRef, Members, Owner, RawContext};
 use super::progress::{PeState, Progress};
 use crate::fabric::{Fabric, Job, Wait};
 use crate::{Error, Result, Settings};
+
+/// Symmetric state that outlives a query, and that a failed query may leave half changed.
+pub(super) trait Recoverable {
+    /// Resets this PE's part. Every PE has left the query, and nothing is in flight.
+    fn reset(&self);
+
+    /// Called once every PE has reset its part.
+    fn resume(&self) {}
+}
 
 pub(crate) struct Runtime {
     pub job: Job,
@@ -18,6 +28,12 @@ pub(crate) struct Runtime {
     pub buffer_bytes: Cell<usize>,
     /// The number of this PE's live queues.
     pub queues: Cell<usize>,
+    /// Whether a queue's handlers or a conveyor's closures are running. Those run at different times on
+    /// different PEs, so they may make no collective call.
+    pub is_in_handler: Cell<bool>,
+    /// Whether messages name the lines of collective calls. A C program's lines are not known.
+    pub has_call_sites: Cell<bool>,
+    recoverables: RefCell<Vec<Weak<dyn Recoverable>>>,
 }
 
 impl Runtime {
@@ -29,9 +45,34 @@ impl Runtime {
         let default_context = unsafe {
             ContextState::open(&table, Members::world(&job), Some(0), Owner::PeThread, true)
         };
-        let (progress, (buffer_bytes, queues)) =
-            (Progress::new(pe_state.clone()), Default::default());
-        Ok(Self { job, pe_state, progress, default_context, buffer_bytes, queues })
+        Ok(Self {
+            job,
+            progress: Progress::new(pe_state.clone()),
+            pe_state,
+            default_context,
+            buffer_bytes: Cell::new(0),
+            queues: Cell::new(0),
+            is_in_handler: Cell::new(false),
+            has_call_sites: Cell::new(true),
+            recoverables: RefCell::default(),
+        })
+    }
+
+    /// Has `state` reset after each failed query, for as long as `state` lives.
+    pub(super) fn add_recoverable(&self, state: &Rc<impl Recoverable + 'static>) {
+        let mut all = self.recoverables.borrow_mut();
+        all.retain(|other| other.strong_count() > 0);
+        all.push(Rc::downgrade(state) as _);
+    }
+
+    pub(super) fn recoverables(&self) -> Vec<Rc<dyn Recoverable>> {
+        self.recoverables.borrow().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Marks the PE as running handlers, until the result is dropped.
+    #[inline]
+    pub fn enter_handlers(&self) -> impl Sized {
+        scopeguard::guard(self.is_in_handler.replace(true), |outer| self.is_in_handler.set(outer))
     }
 
     /// The default context.
@@ -50,7 +91,7 @@ impl Runtime {
         self.context().poll(wait);
     }
 
-    /// Ends the job for a broken contract, naming the user's line.
+    /// Ends the query, or else the job, for a broken contract, naming the user's line.
     #[cold]
     #[track_caller]
     pub fn misuse(&self, what: fmt::Arguments<'_>) -> ! {

@@ -6,6 +6,7 @@ mod command;
 mod common;
 
 mod copies;
+mod embedding;
 mod graph_kernels;
 mod kernels;
 mod memory;

@@ -6,6 +6,8 @@ use windrow::queue::{CommQueue, Limits, Update};
 use windrow::rma::Word;
 use windrow::{Pe, Result};
 
+use super::injection::point;
+
 const CELLS: usize = 5;
 type Wide = [u16; 700];
 
@@ -98,6 +100,7 @@ fn words<T: Word + std::fmt::Debug>(
             }
         }
         model[target][cell] = new;
+        point(pe)?;
     }
     queue.quiet();
     assert_eq!(queue.size().outstanding, 0);

@@ -4,6 +4,8 @@ use fastrand::Rng;
 use windrow::rma::{Access, Compare, Context, Strides, Threading, Update};
 use windrow::{Pe, Result};
 
+use super::injection::point;
+
 const WORDS: usize = 3000;
 
 /// Each PE works on a part of its own of every PE's array, with a fence between operations. Last
@@ -17,6 +19,7 @@ pub fn operate<K: Threading>(pe: &Pe, context: &Context<K>, seed: u64, ops: usiz
         let target = (me + random.usize(..3)) % pes;
         step(context, &remote, (target, me * WORDS), &mut models[target], &mut random);
         context.fence();
+        point(pe)?;
     }
     let digest = |words: &[u32]| {
         words.iter().fold(1_u64, |sum, &word| sum.wrapping_mul(31) ^ u64::from(word)) | 1
@@ -30,6 +33,7 @@ pub fn operate<K: Threading>(pe: &Pe, context: &Context<K>, seed: u64, ops: usiz
     let mut got = vec![0; WORDS];
     for source in 0..pes {
         let expected = context.access(&flags).wait_until(source, Compare::NotEqual, 0);
+        point(pe)?;
         array.get_slice(me, source * WORDS, &mut got);
         assert_eq!(digest(&got), expected, "from PE {source}");
     }
@@ -121,6 +125,7 @@ pub fn contend(pe: &Pe, rounds: usize) -> Result<()> {
             .then(|| locks.try_lock(lock))
             .flatten()
             .unwrap_or_else(|| locks.lock(lock));
+        point(pe)?;
         assert!(locks.try_lock(lock).is_none());
         counts.put(pe.size() - 1, lock, counts.get(pe.size() - 1, lock) + 1);
         drop(guard);

@@ -3,6 +3,7 @@
 
 pub mod batches;
 pub mod contexts;
+pub mod injection;
 pub mod op_graph;
 pub mod programs;
 pub mod rounds;

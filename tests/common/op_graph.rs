@@ -10,6 +10,8 @@ use windrow::queue::{
 };
 use windrow::{Pe, Result};
 
+use super::injection::{panic_point, point};
+
 const TYPES: usize = 5;
 const ASK: usize = 1;
 const TEXT: usize = 2;
@@ -160,6 +162,7 @@ impl<'a> Node<'a> {
     }
 
     fn handle(&mut self, kind: usize, message: Message) -> Vec<Push> {
+        panic_point(self.rank);
         let sequence = self.sequences[1].entry((kind, message.source as usize)).or_default();
         *sequence += 1;
         assert!(kind == SUM || message.sequence == *sequence, "{message:?} is not {sequence}");
@@ -230,6 +233,7 @@ macro_rules! op_types {
                 for round in 0..3 {
                     node.round = round;
                     for root in graph.roots(round, pe.rank()) {
+                        point(pe)?;
                         let (kind, to, message) = root;
                         if graph.style == 2 || graph.style > 2 && round == 1 {
                             while !try_push(&mut queue, node, root) {
@@ -249,6 +253,7 @@ macro_rules! op_types {
                             }
                         }
                     }
+                    point(pe)?;
                     queue.finish(node)?;
                     assert_eq!(node.digests, node.model(round + 1));
                     assert_eq!((queue.size().outstanding, node.asked.len()), (0, 0));

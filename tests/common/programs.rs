@@ -6,6 +6,8 @@ use windrow::conveyor::{Options, Statistics};
 use windrow::rma::{Compare, Reduce};
 use windrow::{Conveyor, Pe, RequestReply, Result};
 
+use super::injection::{panic_point, point};
+
 /// Some sessions of a conveyor, whose every item any PE can work out.
 #[derive(Clone, Copy, Debug)]
 pub struct Traffic {
@@ -95,7 +97,7 @@ impl Traffic {
                 Vec::from_iter(items.filter(|&(to, _)| to == pe.rank()).map(|(_, item)| item))
             };
             let expected = Vec::from_iter((0..self.pes).map(from));
-            assert_eq!(self.session(&mut conveyor, &own)?, expected);
+            assert_eq!(self.session(pe, &mut conveyor, &own)?, expected);
             pushed += own.len() as u64;
 
             let bytes = |item: &T| bytemuck::bytes_of(item).to_vec();
@@ -120,12 +122,14 @@ impl Traffic {
     /// Returns what came from each source.
     fn session<T: Pod>(
         &self,
+        pe: &Pe,
         conveyor: &mut Conveyor<T>,
         own: &[(usize, T)],
     ) -> Result<Vec<Vec<T>>> {
         let mut got = vec![Vec::new(); self.pes];
         if self.style == 0 {
             conveyor.exchange(own.iter().copied(), |batch| {
+                panic_point(pe.rank());
                 (0..batch.len()).for_each(|index| got[batch.origin(index)].push(batch[index]));
             })?;
             return Ok(got);
@@ -133,6 +137,7 @@ impl Traffic {
         let (mut random, mut rest) = (fastrand::Rng::with_seed(self.seed), own);
         conveyor.begin()?;
         while conveyor.advance(rest.is_empty()) {
+            point(pe)?;
             let burst = &rest[..rest.len().min(random.usize(..60))];
             let pushed = match (self.style, burst.first()) {
                 (_, None) => 0,
@@ -159,7 +164,7 @@ impl Traffic {
                 }
             }
         }
-        Ok(got)
+        point(pe).map(|()| got)
     }
 
     /// Every request is served once, by its destination, and replies come in order.
@@ -180,6 +185,7 @@ impl Traffic {
         let mut conveyor = RequestReply::<Q, R>::with_options(pe.world(), self.options())?;
         let (mut asked, mut served) = (0, 0);
         let mut serve = |request| {
+            panic_point(pe.rank());
             served += 1;
             reply::<Q, R>(pe.rank(), request)
         };
@@ -196,6 +202,7 @@ impl Traffic {
                     let (mut random, mut rest) = (fastrand::Rng::with_seed(self.seed), &own[..]);
                     conveyor.begin()?;
                     while conveyor.advance(rest.is_empty(), &mut serve) {
+                        point(pe)?;
                         let burst = rest.iter().take(random.usize(..60));
                         rest =
                             &rest[burst.take_while(|&&(to, it)| conveyor.push(to, it)).count()..];
@@ -203,6 +210,7 @@ impl Traffic {
                     }
                 }
             }
+            point(pe)?;
             assert_eq!(
                 got,
                 Vec::from_iter(own.iter().map(|&(to, request)| reply::<Q, R>(to, request)))
@@ -241,7 +249,9 @@ pub fn one_sided(pe: &Pe) -> Result<()> {
             }
         }
         source.fill([0; 3]);
-        assert_eq!(words.wait_until(0, Compare::GreaterOrEqual, round), round);
+        let signal = words.wait_until(0, Compare::GreaterOrEqual, round);
+        point(pe)?;
+        assert_eq!(signal, round);
         data.get_slice(me, 0, &mut source);
         assert_eq!(source, pattern(left, round, length));
         pe.quiet();
@@ -292,6 +302,7 @@ pub fn collectives(pe: &Pe) -> Result<()> {
     ];
     for ((op, model), length) in models.into_iter().zip([1500, 0, 512, 513, 1, 2, 7]) {
         let mut values = Vec::from_iter((0..length).map(|index| value(me, index)));
+        point(pe)?;
         world.reduce(op, &mut values)?;
         let expected = |index| (0..pes).map(|rank| value(rank, index)).reduce(model).unwrap();
         assert_eq!(values, Vec::from_iter((0..length).map(expected)), "{op:?}");
@@ -301,6 +312,7 @@ pub fn collectives(pe: &Pe) -> Result<()> {
     for root in [0, pes / 2, pes - 1] {
         let bytes = |rank| Vec::from_iter((0..5001).map(|index| value(rank, index) as u8));
         let mut own = bytes(me);
+        point(pe)?;
         world.broadcast(root as usize, &mut own)?;
         assert_eq!(own, bytes(root));
     }

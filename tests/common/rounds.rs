@@ -3,6 +3,8 @@
 use windrow::conveyor::Options;
 use windrow::{Conveyor, Pe, RequestReply, Result};
 
+use super::injection::point;
+
 /// The `(source, destination)` of each item of a round, which any PE can work out. An item is its
 /// index in this list.
 fn plan(random: &mut fastrand::Rng, pes: usize) -> Vec<(usize, usize)> {
@@ -50,6 +52,7 @@ pub fn sparse_rounds(pe: &Pe, hops: usize, seed: u64) -> Result<()> {
                         false => _ = conveyor.advance(false),
                     }
                 }
+                point(pe)?;
                 if pe.rank() == late {
                     conveyor.advance(true);
                     world.barrier()?;
@@ -62,6 +65,7 @@ pub fn sparse_rounds(pe: &Pe, hops: usize, seed: u64) -> Result<()> {
                 }
             }
         }
+        point(pe)?;
         got.sort_unstable();
         assert_eq!(got, expected);
     }

@@ -4,6 +4,8 @@ use fastrand::Rng;
 use windrow::rma::{Reduce, Symmetric, Team, TeamConfig};
 use windrow::{Conveyor, Pe, Result};
 
+use super::injection::point;
+
 struct Nest<'a> {
     pe: &'a Pe,
     /// Holds its PE's number.
@@ -66,6 +68,7 @@ impl Nest<'_> {
     }
 
     fn collective(&self, team: &Team, pes: &[usize], random: &mut Rng) -> Result<()> {
+        point(self.pe)?;
         let (rank, me) = (team.rank(), self.pe.rank());
         let len = random.usize(..=self.most_values) >> [0, 0, 3, 8, 14][random.usize(..5)];
         let of = |pe: usize, len: usize| Vec::from_iter((0..len).map(|index| value(pe, index)));

@@ -9,6 +9,7 @@ mod common;
 mod comm;
 mod contexts;
 mod conveyor;
+mod embedding;
 mod graph;
 mod market;
 mod misuse;

@@ -12,12 +12,15 @@ use windrow::{ErrorKind, Pe, Result, Settings};
 
 use crate::common::batches::communicate;
 use crate::common::contexts::{contend, operate};
+use crate::common::injection::fail_and_recover;
 use crate::common::op_graph::{OpGraph, op_graph};
 use crate::common::programs::{Traffic, collectives, one_sided, traffic};
 use crate::common::rounds::sparse_rounds;
 use crate::common::teams::nest;
 
 const SEEDS: u64 = 2000;
+/// Fewer, because each of these seeds runs its programs three or four times.
+const QUERY_SEEDS: u64 = 500;
 /// Far more than any of these jobs takes, so that one which never ends fails with a report.
 const MOST_STEPS: u64 = 50_000_000;
 
@@ -104,11 +107,20 @@ impl Scenario {
         })
     }
 
+    fn settings(&self, seed: u64) -> Result<Settings> {
+        let settings = Settings::default().with("fabric", "sim")?.with("sim-seed", seed)?;
+        settings.with("pes-per-node", self.per_node)?.with("sim-steps", MOST_STEPS)
+    }
+
+    /// Runs the program as queries, some of which fail. Returns whether one failed before its end.
+    fn run_queries(&self, seed: u64) -> Result<bool> {
+        let queries = |pe: &Pe| fail_and_recover(pe, seed, |pe| self.program(pe));
+        Ok(windrow::run_threads_with(self.pes, &self.settings(seed)?, queries)?.contains(&true))
+    }
+
     /// Returns whether its fault struck. Any other failure is an error.
     fn run(&self, seed: u64) -> Result<bool> {
-        let settings = Settings::default().with("fabric", "sim")?.with("sim-seed", seed)?;
-        let settings =
-            settings.with("pes-per-node", self.per_node)?.with("sim-steps", MOST_STEPS)?;
+        let settings = self.settings(seed)?;
         let run = |settings| windrow::run_threads_with(self.pes, &settings, |pe| self.program(pe));
         let Some((fault, pes)) = &self.fault else { return run(settings).map(|_| false) };
         let error = run(settings.with("sim-fault", fault)?).unwrap_err();
@@ -139,18 +151,30 @@ fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect("a whole number"))
 }
 
-#[test]
-fn no_seed_hangs_or_loses_an_item() {
+/// Runs `count` seeds, unless the environment says otherwise. `run` returns whether a fault struck,
+/// which must be so for one seed in `rarest`.
+fn soak(count: u64, rarest: u64, run: fn(&Scenario, u64) -> Result<bool>) {
     let (first, start) = (variable("SOAK_FIRST_SEED").unwrap_or(0), Instant::now());
     let (mut seeds, mut faults) = (0, 0);
     while seeds == 0
         || variable("SOAK_SECONDS")
-            .map_or(seeds < SEEDS, |it| start.elapsed() < Duration::from_secs(it))
+            .map_or(seeds < count, |it| start.elapsed() < Duration::from_secs(it))
     {
         let (seed, _replay) = (first + seeds, Replay(first + seeds));
-        faults += u64::from(crate::common::in_time(move || Scenario::new(seed).run(seed)).unwrap());
+        faults +=
+            u64::from(crate::common::in_time(move || run(&Scenario::new(seed), seed)).unwrap());
         seeds += 1;
     }
-    println!("{seeds} seeds from {first} in {:.0?}; a fault ended {faults}", start.elapsed());
-    assert!(seeds < SEEDS || faults > seeds / 20, "faults are meant to strike");
+    println!("{seeds} seeds from {first} in {:.0?}; a fault struck in {faults}", start.elapsed());
+    assert!(seeds < count || faults > seeds / rarest, "faults are meant to strike");
+}
+
+#[test]
+fn no_seed_hangs_or_loses_an_item() {
+    soak(SEEDS, 20, Scenario::run);
+}
+
+#[test]
+fn an_error_at_any_point_reaches_all_pes_and_the_next_query_is_right() {
+    soak(QUERY_SEEDS, 2, Scenario::run_queries);
 }

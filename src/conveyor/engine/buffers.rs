@@ -54,6 +54,9 @@ impl Engine {
     /// As [`Engine::merge_replies`] for a program's own pull: checks the state, and collects first.
     #[track_caller]
     pub fn pull_replies(&mut self, out: &mut [u8]) -> usize {
+        if self.is_cut_off() {
+            return 0;
+        }
         self.expect_begun("pull");
         self.collect_credits();
         let count = self.merge_replies(out);

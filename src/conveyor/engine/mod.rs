@@ -8,12 +8,14 @@
 //! | `elastic` | pushing and reading items of any size, large items included |
 //! | `buffers` | flushing, receiving and releasing buffers, and merging replies |
 //! | `forwarder` | the progress hook, which forwards buffers and detects the end of a session |
+//! | `recovery` | giving up a session that a failed query has cut off |
 //! | `status` | counts, sizes, and the peers that this PE waits for |
 
 mod buffers;
 mod elastic;
 mod forwarder;
 mod push;
+mod recovery;
 mod session;
 mod setup;
 mod status;
@@ -28,8 +30,8 @@ use self::forwarder::{Forwarder, Hops};
 use super::hop::HopSender;
 use super::layout::ItemLayout;
 use super::route::{FirstStep, Plan};
-use super::{Options, PerfCounters};
-use crate::rma::{Block, Members, Runtime};
+use super::{ItemType, Options, PerfCounters};
+use crate::rma::{Block, Epoch, Members, Origin, Runtime};
 
 pub(crate) struct Engine {
     /// The sender of the first hop, which takes this PE's pushes.
@@ -41,7 +43,12 @@ pub(crate) struct Engine {
     members: Members,
     /// The symmetric memory of all the links.
     block: Rc<Block>,
+    origin: Origin,
+    /// The epoch in which the links were made. In a later epoch their two ends are out of step.
+    epoch: Epoch,
     plan: Plan,
+    /// The items that the plan was made for.
+    planned: ItemType,
     /// The layout of the current or last session, or the planned layout before the first.
     layout: ItemLayout,
     counters: PerfCounters,

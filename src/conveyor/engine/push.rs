@@ -41,7 +41,7 @@ impl Engine {
     }
 
     /// Writes an item, in the link's next buffer if need be. Returns false if the link has no
-    /// credit.
+    /// credit. In a query that has failed, drops the item and returns true.
     #[inline(always)]
     #[track_caller]
     pub fn push<T: ItemBytes, const REPLIES: bool>(&mut self, destination: usize, item: T) -> bool {
@@ -57,7 +57,10 @@ impl Engine {
         destination: usize,
         item: T,
     ) -> bool {
-        self.make_room(destination) && self.write::<T, REPLIES>(destination, item)
+        match self.make_room(destination) {
+            true => self.write::<T, REPLIES>(destination, item),
+            false => self.state == State::Complete,
+        }
     }
 
     /// Writes `(destination, item)` pairs to open buffers until a buffer is nearly full or `items`
@@ -90,7 +93,7 @@ impl Engine {
                 }
                 source.taken.pop_front();
             }
-            if source.ended || self.buffers_sent() >= enough {
+            if source.ended || self.buffers_sent() >= enough || self.state == State::Complete {
                 return source.ended;
             }
             source.ended = self.fill_groups::<T, REPLIES>(&mut source.items, &mut source.taken);
@@ -122,11 +125,14 @@ impl Engine {
         if self.plan.routes.hops == 1 { destination } else { first_link }
     }
 
-    /// Opens an empty buffer for an item that did not fit. Returns false if the link has no credit.
+    /// Opens an empty buffer for an item that did not fit. Returns false if the link has no credit, or
+    /// if a failed query has ended the session.
     #[cold]
     #[track_caller]
     pub(super) fn make_room(&mut self, destination: usize) -> bool {
-        if self.state != State::Working {
+        if self.is_cut_off() {
+            return false;
+        } else if self.state != State::Working {
             self.wrong_state("push");
         }
         let has_room = self.sender.next_buffer(self.link_to(destination));

@@ -25,16 +25,22 @@ pub enum State {
 
 impl Engine {
     /// Collective: begins a session. The call synchronises the team, so every PE has left the last
-    /// session before any item of the new one is sent.
+    /// session before any item of the new one is sent. Unless the engine [is current](Engine::is_current),
+    /// the caller must hold no received buffer.
     #[track_caller]
     pub fn begin(&mut self, team: &Team, item: ItemType) -> Result<()> {
+        let _caller = team.enter();
+        if !self.is_current() {
+            self.abandon();
+            self.reconnect(team)?;
+        }
         self.expect_between_sessions("begin");
         let ItemType { layout, fingerprints: [[first, second], _], name } = item;
-        let (id, size) = (self.offset(), layout.item_bytes);
+        let (id, size, origin) = (self.offset(), layout.item_bytes, self.origin);
         team.sync_on(&Call {
             what: "begins a conveyor's session",
             arguments: &[id as u64, first, second],
-            text: format_args!(" of {name} ({size} bytes), on the one at offset {id}"),
+            text: format_args!(" of {name} ({size} bytes), on the one {origin}"),
         })?;
         self.layout = layout;
         self.open();
@@ -69,6 +75,9 @@ impl Engine {
     /// `stalled` is how the PE waits if it is done, or if a push has found no room.
     #[track_caller]
     pub fn advance(&mut self, done: bool, stalled: WaitKind) {
+        if self.is_cut_off() {
+            return self.runtime.progress.note_futile_poll();
+        }
         match self.state {
             State::Complete => return,
             State::Dormant => self.wrong_state("advance"),
@@ -111,15 +120,17 @@ impl Engine {
         !matches!(self.state, State::Dormant | State::Complete)
     }
 
-    /// Ends the job, blaming `call`, if a session is under way.
+    /// Reports a misuse of `call` if a session is under way, unless a failed query has cut it off.
     #[track_caller]
-    pub fn expect_between_sessions(&self, call: &str) {
-        if self.is_in_session() {
-            self.wrong_state(call);
+    pub fn expect_between_sessions(&mut self, call: &str) {
+        match self.is_in_session() {
+            true if self.is_current() => self.wrong_state(call),
+            true => self.abandon(),
+            false => {}
         }
     }
 
-    /// Ends the job, blaming `call`, if no session has ever begun.
+    /// Reports a misuse of `call` if no session has ever begun.
     #[track_caller]
     pub fn expect_begun(&self, call: &str) {
         if self.state == State::Dormant {

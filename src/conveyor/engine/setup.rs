@@ -16,16 +16,29 @@ use crate::rma::{Block, Call, Team};
 
 impl Engine {
     /// Collective: makes a dormant conveyor whose buffers suit `item`.
-    #[allow(unsafe_code)]
+    #[track_caller]
     pub fn new(
         team: &Team,
         options: Options,
         item: ItemType,
         counters: PerfCounters,
     ) -> Result<Self> {
-        let (options, rank) = (options.or(&team.settings.borrow()), team.rank());
+        let _caller = team.enter_as("makes a conveyor");
+        let options = options.or(&team.settings.borrow());
         let plan = team.agree(choose_plan(team, &options, item))?;
-        let block = Rc::new(reserve(team, &plan, &options, item)?);
+        Self::connect(team, plan, options, item, counters)
+    }
+
+    /// Collective: reserves the plan's memory, and makes the links.
+    #[allow(unsafe_code)]
+    pub(super) fn connect(
+        team: &Team,
+        plan: Plan,
+        options: Options,
+        item: ItemType,
+        counters: PerfCounters,
+    ) -> Result<Self> {
+        let (block, rank) = (Rc::new(reserve(team, &plan, &options, item)?), team.rank());
         team.runtime.buffer_bytes.update(|bytes| bytes + plan.least_bytes());
 
         let (routes, simd) = (plan.routes, !team.settings.borrow().no_simd);
@@ -58,7 +71,10 @@ impl Engine {
             runtime: team.runtime.clone(),
             members: team.members.clone(),
             block,
+            origin: team.origin(),
+            epoch: team.runtime.pe_state.epoch(),
             plan,
+            planned: item,
             layout: item.layout,
             counters,
             options,
@@ -115,7 +131,7 @@ fn reserve(team: &Team, plan: &Plan, options: &Options, item: ItemType) -> Resul
 impl Drop for Engine {
     fn drop(&mut self) {
         self.runtime.buffer_bytes.update(|bytes| bytes - self.plan.least_bytes());
-        if self.is_in_session() {
+        if self.is_in_session() && self.is_current() {
             self.runtime.progress.record_fault("dropped a conveyor in the middle of a session");
         }
     }

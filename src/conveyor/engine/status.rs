@@ -4,7 +4,7 @@ use super::{Engine, Hops};
 use crate::conveyor::hop::HopSender;
 use crate::conveyor::layout::ItemLayout;
 use crate::conveyor::{PerfCounters, Shape, Statistics};
-use crate::rma::{Runtime, Volume};
+use crate::rma::{Origin, Runtime, Volume};
 
 impl Engine {
     /// The peers that this PE waits for: those that owe it credits or replies, those with which it
@@ -83,6 +83,11 @@ impl Engine {
     /// The offset of the conveyor's memory, which is the same on every PE and identifies it.
     pub fn offset(&self) -> usize {
         self.block.bytes.start
+    }
+
+    /// Identifies the conveyor in messages.
+    pub fn origin(&self) -> Origin {
+        self.origin
     }
 
     pub fn shape(&self) -> Shape {

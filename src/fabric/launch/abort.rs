@@ -31,33 +31,96 @@ const REPORTED: u8 = 2;
 /// The first failure of a job whose PEs are threads.
 pub(crate) type FirstError = Arc<OnceLock<Error>>;
 
+/// What a failure of its job does to a PE that is a process.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OnFailure {
+    Exit,
+    /// The host program owns the job, and gets the failure as an error.
+    Return,
+}
+
 #[derive(Clone)]
 pub(crate) enum AbortHandle {
-    /// This process exits. The launcher, or the watch threads of its peers, end the other PEs.
+    /// This process exits, and the launcher or the watch threads of its peers end the other PEs. But
+    /// an [owned](OnFailure::Return) job ends as a job of threads does.
     Process(Arc<ProcessExit>),
     /// Threads cannot be killed, so the error is recorded, and each PE unwinds when it next polls.
     Threads(FirstError),
 }
 
 impl AbortHandle {
-    /// Reports a failure from any thread. A process exits; a job of threads ends as its PEs poll.
+    /// Reports a failure from any thread. A process exits; any other job ends as its PEs poll.
     pub fn fail(&self, error: Error) {
         match self {
-            Self::Process(exit) => exit.abort(&error),
+            Self::Process(exit) => match &exit.owned {
+                Some(owned) => owned.record(error),
+                None => exit.abort(&error),
+            },
             Self::Threads(first_error) => _ = first_error.set(error),
         }
     }
 
     /// Reports a failure, and ends the calling thread by exiting or unwinding.
     pub fn abort(&self, error: Error) -> ! {
-        self.fail(error);
+        self.fail(error.clone());
+        let error = self.failure().unwrap_or(error);
+        if cfg!(panic = "abort") {
+            // Nothing can unwind to the caller that would have reported the error.
+            match error.exit_status() {
+                Some(status) => exit_after(status, || {}),
+                None => exit_after(1, || print_diagnostic("error", &error)),
+            }
+        }
         // Unlike a panic, this prints nothing.
-        std::panic::resume_unwind(Box::new(self.failure()))
+        std::panic::resume_unwind(Box::new(error))
     }
 
-    /// In a job of threads: the first failure of any PE, after which every PE must end.
+    /// Unless failures end the process: the first failure of any PE, after which every PE must end.
     pub fn failure(&self) -> Option<Error> {
-        if let Self::Threads(first_error) = self { first_error.get().cloned() } else { None }
+        match self {
+            Self::Process(exit) => exit.owned.as_ref()?.get(),
+            Self::Threads(first_error) => first_error.get().cloned(),
+        }
+    }
+
+    /// Whether the host program owns the job.
+    pub fn is_owned(&self) -> bool {
+        matches!(self, Self::Process(exit) if exit.owned.is_some())
+    }
+
+    /// In an owned job: from now on, shares failures with the other PEs of this segment.
+    pub(in crate::fabric) fn share_failures(&self, segment: &Arc<Segment>) {
+        if let Self::Process(exit) = self
+            && let Some(owned) = &exit.owned
+        {
+            owned.segment.get_or_init(|| Arc::downgrade(segment));
+        }
+    }
+}
+
+/// The first failure of an owned job that this process has learned of.
+#[derive(Default)]
+struct OwnedFailure {
+    first: OnceLock<Error>,
+    segment: OnceLock<Weak<Segment>>,
+}
+
+impl OwnedFailure {
+    fn segment(&self) -> Option<Arc<Segment>> {
+        self.segment.get()?.upgrade()
+    }
+
+    fn get(&self) -> Option<Error> {
+        if let Some(first) = self.first.get() {
+            return Some(first.clone());
+        }
+        let shared = self.segment()?.controls()[0].failure.get()?;
+        Some(self.first.get_or_init(|| shared).clone())
+    }
+
+    fn record(&self, error: Error) {
+        let first = self.get().unwrap_or_else(|| self.first.get_or_init(|| error).clone());
+        self.segment().inspect(|segment| segment.controls()[0].failure.set(&first));
     }
 }
 
@@ -70,11 +133,26 @@ pub(crate) struct ProcessExit {
     /// The segment of the current job, through which the PEs of a machine let only one of them
     /// print.
     segment: Mutex<Option<Weak<Segment>>>,
+    /// Present if the host program owns the job. Then a failure is only recorded here.
+    owned: Option<OwnedFailure>,
 }
 
 impl ProcessExit {
-    pub fn new(rank: usize, prints: bool, tell: impl Fn(&Error) + Send + Sync + 'static) -> Self {
-        Self { rank, prints, tell_launcher: Box::new(tell), segment: Mutex::default() }
+    pub fn new(
+        rank: usize,
+        on_failure: OnFailure,
+        prints: bool,
+        tell: impl Fn(&Error) + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let (tell_launcher, segment) = (Box::new(tell), Mutex::default());
+        let owned = (on_failure == OnFailure::Return).then(OwnedFailure::default);
+        Arc::new(Self { rank, prints, tell_launcher, segment, owned })
+    }
+
+    /// Ends the job because the launcher is gone.
+    pub fn orphan(&self) {
+        let error = orphaned(self.rank, self.owned.is_none());
+        self.owned.iter().for_each(|owned| owned.record(error.clone()));
     }
 
     /// Records the segment of the job that the process has joined. Returns true if this is the
@@ -133,13 +211,13 @@ impl ProcessExit {
     }
 }
 
-/// Exits because the launcher is gone. Only PE 0 says so.
-pub fn exit_orphaned(rank: usize) -> ! {
-    exit_after(1, || {
-        if rank == 0 {
-            print_diagnostic("error", "PE 0: the launcher died, so the job ends");
-        }
-    })
+/// The error for a launcher that is gone. If the process `exits` instead, only PE 0 prints it.
+pub fn orphaned(rank: usize, exits: bool) -> Error {
+    let error = Error::new(ErrorKind::Launch, "the launcher died, so the job ends").on(rank);
+    if exits {
+        exit_after(1, || _ = (rank == 0).then(|| print_diagnostic("error", &error)));
+    }
+    error
 }
 
 /// Prints an error and exits, for a failure after which PEs that are threads cannot unwind.
@@ -213,8 +291,12 @@ unsafe extern "C" {
     safe fn _exit(status: std::ffi::c_int) -> !;
 }
 
-/// The error for a panic with this payload. `place` is empty or says where, as " at ...".
+/// The error for a panic with this payload. `place` is empty or says where, as " at ...". The library's own
+/// unwinding has its error as the payload.
 pub(crate) fn panic_error(payload: &(dyn Any + Send), place: &str) -> Error {
+    if let Some(error) = payload.downcast_ref::<Error>() {
+        return error.clone();
+    }
     let text = payload.downcast_ref::<String>().map(String::as_str);
     let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
     Error::new(ErrorKind::Panic, format!("panicked{place}: {text}"))

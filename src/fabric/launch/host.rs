@@ -1,13 +1,12 @@
-//! The launcher of `run_hosted`: a program that has started its own processes, and lends its
+//! The launcher of a hosted job: a program that has started its own processes, and lends its
 //! all-gather. The all-gather is the user's code, so all that it returns is checked.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 
 use super::machine::hash;
 use super::{LaunchInfo, Launcher, LauncherKind, launch_error};
 use crate::Result;
-use crate::fabric::launch::abort::{AbortHandle, ProcessExit};
+use crate::fabric::launch::abort::{AbortHandle, OnFailure, ProcessExit};
 
 const CHECKSUM_BYTES: usize = size_of::<u64>();
 
@@ -19,11 +18,11 @@ pub(crate) struct Host<F> {
 }
 
 impl<F: FnMut(&[u8], &mut [u8]) -> Result<()>> Host<F> {
-    pub fn new(rank: usize, size: usize, all_gather: F) -> Result<Self> {
+    pub fn new(rank: usize, size: usize, all_gather: F, on_failure: OnFailure) -> Result<Self> {
         if rank >= size {
             return Err(launch_error(format!("rank {rank} is out of range in a job of {size}")));
         }
-        let abort_handle = AbortHandle::Process(Arc::new(ProcessExit::new(rank, true, |_| {})));
+        let abort_handle = AbortHandle::Process(ProcessExit::new(rank, on_failure, true, |_| {}));
         let info = LaunchInfo { kind: LauncherKind::Host, rank, pes: size, abort_handle };
         Ok(Self { info, all_gather: all_gather.into(), gathered: RefCell::default() })
     }
@@ -61,4 +60,13 @@ impl<F: FnMut(&[u8], &mut [u8]) -> Result<()>> Launcher for Host<F> {
         into.copy_from_slice(&self.gathered.borrow()[start..][..into.len()]);
         Ok(())
     }
+}
+
+/// The launcher of a process that is the only PE of its job.
+pub(super) fn alone(on_failure: OnFailure) -> Result<impl Launcher> {
+    let copy = |own: &[u8], all: &mut [u8]| {
+        all.copy_from_slice(own);
+        Ok(())
+    };
+    Host::new(0, 1, copy, on_failure)
 }

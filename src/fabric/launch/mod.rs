@@ -10,9 +10,11 @@ mod threads;
 
 use std::env;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::Pod;
 
+pub(crate) use self::abort::OnFailure;
 pub(crate) use self::host::Host;
 pub(crate) use self::threads::ThreadJob;
 use super::AbortHandle;
@@ -94,12 +96,21 @@ pub(crate) fn is_launched() -> bool {
     is_set("PMI_FD") || is_set("PMIX_RANK") || slurm_tasks
 }
 
-/// Connects to the launcher that started this process.
-pub(crate) fn connect() -> Result<Box<dyn Launcher>> {
-    if is_set("PMI_FD") {
-        Ok(Box::new(pmi::Pmi::connect()?))
+/// Connects to the launcher that started this process. With no launcher, the process is a job of
+/// one PE.
+pub(crate) fn connect(on_failure: OnFailure) -> Result<Box<dyn Launcher>> {
+    // A launcher serves one job to a process, over one connection.
+    static CONNECTED: AtomicBool = AtomicBool::new(false);
+    if !is_launched() {
+        Ok(Box::new(host::alone(on_failure)?))
+    } else if CONNECTED.swap(true, Ordering::Relaxed) {
+        let message =
+            "windrow::run or Job::join was called twice in a process that a launcher started";
+        Err(Error::new(ErrorKind::Misuse, message))
+    } else if is_set("PMI_FD") {
+        Ok(Box::new(pmi::Pmi::connect(on_failure)?))
     } else if is_set("PMIX_RANK") {
-        Ok(Box::new(pmix::Pmix::connect()?))
+        Ok(Box::new(pmix::Pmix::connect(on_failure)?))
     } else {
         Err(launch_error(
             "srun gave its tasks no way to meet; add --mpi=pmi2 or --mpi=pmix \

@@ -12,7 +12,7 @@ use rustix::event::PollFlags;
 use rustix::io::FdFlags;
 
 use super::{LaunchInfo, Launcher, LauncherKind, decode, launch_error};
-use crate::fabric::launch::abort::{AbortHandle, ProcessExit, exit_orphaned, watch};
+use crate::fabric::launch::abort::{AbortHandle, OnFailure, ProcessExit, orphaned, watch};
 use crate::{Error, Result};
 
 /// The name of `windrow run`'s key-value store. That launcher accepts a message with an abort, and
@@ -52,13 +52,20 @@ fn inherited_socket() -> Result<UnixStream> {
     Ok(socket.try_clone_to_owned().map_err(unusable)?.into())
 }
 
-/// Sends a command, and returns one field of the reply.
-fn ask(mut socket: &UnixStream, rank: usize, command: &str, field: &str) -> Result<String> {
+/// Sends a command, and returns one field of the reply. `exits` says whether the process exits if the
+/// launcher is gone.
+fn ask(
+    mut socket: &UnixStream,
+    rank: usize,
+    exits: bool,
+    command: &str,
+    field: &str,
+) -> Result<String> {
     let mut reply = String::new();
     let sent = socket.write_all(format!("cmd={command}\n").as_bytes());
     // The launcher sends only replies, so the `BufReader` cannot consume more than this line.
     if let Ok(0) | Err(_) = sent.and_then(|()| BufReader::new(socket).read_line(&mut reply)) {
-        exit_orphaned(rank);
+        return Err(orphaned(rank, exits));
     }
     let reply = reply.trim();
     let find = |name: &str| {
@@ -71,34 +78,35 @@ fn ask(mut socket: &UnixStream, rank: usize, command: &str, field: &str) -> Resu
 }
 
 impl Pmi {
-    /// Connects to the launcher. From now on this process exits if the launcher dies.
-    pub fn connect() -> Result<Self> {
+    /// Connects to the launcher. From now on the job ends if the launcher dies.
+    pub fn connect(on_failure: OnFailure) -> Result<Self> {
         let socket = Arc::new(inherited_socket()?);
         let (rank, size) = (number("PMI_RANK")?, number("PMI_SIZE")?);
         if rank >= size {
             return Err(launch_error(format!("PMI_RANK is {rank}, but PMI_SIZE is {size}")));
         }
-        ask(&socket, rank, "init pmi_version=1 pmi_subversion=1", "rc")?;
-        let store = ask(&socket, rank, "get_my_kvsname", "kvsname")?;
+        let exits = on_failure == OnFailure::Exit;
+        ask(&socket, rank, exits, "init pmi_version=1 pmi_subversion=1", "rc")?;
+        let store = ask(&socket, rank, exits, "get_my_kvsname", "kvsname")?;
 
         let (is_own, writer) = (store == OWN_STORE, socket.clone());
-        let exit = Arc::new(ProcessExit::new(rank, !is_own, move |error: &Error| {
+        let exit = ProcessExit::new(rank, on_failure, !is_own, move |error: &Error| {
             let text = error.exit_status().map_or(error.to_string(), |_| String::new());
             let message = is_own.then(|| format!(" message={}", text.replace('\n', "\0")));
             let status = error.exit_status().unwrap_or(1);
             let line = format!("cmd=abort exitcode={status}{}\n", message.unwrap_or_default());
             // If the write fails, the launcher still sees the process exit.
             let _ = (&*writer).write_all(line.as_bytes());
-        }));
+        });
         let is_released = Arc::new(AtomicBool::new(false));
-        let may_hang_up = is_released.clone();
+        let (may_hang_up, orphan) = (is_released.clone(), exit.clone());
         watch(socket.clone(), PollFlags::RDHUP, move || {
             if !may_hang_up.load(Ordering::SeqCst) {
-                exit_orphaned(rank);
+                orphan.orphan();
             }
         })
         .inspect_err(|error| AbortHandle::Process(exit.clone()).fail(error.clone().on(rank)))?;
-        if rank == 0 && is_own {
+        if rank == 0 && is_own && exits {
             // `windrow run` has the kernel kill its PEs when it dies. PE 0 opts out, to report why.
             rustix::process::set_parent_process_death_signal(None).map_err(launch_error)?;
         }
@@ -108,7 +116,7 @@ impl Pmi {
     }
 
     fn ask(&self, command: &str, field: &str) -> Result<String> {
-        ask(&self.socket, self.info.rank, command, field)
+        ask(&self.socket, self.info.rank, !self.info.abort_handle.is_owned(), command, field)
     }
 
     fn key(&self, rank: usize) -> String {

@@ -5,12 +5,11 @@
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr::{null, null_mut};
-use std::sync::Arc;
 
 use self::sys::*;
 use super::{LaunchInfo, Launcher, LauncherKind, decode, launch_error};
 use crate::fabric::foreign::{Library, text};
-use crate::fabric::launch::abort::{AbortHandle, ProcessExit, exit_orphaned, when_dead};
+use crate::fabric::launch::abort::{AbortHandle, OnFailure, ProcessExit, when_dead};
 use crate::{Error, Result};
 
 #[allow(non_camel_case_types)]
@@ -91,9 +90,9 @@ fn value(kind: u16, first: [u8; 8]) -> pmix_value {
 }
 
 impl Pmix {
-    /// Connects to the launcher. From now on this process exits if its parent, the launcher's
+    /// Connects to the launcher. From now on the job ends if this process's parent, the launcher's
     /// daemon, dies.
-    pub fn connect() -> Result<Self> {
+    pub fn connect(on_failure: OnFailure) -> Result<Self> {
         let missing = |cause| {
             launch_error(format!(
                 "the launcher speaks PMIx, whose library cannot be loaded ({cause}); \
@@ -111,7 +110,7 @@ impl Pmix {
             let mut own = pmix_proc { nspace: [0; 256], rank: 0 };
             check("PMIx_Init", init(&mut own, null_mut(), 0))?;
             let rank = own.rank as usize;
-            let exit = Arc::new(ProcessExit::new(rank, true, move |error| end_job(abort, error)));
+            let exit = ProcessExit::new(rank, on_failure, true, move |error| end_job(abort, error));
             let abort_handle = AbortHandle::Process(exit);
             Self {
                 put: library.function(c"PMIx_Put", None).map_err(missing)?,
@@ -128,9 +127,10 @@ impl Pmix {
             return Err(wrong_type(c"pmix.job.size"));
         };
         pmix.info.pes = size as usize;
-        if let Some(parent) = rustix::process::getppid() {
-            let rank = pmix.info.rank;
-            when_dead(parent, move || exit_orphaned(rank))?;
+        if let (Some(parent), AbortHandle::Process(exit)) =
+            (rustix::process::getppid(), pmix.info.abort_handle.clone())
+        {
+            when_dead(parent, move || exit.orphan())?;
         }
         Ok(pmix)
     }

@@ -56,9 +56,9 @@ impl Ofi {
         launcher: &dyn Launcher,
         timeout: Option<Duration>,
     ) -> Result<Self> {
-        let (abort_handle, rank) = (node.abort_handle.clone(), node.job.rank);
         let network = Arc::new(Network::connect(node, provider, launcher, timeout)?);
-        let fail = move |error| abort_handle.fail(after_grace(&abort_handle, error).on(rank));
+        let failing = network.clone();
+        let fail = move |error| failing.report(after_grace(&failing.node.abort_handle, error));
         let thread = timeout.map(|_| ProgressThread::start(network.clone(), fail)).transpose()?;
         Ok(Self { thread: Mutex::new(thread), network })
     }
@@ -121,6 +121,10 @@ impl Fabric for Ofi {
         self.network.with(|primary| Ok(primary.served))
     }
 
+    fn unacked_writes(&self) -> u64 {
+        self.network.with(|primary| Ok(primary.unacked_writes()))
+    }
+
     /// Peers may still need this PE's replies, and the launcher's barrier does not drive the
     /// network. So a progress thread runs during the barrier. It ignores failures, because peers
     /// close their endpoints as they leave the barrier.
@@ -134,8 +138,8 @@ impl Fabric for Ofi {
         self.node().finish(launcher)
     }
 
-    fn abort(&self, error: Error) -> ! {
-        self.network.abort(error)
+    fn fail(&self, error: Error) {
+        self.network.fail(error);
     }
 
     fn poll(&self, idler: &mut Idler) -> bool {

@@ -188,11 +188,25 @@ impl Network {
         Ok(())
     }
 
-    pub fn abort(&self, error: Error) -> ! {
-        // A process exits here. A job of threads records the cause before the endpoints close, so
-        // that peers report the cause and not a lost connection.
-        self.node.abort_handle.fail(error.clone().on(self.node.job.rank));
+    /// Exits; or if failures do not end the process, records the job's failure. No launcher ends the
+    /// peers of an owned job, so then this PE tells them.
+    pub fn report(&self, error: Error) {
+        self.node.fail(error);
+        if let (true, Some(failure)) = (self.node.abort_handle.is_owned(), self.node.failure()) {
+            let is_remote = |&pe: &usize| self.node.partition_of(pe).is_none();
+            let peers = Vec::from_iter((0..self.node.job.pes).filter(is_remote));
+            self.lock().iter_mut().for_each(|primary| primary.announce(&failure, &peers));
+        }
+    }
+
+    /// Reports the cause before the endpoints close, so that peers do not blame a lost connection.
+    pub fn fail(&self, error: Error) {
+        self.report(error);
         self.close();
+    }
+
+    fn abort(&self, error: Error) -> ! {
+        self.fail(error.clone());
         self.node.abort(error)
     }
 

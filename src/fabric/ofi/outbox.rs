@@ -119,6 +119,11 @@ impl Outbox {
         self.refused.is_empty()
     }
 
+    /// Whether any of the fabric's own messages has yet to leave.
+    pub fn has_messages(&self) -> bool {
+        self.entries.iter().flatten().any(|entry| entry.request.is_none())
+    }
+
     /// The peer of the operation that uses the packet with this index.
     pub fn peer_of(&self, packet: usize) -> Option<usize> {
         Some(self.entries.get(packet)?.as_ref()?.to.pe)

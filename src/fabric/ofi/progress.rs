@@ -71,7 +71,7 @@ fn sleep(time: Duration, stop: Option<&PipeReader>, wait_fd: Option<&OwnedFd>) -
 
 /// Holds back a network error for a moment, in case the launcher or a peer reports the cause.
 pub(super) fn after_grace(abort_handle: &AbortHandle, error: Error) -> Error {
-    if let AbortHandle::Process(_) = abort_handle {
+    if let (AbortHandle::Process(_), None) = (abort_handle, abort_handle.failure()) {
         thread::sleep(GRACE);
     }
     error

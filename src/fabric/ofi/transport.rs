@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::AcqRel;
 use std::sync::atomic::{AtomicBool, fence};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::endpoint::Endpoint;
 use super::liveness::Liveness;
@@ -23,6 +23,9 @@ use crate::{Error, ErrorKind, Result};
 const MOST_BATCHES: usize = 16;
 /// Reading the clock at every poll would lengthen a round trip.
 const POLLS_PER_CHECK: u64 = 8;
+/// How long a PE tries to tell its peers of a failure, and how much of the error it sends.
+const ANNOUNCE_TIMEOUT: Duration = Duration::from_secs(2);
+const MOST_FAILURE_BYTES: usize = 4 << 10;
 
 pub(super) struct Transport {
     pub ep: Endpoint,
@@ -50,6 +53,8 @@ pub(super) struct Transport {
     /// that asked for no reply.
     pub served: u64,
     unacked: u64,
+    /// Whether some PE has begun to tell all the others that the job has failed.
+    is_failure_announced: bool,
 }
 
 // SAFETY: libfabric lets any thread use a domain, one thread at a time, and the pointers of a
@@ -82,6 +87,7 @@ impl Transport {
             sleeps: 0,
             served: 0,
             unacked: 0,
+            is_failure_announced: false,
             ep,
         };
         transport.post_receives().map(|()| transport)
@@ -119,9 +125,30 @@ impl Transport {
     }
 
     /// The unacknowledged writes that this endpoint has sent, less those that it has received.
-    /// `None` while it has an operation in flight.
+    pub fn unacked_writes(&self) -> u64 {
+        self.outbox.unacked.wrapping_sub(self.unacked)
+    }
+
+    /// [`Transport::unacked_writes`], or `None` while the endpoint has an operation in flight.
     pub fn balance(&self) -> Option<u64> {
-        (self.outbox.unfinished == 0).then(|| self.outbox.unacked.wrapping_sub(self.unacked))
+        (self.outbox.unfinished == 0).then(|| self.unacked_writes())
+    }
+
+    /// Tells these PEs that the job has failed, unless another PE is doing so. Errors are ignored: a
+    /// peer that is not reached finds this PE silent.
+    pub fn announce(&mut self, failure: &Error, pes: &[usize]) {
+        if std::mem::replace(&mut self.is_failure_announced, true) {
+            return;
+        }
+        let (start, mut bytes, mut untold) = (Instant::now(), failure.encode(), pes.to_vec());
+        bytes.truncate(MOST_FAILURE_BYTES);
+        while (!untold.is_empty() || self.outbox.has_messages())
+            && start.elapsed() < ANNOUNCE_TIMEOUT
+        {
+            untold.retain(|&pe| self.send(Peer::primary(pe), Body::Failure(&bytes)) == Ok(false));
+            let _ = self.poll();
+            std::thread::yield_now();
+        }
     }
 
     /// For a stalled PE: sends the deadlock token to the next rank, if this PE has the token and no
@@ -293,6 +320,11 @@ impl Transport {
                 return self.ep.add_secondary(source, name).map_err(broken);
             }
             Body::Ping => return Ok(_ = self.replies.entry(source).or_default()),
+            Body::Failure(bytes) => {
+                self.is_failure_announced = true;
+                self.ep.node.abort_handle.fail(Error::decode(bytes));
+                return Ok(());
+            }
             Body::Token(bytes) => {
                 self.token = Some(bytemuck::try_pod_read_unaligned(bytes).map_err(broken)?);
                 return Ok(());

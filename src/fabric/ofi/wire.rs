@@ -66,6 +66,8 @@ pub(super) enum Body<'a> {
     Token(&'a [u8]),
     /// The name of a secondary endpoint, to which the receiver can then send replies.
     Name(&'a [u8]),
+    /// The encoded error that has ended an owned job.
+    Failure(&'a [u8]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
@@ -172,6 +174,7 @@ impl<'a> Message<'a> {
             Body::Ping => (plain(4), &[]),
             Body::Token(token) => (plain(5), token),
             Body::Name(name) => (plain(8), name),
+            Body::Failure(error) => (plain(9), error),
             Body::Batch { entries, .. } => (plain(6), bytemuck::cast_slice(entries)),
             Body::Results { id, words } => {
                 (Header { operands: [id, 0], ..plain(7) }, bytemuck::cast_slice(words))
@@ -233,6 +236,7 @@ impl Header {
             }
             7 => Body::Results { id: value, words: bytemuck::try_cast_slice(payload).ok()? },
             8 => Body::Name(payload),
+            9 => Body::Failure(payload),
             _ => return None,
         })
     }

@@ -1,11 +1,13 @@
 //! The control blocks through which the PEs of one machine wake and watch each other.
 
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use rustix::thread::futex;
 
+use crate::Error;
 use crate::fabric::signal::Doorbell;
 
 /// One PE's control block. It has only atomics, so zeroed memory is a valid block, and every PE of
@@ -31,6 +33,8 @@ pub(crate) struct Control {
     pub layout_hash: AtomicU64,
     /// In the machine's first block: the bytes that the meters of the machine's processes have counted.
     pub allocated: AtomicUsize,
+    /// In the machine's first block: the first failure of an owned job.
+    pub failure: SharedFailure,
 }
 
 impl Control {
@@ -61,4 +65,30 @@ pub(crate) struct SharedStall {
     pub polls: AtomicU64,
     /// What the PE waits for, as text padded with zeros.
     pub reason: [AtomicU8; 64],
+}
+
+/// An error that one PE of the machine writes, once, and that all read.
+#[repr(C)]
+pub(crate) struct SharedFailure {
+    is_claimed: AtomicU8,
+    /// The length of the encoded error; zero until `bytes` is written.
+    len: AtomicU16,
+    bytes: [AtomicU8; 1024],
+}
+
+impl SharedFailure {
+    /// Stores as much of the error as fits, unless another error came first.
+    pub fn set(&self, error: &Error) {
+        if self.is_claimed.swap(1, Relaxed) == 0 {
+            let bytes = error.encode();
+            self.bytes.iter().zip(&bytes).for_each(|(cell, &byte)| cell.store(byte, Relaxed));
+            self.len.store(bytes.len().min(self.bytes.len()) as u16, Release);
+        }
+    }
+
+    pub fn get(&self) -> Option<Error> {
+        let len @ 1.. = self.len.load(Acquire) else { return None };
+        let bytes = self.bytes.iter().take(len.into()).map(|cell| cell.load(Relaxed));
+        Some(Error::decode(&Vec::from_iter(bytes)))
+    }
 }

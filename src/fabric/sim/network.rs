@@ -36,6 +36,8 @@ struct Nic {
     held: Vec<Transit>,
     inbox: Vec<Delivery>,
     in_flight: usize,
+    /// This PE's writes that completed early, less such writes that have landed here; wraps.
+    unacked: u64,
     traffic: SimulatedTraffic,
 }
 
@@ -100,6 +102,10 @@ impl SimulatedNetwork {
 
     pub fn traffic(&self, rank: usize) -> SimulatedTraffic {
         self.nics[rank].traffic
+    }
+
+    pub fn unacked_writes(&self, rank: usize) -> u64 {
+        self.nics[rank].unacked
     }
 
     /// Whether a poll would do anything.
@@ -176,6 +182,7 @@ impl SimulatedNetwork {
         {
             transit.read_source();
             Self::complete(&mut transit, schedule);
+            self.nics[source].unacked = self.nics[source].unacked.wrapping_add(1);
         }
         Self::send(target, Delivery::Transit(Box::new(transit)), schedule);
     }
@@ -201,7 +208,7 @@ impl SimulatedNetwork {
         for transit in std::mem::take(&mut self.nics[rank].held) {
             self.depart(transit, schedule);
         }
-        let Nic { inbox, in_flight, .. } = &mut self.nics[rank];
+        let Nic { inbox, in_flight, unacked, .. } = &mut self.nics[rank];
         let target = self.segment.partition(rank);
         for delivery in inbox.drain(..) {
             match delivery {
@@ -220,6 +227,7 @@ impl SimulatedNetwork {
                     unsafe { piece.unwrap_or(transit.operation).apply(target) };
                     match piece {
                         Some(_) => Self::send(rank, Delivery::Transit(transit), schedule),
+                        None if transit.started.is_none() => *unacked = unacked.wrapping_sub(1),
                         None => Self::complete(&mut transit, schedule),
                     }
                 }

@@ -214,6 +214,10 @@ impl Fabric for Sim {
         self.pe().map(|pe| pe.world.borrow().network.traffic(self.node.job.rank))
     }
 
+    fn unacked_writes(&self) -> u64 {
+        self.pe.world.borrow().network.unacked_writes(self.node.job.rank)
+    }
+
     fn prefer_huge_pages(&self, _: Range<usize>) {}
 
     fn finish(&self, _: &dyn Launcher) -> Result<()> {

@@ -140,7 +140,10 @@ impl Schedule {
         let sweeps = self.idle_sweeps - BLOCKED_SWEEPS - 1;
         if sweeps == 0 {
             let polls = |&rank: &usize| {
-                self.statuses[rank].parked.is_some_and(|it| it != WaitKind::Blocked)
+                !matches!(
+                    self.statuses[rank].parked,
+                    None | Some(WaitKind::Blocked | WaitKind::Idle)
+                )
             };
             self.pollers = (0..self.statuses.len()).filter(polls).collect();
         }

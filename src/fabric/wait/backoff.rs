@@ -56,7 +56,7 @@ impl Backoff {
             return Pause::Yield;
         }
         let now = self.look((kind == WaitKind::Polling).then_some(OWN_WORK));
-        self.stuck.take_if(|_| kind == WaitKind::Threads);
+        self.stuck.take_if(|_| matches!(kind, WaitKind::Idle | WaitKind::Threads));
         let yield_for = if kind == WaitKind::Polling { POLLING_YIELD } else { YIELD };
         match now - *self.since.get_or_insert(now) {
             idle_for if idle_for < SPIN && !is_oversubscribed => Pause::Spin,

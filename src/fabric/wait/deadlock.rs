@@ -58,7 +58,7 @@ impl DeadlockDetector {
         idle_for: Duration,
     ) -> Option<Stall<'a>> {
         let reason = match wait.kind {
-            WaitKind::Blocked if idle_for > BLOCKED_THRESHOLD => wait.reason,
+            WaitKind::Blocked | WaitKind::Idle if idle_for > BLOCKED_THRESHOLD => wait.reason,
             WaitKind::Polling if idle_for > POLLING_THRESHOLD => wait.reason,
             _ => {
                 self.end_stall(own);

@@ -21,6 +21,8 @@ pub(crate) enum WaitKind {
     Polling,
     /// The program polls, and may find work of its own at any time.
     Free,
+    /// As `Blocked`, but the PE waits for its next query, so no length of wait is a stall.
+    Idle,
     /// The PE waits for other threads of its own.
     Threads,
 }

@@ -44,7 +44,9 @@ struct Forest<'a> {
 /// # Errors
 ///
 /// If the matrix is not square.
+#[track_caller]
 pub fn components(team: &Team, graph: &SparseMatrix) -> Result<Vec<u64>> {
+    let _caller = team.enter_as("finds components");
     let vertices = graph.vertices(team)?;
     let (conveyor, lookups) = (Conveyor::new(team)?, RequestReply::new(team)?);
     let hubs = vertices

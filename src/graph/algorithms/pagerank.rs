@@ -71,7 +71,9 @@ impl PagerankOptions {
 /// # Errors
 ///
 /// If the matrix is not square, the damping is not from 0 to 1, or the PEs give different options.
+#[track_caller]
 pub fn pagerank(team: &Team, graph: &SparseMatrix, options: PagerankOptions) -> Result<Vec<f64>> {
+    let _caller = team.enter_as("runs pagerank");
     let (vertices, PagerankOptions { iterations, damping }) = (graph.vertices(team)?, options);
     let (arguments, text) = ([iterations, damping.to_bits()], format_args!(" {options:?}"));
     team.sync_on(&Call { what: "ranks vertices with", arguments: &arguments, text })?;

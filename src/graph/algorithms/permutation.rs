@@ -29,7 +29,9 @@ const BUCKET_LEN: u64 = 1 << 11;
 /// # Errors
 ///
 /// If the layout belongs to another team, or the PEs pass different layouts.
+#[track_caller]
 pub fn random_permutation(team: &Team, layout: Layout, seed: u64) -> Result<Vec<u64>> {
+    let _caller = team.enter_as("draws a permutation");
     layout.check(team)?;
     let buckets = Layout::new(team, layout.len().div_ceil(BUCKET_LEN), Spread::Block);
     let mut own = Vec::from_iter(

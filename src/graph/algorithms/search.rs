@@ -79,12 +79,14 @@ impl BfsOptions {
 ///
 /// If the matrix is not square or has no vertex `source`, or the PEs pass different sources or
 /// options.
+#[track_caller]
 pub fn bfs(
     team: &Team,
     graph: &SparseMatrix,
     source: u64,
     options: BfsOptions,
 ) -> Result<Vec<u64>> {
+    let _caller = team.enter_as("runs bfs");
     let most = options.max_depth.unwrap_or(u64::MAX);
     let (vertices, source) = start(team, graph, source, options.max_depth)?;
     let (mut conveyor, mut depths) =
@@ -157,7 +159,9 @@ impl SsspOptions {
     /// # Errors
     ///
     /// If the delta that was set is not finite and above 0, or the PEs set different deltas.
+    #[track_caller]
     pub fn delta_for(&self, team: &Team, graph: &SparseMatrix) -> Result<f64> {
+        let _caller = team.enter_as("chooses a delta");
         graph.rows().check(team)?;
         let arguments = [self.delta.is_some().into(), self.delta.map_or(0, f64::to_bits)];
         let text = format_args!(" {self:?}");
@@ -210,12 +214,14 @@ fn choose_delta(team: &Team, graph: &SparseMatrix) -> Result<f64> {
 /// # Errors
 ///
 /// Fails as [`bfs`] and [`SsspOptions::delta_for`] do, and also if a weight is negative or NaN.
+#[track_caller]
 pub fn sssp(
     team: &Team,
     graph: &SparseMatrix,
     source: u64,
     options: SsspOptions,
 ) -> Result<Vec<f64>> {
+    let _caller = team.enter_as("runs sssp");
     let (vertices, source) = start(team, graph, source, None)?;
     let (ends, weights) = (graph.ends(), graph.weights().unwrap_or(&[]));
     let invalid = weights.iter().find(|weight| weight.is_nan() || **weight < 0.0);

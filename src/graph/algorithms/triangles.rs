@@ -70,7 +70,9 @@ impl OrientedGraph {
     /// # Errors
     ///
     /// If the matrix is not square.
+    #[track_caller]
     pub fn new(team: &Team, graph: &SparseMatrix) -> Result<Self> {
+        let _caller = team.enter_as("orients a graph");
         let (graph, vertices) = (graph.symmetrize(team)?, graph.rows());
         // The top bits of a float round a degree of any size to 16 bits, and keep the order.
         let class = |offset| u64::from((graph.span(offset).len() as f32).to_bits() >> 15);
@@ -117,7 +119,9 @@ impl OrientedGraph {
     /// # Errors
     ///
     /// If `team` is not the team that built the graph.
+    #[track_caller]
     pub fn count_triangles(&self, team: &Team) -> Result<u64> {
+        let _caller = team.enter_as("counts triangles");
         self.vertices.check(team)?;
         let (vertices, mut count) = (self.vertices, 0);
         let (mut row, mut entry) = (0, 0);

@@ -203,7 +203,9 @@ impl Reader {
     /// If the input is unreadable, damaged or ambiguous, every PE gets the same error, of kind
     /// [`Input`](crate::ErrorKind::Input), with the file and line. If the message suggests a flag,
     /// such as `--header-rows`, use the method of the same name.
+    #[track_caller]
     pub fn read(&self, team: &Team, path: impl AsRef<Path>) -> Result<Graph> {
+        let _caller = team.enter_as("reads a graph");
         let path = path.as_ref();
         let (Preamble { format, header, dialect }, input) =
             FileSplit::open(team, path, |lines| self.read_preamble(team, path, lines))?;

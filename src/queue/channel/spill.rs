@@ -15,7 +15,7 @@ pub(crate) struct SpillLimit {
 }
 
 impl SpillLimit {
-    /// Ends the job if `bytes` is past the limit. `what` names the contents, for the message.
+    /// Ends the query, or else the job, if `bytes` is past the limit. `what` names the contents, for the message.
     #[inline]
     pub fn check(&self, bytes: usize, what: &str) {
         if bytes > self.limit {
@@ -30,6 +30,6 @@ impl SpillLimit {
             "queue `{queue}` holds more than {limit} of {what}; \
              raise WINDROW_SPILL_LIMIT, or the spill_limit in its options"
         );
-        self.runtime.abort(Error::new(ErrorKind::Memory, message))
+        self.runtime.pe_state.raise(Error::new(ErrorKind::Memory, message))
     }
 }

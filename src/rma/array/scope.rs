@@ -1,6 +1,7 @@
 //! Non-blocking operations, whose buffers stay borrowed until they are complete.
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
 use std::slice;
@@ -14,7 +15,7 @@ use crate::rma::context::{LocalBuffer, RawContext, Span};
 /// Starts operations that are complete when [`Pe::scope`](crate::Pe::scope) returns.
 ///
 /// No method is collective. A PE or an index out of range ends the job, and so does a panic in the
-/// scope.
+/// scope, unless the PE is in a [query](crate::Pe::query).
 ///
 /// ```
 /// use windrow::rma::Update;
@@ -58,8 +59,18 @@ impl<'env> Scope<'env> {
         let scope = Self { heap_start: context.heap_start(), invariant: PhantomData };
         // Unwinding would free buffers that the fabric still uses. An abort stops that use first.
         let run = || (body(&scope), context.quiet()).0;
-        panic::catch_unwind(AssertUnwindSafe(run))
-            .unwrap_or_else(|payload| context.abort(panic_error(&*payload, "")))
+        panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|it| Self::unwind(context, it))
+    }
+
+    /// Goes on with a panic once the fabric has finished with the scope's buffers.
+    #[cold]
+    fn unwind(context: RawContext<'env>, payload: Box<dyn Any + Send>) -> ! {
+        if context.pe_state().can_unwind()
+            && panic::catch_unwind(AssertUnwindSafe(|| context.complete_all())).is_ok()
+        {
+            panic::resume_unwind(payload);
+        }
+        context.abort(panic_error(&*payload, ""))
     }
 
     /// The span of `count` elements from `index`, and the buffer for an operation on them.

@@ -4,14 +4,15 @@
 use std::any::type_name;
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::panic::{self, AssertUnwindSafe};
 use std::slice;
 
 use bytemuck::Pod;
 
 use super::{Access, View};
 use crate::Result;
-use crate::fabric::{REGION_ALIGN, Region};
-use crate::rma::{Block, Call, Team, type_fingerprint};
+use crate::fabric::{REGION_ALIGN, Region, panic_error};
+use crate::rma::{Block, Call, Origin, Team, type_fingerprint};
 
 /// An array of the same length on every PE, which any PE can read and write: see [`Access`].
 ///
@@ -34,6 +35,7 @@ pub struct Symmetric<'pe, T> {
     /// The bytes beyond the elements are zero.
     block: Block,
     align: usize,
+    origin: Origin,
 }
 
 opaque_debug!([T] Symmetric<'_, T>, |this| len: this.access.view.len);
@@ -55,17 +57,20 @@ impl<'a, T: Pod> From<&'a Symmetric<'_, T>> for View<'a, T> {
 }
 
 impl<'pe, T: Pod> Symmetric<'pe, T> {
+    #[track_caller]
     pub(in crate::rma) fn new(world: &'pe Team, len: usize, align: usize) -> Result<Self> {
         Self::aligned_within(world, len, align, REGION_ALIGN)
     }
 
     /// `most` is the largest possible alignment: every PE's heap starts on a multiple of `most`.
+    #[track_caller]
     pub(in crate::rma) fn aligned_within(
         world: &'pe Team,
         len: usize,
         align: usize,
         most: usize,
     ) -> Result<Self> {
+        let _caller = world.enter();
         let ([layout, name], element, size) =
             (type_fingerprint::<T>(), type_name::<T>(), size_of::<T>());
         let aligned = if align > 1 { format!(", aligned to {align}") } else { String::new() };
@@ -84,14 +89,17 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         let (pe_state, offset) = (&world.runtime.pe_state, block.bytes.start);
         let view = View { pe_state, offset, len, element: PhantomData };
         let access = Access::new(&world.runtime.context().heap_start(), view);
-        Ok(Self { access, world, block, align })
+        Ok(Self { access, world, block, align, origin: world.origin() })
     }
 
     /// Collective: lends each PE its own elements as a plain slice, between two barriers that
     /// complete the operations of every context.
     ///
     /// `body` may use conveyors, collectives and other arrays. If the PEs disagree on this call,
-    /// or `body` unwinds, the array is left empty, as a peer might still hold its slice.
+    /// or `body` unwinds, the array is left empty, as a peer might still hold its slice. But a failed
+    /// [query](crate::Pe::query) leaves the array its length, and whatever `body` has written. This call
+    /// cannot tell that `body` has returned an error, so if other PEs may be waiting for this one inside
+    /// `body`, pass the error to [`Pe::fail_query`](crate::Pe::fail_query) first.
     ///
     /// ```
     /// windrow::run_threads(2, |pe| {
@@ -111,16 +119,44 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     ///     array.with_local(|own| own[0] = array.get(0, 0))
     /// });
     /// ```
+    #[track_caller]
     pub fn with_local<R>(&mut self, body: impl FnOnce(&mut [T]) -> R) -> Result<R> {
-        let len = std::mem::take(&mut self.access.view.len);
-        self.barrier("enters with_local", len, len)?;
+        let (len, world) = (std::mem::take(&mut self.access.view.len), self.world);
+        self.barrier("enters with_local", len, len)
+            .inspect_err(|_| self.restore_if_settled(len))?;
         // SAFETY: every PE has completed its operations on the array, and its handle refuses new
         // operations until the second barrier. The block is aligned, and any bytes are a `T`.
-        let result =
-            body(unsafe { slice::from_raw_parts_mut(self.start.own_address().cast(), len) });
-        self.barrier("leaves with_local", len, len)?;
+        let own = unsafe { slice::from_raw_parts_mut(self.start.own_address().cast(), len) };
+        let Some(query) = world.runtime.progress.query() else {
+            let result = body(own);
+            self.barrier("leaves with_local", len, len)?;
+            self.access.view.len = len;
+            return Ok(result);
+        };
+        let result = panic::catch_unwind(AssertUnwindSafe(|| body(own)));
+        if let Err(payload) = &result {
+            world.runtime.pe_state.fabric.abort_if_failed();
+            query.cancel(panic_error(&**payload, ""), false);
+        }
+        let left = self.barrier("leaves with_local", len, len);
+        if let Err(error) = &left {
+            // A peer may have got this error inside its `body`, and so still have its slice. That peer
+            // will fail to leave too, as the query is now cancelled.
+            query.cancel(error.clone(), false);
+            let _ = world.runtime.progress.check_query();
+            query.barrier(&format!("leaves with_local on array {}", self.origin.number()));
+        }
         self.access.view.len = len;
-        Ok(result)
+        let result = result.unwrap_or_else(|payload| panic::resume_unwind(payload));
+        left.map(|()| result)
+    }
+
+    /// After a collective has failed: gives the array this length if the cause is a failed query. Then
+    /// every PE has stopped at the same collective. After a mismatch the array stays empty.
+    fn restore_if_settled(&mut self, len: usize) {
+        if self.world.runtime.progress.query().is_some_and(|query| query.has_settled()) {
+            self.access.view.len = len;
+        }
     }
 
     /// Collective: changes the length. The elements that are kept keep their values, and new ones
@@ -137,10 +173,12 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     /// })?;
     /// # windrow::Result::Ok(())
     /// ```
+    #[track_caller]
     pub fn resize(&mut self, len: usize) -> Result<()> {
-        let (old, world) = (std::mem::take(&mut self.access.view.len), self.world);
-        self.barrier("resizes a symmetric array", old, len)?;
-        world.reclaim()?;
+        let (world, _caller) = (self.world, self.world.enter());
+        let old = std::mem::take(&mut self.access.view.len);
+        let entered = self.barrier("resizes a symmetric array", old, len);
+        entered.and_then(|()| world.reclaim()).inspect_err(|_| self.restore_if_settled(old))?;
         let [kept, bytes] = [old, len].map(|len| len.saturating_mul(size_of::<T>()));
         // SAFETY: every PE has completed its operations on the array, and its handle refuses new
         // operations until the barrier below. Every PE's heap has the same free ranges.
@@ -155,16 +193,18 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
             moved.access.view.len = 0;
             *self = moved;
         }
-        world.sync_on(&Call::plain("has resized a symmetric array"))?;
+        let resized = world.sync_on(&Call::plain("has resized a symmetric array"));
+        resized.inspect_err(|_| self.restore_if_settled(len))?;
         self.access.view.len = len;
         Ok(())
     }
 
     /// A barrier that completes the operations of every context of every PE.
+    #[track_caller]
     fn barrier(&self, what: &str, len: usize, new_len: usize) -> Result<()> {
-        let offset = self.block.bytes.start;
+        let (_caller, offset, origin) = (self.world.enter(), self.block.bytes.start, self.origin);
         let arguments = [offset, len, new_len].map(|term| term as u64);
-        let text = format_args!(" on the array at offset {offset}, for {new_len} elements");
+        let text = format_args!(" on the array {origin}, for {new_len} elements");
         self.world.runtime.context().complete_all_contexts();
         self.world.sync_on(&Call { what, arguments: &arguments, text })
     }
@@ -176,8 +216,9 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     }
 
     /// Collective: gives the array's memory back to the system now, not at the next allocation.
+    #[track_caller]
     pub fn free(self) -> Result<()> {
-        let world = self.world;
+        let (world, _caller) = (self.world, self.world.enter());
         drop(self);
         world.sync_on(&Call::plain("frees a symmetric array"))?;
         world.reclaim()

@@ -41,12 +41,14 @@ impl<T: Word> Access<'_, T> {
     /// element.
     ///
     /// A signal wakes the PE's own thread at once. After a plain put or an atomic, a thread that has
-    /// waited long may sleep for up to 2 ms more.
+    /// waited long may sleep for up to 2 ms more. If the PE's [query](crate::Pe::query) fails, the call
+    /// returns the element as it is.
     #[track_caller]
     pub fn wait_until(&self, index: usize, compare: Compare, value: T) -> T {
         let word = self.span(index, 1);
         let ready = || Some(T::narrow(word.load_own())).filter(|&word| compare.holds(word, value));
-        self.start.context.wait("waits in wait_until", ready)
+        let met = self.start.context.wait_unless_cancelled("waits in wait_until", ready);
+        met.unwrap_or_else(|| T::narrow(word.load_own()))
     }
 
     /// Whether `compare` holds between this PE's element at `index` and `value`. A test never blocks,
@@ -78,7 +80,8 @@ impl<T: Word> Access<'_, T> {
     }
 }
 
-/// Conditions from [`Access::watch`]. With no conditions, every wait returns at once.
+/// Conditions from [`Access::watch`]. With no conditions, or once the PE's
+/// [query](crate::Pe::query) has failed, every wait returns at once.
 ///
 /// ```
 /// use windrow::rma::Compare;

@@ -328,6 +328,11 @@ impl Drop for CommQueue<'_> {
             self.team.runtime.progress.record_fault(
                 "dropped a communication queue with ops outstanding; call quiet first",
             );
+            // After a query the job goes on, so wait until the batches in flight can be freed.
+            let pe_state = &self.team.runtime.pe_state;
+            if pe_state.is_in_query() {
+                pe_state.wait_in_drop(|| self.context().complete_all());
+            }
         }
     }
 }

@@ -180,6 +180,7 @@ impl Batcher {
 impl Drop for Batcher {
     /// Leaks the batches in flight, which the fabric may still be using.
     fn drop(&mut self) {
-        self.targets.drain().for_each(|(_, target)| std::mem::forget(target.sent));
+        let sent = self.targets.drain().filter_map(|(_, target)| target.sent);
+        sent.filter(|sent| !sent.done.load(Acquire)).for_each(std::mem::forget);
     }
 }

@@ -295,6 +295,20 @@ impl<'a> RawContext<'a> {
         self.pe_state().intercept(Operation::plain(Kind::Wait, reason), wait)
     }
 
+    /// As [`RawContext::wait`], but gives `None` if the PE's query is cancelled first.
+    pub(in crate::rma) fn wait_unless_cancelled<T>(
+        self,
+        reason: &str,
+        mut ready: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        let cancelled = || self.pe_state().poll_cancelled().then_some(None);
+        let value = self.wait(reason, || ready().map(Some).or_else(cancelled));
+        if let (None, Some(engine)) = (&value, self.engine.get()) {
+            engine.note_futile_poll();
+        }
+        value
+    }
+
     /// Blocks until `ready` gives a value. `reason` and `peers` are those of a [`Wait`].
     pub(in crate::rma) fn block<T>(
         self,
@@ -302,8 +316,13 @@ impl<'a> RawContext<'a> {
         peers: &dyn Fn() -> Vec<usize>,
         ready: impl FnMut() -> Option<T>,
     ) -> T {
+        self.block_on(Wait { kind: WaitKind::Blocked, reason, peers }, ready)
+    }
+
+    /// As [`RawContext::block`], for any kind of wait.
+    #[inline]
+    pub(in crate::rma) fn block_on<T>(self, wait: Wait, ready: impl FnMut() -> Option<T>) -> T {
         self.flush_batches();
-        let wait = Wait { kind: WaitKind::Blocked, reason, peers };
         self.waiter().wait_until(ready, |waiter| self.step(waiter, wait))
     }
 

@@ -61,9 +61,9 @@ impl Allocator {
         let Some(Range { start, .. }) = gap else { return accept(None).map(|_| None) };
         // Take the range first: while `accept` waits, a tool or a thread may allocate in another team.
         free.borrow_mut().remove(start..start + bytes);
-        if !accept(Some(start))? {
+        if let refusal @ (Ok(false) | Err(_)) = accept(Some(start)) {
             free.borrow_mut().insert(start..start + bytes);
-            return Ok(None);
+            return refusal.map(|_| None);
         }
         self.runtime.pe_state.fabric.node().count_block(region, 0, bytes);
         Ok(Some(Block::new(self.clone(), region, start..start + bytes)))

@@ -109,14 +109,14 @@ impl<'a> PeThreadParts<'a> {
 }
 
 impl<K: Threading> Drop for Context<'_, K> {
-    /// After a failure the operations may never complete, and so the context keeps its resource.
+    /// After a failure of the job the operations may never complete, and so the context keeps its resource.
     fn drop(&mut self) {
-        if !std::thread::panicking() {
+        self.raw().pe_state().wait_in_drop(|| {
             self.raw().set_batching(false);
             self.raw().complete_all();
             // SAFETY: the context is being dropped, so nothing uses it again.
             unsafe { self.state.close() };
-        }
+        });
     }
 }
 

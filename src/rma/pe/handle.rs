@@ -10,6 +10,7 @@ use bytemuck::Pod;
 use crate::fabric::launch::Launcher;
 use crate::fabric::{Fabric, Job};
 use crate::rma::context::RawContext;
+use crate::rma::query::Control;
 use crate::rma::{Call, Locks, Runtime, Scope, Symmetric, Team};
 use crate::tools::Finish;
 use crate::{Error, ErrorKind, Result, Settings, SimulatedTraffic};
@@ -21,6 +22,8 @@ use crate::{Error, ErrorKind, Result, Settings, SimulatedTraffic};
 pub struct Pe {
     world: Team,
     shared: OnceCell<Team>,
+    /// Made by the first query.
+    pub(super) control: OnceCell<Rc<Control>>,
 }
 
 impl Pe {
@@ -31,7 +34,8 @@ impl Pe {
         let network = format_args!("fabric {fabric}, provider {}", provider.unwrap_or("none"));
         let summary = format_args!("PE {rank} of {pes}: {network}, heap {heap}, arena {arena}");
         settings.announce(rank, summary);
-        Ok(Self { world: Team::world(runtime, settings.clone()), shared: OnceCell::new() })
+        let world = Team::world(runtime, settings.clone());
+        Ok(Self { world, shared: OnceCell::new(), control: OnceCell::new() })
     }
 
     /// Runs a program, and then waits for the other PEs to finish theirs.
@@ -113,16 +117,19 @@ impl Pe {
     /// Collective: makes an array of `len` zeroed elements on every PE.
     ///
     /// If the heap has no room, every PE gets an error of kind [`ErrorKind::Memory`] and can go on.
+    #[track_caller]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Symmetric<'_, T>> {
         Symmetric::new(&self.world, len, 1)
     }
 
     /// As [`Pe::alloc`], at a multiple of `align`, which is a power of two up to 2 MiB.
+    #[track_caller]
     pub fn alloc_aligned<T: Pod>(&self, len: usize, align: usize) -> Result<Symmetric<'_, T>> {
         Symmetric::new(&self.world, len, align)
     }
 
     /// Collective: makes `count` locks.
+    #[track_caller]
     pub fn alloc_locks(&self, count: usize) -> Result<Locks<'_>> {
         Locks::new(&self.world, count)
     }
@@ -180,7 +187,7 @@ impl Pe {
 
     /// Ends every PE, and the job with this status. The call is not collective, and prints nothing.
     ///
-    /// A job of [threads](crate::run_threads) returns an error with that
+    /// A job of [threads](crate::run_threads), or a [`Job`](crate::Job), returns an error with that
     /// [`exit_status`](Error::exit_status) instead.
     pub fn global_exit(&self, status: u8) -> ! {
         // The job is ending, so a failure to flush cannot be reported.
@@ -217,7 +224,8 @@ impl Pe {
 
 impl Drop for Pe {
     fn drop(&mut self) {
-        self.world.runtime.progress.unregister_all();
+        // Hooks, and a query that the job's failure has cut short, keep the runtime alive.
+        self.world.runtime.progress.end_query(true);
     }
 }
 

@@ -3,6 +3,7 @@
 mod context;
 mod contexts;
 mod handle;
+mod query;
 mod settings;
 mod tools;
 

@@ -1,14 +1,19 @@
-//! The engine of the PE's own thread: the doorbell, the progress hooks and the fault latch.
+//! The engine of the PE's own thread: the doorbell, the progress hooks, the fault latch and the query.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::PeState;
 use super::clock::Clock;
+use super::{ActiveQuery, PeState};
 use crate::fabric::{Idler, Wait, WaitKind};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Result};
+
+/// A program that polls this often and this long after its query was cancelled is taken to be in an
+/// endless loop.
+const MOST_FUTILE_POLLS: u32 = 100;
+const MOST_FUTILE_TIME: Duration = Duration::from_secs(1);
 
 /// Work that peers depend on, such as forwarding a conveyor's buffers. The engine runs every
 /// registered hook at each step, whatever the PE is waiting for. A hook runs no user code.
@@ -25,7 +30,10 @@ pub(crate) struct Progress {
     last_doorbell: Cell<u32>,
     /// The first misuse that a `Drop` has found. Ending the job inside the `Drop` would hide the
     /// error that caused the drop, so the next wait reports the misuse.
-    fault: OnceCell<String>,
+    fault: RefCell<Option<String>>,
+    query: RefCell<Option<Rc<dyn ActiveQuery>>>,
+    /// When the program first polled in a cancelled query, and how often it has polled since.
+    futile_polls: Cell<Option<(Duration, u32)>>,
     idler: RefCell<Idler>,
     clock: Clock,
 }
@@ -38,7 +46,9 @@ impl Progress {
             hooks: RefCell::default(),
             has_progressed: Cell::new(true),
             last_doorbell: Cell::new(0),
-            fault: OnceCell::new(),
+            fault: RefCell::default(),
+            query: RefCell::default(),
+            futile_polls: Cell::new(None),
             clock: Clock::new(),
         }
     }
@@ -50,7 +60,34 @@ impl Progress {
             (callbacks.yield_lock)();
         }
         self.report_fault();
+        if self.pe_state.poll_cancelled() {
+            return self.step_cancelled(wait);
+        }
         self.step_with(wait, &self.hooks.borrow());
+    }
+
+    /// A step in a cancelled query, where hooks must send nothing more.
+    #[cold]
+    fn step_cancelled(&self, wait: Wait) {
+        self.query().inspect(|query| query.forward_notice());
+        if matches!(wait.kind, WaitKind::Free | WaitKind::Polling) {
+            self.note_futile_poll();
+        }
+        self.step_with(wait, &[]);
+    }
+
+    /// Counts a poll for something that a cancelled query will never bring. All other PEs are waiting
+    /// for this PE, so a program that keeps polling is unwound to its query.
+    pub fn note_futile_poll(&self) {
+        let now = self.now();
+        let (since, polls) = self.futile_polls.get().unwrap_or((now, 0));
+        self.futile_polls.set(Some((since, polls.saturating_add(1))));
+        if polls < MOST_FUTILE_POLLS || now - since < MOST_FUTILE_TIME || std::thread::panicking() {
+            // Each poll brings the end nearer, so the PE is not stalled.
+            return self.note_progress();
+        }
+        let message = "kept polling in a query that had failed; call check_query in the loop";
+        self.pe_state.raise(Error::new(ErrorKind::Misuse, message))
     }
 
     /// A step that runs only these hooks.
@@ -68,6 +105,7 @@ impl Progress {
                 Some(WaitKind::Blocked) if self.pe_state.has_other_threads() => {
                     WaitKind::BlockedWithThreads
                 }
+                Some(WaitKind::Idle) if self.pe_state.has_other_threads() => WaitKind::Threads,
                 Some(WaitKind::Polling) if self.pe_state.has_other_threads() => WaitKind::Free,
                 Some(kind) => kind,
             };
@@ -123,15 +161,69 @@ impl Progress {
         !self.hooks.take().is_empty()
     }
 
-    /// Records a misuse, which ends the job when the PE next waits.
+    /// Records a misuse, which is reported when the PE next waits.
     pub fn record_fault(&self, fault: impl Into<String>) {
-        self.fault.get_or_init(|| fault.into());
+        self.fault.borrow_mut().get_or_insert_with(|| fault.into());
     }
 
-    /// Ends the job if a misuse has been recorded.
+    pub fn has_fault(&self) -> bool {
+        self.fault.borrow().is_some()
+    }
+
+    /// If a misuse has been recorded, cancels the query; or outside a query, ends the job.
+    #[inline]
     pub fn report_fault(&self) {
-        if let Some(fault) = self.fault.get() {
-            self.pe_state.fabric.abort(Error::new(ErrorKind::Misuse, fault));
+        if self.has_fault() {
+            self.fail();
         }
+    }
+
+    #[cold]
+    fn fail(&self) {
+        let error = Error::new(ErrorKind::Misuse, self.fault.borrow().as_deref().unwrap_or(""));
+        let Some(query) = self.query() else { self.pe_state.fabric.abort(error) };
+        self.fault.take();
+        query.cancel(error, true);
+    }
+
+    /// The query that the PE is in, if any.
+    pub fn query(&self) -> Option<Rc<dyn ActiveQuery>> {
+        self.query.borrow().clone()
+    }
+
+    /// Begins a query. `notice` is the offset in the arena of the word that peers raise to cancel it.
+    pub fn begin_query(&self, query: Rc<dyn ActiveQuery>, notice: usize) {
+        self.query.replace(Some(query));
+        self.pe_state.set_query(notice);
+    }
+
+    /// Ends the query. A query that has failed takes all hooks, and any fault, with it.
+    pub fn end_query(&self, has_failed: bool) {
+        self.pe_state.set_query(0);
+        if has_failed {
+            self.unregister_all();
+            self.fault.take();
+            self.futile_polls.take();
+            self.pe_state.next_epoch();
+        }
+        self.query.take();
+    }
+
+    /// Returns the query's error, if the query has been cancelled.
+    #[inline]
+    pub fn check_query(&self) -> Result<()> {
+        if self.pe_state.is_in_query() {
+            self.report_fault();
+            if self.pe_state.poll_cancelled() {
+                return self.settle(&|| false);
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`ActiveQuery::settle`].
+    #[cold]
+    pub fn settle(&self, has_message: &dyn Fn() -> bool) -> Result<()> {
+        self.query().expect("only a query is cancelled").settle(has_message)
     }
 }

@@ -3,11 +3,13 @@
 //! Every wait in the library is a loop that tests a condition and then takes one *step* of the
 //! engine. docs/architecture.md explains a step.
 
+mod cancel;
 mod clock;
 mod engine;
 mod pe_state;
 mod waiter;
 
+pub(crate) use cancel::{ActiveQuery, Epoch};
 pub(crate) use engine::{Progress, ProgressHook};
 pub use pe_state::ThreadCallbacks;
 pub(crate) use pe_state::{PeState, ThreadGuard};

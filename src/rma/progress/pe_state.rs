@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use super::cancel::QueryState;
 use crate::fabric::{Fabric, Job, panic_error};
 use crate::tools::{Kind, Monitor, Operation, Tools};
 use crate::{Error, ErrorKind, Result, Settings};
@@ -27,6 +28,7 @@ pub(crate) struct PeState {
     pub thread_callbacks: OnceLock<ThreadCallbacks>,
     /// Counts the waits and tests for any one of several words, to vary where each search starts.
     pub searches: AtomicUsize,
+    pub(super) query: QueryState,
 }
 
 /// For a program whose threads share the progress engine under a lock, as C programs do with
@@ -71,6 +73,7 @@ impl PeState {
             thread_guards: 0.into(),
             thread_callbacks: OnceLock::new(),
             searches: 0.into(),
+            query: QueryState::new(),
         })
     }
 
@@ -89,18 +92,27 @@ impl PeState {
         result.expect("a tool has proved that it called the library")
     }
 
-    /// A panic in a tool ends the job, because it leaves the operation half done.
+    /// A panic in a tool ends the job, because it leaves the operation half done. If `library` itself
+    /// unwinds in a query, the tools see it return, and the unwinding goes on after them.
     #[cold]
     fn call_tools(&self, operation: &Operation<'_>, library: &mut dyn FnMut()) {
-        panic::catch_unwind(AssertUnwindSafe(|| self.tools.intercept(operation, library)))
+        let mut unwound = None;
+        let mut library = || match panic::catch_unwind(AssertUnwindSafe(&mut *library)) {
+            Err(payload) if !self.can_unwind() => panic::resume_unwind(payload),
+            outcome => unwound = outcome.err(),
+        };
+        panic::catch_unwind(AssertUnwindSafe(|| self.tools.intercept(operation, &mut library)))
             .unwrap_or_else(|payload| self.fabric.abort(panic_error(&*payload, "")));
+        if let Some(payload) = unwound {
+            panic::resume_unwind(payload);
+        }
     }
 
-    /// Ends the job for a broken contract, naming the user's line.
+    /// [Raises](PeState::raise) an error for a broken contract, naming the user's line.
     #[cold]
     #[track_caller]
     pub fn misuse(&self, what: fmt::Arguments<'_>) -> ! {
         let message = format!("{what} (at {})", Location::caller());
-        self.fabric.abort(Error::new(ErrorKind::Misuse, message))
+        self.raise(Error::new(ErrorKind::Misuse, message))
     }
 }

@@ -34,17 +34,32 @@ impl QueueLock<'_> {
         self.node.load_own() & CLAIMED != 0
     }
 
-    /// Joins the queue, and blocks until this PE has the lock.
+    /// Joins the queue, and blocks until this PE has the lock. If the query is cancelled first, the
+    /// PE gives up its claim instead.
     pub fn acquire(&self) {
         if let predecessor @ 1.. = self.update_tail(Atomic::Swap(self.ticket())) {
             self.notify(predecessor, self.ticket());
-            self.wait_for("waits for a lock", GRANTED);
+            if self.wait_for("waits for a lock", GRANTED).is_none() {
+                self.abandon();
+            }
         }
+    }
+
+    /// Gives up this PE's claim without telling any PE, which only a failed query may do.
+    pub(in crate::rma) fn abandon(&self) {
+        self.node.update_own(Atomic::Swap(0));
+    }
+
+    /// After a failed query: empties this PE's part of the queue. A PE that holds the lock keeps its
+    /// claim, and must acquire the lock again once all PEs have made this call.
+    pub(in crate::rma) fn reset(&self) {
+        self.tail.update_own(Atomic::Swap(0));
+        self.node.update_own(Atomic::And(CLAIMED));
     }
 
     /// Takes the lock if no PE holds it. This needs no [`QueueLock::claim`].
     pub fn try_acquire(&self) -> bool {
-        if self.claim() {
+        if !self.node.pe_state.is_cancelled() && self.claim() {
             if self.update_tail(Atomic::CompareSwap { expected: 0, new: self.ticket() }) == 0 {
                 return true;
             }
@@ -58,8 +73,10 @@ impl QueueLock<'_> {
     pub fn release(&self) {
         self.node.context.quiet();
         let leave = Atomic::CompareSwap { expected: self.ticket(), new: 0 };
-        if self.node.load_own() & SUCCESSOR != 0 || self.update_tail(leave) != self.ticket() {
-            self.notify(self.wait_for("waits to hand over a lock", SUCCESSOR), GRANTED);
+        if (self.node.load_own() & SUCCESSOR != 0 || self.update_tail(leave) != self.ticket())
+            && let Some(successor) = self.wait_for("waits to hand over a lock", SUCCESSOR)
+        {
+            self.notify(successor, GRANTED);
         }
         self.node.update_own(Atomic::Swap(0));
     }
@@ -88,8 +105,10 @@ impl QueueLock<'_> {
         }
     }
 
-    /// Blocks until this field of the PE's own node is not zero, and returns the field.
-    fn wait_for(&self, reason: &str, field: u64) -> u64 {
-        self.node.context.wait(reason, || Some(self.node.load_own() & field).filter(|&it| it != 0))
+    /// Blocks until this field of the PE's own node is not zero, and returns the field; or `None` if
+    /// the query is cancelled first.
+    fn wait_for(&self, reason: &str, field: u64) -> Option<u64> {
+        let ready = || Some(self.node.load_own() & field).filter(|&it| it != 0);
+        self.node.context.wait_unless_cancelled(reason, ready)
     }
 }

@@ -40,11 +40,13 @@ impl<'a, F: Fn(usize) -> Option<bool>> Conditions<'a, F> {
         Self { context, goal, count, holds, start }
     }
 
-    /// Blocks until the goal is met, or not at all if every condition is excluded. `reason`
-    /// completes the sentence "PE 3 ...".
+    /// Blocks until the goal is met or the query is cancelled, or not at all if every condition is
+    /// excluded. `reason` completes the sentence "PE 3 ...".
     pub fn wait(mut self, reason: &str, mut report: impl FnMut(usize)) {
+        let context = self.context;
         let is_empty = (0..self.count).all(|index| (self.holds)(index).is_none());
-        self.context.wait(reason, || (is_empty || self.is_met(&mut report)).then_some(()));
+        let ready = || (is_empty || self.is_met(&mut report)).then_some(());
+        context.wait_unless_cancelled(reason, ready);
     }
 
     /// Returns whether the goal is met, without polling.

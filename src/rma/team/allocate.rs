@@ -38,6 +38,7 @@ impl Team {
                 Ok(highest == !bounds[1])
             })?;
             if let Some(block) = block {
+                self.allocations.update(|count| count + 1);
                 return Ok(block);
             }
         }

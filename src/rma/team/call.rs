@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::hash::BuildHasher;
+use std::panic::Location;
 
 use rustc_hash::FxBuildHasher;
 
-/// A hash of [`Call::what`], then the call's arguments, then zeros. It must be equal on all members.
+/// A hash of the call's names, then the call's arguments, then zeros. It must be equal on all members.
 pub(super) type Signature = [u64; 14];
 
 /// One PE's description of a collective call.
@@ -25,11 +26,52 @@ impl<'a> Call<'a> {
         Self { what, arguments: &[], text: format_args!("") }
     }
 
-    pub(super) fn signature(&self) -> Signature {
+    /// `caller` is the name of the [`Caller`] that this call is a part of.
+    pub(super) fn signature(&self, caller: &str) -> Signature {
         let mut signature = Signature::default();
-        signature[0] = FxBuildHasher.hash_one(self.what);
+        signature[0] = FxBuildHasher.hash_one((self.what, caller));
         signature[1..][..self.arguments.len()].copy_from_slice(self.arguments);
         signature
+    }
+}
+
+/// The call that the program itself has made, which may consist of many collectives.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Caller {
+    /// Words that complete "PE 3 ...", or none. The name is part of each collective's signature, so
+    /// that no collective of the library's own can match one of the program's.
+    pub name: &'static str,
+    pub site: Option<&'static Location<'static>>,
+}
+
+impl Caller {
+    /// What the PE is doing in `call`, for the message about a mismatch.
+    pub fn describe(self, Call { what, text, .. }: &Call<'_>) -> String {
+        let is_named = !what.starts_with(self.name);
+        let name = if is_named { format!("{}, and ", self.name) } else { String::new() };
+        let site = self.site.map(|site| format!(" (at {site})")).unwrap_or_default();
+        format!("{name}{what}{text}{site}")
+    }
+}
+
+/// Identifies an array, a conveyor or a queue in messages.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    /// Counts the team's allocations, from 1.
+    pub(super) number: u64,
+    pub(super) site: Option<&'static Location<'static>>,
+}
+
+impl Origin {
+    pub fn number(self) -> u64 {
+        self.number
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "from the team's allocation {}", self.number)?;
+        self.site.map_or(Ok(()), |site| write!(out, " at {site}"))
     }
 }
 

@@ -44,7 +44,9 @@ impl Team {
         [sent, received]: [&dyn Fn(usize) -> Range<usize>; 2],
         merge: &dyn Fn(&mut [u8], &[u8]),
     ) -> Result<()> {
-        let Ok(mut guard) = self.exchange_buffer.try_borrow_mut() else { self.abort_on_reentry() };
+        let Ok(mut guard) = self.exchange_buffer.try_borrow_mut() else {
+            self.refuse_reentry(None)
+        };
         let needed = 2 * (self.size() * slot_bytes).next_power_of_two().max(BLOCK_ALIGN);
         if guard.as_ref().is_none_or(|old| old.buffer.bytes().len() < needed) {
             let buffer = StagingBuffer::new(self, call, needed)?;

@@ -6,13 +6,14 @@ use std::ops::Range;
 use bytemuck::{Pod, cast_slice_mut};
 
 use super::{Call, Team, type_fingerprint};
-use crate::{Error, ErrorKind, Result};
+use crate::Result;
 
 impl Team {
     /// Collective: copies the values of the member `root` to every other member. A root out of
     /// range ends the job.
     #[track_caller]
     pub fn broadcast<T: Pod>(&self, root: usize, values: &mut [T]) -> Result<()> {
+        let _caller = self.enter();
         if root >= self.size() {
             let size = self.size();
             self.runtime.misuse(format_args!("broadcast from rank {root} in a team of {size}"));
@@ -34,7 +35,9 @@ impl Team {
     /// assert_eq!(all[0], [1, 2, 2]);
     /// # windrow::Result::Ok(())
     /// ```
+    #[track_caller]
     pub fn collect<T: Pod>(&self, values: &[T]) -> Result<Vec<T>> {
+        let _caller = self.enter();
         let text = format_args!(" of {}", type_name::<T>());
         let call = Call { what: "waits in a collect", arguments: &type_fingerprint::<T>(), text };
         let (before, total) = self.prefix(&call, values.len() as u64)?;
@@ -42,7 +45,9 @@ impl Team {
     }
 
     /// As [`Team::collect`], but every member gives the same number of values, which saves one step.
+    #[track_caller]
     pub fn fcollect<T: Pod>(&self, values: &[T]) -> Result<Vec<T>> {
+        let _caller = self.enter();
         let ([layout, name], count) = (type_fingerprint::<T>(), values.len());
         let text = format_args!(" of {count} x {}", type_name::<T>());
         let arguments = &[layout, name, count as u64];
@@ -82,7 +87,9 @@ impl Team {
     /// assert_eq!(columns, [[0, 10], [1, 11]]);
     /// # windrow::Result::Ok(())
     /// ```
+    #[track_caller]
     pub fn all_to_all<T: Pod>(&self, values: &mut [T]) -> Result<()> {
+        let _caller = self.enter();
         let ([layout, name], count, size) = (type_fingerprint::<T>(), values.len(), self.size());
         let text = format_args!(" of {count} x {}", type_name::<T>());
         let arguments = &[layout, name, count as u64];
@@ -103,40 +110,5 @@ impl Team {
             self.exchange(&call, bytes, piece_bytes, [&piece, &piece], &<[u8]>::copy_from_slice)?;
         }
         Ok(())
-    }
-
-    /// Collective: if any member has an error, every member gets the error of the lowest such rank.
-    ///
-    /// This lets PEs recover together from a failure that only one PE saw.
-    ///
-    /// ```
-    /// use windrow::Error;
-    ///
-    /// let messages = windrow::run_threads(2, |pe| {
-    ///     let path = ["/dev/null", "/no/such/file"][pe.rank()];
-    ///     let bytes = std::fs::read(path).map_err(|cause| Error::from(cause).context(path));
-    ///     Ok(pe.world().agree(bytes).unwrap_err().to_string())
-    /// })?;
-    /// assert!(messages.iter().all(|message| message.starts_with("PE 1: /no/such/file: ")));
-    /// # windrow::Result::Ok(())
-    /// ```
-    pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
-        let root = self.min(if outcome.is_err() { self.rank() } else { self.size() })?;
-        if root == self.size() {
-            return outcome;
-        }
-        let own = outcome.as_ref().err();
-        let kind = ErrorKind::ALL.iter().position(|&kind| Some(kind) == own.map(Error::kind));
-        let mut kind_and_pe =
-            [kind.unwrap_or(0), own.and_then(Error::pe).unwrap_or(self.pe_of(root))];
-        self.broadcast(root, &mut kind_and_pe)?;
-        let message = self.broadcast_text(root, own.map_or("", Error::message))?;
-        Err(Error::new(ErrorKind::ALL[kind_and_pe[0]], message).on(kind_and_pe[1]))
-    }
-
-    /// Collective: the `text` of the member `root`.
-    pub(super) fn broadcast_text(&self, root: usize, text: &str) -> Result<String> {
-        let own = if self.rank() == root { text.as_bytes() } else { &[] };
-        Ok(String::from_utf8_lossy(&self.collect(own)?).into_owned())
     }
 }

@@ -9,15 +9,16 @@
 //!   peer's message `n + 1`, and the peer sent that only once it had finished with message `n`.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::call::Signature;
 use super::shape::{TreePosition, max_children};
 use crate::fabric::{SignalOp, take_flags};
+use crate::rma::runtime::Recoverable;
 use crate::rma::{Members, Runtime, SignalChannel};
 
 /// The largest payload of one message.
@@ -78,6 +79,8 @@ struct Buffer {
     /// The offsets of the signal word in this PE's arena and in the peer's.
     own_signal: usize,
     peer_signal: usize,
+    /// Whether the signal stores the message's sequence number, instead of raising a flag.
+    is_numbered: bool,
 }
 
 /// One PE's end of an edge of the tree.
@@ -94,6 +97,7 @@ pub(super) struct Mailbox {
     awaited: u64,
     /// True from the arrival of a message until the next send, and at first for an end that sends first.
     may_send: Cell<bool>,
+    sends_first: bool,
 }
 
 /// Where a PE sends the combined payload of its subtree.
@@ -110,8 +114,12 @@ pub(super) struct Tree {
     pub upstream: Upstream,
     /// In order of rank. The root's partner is not among them.
     pub children: Vec<Mailbox>,
-    /// Set during a round. If a round unwinds, this stays set, as the PE is out of step for good.
+    /// Set during a round. If a round is cut short this stays set, as the PE is out of step until
+    /// the tree is reset.
     pub in_round: bool,
+    /// Whether the tree is the control team's. The fabric acknowledges each of its messages, so they
+    /// do not count among the unacknowledged writes that the team adds up.
+    pub is_control: bool,
 }
 
 impl Tree {
@@ -120,7 +128,12 @@ impl Tree {
     /// Every member makes this call with the same team and `offset`, a multiple of 128. On every
     /// member, the [`mailbox_bytes`] at `offset` in the arena are zeroed, and nothing else uses
     /// them for as long as any member uses its mailboxes.
-    pub unsafe fn connect(runtime: &Rc<Runtime>, offset: usize, members: &Members) -> Self {
+    pub unsafe fn connect(
+        runtime: &Rc<Runtime>,
+        offset: usize,
+        members: &Members,
+        is_control: bool,
+    ) -> Self {
         let (rank, nodes) = (members.rank, members.nodes(runtime.job.pes_per_node));
         // `indices` has the buffer's index on this PE, and then its index on the peer. The peer
         // passes the same two indices in the opposite order. Within a node, the message lies in the
@@ -131,12 +144,13 @@ impl Tree {
             let end = if is_inbound { SignalChannel::inbound } else { SignalChannel::outbound };
             let channel = end(runtime, members.pe_of(peer), here, there);
             let signal = if channel.is_in_place() { SEQUENCE } else { FLAG };
-            Buffer { channel, own_signal: here + signal, peer_signal: there + signal }
+            let is_numbered = channel.is_in_place() || is_control;
+            Buffer { channel, own_signal: here + signal, peer_signal: there + signal, is_numbered }
         };
         let mailbox = |peer_rank, [outgoing, incoming]: [[Buffer; 2]; 2], sends_first: bool| {
             let (runtime, sent, may_send) = (runtime.clone(), INITIAL_SEQUENCE, sends_first.into());
             let awaited = sent + u64::from(!sends_first);
-            Mailbox { runtime, peer_rank, outgoing, incoming, sent, awaited, may_send }
+            Mailbox { runtime, peer_rank, outgoing, incoming, sent, awaited, may_send, sends_first }
         };
         let parent_child = |peer, indices, is_parent| {
             let buffers = [[(); 2]; 2].map(|pair| pair.map(|()| buffer(peer, indices, is_parent)));
@@ -156,11 +170,32 @@ impl Tree {
         };
         let children = position.children.into_iter().zip(UPSTREAM_BUFFERS..);
         let children = children.map(|(child, index)| parent_child(child, [index, 0], true));
-        Self { rank, upstream, children: children.collect(), in_round: false }
+        Self { rank, upstream, children: children.collect(), in_round: false, is_control }
+    }
+}
+
+impl Recoverable for RefCell<Tree> {
+    fn reset(&self) {
+        let Tree { upstream, children, in_round, .. } = &mut *self.borrow_mut();
+        if let Upstream::Parent(mailbox) | Upstream::Partner(mailbox) = upstream {
+            mailbox.reset();
+        }
+        children.iter_mut().for_each(Mailbox::reset);
+        *in_round = false;
     }
 }
 
 impl Mailbox {
+    /// Forgets all messages. Neither end may send until both have been reset, with nothing in flight.
+    fn reset(&mut self) {
+        for sequence in [0, 1] {
+            self.signal(sequence).0.store(0, Relaxed);
+        }
+        self.sent = INITIAL_SEQUENCE;
+        self.awaited = INITIAL_SEQUENCE + u64::from(!self.sends_first);
+        self.may_send.set(self.sends_first);
+    }
+
     pub fn peer_pe(&self) -> usize {
         self.incoming[0].channel.pe()
     }
@@ -169,22 +204,22 @@ impl Mailbox {
     /// that number instead of a flag.
     fn signal(&self, sequence: u64) -> (&AtomicU64, bool) {
         let buffer = &self.incoming[sequence as usize % 2];
-        (&self.runtime.signal_words(buffer.own_signal, 1)[0], buffer.channel.is_in_place())
+        (&self.runtime.signal_words(buffer.own_signal, 1)[0], buffer.is_numbered)
     }
 
     /// Whether the next message that this end will receive has arrived. Changes nothing.
     pub fn has_next(&self) -> bool {
         let sequence = self.awaited.wrapping_add(self.may_send.get().into());
-        let (word, is_in_place) = self.signal(sequence);
-        word.load(Acquire) == if is_in_place { sequence } else { 1 }
+        let (word, is_numbered) = self.signal(sequence);
+        word.load(Acquire) == if is_numbered { sequence } else { 1 }
     }
 
     /// Returns a function that polls for the awaited message, and gives the message once it is here.
     /// The peer cannot overwrite the message before this end's next [`Mailbox::send`].
     pub fn poller<'a>(&'a self) -> impl Fn() -> Option<Message<'a>> {
-        let (word, is_in_place) = self.signal(self.awaited);
+        let (word, is_numbered) = self.signal(self.awaited);
         move || {
-            let has_arrived = match is_in_place {
+            let has_arrived = match is_numbered {
                 true => word.load(Acquire) == self.awaited,
                 false => take_flags(word) != 0,
             };
@@ -219,10 +254,10 @@ impl Mailbox {
     pub fn send(&mut self, header: &Header, write: impl FnOnce(&mut [u8])) {
         assert!(self.may_send.replace(false), "a mailbox sent twice without receiving");
         (self.sent, self.awaited) = (self.sent.wrapping_add(1), self.awaited.wrapping_add(1));
-        let Buffer { channel, peer_signal, .. } = &self.outgoing[self.sent as usize % 2];
+        let Buffer { channel, peer_signal, is_numbered, .. } =
+            &self.outgoing[self.sent as usize % 2];
         let (memory, payload) = (channel.memory(), header.payload());
-        let signal =
-            if channel.is_in_place() { SignalOp::Set(self.sent) } else { SignalOp::Raise(1) };
+        let signal = if *is_numbered { SignalOp::Set(self.sent) } else { SignalOp::Raise(1) };
         // SAFETY: `may_send` was set, so the peer has finished with this buffer's last message and
         // does not touch the buffer before the signal. This end then leaves the buffer alone until the
         // peer's next message. The header and payload are in the buffer, and hold no signal word.

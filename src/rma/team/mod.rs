@@ -4,12 +4,12 @@
 //! mailboxes (`mailbox.rs`). All-to-all and long reductions move their data by direct puts
 //! (`exchange.rs`), and use the tree only to synchronize.
 
+mod agree;
 mod allocate;
 mod call;
 mod exchange;
 mod gather;
 mod mailbox;
-mod owner;
 mod predefined;
 mod records;
 mod reduce;
@@ -20,20 +20,23 @@ mod staging;
 mod tree;
 
 use std::cell::{Cell, RefCell};
+use std::num::NonZero;
 use std::ops::Range;
+use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
-pub(crate) use self::call::{Call, type_fingerprint};
+use self::call::Caller;
+pub(crate) use self::call::{Call, Origin, type_fingerprint};
 use self::exchange::ExchangeBuffer;
 use self::mailbox::{PAYLOAD_BYTES, Tree};
 use self::predefined::FixedRange;
 pub use self::reduce::{Number, Reduce};
 pub(crate) use self::shape::{TreePosition, max_children};
 pub use self::split::TeamConfig;
-use self::tree::{Fold, Mismatch};
+use self::tree::{Fold, RoundError};
 use super::Runtime;
 use super::context::Members;
 use super::heap::Allocator;
@@ -44,8 +47,9 @@ use crate::{Error, ErrorKind, Result, Settings};
 ///
 /// Each method that returns a `Result` is collective. Every member must make the same collective
 /// calls, in the same order and with the same types and lengths. Otherwise every member gets an error
-/// of kind [`ErrorKind::Mismatch`]. A collective call in a queue's handler, or inside another
-/// collective call, ends the job.
+/// of kind [`ErrorKind::Mismatch`]. A collective call in a queue's handler, in a closure that a conveyor
+/// gives items to, or inside another collective call is a misuse. In a [query](crate::Pe::query) that has failed, every collective call
+/// returns the query's error.
 ///
 /// ```
 /// windrow::run_threads(4, |pe| {
@@ -67,7 +71,19 @@ pub struct Team {
     config: TeamConfig,
     allocator: Rc<Allocator>,
     /// Borrowed during a round, which is how a nested collective call is detected.
-    tree: RefCell<Tree>,
+    tree: Rc<RefCell<Tree>>,
+    /// Whether this is the team through which PEs recover from a failed query. No query cancels its
+    /// collectives.
+    is_control: bool,
+    /// The program's call that is in progress.
+    caller: Cell<Caller>,
+    /// The error that this member brings to [`Team::agree`], during the first round of that call.
+    offered: RefCell<Option<Error>>,
+    /// From when `agree` gives an error to members in other calls until the next round: that error's
+    /// `agreement`.
+    agreement: Cell<Option<NonZero<u64>>>,
+    /// The number of blocks that the team has allocated.
+    allocations: Cell<u64>,
     /// Allocated by the first exchange, and replaced when a later exchange needs more room.
     exchange_buffer: RefCell<Option<ExchangeBuffer>>,
     /// In the world team, the room for the shared team's mailboxes, until that team is made.
@@ -95,6 +111,10 @@ impl Team {
         runtime.contexts().pool().reserve(config.contexts);
         runtime.pe_state.monitor.counts().teams.add(1);
         let monitor = runtime.pe_state.monitor.register(Object::Team(counts.clone()));
+        let (is_control, tree) = (tree.is_control, Rc::new(RefCell::new(tree)));
+        if !is_control {
+            runtime.add_recoverable(&tree);
+        }
         Self {
             runtime,
             settings,
@@ -103,7 +123,12 @@ impl Team {
             members,
             config,
             allocator,
-            tree: RefCell::new(tree),
+            tree,
+            is_control,
+            caller: Cell::default(),
+            offered: RefCell::default(),
+            agreement: Cell::default(),
+            allocations: Cell::default(),
             exchange_buffer: RefCell::default(),
             shared_range: Cell::default(),
         }
@@ -153,21 +178,68 @@ impl Team {
         [0, last.min(1), last].map(|rank| self.pe_of(rank) as u32)
     }
 
+    /// Records the program's line for messages about the collectives that follow, until the result
+    /// is dropped. Every public collective call begins with this or [`Team::enter_as`].
+    #[inline]
+    #[track_caller]
+    pub(crate) fn enter(&self) -> impl Sized {
+        self.enter_as("")
+    }
+
+    /// As [`Team::enter`], for a call that is made of other public collectives. `name` completes the
+    /// sentence "PE 3 ...". Of nested calls, the outermost gives the line and the name.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn enter_as(&self, name: &'static str) -> impl Sized {
+        self.enter_at(name, Location::caller())
+    }
+
+    /// As [`Team::enter_as`], for a call that the program has made at `site`.
+    #[inline]
+    pub(super) fn enter_at(
+        &self,
+        name: &'static str,
+        site: &'static Location<'static>,
+    ) -> impl Sized {
+        if self.runtime.is_in_handler.get() && !self.is_control {
+            self.refuse_reentry(Some(site));
+        }
+        let outer = self.caller.get();
+        let site = outer.site.or(self.runtime.has_call_sites.get().then_some(site));
+        self.caller
+            .set(Caller { name: if outer.name.is_empty() { name } else { outer.name }, site });
+        scopeguard::guard(outer, |outer| self.caller.set(outer))
+    }
+
+    /// Identifies the block that the team has just allocated.
+    pub(crate) fn origin(&self) -> Origin {
+        Origin { number: self.allocations.get(), site: self.caller.get().site }
+    }
+
     /// Collective: completes the default context's operations, and waits until every member has done
     /// the same.
+    #[track_caller]
     pub fn barrier(&self) -> Result<()> {
+        let _caller = self.enter();
         self.runtime.context().complete_all();
         self.sync_on(&Call::plain("waits in a barrier"))
     }
 
     /// Collective: waits for every member, without completing operations on other nodes.
+    #[track_caller]
     pub fn sync(&self) -> Result<()> {
+        let _caller = self.enter();
         self.sync_on(&Call::plain("waits in a barrier"))
     }
 
     /// Collective: waits for every member, and fails unless all of them made the same `call`.
     pub(crate) fn sync_on(&self, call: &Call<'_>) -> Result<()> {
         self.fold::<u8>(call, &mut [], &mut |_: &mut [u8], _: &[u8]| {})
+    }
+
+    /// As [`Team::sync_on`], for a wait that may be long without being a stall.
+    pub(super) fn idle_until(&self, call: &Call<'_>) -> Result<()> {
+        self.fold::<u8>(call, &mut [], &mut tree::Idle)
     }
 
     /// Collective: fails a call whose arguments are invalid, unless the members also disagree on them.
@@ -198,36 +270,35 @@ impl Team {
             let within = |offset: usize| offset.clamp(start, end) - start;
             let (piece, contribution) =
                 (&mut bytes[start..end], within(contribution.start)..within(contribution.end));
-            let Ok(mut tree) = self.tree.try_borrow_mut() else { self.abort_on_reentry() };
+            let Ok(mut tree) = self.tree.try_borrow_mut() else { self.refuse_reentry(None) };
+            if !self.is_control {
+                self.runtime.progress.check_query()?;
+            }
+            self.agreement.set(None);
             let step = Operation {
                 bytes: contribution.len() as u64,
                 ..Operation::plain(Kind::Collective, call.what)
             };
             self.counts.steps.add(1);
             self.counts.bytes.add(step.bytes);
-            let round = || tree.round(&self.runtime, call, piece, contribution, fold);
+            let signature = call.signature(self.caller.get().name);
+            let round =
+                || tree.round(&self.runtime, (call.what, signature), piece, contribution, fold);
             let outcome = self.runtime.pe_state.intercept(step, round);
             drop(tree);
-            if let Err(mismatch) = outcome {
-                return Err(self.mismatch_error(call, mismatch)?);
+            match outcome {
+                Ok(()) => {}
+                Err(RoundError::Mismatch(ranks)) => return Err(self.mismatch_error(call, ranks)?),
+                Err(RoundError::Cancelled(error)) => return Err(error),
             }
         }
         Ok(())
     }
 
-    /// Collective: builds the error that quotes the calls of the two ranks.
     #[cold]
-    fn mismatch_error(&self, call: &Call<'_>, [one, other]: Mismatch) -> Result<Error> {
-        let own = format!("{}{}", call.what, call.text);
-        let (first, second) = (self.broadcast_text(one, &own)?, self.broadcast_text(other, &own)?);
-        let (one, other) = (self.pe_of(one), self.pe_of(other));
-        let message = format!("PEs disagree: PE {one} {first}, but PE {other} {second}");
-        Ok(Error::new(ErrorKind::Mismatch, message))
-    }
-
-    #[cold]
-    fn abort_on_reentry(&self) -> ! {
-        let message = "made a collective call in a queue's handler, or inside another";
-        self.runtime.abort(Error::new(ErrorKind::Misuse, message))
+    fn refuse_reentry(&self, site: Option<&Location<'_>>) -> ! {
+        let site = site.map(|site| format!(" (at {site})")).unwrap_or_default();
+        let message = format!("made a collective call in a handler, or inside another{site}");
+        self.runtime.pe_state.raise(Error::new(ErrorKind::Misuse, message))
     }
 }

@@ -25,7 +25,7 @@ impl FixedRange {
     fn connect(self, runtime: &Rc<Runtime>, members: &Members) -> Tree {
         // SAFETY: arenas start zeroed, the allocator never hands out this range, and `self` is
         // consumed. Every member gives the first range to the world and the second to its shared team.
-        unsafe { Tree::connect(runtime, self.offset, members) }
+        unsafe { Tree::connect(runtime, self.offset, members, false) }
     }
 }
 

@@ -100,6 +100,7 @@ impl Team {
     /// ```
     #[track_caller]
     pub fn reduce<T: Number>(&self, op: Reduce, values: &mut [T]) -> Result<()> {
+        let _caller = self.enter();
         let Some(merge) = T::combiner(op) else {
             self.runtime.misuse(format_args!("{op:?} cannot reduce {}", type_name::<T>()))
         };
@@ -118,7 +119,9 @@ impl Team {
     /// assert_eq!(winners, [[9, 1]; 3]);
     /// # windrow::Result::Ok(())
     /// ```
+    #[track_caller]
     pub fn reduce_with<T: Pod>(&self, values: &mut [T], combine: impl Fn(T, T) -> T) -> Result<()> {
+        let _caller = self.enter();
         const { assert!(size_of::<T>() <= 4096 && align_of::<T>() <= 128, "the type is too large") };
         self.reduce_by("", values, &|own, other| merge(own, other, &combine), true)
     }
@@ -175,20 +178,24 @@ impl Team {
     }
 
     /// Collective: the sum of the members' values.
+    #[track_caller]
     pub fn sum<T: Number>(&self, value: T) -> Result<T> {
         self.reduce_one(Reduce::Sum, value)
     }
 
     /// Collective: the least of the members' values.
+    #[track_caller]
     pub fn min<T: Number>(&self, value: T) -> Result<T> {
         self.reduce_one(Reduce::Min, value)
     }
 
     /// Collective: the greatest of the members' values.
+    #[track_caller]
     pub fn max<T: Number>(&self, value: T) -> Result<T> {
         self.reduce_one(Reduce::Max, value)
     }
 
+    #[track_caller]
     fn reduce_one<T: Number>(&self, op: Reduce, mut value: T) -> Result<T> {
         self.reduce(op, std::slice::from_mut(&mut value)).map(|()| value)
     }

@@ -21,12 +21,16 @@ impl Team {
     /// assert_eq!(sums, [(0.0, 1.5), (1.5, 3.0), (3.0, 4.5)]);
     /// # windrow::Result::Ok(())
     /// ```
+    #[track_caller]
     pub fn exclusive_scan<T: Number>(&self, values: &mut [T]) -> Result<()> {
+        let _caller = self.enter();
         self.scan(false, values, &add)
     }
 
     /// Collective: replaces each value by its sum over this rank and all lower ranks.
+    #[track_caller]
     pub fn inclusive_scan<T: Number>(&self, values: &mut [T]) -> Result<()> {
+        let _caller = self.enter();
         self.scan(true, values, &add)
     }
 
@@ -57,7 +61,9 @@ impl Team {
     /// assert_eq!(sums, [(0.0, -1.0), (-0.5, -1.0)]);
     /// # windrow::Result::Ok(())
     /// ```
+    #[track_caller]
     pub fn prefix_sum<T: Number>(&self, value: T) -> Result<(T, T)> {
+        let _caller = self.enter();
         let text = format_args!(" of {}", type_name::<T>());
         let call =
             Call { what: "waits in a prefix sum", arguments: &type_fingerprint::<T>(), text };

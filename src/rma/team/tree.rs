@@ -5,15 +5,26 @@
 //!
 //! The root and its last child are *partners*: they swap their subtrees' payloads and both compute
 //! the result, which saves one message's latency.
+//!
+//! A round completes on all members or on none, even if a query is cancelled meanwhile: a member gives
+//! up only once no message is in flight or unread anywhere. See `rma/query`.
 
 use std::ops::Range;
 
-use super::Call;
+use super::call::Signature;
 use super::mailbox::{Header, Mailbox, Message, Tree, Upstream};
+use crate::Error;
+use crate::fabric::{Wait, WaitKind};
 use crate::rma::Runtime;
 
 /// Two ranks that made different calls.
 pub(super) type Mismatch = [usize; 2];
+
+pub(super) enum RoundError {
+    Mismatch(Mismatch),
+    /// The query has failed with this error.
+    Cancelled(Error),
+}
 
 /// What a collective does to its payload at each stage of a round.
 pub(super) trait Fold {
@@ -30,6 +41,21 @@ pub(super) trait Fold {
 
     /// Called repeatedly while this PE waits for a message.
     fn while_waiting(&mut self) {}
+
+    fn wait_kind(&self) -> WaitKind {
+        WaitKind::Blocked
+    }
+}
+
+/// A barrier in which no wait is reported as a stall.
+pub(super) struct Idle;
+
+impl Fold for Idle {
+    fn merge_child(&mut self, _: &mut [u8], _: &[u8]) {}
+
+    fn wait_kind(&self) -> WaitKind {
+        WaitKind::Idle
+    }
 }
 
 impl<F: FnMut(&mut [u8], &[u8])> Fold for F {
@@ -41,7 +67,8 @@ impl<F: FnMut(&mut [u8], &[u8])> Fold for F {
 /// One PE's state during a round.
 struct Round<'a> {
     runtime: &'a Runtime,
-    call: &'a Call<'a>,
+    /// Completes the sentence "PE 3 ...".
+    what: &'a str,
     fold: &'a mut dyn Fold,
     payload: &'a mut [u8],
     /// The header of the message that this PE would send now.
@@ -53,22 +80,23 @@ impl Tree {
     pub fn round(
         &mut self,
         runtime: &Runtime,
-        call: &Call<'_>,
+        (what, signature): (&str, Signature),
         payload: &mut [u8],
         contribution: Range<usize>,
         fold: &mut dyn Fold,
-    ) -> Result<(), Mismatch> {
+    ) -> Result<(), RoundError> {
         if std::mem::replace(&mut self.in_round, true) {
-            runtime.misuse(format_args!("made a collective call after the job had failed"));
+            runtime
+                .misuse(format_args!("made a collective call after a panic had cut another short"));
         }
         let part = [contribution.start, contribution.end].map(|offset| offset as u32);
-        let header = Header { signature: call.signature(), mismatch: [0; 2], part };
-        let mut round = Round { runtime, call, fold, payload, header };
+        let header = Header { signature, mismatch: [0; 2], part };
+        let mut round = Round { runtime, what, fold, payload, header };
         for child in &self.children {
-            let message = self.receive(&mut round, child);
+            let message = self.receive(&mut round, child)?;
             round.merge([self.rank, child.peer_rank], message);
         }
-        self.exchange_upstream(&mut round);
+        self.exchange_upstream(&mut round)?;
         round.header.part = [0, if round.is_agreed() { round.payload.len() as u32 } else { 0 }];
         // Start with the last children, whose subtrees are the deepest.
         for child in self.children.iter_mut().rev() {
@@ -81,11 +109,11 @@ impl Tree {
         }
         self.in_round = false;
         let mismatch = round.header.mismatch.map(|rank| rank as usize);
-        if round.is_agreed() { Ok(()) } else { Err(mismatch) }
+        if round.is_agreed() { Ok(()) } else { Err(RoundError::Mismatch(mismatch)) }
     }
 
     /// Replaces the merged payload of this PE's subtree by this PE's result.
-    fn exchange_upstream(&mut self, round: &mut Round) {
+    fn exchange_upstream(&mut self, round: &mut Round) -> Result<(), RoundError> {
         if let Upstream::Parent(mailbox) | Upstream::Partner(mailbox) = &mut self.upstream {
             let merged = &round.payload[round.header.part()];
             mailbox.send(&round.header, |payload| payload.copy_from_slice(merged));
@@ -93,11 +121,11 @@ impl Tree {
         match &self.upstream {
             Upstream::Nobody => round.fold.finish_at_root(round.payload),
             Upstream::Parent(parent) => {
-                let result = self.receive(round, parent);
+                let result = self.receive(round, parent)?;
                 round.replace(result);
             }
             Upstream::Partner(partner) => {
-                let message = self.receive(round, partner);
+                let message = self.receive(round, partner)?;
                 if self.rank == 0 {
                     round.merge([0, partner.peer_rank], message);
                 } else {
@@ -111,15 +139,27 @@ impl Tree {
                 }
             }
         }
+        Ok(())
     }
 
     /// Waits for the next message in `mailbox`, making progress meanwhile.
-    fn receive<'a>(&self, round: &mut Round, mailbox: &'a Mailbox) -> Message<'a> {
-        let poll = mailbox.poller();
-        round.runtime.context().block(round.call.what, &|| self.late_pes(mailbox), || {
+    fn receive<'a>(
+        &self,
+        round: &mut Round,
+        mailbox: &'a Mailbox,
+    ) -> Result<Message<'a>, RoundError> {
+        let (runtime, poll, peers) = (round.runtime, mailbox.poller(), &|| self.late_pes(mailbox));
+        let wait = Wait { kind: round.fold.wait_kind(), reason: round.what, peers };
+        let cancelled = || (runtime.pe_state.is_cancelled() && !self.is_control).then_some(None);
+        let message = runtime.context().block_on(wait, || {
             round.fold.while_waiting();
-            poll()
-        })
+            poll().map(Some).or_else(cancelled)
+        });
+        if let Some(message) = message {
+            return Ok(message);
+        }
+        runtime.progress.settle(&|| mailbox.has_next()).map_err(RoundError::Cancelled)?;
+        Ok(poll().expect("the message has arrived"))
     }
 
     /// For a stall report: the PE that `awaited` leads to, and the later children that have not sent.

@@ -5,10 +5,9 @@ use std::backtrace::{Backtrace, BacktraceStatus};
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use crate::fabric::launch::{self, Host, Launcher, ThreadJob};
+use crate::fabric::launch::{self, Host, Launcher, OnFailure, ThreadJob};
 use crate::fabric::{self, Fabric, panic_error};
 use crate::{Error, ErrorKind, Pe, Result, Settings};
 
@@ -23,7 +22,8 @@ pub fn launched() -> bool {
 /// PE. The call returns when every PE's program has returned. Settings come from the environment.
 ///
 /// Under a launcher, a failure does not return: an error from `program`, a panic on any thread or a
-/// misuse of the library ends every PE, with one message and exit status 1.
+/// misuse of the library ends every PE, with one message and exit status 1. A program that must
+/// outlive its job owns a [`Job`](crate::Job) instead.
 ///
 /// ```
 /// windrow::run(|pe| {
@@ -45,13 +45,7 @@ fn start<R>(settings: Result<Settings>, program: impl FnOnce(&Pe) -> Result<R>) 
     if !launched() {
         return run_alone(&settings?.owning_process(), program);
     }
-    // A launcher serves one job to a process, over one connection.
-    static JOINED: AtomicBool = AtomicBool::new(false);
-    if JOINED.swap(true, Ordering::Relaxed) {
-        let message = "windrow::run was called twice in a process that a launcher started";
-        return Err(Error::new(ErrorKind::Misuse, message));
-    }
-    Ok(run_process(&*launch::connect()?, settings, program))
+    Ok(run_process(&*launch::connect(OnFailure::Exit)?, settings, program))
 }
 
 fn run_alone<R>(settings: &Settings, program: impl FnOnce(&Pe) -> Result<R>) -> Result<R> {
@@ -92,7 +86,11 @@ pub fn run_hosted<R>(
     settings: &Settings,
     program: impl FnOnce(&Pe) -> Result<R>,
 ) -> Result<R> {
-    Ok(run_process(&Host::new(rank, size, all_gather)?, Ok(settings.clone()), program))
+    Ok(run_process(
+        &Host::new(rank, size, all_gather, OnFailure::Exit)?,
+        Ok(settings.clone()),
+        program,
+    ))
 }
 
 /// Runs `program` on `pes` threads of this process, each a PE, and returns their results by rank,

@@ -1,0 +1,245 @@
+//! Jobs that a host program owns, the service example, and builds that cannot unwind.
+
+#[allow(dead_code)]
+#[path = "../../examples/service.rs"]
+mod service;
+
+use std::fs;
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use windrow::queue::ItemQueue;
+use windrow::rma::Compare;
+use windrow::{Error, ErrorKind, Job, Pe, Result, Settings};
+
+use crate::command::{Outcome, Running, command, has_libfabric};
+use crate::common::assert_error;
+
+/// The launcher's options for each way in which PEs can be connected.
+fn fabrics() -> Vec<&'static str> {
+    let networks = ["--fabric ofi", "--pes-per-node 2"].into_iter().filter(|_| has_libfabric());
+    ["--fabric shm"].into_iter().chain(networks).collect()
+}
+
+/// A command for three PEs, each of which is this test binary running only the calling test.
+fn relaunch(options: &str) -> Command {
+    let (thread, binary) = (std::thread::current(), std::env::current_exe().unwrap());
+    let test = thread.name().unwrap();
+    command(&format!("run -n 3 {options} {{}} --exact {test} --nocapture"), &[&binary])
+}
+
+/// The lines that the PEs' hosts have printed with this prefix.
+fn printed<'a>(outcome: &'a Outcome, prefix: &str) -> Vec<&'a str> {
+    outcome.out.lines().filter_map(|line| Some(line.split_once(prefix)?.1)).collect()
+}
+
+/// Gives `host` a job on each fabric. Checks that every process gets to the end of `host`, and returns
+/// what each job has printed on standard error.
+fn own(options: &str, host: fn(Job) -> Result<()>) -> Vec<String> {
+    if windrow::launched() {
+        host(Job::join(&Settings::from_env().unwrap()).unwrap()).unwrap();
+        println!("the host has survived");
+        std::process::exit(0);
+    }
+    let run = |fabric| {
+        let outcome = Running::start(&mut relaunch(&format!("{fabric}{options}"))).finish();
+        assert_eq!(printed(&outcome, "has survived").len(), 3, "{fabric}: {outcome:?}");
+        assert_eq!(outcome.status, Some(0), "{fabric}: {outcome:?}");
+        outcome.err
+    };
+    fabrics().into_iter().map(run).collect()
+}
+
+fn count(pe: &Pe) -> Result<usize> {
+    let mut queue = ItemQueue::new(pe.world())?;
+    queue.push_all((0..3000).map(|item| (item % pe.size(), item)));
+    queue.finish()?;
+    pe.world().sum(queue.arrived())
+}
+
+#[test]
+fn a_panic_on_any_thread_leaves_an_owned_job_running() {
+    own("", |job| {
+        assert!(std::thread::spawn(|| panic!("an unrelated thread")).join().is_err());
+        let failed = job.query(|pe| {
+            assert!(pe.rank() != 2, "no sevens");
+            count(pe)
+        });
+        assert_error(&failed.unwrap_err(), ErrorKind::Panic, &["PE 2: panicked: no sevens"]);
+        assert_eq!((job.query(count)?, job.failure()), (9000, None));
+        job.finish()
+    });
+}
+
+#[test]
+fn a_job_that_one_host_drops_fails_for_the_others() {
+    let messages = own("", |job| {
+        job.query(count)?;
+        if job.rank() != 2 {
+            let error = job.query(count).unwrap_err();
+            assert_error(&error, ErrorKind::Misuse, &["PE 2: dropped its job"]);
+            assert_eq!(job.query(count), Err(error.clone()));
+            assert_eq!((job.failure(), job.finish()), (Some(error.clone()), Err(error)));
+        }
+        Ok(())
+    });
+    assert!(messages.iter().all(String::is_empty), "{messages:?}");
+}
+
+#[test]
+fn a_deadlock_comes_back_to_every_host() {
+    own("", |job| {
+        let stuck = |pe: &Pe| Result::Ok(pe.alloc::<u64>(1)?.wait_until(0, Compare::Equal, 1));
+        assert_error(&job.query(stuck).unwrap_err(), ErrorKind::Deadlock, &["wait_until"]);
+        assert_eq!(job.failure().map(|failure| failure.kind()), Some(ErrorKind::Deadlock));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_global_exit_comes_back_to_every_host() {
+    own("", |job| {
+        let outcome = job.query(|pe| if pe.rank() == 1 { pe.global_exit(7) } else { count(pe) });
+        assert_eq!(outcome.unwrap_err().exit_status(), Some(7));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_pe_that_waits_for_its_next_query_is_not_stuck() {
+    let messages = own(" --stall-report 1", |job| {
+        if job.rank() == 0 {
+            std::thread::sleep(Duration::from_secs(2));
+        }
+        job.query(|_| Ok::<_, Error>(()))?;
+        job.finish()
+    });
+    assert!(messages.iter().all(String::is_empty), "{messages:?}");
+}
+
+/// A host that starts its own processes, as one built on MPI does. Its all-gather goes through files.
+fn join_through(folder: &Path, rank: usize) -> Result<Job> {
+    let (folder, mut round) = (folder.to_owned(), 0);
+    let all_gather = move |own: &[u8], all: &mut [u8]| {
+        round += 1;
+        let file = |rank: usize| folder.join(format!("{round}-{rank}"));
+        fs::write(file(rank), own)?;
+        for (peer, part) in all.chunks_mut(own.len()).enumerate() {
+            let whole = || fs::read(file(peer)).ok().filter(|bytes| bytes.len() == own.len());
+            part.copy_from_slice(&crate::command::eventually("a peer's record", whole));
+        }
+        Ok(())
+    };
+    Job::join_hosted(rank, 3, all_gather, &Settings::from_env()?)
+}
+
+#[test]
+fn a_dead_pe_comes_back_to_the_other_hosts() {
+    if let (Ok(folder), Ok(rank)) = (std::env::var("TEST_FOLDER"), std::env::var("TEST_RANK")) {
+        let job = join_through(folder.as_ref(), rank.parse().unwrap()).unwrap();
+        assert_eq!(job.query(count), Ok(9000));
+        let error = job.query(|pe| if pe.rank() == 1 { std::process::exit(9) } else { count(pe) });
+        return assert_error(&error.unwrap_err(), ErrorKind::Launch, &["PE 1: died"]);
+    }
+    for fabric in ["shm", "ofi"].into_iter().filter(|&it| it == "shm" || has_libfabric()) {
+        let (folder, thread) = (tempfile::tempdir().unwrap(), std::thread::current());
+        let hosts = ["0", "1", "2"].map(|rank| {
+            let mut host = Command::new(std::env::current_exe().unwrap());
+            host.args(["--exact", thread.name().unwrap()]).env("WINDROW_FABRIC", fabric);
+            Running::start(host.env("TEST_FOLDER", folder.path()).env("TEST_RANK", rank))
+        });
+        let outcomes = hosts.map(Running::finish);
+        assert_eq!(outcomes.each_ref().map(|it| it.status), [0, 9, 0].map(Some), "{outcomes:?}");
+    }
+}
+
+#[test]
+fn the_service_answers_good_queries_between_bad_ones() {
+    if windrow::launched() {
+        // End the line that the test harness has begun.
+        println!();
+        service::serve(std::env::var("TEST_GRAPH").unwrap().as_ref()).unwrap();
+        std::process::exit(0);
+    }
+    let dialogue: [(&[u8], &str); 11] = [
+        (b"reach Ada", "4 vertices within 2 edges"),
+        (b"reach Eve", "there is no vertex \"Eve\""),
+        (b"hubs 2", "1 vertices"),
+        (b"hubs many", "cannot understand \"many\""),
+        (b"neighbour Ada 1", "Cy"),
+        (b"neighbour Bo 1", "the vertex has 1 neighbours"),
+        (b"label 3", "Di"),
+        (b"label 4", "a layout of 4 has no index 4"),
+        (b"", "cannot understand \"\""),
+        (b"\xff", "cannot understand \"\u{fffd}\""),
+        (b"reach Bo", "2 vertices within 1 edges"),
+    ];
+    let dialogue = dialogue.repeat(10);
+    let folder = tempfile::tempdir().unwrap();
+    let graph = folder.path().join("friends.csv");
+    fs::write(&graph, "from,to\nAda,Bo\nAda,Cy\nBo,Di\n").unwrap();
+    for fabric in fabrics() {
+        let mut input = tempfile::tempfile().unwrap();
+        dialogue
+            .iter()
+            .for_each(|(query, _)| input.write_all(&[query, &b"\n"[..]].concat()).unwrap());
+        input.rewind().unwrap();
+        let outcome =
+            Running::start_reading(relaunch(fabric).env("TEST_GRAPH", &graph), input).finish();
+        assert_eq!((outcome.status, outcome.err.as_str()), (Some(0), ""), "{outcome:?}");
+        // No reply comes before every PE has joined, and so none comes before the harness's lines.
+        let replies = Vec::from_iter(outcome.out.lines().rev().take(dialogue.len()));
+        for ((_, expected), reply) in dialogue.iter().rev().zip(&replies) {
+            assert!(reply.ends_with(expected), "{reply:?} is not {expected:?}");
+        }
+        assert_eq!(printed(&outcome, "error: ").len(), 60);
+    }
+}
+
+const ABORTING_PROGRAM: &str = r#"
+fn misuse(pe: &windrow::Pe) -> windrow::Result<()> {
+    pe.alloc::<u8>(1).map(|array| array.put(0, 5, 0))
+}
+
+fn main() -> windrow::Result<()> {
+    let refusal = windrow::Error::new(windrow::ErrorKind::Other, "out of coffee");
+    match std::env::args().nth(1).unwrap().as_str() {
+        "run" => windrow::run(misuse),
+        "threads" => windrow::run_threads(3, misuse).map(drop),
+        _ => {
+            let job = windrow::Job::join(&Default::default())?;
+            assert!(job.query(|_| Err::<(), _>(refusal)).is_err());
+            job.query(misuse)
+        }
+    }
+}
+"#;
+
+#[test]
+fn a_misuse_has_its_message_in_a_build_that_cannot_unwind() {
+    let (root, folder) =
+        (env!("CARGO_MANIFEST_DIR"), Path::new(env!("CARGO_TARGET_TMPDIR")).join("aborting"));
+    let manifest = format!(
+        "package = {{ name = 'aborting', edition = '2024' }}\n\
+         workspace = {{}}\n\
+         dependencies.windrow = {{ path = '{root}', default-features = false }}\n\
+         profile.dev = {{ panic = 'abort', debug = false }}\n"
+    );
+    fs::create_dir_all(folder.join("src")).unwrap();
+    fs::write(folder.join("Cargo.toml"), manifest).unwrap();
+    fs::write(folder.join("src/main.rs"), ABORTING_PROGRAM).unwrap();
+    fs::copy(Path::new(root).join("Cargo.lock"), folder.join("Cargo.lock")).unwrap();
+    let mut build = Command::new(env!("CARGO"));
+    let built = build
+        .args(["build", "--offline", "--target-dir=target"])
+        .current_dir(&folder)
+        .output()
+        .unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    for entry in ["run", "threads", "job"] {
+        let outcome = Running::start(Command::new(folder.join("target/debug/aborting")).arg(entry));
+        outcome.finish().assert_failure(1, &["error: PE ", "index 5", "src/main.rs:3"]);
+    }
+}
