@@ -287,6 +287,8 @@ fn a_misuse_ends_the_job_with_the_routine_and_the_cause() {
         ("stack", 1, &["PE 2", "shmem_long_put", "not symmetric"]),
         ("collective", 1, &["PE 2", "shmem_long_sum_reduce", "not symmetric"]),
         ("op", 1, &["PE 2", "shmemx_queue_data_push", "the queue that runs it"]),
+        ("op sum", 1, &["PE 2", "collective call in a handler"]),
+        ("op barrier", 1, &["PE 2", "collective call in a handler"]),
         ("past", 1, &["PE 2", "shmem_getmem", "past symmetric memory"]),
         ("pe", 1, &["PE 2", "shmem_long_atomic_inc", "no PE 3 among 3"]),
         ("aligned", 1, &["PE 2", "shmem_int_atomic_inc", "not aligned"]),

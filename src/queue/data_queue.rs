@@ -135,6 +135,9 @@ impl<'team, L: Ops> Queue<'team, L> {
         let mut ops = ops.into_iter();
         if self.limiter.is_some() {
             for (destination, op) in ops {
+                if self.is_cut_off() {
+                    break;
+                }
                 self.push(state, destination, op);
             }
             return;

@@ -28,8 +28,8 @@ pub(crate) struct Runtime {
     pub buffer_bytes: Cell<usize>,
     /// The number of this PE's live queues.
     pub queues: Cell<usize>,
-    /// Whether a queue's handlers or a conveyor's closures are running. Those run at different times on
-    /// different PEs, so they may make no collective call.
+    /// Whether a queue's handlers, or the closures of a conveyor or a reduction, are running. Those run at
+    /// different times on different PEs, so they may make no collective call.
     pub is_in_handler: Cell<bool>,
     /// Whether messages name the lines of collective calls. A C program's lines are not known.
     pub has_call_sites: Cell<bool>,

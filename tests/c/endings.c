@@ -16,6 +16,12 @@ static void push_to_other(shmemx_queue_t queue, const void *elements, size_t cou
     shmemx_queue_data_push(*(shmemx_queue_t *)other, elements, count, 0);
 }
 
+static void call_collective(shmemx_queue_t queue, const void *elements, size_t count, void *way) {
+    (void)queue, (void)elements, (void)count;
+    if (!strcmp(way, "op sum")) shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &word, &word, 1);
+    if (!strcmp(way, "op barrier")) shmem_barrier_all();
+}
+
 int main(int argc, char **argv) {
     long local = 0;
     CHECK(argc == 2);
@@ -36,6 +42,10 @@ int main(int argc, char **argv) {
     shmemx_queue_data_create(&queue, &config);
     WAY("op") shmemx_queue_data_push(queue, &local, 1, me);
     shmemx_queue_data_destroy(queue), shmemx_queue_data_destroy(other);
+    shmemx_queue_op_create(&config.op_type, call_collective, argv[1]);
+    shmemx_queue_data_create(&queue, &config);
+    if (me == pes - 1) shmemx_queue_data_push(queue, &local, 1, me);
+    shmemx_queue_data_destroy(queue);
     WAY("stack") shmem_long_put(&local, &word, 1, 0);
     WAY("collective") shmem_long_sum_reduce(SHMEM_TEAM_WORLD, &local, &word, 1);
     WAY("past") shmem_getmem(&local, &word, SIZE_MAX / 2, 0);

@@ -59,7 +59,11 @@ impl Engine {
     ) -> bool {
         match self.make_room(destination) {
             true => self.write::<T, REPLIES>(destination, item),
-            false => self.state == State::Complete,
+            false if self.state == State::Complete => {
+                self.runtime.progress.note_dropped_push();
+                true
+            }
+            false => false,
         }
     }
 

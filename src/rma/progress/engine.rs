@@ -90,6 +90,16 @@ impl Progress {
         self.pe_state.raise(Error::new(ErrorKind::Misuse, message))
     }
 
+    /// Counts a push that a cancelled query has dropped. Dropped pushes always find room, so a loop that
+    /// pushes until there is none ends only by unwinding.
+    #[cold]
+    pub fn note_dropped_push(&self) {
+        // A build that cannot unwind must not lose its job to a long loop that would have ended.
+        if cfg!(panic = "unwind") {
+            self.note_futile_poll();
+        }
+    }
+
     /// A step that runs only these hooks.
     #[inline]
     pub(super) fn step_with(&self, wait: Wait, hooks: &[Rc<dyn ProgressHook>]) {

@@ -62,6 +62,7 @@ pub fn run_hooks(pe: &Pe) {
 
 /// Collective: frees the arrays that all PEs have dropped. `what` completes the sentence "PE 3 ...".
 pub fn reclaim(pe: &Pe, what: &str) -> Result<()> {
+    let _caller = pe.world().enter();
     pe.world().sync_on(&Call::plain(what))?;
     pe.world().reclaim()
 }

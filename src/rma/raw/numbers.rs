@@ -27,6 +27,7 @@ macro_rules! with_elements {
 
 /// As [`Team::reduce`], for values of `size` bytes: 1, 2, 4, 8 or 16. `op` names the operation.
 pub fn reduce(team: &Team, op: &str, size: usize, values: &mut [u8], merge: Merge) -> Result<()> {
+    let _caller = team.enter();
     with_elements!(size, values, merge => team.reduce_by(op, values, merge, true))
 }
 
@@ -39,5 +40,6 @@ pub fn scan(
     values: &mut [u8],
     add: Merge,
 ) -> Result<()> {
+    let _caller = team.enter();
     with_elements!(size, values, add => team.scan(is_inclusive, values, add))
 }

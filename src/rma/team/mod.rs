@@ -47,9 +47,9 @@ use crate::{Error, ErrorKind, Result, Settings};
 ///
 /// Each method that returns a `Result` is collective. Every member must make the same collective
 /// calls, in the same order and with the same types and lengths. Otherwise every member gets an error
-/// of kind [`ErrorKind::Mismatch`]. A collective call in a queue's handler, in a closure that a conveyor
-/// gives items to, or inside another collective call is a misuse. In a [query](crate::Pe::query) that has failed, every collective call
-/// returns the query's error.
+/// of kind [`ErrorKind::Mismatch`]. A collective call in a queue's handler, or in a closure that a
+/// conveyor or a reduction calls, is a misuse. In a [query](crate::Pe::query) that has failed, every
+/// collective call returns the query's error.
 ///
 /// ```
 /// windrow::run_threads(4, |pe| {
@@ -201,11 +201,12 @@ impl Team {
         name: &'static str,
         site: &'static Location<'static>,
     ) -> impl Sized {
+        let site = self.runtime.has_call_sites.get().then_some(site);
         if self.runtime.is_in_handler.get() && !self.is_control {
-            self.refuse_reentry(Some(site));
+            self.refuse_reentry(site);
         }
         let outer = self.caller.get();
-        let site = outer.site.or(self.runtime.has_call_sites.get().then_some(site));
+        let site = outer.site.or(site);
         self.caller
             .set(Caller { name: if outer.name.is_empty() { name } else { outer.name }, site });
         scopeguard::guard(outer, |outer| self.caller.set(outer))

@@ -108,7 +108,7 @@ impl Team {
     }
 
     /// As [`Team::reduce`], with an operation of the program's own, for a type of up to 4 KiB.
-    /// `combine` must be associative and commutative.
+    /// `combine` must be associative and commutative, and make no collective call.
     ///
     /// ```
     /// // The greatest value, and the rank that has it.
@@ -123,7 +123,11 @@ impl Team {
     pub fn reduce_with<T: Pod>(&self, values: &mut [T], combine: impl Fn(T, T) -> T) -> Result<()> {
         let _caller = self.enter();
         const { assert!(size_of::<T>() <= 4096 && align_of::<T>() <= 128, "the type is too large") };
-        self.reduce_by("", values, &|own, other| merge(own, other, &combine), true)
+        let merge = |own: &mut [T], other: &[T]| {
+            let _handlers = self.runtime.enter_handlers();
+            merge(own, other, &combine);
+        };
+        self.reduce_by("", values, &merge, true)
     }
 
     /// Collective: a reduction that allocates no symmetric memory, for use by the allocator itself.

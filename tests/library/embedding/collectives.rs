@@ -153,6 +153,14 @@ fn a_collective_in_a_handler_is_always_an_error() {
 }
 
 #[test]
+fn a_collective_in_a_reductions_closure_is_an_error() {
+    fails(2, Misuse, &["inside another", "collectives.rs"], |pe| {
+        let [alone, _] = pe.world().split_2d(1, Default::default())?;
+        pe.world().reduce_with(&mut [1_u8], |own, _| alone.sum(own).unwrap())
+    });
+}
+
+#[test]
 fn an_index_out_of_range_on_one_pe_is_an_error_on_all() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("friends.csv");

@@ -166,6 +166,31 @@ fn every_wait_ends_with_the_error() {
 }
 
 #[test]
+fn a_loop_of_pushes_without_end_is_unwound_to_its_failed_query() {
+    job(2, |pe| {
+        let mut conveyor = Conveyor::with_options(pe.world(), small())?;
+        assert_refused(pe.query(|pe| {
+            conveyor.begin()?;
+            refuse(pe)?;
+            while conveyor.push_some(&mut endless()).is_some() {
+                conveyor.advance(false);
+            }
+            Ok(())
+        }));
+        let options = small_queue().limits(Limits::new().max_ops(2));
+        let mut queue = ItemQueue::with_options(pe.world(), options)?;
+        assert_refused(pe.query(|pe| {
+            refuse(pe)?;
+            queue.push_all(endless());
+            endless().for_each(|(destination, item)| queue.push(destination, item));
+            Ok(())
+        }));
+        queue.reset()?;
+        check_queue(pe, &mut queue).and(check_conveyor(pe, &mut conveyor))
+    });
+}
+
+#[test]
 fn errors_at_random_points_leave_the_next_query_right() {
     for (pes, seed) in [(2, 1), (3, 2), (5, 3)] {
         let programs: [&(dyn Fn(&Pe) -> Result<()> + Sync); 5] =
