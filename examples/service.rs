@@ -96,8 +96,7 @@ fn answer(
 }
 
 /// Runs this process's part of the service, until standard input ends or the job fails.
-pub fn serve(path: &Path) -> windrow::Result<()> {
-    let job = Job::join(&Settings::from_env()?)?;
+pub fn serve(job: Job, path: &Path) -> windrow::Result<()> {
     let graph = match job.query(|pe| Reader::new().read(pe.world(), path)) {
         Ok(graph) => graph,
         Err(error) => return job.finish().and(Err(error)),
@@ -130,6 +129,15 @@ fn main() -> ExitCode {
         eprintln!("usage: service GRAPH");
         return ExitCode::from(2);
     };
-    let outcome = serve(path.as_ref()).inspect_err(|error| eprintln!("error: {error}"));
-    ExitCode::from(u8::from(outcome.is_err()))
+    // Join before rayon starts its threads, so that they get this PE's cores.
+    let job = Settings::from_env().and_then(|settings| Job::join(&settings));
+    // Every PE gets the error that ends the service, so only PE 0 prints.
+    let prints = !job.as_ref().is_ok_and(|job| job.rank() > 0);
+    let Err(error) = job.and_then(|job| serve(job, path.as_ref())) else {
+        return ExitCode::SUCCESS;
+    };
+    if prints {
+        eprintln!("error: {error}");
+    }
+    ExitCode::FAILURE
 }

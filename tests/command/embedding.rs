@@ -5,16 +5,17 @@
 mod service;
 
 use std::fs;
-use std::io::{Seek, Write};
+use std::io::Write;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use rustix::process::Pid;
 use windrow::queue::ItemQueue;
 use windrow::rma::Compare;
 use windrow::{Error, ErrorKind, Job, Pe, Result, Settings};
 
-use crate::command::{Outcome, Running, command, has_libfabric};
+use crate::command::{Outcome, Running, command, eventually, has_libfabric};
 use crate::common::assert_error;
 
 /// The launcher's options for each way in which PEs can be connected.
@@ -128,7 +129,7 @@ fn join_through(folder: &Path, rank: usize) -> Result<Job> {
         fs::write(file(rank), own)?;
         for (peer, part) in all.chunks_mut(own.len()).enumerate() {
             let whole = || fs::read(file(peer)).ok().filter(|bytes| bytes.len() == own.len());
-            part.copy_from_slice(&crate::command::eventually("a peer's record", whole));
+            part.copy_from_slice(&eventually("a peer's record", whole));
         }
         Ok(())
     };
@@ -155,46 +156,101 @@ fn a_dead_pe_comes_back_to_the_other_hosts() {
     }
 }
 
-#[test]
-fn the_service_answers_good_queries_between_bad_ones() {
-    if windrow::launched() {
-        // End the line that the test harness has begun.
-        println!();
-        service::serve(std::env::var("TEST_GRAPH").unwrap().as_ref()).unwrap();
-        std::process::exit(0);
-    }
-    let dialogue: [(&[u8], &str); 11] = [
-        (b"reach Ada", "4 vertices within 2 edges"),
-        (b"reach Eve", "there is no vertex \"Eve\""),
-        (b"hubs 2", "1 vertices"),
-        (b"hubs many", "cannot understand \"many\""),
-        (b"neighbour Ada 1", "Cy"),
-        (b"neighbour Bo 1", "the vertex has 1 neighbours"),
-        (b"label 3", "Di"),
-        (b"label 4", "a layout of 4 has no index 4"),
-        (b"", "cannot understand \"\""),
-        (b"\xff", "cannot understand \"\u{fffd}\""),
-        (b"reach Bo", "2 vertices within 1 edges"),
-    ];
-    let dialogue = dialogue.repeat(10);
-    let folder = tempfile::tempdir().unwrap();
-    let graph = folder.path().join("friends.csv");
-    fs::write(&graph, "from,to\nAda,Bo\nAda,Cy\nBo,Di\n").unwrap();
-    for fabric in fabrics() {
-        let mut input = tempfile::tempfile().unwrap();
-        dialogue
-            .iter()
-            .for_each(|(query, _)| input.write_all(&[query, &b"\n"[..]].concat()).unwrap());
-        input.rewind().unwrap();
-        let outcome =
-            Running::start_reading(relaunch(fabric).env("TEST_GRAPH", &graph), input).finish();
-        assert_eq!((outcome.status, outcome.err.as_str()), (Some(0), ""), "{outcome:?}");
-        // No reply comes before every PE has joined, and so none comes before the harness's lines.
-        let replies = Vec::from_iter(outcome.out.lines().rev().take(dialogue.len()));
-        for ((_, expected), reply) in dialogue.iter().rev().zip(&replies) {
-            assert!(reply.ends_with(expected), "{reply:?} is not {expected:?}");
+/// The service example, which answers queries about a small graph on three PEs.
+struct Service {
+    running: Running,
+    replies: usize,
+    _folder: tempfile::TempDir,
+}
+
+impl Service {
+    /// In a PE's process, this runs the service and exits.
+    fn start(fabric: &str) -> Self {
+        if windrow::launched() {
+            // End the line that the test harness has begun. No PE replies before all have joined.
+            println!();
+            let job = Job::join(&Settings::from_env().unwrap()).unwrap();
+            if job.rank() == 0 {
+                println!("ready");
+            }
+            service::serve(job, std::env::var("TEST_GRAPH").unwrap().as_ref()).unwrap();
+            std::process::exit(0);
         }
-        assert_eq!(printed(&outcome, "error: ").len(), 60);
+        let folder = tempfile::tempdir().unwrap();
+        let graph = folder.path().join("friends.csv");
+        fs::write(&graph, "from,to\nAda,Bo\nAda,Cy\nBo,Di\n").unwrap();
+        let mut command = relaunch(fabric);
+        command.env("TEST_GRAPH", &graph).env("RAYON_NUM_THREADS", "2");
+        Self { running: Running::start_reading(&mut command, Stdio::piped()), replies: 0, _folder: folder }
+    }
+
+    /// Sends these queries, and checks how each reply ends. The queries must fit in a pipe.
+    fn ask(&mut self, dialogue: &[(&[u8], &str)]) {
+        let lines = Vec::from_iter(dialogue.iter().flat_map(|(query, _)| [query, &b"\n"[..]]));
+        self.running.child.stdin.as_mut().unwrap().write_all(&lines.concat()).unwrap();
+        let replies = eventually("the replies", || {
+            assert!(self.running.child.try_wait().unwrap().is_none(), "the service has ended");
+            let output = self.running.output();
+            let lines = output.split_once("ready\n")?.1.lines().skip(self.replies);
+            Some(Vec::from_iter(lines.map(String::from)))
+                .filter(|lines| lines.len() == dialogue.len() && output.ends_with('\n'))
+        });
+        self.replies += replies.len();
+        for (reply, (_, expected)) in replies.iter().zip(dialogue) {
+            assert!(reply.ends_with(expected), "{reply:?} is not {expected:?}");
+            assert_eq!(reply.starts_with("error: "), BAD.iter().any(|bad| bad.1 == *expected));
+        }
+    }
+
+    /// The resident bytes of all PEs, without the pages of files.
+    fn memory(&self) -> usize {
+        let of_pe = |pid: Pid| {
+            let status = fs::read_to_string(format!("/proc/{}/status", pid.as_raw_pid())).unwrap();
+            let field = |name| status.split_once(name).unwrap().1.split_whitespace().next();
+            let bytes = |name| field(name).unwrap().parse::<usize>().unwrap() << 10;
+            bytes("RssAnon:") + bytes("RssShmem:")
+        };
+        let pes = self.running.children();
+        assert_eq!(pes.len(), 3);
+        pes.into_iter().map(of_pe).sum()
+    }
+
+    fn stop(mut self) {
+        self.running.child.stdin.take();
+        let outcome = self.running.finish();
+        assert_eq!((outcome.status, outcome.err.as_str()), (Some(0), ""));
+    }
+}
+
+const GOOD: [(&[u8], &str); 5] = [
+    (b"reach Ada", "4 vertices within 2 edges"),
+    (b"hubs 1", "2 vertices"),
+    (b"neighbour Ada 1", "Cy"),
+    (b"label 3", "Di"),
+    (b"reach Bo", "2 vertices within 1 edges"),
+];
+const BAD: [(&[u8], &str); 6] = [
+    (b"reach Eve", "there is no vertex \"Eve\""),
+    (b"hubs many", "cannot understand \"many\""),
+    (b"neighbour Bo 1", "the vertex has 1 neighbours"),
+    (b"label 4", "a layout of 4 has no index 4"),
+    (b"", "cannot understand \"\""),
+    (b"\xff", "cannot understand \"\u{fffd}\""),
+];
+
+#[test]
+fn the_service_survives_bad_queries_and_its_memory_stays_flat() {
+    let query = |n: usize| if n % 10 == 9 { BAD[n / 10 % 6] } else { GOOD[n % 7 % 5] };
+    let dialogue = Vec::from_iter((0..500).map(query));
+    for fabric in fabrics() {
+        // A query over the network takes far longer.
+        let (mut service, rounds) = (Service::start(fabric), if fabric.ends_with("shm") { 20 } else { 3 });
+        service.ask(&dialogue);
+        let early = service.memory();
+        (1..rounds).for_each(|_| service.ask(&dialogue));
+        let late = service.memory();
+        assert!(late < early + (512 << 10), "{fabric}: {early} bytes grew to {late}");
+        service.stop();
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::ffi::OsStr;
 use std::io::{Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -58,6 +59,13 @@ impl Running {
         let list = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.child.id()));
         let pid = |word: &str| rustix::process::Pid::from_raw(word.parse().ok()?);
         list.unwrap_or_default().split_whitespace().filter_map(pid).collect()
+    }
+
+    /// What it has printed on standard output so far.
+    pub fn output(&self) -> String {
+        let mut bytes = vec![0; self.streams[0].metadata().unwrap().len() as usize];
+        self.streams[0].read_exact_at(&mut bytes, 0).unwrap();
+        String::from_utf8_lossy(&bytes).into()
     }
 
     pub fn finish(mut self) -> Outcome {
