@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::memory::{MemoryPlan, meter};
+use super::memory::{MemoryPlan, MeteredPe, meter};
 use super::shm::{Partition, Segment};
 use super::{AbortHandle, Region};
+use crate::Result;
 
 /// What is fixed about a job once it has started. All but `rank` is the same on every PE.
 #[derive(Clone, Copy, Debug)]
@@ -54,16 +55,24 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    /// This PE, as the memory meter sees it.
-    pub(super) fn metered(&self) -> meter::Pe<'_> {
-        let Self { job, segment, mapped, is_pinned, abort_handle, .. } = self;
-        let (plan, rank, mapped_pes) = (&job.memory, job.rank, mapped.len());
-        meter::Pe { plan, segment, rank, mapped_pes, is_pinned: *is_pinned, abort_handle }
+    fn metered(&self) -> MeteredPe<'_> {
+        let (plan, mapped_pes) = (&self.job.memory, self.mapped.len());
+        MeteredPe { plan, segment: &self.segment, mapped_pes, is_pinned: self.is_pinned }
+    }
+
+    /// Starts to count this PE's memory, if the program has installed `CheckedAllocator`.
+    pub(super) fn start_meter(&self) {
+        meter::start(&self.metered(), self.job.rank, &self.abort_handle);
+    }
+
+    /// Counts a new block of this PE, unless a limit on memory leaves no room for the block.
+    pub fn admit_block(&self, region: Region, len: usize) -> Result<()> {
+        meter::admit_block(&self.metered(), region, len)
     }
 
     /// Counts a change in the length of one of this PE's blocks. A length of zero stands for no block.
     pub fn count_block(&self, region: Region, old_len: usize, new_len: usize) {
-        self.metered().count_block(region, old_len, new_len);
+        meter::count_block(&self.metered(), region, old_len, new_len);
     }
 
     /// This PE's own memory.

@@ -156,7 +156,7 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Arc<d
         stall_report: settings.stall_report(),
         joined: Instant::now(),
     };
-    node.metered().start();
+    node.start_meter();
     let timeout = (config.timeout_ms > 0).then(|| Duration::from_millis(config.timeout_ms));
     let fabric: Arc<dyn Fabric> = match provider {
         Some(provider) => Arc::new(Ofi::connect(node, provider, launcher, timeout)?),

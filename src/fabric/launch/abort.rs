@@ -276,9 +276,16 @@ fn wait_until(limit: Duration, is_done: impl Fn() -> bool) {
     }
 }
 
+/// Locked by the thread that ends the process.
+static EXITING: Mutex<()> = Mutex::new(());
+
+/// Whether some thread is reporting a failure, and will then exit.
+pub fn is_exiting() -> bool {
+    EXITING.try_lock().is_err()
+}
+
 /// Runs `report` and exits. If several threads call this, only the first reports.
 fn exit_after(status: u8, report: impl FnOnce()) -> ! {
-    static EXITING: Mutex<()> = Mutex::new(());
     let _first = EXITING.lock();
     report();
     // Skip the exit handlers of C libraries, which would tear down what other threads still use.

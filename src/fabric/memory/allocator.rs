@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::ptr::null_mut;
 
 use super::limits::Limits;
 use super::meter;
@@ -25,9 +26,13 @@ const MOST_COPIED_BYTES: usize = 32 << 20;
 /// ```
 ///
 /// While a job runs, all the memory of its processes is counted: private memory, symmetric arrays and
-/// buffers. An allocation that would pass a limit ends the job with a message that names the limit,
-/// where the kernel would have killed a PE. The process exits with status 1, even if its PEs are
-/// threads, and even in `try_reserve`. Memory counts once it is allocated, touched or not.
+/// buffers. Memory counts once it is allocated, touched or not. Where the kernel would have killed a PE,
+/// a message names the limit:
+///
+/// - An array, a team, a conveyor or a queue that would pass a limit is an `Err` on every member.
+/// - In a [`Job`](crate::Job), an allocation of 64 KiB or more fails with a warning. So `try_reserve`
+///   returns an error, and an allocation that cannot fail aborts the process, as with any allocator.
+/// - Any other allocation exits the process with status 1, even if its PEs are threads.
 ///
 /// If a process runs several jobs at once, only the latest is checked.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,13 +56,20 @@ impl CheckedAllocator {
     }
 }
 
-/// Counts a block that the system has just allocated, and that nothing has touched yet.
+/// Counts a block that the system has just allocated, and that nothing has touched yet. Returns the
+/// block, or null.
+///
+/// # Safety
+///
+/// `block` is null, or `System` has allocated it with this layout and nothing else points to it.
 #[inline]
-fn counted(block: *mut u8, bytes: usize) -> *mut u8 {
+unsafe fn admitted(block: *mut u8, layout: Layout) -> *mut u8 {
     if block.is_null() {
-        meter::refused(bytes)
-    } else {
-        meter::count(bytes)
+        meter::refused(layout.size());
+    } else if !meter::admit(layout.size()) {
+        // SAFETY: `System` allocated the block with this layout, and no pointer to it is returned.
+        unsafe { System.dealloc(block, layout) };
+        return null_mut();
     }
     block
 }
@@ -67,29 +79,35 @@ fn counted(block: *mut u8, bytes: usize) -> *mut u8 {
 unsafe impl GlobalAlloc for CheckedAllocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller passes a layout whose size is not zero.
-        counted(unsafe { System.alloc(layout) }, layout.size())
+        // SAFETY: the caller passes a layout whose size is not zero, and the block is new.
+        unsafe { admitted(System.alloc(layout), layout) }
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        if layout.align() > MALLOC_ALIGN {
-            meter::expect_copy(layout.size());
+        if layout.align() > MALLOC_ALIGN && !meter::has_room(layout.size()) {
+            return null_mut();
         }
-        // SAFETY: the caller passes a layout whose size is not zero.
-        counted(unsafe { System.alloc_zeroed(layout) }, layout.size())
+        // SAFETY: the caller passes a layout whose size is not zero, and the block is new.
+        unsafe { admitted(System.alloc_zeroed(layout), layout) }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
-        let may_copy = bytes > layout.size() && layout.size() <= MOST_COPIED_BYTES;
-        if may_copy || layout.align() > MALLOC_ALIGN {
-            meter::expect_copy(layout.size().min(bytes));
+        let (old, is_over_aligned) = (layout.size(), layout.align() > MALLOC_ALIGN);
+        let may_copy = is_over_aligned || (old < bytes && old <= MOST_COPIED_BYTES);
+        let taken = if may_copy { bytes } else { bytes.saturating_sub(old) };
+        if taken > 0 && !meter::has_room(taken) {
+            return null_mut();
         }
         // SAFETY: `System` allocated the block with this layout, and the caller passes a new size
         // that is not zero and does not overflow at this alignment.
         let moved = unsafe { System.realloc(block, layout, bytes) };
-        counted(moved, if may_copy { bytes } else { bytes.abs_diff(layout.size()) })
+        match moved.is_null() {
+            true => meter::refused(taken),
+            false => meter::count(taken.max(old.abs_diff(bytes))),
+        }
+        moved
     }
 
     #[inline]

@@ -86,6 +86,9 @@ pub(in crate::fabric) struct Limits {
     pools: [Pool; POOL_SOURCES.len()],
     /// Indexed like `PROCESS_SOURCES`.
     process: [ProcessLimit; PROCESS_SOURCES.len()],
+    /// The private memory that the PE held before it joined. The meter counts that memory, so it
+    /// must not be missing from what is free as well.
+    held: usize,
 }
 
 impl Limits {
@@ -116,15 +119,17 @@ impl Limits {
         let usage = Usage::now().unwrap_or_default();
         let process = PROCESS_SOURCES
             .map(|source| ProcessLimit { bytes: process_limit(source), used: usage.of(source) });
-        Self { pools, process }
+        let held = cgroup::counter(&cgroup::read(root, "proc/self/status"), "RssAnon:");
+        Self { pools, process, held: held.unwrap_or(0) << 10 }
     }
 
     pub(super) fn has_pools_of(&self, other: &Self) -> bool {
         self.pools.map(|pool| pool.id) == other.pools.map(|pool| pool.id)
     }
 
-    /// Keeps the lower of each pair of limits. `other` has the same pools.
-    pub(super) fn tighten(&mut self, other: &Self) {
+    /// Adds a PE that has the same pools, and keeps the lower of each pair of limits.
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.held += other.held;
         for (own, other) in self.pools.iter_mut().zip(other.pools) {
             (own.bytes, own.free) = (own.bytes.min(other.bytes), own.free.min(other.free));
         }
@@ -135,7 +140,9 @@ impl Limits {
 
     pub(super) fn pools(&self) -> impl Iterator<Item = (Limit, Pool)> {
         let all = POOL_SOURCES.into_iter().zip(self.pools).filter(|(_, pool)| pool.id != 0);
-        all.map(|(source, pool)| (Limit { source, bytes: pool.bytes }, pool))
+        all.map(|(source, pool @ Pool { bytes, free, .. })| {
+            (Limit { source, bytes }, Pool { free: bytes.min(free + self.held), ..pool })
+        })
     }
 
     /// Each limit that is set on the process, and the bytes that the limit leaves.

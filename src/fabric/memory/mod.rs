@@ -2,8 +2,9 @@
 //!
 //! At start-up each PE reads the limits that apply to it (`limits`, `cgroup`). From those records
 //! all PEs work out the same share and the same sizes of their regions (`plan`). A program that
-//! installs [`CheckedAllocator`] also has its memory counted while the job runs (`meter`).
+//! installs [`CheckedAllocator`] also has its memory counted while the job runs (`meter`, `account`).
 
+mod account;
 mod allocator;
 mod cgroup;
 mod limits;
@@ -12,6 +13,7 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
+pub(super) use account::Pe as MeteredPe;
 pub use allocator::CheckedAllocator;
 pub(super) use limits::Limits;
 pub(crate) use plan::{ARENA_EXTRA_BYTES, MemoryPlan};

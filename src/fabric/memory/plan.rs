@@ -56,7 +56,7 @@ impl PeerGroups {
         let groups = self.0.entry(machine).or_insert_with(|| Vec::with_capacity(1));
         match groups.iter_mut().find(|group| group.limits.has_pools_of(&limits)) {
             Some(group) => {
-                group.limits.tighten(&limits);
+                group.limits.merge(&limits);
                 group.count += 1;
             }
             None => groups.push(Peers { limits, count: 1, local_pes: 0 }),

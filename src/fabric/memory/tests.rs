@@ -122,3 +122,10 @@ fn the_setting_replaces_the_machine_and_its_cgroups() {
     let plan = Tree::new(V2, &[("memory.max", "4096")]).plan_with(&settings, &["0::/"; 3]);
     assert_eq!((share(plan), plan.free.bytes), ((2 * GIB, Source::Setting), 2 * GIB));
 }
+
+#[test]
+fn what_a_host_held_before_it_joined_is_still_its_own() {
+    let tree = Tree::new(V2, &[]);
+    tree.write("proc/self/status", "Name:\thost\nRssAnon:\t 4194304 kB");
+    assert_eq!(tree.plan(&["0::/"; 2]).free.bytes, 28 * GIB);
+}

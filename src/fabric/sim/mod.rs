@@ -74,7 +74,7 @@ pub(crate) fn simulate<R>(
             stall_report: settings.stall_report(),
             joined: Instant::now(),
         };
-        node.metered().start();
+        node.start_meter();
         let result = pe(rank, Arc::new(Sim::new(node, world.clone(), fiber)));
         results.borrow_mut().insert(rank, result);
     };

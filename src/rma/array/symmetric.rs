@@ -180,6 +180,9 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         let entered = self.barrier("resizes a symmetric array", old, len);
         entered.and_then(|()| world.reclaim()).inspect_err(|_| self.restore_if_settled(old))?;
         let [kept, bytes] = [old, len].map(|len| len.saturating_mul(size_of::<T>()));
+        world
+            .check_growth(bytes.saturating_sub(kept))
+            .inspect_err(|_| self.access.view.len = old)?;
         // SAFETY: every PE has completed its operations on the array, and its handle refuses new
         // operations until the barrier below. Every PE's heap has the same free ranges.
         if !unsafe { self.block.resize_in_place(kept, bytes) } {

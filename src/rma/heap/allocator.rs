@@ -19,6 +19,14 @@ pub(in crate::rma) const BLOCK_ALIGN: usize = 128;
 /// A block's `[region, start, end]`, as plain numbers that a team can broadcast.
 type Extent = [usize; 3];
 
+/// Why a PE cannot allocate a block.
+pub(in crate::rma) enum Refusal {
+    /// The region has no free range that is long enough.
+    NoRoom,
+    /// The block would pass a limit on memory.
+    OverLimit(Error),
+}
+
 /// Allocates one team's blocks on this PE. The team and each of its blocks keep the allocator alive.
 pub(in crate::rma) struct Allocator {
     pub runtime: Rc<Runtime>,
@@ -46,26 +54,33 @@ impl Allocator {
     }
 
     /// Offers `accept` the lowest free offset that is a multiple of `align` and not below `lowest`,
-    /// or `None` if there is no room. Returns a zeroed block at that offset if `accept` says yes.
+    /// or the reason why there is none. Returns a zeroed block at that offset if `accept` says yes.
     pub fn allocate_if(
         self: &Rc<Self>,
         region: Region,
         bytes: usize,
         align: usize,
         lowest: usize,
-        accept: impl FnOnce(Option<usize>) -> Result<bool>,
+        accept: impl FnOnce(std::result::Result<usize, Refusal>) -> Result<bool>,
     ) -> Result<Option<Block>> {
         let (free, bytes) = (&self.free_lists[region as usize], padded(bytes));
         let aligned = |gap: &Range<usize>| gap.start.max(lowest).next_multiple_of(align)..gap.end;
         let gap = free.borrow().iter().map(aligned).find(|gap| gap.len() >= bytes);
-        let Some(Range { start, .. }) = gap else { return accept(None).map(|_| None) };
+        let Some(Range { start, .. }) = gap else {
+            return accept(Err(Refusal::NoRoom)).map(|_| None);
+        };
+        // Count the block before the members agree, because any member may then touch this PE's copy.
+        let node = self.runtime.pe_state.fabric.node();
+        if let Err(error) = node.admit_block(region, bytes) {
+            return accept(Err(Refusal::OverLimit(error))).map(|_| None);
+        }
         // Take the range first: while `accept` waits, a tool or a thread may allocate in another team.
         free.borrow_mut().remove(start..start + bytes);
-        if let refusal @ (Ok(false) | Err(_)) = accept(Some(start)) {
+        if let refusal @ (Ok(false) | Err(_)) = accept(Ok(start)) {
+            node.count_block(region, bytes, 0);
             free.borrow_mut().insert(start..start + bytes);
             return refusal.map(|_| None);
         }
-        self.runtime.pe_state.fabric.node().count_block(region, 0, bytes);
         Ok(Some(Block::new(self.clone(), region, start..start + bytes)))
     }
 

@@ -11,5 +11,5 @@
 mod allocator;
 mod block;
 
-pub(in crate::rma) use allocator::{Allocator, BLOCK_ALIGN};
+pub(in crate::rma) use allocator::{Allocator, BLOCK_ALIGN, Refusal};
 pub(crate) use block::Block;

@@ -1,12 +1,14 @@
 //! Collective allocation: the members agree on a new block's offset, and on which blocks to free.
 
 use super::{Call, Reduce, Team};
-use crate::Result;
 use crate::fabric::Region;
-use crate::rma::heap::{BLOCK_ALIGN, Block};
+use crate::rma::heap::{BLOCK_ALIGN, Block, Refusal};
+use crate::{Error, Result};
 
 /// What a member offers in place of an offset when it has no room.
 const NO_ROOM: usize = usize::MAX;
+/// What a member offers when it has room, but the block would pass a limit on memory.
+const OVER_LIMIT: usize = NO_ROOM - 1;
 
 impl Team {
     /// Collective: allocates zeroed memory at the same offset on every member. The arguments of
@@ -27,10 +29,16 @@ impl Team {
         self.reclaim()?;
         // Members' free lists differ once they belong to different teams. So each member offers its
         // lowest free offset, and all search again from the highest offer until the offers are equal.
-        let mut highest = 0;
-        while highest != NO_ROOM {
+        let (mut highest, mut excess) = (0, None);
+        while highest < OVER_LIMIT {
             let block = self.allocator.allocate_if(region, bytes, align, highest, |offer| {
-                let offer = offer.unwrap_or(NO_ROOM);
+                let offer = offer.unwrap_or_else(|refusal| match refusal {
+                    Refusal::NoRoom => NO_ROOM,
+                    Refusal::OverLimit(error) => {
+                        excess = Some(error);
+                        OVER_LIMIT
+                    }
+                });
                 // One reduction finds both extremes: the greatest `!offer` gives the lowest offer.
                 let mut bounds = [offer, !offer];
                 self.reduce(Reduce::Max, &mut bounds)?;
@@ -42,7 +50,31 @@ impl Team {
                 return Ok(block);
             }
         }
+        if highest == OVER_LIMIT {
+            self.share_error(excess)?;
+        }
         Err(self.allocator.out_of_memory(region, bytes))
+    }
+
+    /// Collective: fails on every member if `bytes` more of the heap would pass a limit on the memory
+    /// of any member.
+    pub(in crate::rma) fn check_growth(&self, bytes: usize) -> Result<()> {
+        if !(1..=self.runtime.job.heap_bytes).contains(&bytes) {
+            return Ok(());
+        }
+        let node = self.runtime.pe_state.fabric.node();
+        let excess = node.admit_block(Region::Heap, bytes).err();
+        let counted = if excess.is_none() { bytes } else { 0 };
+        scopeguard::defer!(node.count_block(Region::Heap, counted, 0));
+        self.share_error(excess)
+    }
+
+    /// Collective: fails on every member with the error of the lowest member that has one.
+    fn share_error(&self, own: Option<Error>) -> Result<()> {
+        match self.first_with_error(own.is_some())? {
+            Some(root) => Err(self.broadcast_error(root, own)?),
+            None => Ok(()),
+        }
     }
 
     /// Collective: frees the blocks that every member has retired. Another collective must follow
