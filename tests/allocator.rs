@@ -70,7 +70,8 @@ fn symmetric_memory_past_the_limit_is_one_error_on_all_pes() {
 fn a_query_that_reserves_too_much_fails_and_an_owned_job_goes_on() {
     let outcomes = launch(|| {
         let job = Job::join(&Settings::from_env()?)?;
-        for (first, more) in [(0, 300 * MIB), (MIB, 300 * MIB), (40 * MIB, 220 * MIB), (0, 1 << 60)] {
+        for (first, more) in [(0, 300 * MIB), (MIB, 300 * MIB), (40 * MIB, 220 * MIB), (0, 1 << 60)]
+        {
             let failed = job.query(|pe| -> std::result::Result<_, Box<dyn Error>> {
                 if pe.rank() == 1 {
                     let mut bytes = vec![1_u8; first];

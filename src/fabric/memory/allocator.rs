@@ -2,15 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::ptr::null_mut;
 
 use super::limits::Limits;
 use super::meter;
 use super::plan::{Hosting, MemoryPlan, Peers, Request};
 use crate::{Result, Settings};
 
-/// The greatest alignment that `malloc` gives. With a greater one, the system's allocator touches
-/// the memory that it zeroes or moves.
+/// The greatest alignment that `malloc` gives. With a greater one, the system's allocator copies a
+/// block whenever the block's size changes.
 const MALLOC_ALIGN: usize = 16;
 /// glibc moves a larger block by remapping its pages, with no copy.
 const MOST_COPIED_BYTES: usize = 32 << 20;
@@ -56,40 +55,19 @@ impl CheckedAllocator {
     }
 }
 
-/// Counts a block that the system has just allocated, and that nothing has touched yet. Returns the
-/// block, or null.
-///
-/// # Safety
-///
-/// `block` is null, or `System` has allocated it with this layout and nothing else points to it.
-#[inline]
-unsafe fn admitted(block: *mut u8, layout: Layout) -> *mut u8 {
-    if block.is_null() {
-        meter::refused(layout.size());
-    } else if !meter::admit(layout.size()) {
-        // SAFETY: `System` allocated the block with this layout, and no pointer to it is returned.
-        unsafe { System.dealloc(block, layout) };
-        return null_mut();
-    }
-    block
-}
-
 // SAFETY: every block comes from `System` and goes back to it, with the caller's layout. The meter
-// touches no block, and never unwinds.
+// touches no block, never unwinds, and calls `System` again only after `System` has returned null.
 unsafe impl GlobalAlloc for CheckedAllocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller passes a layout whose size is not zero, and the block is new.
-        unsafe { admitted(System.alloc(layout), layout) }
+        // SAFETY: `GlobalAlloc` is never given a layout whose size is zero.
+        meter::allocate(layout.size(), || unsafe { System.alloc(layout) })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        if layout.align() > MALLOC_ALIGN && !meter::has_room(layout.size()) {
-            return null_mut();
-        }
-        // SAFETY: the caller passes a layout whose size is not zero, and the block is new.
-        unsafe { admitted(System.alloc_zeroed(layout), layout) }
+        // SAFETY: `GlobalAlloc` is never given a layout whose size is zero.
+        meter::allocate(layout.size(), || unsafe { System.alloc_zeroed(layout) })
     }
 
     #[inline]
@@ -97,15 +75,11 @@ unsafe impl GlobalAlloc for CheckedAllocator {
         let (old, is_over_aligned) = (layout.size(), layout.align() > MALLOC_ALIGN);
         let may_copy = is_over_aligned || (old < bytes && old <= MOST_COPIED_BYTES);
         let taken = if may_copy { bytes } else { bytes.saturating_sub(old) };
-        if taken > 0 && !meter::has_room(taken) {
-            return null_mut();
-        }
-        // SAFETY: `System` allocated the block with this layout, and the caller passes a new size
-        // that is not zero and does not overflow at this alignment.
-        let moved = unsafe { System.realloc(block, layout, bytes) };
-        match moved.is_null() {
-            true => meter::refused(taken),
-            false => meter::count(taken.max(old.abs_diff(bytes))),
+        // SAFETY: `System` allocated the block with this layout, and a call that fails leaves the block
+        // as it is. `GlobalAlloc` is never given a size that is zero or overflows at this alignment.
+        let moved = meter::allocate(taken, || unsafe { System.realloc(block, layout, bytes) });
+        if bytes < old {
+            meter::count(old - bytes);
         }
         moved
     }

@@ -11,6 +11,8 @@
 //! | anything else | a message, and the process exits: an allocator must not unwind |
 
 use std::cell::Cell;
+use std::fmt::Display;
+use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -76,7 +78,7 @@ pub(in crate::fabric) fn start(pe: &Pe<'_>, rank: usize, abort_handle: &AbortHan
         *meter = Some(Meter { account, segment, rank, abort_handle });
         Some(())
     });
-    started.inspect(|()| check(0));
+    started.inspect(|()| check());
 }
 
 /// Counts a change in the length of a PE's symmetric block, for which there is known to be room.
@@ -110,83 +112,77 @@ fn spend(bytes: usize) -> bool {
     CREDIT.fetch_sub(bytes as isize, Relaxed) < bytes as isize
 }
 
-/// Counts `bytes` that have been freed, or that cannot be refused.
+/// Counts `bytes` that have been freed, or that are known to fit.
 #[inline]
 pub(super) fn count(bytes: usize) {
     if spend(bytes) {
-        check(0);
+        check();
     }
 }
 
-/// Counts a private block that has just been allocated. Returns false if the block must be freed.
+/// Calls `system`, which takes up to `bytes` more of private memory, if the limits allow that. Returns
+/// the block that `system` returns, or null.
 #[inline]
-pub(super) fn admit(bytes: usize) -> bool {
-    !spend(bytes) || decide(bytes, 0)
+pub(super) fn allocate(bytes: usize, system: impl Fn() -> *mut u8) -> *mut u8 {
+    let block = if spend(bytes) { null_mut() } else { system() };
+    if block.is_null() { allocate_after_reading(bytes, &system) } else { block }
 }
 
-/// Whether the allocator may take `bytes` more, in a call that cannot be undone or that touches the
-/// memory. Counts nothing.
-#[inline]
-pub(super) fn has_room(bytes: usize) -> bool {
-    bytes as isize <= CREDIT.load(Relaxed) || decide(bytes, bytes)
-}
-
-/// Takes a reading for a private block of `bytes`, of which `extra` are yet to be allocated. Returns
-/// whether there is room, or ends the job.
 #[cold]
-fn decide(bytes: usize, extra: usize) -> bool {
+fn allocate_after_reading(bytes: usize, system: &dyn Fn() -> *mut u8) -> *mut u8 {
     // The credit starts at zero, so the program's first allocation comes here.
     IS_INSTALLED.store(true, Relaxed);
-    let refusal = locked(|meter| {
-        let is_owned = meter.as_ref()?.abort_handle.is_owned();
-        let rank = meter.as_ref()?.rank;
-        (is_owned && bytes >= LARGE_BYTES).then(|| (rank, read(meter, extra, Need::Refusable)))
+    // The lock is held until the block is mapped, so the next thread's reading sees the block.
+    let outcome = locked(|place| {
+        let is_owned = place.as_ref().is_some_and(|meter| meter.abort_handle.is_owned());
+        let need = if is_owned && bytes >= LARGE_BYTES { Need::Refusable } else { Need::Vital };
+        let excess = read(place, bytes, need);
+        let block = if excess.is_none() { system() } else { null_mut() };
+        let meter = place.as_ref().filter(|it| block.is_null() && it.segment.strong_count() > 0);
+        let Some(meter) = meter else { return Some(Ok(block)) };
+        let error = match excess {
+            Some(excess) => meter.error(excess),
+            None => meter.error(format_args!("the system refused {}", size(bytes))),
+        };
+        Some(Err((error, place.take_if(|_| need == Need::Vital))))
     });
-    match refusal {
-        None => check(extra),
-        Some((_, None)) => {}
-        Some((rank, Some(excess))) => {
-            print_diagnostic("warning", rank.into_iter().fold(out_of_memory(excess), Error::on));
-            return false;
+    match outcome {
+        Some(Ok(block)) => block,
+        Some(Err((error, None))) => {
+            print_diagnostic("warning", error);
+            null_mut()
         }
-    }
-    true
-}
-
-/// Notes that the system has refused an allocation of `bytes`. Ends the job, unless a host owns it.
-#[cold]
-pub(super) fn refused(bytes: usize) {
-    decide(bytes, bytes);
-    let ends =
-        |meter: &mut Meter| meter.segment.strong_count() > 0 && !meter.abort_handle.is_owned();
-    if let Some(meter) = locked(|meter| meter.take_if(ends)) {
-        meter.fail(format!("the system refused {}", size(bytes)));
+        Some(Err((error, Some(meter)))) => {
+            meter.fail(&error);
+            system()
+        }
+        // The meter itself is allocating.
+        None => system(),
     }
 }
 
 /// Counts `bytes` that a C library is about to take, and ends the job unless there is room for them.
 /// A reading would see that memory only after the library had touched it.
 pub(in crate::fabric) fn expect_foreign(bytes: usize) {
-    locked(|meter| meter.as_mut()?.account.expect_foreign(bytes)).inspect(|()| check(0));
+    locked(|meter| meter.as_mut()?.account.expect_foreign(bytes)).inspect(|()| check());
 }
 
 /// Notes a step of the simulator.
 #[inline]
 pub(in crate::fabric) fn count_step() {
     match STEPS.load(Relaxed) {
-        0 => check(0),
+        0 => check(),
         usize::MAX => {}
         steps => STEPS.store(steps - 1, Relaxed),
     }
 }
 
-/// Takes a reading, and ends the job unless there is room for `extra` bytes more.
+/// Takes a reading, and ends the job if the process is past a limit.
 #[cold]
-fn check(extra: usize) {
-    let failure =
-        locked(|meter| read(meter, extra, Need::Vital).and_then(|it| Some((it, meter.take()?))));
-    if let Some((excess, meter)) = failure {
-        meter.fail(excess);
+fn check() {
+    if let Some((excess, meter)) = locked(|it| Some((read(it, 0, Need::Vital)?, it.take()?))) {
+        let error = meter.error(excess);
+        meter.fail(&error);
     }
 }
 
@@ -205,21 +201,23 @@ fn read(meter: &mut Option<Meter>, extra: usize, need: Need) -> Option<Excess> {
     reading?.err()
 }
 
-fn out_of_memory(cause: impl std::fmt::Display) -> Error {
+fn out_of_memory(cause: impl Display) -> Error {
     Error::new(ErrorKind::Memory, format!("out of memory: {cause}"))
 }
 
 impl Meter {
+    fn error(&self, cause: impl Display) -> Error {
+        self.rank.into_iter().fold(out_of_memory(cause), Error::on)
+    }
+
     /// Ends the process, even if the PEs are threads or a host owns the job. Returns only if the process
     /// is already reporting another failure, because this thread may be the one that reports.
-    fn fail(self, cause: impl std::fmt::Display) {
+    fn fail(self, error: &Error) {
         if is_exiting() {
             return;
-        }
-        let error = self.rank.into_iter().fold(out_of_memory(cause), Error::on);
-        if self.rank.is_some() {
+        } else if self.rank.is_some() {
             self.abort_handle.fail(error.clone());
         }
-        exit_with(&error)
+        exit_with(error)
     }
 }
