@@ -50,88 +50,113 @@ macro_rules! __plain_struct {
         $($item)*
     };
 
-    // Expands `$code` only if every `#[cfg]` among the attributes holds. Documentation is skipped
-    // in strides, to stay within the compiler's limit on recursion.
-    (@cfg [] $($code:tt)*) => { $($code)* };
-    (@cfg [#[cfg $condition:tt] $($rest:tt)*] $($code:tt)*) => {
-        #[cfg $condition]
-        $crate::__plain_struct! { @cfg [$($rest)*] $($code)* }
+    // Follows the attributes of a struct or a field. Expands `$code` if every `cfg` holds, or
+    // `$derived` in its place if an attribute is meant for bytemuck.
+    (@select [] { $($code:tt)* } $derived:tt) => { $($code)* };
+    (@select [#[bytemuck $_:tt] $($rest:tt)*] $code:tt $derived:tt) => {
+        $crate::__plain_struct! { @select [$($rest)*] $derived $derived }
     };
-    (@cfg [
+    (@select [#[zeroable $_:tt] $($rest:tt)*] $code:tt $derived:tt) => {
+        $crate::__plain_struct! { @select [$($rest)*] $derived $derived }
+    };
+    (@select [#[deprecated $($_:tt)*] $($rest:tt)*] { $($code:tt)* } $derived:tt) => {
+        $crate::__plain_struct! { @select [$($rest)*] { #[allow(deprecated)] $($code)* } $derived }
+    };
+    (@select [#[cfg $condition:tt] $($rest:tt)*] $code:tt $derived:tt) => {
+        #[cfg $condition]
+        $crate::__plain_struct! { @select [$($rest)*] $code $derived }
+    };
+    (@select [
+        #[cfg_attr(
+            $key:ident $(= $value:literal)? $(($($list:tt)*))?,
+            $($($path:ident)::+ $(= $text:expr)? $(($($arguments:tt)*))?),* $(,)?
+        )]
+        $($rest:tt)*
+    ] $code:tt $derived:tt) => {
+        #[cfg($key $(= $value)? $(($($list)*))?)]
+        $crate::__plain_struct! {
+            @select [$(#[$($path)::+ $(($($arguments)*))?])* $($rest)*] $code $derived
+        }
+        #[cfg(not($key $(= $value)? $(($($list)*))?))]
+        $crate::__plain_struct! { @select [$($rest)*] $code $derived }
+    };
+    // Documentation is skipped in strides, to stay within the compiler's limit on recursion.
+    (@select [
         #[doc = $a:tt] #[doc = $b:tt] #[doc = $c:tt] #[doc = $d:tt]
         #[doc = $e:tt] #[doc = $f:tt] #[doc = $g:tt] #[doc = $h:tt] $($rest:tt)*
-    ] $($code:tt)*) => {
-        $crate::__plain_struct! { @cfg [$($rest)*] $($code)* }
+    ] $code:tt $derived:tt) => {
+        $crate::__plain_struct! { @select [$($rest)*] $code $derived }
     };
-    (@cfg [#$other:tt $($rest:tt)*] $($code:tt)*) => {
-        $crate::__plain_struct! { @cfg [$($rest)*] $($code)* }
+    (@select [#$_:tt $($rest:tt)*] $code:tt $derived:tt) => {
+        $crate::__plain_struct! { @select [$($rest)*] $code $derived }
     };
 
-    (@implement $name:ident $([$($attribute:tt)*] $($field:ident)?: $type:ty,)*) => {
-        const _: () = {
-            const __WINDROW_CHECKED: usize = {
-                #[allow(unused_imports)]
-                use $crate::conveyor::plain_data::{Check as __Check, NotPlain as _, Probe as __Probe};
-                let check = &mut __Check::new::<$name>(::core::stringify!($name));
-                $($crate::__plain_struct! { @cfg [$($attribute)*]
-                    $(let _ = ::core::mem::offset_of!($name, $field);)?
-                    check.field::<$type>(
-                        ::core::stringify!($($field)?),
-                        ::core::stringify!($type),
-                        __Probe::<$type>::IS_PLAIN,
-                    );
-                })*
-                if let ::core::option::Option::Some(fault) = check.fault() {
-                    ::core::panic!("{}", fault);
+    (@define [$($attribute:tt)*] { $($definition:tt)* } $name:ident
+        $($field_attributes:tt $($field:ident)?: $type:ty,)*
+    ) => {
+        $crate::__plain_struct! { @select [$($attribute)*] {
+            const _: () = {
+                const __WINDROW_CHECKED: usize = {
+                    use $crate::conveyor::plain_data as __plain_data;
+                    use __plain_data::NotPlain as _;
+                    let __check = &mut __plain_data::Check::new::<$name>(::core::stringify!($name));
+                    $($crate::__plain_struct! { @select $field_attributes {{
+                        // Only a field that exists may be counted.
+                        $(let _ = ::core::mem::offset_of!($name, $field);)?
+                        __check.field::<$type>(
+                            ::core::stringify!($($field)?),
+                            ::core::stringify!($type),
+                            __plain_data::Probe::<$type>::IS_PLAIN,
+                        );
+                    }} { ::core::compile_error!("put bytemuck's attributes on the struct"); } })*
+                    if let ::core::option::Option::Some(__fault) = __check.fault() {
+                        ::core::panic!("{}", __fault);
+                    }
+                    0
+                };
+                // The bound always holds. But if the check has failed, the bound makes the compiler
+                // drop the errors that would follow, about `Copy` and about every use of the struct.
+                impl ::core::marker::Copy for $name
+                where
+                    <[u8; __WINDROW_CHECKED] as $crate::conveyor::plain_data::Passed>::Unit: ::core::marker::Copy
+                {}
+                impl ::core::clone::Clone for $name {
+                    #[inline]
+                    fn clone(&self) -> Self {
+                        *self
+                    }
                 }
-                0
+                // SAFETY: the check has found that every field is `Pod`, and so may be zero.
+                unsafe impl $crate::bytemuck::Zeroable for $name {}
+                // SAFETY: the struct is `repr(C)`, and the check has found only `Pod` fields and no padding.
+                unsafe impl $crate::bytemuck::Pod for $name {}
             };
-            // The bound always holds. But if the check has failed, the bound makes the compiler drop
-            // the errors that would follow, about `Copy` and about every use of the struct.
-            impl ::core::marker::Copy for $name
-            where
-                <[u8; __WINDROW_CHECKED] as $crate::conveyor::plain_data::Passed>::Unit: ::core::marker::Copy
-            {}
-            impl ::core::clone::Clone for $name {
-                #[inline]
-                fn clone(&self) -> Self {
-                    *self
-                }
-            }
-            // SAFETY: the check has found that every field is `Pod`, and so may be zero.
-            unsafe impl $crate::bytemuck::Zeroable for $name {}
-            // SAFETY: the struct is `repr(C)`, and the check has found only `Pod` fields and no padding.
-            unsafe impl $crate::bytemuck::Pod for $name {}
-        };
+            $($attribute)*
+            #[repr(C)]
+            $($definition)*
+        } {
+            $crate::__plain_struct! { @derive $($attribute)* $($definition)* }
+        } }
     };
 
-    ([$($attribute:tt)*] $vis:vis $name:ident {
+    ($attributes:tt $vis:vis $name:ident {
         $($(#[$head:ident $($tail:tt)*])* $field_vis:vis $field:ident: $type:ty),* $(,)?
     }) => {
-        $($attribute)*
-        #[repr(C)]
-        $vis struct $name { $($(#[$head $($tail)*])* $field_vis $field: $type),* }
-        $crate::__plain_struct! { @cfg [$($attribute)*]
-            $crate::__plain_struct! { @implement $name $([$(#[$head $($tail)*])*] $field: $type,)* }
+        $crate::__plain_struct! { @define $attributes
+            { $vis struct $name { $($(#[$head $($tail)*])* $field_vis $field: $type),* } }
+            $name $([$(#[$head $($tail)*])*] $field: $type,)*
         }
     };
-    ([$($attribute:tt)*] $vis:vis $name:ident (
+    ($attributes:tt $vis:vis $name:ident (
         $($(#[doc = $doc:tt])* $field_vis:vis $type:ty),* $(,)?
     )) => {
-        $($attribute)*
-        #[repr(C)]
-        $vis struct $name($($(#[doc = $doc])* $field_vis $type),*);
-        $crate::__plain_struct! { @cfg [$($attribute)*]
-            $crate::__plain_struct! { @implement $name $([]: $type,)* }
+        $crate::__plain_struct! { @define $attributes
+            { $vis struct $name($($(#[doc = $doc])* $field_vis $type),*); }
+            $name $([]: $type,)*
         }
     };
-    ([$($attribute:tt)*] $vis:vis $name:ident ;) => {
-        $($attribute)*
-        #[repr(C)]
-        $vis struct $name;
-        $crate::__plain_struct! { @cfg [$($attribute)*]
-            $crate::__plain_struct! { @implement $name }
-        }
+    ($attributes:tt $vis:vis $name:ident ;) => {
+        $crate::__plain_struct! { @define $attributes { $vis struct $name; } $name }
     };
     ([$($attribute:tt)*] $vis:vis $name:ident { $($fields:tt)* }) => {
         $crate::__plain_struct! { @derive $($attribute)* $vis struct $name { $($fields)* } }

@@ -6,6 +6,7 @@
 #[cfg(feature = "cli")]
 mod commands;
 mod label_propagation;
+mod plain_data;
 mod service;
 mod sort;
 mod word_count;

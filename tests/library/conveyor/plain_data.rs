@@ -1,61 +1,7 @@
-//! What `plain_data!` accepts, and the one error with which it refuses the rest.
-#![forbid(unsafe_code)]
+//! The one error with which `plain_data!` refuses a struct. `tests/compat` has what the macro accepts.
 
 use std::fs;
 use std::process::Command;
-
-use windrow::bytemuck::{Pod, Zeroable, bytes_of};
-
-windrow::plain_data! {
-    /// Attributes and visibilities are kept.
-    #[derive(Debug, Default, PartialEq)]
-    pub(crate) struct Named {
-        /// A field's documentation.
-        pub first: u8,
-        #[cfg(false)]
-        absent: String,
-        rest: [u8; 3],
-        r#type: u32,
-    }
-    struct Nested(pub Named, [f32; 2],);
-    struct Unit;
-    #[derive(Debug, PartialEq)]
-    #[repr(packed)]
-    struct Packed { small: u8, large: u64 }
-    #[repr(align(16))]
-    struct Aligned([u64; 2]);
-    #[cfg(false)]
-    struct Absent(String);
-}
-
-windrow::plain_data! {
-    #[repr(packed)]
-    struct Generic<T> { value: T }
-    struct WithAttribute(#[allow(unused)] u16);
-}
-
-macro_rules! forwarded {
-    ($(#[$attribute:meta])* $name:ident: $type:ty; $item:item) => {
-        windrow::plain_data! { $(#[$attribute])* struct $name { value: $type } }
-        windrow::plain_data! { $item }
-    };
-}
-forwarded! { #[derive(Debug)] FromParts: u32; struct FromItem(u64); }
-
-#[test]
-fn every_form_of_struct_is_plain_data() {
-    fn size<T: Pod>() -> usize {
-        bytes_of(&T::zeroed()).len()
-    }
-    assert_eq!(
-        [size::<Nested>(), size::<Unit>(), size::<Packed>(), size::<Aligned>()],
-        [16, 0, 9, 16]
-    );
-    assert_eq!([size::<Generic<u32>>(), size::<WithAttribute>()], [4, 2]);
-    assert_eq!([size::<FromParts>(), size::<FromItem>()], [4, 8]);
-    let named = Named { first: 1, rest: [2, 3, 4], ..Zeroable::zeroed() };
-    assert_eq!(bytes_of(&named), [1, 2, 3, 4, 0, 0, 0, 0]);
-}
 
 /// What the compiler prints for a program that defines `Visit` in this way, and uses it as an op.
 fn errors(definition: &str) -> String {
@@ -94,6 +40,11 @@ fn a_struct_that_is_not_plain_data_gets_one_error_that_names_the_field_and_the_c
         ("struct Visit { is_new: bool }", ["field `is_new`", "use an integer"]),
         ("struct Visit { vertex: u64, depth: u32 }", ["after its field `depth`", "`[u8; 4]`"]),
         ("struct Visit { depth: u16, vertex: u64 }", ["after its field `depth`", "`[u8; 6]`"]),
+        ("struct Visit { at: [(u8, u8); 2], to: &'static str }", ["field `at`", "an array"]),
+        (
+            "#[cfg_attr(unix, derive(Debug))] struct Visit { a: u32, #[cfg(false)] b: u32, c: u64 }",
+            ["after its field `a`", "`[u8; 4]`"],
+        ),
         ("#[repr(align(32))] struct Visit(u64);", ["after its field `0`", "`[u8; 24]`"]),
     ] {
         let text = errors(definition);
