@@ -26,6 +26,8 @@ impl<T: Copy> Inbox<T> {
     pub fn store(&mut self, items: &[T]) {
         self.spill.check(self.items.len() * size_of::<T>(), "items that were not popped");
         self.items.extend(items);
+        let bytes = (self.items.len() * size_of::<T>()) as u64;
+        self.spill.runtime.pe_state.monitor.counts().spill_peak.raise(bytes);
     }
 
     /// The number of items in the inbox.

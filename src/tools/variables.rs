@@ -211,5 +211,5 @@ const TABLE: &[Variable] = table! {
     "time.progress", "nanoseconds", Total, Runtime, Pe.progress, "Time that it spent moving operations along and forwarding buffers";
     "activity", "code", State, Runtime, Pe.activity, "What it is doing now: 0 running, 1 waiting, 2 progress";
     "time.handlers", "nanoseconds", Total, Runtime, Queue.handlers, "Time in the handlers of ops and replies, since this variable was first opened";
-    "queue.spill_peak", "bytes", Peak, Resource, Pe.spill_peak, "The most that queue.spill has been in any one queue";
+    "queue.spill_peak", "bytes", Peak, Resource, Pe.spill_peak, "The most that one queue has held against its spill limit: queue.spill, or items not yet popped";
 };

@@ -12,6 +12,7 @@ mod kernels;
 mod memory;
 mod network;
 mod output;
+mod plain_data;
 mod processes;
 mod sweep;
 mod sweep_report;

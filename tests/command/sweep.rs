@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -310,19 +310,31 @@ fn a_job_that_takes_too_long_is_ended_with_all_its_processes() {
 
 #[test]
 fn a_sweep_that_is_suspended_for_longer_than_its_timeout_goes_on() {
-    let place = Place::new();
-    let launcher = place.script(r#"echo >> jobs; until [ -e go ]; do sleep 0.01; done; exec "$@""#);
     let words = "--kernel histogram --mode conveyor --fabric shm --pes 1 -n 9 --timeout 4";
-    let running = place.start(words, launcher);
-    eventually("the job has started", || place.path("jobs").exists().then_some(()));
-    kill_process(Pid::from_child(&running.child), Signal::STOP).unwrap();
+    let script = r#"echo $PPID >> keepers; until [ -e go ]; do sleep 0.01; done; exec "$@""#;
+    let keepers = |place: &Place| fs::read_to_string(place.path("keepers")).unwrap_or_default();
+    // Ctrl-Z stops only the sweep, and a batch system stops the sweep's job too.
+    let sweeps = [false, true].map(|stops_job| {
+        let place = Place::new();
+        let running = place.start(words, place.script(script));
+        let keeper = eventually("the job has started", || keepers(&place).trim().parse().ok());
+        let (sweep, job) = (Pid::from_child(&running.child), Pid::from_raw(keeper));
+        let send = move |signal| {
+            job.filter(|_| stops_job).inspect(|&job| kill_process_group(job, signal).unwrap());
+            kill_process(sweep, signal).unwrap();
+        };
+        send(Signal::STOP);
+        (place, running, send)
+    });
     std::thread::sleep(std::time::Duration::from_millis(4200));
-    kill_process(Pid::from_child(&running.child), Signal::CONT).unwrap();
-    fs::write(place.path("go"), "").unwrap();
-    let outcome = running.finish();
-    assert!(outcome.status == Some(0) && place.rows()[0]["status"] == "ok", "{outcome:?}");
-    // The first job's times are not kept, as they may include the suspension.
-    assert_eq!(fs::read_to_string(place.path("jobs")).unwrap().len(), 2);
+    for (place, running, send) in sweeps {
+        send(Signal::CONT);
+        fs::write(place.path("go"), "").unwrap();
+        let outcome = running.finish();
+        assert!(outcome.status == Some(0) && place.rows()[0]["status"] == "ok", "{outcome:?}");
+        // The first job's times are not kept, as they may include the suspension.
+        assert_eq!(keepers(&place).lines().count(), 2);
+    }
 }
 
 #[test]

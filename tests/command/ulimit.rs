@@ -43,6 +43,15 @@ fn the_limit_on_open_files_is_named_at_whichever_step_it_is_met() {
 }
 
 #[test]
+fn a_job_whose_connections_pass_the_limit_on_open_files_names_the_limit() {
+    if has_libfabric() && has_program("prlimit") {
+        let words = format!("{KERNEL} --pes 8 --fabric ofi --hops 1");
+        let outcome = Running::start(&mut limited("--nofile=24", Path::new(WINDROW), &words));
+        outcome.finish().assert_failure(1, &["`ulimit -n` is 24"]);
+    }
+}
+
+#[test]
 fn a_pe_that_cannot_accept_a_connection_says_so_and_is_not_taken_for_dead() {
     if !has_libfabric() {
         return;

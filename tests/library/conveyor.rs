@@ -1,7 +1,5 @@
 //! The conveyor's contract.
 
-mod plain_data;
-
 use proptest::prelude::*;
 use windrow::bytemuck::{Pod, Zeroable};
 use windrow::conveyor::{Options, State};

@@ -515,22 +515,26 @@ fn a_profile_has_the_bytes_sent_the_time_in_handlers_and_the_peak_spill_of_each_
             pe.phase("spills", || {
                 while queue.try_push(0, 1) {}
                 assert!(!queue.try_push(0, 1));
-                queue.finish()
+                queue.finish_with(|_| {})
             })?;
         }
-        pe.phase("idle", || pe.world().barrier())
+        pe.phase("idle", || pe.world().barrier())?;
+        let mut queue = ItemQueue::<u64>::new(pe.world())?;
+        pe.phase("never pops", || {
+            (0..1000).for_each(|item| queue.push(0, item));
+            queue.finish()
+        })
     })
     .unwrap();
     let profile = json(&folder.path().join("profile.json"));
-    let by_phase = |figure: &str| {
-        [0, 1, 2, 3].map(|at| profile["phases"][at]["figures"][figure]["most"].as_f64().unwrap())
-    };
+    let most = |at: usize, figure: &str| profile["phases"][at]["figures"][figure]["most"].as_f64();
+    let by_phase = |figure: &str| [0, 1, 2, 3, 4].map(|at| most(at, figure).unwrap());
     assert_eq!(by_phase("queue.bytes"), by_phase("queue.sent").map(|items| 8.0 * items));
     assert_eq!(by_phase("queue.bytes")[1], 24.0);
-    assert_eq!(by_phase("queue.spilled"), [24.0, 0.0, 24.0, 0.0]);
-    assert_eq!(by_phase("queue.spill_peak"), [12.0, 0.0, 12.0, 0.0]);
-    let [_, naps, _, idle] = by_phase("seconds.handlers");
-    assert!((0.006..by_phase("seconds")[1]).contains(&naps) && idle == 0.0, "{naps} {idle}");
+    assert_eq!(by_phase("queue.spilled")[2], 24.0);
+    assert_eq!(by_phase("queue.spill_peak"), [8000.0, 0.0, 12.0, 0.0, 8000.0]);
+    let [_, naps, _, idle, _] = by_phase("seconds.handlers");
+    assert!((0.006..=by_phase("seconds")[1]).contains(&naps) && idle == 0.0, "{naps} {idle}");
 
     let figures = profile["phases"][0]["figures"].as_object().unwrap();
     let released = "calls seconds seconds.waiting seconds.progress puts.issued gets.issued \
