@@ -69,7 +69,7 @@ macro_rules! __plain_struct {
     (@select [
         #[cfg_attr(
             $key:ident $(= $value:literal)? $(($($list:tt)*))?,
-            $($($path:ident)::+ $(= $text:expr)? $(($($arguments:tt)*))?),* $(,)?
+            $($($path:ident)::+ $(($($arguments:tt)*))? $(= $text:expr)?),* $(,)?
         )]
         $($rest:tt)*
     ] $code:tt $derived:tt) => {
@@ -114,11 +114,19 @@ macro_rules! __plain_struct {
                     }
                     0
                 };
-                // The bound always holds. But if the check has failed, the bound makes the compiler
-                // drop the errors that would follow, about `Copy` and about every use of the struct.
+                // A field such as a `String` would get a second error, about `Copy`. The compiler
+                // drops that error if the impl's bound has the check's error. The check may itself
+                // ask whether the struct is `Copy`, so the bound has the check only if the struct has
+                // a niche, which plain data never has.
+                trait __Bound { type Checked; }
+                impl __Bound for [(); 0] { type Checked = (); }
+                impl __Bound for [(); 1] {
+                    type Checked = <[(); __WINDROW_CHECKED] as $crate::conveyor::plain_data::Passed>::Unit;
+                }
                 impl ::core::marker::Copy for $name
                 where
-                    <[u8; __WINDROW_CHECKED] as $crate::conveyor::plain_data::Passed>::Unit: ::core::marker::Copy
+                    <[(); $crate::conveyor::plain_data::has_niche::<$name>() as usize] as __Bound>::Checked:
+                        ::core::marker::Copy
                 {}
                 impl ::core::clone::Clone for $name {
                     #[inline]
@@ -181,12 +189,17 @@ pub trait NotPlain {
 
 impl<T> NotPlain for Probe<T> {}
 
+/// Whether some pattern of bits is not a `T`, as with a pointer that cannot be null.
+pub const fn has_niche<T>() -> bool {
+    size_of::<Option<T>>() == size_of::<T>()
+}
+
 /// Turns the check's constant into a type. If the constant has an error, so has the type.
 pub trait Passed {
     type Unit;
 }
 
-impl Passed for [u8; 0] {
+impl Passed for [(); 0] {
     type Unit = ();
 }
 

@@ -41,8 +41,8 @@ windrow::plain_data! {
     struct Halves { small: u16, large: u64 }
     #[repr(align(16))]
     struct Aligned([word!(); WORDS]);
-    #[repr(C)]
     struct Linked { next: Index<Linked>, marker: PhantomData<Linked>, last: [u32; 0] }
+    struct Tree { children: Generic<Index<Tree>, 2> }
     #[cfg(false)]
     struct Absent(String);
     #[cfg_attr(true, derive(Debug), cfg(false))]
@@ -66,7 +66,7 @@ windrow::plain_data! {
     struct Bounded(u16) where u16: Copy;
 }
 
-windrow::plain_data! { struct WithAttributes(#[cfg(false)] String, #[allow(unused)] u16); }
+windrow::plain_data! { struct WithAttributes(#[cfg(false)] String, #[allow(dead_code)] u16); }
 
 macro_rules! forwarded {
     ($(#[$attribute:meta])* $vis:vis $name:ident: $type:ty; $item:item) => {
@@ -93,7 +93,8 @@ fn every_form_of_struct_is_plain_data() {
     assert_sizes! {
         Nested = 16, Unit = 0, NoFields = 0, NoElements = 0, Packed = 9, Halves = 10, Aligned = 16,
         Linked = 4, Conditional = 3, ForBytemuck = 4, ForZeroable = 4, Aging = 4, Generic<u32> = 4,
-        Bounded = 2, WithAttributes = 2, FromParts = 4, FromItem = 8, FromNames = 3, Local = 2
+        Bounded = 2, WithAttributes = 2, FromParts = 4, FromItem = 8, FromNames = 3, Local = 2,
+        Tree = 8
     }
     let named = Named { first: 1, rest: [2, 3, 4], ..Zeroable::zeroed() };
     assert_eq!(bytes_of(&named), [1, 2, 3, 4, 0, 0, 0, 0]);
