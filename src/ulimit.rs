@@ -2,7 +2,7 @@
 //!
 //! The `windrow` command shares these functions. They are not part of the API.
 
-use std::io;
+use std::{fmt, io};
 
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::Errno;
@@ -49,9 +49,43 @@ pub(crate) fn open_files() -> String {
     format!("raise the limit on open files (`ulimit -n` is {most})")
 }
 
-/// Whether the limit keeps this process from opening `count` more descriptors. This finds the cause
-/// where a C library hides the error number.
+/// A limit that this process has all but reached, and so the likely cause if a C library has just failed
+/// to set itself up. libfabric and PMIx report that as `EINVAL` or any other error.
+#[derive(Clone, Copy)]
+pub(crate) enum Reached {
+    OpenFiles,
+    Threads,
+}
+
+impl Reached {
+    /// A failed call has given back the few descriptors or threads that it got.
+    const MARGIN: usize = 8;
+
+    pub fn find() -> Option<Self> {
+        if lacks_descriptors(Self::MARGIN) {
+            return Some(Self::OpenFiles);
+        }
+        lacks_threads(Self::MARGIN).then_some(Self::Threads)
+    }
+}
+
+impl fmt::Display for Reached {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::OpenFiles => out.write_str(&describe(&Errno::MFILE.into())),
+            Self::Threads => thread_error(Errno::AGAIN.into()).fmt(out),
+        }
+    }
+}
+
+/// Whether the limit keeps this process from opening `count` more descriptors.
 pub(crate) fn lacks_descriptors(count: usize) -> bool {
     let opened = (0..count).map(|_| eventfd(0, EventfdFlags::CLOEXEC));
     opened.collect::<Result<Vec<_>, _>>().is_err_and(|cause| cause == Errno::MFILE)
+}
+
+/// Whether a limit keeps this process from having `count` more threads at once. Each starts the next.
+fn lacks_threads(count: usize) -> bool {
+    let start = || std::thread::Builder::new().spawn(move || lacks_threads(count - 1));
+    count > 0 && start().map_or(true, |thread| thread.join().unwrap_or(true))
 }

@@ -263,6 +263,21 @@ fn the_leak_checker_reports_the_leaks_of_the_program_and_no_others() {
         let summary = "12340 byte(s) leaked in 10 allocation(s)";
         assert!(outcome.status == Some(1) && outcome.err.contains(summary), "{outcome:?}");
     }
+    // Open MPI's launcher brings in PMIx. The shipped file must do what oshcc's defaults do.
+    let Some(sandbox) = sandbox::Sandbox::new(&["mpirun.openmpi"]) else { return };
+    let by_hand = PREFIX.join("leaks by hand.out");
+    let mut compile = Command::new("cc");
+    compile.args(["-fsanitize=address", "-I"]).arg(PREFIX.join("include")).arg(source("leaks.c"));
+    compile.arg(PREFIX.join("lib/libwindrow.so.0")).args(["-Xlinker", "-rpath", "-Xlinker"]);
+    output(compile.arg(PREFIX.join("lib")).arg("-o").arg(&by_hand));
+    let file = format!("suppressions='{}'", PREFIX.join("lib/windrow/lsan.supp").display());
+    for (program, options) in [(program, ""), (by_hand, file.as_str())] {
+        let mut command = sandbox.command("mpirun.openmpi");
+        command.args(["--allow-run-as-root", "--oversubscribe", "-n", "2"]).arg(program);
+        command.env("WINDROW_FABRIC", if has_libfabric() { "ofi" } else { "shm" });
+        let outcome = Running::start(command.env("LSAN_OPTIONS", options)).finish();
+        assert_eq!(outcome.status, Some(0), "{outcome:?}");
+    }
 }
 
 #[test]

@@ -181,7 +181,11 @@ impl Service {
         fs::write(&graph, "from,to\nAda,Bo\nAda,Cy\nBo,Di\n").unwrap();
         let mut command = relaunch(fabric);
         command.env("TEST_GRAPH", &graph).env("RAYON_NUM_THREADS", "2");
-        Self { running: Running::start_reading(&mut command, Stdio::piped()), replies: 0, _folder: folder }
+        Self {
+            running: Running::start_reading(&mut command, Stdio::piped()),
+            replies: 0,
+            _folder: folder,
+        }
     }
 
     /// Sends these queries, and checks how each reply ends. The queries must fit in a pipe.
@@ -244,7 +248,8 @@ fn the_service_survives_bad_queries_and_its_memory_stays_flat() {
     let dialogue = Vec::from_iter((0..500).map(query));
     for fabric in fabrics() {
         // A query over the network takes far longer.
-        let (mut service, rounds) = (Service::start(fabric), if fabric.ends_with("shm") { 20 } else { 3 });
+        let (mut service, rounds) =
+            (Service::start(fabric), if fabric.ends_with("shm") { 20 } else { 3 });
         service.ask(&dialogue);
         let early = service.memory();
         (1..rounds).for_each(|_| service.ask(&dialogue));

@@ -58,5 +58,8 @@ fn a_struct_that_is_not_plain_data_gets_one_error_that_names_the_field_and_the_c
 #[test]
 fn a_nested_struct_that_is_not_even_copy_is_named_in_the_first_error() {
     let text = errors("struct Visit { span: std::ops::Range<u64> }");
-    assert!(text.lines().next().unwrap().contains("field `span` of `Visit` is not plain"), "{text}");
+    assert!(
+        text.lines().next().unwrap().contains("field `span` of `Visit` is not plain"),
+        "{text}"
+    );
 }

@@ -31,15 +31,17 @@ fn the_limit_on_open_files_is_named_at_whichever_step_it_is_met() {
         return;
     }
     // Only the PEs have the limit, or their launcher would be the first to meet it.
-    let runs = |most: usize| {
-        let words =
-            format!("run -n 4 prlimit --nofile={most} {{}} {KERNEL} --fabric ofi --tools trace");
+    let runs = |most: usize, provider: &str| {
+        let options = format!("--fabric ofi --provider {provider} --tools trace");
+        let words = format!("run -n 4 prlimit --nofile={most} {{}} {KERNEL} {options}");
         let folder = tempfile::tempdir().unwrap();
         let mut job = crate::command::command(&words, &[Path::new(WINDROW)]);
         let outcome = Running::start(job.current_dir(&folder)).finish();
         runs_or_names(&outcome, &format!("`ulimit -n` is {most}"))
     };
-    assert!((5..64).find(|&most| runs(most)) > Some(8));
+    for (provider, least) in [("net", 5), ("sockets", 16)] {
+        assert!((least..64).find(|&most| runs(most, provider)) > Some(least + 2), "{provider}");
+    }
 }
 
 #[test]
@@ -95,7 +97,8 @@ fn the_limit_on_processes_and_threads_is_named_at_whichever_step_it_is_met() {
     // `cp` keeps the copy's descriptor out of the children that other tests start meanwhile.
     assert!(Command::new("cp").arg(WINDROW).arg(&program).status().unwrap().success());
     let runs = |most: usize| {
-        let words = format!("{KERNEL} --pes 2 --fabric ofi --tools sample");
+        // This provider starts threads of its own.
+        let words = format!("{KERNEL} --pes 2 --fabric ofi --provider sockets --tools sample");
         let mut job = limited(&format!("--nproc={most}"), &program, &words);
         // The limit does not bind root. Another user's own processes count, and may leave no room.
         if rustix::process::getuid().is_root() {

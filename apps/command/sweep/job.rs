@@ -156,11 +156,13 @@ impl<'a> Runner<'a> {
         for setting in Settings::table().iter().filter(|it| SWEEPS_OWN.contains(&it.name)) {
             command.env_remove(setting.variable);
         }
-        command.stdin(Stdio::piped());
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut keeper = command.spawn().map_err(ulimit::spawn_error)?;
-        let (out, err) = keeper.stdout.take().zip(keeper.stderr.take()).expect("they are piped");
+        // The readers start first, so that the lack of a thread leaves no keeper behind.
+        let [(out, out_end), (err, err_end)] = [io::pipe()?, io::pipe()?];
         let readers = [start_draining(out)?, start_draining(err)?];
+        command.stdin(Stdio::piped()).stdout(out_end).stderr(err_end);
+        let mut keeper = command.spawn().map_err(ulimit::spawn_error)?;
+        // The command holds the pipes' ends, which would keep the readers waiting.
+        drop(command);
         let mut stopwatch = Stopwatch::start();
         let status =
             wait(&mut keeper, || !self.is_interrupted() && stopwatch.read() < self.timeout)?;

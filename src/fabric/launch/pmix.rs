@@ -10,6 +10,7 @@ use self::sys::*;
 use super::{LaunchInfo, Launcher, LauncherKind, decode, launch_error};
 use crate::fabric::foreign::{Library, text};
 use crate::fabric::launch::abort::{AbortHandle, OnFailure, ProcessExit, when_dead};
+use crate::ulimit::Reached;
 use crate::{Error, Result};
 
 #[allow(non_camel_case_types)]
@@ -65,7 +66,10 @@ fn wrong_type(key: &CStr) -> Error {
 }
 
 fn check(call: &str, status: c_int) -> Result<()> {
-    let error = || launch_error(format!("{call} failed with PMIx's error {status}"));
+    let error = || {
+        let limit = Reached::find().map(|limit| format!(": {limit}")).unwrap_or_default();
+        launch_error(format!("{call} failed with PMIx's error {status}{limit}"))
+    };
     (status == 0).then_some(()).ok_or_else(error)
 }
 

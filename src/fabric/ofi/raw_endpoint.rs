@@ -11,6 +11,7 @@ use super::library::{Info, Libfabric, Requirements};
 use super::packet::{PACKETS, Packet, RawBuffer};
 use super::sys::*;
 use super::wire::MESSAGE_BYTES;
+use crate::ulimit::{self, Reached};
 
 /// The most bytes in the name of an endpoint.
 pub(super) const NAME_BYTES: usize = 128;
@@ -22,19 +23,30 @@ pub(super) const COMPLETION_BATCH: usize = 32;
 pub(super) struct FiError {
     call: &'static str,
     code: i32,
+    /// The likely cause, which `code` hides.
+    limit: Option<Reached>,
     /// The index of the packet of the operation that failed, if there was one.
     pub packet: Option<usize>,
 }
 
 impl std::fmt::Display for FiError {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.code {
-            code @ ..256 => {
-                let cause = std::io::Error::from_raw_os_error(code);
-                write!(out, "{}: {}", self.call, crate::ulimit::describe(&cause))
-            }
-            code => write!(out, "{}: libfabric's error {code}", self.call),
-        }
+        let cause = match (self.limit, self.code) {
+            (Some(limit), _) => limit.to_string(),
+            (None, code @ ..256) => ulimit::describe(&std::io::Error::from_raw_os_error(code)),
+            (None, code) => format!("libfabric's error {code}"),
+        };
+        write!(out, "{}: {cause}", self.call)
+    }
+}
+
+impl FiError {
+    /// A provider connects at the first operation for a peer, and `sockets` reports the lack of a
+    /// descriptor for that as `ENOENT`.
+    #[cold]
+    fn new(call: &'static str, code: i32, packet: Option<usize>) -> Self {
+        let is_at_limit = code == libc::ENOENT && ulimit::lacks_descriptors(1);
+        Self { call, code, limit: is_at_limit.then_some(Reached::OpenFiles), packet }
     }
 }
 
@@ -44,14 +56,12 @@ pub(super) type FiResult<T> = Result<T, FiError>;
 type Refused = Option<Packet>;
 
 fn check(call: &'static str, status: c_int) -> FiResult<()> {
-    if status < 0 { Err(FiError { call, code: -status, packet: None }) } else { Ok(()) }
+    if status < 0 { Err(FiError::new(call, -status, None)) } else { Ok(()) }
 }
 
-/// As [`check`], for a call that sets an object up. Providers report the lack of a file descriptor
-/// there as `EIO` or as some other error, after they have closed the few that they got.
+/// As [`check`], for a call that sets an object up, which can take descriptors and threads.
 fn check_setup(call: &'static str, status: c_int) -> FiResult<()> {
-    let is_at_limit = status < 0 && crate::ulimit::lacks_descriptors(8);
-    check(call, if is_at_limit { -libc::EMFILE } else { status })
+    check(call, status).map_err(|error| FiError { limit: Reached::find(), ..error })
 }
 
 /// False if the status says that the provider has no room, or nothing to report, now.
@@ -404,7 +414,7 @@ impl RawEndpoint {
                 ((*queue.ops).readerr)(queue.0, entry, 0);
                 let (code, packet) =
                     ((*entry).err.abs(), self.pool.packet_index((*entry).op_context));
-                return Err(FiError { call: "an operation failed", code, packet });
+                return Err(FiError::new("an operation failed", code, packet));
             }
             is_accepted("fi_cq_read", count)?;
             room[..count.max(0) as usize].assume_init_ref()
