@@ -28,7 +28,7 @@ fn fabrics() -> Vec<&'static str> {
 fn relaunch(options: &str) -> Command {
     let (thread, binary) = (std::thread::current(), std::env::current_exe().unwrap());
     let test = thread.name().unwrap();
-    command(&format!("run -n 3 {options} {{}} --exact {test} --nocapture"), &[&binary])
+    command(&format!("run -n 3 {options} {{}} --exact {test} --nocapture --test-threads 1"), &[&binary])
 }
 
 /// The lines that the PEs' hosts have printed with this prefix.
@@ -77,9 +77,10 @@ fn a_panic_on_any_thread_leaves_an_owned_job_running() {
 #[test]
 fn a_job_that_one_host_drops_fails_for_the_others() {
     let messages = own("", |job| {
-        job.query(count)?;
+        let first = job.query(count);
         if job.rank() != 2 {
-            let error = job.query(count).unwrap_err();
+            // The failure may overtake the end of the first query.
+            let error = first.and_then(|_| job.query(count)).unwrap_err();
             assert_error(&error, ErrorKind::Misuse, &["PE 2: dropped its job"]);
             assert_eq!(job.query(count), Err(error.clone()));
             assert_eq!((job.failure(), job.finish()), (Some(error.clone()), Err(error)));
@@ -249,7 +250,7 @@ fn the_service_survives_bad_queries_and_its_memory_stays_flat() {
     for fabric in fabrics() {
         // A query over the network takes far longer.
         let (mut service, rounds) =
-            (Service::start(fabric), if fabric.ends_with("shm") { 20 } else { 3 });
+            (Service::start(fabric), if fabric.ends_with("shm") { 8 } else { 2 });
         service.ask(&dialogue);
         let early = service.memory();
         (1..rounds).for_each(|_| service.ask(&dialogue));

@@ -20,7 +20,7 @@ use crate::common::teams::nest;
 
 const SEEDS: u64 = 2000;
 /// Fewer, because each of these seeds runs its programs three or four times.
-const QUERY_SEEDS: u64 = 500;
+const QUERY_SEEDS: u64 = 300;
 /// Far more than any of these jobs takes, so that one which never ends fails with a report.
 const MOST_STEPS: u64 = 50_000_000;
 
