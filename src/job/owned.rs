@@ -32,7 +32,7 @@ pub struct Job {
     launcher: Box<dyn Launcher>,
     /// Whether the host has been given the job's failure.
     is_reported: Cell<bool>,
-    /// Whether the PE has begun to finish. Peers may then be waiting in the launcher's barrier.
+    /// Whether the PE has got so far in `finish` that peers may be waiting in the launcher's barrier.
     is_finishing: bool,
 }
 
@@ -96,8 +96,9 @@ impl Job {
 
     /// Collective: waits for every PE to finish, and leaves the job.
     pub fn finish(mut self) -> Result<()> {
-        self.is_finishing = self.failure().is_none();
-        self.fail_on_error(|pe| pe.finish(&*self.launcher))?;
+        self.fail_on_error(Pe::await_end)?;
+        self.is_finishing = true;
+        self.fail_on_error(|pe| pe.leave(&*self.launcher))?;
         self.launcher.finalize()
     }
 

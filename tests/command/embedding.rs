@@ -28,7 +28,10 @@ fn fabrics() -> Vec<&'static str> {
 fn relaunch(options: &str) -> Command {
     let (thread, binary) = (std::thread::current(), std::env::current_exe().unwrap());
     let test = thread.name().unwrap();
-    command(&format!("run -n 3 {options} {{}} --exact {test} --nocapture --test-threads 1"), &[&binary])
+    command(
+        &format!("run -n 3 {options} {{}} --exact {test} --nocapture --test-threads 1"),
+        &[&binary],
+    )
 }
 
 /// The lines that the PEs' hosts have printed with this prefix.
@@ -91,8 +94,28 @@ fn a_job_that_one_host_drops_fails_for_the_others() {
 }
 
 #[test]
-fn a_deadlock_comes_back_to_every_host() {
+fn a_failure_that_comes_during_finish_kills_no_host() {
+    let messages = own("", |job| {
+        if job.rank() == 2 {
+            std::thread::sleep(Duration::from_millis(200));
+        } else {
+            assert_error(&job.finish().unwrap_err(), ErrorKind::Misuse, &["PE 2: dropped its job"]);
+        }
+        Ok(())
+    });
+    assert!(messages.iter().all(String::is_empty), "{messages:?}");
+}
+
+#[test]
+fn a_deadlock_comes_back_to_every_host_which_can_then_drop_what_it_kept() {
     own("", |job| {
+        let locks = job.query(|pe| pe.alloc_locks(4))?;
+        let _kept = job.query(|pe| {
+            let (guard, context) = (locks.lock(pe.rank() + 1), pe.world().contexts().private());
+            let mut queue = ItemQueue::new(pe.world())?;
+            queue.push(0, 1_u8);
+            Result::Ok((guard, context, queue))
+        })?;
         let stuck = |pe: &Pe| Result::Ok(pe.alloc::<u64>(1)?.wait_until(0, Compare::Equal, 1));
         assert_error(&job.query(stuck).unwrap_err(), ErrorKind::Deadlock, &["wait_until"]);
         assert_eq!(job.failure().map(|failure| failure.kind()), Some(ErrorKind::Deadlock));
@@ -112,6 +135,9 @@ fn a_global_exit_comes_back_to_every_host() {
 #[test]
 fn a_pe_that_waits_for_its_next_query_is_not_stuck() {
     let messages = own(" --stall-report 1", |job| {
+        assert!(
+            job.query(|_| Err::<(), _>(Error::new(ErrorKind::Other, "no such vertex"))).is_err()
+        );
         if job.rank() == 0 {
             std::thread::sleep(Duration::from_secs(2));
         }

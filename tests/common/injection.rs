@@ -28,10 +28,12 @@ pub fn point(pe: &Pe) -> Result<()> {
     if strikes(pe.rank()) { Err(Error::new(ErrorKind::Other, MESSAGE)) } else { pe.check_query() }
 }
 
-/// A point in a handler, which can only panic.
-pub fn panic_point(rank: usize) {
-    if strikes(rank) {
-        std::panic::resume_unwind(Box::new(MESSAGE));
+/// A point in a handler, which cannot return an error. Odd PEs panic, and the others run on.
+pub fn handler_point(pe: &Pe) {
+    match strikes(pe.rank()) {
+        true if pe.rank() % 2 == 1 => std::panic::resume_unwind(Box::new(MESSAGE)),
+        true => pe.fail_query(&MESSAGE),
+        false => {}
     }
 }
 

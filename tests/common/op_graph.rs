@@ -10,7 +10,7 @@ use windrow::queue::{
 };
 use windrow::{Pe, Result};
 
-use super::injection::{panic_point, point};
+use super::injection::{handler_point, point};
 
 const TYPES: usize = 5;
 const ASK: usize = 1;
@@ -77,6 +77,7 @@ type Push = (usize, usize, Message);
 struct Node<'a> {
     graph: &'a OpGraph,
     declared: [&'static [usize]; TYPES],
+    pe: &'a Pe,
     rank: usize,
     round: u16,
     /// Of all that each type has handled, and then of the replies.
@@ -130,9 +131,14 @@ impl OpGraph {
 }
 
 impl<'a> Node<'a> {
-    fn new(graph: &'a OpGraph, declared: [&'static [usize]; TYPES], rank: usize) -> Self {
+    fn new(
+        graph: &'a OpGraph,
+        declared: [&'static [usize]; TYPES],
+        pe: &'a Pe,
+        rank: usize,
+    ) -> Self {
         let (digests, sequences, asked) = Default::default();
-        Self { graph, declared, rank, round: 0, digests, sequences, asked }
+        Self { graph, declared, pe, rank, round: 0, digests, sequences, asked }
     }
 
     /// Adds a message to a digest, and returns what it pushes.
@@ -162,7 +168,7 @@ impl<'a> Node<'a> {
     }
 
     fn handle(&mut self, kind: usize, message: Message) -> Vec<Push> {
-        panic_point(self.rank);
+        handler_point(self.pe);
         let sequence = self.sequences[1].entry((kind, message.source as usize)).or_default();
         *sequence += 1;
         assert!(kind == SUM || message.sequence == *sequence, "{message:?} is not {sequence}");
@@ -181,8 +187,9 @@ impl<'a> Node<'a> {
     /// What this PE's digests must be after so many rounds.
     fn model(&self, rounds: u16) -> [u64; TYPES + 1] {
         let pes = 0..self.graph.pes;
-        let mut nodes =
-            Vec::from_iter(pes.clone().map(|rank| Node::new(self.graph, self.declared, rank)));
+        let mut nodes = Vec::from_iter(
+            pes.clone().map(|rank| Node::new(self.graph, self.declared, self.pe, rank)),
+        );
         let roots = |source| (0..rounds).flat_map(move |round| self.graph.roots(round, source));
         let mut open =
             Vec::from_iter(pes.flat_map(|source| roots(source).map(move |it| (source, it))));
@@ -229,7 +236,7 @@ macro_rules! op_types {
             pub fn run(graph: &OpGraph, pe: &Pe) -> Result<()> {
                 type All = (Plain, Asking<Ask>, WithBytes<Text>, Combining<Sum>, Last);
                 let mut queue = Queue::<All>::with_options(pe.world(), graph.options())?;
-                let node = &mut Node::new(graph, [$(&[$($next),*]),*], pe.rank());
+                let node = &mut Node::new(graph, [$(&[$($next),*]),*], pe, pe.rank());
                 for round in 0..3 {
                     node.round = round;
                     for root in graph.roots(round, pe.rank()) {

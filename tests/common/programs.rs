@@ -6,7 +6,7 @@ use windrow::conveyor::{Options, Statistics};
 use windrow::rma::{Compare, Reduce};
 use windrow::{Conveyor, Pe, RequestReply, Result};
 
-use super::injection::{panic_point, point};
+use super::injection::{handler_point, point};
 
 /// Some sessions of a conveyor, whose every item any PE can work out.
 #[derive(Clone, Copy, Debug)]
@@ -129,7 +129,7 @@ impl Traffic {
         let mut got = vec![Vec::new(); self.pes];
         if self.style == 0 {
             conveyor.exchange(own.iter().copied(), |batch| {
-                panic_point(pe.rank());
+                handler_point(pe);
                 (0..batch.len()).for_each(|index| got[batch.origin(index)].push(batch[index]));
             })?;
             return Ok(got);
@@ -185,7 +185,7 @@ impl Traffic {
         let mut conveyor = RequestReply::<Q, R>::with_options(pe.world(), self.options())?;
         let (mut asked, mut served) = (0, 0);
         let mut serve = |request| {
-            panic_point(pe.rank());
+            handler_point(pe);
             served += 1;
             reply::<Q, R>(pe.rank(), request)
         };

@@ -136,7 +136,7 @@ impl Drop for LockGuard<'_> {
         let (lock, pe_state) = (table.queue_lock(self.index), &table.runtime.pe_state);
         // A panic fails the query or the job, so the next PE might never answer.
         match (self.is_held, std::thread::panicking()) {
-            (true, false) if !pe_state.is_cancelled() => lock.release(),
+            (true, false) if !pe_state.is_cancelled() => pe_state.wait_in_drop(|| lock.release()),
             (true, _) if pe_state.is_in_query() => lock.abandon(),
             _ => {}
         }

@@ -51,6 +51,12 @@ impl Pe {
 
     /// Collective: ends the PE's part in its job.
     pub(crate) fn finish(&self, launcher: &dyn Launcher) -> Result<()> {
+        self.await_end()?;
+        self.leave(launcher)
+    }
+
+    /// Collective: waits until every PE's program has ended.
+    pub(crate) fn await_end(&self) -> Result<()> {
         let runtime = &self.world.runtime;
         runtime.progress.report_fault();
         if runtime.progress.unregister_all() {
@@ -58,7 +64,12 @@ impl Pe {
             return Err(Error::new(ErrorKind::Misuse, message));
         }
         runtime.context().complete_all_contexts();
-        self.world.sync_on(&Call::plain("has returned"))?;
+        self.world.sync_on(&Call::plain("has returned"))
+    }
+
+    /// Collective, after [`Pe::await_end`]: finishes the tools, and leaves the fabric.
+    pub(crate) fn leave(&self, launcher: &dyn Launcher) -> Result<()> {
+        let runtime = &self.world.runtime;
         self.tools()
             .finish(&Finish { gather: &|own, take| self.world.gather_records(own, take) })?;
         runtime.context().complete_all();
