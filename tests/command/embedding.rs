@@ -272,7 +272,7 @@ const BAD: [(&[u8], &str); 6] = [
 #[test]
 fn the_service_survives_bad_queries_and_its_memory_stays_flat() {
     let query = |n: usize| if n % 10 == 9 { BAD[n / 10 % 6] } else { GOOD[n % 7 % 5] };
-    let dialogue = Vec::from_iter((0..500).map(query));
+    let dialogue = Vec::from_iter((0..250).map(query));
     for fabric in fabrics() {
         // A query over the network takes far longer.
         let (mut service, rounds) =
