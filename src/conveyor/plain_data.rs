@@ -26,8 +26,8 @@ use bytemuck::Pod;
 /// windrow::plain_data! { struct Visit { vertex: u64, depth: u32 } }
 /// ```
 ///
-/// A generic struct must be `#[repr(packed)]`, and works only if Cargo.toml does not rename the
-/// dependency `windrow`.
+/// A generic struct must be `#[repr(packed)]`. Give it a `plain_data!` of its own: every struct beside
+/// a generic one gets bytemuck's errors, and works only if Cargo.toml does not rename `windrow`.
 #[macro_export]
 macro_rules! plain_data {
     ($($(#[$head:ident $($tail:tt)*])* $vis:vis struct $name:ident $body:tt $(;)?)*) => {$(
