@@ -62,7 +62,7 @@ windrow::plain_data! {
     #[repr(packed)]
     struct Index<T>(u32, PhantomData<T>);
     #[repr(packed)]
-    struct Generic<T: Copy, const N: usize = 1> { values: [T; N] }
+    struct Generic<T, const N: usize = 1> where T: Copy { values: [T; N] }
     struct Bounded(u16) where u16: Copy;
 }
 
