@@ -52,6 +52,8 @@ impl Config {
     }
 }
 
+// A queue is made once and lives in a box, so a second box would only slow each push.
+#[allow(clippy::large_enum_variant)]
 pub enum CommOrData {
     Comm(Comm),
     Data(Data),

@@ -16,6 +16,8 @@ use crate::common::rounds::sparse_rounds;
 use crate::common::teams::nest;
 use crate::common::{assert_error, fails, job, try_job};
 
+type Program = fn(&Pe) -> Result<()>;
+
 fn refusal() -> Error {
     Error::new(Other, "out of coffee")
 }
@@ -62,7 +64,7 @@ fn check_queue(pe: &Pe, queue: &mut ItemQueue<u64>) -> Result<()> {
 #[test]
 fn every_wait_ends_with_the_error() {
     // In each program the other PEs wait for PE 1, which has failed.
-    let programs: [fn(&Pe) -> Result<()>; 16] = [
+    let programs: [Program; 16] = [
         |pe| refuse(pe),
         |pe| refuse(pe).and_then(|()| pe.world().min(500_usize).map(drop)),
         |pe| refuse(pe).and_then(|()| pe.world().all_to_all(&mut vec![0_u64; 900 * pe.size()])),
@@ -193,10 +195,13 @@ fn a_loop_of_pushes_without_end_is_unwound_to_its_failed_query() {
 #[test]
 fn errors_at_random_points_leave_the_next_query_right() {
     for (pes, seed) in [(2, 1), (3, 2), (5, 3)] {
-        let programs: [&(dyn Fn(&Pe) -> Result<()> + Sync); 5] =
-            [&collectives, &one_sided, &|pe| contend(pe, 3), &|pe| nest(pe, 5, 300), &|pe| {
-                sparse_rounds(pe, 2, 5)
-            }];
+        let programs: [Program; 5] = [
+            collectives,
+            one_sided,
+            |pe| contend(pe, 3),
+            |pe| nest(pe, 5, 300),
+            |pe| sparse_rounds(pe, 2, 5),
+        ];
         job(pes, move |pe| {
             programs.iter().try_for_each(|it| fail_and_recover(pe, seed, it).map(drop))
         });
@@ -320,7 +325,7 @@ fn a_panic_or_a_misuse_ends_only_its_query() {
         queue.push(&mut handler, 1, Callback(0));
         queue.finish(&mut handler)
     }
-    let cases: [(_, _, fn(&Pe) -> Result<()>); 8] = [
+    let cases: [(_, _, Program); 8] = [
         (Panic, "no sevens", |pe| in_handler(pe, || panic!("no sevens"))),
         (Panic, "no sevens", |pe| {
             pe.alloc::<u8>(1)?.with_local(|_| assert!(pe.rank() != 1, "no sevens"))
