@@ -53,11 +53,7 @@ pub fn prepare<'pe>(
     };
     let (layout, random) =
         (Layout::new(pe.world(), len, input.spread()), input.random(pe.rank() as u64));
-    // The permutation alone. The allocator checks what each mode needs beyond that.
-    pe.check_memory(
-        &format!("a permutation of {len}"),
-        (layout.max_local_len() as u64).saturating_mul(size_of::<u64>() as u64),
-    )?;
+    input.footprint.check(pe, &format!("a permutation of {len}"), len, 0.0)?;
     let (seed, first_index) = (input.seed, input.first_index());
     Ok(Box::new(Randperm {
         pe,

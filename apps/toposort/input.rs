@@ -4,7 +4,7 @@ use windrow::graph::generate::scramble;
 use windrow::graph::{Layout, SparseMatrix};
 use windrow::{Pe, Result};
 
-use crate::harness::{GraphOptions, Input, Size, check_matrix, count, mean, part};
+use crate::harness::{GraphOptions, Input, Size, count, mean, part};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -36,7 +36,7 @@ pub fn generate(pe: &Pe, input: &Input, options: &Options) -> Result<SparseMatri
     let &Options { rows, row_entries } = options;
     let size = rows.saturating_mul(pe.size() as u64);
     let entries = size as f64 * row_entries.min(size as f64 / 2.0);
-    check_matrix(pe, &format!("-n {rows} -z {row_entries}"), size, entries, 1)?;
+    input.footprint.check(pe, &format!("-n {rows} -z {row_entries}"), size, entries)?;
 
     let chance = (2.0 * (row_entries - 1.0) / (size as f64 - 1.0).max(1.0)).min(1.0);
     let shuffle = |stream| scramble(size, input.random(stream).u64(..));

@@ -53,48 +53,55 @@ fn run_within(limit: u64, words: &str) -> (Outcome, u64) {
 
 /// The bytes on each PE that the check before a kernel's start claims for each unit of `-n`.
 fn claimed_bytes(kernel: &str) -> f64 {
-    const UNITS: u64 = 10_000_000;
+    const UNITS: u64 = 100_000_000;
     let outcome = windrow(&format!("{kernel} --pes 2 -n {UNITS} --memory-limit 32M"), &[]);
     outcome.assert_failure(1, &["share of memory is 16.0 MiB", SETTING]);
     let claim = outcome.err.split_once(" needs ").and_then(|it| it.1.split_once(" on each PE"));
     claim.expect(&outcome.err).0.parse::<bytesize::ByteSize>().unwrap().0 as f64 / UNITS as f64
 }
 
-#[test]
-fn every_kernel_fits_its_limit_or_is_refused() {
-    const LIMIT: u64 = 40 * MIB;
-    let mut refused_late = 0;
-    for kernel in [
-        "histogram",
-        "index-gather",
+/// Every kernel of the command with its default flags, and then with flags that change its footprint.
+fn kernels() -> Vec<String> {
+    let usage = windrow("sweep --kernels none", &[]).err;
+    let names = usage.split_once("[possible values: ").and_then(|it| it.1.split_once(']'));
+    let others = [
         "scatter --item-bytes 64",
-        "toposort",
-        "transpose",
-        "permute",
-        "randperm",
-        "triangles",
+        "toposort --mode conveyor",
+        "transpose --mode conveyor",
+        "permute --mode conveyor",
+        "randperm --mode conveyor",
         "sssp --undirected",
-        "bfs",
-        "components",
-        "pagerank",
-    ] {
-        let each = claimed_bytes(kernel);
-        let run = |claim: u64| {
-            run_within(
-                LIMIT,
-                &format!("{kernel} --pes 2 -n {}", (claim as f64 / 2.0 / each) as u64),
-            )
-        };
-        assert_eq!(run(LIMIT / 100).0.status, Some(0), "{kernel}");
-        // This size passes the first check. That check must claim no more than the kernel takes.
-        let (claim, (outcome, peak)) = (LIMIT / 2, run(LIMIT / 2));
-        match outcome.status {
-            Some(0) => assert!(peak >= claim, "{kernel} claims {claim} bytes, and takes {peak}"),
-            _ => outcome.assert_failure(1, &["out of memory"]),
-        }
-        refused_late += usize::from(outcome.status != Some(0));
+        "components -z 2",
+    ];
+    Vec::from_iter(names.expect(&usage).0.split(", ").chain(others).map(String::from))
+}
+
+/// The words that run a kernel at the size for which its first check claims so many bytes.
+fn sized(kernel: &str, claim: u64) -> String {
+    let size = (claim as f64 / 2.0 / claimed_bytes(kernel)) as u64;
+    format!("{kernel} --pes 2 -n {size} --memory-budget 256K")
+}
+
+#[test]
+fn each_kernels_estimate_is_near_its_peak() {
+    const CLAIM: u64 = 24 * MIB;
+    /// The margin, the processes, and the buffers of a kernel's check.
+    const FIXED: u64 = 26 * MIB;
+    for kernel in kernels() {
+        // A low estimate would let a kernel run for long before the allocator refuses it.
+        let (outcome, peak) = run_within(CLAIM * 5 / 4 + FIXED, &sized(&kernel, CLAIM));
+        assert_eq!(outcome.status, Some(0), "{kernel}: {outcome:?}");
+        assert!(peak >= CLAIM * 3 / 4, "{kernel} claims {CLAIM} bytes, and takes {peak}");
     }
-    assert!(refused_late > 0);
+}
+
+#[test]
+fn a_kernel_just_within_its_estimate_fits_its_limit_or_is_refused() {
+    const LIMIT: u64 = 32 * MIB;
+    for kernel in kernels() {
+        let (outcome, _) = run_within(LIMIT, &sized(&kernel, LIMIT * 9 / 10));
+        assert!(outcome.status == Some(0) || outcome.err.contains("out of memory"), "{outcome:?}");
+    }
 }
 
 #[test]
@@ -114,6 +121,7 @@ fn many_pes_and_large_buffers_fit_their_limit_or_are_refused() {
     // With their usual buffers, these PEs would not fit.
     assert!(fits(128, "histogram --pes 12 -n 10K"));
     assert!(!fits(64, "histogram --pes 2 -n 1M --mode conveyor --buffer-bytes 64M"));
+    assert!(!fits(64, "rma --pes 2 --bytes 20M"));
     if has_libfabric() {
         assert!(fits(96, "histogram --pes 2 -n 10K --fabric ofi"));
         assert!(!fits(
@@ -173,7 +181,7 @@ fn a_refusal_names_the_limit_of_the_process() {
         ("-v 400000", "histogram --pes 2 --symmetric-size 1G", "heap of 1.0 GiB"),
         ("-v 400000", "histogram --pes 100 --fabric sim", "100 PEs"),
         ("-d 24000", "histogram --pes 2 -n 1G", "share of memory"),
-        ("-d 24000", "permute --pes 2 -n 80K", "out of memory"),
+        ("-d 24000", "bfs --pes 2 -n 80K --graph geometric --undirected", "out of memory"),
         ("-f 100000", "histogram --pes 2 -T 3M", "SHMEM_SYMMETRIC_SIZE"),
         ("-f 1000", "histogram --pes 2", "cannot map"),
     ] {

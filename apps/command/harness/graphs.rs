@@ -9,13 +9,6 @@ use windrow::{Error, ErrorKind, Pe, Result};
 
 use super::{Input, Size, count, mean, part};
 
-/// Refuses at once a matrix of `rows` rows whose `entries`, of `words` words each, cannot even be
-/// built. Building holds each entry twice. The allocator checks all that a kernel needs beyond that.
-pub fn check_matrix(pe: &Pe, task: &str, rows: u64, entries: f64, words: usize) -> Result<()> {
-    let words = rows as f64 + 2.0 * entries * words as f64;
-    pe.check_memory(task, (words * size_of::<u64>() as f64 / pe.size() as f64) as u64)
-}
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Model {
     /// Each edge is as likely as any other
@@ -147,6 +140,8 @@ impl GraphOptions {
         let reader = if wanted.is_square { reader.square() } else { reader };
         let graph = if wanted.is_undirected { reader.undirected() } else { reader }
             .read(pe.world(), path)?;
+        let (rows, entries) = (graph.matrix.rows().len(), graph.matrix.entry_count());
+        input.footprint.check(pe, &path.display().to_string(), rows, entries as f64)?;
         Ok(Graph { matrix: graph.matrix, labels: graph.labels, triangles: None })
     }
 
@@ -168,9 +163,10 @@ impl GraphOptions {
         };
         let most = if model == Model::Rmat { mean } else { mean.min(len as f64) };
         let ways = 1 + usize::from(wanted.is_undirected);
-        let words = 1 + usize::from(matches!(wanted.weights, Weights::Lengths));
+        // In the other models, an edge may be the reverse or a repeat of another.
+        let distinct = if model == Model::ErdosRenyi { most * ways as f64 } else { most };
         let task = format!("a graph of {len} rows with {mean:.0} entries each");
-        check_matrix(pe, &task, len, len as f64 * most * ways as f64, words)?;
+        input.footprint.check(pe, &task, len, len as f64 * distinct)?;
 
         let vertices = Layout::new(pe.world(), len, input.spread());
         let edges: Box<dyn Iterator<Item = (u64, u64)>> = match model {
@@ -186,6 +182,7 @@ impl GraphOptions {
             }
             _ => SparseMatrix::build(pe.world(), vertices, len, edges),
         }?;
+        input.footprint.check(pe, &task, len, matrix.entry_count() as f64)?;
         let triangles = (model == Model::Kronecker).then(|| product.triangle_count());
         Ok(Graph { matrix, labels: Labels::counted_from(0), triangles })
     }

@@ -6,6 +6,8 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use windrow::graph::{Format, Reader, Spread};
 
+use super::footprint::Footprint;
+
 #[derive(Clone, Copy, ValueEnum)]
 enum FileFormat {
     /// Matrix Market
@@ -33,7 +35,7 @@ fn readable() -> impl TypedValueParser<Value = PathBuf> {
         .map(|path| if path.as_os_str() == "-" { "/dev/stdin".into() } else { path })
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Input {
     /// Read this file instead of generating input; it may be in gzip, and - is standard input
     #[arg(short, long, value_name = "F", value_parser = readable())]
@@ -53,6 +55,9 @@ pub struct Input {
     /// Seed of the generated input
     #[arg(short, long, value_name = "S", default_value_t = 1)]
     pub seed: u64,
+    /// What the kernel takes in the modes that run on this input.
+    #[arg(skip)]
+    pub footprint: Footprint,
 }
 
 impl Input {

@@ -3,6 +3,7 @@
 mod checks;
 mod counts;
 mod figures;
+mod footprint;
 mod graphs;
 mod input;
 mod mailbox;
@@ -25,7 +26,7 @@ use windrow::{Pe, Result};
 
 pub use self::checks::{Confirmed, deliver, entries, fingerprint, misplaced, wrong_distances};
 pub use self::figures::Figures;
-pub use self::graphs::{Graph, GraphOptions, SearchOptions, Wanted, check_matrix};
+pub use self::graphs::{Graph, GraphOptions, SearchOptions, Wanted};
 pub use self::input::Input;
 pub use self::mailbox::Mailboxes;
 use self::output::is_standard_output;

@@ -5,6 +5,7 @@ use std::time::Instant;
 use windrow::{Pe, Result};
 
 use super::counts::{self, Counts};
+use super::footprint::Footprint;
 use super::output::Output;
 use super::pacing::Inputs;
 use super::progress::Progress;
@@ -29,7 +30,13 @@ impl<T: Size> KernelOptions<T> {
             .transpose()?;
         let progress = Progress::start(pe)?;
         progress.show("making the input");
-        let make = |own: &T| prepare(pe, &self.input, own);
+        // Beside other modes, `direct` gets the whole of a generated input only in shared memory.
+        let is_whole = self.input.file.is_some()
+            || modes.len() == 1
+            || (pe.fabric() == "shm" && self.pace.is_none());
+        let mut input = self.input.clone();
+        input.footprint = Footprint::of(name, is_whole && modes.contains(&Mode::Direct));
+        let make = |own: &T| prepare(pe, &input, own);
         let Inputs { mut kernels, of_mode } = pe.phase("input", || match self.pace {
             _ if self.input.file.is_some() => Inputs::same(make(&self.own)?, modes),
             Some(most) if pe.traffic().is_none() => Inputs::paced(pe, modes, &self.own, most, make),

@@ -10,7 +10,7 @@ use windrow::{Pe, Result};
 const RADIX: usize = 4;
 
 /// A PE sends so many items in a round, which bounds the memory.
-const ROUND: usize = 1 << 19;
+const ROUND: usize = 1 << 16;
 
 /// Collective: gives each `(rank, item)` to `receive` on that rank.
 pub fn deliver<T: Pod>(

@@ -1,0 +1,37 @@
+//! The peak memory of each kernel on rows, so that a size that cannot fit is refused before any work.
+//!
+//! `tests/command/memory.rs` compares these figures with what each kernel takes. The allocator refuses
+//! whatever they miss, such as a skewed input, but only when the kernel gets that far.
+
+use windrow::{Pe, Result};
+
+/// Bytes for each row and for each entry, in the input, the modes and the check together.
+#[derive(Clone, Copy, Default)]
+pub struct Footprint(u32, u32);
+
+/// Each kernel's footprint without its `direct` mode, and with that mode.
+const FOOTPRINTS: &[(&str, Footprint, Footprint)] = &[
+    ("toposort", Footprint(48, 26), Footprint(128, 23)),
+    ("transpose", Footprint(16, 28), Footprint(16, 52)),
+    ("permute", Footprint(30, 37), Footprint(30, 60)),
+    ("randperm", Footprint(34, 0), Footprint(58, 0)),
+    ("triangles", Footprint(28, 42), Footprint(28, 42)),
+    ("sssp", Footprint(16, 34), Footprint(16, 34)),
+    ("bfs", Footprint(16, 16), Footprint(16, 16)),
+    ("components", Footprint(64, 44), Footprint(64, 44)),
+    ("pagerank", Footprint(16, 16), Footprint(16, 16)),
+];
+
+impl Footprint {
+    /// Zero for a kernel whose input is not rows.
+    pub fn of(kernel: &str, has_direct: bool) -> Self {
+        let found = FOOTPRINTS.iter().find(|it| it.0 == kernel);
+        found.map_or(Self::default(), |it| if has_direct { it.2 } else { it.1 })
+    }
+
+    /// Refuses a task on so many rows and entries, over all PEs, unless a PE's part fits its share.
+    pub fn check(self, pe: &Pe, task: &str, rows: u64, entries: f64) -> Result<()> {
+        let bytes = f64::from(self.0) * rows as f64 + f64::from(self.1) * entries;
+        pe.check_memory(task, (bytes / pe.size() as f64) as u64)
+    }
+}
