@@ -62,7 +62,7 @@ fn claimed_bytes(kernel: &str) -> f64 {
 
 /// Every kernel of the command with its default flags, and then with flags that change its footprint.
 fn kernels() -> Vec<String> {
-    let usage = windrow("sweep --kernels none", &[]).err;
+    let usage = windrow("sweep --kernel none", &[]).err;
     let names = usage.split_once("[possible values: ").and_then(|it| it.1.split_once(']'));
     let others = [
         "scatter --item-bytes 64",
@@ -121,7 +121,7 @@ fn many_pes_and_large_buffers_fit_their_limit_or_are_refused() {
     // With their usual buffers, these PEs would not fit.
     assert!(fits(128, "histogram --pes 12 -n 10K"));
     assert!(!fits(64, "histogram --pes 2 -n 1M --mode conveyor --buffer-bytes 64M"));
-    assert!(!fits(64, "rma --pes 2 --bytes 20M"));
+    assert!(!fits(64, "rma --pes 2 --op put --item-bytes 15M"));
     if has_libfabric() {
         assert!(fits(96, "histogram --pes 2 -n 10K --fabric ofi"));
         assert!(!fits(
@@ -188,4 +188,14 @@ fn a_refusal_names_the_limit_of_the_process() {
         let name = format!("(ulimit {})", &limit[..2]);
         with_ulimit(limit, words).assert_failure(1, &[cause, &name]);
     }
+}
+
+#[test]
+fn a_program_that_keeps_its_own_allocator_is_not_counted() {
+    let sizes = [("memory-limit", 16 << 20), ("symmetric-size", 64 << 20)];
+    let lengths = crate::common::try_job(2, &sizes, |pe| {
+        let private = std::hint::black_box(Vec::<u8>::with_capacity(32 << 20));
+        Ok(private.capacity() + pe.alloc::<u8>(32 << 20)?.len())
+    });
+    assert_eq!(lengths.unwrap(), [64 << 20; 2]);
 }
