@@ -151,6 +151,8 @@ fn a_simulation_counts_only_the_buffers_that_it_touches() {
     assert_eq!(run("histogram --pes 32 -n 100").status, Some(0));
     run("histogram --pes 32 -n 50K --hops 3").assert_failure(1, &["out of memory"]);
     run("histogram --pes 16384 -n 1").assert_failure(1, &["16384 PEs"]);
+    // The links are refused first, although the input would not fit either.
+    run("histogram --pes 256 -n 1G").assert_failure(1, &["a conveyor with 256 links"]);
 }
 
 /// Runs the command under a limit that the shell's `ulimit` sets.

@@ -3,7 +3,7 @@
 //! `tests/command/memory.rs` compares these figures with what each kernel takes. The allocator refuses
 //! whatever they miss, such as a skewed input, but only when the kernel gets that far.
 
-use windrow::{Pe, Result};
+use windrow::{Conveyor, Pe, Result, Settings};
 
 /// Bytes for each row and for each entry, in the input, the modes and the check together.
 #[derive(Clone, Copy, Default)]
@@ -33,5 +33,18 @@ impl Footprint {
     pub fn check(self, pe: &Pe, task: &str, rows: u64, entries: f64) -> Result<()> {
         let bytes = f64::from(self.0) * rows as f64 + f64::from(self.1) * entries;
         pe.check_memory(task, (bytes / pe.size() as f64) as u64)
+    }
+}
+
+/// Collective: refuses a simulation whose conveyors cannot fit. Thousands of simulated PEs take long
+/// to make their input, so the kernel's own conveyor would be refused late.
+pub fn check_simulated_links(pe: &Pe, settings: &Settings) -> Result<()> {
+    /// No less than a link takes before it carries much.
+    const LINK_BYTES: u64 = 9 << 10;
+    let links = Conveyor::<u64>::shape_in(settings, Default::default()).map_or(0, |it| it.links);
+    // Only a conveyor can tell for sure. Making one changes the schedule, so do that only if in doubt.
+    match pe.check_memory("", links as u64 * LINK_BYTES) {
+        Ok(()) => Ok(()),
+        Err(_) => Conveyor::<u64>::new(pe.world()).map(drop),
     }
 }

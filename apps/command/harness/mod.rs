@@ -217,6 +217,11 @@ impl<T: Size> KernelOptions<T> {
         if let Some(meter) = &meter {
             settings = meter.attach(settings);
         }
-        start(&settings, |pe| self.measure(pe, name, &modes, prepare, meter.as_ref()))
+        start(&settings, |pe| {
+            if pe.traffic().is_some() && !modes.iter().all(|mode| mode.is_raw()) {
+                footprint::check_simulated_links(pe, &settings)?;
+            }
+            self.measure(pe, name, &modes, prepare, meter.as_ref())
+        })
     }
 }
