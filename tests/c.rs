@@ -192,13 +192,6 @@ fn conveyors_keep_their_contract() {
 }
 
 #[test]
-fn compression_sends_fewer_bytes_over_a_network() {
-    if has_libfabric() {
-        assert_silent(&oshrun("-np 2 --fabric ofi", &build("compress.c", &[]), &[]), "packed");
-    }
-}
-
-#[test]
 fn cpp_has_the_generic_names_as_overloads() {
     if has("c++") {
         passes("overloads.cpp");

@@ -155,6 +155,28 @@ static void codes(convey_t *c) {
     CHECK(convey_free(c) == convey_OK && convey_free(NULL) == convey_OK && !convey_new_simple(0, NULL, NULL, 0));
 }
 
+/* Sends the numbers below COUNT to the next PE, and returns the bytes that were sent. */
+static uint64_t sent_bytes(uint64_t options) {
+    enum { COUNT = 100000 };
+    convey_t *c = convey_new(SIZE_MAX, 0, NULL, options);
+    uint64_t pushed = 0, pulled = 0, number;
+    CHECK(convey_begin(c, sizeof number, 0) == convey_OK);
+    while (convey_advance(c, pushed == COUNT)) {
+        while (pushed < COUNT && convey_push(c, &pushed, right)) pushed++;
+        while (convey_pull(c, &number, NULL) == convey_OK) CHECK(number == pulled++);
+    }
+    uint64_t sent = convey_statistic(c, convey_BYTES);
+    CHECK(pulled == COUNT && convey_reset(c) == convey_OK);
+    convey_free(c);
+    return sent;
+}
+
+/* Small numbers take fewer bytes, but only on a link that crosses a network. */
+static void compression(void) {
+    uint64_t plain = sent_bytes(0), packed = sent_bytes(convey_opt_COMPRESS);
+    CHECK(packed > 0 && (shmem_ptr(item, right) || packed < plain / 2));
+}
+
 int main(void) {
     start(SHMEM_THREAD_SINGLE);
     convey_t *c = convey_new(SIZE_MAX, 0, NULL, convey_opt_SCATTER), *small = convey_new(1, 0, NULL, 0);
@@ -165,6 +187,7 @@ int main(void) {
     plain(c), elastic(e), large(e), large_before_pulling(e), misfit(e), replies(b, 4), replies(b, 8), replies(b, 12);
     steady(convey_new_tensor(1000, 2, 1, 2, NULL, convey_opt_PROGRESS));
     codes(convey_new(SIZE_MAX, 0, NULL, convey_opt_QUIET | convey_opt_COMPRESS));
+    if (!getenv("WINDROW_HOPS")) compression();
     convey_free(c), convey_free(small), convey_free(e), biconvey_free(b);
     shmem_finalize();
 }
