@@ -30,7 +30,7 @@ pub fn prepare<'pe>(
     input: &Input,
     options: &TableOptions,
 ) -> Result<Box<dyn Kernel + 'pe>> {
-    let targets = Targets::new(pe, input, options, 1)?;
+    let targets = Targets::new(pe, input, options, [1, 2])?;
     let (counts, expected) = (pe.alloc::<u64>(targets.table.max_local_len())?, targets.counts(pe)?);
     counts.prefer_huge_pages();
     let (conveyor, queue, combining) = (None, None, None);

@@ -27,7 +27,7 @@ pub fn prepare<'pe>(
     input: &Input,
     options: &TableOptions,
 ) -> Result<Box<dyn Kernel + 'pe>> {
-    let targets = Targets::new(pe, input, options, 3)?;
+    let targets = Targets::new(pe, input, options, [3, 1])?;
     let counts = targets.matrix.as_ref().map(|_| targets.counts(pe)).transpose()?;
     let mut table = pe.alloc(targets.table.max_local_len())?;
     table.prefer_huge_pages();

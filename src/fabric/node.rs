@@ -23,9 +23,7 @@ pub(crate) struct Job {
     pub is_simulated: bool,
     pub heap_bytes: usize,
     pub arena_bytes: usize,
-    /// One PE's share of memory.
-    pub memory_bytes: usize,
-    /// The limits behind these three sizes.
+    /// One PE's share of memory, and the limits behind these two sizes.
     pub memory: MemoryPlan,
     /// The fabric's name, as users see it.
     pub fabric: &'static str,

@@ -135,7 +135,6 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Arc<d
         is_simulated: false,
         heap_bytes: memory.bytes(Region::Heap),
         arena_bytes: memory.bytes(Region::Arena),
-        memory_bytes: memory.share.bytes,
         memory,
         fabric: if all_mapped { "shm" } else { network },
         provider: provider.map(|provider| provider.name()),

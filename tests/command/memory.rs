@@ -177,12 +177,27 @@ fn the_default_sizes_fit_every_limit_of_the_process() {
 }
 
 #[test]
+fn symmetric_arrays_do_not_count_against_the_room_for_private_memory() {
+    for (limit, words) in [
+        ("-d 60000", "index-gather -T 8M"),
+        ("-d 60000", "index-gather -T 16M --symmetric-size 130MiB --arena-size 10MiB"),
+        ("-d 60000", "histogram -T 4M"),
+        // This limit has room for the code of a debug build.
+        ("-v 975000", "histogram -T 12M --symmetric-size 200MiB --arena-size 40MiB"),
+    ] {
+        let outcome = with_ulimit(limit, &format!("{words} -n 1K --pes 2 --mode conveyor"));
+        assert_eq!(outcome.status, Some(0), "ulimit {limit}, {words}: {outcome:?}");
+    }
+}
+
+#[test]
 fn a_refusal_names_the_limit_of_the_process() {
     for (limit, words, cause) in [
         ("-v 400000", "histogram --pes 2 -n 1G", "share of memory"),
         ("-v 400000", "histogram --pes 2 --symmetric-size 1G", "heap of 1.0 GiB"),
         ("-v 400000", "histogram --pes 100 --fabric sim", "100 PEs"),
-        ("-d 24000", "histogram --pes 2 -n 1G", "share of memory"),
+        ("-d 24000", "histogram --pes 2 -n 1G --symmetric-size 1M", "share of memory"),
+        ("-d 24000", "histogram --pes 2 -n 10M", "out of memory"),
         ("-d 24000", "bfs --pes 2 -n 80K --graph geometric --undirected", "out of memory"),
         ("-f 100000", "histogram --pes 2 -T 3M", "SHMEM_SYMMETRIC_SIZE"),
         ("-f 1000", "histogram --pes 2", "cannot map"),

@@ -91,8 +91,14 @@ pub struct Targets {
 }
 
 impl Targets {
-    /// Collective. The kernel will hold `copies` words of memory for each item.
-    pub fn new(pe: &Pe, input: &Input, options: &TableOptions, copies: u64) -> Result<Self> {
+    /// Collective. The kernel will hold `per_item` words of memory for each item, and `per_cell` for each
+    /// cell of the table.
+    pub fn new(
+        pe: &Pe,
+        input: &Input,
+        options: &TableOptions,
+        [per_item, per_cell]: [u64; 2],
+    ) -> Result<Self> {
         let mut labels = Labels::counted_from(0);
         let (table, words, matrix): (_, Vec<u64>, _) = if let Some(path) = &input.file {
             let graph = input.reader(Reader::new()).read(pe.world(), path)?;
@@ -103,7 +109,8 @@ impl Targets {
             (table, words.collect(), Some(matrix))
         } else {
             let &TableOptions { items, table_words, skew, inputs } = options;
-            let words = items.saturating_mul(copies).saturating_add(table_words.saturating_mul(2));
+            let words =
+                items.saturating_mul(per_item).saturating_add(table_words.saturating_mul(per_cell));
             pe.check_memory(
                 &format!("-n {items} -T {table_words}"),
                 words.saturating_mul(8 * inputs),

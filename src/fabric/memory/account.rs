@@ -23,7 +23,7 @@ use crate::fabric::shm::Segment;
 const LEAST_CREDIT: usize = 64 << 10;
 pub(super) const MOST_CREDIT: usize = 16 << 20;
 /// Kept free under a limit on the process, for stacks and for the message.
-const PROCESS_MARGIN: usize = 2 << 20;
+const PROCESS_MARGIN: usize = 1 << 20;
 /// Kept free of a machine's or a cgroup's memory, with a 32nd of that memory: for the launcher, the
 /// program's code, and the page tables of private memory.
 const POOL_MARGIN: usize = 8 << 20;
@@ -148,23 +148,26 @@ impl Account {
         need: Need,
     ) -> Option<Result<Grant, Excess>> {
         let (usage, pes) = (Usage::now()?, segment.controls().len());
-        let MemoryPlan { share, free, is_pooled, hosting, .. } = self.plan;
+        let MemoryPlan { private: share, free, is_pooled, hosting, .. } = self.plan;
         let hosted = if hosting == Hosting::Processes { 1 } else { pes };
-        let credit = (share.bytes.min(free.bytes) / 128 * hosted).clamp(LEAST_CREDIT, MOST_CREDIT);
+        let mut credit =
+            (share.bytes.min(free.bytes) / 128 * hosted).clamp(LEAST_CREDIT, MOST_CREDIT);
         let private = self.private(usage);
-        let extra = extra.saturating_add(credit + self.least_private.saturating_sub(private));
+        let extra = extra.saturating_add(self.least_private.saturating_sub(private));
         for source in [Source::AddressSpace, Source::Data] {
             let limit = Limit { source, bytes: process_limit(source) };
-            let needed = usage.of(source).saturating_add(extra);
+            let needed = usage.of(source).saturating_add(extra).saturating_add(LEAST_CREDIT);
             let allowed = need.part_of(limit.bytes.saturating_sub(PROCESS_MARGIN));
             if needed > allowed {
                 return Some(Err(Excess { who: "the process needs", needed, allowed, limit }));
             }
+            // Near the limit the credit shrinks, so that a block which fits is not refused.
+            credit = credit.min(LEAST_CREDIT + (allowed - needed));
         }
 
         let pool = free.bytes.saturating_mul(pes);
         let allowed = need.part_of((pool - pool / 32).saturating_sub(POOL_MARGIN));
-        let fixed = (private + self.overhead).saturating_add(extra).min(usize::MAX / 2);
+        let fixed = (private + self.overhead + credit).saturating_add(extra).min(usize::MAX / 2);
         let blocks = segment.block_bytes.load(Relaxed);
         let (mut own, mut steps) = (fixed + blocks, usize::MAX);
         if matches!(hosting, Hosting::Fibers { .. }) && own > allowed {

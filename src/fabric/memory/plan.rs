@@ -93,8 +93,11 @@ pub(crate) struct Share {
 /// The memory of each PE. A plan is the same on every PE of a job.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MemoryPlan {
-    /// The least share that any limit leaves any PE.
+    /// The least share that any limit leaves any PE, for private and symmetric memory together.
     pub share: Share,
+    /// The part of `share` that can be private memory. Under a limit on the process, the heap and the
+    /// arena are mapped already, or do not count.
+    pub private: Share,
     /// The least share of the memory that was free at start-up, in a machine or a cgroup.
     pub(super) free: Share,
     /// Whether a PE can use memory that the other PEs of its machine leave unused. That is not so
@@ -129,6 +132,7 @@ impl MemoryPlan {
         let follows_share = request.sizes[0].is_none() && !request.is_pinned;
         let mut plan = Self {
             share,
+            private: share,
             free: least(|pool| pool.free),
             is_pooled: pools().all(|(peers, (_, pool))| takers[&pool.id] >= peers.local_pes),
             hosting: request.hosting,
@@ -151,9 +155,13 @@ impl MemoryPlan {
             let private = left.saturating_sub(request.cost(defaults, pes, limit.source));
             let bytes = private / if request.hosting == Hosting::Processes { 1 } else { pes };
             // Valgrind's heap is in valgrind's own half of the addresses.
-            if bytes < plan.share.bytes && limit.source != Source::Valgrind {
-                plan.share = Share { bytes, limit };
+            if bytes < plan.private.bytes && limit.source != Source::Valgrind {
+                plan.private = Share { bytes, limit };
             }
+        }
+        let bytes = plan.sizes.into_iter().fold(plan.private.bytes, usize::saturating_add);
+        if bytes < share.bytes {
+            plan.share = Share { bytes, ..plan.private };
         }
         plan
     }
@@ -171,7 +179,7 @@ impl MemoryPlan {
     pub fn room_for_conveyor(&self) -> usize {
         let arena = self.sized_by(Region::Arena).map(|_| self.sizes[1] - ARENA_EXTRA_BYTES);
         // A simulation must not depend on the machine that runs it.
-        let share = (!matches!(self.hosting, Hosting::Fibers { .. })).then_some(self.share.bytes);
+        let share = (!matches!(self.hosting, Hosting::Fibers { .. })).then_some(self.private.bytes);
         arena.into_iter().chain(share).min().map_or(usize::MAX, |bytes| bytes / 8)
     }
 
@@ -183,8 +191,8 @@ impl MemoryPlan {
         let message = if self.free.bytes < needed {
             let (needed, bytes, limit) = (size(needed), size(self.free.bytes), self.free.limit);
             format!("each of {pes} PEs needs {needed} to start, and {limit} leaves {bytes}")
-        } else if self.share.bytes < needed {
-            let ([heap, arena], limit) = (self.sizes.map(size), self.share.limit);
+        } else if self.private.bytes < needed {
+            let ([heap, arena], limit) = (self.sizes.map(size), self.private.limit);
             format!(
                 "{pes} PEs, each with a stack, a heap of {heap} and an arena of {arena}, \
                  do not fit {limit}"

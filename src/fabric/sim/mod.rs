@@ -128,7 +128,6 @@ fn plan(pes: usize, settings: &Settings) -> Result<Job> {
         is_simulated: true,
         heap_bytes: memory.bytes(Region::Heap),
         arena_bytes: memory.bytes(Region::Arena),
-        memory_bytes: memory.share.bytes,
         memory,
         fabric: "sim",
         provider: None,

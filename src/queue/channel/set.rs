@@ -53,7 +53,7 @@ impl Channels {
             }
         }
         let limit = options.spill_limit.or(team.settings.borrow().spill_limit);
-        let limit = limit.unwrap_or(team.runtime.job.memory_bytes / 4);
+        let limit = limit.unwrap_or(team.runtime.job.memory.private.bytes / 4);
         let congestion = (cyclic != 0).then(|| Congestion::new(team, limit)).transpose()?;
         let spill = Rc::new(SpillLimit { runtime: team.runtime.clone(), queue, limit });
         Ok(Self { all, cyclic, congestion, spill })

@@ -115,7 +115,8 @@ impl Pe {
     }
 
     /// Refuses a task that needs more than a PE's share of memory, before the system has to kill
-    /// the job. `task` is the subject of the error's message.
+    /// the job. `bytes` counts private and symmetric memory together. `task` is the subject of the
+    /// error's message.
     ///
     /// ```
     /// let refusal = windrow::run(|pe| pe.check_memory("this table", u64::MAX)).unwrap_err();
@@ -242,7 +243,7 @@ impl Drop for Pe {
 
 impl Team {
     pub(crate) fn check_memory(&self, task: &str, bytes: u64) -> Result<()> {
-        let share = self.runtime.job.memory_bytes;
+        let share = self.runtime.job.memory.share.bytes;
         if bytes <= share as u64 {
             return Ok(());
         }
