@@ -81,7 +81,8 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     }
 
     /// As [`RequestReply::exchange`], but puts the reply to each request at its index in `replies`,
-    /// which saves a copy. Ends the job unless there are as many requests as places in `replies`.
+    /// which saves a copy. Ends the job, or the [query](crate::Pe::query) if there is one, unless there
+    /// are as many requests as places in `replies`.
     ///
     /// ```
     /// let squares = windrow::run(|pe| {

@@ -68,9 +68,7 @@ pub struct Queue<'team, L: Ops> {
     /// The count of progress in `is_stalled`, as a push that waited for room last saw it, and the
     /// time when a push first saw that count.
     pub(super) stalled_since: Option<(u64, Duration)>,
-    pub(super) options: Options,
-    /// Whether `reset` has closed the channels, and has yet to replace them.
-    pub(super) is_discarded: bool,
+    pub(super) limits: Limits,
     types: PhantomData<fn(L)>,
 }
 
@@ -104,8 +102,7 @@ impl<'team, L: Ops> Queue<'team, L> {
             serving: false,
             sent_at_finish: 0,
             stalled_since: None,
-            options,
-            is_discarded: false,
+            limits: options.limits,
             types: PhantomData,
         })
     }

@@ -21,7 +21,7 @@ impl<T: Copy> Inbox<T> {
         Self { items: VecDeque::new(), spill: queue.channels.spill.clone(), before_finish: None }
     }
 
-    /// Appends items. Ends the job if the inbox is already past the spill limit.
+    /// Appends items. Ends the query, or else the job, if the inbox is already past the spill limit.
     #[inline]
     pub fn store(&mut self, items: &[T]) {
         self.spill.check(self.items.len() * size_of::<T>(), "items that were not popped");

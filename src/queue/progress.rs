@@ -35,7 +35,7 @@ impl<L: Ops> Queue<'_, L> {
         op: impl SlowPush,
     ) {
         if self.is_cut_off() {
-            return self.team.runtime.progress.note_dropped_push();
+            return self.team.runtime.progress.note_futile_poll();
         }
         // Push before running any handler, so that no op that a handler pushes can overtake this
         // op.
@@ -55,7 +55,7 @@ impl<L: Ops> Queue<'_, L> {
     #[track_caller]
     pub(super) fn try_push_slow(&mut self, index: usize, bytes: usize, op: impl SlowPush) -> bool {
         if self.is_cut_off() {
-            self.team.runtime.progress.note_dropped_push();
+            self.team.runtime.progress.note_futile_poll();
             return true;
         }
         self.channels.drain();

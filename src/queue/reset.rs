@@ -1,11 +1,11 @@
 //! Giving up a queue's ops: on request, or because a query has failed.
 //!
 //! From when its PE learns that a query has failed, a queue is *cut off*: it drops what is pushed, runs
-//! no handler and waits for nothing. Its buffers are never used again, and `reset` replaces them.
+//! no handler and waits for nothing. `reset` gives the queue new links, in the memory of the old links.
 
 use super::{Ops, Queue};
 use crate::Result;
-use crate::rma::Call;
+use crate::rma::{Call, Limiter};
 
 impl<L: Ops> Queue<'_, L> {
     /// Collective: discards every op that has not been handled, on all PEs. The queue can then be used
@@ -13,8 +13,8 @@ impl<L: Ops> Queue<'_, L> {
     /// no PE's push waits for ever.
     ///
     /// After a [query](crate::Pe::query) has failed, reset each queue that is to be used again. If there
-    /// is nothing to discard, the call costs two barriers. Otherwise the queue gets new buffers, and its
-    /// statistics start again.
+    /// is nothing to discard, the call costs two barriers. Otherwise the queue's statistics start
+    /// again. The call takes no more memory for buffers.
     ///
     /// ```
     /// let popped = windrow::run_threads(2, |pe| {
@@ -28,6 +28,7 @@ impl<L: Ops> Queue<'_, L> {
     /// assert_eq!(popped, [[2], [2]]);
     /// # windrow::Result::Ok(())
     /// ```
+    #[allow(unsafe_code)]
     #[track_caller]
     pub fn reset(&mut self, state: &mut L::State<'_>) -> Result<()> {
         let (team, name) = (self.team, self.channels.spill.queue.clone());
@@ -42,7 +43,6 @@ impl<L: Ops> Queue<'_, L> {
                 // A PE that is still in the sum must not handle an op that a faster PE pushes next.
                 return team.sync_on(&call);
             }
-            self.is_discarded = true;
             self.channels.all.iter_mut().for_each(|channel| channel.engine.close());
             let mut in_flight = || {
                 team.runtime.progress.poll_fabric();
@@ -50,17 +50,24 @@ impl<L: Ops> Queue<'_, L> {
                 [counts.fold(0, u64::wrapping_add)]
             };
             while team.sum_while(&call, in_flight(), &mut || {})? != [0] {}
-        } else {
-            team.sync_on(&call)?;
+            // Fragments of large ops, and signals of congestion, are not in that count.
+            team.runtime.context().complete_all();
         }
-        *self = Self::named(team, self.options, &name)?;
+        team.sync_on(&call)?;
+        // SAFETY: every member has stopped using this queue, and its sends have landed. A failed query
+        // can cut the next barrier short, but then the queue is cut off until its next reset.
+        unsafe { self.channels.restart(team) };
+        self.limiter = self.limiter.take().map(|_| Limiter::new(self.limits));
+        (self.refused, self.serving, self.sent_at_finish, self.stalled_since) = Default::default();
+        team.sync_on(&call)?;
+        self.channels.all.iter_mut().for_each(|channel| channel.engine.open());
         Ok(())
     }
 
-    /// Whether no failed query and no failed reset has made the queue's buffers useless.
+    /// Whether no failed query has made the queue's links useless.
     #[inline]
     pub(super) fn is_current(&self) -> bool {
-        self.channels.all[0].engine.is_current() && !self.is_discarded
+        self.channels.all[0].engine.is_current()
     }
 
     /// Whether this PE has pushed an op since the last `finish`.

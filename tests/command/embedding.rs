@@ -299,6 +299,20 @@ fn main() -> windrow::Result<()> {
         _ => {
             let job = windrow::Job::join(&Default::default())?;
             assert!(job.query(|_| Err::<(), _>(refusal)).is_err());
+            // A build that can unwind would cut this loop short. This build must let the loop end.
+            let polled = job.query(|pe| {
+                let mut queue = windrow::queue::ItemQueue::<u8>::new(pe.world())?;
+                let mut conveyor = windrow::Conveyor::<u8>::new(pe.world())?;
+                conveyor.begin()?;
+                pe.fail_query(&"out of tea");
+                for _ in 0..150 {
+                    queue.progress();
+                    conveyor.advance(false);
+                    std::thread::sleep(std::time::Duration::from_millis(8));
+                }
+                queue.finish()
+            });
+            assert!(polled.unwrap_err().to_string().ends_with("out of tea"));
             job.query(misuse)
         }
     }

@@ -143,11 +143,17 @@ fn an_array_that_a_peer_may_still_borrow_is_out_of_reach() {
             array.with_local(|_| std::panic::resume_unwind(Box::new(())))
         }));
         assert!(unwound.is_err());
+        let mut left = pe.alloc::<u8>(8)?;
+        assert!(left.with_local(|_| (pe.rank() == 1).then(|| pe.world().barrier())).is_err());
+        if pe.rank() == 0 {
+            assert!(pe.world().barrier().is_err());
+        }
+        // No PE has borrowed either of these.
         let mut pair = [pe.alloc::<u8>(8)?, pe.alloc::<u8>(8)?];
         assert!(pair[pe.rank()].with_local(|_| panic!("these are different arrays")).is_err());
-        Ok([array.len(), pair[pe.rank()].len()])
+        Ok([array.len(), left.len(), pair[pe.rank()].len()])
     });
-    assert_eq!(lengths, [[0, 0]; 2]);
+    assert_eq!(lengths, [[0, 0, 8]; 2]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use windrow::{Conveyor, Pe, RequestReply, Result, Settings};
 
 use crate::common::assert_error;
 
-fn simulate<R: Send + 'static>(
+pub fn simulate<R: Send + 'static>(
     pes: usize,
     seed: u64,
     changes: &'static [(&str, &str)],

@@ -60,7 +60,7 @@ impl Engine {
         match self.make_room(destination) {
             true => self.write::<T, REPLIES>(destination, item),
             false if self.state == State::Complete => {
-                self.runtime.progress.note_dropped_push();
+                self.runtime.progress.note_futile_poll();
                 true
             }
             false => false,
@@ -110,14 +110,14 @@ impl Engine {
         (!self.sender.layout.is_tagged()).then(|| self.sender.lanes.as_raw())
     }
 
-    /// Ends the job unless `destination` is a rank of the team.
+    /// Reports a misuse unless `destination` is a rank of the team.
     #[inline]
     #[track_caller]
     pub fn check_destination(&self, destination: usize) {
         self.link_to(destination);
     }
 
-    /// The first link on the route to a rank. Ends the job if there is no such rank.
+    /// The first link on the route to a rank. A rank out of range is a misuse.
     #[inline]
     #[track_caller]
     pub(super) fn link_to(&self, destination: usize) -> usize {

@@ -31,7 +31,6 @@ impl Engine {
     pub fn begin(&mut self, team: &Team, item: ItemType) -> Result<()> {
         let _caller = team.enter();
         if !self.is_current() {
-            self.abandon();
             self.reconnect(team)?;
         }
         self.expect_between_sessions("begin");

@@ -16,6 +16,7 @@ use crate::rma::{Block, Call, Team};
 
 impl Engine {
     /// Collective: makes a dormant conveyor whose buffers suit `item`.
+    #[allow(unsafe_code)]
     #[track_caller]
     pub fn new(
         team: &Team,
@@ -26,27 +27,35 @@ impl Engine {
         let _caller = team.enter_as("makes a conveyor");
         let options = options.or(&team.settings.borrow());
         let plan = team.agree(choose_plan(team, &options, item))?;
-        Self::connect(team, plan, options, item, counters)
+        let block = Rc::new(reserve(team, &plan, &options, item)?);
+        // SAFETY: `reserve` has checked that all members have this plan, and the block is new.
+        Ok(unsafe { Self::connect(team, block, plan, options, item, counters) })
     }
 
-    /// Collective: reserves the plan's memory, and makes the links.
+    /// Makes the links.
+    ///
+    /// # Safety
+    ///
+    /// Every member has reserved `block` for this plan, and makes this call. No other links use the block
+    /// any more, and every member's copy is zero before any member begins a session.
     #[allow(unsafe_code)]
-    pub(super) fn connect(
+    pub(super) unsafe fn connect(
         team: &Team,
+        block: Rc<Block>,
         plan: Plan,
         options: Options,
         item: ItemType,
         counters: PerfCounters,
-    ) -> Result<Self> {
-        let (block, rank) = (Rc::new(reserve(team, &plan, &options, item)?), team.rank());
+    ) -> Self {
+        let rank = team.rank();
         team.runtime.buffer_bytes.update(|bytes| bytes + plan.least_bytes());
 
         let (routes, simd) = (plan.routes, !team.settings.borrow().no_simd);
         let links = |hop, side| {
             let peers = loop_back::peers(&options).unwrap_or_else(|| routes.peers(rank, hop, side));
             let map = plan.link_map(rank, hop, side, &peers);
-            // SAFETY: `reserve` checked that all members have this plan, which gives each side of
-            // each hop its own part of the block. Each side of each hop is made once, below.
+            // SAFETY: all members have this plan, which gives each side of each hop its own part
+            // of the block. Each side of each hop is made once, below.
             unsafe { Links::new(team, &block, map, counters.hops.clone()) }
         };
         let sender =
@@ -59,12 +68,12 @@ impl Engine {
         let rendezvous = item.layout.elastic.then(|| unsafe {
             Rendezvous::new(block.clone(), plan.rendezvous_offset(), plan.fragment_bytes())
         });
-        // SAFETY: every member's plan sets this aligned area of the new, zeroed block aside for the
+        // SAFETY: every member's plan sets this aligned area of the zeroed block aside for the
         // one tree that is made here.
         let tree = unsafe { CountingTree::new(team, block.clone(), plan.tree_offset()) };
         let (relays, receiver, steady) = (relays.collect(), receiver(last), options.steady);
         let hops = RefCell::new(Hops { relays, receiver, steady, tree, complete: 0, sent: None });
-        Ok(Self {
+        Self {
             sender: sender(0),
             forwarder: Rc::new(Forwarder { hops, rendezvous }),
             first_step: routes.first_step(rank),
@@ -80,7 +89,7 @@ impl Engine {
             options,
             state: State::Dormant,
             refused: false,
-        })
+        }
     }
 }
 

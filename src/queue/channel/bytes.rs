@@ -51,7 +51,7 @@ impl Channel {
             && self.engine.write_elastic(destination, [bytemuck::bytes_of(&op), bytes])
     }
 
-    /// Pushes an op, to the backlog if need be. Ends the job if `bytes` is too long.
+    /// Pushes an op, to the backlog if need be. Reports a misuse if `bytes` is too long.
     #[track_caller]
     pub(crate) fn push_bytes(&mut self, destination: usize, op: &[u8], bytes: &[u8]) {
         if bytes.len() > MAX_OP_BYTES {

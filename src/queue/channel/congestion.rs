@@ -39,6 +39,17 @@ impl Congestion {
         Ok(Self { block, members: team.members.clone(), threshold, is_congested: false })
     }
 
+    /// Forgets which members are congested.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Block::clear`].
+    pub unsafe fn clear(&mut self) {
+        // SAFETY: no member's addition is in flight, and none follows before the next barrier.
+        unsafe { self.block.clear() };
+        self.is_congested = false;
+    }
+
     /// Whether this PE knows of a congested member, itself included.
     #[inline]
     pub fn is_anywhere(&self) -> bool {

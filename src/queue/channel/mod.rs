@@ -93,6 +93,13 @@ impl Channel {
         })
     }
 
+    /// Closes the engine, drops every op that is outside the engine, and starts the counts again.
+    fn discard(&mut self) {
+        self.engine.close();
+        (self.backlog, self.backlog_ops, self.combiner, self.current) = Default::default();
+        (self.handled, self.handlers_began, self.quota) = (0, None, 1);
+    }
+
     /// The fast path: writes the op to an open send buffer. False if the caller must use
     /// [`Channel::push`].
     #[inline(always)]
@@ -104,7 +111,7 @@ impl Channel {
         self.backlog.is_empty() && self.engine.write::<T, REPLIES>(destination, op)
     }
 
-    /// Pushes an op, to the backlog if need be. Ends the job if there is no such destination.
+    /// Pushes an op, to the backlog if need be. A destination out of range is a misuse.
     #[inline]
     #[track_caller]
     pub(crate) fn push<T: Pod, const REPLIES: bool>(&mut self, destination: usize, op: T) {

@@ -59,6 +59,27 @@ impl Channels {
         Ok(Self { all, cyclic, congestion, spill })
     }
 
+    /// Discards all that the channels hold, and gives them new links in the same memory. The caller
+    /// opens the engines after the second barrier.
+    ///
+    /// # Safety
+    ///
+    /// Every member makes this call between the same two barriers. Since before the first barrier, no
+    /// member has used the channels, and nothing that the channels have sent is in flight.
+    #[allow(unsafe_code)]
+    pub(crate) unsafe fn restart(&mut self, team: &Team) {
+        let counters = PerfCounters::new(team);
+        for channel in &mut self.all {
+            channel.discard();
+            // SAFETY: the channel is closed and holds no buffer, and the barriers keep its peers away.
+            unsafe { channel.engine.replace_links(team, counters.clone()) };
+        }
+        if let Some(congestion) = &mut self.congestion {
+            // SAFETY: only the channels signal the word, and no member uses those between the barriers.
+            unsafe { congestion.clear() };
+        }
+    }
+
     /// Whether any channel in the bit set `channels` has a backlog.
     #[inline]
     pub(crate) fn any_backlog(&self, mut channels: u16) -> bool {
@@ -68,8 +89,8 @@ impl Channels {
         channels != 0
     }
 
-    /// Ends the job if the ops that handlers have pushed to cyclic channels are past the spill
-    /// limit.
+    /// Ends the query, or else the job, if the ops that handlers have pushed to cyclic channels are
+    /// past the spill limit.
     #[inline]
     pub(crate) fn check_spill(&self) {
         self.spill.check(self.spilled(), "ops that its handlers pushed");

@@ -33,7 +33,8 @@ opaque_debug!([T] View<'_, T>, |this| len: this.len);
 /// aligned, up to 8 bytes, never tear in `put`, `get` and the atomics. Other elements, and slices,
 /// may be seen half written.
 ///
-/// No method is collective. A PE or an index out of range ends the job.
+/// No method is collective. A PE or an index out of range ends the job, or the
+/// [query](crate::Pe::query) if there is one.
 ///
 /// ```
 /// windrow::run_threads(2, |pe| {
@@ -59,7 +60,7 @@ opaque_debug!([T] Access<'_, T>, |this| len: this.view.len);
 impl<'a, T: Pod> Access<'a, T> {
     const WIDTH: AccessWidth = AccessWidth::of::<T>();
 
-    /// `heap_start` is `RawContext::heap_start`. Ends the job if the array is of another job.
+    /// `heap_start` is `RawContext::heap_start`. An array of another job is a misuse.
     #[inline(always)]
     #[track_caller]
     pub(in crate::rma) fn new(heap_start: &Span<'a>, view: View<'a, T>) -> Self {
@@ -163,7 +164,7 @@ impl<'a, T: Pod> Access<'a, T> {
         })
     }
 
-    /// The span of `count` elements from `index`. Ends the job if they are out of range.
+    /// The span of `count` elements from `index`. Elements out of range are a misuse.
     #[inline(always)]
     #[track_caller]
     pub(in crate::rma) fn span(&self, index: usize, count: usize) -> Span<'a> {
@@ -175,7 +176,7 @@ impl<'a, T: Pod> Access<'a, T> {
 }
 
 impl<T> View<'_, T> {
-    /// Ends the job unless the array is of this PE's job.
+    /// Reports a misuse unless the array is of this PE's job.
     #[inline(always)]
     #[track_caller]
     pub(in crate::rma) fn belongs_to(&self, pe_state: &PeState) {

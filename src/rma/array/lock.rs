@@ -16,7 +16,7 @@ const WORDS: usize = 2;
 /// Locks that one PE holds at a time. PEs get a lock in the order that they asked for it.
 ///
 /// [`Pe::alloc_locks`](crate::Pe::alloc_locks) is collective, and nothing else is. An index out of
-/// range ends the job.
+/// range ends the job, or the [query](crate::Pe::query) if there is one.
 ///
 /// ```
 /// windrow::run_threads(3, |pe| {
@@ -100,7 +100,8 @@ impl<'pe> Locks<'pe> {
         Ok(Self { table, _words: words })
     }
 
-    /// Blocks until this PE holds a lock. Asking for a lock that the PE already holds ends the job.
+    /// Blocks until this PE holds a lock. Asking for a lock that the PE already holds ends the job,
+    /// or the [query](crate::Pe::query) if there is one.
     ///
     /// If the PE's [query](crate::Pe::query) fails, the call returns a guard that holds nothing.
     /// [`Pe::check_query`](crate::Pe::check_query) then returns the error.
@@ -108,7 +109,7 @@ impl<'pe> Locks<'pe> {
     pub fn lock(&self, index: usize) -> LockGuard<'_> {
         let (lock, runtime) = (self.table.queue_lock(index), &self.table.runtime);
         // A PE that has given up a wait may still be in the lock's queue, so it must not join again.
-        if runtime.pe_state.is_cancelled() {
+        if runtime.progress.poll_cancelled() {
             runtime.progress.note_futile_poll();
             return LockGuard { locks: self, index, is_held: false };
         } else if !lock.claim() {
@@ -118,10 +119,15 @@ impl<'pe> Locks<'pe> {
         LockGuard { locks: self, index, is_held: lock.is_claimed() }
     }
 
-    /// Takes a lock, unless some PE holds that lock.
+    /// Takes a lock, unless some PE holds that lock or the [query](crate::Pe::query) has failed.
     #[track_caller]
     pub fn try_lock(&self, index: usize) -> Option<LockGuard<'_>> {
-        let is_held = self.table.queue_lock(index).try_acquire();
+        let (lock, progress) = (self.table.queue_lock(index), &self.table.runtime.progress);
+        if progress.poll_cancelled() {
+            progress.note_futile_poll();
+            return None;
+        }
+        let is_held = lock.try_acquire();
         is_held.then(|| LockGuard { locks: self, index, is_held })
     }
 

@@ -14,8 +14,8 @@ use crate::rma::context::{LocalBuffer, RawContext, Span};
 
 /// Starts operations that are complete when [`Pe::scope`](crate::Pe::scope) returns.
 ///
-/// No method is collective. A PE or an index out of range ends the job, and so does a panic in the
-/// scope, unless the PE is in a [query](crate::Pe::query).
+/// No method is collective. A PE or an index out of range ends the job, or the
+/// [query](crate::Pe::query) if there is one. So does a panic in the scope.
 ///
 /// ```
 /// use windrow::rma::Update;

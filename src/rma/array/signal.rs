@@ -7,7 +7,8 @@ use crate::rma::context::{LocalBuffer, Span};
 /// An update for [`Access::put_with_signal`] to make at its target. A signal wakes a PE that
 /// is waiting.
 ///
-/// An index out of range ends the job when the signal is sent.
+/// When the signal is sent, an index out of range ends the job, or the [query](crate::Pe::query) if there
+/// is one.
 ///
 /// ```
 /// use windrow::rma::Compare;

@@ -7,7 +7,8 @@ use crate::rma::context::{Blocks, LocalBuffer};
 
 /// Where the blocks of a strided put or get lie. Lengths and strides count elements.
 ///
-/// Blocks that overlap, or that pass the end of the array or of the slice, end the job.
+/// Blocks that overlap, or that pass the end of the array or of the slice, end the job, or the
+/// [query](crate::Pe::query) if there is one.
 ///
 /// ```
 /// use windrow::rma::Strides;

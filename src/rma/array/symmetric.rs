@@ -95,11 +95,13 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     /// Collective: lends each PE its own elements as a plain slice, between two barriers that
     /// complete the operations of every context.
     ///
-    /// `body` may use conveyors, collectives and other arrays. If the PEs disagree on this call,
-    /// or `body` unwinds, the array is left empty, as a peer might still hold its slice. But a failed
-    /// [query](crate::Pe::query) leaves the array its length, and whatever `body` has written. This call
-    /// cannot tell that `body` has returned an error, so if other PEs may be waiting for this one inside
-    /// `body`, pass the error to [`Pe::fail_query`](crate::Pe::fail_query) first.
+    /// `body` may use conveyors, collectives and other arrays. If the call fails before `body` runs, the
+    /// array stays as it is. A failed [query](crate::Pe::query) leaves the array its length, and whatever
+    /// `body` has written. Outside a query, if `body` unwinds or the PEs leave their bodies out of step,
+    /// the array is left empty, as a peer might still hold its slice.
+    ///
+    /// This call cannot tell that `body` has returned an error. So if other PEs may be waiting for this
+    /// one inside `body`, pass the error to [`Pe::fail_query`](crate::Pe::fail_query) first.
     ///
     /// ```
     /// windrow::run_threads(2, |pe| {
@@ -121,9 +123,8 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     /// ```
     #[track_caller]
     pub fn with_local<R>(&mut self, body: impl FnOnce(&mut [T]) -> R) -> Result<R> {
-        let (len, world) = (std::mem::take(&mut self.access.view.len), self.world);
-        self.barrier("enters with_local", len, len)
-            .inspect_err(|_| self.restore_if_settled(len))?;
+        let (len, world) = (self.len(), self.world);
+        self.withdraw("enters with_local", len)?;
         // SAFETY: every PE has completed its operations on the array, and its handle refuses new
         // operations until the second barrier. The block is aligned, and any bytes are a `T`.
         let own = unsafe { slice::from_raw_parts_mut(self.start.own_address().cast(), len) };
@@ -151,17 +152,20 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
         left.map(|()| result)
     }
 
-    /// After a collective has failed: gives the array this length if the cause is a failed query. Then
-    /// every PE has stopped at the same collective. After a mismatch the array stays empty.
-    fn restore_if_settled(&mut self, len: usize) {
-        if self.world.runtime.progress.query().is_some_and(|query| query.has_settled()) {
-            self.access.view.len = len;
-        }
+    /// Collective: makes every PE's handle refuse operations, and completes those under way. After an
+    /// error the array is as it was: a round succeeds on all PEs or on none, so no PE has gone on to use
+    /// a slice.
+    #[track_caller]
+    fn withdraw(&mut self, what: &str, new_len: usize) -> Result<()> {
+        // A call from a handler unwinds here, while the array still has its length.
+        let _caller = self.world.enter();
+        let len = std::mem::take(&mut self.access.view.len);
+        self.barrier(what, len, new_len).inspect_err(|_| self.access.view.len = len)
     }
 
     /// Collective: changes the length. The elements that are kept keep their values, and new ones
-    /// are zero. If the heap has no room, every PE gets an error and the array stays as it is. If the
-    /// PEs disagree on this call, the array is left empty.
+    /// are zero. If the heap has no room, or the PEs disagree on this call, every PE gets an error and
+    /// the array stays as it is.
     ///
     /// ```
     /// windrow::run_threads(2, |pe| {
@@ -176,9 +180,9 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     #[track_caller]
     pub fn resize(&mut self, len: usize) -> Result<()> {
         let (world, _caller) = (self.world, self.world.enter());
-        let old = std::mem::take(&mut self.access.view.len);
-        let entered = self.barrier("resizes a symmetric array", old, len);
-        entered.and_then(|()| world.reclaim()).inspect_err(|_| self.restore_if_settled(old))?;
+        let old = self.len();
+        self.withdraw("resizes a symmetric array", len)?;
+        world.reclaim().inspect_err(|_| self.access.view.len = old)?;
         let [kept, bytes] = [old, len].map(|len| len.saturating_mul(size_of::<T>()));
         world
             .check_growth(bytes.saturating_sub(kept))
@@ -196,10 +200,11 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
             moved.access.view.len = 0;
             *self = moved;
         }
+        // All PEs are in this call, so only a failed query gives an error, and only once all have
+        // stopped at this barrier.
         let resized = world.sync_on(&Call::plain("has resized a symmetric array"));
-        resized.inspect_err(|_| self.restore_if_settled(len))?;
         self.access.view.len = len;
-        Ok(())
+        resized
     }
 
     /// A barrier that completes the operations of every context of every PE.

@@ -59,7 +59,8 @@ impl<T: Word> Access<'_, T> {
     }
 
     /// Conditions on several of this PE's elements. For each pair, the condition is that `compare`
-    /// holds between the element at the index and the value. An index out of range ends the job.
+    /// holds between the element at the index and the value. An index out of range ends the job,
+    /// or the [query](crate::Pe::query) if there is one.
     #[track_caller]
     pub fn watch(
         &self,

@@ -1,13 +1,15 @@
 //! The communication queue: puts, gets and atomics that travel in batches.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
+use std::cell::{Cell, UnsafeCell};
+use std::rc::Rc;
 use std::sync::atomic::{Ordering, fence};
 
 use bytemuck::Pod;
 
 use crate::fabric::{Atomic, BatchedOp, ENTRY_BYTES, Entry, Wait, WaitKind};
 use crate::rma::context::{Batcher, LocalBuffer, RawContext, ResultSlot, Span};
+use crate::rma::runtime::Recoverable;
 use crate::rma::{Limiter, Limits, Pe, Size, Symmetric, Team, Update, Volume, Word};
 use crate::tools::Kind;
 
@@ -53,7 +55,10 @@ pub enum QueuedOp<'a, 'b> {
 /// # windrow::Result::Ok(())
 /// ```
 ///
-/// A PE or an index out of range ends the job, and so does dropping the queue with ops outstanding.
+/// A PE or an index out of range ends the job, or the [query](Pe::query) if there is one. So does
+/// dropping the queue with ops outstanding. When a failed query returns, the queue is empty: ops that
+/// it had not sent are discarded, and so are the results that it had not stored.
+///
 /// The arrays and cells that ops name must outlive the queue:
 ///
 /// ```compile_fail,E0597
@@ -83,8 +88,30 @@ pub enum QueuedOp<'a, 'b> {
 /// ```
 pub struct CommQueue<'a> {
     pub(super) team: &'a Team,
-    batcher: Batcher,
+    batches: Rc<Batches>,
     limiter: Limiter,
+}
+
+/// A queue's batches, which the recovery from a failed query discards. So no push has to check for a
+/// failure.
+struct Batches {
+    /// Borrowed only for one call of the batcher, which runs no user code, no tool and no hook.
+    batcher: UnsafeCell<Batcher>,
+    rank: usize,
+}
+
+impl Batches {
+    fn outstanding(&self) -> Volume {
+        // SAFETY: this thread has the only access, and is in no other call of the batcher.
+        unsafe { &*self.batcher.get() }.outstanding()
+    }
+}
+
+impl Recoverable for Batches {
+    fn reset(&self) {
+        // SAFETY: recovery runs on the queue's thread, and no call of the batcher leads to recovery.
+        unsafe { *self.batcher.get() = Batcher::new(self.rank) };
+    }
 }
 
 impl<'a> CommQueue<'a> {
@@ -96,7 +123,9 @@ impl<'a> CommQueue<'a> {
     /// As [`CommQueue::new`], with these limits. An op takes 8 bytes more than its value.
     pub fn with_limits(pe: &'a Pe, limits: Limits) -> Self {
         let limiter = Limiter::new(limits.or_max_bytes(DEFAULT_MOST_BYTES));
-        Self { team: pe.world(), batcher: Batcher::new(pe.rank()), limiter }
+        let batches = Rc::new(Batches { batcher: Batcher::new(pe.rank()).into(), rank: pe.rank() });
+        pe.world().runtime.add_recoverable(&batches);
+        Self { team: pe.world(), batches, limiter }
     }
 
     /// Stores one element.
@@ -196,7 +225,14 @@ impl<'a> CommQueue<'a> {
     /// The ops that are not known to be complete, and the room for more.
     pub fn size(&self) -> Size {
         let unlimited = Volume { ops: usize::MAX, bytes: usize::MAX };
-        self.limiter.size(self.batcher.outstanding(), unlimited, volume_of(8).bytes)
+        self.limiter.size(self.batches.outstanding(), unlimited, volume_of(8).bytes)
+    }
+
+    #[inline(always)]
+    fn batcher(&mut self) -> &mut Batcher {
+        // SAFETY: the queue is borrowed exclusively. Only recovery has another way to the batcher, and
+        // each caller makes one call of the batcher, which cannot lead to recovery.
+        unsafe { &mut *self.batches.batcher.get() }
     }
 
     #[inline(always)]
@@ -275,18 +311,18 @@ impl<'a> CommQueue<'a> {
         let entry = Entry { offset: offset + start, width, op };
         // SAFETY: the entry lies in a span of this job's default context, on a PE that `is_mapped`
         // has checked. The span and the destination both outlive the queue.
-        unsafe { self.batcher.try_add(pe, &entry, result, volume, &mut |it| context.post(it)) }
+        unsafe { self.batcher().try_add(pe, &entry, result, volume, &mut |it| context.post(it)) }
     }
 
     fn advance(&mut self, all: bool) -> bool {
         let context = self.context();
-        self.batcher.advance(all, &mut |batch| context.post(batch))
+        self.batcher().advance(all, &mut |batch| context.post(batch))
     }
 
     /// Takes room for an op within the limits. If there is no room, sends all batches to make some.
     #[inline]
     fn admit(&mut self, volume: Volume) -> bool {
-        self.limiter.admit(volume.bytes, || self.batcher.outstanding()) || {
+        self.limiter.admit(volume.bytes, || self.batches.outstanding()) || {
             self.advance(true);
             false
         }
@@ -304,7 +340,7 @@ impl<'a> CommQueue<'a> {
     fn flush_overdue(&mut self) {
         self.team.runtime.progress.poll_fabric();
         self.advance(true);
-        if self.batcher.has_unsent() {
+        if self.batcher().has_unsent() {
             self.limiter.stay_due();
         }
     }
@@ -324,7 +360,7 @@ fn volume_of(bytes: usize) -> Volume {
 
 impl Drop for CommQueue<'_> {
     fn drop(&mut self) {
-        if self.batcher.outstanding() != Volume::default() {
+        if self.batches.outstanding() != Volume::default() {
             self.team.runtime.progress.record_fault(
                 "dropped a communication queue with ops outstanding; call quiet first",
             );

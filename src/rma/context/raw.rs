@@ -57,7 +57,7 @@ impl<'a> RawContext<'a> {
         std::ptr::eq(self.pe_state(), pe_state)
     }
 
-    /// The job's number for the PE with this rank. Ends the job if the team has no such rank.
+    /// The job's number for the PE with this rank. A rank that the team lacks is a misuse.
     #[inline]
     #[track_caller]
     pub(in crate::rma) fn pe_of(self, rank: usize) -> usize {
@@ -171,7 +171,7 @@ impl<'a> RawContext<'a> {
 
     /// A quiet for the library's own purposes, which tools do not see.
     #[inline]
-    pub(in crate::rma) fn complete_all(self) {
+    pub(crate) fn complete_all(self) {
         self.with_stream(|stream, poster| stream.quiet(poster));
         fence(SeqCst);
     }

@@ -17,7 +17,7 @@ use crate::rma::progress::PeState;
 use crate::tools::{Calls, Kind};
 
 /// The same bytes in every PE's heap, as one thread reaches them through one context. PEs are given
-/// by their ranks in the context's team, and a rank out of range ends the job.
+/// by their ranks in the context's team, and a rank out of range is a misuse.
 ///
 /// For `'a`, the bytes are allocated and no PE has a plain reference to them. Making a span is
 /// therefore unsafe, and using a span is safe.

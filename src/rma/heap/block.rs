@@ -56,6 +56,18 @@ impl Block {
         true
     }
 
+    /// Zeroes this PE's copy of the block.
+    ///
+    /// # Safety
+    ///
+    /// No member has an operation in flight to the block. No member accesses the block from the barrier
+    /// before this call until the barrier after it.
+    #[allow(unsafe_code)]
+    pub unsafe fn clear(&self) {
+        // SAFETY: the block lies in its region, and no member accesses the block during this call.
+        unsafe { self.runtime.pe_state.fabric.release(self.region, self.bytes.clone()) };
+    }
+
     /// Updates the PE's performance variables. A length of zero stands for no block.
     fn count_resize(&self, old_len: usize, new_len: usize) {
         let counts = self.runtime.pe_state.monitor.counts();

@@ -69,7 +69,8 @@ kinds! {
 ///
 /// A context names PEs by their ranks in the team whose [`contexts`](Team::contexts) made it. To
 /// complete its operations, call [`Context::quiet`] or drop the context; a barrier does not complete
-/// them. No method is collective. A rank out of range, or an array of another job, ends the job.
+/// them. No method is collective. A rank out of range, or an array of another job, ends the job. On
+/// the PE's own thread in a [query](crate::Pe::query), such a misuse ends only the query.
 ///
 /// ```
 /// windrow::run_threads(2, |pe| {

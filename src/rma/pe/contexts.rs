@@ -62,7 +62,8 @@ impl<'a> Contexts<'a> {
     }
 
     /// As [`Contexts::sharing_default`], with the resource of another context, of any team. A
-    /// context of another job ends the job.
+    /// context of another job ends the job. On the PE's own thread in a [query](crate::Pe::query), that
+    /// misuse ends only the query.
     #[must_use]
     #[track_caller]
     pub fn sharing<K: Threading>(self, other: &Context<'_, K>) -> Self {

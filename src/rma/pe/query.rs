@@ -73,11 +73,49 @@ impl Pe {
 
     /// Returns the error of the running query, if that query has failed on any PE. Call this in a long
     /// computation, or in a loop of the program's own that waits for other PEs. The call is not
-    /// collective, and waits for the other PEs only if the query has failed.
+    /// collective, and waits for the other PEs only if the query has failed. Other threads use
+    /// [`Pe::query_checker`].
     pub fn check_query(&self) -> Result<()> {
         let progress = &self.world().runtime.progress;
         progress.poll_fabric();
         progress.check_query()
+    }
+
+    /// A function that says whether the running query has failed, for the PE's other threads. Call that
+    /// function in each loop that a failure must end. The function never waits, and gives false outside a
+    /// query.
+    ///
+    /// ```
+    /// use windrow::queue::ItemQueue;
+    ///
+    /// windrow::run_threads(2, |pe| {
+    ///     let has_failed = pe.query_checker();
+    ///     let failed = pe.query(|pe| {
+    ///         let mut queue = ItemQueue::<u8>::new(pe.world())?;
+    ///         if pe.rank() == 1 {
+    ///             pe.fail_query(&"enough");
+    ///         }
+    ///         queue.share(|_| {}, |mut pusher| {
+    ///             while !has_failed() {
+    ///                 pusher.push(0, 7);
+    ///             }
+    ///         });
+    ///         queue.finish()
+    ///     });
+    ///     assert_eq!(failed.unwrap_err().to_string(), "PE 1: enough");
+    ///     Ok(())
+    /// })?;
+    /// # windrow::Result::Ok(())
+    /// ```
+    pub fn query_checker(&self) -> impl Fn() -> bool + Copy + Send + Sync {
+        let pe_state = &*self.world().runtime.pe_state;
+        move || {
+            pe_state.is_in_query() && {
+                // The PE's own thread may be waiting for this thread, and so not be polling.
+                pe_state.fabric.serve();
+                pe_state.poll_cancelled()
+            }
+        }
     }
 
     /// Fails the running query with this error, from code that cannot return the error to the query: a

@@ -50,9 +50,6 @@ pub(crate) trait ActiveQuery {
     /// instead once `has_message` is true, so that the caller can complete its round of a collective.
     fn settle(&self, has_message: &dyn Fn() -> bool) -> Result<()>;
 
-    /// Whether all PEs have agreed on the query's error.
-    fn has_settled(&self) -> bool;
-
     /// For a cancelled query that has settled: a barrier of all PEs. `what` completes the sentence
     /// "PE 3 ...".
     fn barrier(&self, what: &str);

@@ -76,28 +76,22 @@ impl Progress {
         self.step_with(wait, &[]);
     }
 
-    /// Counts a poll for something that a cancelled query will never bring. All other PEs are waiting
-    /// for this PE, so a program that keeps polling is unwound to its query.
+    /// Counts a poll for something that a cancelled query will never bring, or a push that the query has
+    /// dropped. All other PEs are waiting for this PE, so a program that keeps on is unwound to its query.
+    #[cold]
     pub fn note_futile_poll(&self) {
+        self.query().inspect(|query| query.forward_notice());
         let now = self.now();
         let (since, polls) = self.futile_polls.get().unwrap_or((now, 0));
         self.futile_polls.set(Some((since, polls.saturating_add(1))));
-        if polls < MOST_FUTILE_POLLS || now - since < MOST_FUTILE_TIME || std::thread::panicking() {
+        // A build that cannot unwind must not lose its job to a long loop that would have ended.
+        let can_unwind = cfg!(panic = "unwind") && !std::thread::panicking();
+        if polls < MOST_FUTILE_POLLS || now - since < MOST_FUTILE_TIME || !can_unwind {
             // Each poll brings the end nearer, so the PE is not stalled.
             return self.note_progress();
         }
         let message = "kept polling in a query that had failed; call check_query in the loop";
         self.pe_state.raise(Error::new(ErrorKind::Misuse, message))
-    }
-
-    /// Counts a push that a cancelled query has dropped. Dropped pushes always find room, so a loop that
-    /// pushes until there is none ends only by unwinding.
-    #[cold]
-    pub fn note_dropped_push(&self) {
-        // A build that cannot unwind must not lose its job to a long loop that would have ended.
-        if cfg!(panic = "unwind") {
-            self.note_futile_poll();
-        }
     }
 
     /// A step that runs only these hooks.
@@ -217,6 +211,15 @@ impl Progress {
             self.pe_state.next_epoch();
         }
         self.query.take();
+    }
+
+    /// Whether the query has been cancelled, for a call that may otherwise never poll the fabric.
+    #[inline]
+    pub fn poll_cancelled(&self) -> bool {
+        self.pe_state.is_in_query() && {
+            self.poll_fabric();
+            self.pe_state.poll_cancelled()
+        }
     }
 
     /// Returns the query's error, if the query has been cancelled.

@@ -66,10 +66,6 @@ impl ActiveQuery for Query {
         Err(self.agreed.get_or_init(|| self.control.first_error(self.own.take())).clone())
     }
 
-    fn has_settled(&self) -> bool {
-        self.agreed.get().is_some()
-    }
-
     fn barrier(&self, what: &str) {
         self.control.barrier(what);
     }

@@ -11,8 +11,9 @@
 //!    the error. So a round completes on all members or on none, and the members of a team still
 //!    agree on which blocks are allocated.
 //! 3. **Recover.** When all PEs have left the query and nothing is in flight, each PE resets its
-//!    mailboxes and locks. Conveyors and queues are not reset, as the program may still hold their
-//!    buffers. Each moves to new buffers in its next `begin` or `reset`.
+//!    mailboxes, locks and communication queues. Conveyors and data queues are not reset, as the program
+//!    may still hold their buffers. Each makes new links, in the same memory, in its next `begin` or
+//!    `reset`.
 //!
 //! The last two steps use the *control* team, a copy of the world that only this module calls.
 

@@ -59,7 +59,7 @@ impl QueueLock<'_> {
 
     /// Takes the lock if no PE holds it. This needs no [`QueueLock::claim`].
     pub fn try_acquire(&self) -> bool {
-        if !self.node.pe_state.is_cancelled() && self.claim() {
+        if self.claim() {
             if self.update_tail(Atomic::CompareSwap { expected: 0, new: self.ticket() }) == 0 {
                 return true;
             }

@@ -10,7 +10,7 @@ use crate::Result;
 
 impl Team {
     /// Collective: copies the values of the member `root` to every other member. A root out of
-    /// range ends the job.
+    /// range ends the job, or the [query](crate::Pe::query) if there is one.
     #[track_caller]
     pub fn broadcast<T: Pod>(&self, root: usize, values: &mut [T]) -> Result<()> {
         let _caller = self.enter();

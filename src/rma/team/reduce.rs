@@ -85,7 +85,8 @@ numbers!(f32, f64 => {
 
 impl Team {
     /// Collective: replaces each value by its combination over all members. Every member gets
-    /// exactly the same bits. A bitwise `op` on floats ends the job.
+    /// exactly the same bits. A bitwise `op` on floats ends the job, or the
+    /// [query](crate::Pe::query) if there is one.
     ///
     /// ```
     /// use windrow::rma::Reduce;

@@ -2,3 +2,4 @@
 
 mod collectives;
 mod queries;
+mod recovery;

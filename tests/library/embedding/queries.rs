@@ -18,17 +18,17 @@ use crate::common::{assert_error, fails, job, try_job};
 
 type Program = fn(&Pe) -> Result<()>;
 
-fn refusal() -> Error {
+pub(super) fn refusal() -> Error {
     Error::new(Other, "out of coffee")
 }
 
 /// PE 1 fails here.
-fn refuse(pe: &Pe) -> Result<()> {
+pub(super) fn refuse(pe: &Pe) -> Result<()> {
     if pe.rank() == 1 { Err(refusal()) } else { Ok(()) }
 }
 
 #[track_caller]
-fn assert_refused<R: fmt::Debug>(outcome: Result<R>) {
+pub(super) fn assert_refused<R: fmt::Debug>(outcome: Result<R>) {
     assert_eq!(outcome.unwrap_err().to_string(), "PE 1: out of coffee");
 }
 
@@ -46,7 +46,7 @@ fn endless() -> impl Iterator<Item = (usize, u64)> {
 }
 
 /// Checks that a session delivers its own items, and no others.
-fn check_conveyor(pe: &Pe, conveyor: &mut Conveyor<u64>) -> Result<()> {
+pub(super) fn check_conveyor(pe: &Pe, conveyor: &mut Conveyor<u64>) -> Result<()> {
     let mut got = Vec::<u64>::new();
     conveyor
         .exchange((0..50 * pe.size()).map(|n| (n % pe.size(), 7)), |batch| got.extend(batch))?;
@@ -54,7 +54,7 @@ fn check_conveyor(pe: &Pe, conveyor: &mut Conveyor<u64>) -> Result<()> {
     Ok(())
 }
 
-fn check_queue(pe: &Pe, queue: &mut ItemQueue<u64>) -> Result<()> {
+pub(super) fn check_queue(pe: &Pe, queue: &mut ItemQueue<u64>) -> Result<()> {
     queue.push_all((0..50 * pe.size()).map(|n| (n % pe.size(), 7)));
     queue.finish()?;
     assert_eq!(Vec::from_iter(std::iter::from_fn(|| queue.pop())), vec![7; 50 * pe.size()]);
