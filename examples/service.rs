@@ -18,7 +18,7 @@ use std::str::FromStr;
 use std::{env, fmt};
 
 use rayon::prelude::*;
-use windrow::graph::{BfsOptions, Graph, Reader, bfs};
+use windrow::graph::{BfsOptions, Graph, Partition, Reader, bfs};
 use windrow::{Job, Settings, Team};
 
 /// Why a query has no answer.
@@ -97,7 +97,13 @@ fn answer(
 
 /// Runs this process's part of the service, until standard input ends or the job fails.
 pub fn serve(job: Job, path: &Path) -> windrow::Result<()> {
-    let graph = match job.query(|pe| Reader::new().read(pe.world(), path)) {
+    let loaded = job.query(|pe| {
+        let graph = Reader::new().choose_spread().read(pe.world(), path)?;
+        // The matrix keeps this set-up, which makes every search faster.
+        Partition::new(pe.world(), &graph.matrix)?;
+        Ok(graph)
+    });
+    let graph = match loaded {
         Ok(graph) => graph,
         Err(error) => return job.finish().and(Err(error)),
     };

@@ -85,13 +85,18 @@ impl<'team, T: Item> Conveyor<'team, T> {
     #[track_caller]
     pub fn reuse<U: Item>(mut self) -> Result<Conveyor<'team, U>> {
         self.engine.expect_between_sessions("reuse");
+        self.check_room::<U>()?;
+        Ok(Conveyor::around(self.team, self.engine))
+    }
+
+    fn check_room<U: Item>(&self) -> Result<()> {
         let Shape { hops, buffer_bytes, .. } = self.shape();
         let needed = ItemType::one_way::<U>().layout.footprint(hops > 1);
         if needed > buffer_bytes {
             let message = format!("an item needs {needed} bytes, and a buffer has {buffer_bytes}");
             return Err(Error::new(ErrorKind::Setting, message));
         }
-        Ok(Conveyor::around(self.team, self.engine))
+        Ok(())
     }
 
     /// Collective: a whole session. Pushes each `(destination, item)`, and gives `receive` every
@@ -112,14 +117,35 @@ impl<'team, T: Item> Conveyor<'team, T> {
     pub fn exchange(
         &mut self,
         items: impl IntoIterator<Item = (usize, T)>,
-        mut receive: impl FnMut(Batch<'_, T>),
+        receive: impl FnMut(Batch<'_, T>),
     ) -> Result<()> {
-        self.begin()?;
+        self.session(items, receive)
+    }
+
+    /// As [`Conveyor::exchange`], for items of another type. It is an error if the buffers cannot hold
+    /// one such item.
+    #[track_caller]
+    pub(crate) fn exchange_as<U: Item>(
+        &mut self,
+        items: impl IntoIterator<Item = (usize, U)>,
+        receive: impl FnMut(Batch<'_, U>),
+    ) -> Result<()> {
+        self.check_room::<U>()?;
+        self.session(items, receive)
+    }
+
+    #[track_caller]
+    fn session<U: Item>(
+        &mut self,
+        items: impl IntoIterator<Item = (usize, U)>,
+        mut receive: impl FnMut(Batch<'_, U>),
+    ) -> Result<()> {
+        self.cursor.begin(&mut self.engine, self.team, ItemType::one_way::<U>())?;
         let (mut source, runtime) = (ItemSource::new(items.into_iter()), &*self.team.runtime);
         loop {
-            let done = self.engine.push_from::<T, false>(&mut source);
+            let done = self.engine.push_from::<U, false>(&mut source);
             self.engine.advance(done, WaitKind::Blocked);
-            while let Some(batch) = self.pull_batch() {
+            while let Some(batch) = self.take(usize::MAX) {
                 let _handlers = runtime.enter_handlers();
                 receive(batch);
             }
@@ -173,14 +199,14 @@ impl<'team, T: Item> Conveyor<'team, T> {
     #[inline]
     #[track_caller]
     pub fn pull(&mut self) -> Option<T> {
-        self.take(1).map(|batch| batch[0])
+        self.take::<T>(1).map(|batch| batch[0])
     }
 
     /// As [`Conveyor::pull`], with the rank that pushed the item. It needs [`Options::origin`].
     #[inline]
     #[track_caller]
     pub fn pull_with_origin(&mut self) -> Option<(usize, T)> {
-        let batch = self.take(1)?;
+        let batch = self.take::<T>(1)?;
         Some((batch.origin(0), batch[0]))
     }
 
@@ -235,11 +261,11 @@ impl<'team, T: Item> Conveyor<'team, T> {
     /// Pulls up to `most` items.
     #[inline(always)]
     #[track_caller]
-    fn take(&mut self, most: usize) -> Option<Batch<'_, T>> {
+    fn take<U: Item>(&mut self, most: usize) -> Option<Batch<'_, U>> {
         self.cursor.refill(&mut self.engine);
         let PullCursor { buffer, origins, pulled, recent, .. } = &mut self.cursor;
         let buffer = buffer.as_ref()?;
-        let rest = &buffer.items::<T>()[*pulled..];
+        let rest = &buffer.items::<U>()[*pulled..];
         let items = &rest[..rest.len().min(most)];
         let origins = origins.get(*pulled..).unwrap_or_default();
         *recent = items.len();

@@ -84,6 +84,8 @@ pub(super) struct CompressedRows {
     pub columns: Vec<u64>,
     /// One weight for each element of `columns`.
     pub weights: Option<Vec<f64>>,
+    /// The first weight that is negative or NaN, so that a search need not look for one.
+    pub invalid_length: Option<f64>,
 }
 
 /// Collective: builds each PE's rows. Of duplicate entries, the one with the least weight is kept.
@@ -157,5 +159,6 @@ fn compress<R: Pod + Ord + AsRef<[u64]>>(count: usize, buckets: Vec<Vec<R>>) -> 
     starts.push(columns.len());
     columns.shrink_to_fit();
     weights.shrink_to_fit();
-    CompressedRows { starts, columns, weights: is_weighted.then_some(weights) }
+    let invalid_length = weights.iter().copied().find(|weight| weight.is_nan() || *weight < 0.0);
+    CompressedRows { starts, columns, weights: is_weighted.then_some(weights), invalid_length }
 }

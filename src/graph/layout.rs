@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use strength_reduce::StrengthReducedU64;
 
-use crate::rma::{Call, Team};
+use crate::rma::{Call, Reduce, Team};
 use crate::{Error, ErrorKind, RequestReply, Result};
 
 /// How a [`Layout`] assigns indices to ranks.
@@ -28,6 +28,40 @@ pub enum Spread {
     /// Like `Cyclic`, but each round starts at a pseudo-random rank, which evens out patterns in
     /// the indices.
     Hashed,
+}
+
+/// How many edges of each PE [`Spread::for_edges`] looks at.
+pub(super) const SAMPLE_EDGES: usize = 1 << 16;
+
+impl Spread {
+    /// Collective: chooses a spread for a graph of `len` vertices, from the first 65,536 edges that each PE
+    /// gives. The choice is `Block` if blocks would cut under half as many edges as a random assignment, and
+    /// otherwise `Cyclic`.
+    ///
+    /// ```
+    /// use windrow::graph::Spread;
+    ///
+    /// let path = || (1..100).map(|vertex| (vertex - 1, vertex));
+    /// let spreads = windrow::run_threads(2, |pe| Spread::for_edges(pe.world(), 100, path()))?;
+    /// assert_eq!(spreads, [Spread::Block; 2]);
+    /// # windrow::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn for_edges(
+        team: &Team,
+        len: u64,
+        edges: impl IntoIterator<Item = (u64, u64)>,
+    ) -> Result<Self> {
+        let _caller = team.enter_as("chooses a layout");
+        let (blocks, ranks) = (Layout::new(team, len, Self::Block), team.size() as u64);
+        let (mut counts, sample) = ([0_u64; 2], edges.into_iter().take(SAMPLE_EDGES));
+        for (from, to) in sample.filter(|&(from, to)| from != to && from.max(to) < len) {
+            counts[usize::from(blocks.locate(from).0 != blocks.locate(to).0)] += 1;
+        }
+        team.reduce(Reduce::Sum, &mut counts)?;
+        let [within, cut] = counts;
+        Ok(if 2 * cut * ranks < (within + cut) * (ranks - 1) { Self::Block } else { Self::Cyclic })
+    }
 }
 
 /// Assigns each index of `0..len` to a rank, and to an offset on that rank. A rank's offsets ascend

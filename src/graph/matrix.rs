@@ -1,10 +1,13 @@
 //! A sparse matrix whose rows are distributed over the PEs.
 
+use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use super::assemble::{COLUMN_BITS, CompressedRows, assemble};
+use super::partition::LocalGraph;
 use super::{Entry, Layout};
-use crate::rma::{Call, Team};
+use crate::rma::{Call, Reduce, Team};
 use crate::{Error, ErrorKind, Result};
 
 /// An estimate of the memory that a matrix and a kernel need for each row and column, even an empty
@@ -35,7 +38,17 @@ pub struct SparseMatrix {
     rows: Layout,
     columns: Layout,
     entry_count: u64,
-    own: CompressedRows,
+    pub(super) own: CompressedRows,
+    /// The graph's set-up, once a [`Partition`](super::Partition) has been made.
+    pub(super) local: OnceLock<Arc<LocalGraph>>,
+}
+
+/// Whether each edge of a graph has a reverse edge.
+#[derive(Clone, Copy)]
+pub(super) struct Symmetry {
+    pub of_edges: bool,
+    /// Whether the reverse edge also has the same weight.
+    pub of_weights: bool,
 }
 
 impl SparseMatrix {
@@ -72,7 +85,8 @@ impl SparseMatrix {
         Self::check_size(team, len, columns)?;
         let own = assemble(team, rows, columns, entries.into_iter())?;
         let entry_count = team.sum(own.columns.len() as u64)?;
-        Ok(Self { rows, columns: Layout::new(team, columns, spread), entry_count, own })
+        let columns = Layout::new(team, columns, spread);
+        Ok(Self { rows, columns, entry_count, own, local: OnceLock::new() })
     }
 
     /// Refuses a size that is past the limit or the machine's memory, before anything is allocated.
@@ -114,6 +128,51 @@ impl SparseMatrix {
         self.rearrange(team, self.vertices(team)?, self.rows.len(), |_, row, column| {
             [(self.rows.index(row), column), (column, self.rows.index(row))]
         })
+    }
+
+    /// Collective: compares a square matrix with its transpose, by 64-bit sums of hashes of their entries.
+    pub(super) fn symmetry(&self, team: &Team) -> Result<Symmetry> {
+        let hash = |seed: u64| fastrand::Rng::with_seed(seed).u64(..);
+        let mut sums = [0_u64; 2];
+        for (offset, row) in self.rows.local_indices().enumerate() {
+            for (column, weight) in self.weighted_row(offset).filter(|&(column, _)| column != row) {
+                // An edge adds its hash, and the reverse edge subtracts the same hash.
+                let edge = hash(hash(row.min(column)) ^ row.max(column));
+                let sign = if row < column { 1 } else { u64::MAX };
+                for (sum, hash) in sums.iter_mut().zip([edge, hash(edge ^ weight.to_bits())]) {
+                    *sum = sum.wrapping_add(sign.wrapping_mul(hash));
+                }
+            }
+        }
+        team.reduce(Reduce::Sum, &mut sums)?;
+        Ok(Symmetry { of_edges: sums[0] == 0, of_weights: sums == [0; 2] })
+    }
+
+    /// Collective: whether each edge of a square matrix has a reverse edge. A set-up knows the answer.
+    pub(super) fn is_symmetric(&self, team: &Team) -> Result<bool> {
+        let is_known = self.local.get().is_some_and(|local| local.is_symmetric);
+        Ok(team.max(u8::from(is_known))? == 1 || self.symmetry(team)?.of_edges)
+    }
+
+    /// Collective: an undirected multigraph without weights, whose rows list a neighbour once for each
+    /// direction that has an edge. Returns this matrix instead if every neighbour would be listed twice.
+    pub(super) fn both_directions(&self, team: &Team) -> Result<Cow<'_, Self>> {
+        let vertices = self.vertices(team)?;
+        if self.is_symmetric(team)? {
+            return Ok(Cow::Borrowed(self));
+        }
+        let reversed = self.local_entries().map(|(row, column)| (column, vertices.index(row)));
+        let reversed = Self::build(team, vertices, vertices.len(), reversed)?;
+        let mut starts = vec![0];
+        let mut columns = Vec::with_capacity(self.ends().len() + reversed.ends().len());
+        for offset in 0..vertices.local_len() {
+            columns.extend(self.row(offset).iter().chain(reversed.row(offset)));
+            columns[starts[offset]..].sort();
+            starts.push(columns.len());
+        }
+        let own = CompressedRows { starts, columns, weights: None, invalid_length: None };
+        let entry_count = 2 * self.entry_count;
+        Ok(Cow::Owned(Self { entry_count, own, local: OnceLock::new(), ..reversed }))
     }
 
     /// Collective: permutes the rows and the columns. Each PE passes the new index of each row and

@@ -5,19 +5,23 @@
 
 mod algorithms;
 mod assemble;
+mod expand;
 pub mod generate;
 mod labels;
 mod layout;
 mod matrix;
+mod partition;
 mod read;
 mod relabel;
 
 pub use algorithms::{
-    BfsOptions, Neighbour, OrientedGraph, PagerankOptions, SsspOptions, bfs, components, pagerank,
-    random_permutation, sssp,
+    BfsOptions, Neighbour, OrientedGraph, PagerankOptions, Ranks, SearchTree, SsspOptions, bfs,
+    bfs_tree, cdlp, components, kcore, lcc, pagerank, pagerank_from, random_permutation, sssp,
+    sssp_tree,
 };
 pub use assemble::Entry;
 pub use labels::{Label, Labels};
 pub use layout::{Layout, Spread};
 pub use matrix::SparseMatrix;
+pub use partition::{Direction, Frontier, Partition, Values, Vertex, Visited};
 pub use read::{Format, Graph, Reader, Weights};

@@ -65,13 +65,13 @@ pub(super) fn decode(mut bytes: &[u8]) -> impl Iterator<Item = Label<'_>> {
 }
 
 /// Collective: numbers the distinct labels of all PEs. `seen` holds this PE's labels, without
-/// duplicates.
+/// duplicates. `spread` chooses a spread from the number of vertices and the index of each label in `seen`.
 ///
 /// Returns the index of each label in `seen`, the layout of the vertices, and the vertices' labels.
 pub(super) fn relabel(
     team: &Team,
     seen: Vec<Label<'static>>,
-    spread: Spread,
+    spread: impl FnOnce(u64, &[u64]) -> Result<Spread>,
 ) -> Result<(Vec<u64>, Layout, Labels)> {
     let mut seen = Vec::from_iter(seen.into_iter().zip(0_usize..));
     seen.sort_unstable();
@@ -103,7 +103,8 @@ pub(super) fn relabel(
         .zip(answers.as_chunks().0)
         .for_each(|((_, at), &index)| indices[at] = u64::from_ne_bytes(index));
 
-    let (layout, mut owned) = (Layout::new(team, count, spread), vec![Vec::new(); team.size()]);
+    let (layout, mut owned) =
+        (Layout::new(team, count, spread(count, &indices)?), vec![Vec::new(); team.size()]);
     (before..).zip(&range).for_each(|(index, label)| owned[layout.locate(index).0].push(label));
     let own = alltoallv(team, owned.into_iter().map(encode).collect())?.concat();
     let own = decode(&own).map(Label::into_owned).collect();

@@ -13,6 +13,7 @@ mod embedding;
 mod graph;
 mod market;
 mod misuse;
+mod partition;
 mod plans;
 mod queue;
 mod readers;

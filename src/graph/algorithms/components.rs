@@ -1,32 +1,25 @@
-//! Weakly connected components, by hooking trees together and shortcutting them (pointer jumping).
+//! Weakly connected components.
 //!
-//! A shallow breadth-first search from the vertex of highest degree covers most of a skewed graph.
-//! Hooking along two edges of every other vertex joins most of the rest. One pass over the
-//! remaining edges then finds the few that still join different trees. The number of rounds grows
-//! with the logarithm of the graph's size, not with its diameter.
+//! A shallow breadth-first search from the vertex of highest degree covers most of a skewed graph. The
+//! edges that the search has not followed then join the trees of a [`Forest`]. So the number of rounds does
+//! not grow with the graph's diameter.
 
 use std::ops::Range;
 
-use super::{BfsOptions, along_edges, bfs, scatter};
-use crate::graph::{Layout, SparseMatrix};
+use rustc_hash::FxHashSet;
+
+use super::bfs::{BfsOptions, depths};
+use super::forest::Forest;
+use crate::Result;
+use crate::graph::partition::along_edges;
+use crate::graph::{Partition, SparseMatrix, Values, Vertex};
 use crate::rma::Team;
-use crate::{Conveyor, RequestReply, Result};
 
-/// The last pass has this many slices. After each slice, trees are joined if many pairs of roots
-/// are waiting.
-const SLICES: usize = 16;
-/// The depth limit of the first search.
+/// The depth limit of the first search. The edges out of a vertex of lesser depth need no further look.
 const DEPTH: u64 = 8;
-
-struct Forest<'a> {
-    team: &'a Team,
-    vertices: Layout,
-    /// The parent of each local vertex. A parent's index is never above its child's, and a root is
-    /// its own parent.
-    parents: Vec<u64>,
-    conveyor: Conveyor<'a, [u64; 2]>,
-    lookups: RequestReply<'a, usize, u64>,
-}
+/// Without ghosts, the last pass has this many slices. After each slice, trees are joined if many pairs of
+/// roots are waiting.
+const SLICES: usize = 16;
 
 /// Collective: for each of this PE's vertices, the least vertex in its component. The direction of
 /// edges is ignored.
@@ -47,26 +40,107 @@ struct Forest<'a> {
 #[track_caller]
 pub fn components(team: &Team, graph: &SparseMatrix) -> Result<Vec<u64>> {
     let _caller = team.enter_as("finds components");
-    let vertices = graph.vertices(team)?;
-    let (conveyor, lookups) = (Conveyor::new(team)?, RequestReply::new(team)?);
-    let hubs = vertices
-        .local_indices()
-        .enumerate()
-        .map(|(offset, it)| [graph.span(offset).len() as u64, it]);
-    let mut hub = [hubs.max().unwrap_or([0; 2])];
+    let (partition, vertices) = (Partition::as_it_is(team, graph)?, graph.rows());
+    let degrees = (0..vertices.local_len()).map(|offset| (graph.span(offset).len(), offset));
+    let mut hub =
+        [degrees.max().map_or([0; 2], |(degree, it)| [degree as u64, vertices.index(it)])];
     team.reduce_with(&mut hub, Ord::max)?;
     if vertices.is_empty() {
         return Ok(Vec::new());
     }
-    let depths = bfs(team, graph, hub[0][1], BfsOptions::new().max_depth(DEPTH))?;
-    let reached = || vertices.local_indices().zip(depths.iter().map(|&depth| depth <= DEPTH));
-    let least = team.min(reached().find(|it| it.1).map_or(u64::MAX, |it| it.0))?;
-    let parents = reached().map(|(it, is_reached)| if is_reached { least } else { it }).collect();
-    let mut forest = Forest { team, vertices, parents, conveyor, lookups };
-    let left = |offset: usize| if depths[offset] < DEPTH { 0..0 } else { graph.span(offset) };
+    let depths = depths(&partition, hub[0][1], BfsOptions::new().max_depth(DEPTH))?;
+    let reached = (0..vertices.local_len()).find(|&it| depths[partition.vertex_at(it)] <= DEPTH);
+    let least = team.min(reached.map_or(u64::MAX, |offset| vertices.index(offset)))?;
+    match partition.has_ghosts() {
+        true => join_with_ghosts(&partition, depths, least),
+        false => join_per_edge(&partition, graph, &partition.by_offset(depths), least),
+    }
+}
+
+/// Disjoint sets of a PE's own vertices and ghosts, as the parent of each.
+struct LocalSets(Values<Vertex>);
+
+impl LocalSets {
+    #[inline(always)]
+    fn find(&mut self, mut vertex: Vertex) -> Vertex {
+        while self.0[vertex] != vertex {
+            self.0[vertex] = self.0[self.0[vertex]];
+            vertex = self.0[vertex];
+        }
+        vertex
+    }
+
+    /// Joins a vertex's set to the set with this root, and returns the root of the union.
+    #[inline(always)]
+    fn join(&mut self, root: Vertex, vertex: Vertex) -> Vertex {
+        let other = self.find(vertex);
+        self.0[root.max(other)] = root.min(other);
+        root.min(other)
+    }
+}
+
+/// Collective: contracts each PE's edges locally, so that only the ghosts join trees of different PEs.
+/// `least` is the least vertex that the first search has reached.
+fn join_with_ghosts(graph: &Partition, depths: Values<u64>, least: u64) -> Result<Vec<u64>> {
+    let (vertices, all) = (graph.layout(), graph.vertices().chain(graph.ghosts()));
+    let reached = graph.vertices().find(|&vertex| depths[vertex] <= DEPTH);
+    let first_root = |vertex| reached.filter(|_| depths[vertex] <= DEPTH).unwrap_or(vertex);
+    let mut sets = LocalSets(graph.values_from(first_root));
+    // The ghosts at the ends of the edges that are followed here.
+    let (mut is_used, mut used) = (graph.values(false), Vec::new());
+    for vertex in
+        all.filter(|&vertex| depths[vertex] >= DEPTH && graph.neighbours(vertex).len() > 0)
+    {
+        let mut root = sets.find(vertex);
+        for end in graph.neighbours(vertex).chain([vertex]) {
+            root = sets.join(root, end);
+            if !graph.owns(end) && !std::mem::replace(&mut is_used[end], true) {
+                used.push(end);
+            }
+        }
+    }
+
+    // Each set becomes a tree whose root is the set's least own vertex.
+    let mut labels = depths;
+    graph.vertices().chain(used.iter().copied()).for_each(|vertex| labels[vertex] = u64::MAX);
+    let mut label = |offset: usize| {
+        let vertex = graph.vertex_at(offset);
+        let root = sets.find(vertex);
+        labels[root] = labels[root].min(vertices.index(offset));
+        labels[root]
+    };
+    let parents = Vec::from_iter((0..vertices.local_len()).map(&mut label));
+    let mut forest = Forest::new(graph.team(), vertices, parents)?;
+    // A ghost's set joins the tree of the ghost's vertex, and the set of the reached vertices joins that of `least`.
+    let links = used.into_iter().map(|ghost| (ghost, graph.index(ghost)));
+    let links = Vec::from_iter(links.chain(reached.map(|vertex| (vertex, least))));
+    let theirs = forest.parents_of(links.iter().map(|&(_, index)| index))?;
+    let mut pairs = FxHashSet::default();
+    for ((member, _), theirs) in links.into_iter().zip(theirs) {
+        // A set of ghosts alone, from the piece of a hub, takes the label of its first member.
+        let label = &mut labels[sets.find(member)];
+        *label = if *label == u64::MAX { theirs } else { *label };
+        pairs.extend((*label != theirs).then_some([*label, theirs]));
+    }
+    forest.join(pairs.into_iter().collect()).map(|()| forest.parents)
+}
+
+/// Collective: joins along two edges of each vertex, which makes most other edges idle. One pass over
+/// those then finds the few that still join different trees.
+fn join_per_edge(
+    graph: &Partition,
+    matrix: &SparseMatrix,
+    depths: &[u64],
+    least: u64,
+) -> Result<Vec<u64>> {
+    let (team, vertices) = (graph.team(), graph.layout());
+    let parents = vertices.local_indices().zip(depths);
+    let parents = parents.map(|(index, &depth)| if depth <= DEPTH { least } else { index });
+    let mut forest = Forest::new(team, vertices, parents.collect())?;
+    let left = |offset: usize| if depths[offset] < DEPTH { 0..0 } else { matrix.span(offset) };
 
     let ends = vertices.local_indices().enumerate().flat_map(|(offset, from)| {
-        let mut row = graph.ends()[left(offset)].iter();
+        let mut row = matrix.ends()[left(offset)].iter();
         [row.next(), row.next_back()].into_iter().flatten().flat_map(move |&to| [from, to])
     });
     let roots = forest.parents_of(Vec::from_iter(ends).into_iter())?;
@@ -76,74 +150,20 @@ pub fn components(team: &Team, graph: &SparseMatrix) -> Result<Vec<u64>> {
     for slice in 0..SLICES {
         let first = slice * rows / SLICES;
         let roots = forest.parents[first..(slice + 1) * rows / SLICES].to_vec();
-        let spans = (first..).map(left);
         let inner = |span: Range<usize>| span.start + 1..span.end.saturating_sub(1);
-        let edges = along_edges(graph, roots.into_iter().zip(spans.map(inner)));
-        forest.conveyor.exchange(edges, |batch| {
-            scatter(&batch, &mut forest.parents, |_, &mut own, root| {
-                pairs.extend((own != root).then_some([own, root]))
-            });
-        })?;
+        let spans = roots.into_iter().zip((first..).map(left).map(inner));
+        along_edges(
+            graph,
+            spans,
+            |root, _| root,
+            &mut forest.parents,
+            |_, &mut own, root| {
+                pairs.extend((own != root).then_some([own, root]));
+            },
+        )?;
         if team.max(pairs.len())? > vertices.max_local_len() || slice + 1 == SLICES {
             forest.join(std::mem::take(&mut pairs))?;
         }
     }
     Ok(forest.parents)
-}
-
-impl Forest<'_> {
-    /// Joins the trees of each pair of roots, and leaves every vertex a child of its root.
-    fn join(&mut self, mut pairs: Vec<[u64; 2]>) -> Result<()> {
-        let (vertices, mut rounds) = (self.vertices, Vec::new());
-        loop {
-            pairs.retain(|[one, other]| one != other);
-            if self.team.sum(pairs.len())? == 0 {
-                break;
-            }
-            let mut hooked = Vec::new();
-            let hooks = pairs.iter().map(|&[one, other]| {
-                let (rank, offset) = vertices.locate(one.max(other));
-                (rank, [offset as u64, one.min(other)])
-            });
-            self.conveyor.exchange(hooks, |batch| {
-                scatter(&batch, &mut self.parents, |offset, parent, lesser| {
-                    hooked.extend((*parent == vertices.index(offset)).then_some(offset));
-                    *parent = lesser.min(*parent);
-                });
-            })?;
-            let mut unfinished = hooked.clone();
-            while self.team.sum(unfinished.len())? > 0 {
-                self.shortcut(&mut unfinished)?;
-            }
-            pairs = bytemuck::cast_slice(&self.parents_of(pairs.as_flattened().iter().copied())?)
-                .into();
-            rounds.push(hooked);
-        }
-        // A vertex hooked in one round points to a root of that round, and every other vertex to an
-        // older root. So shortcut the latest rounds first, and all vertices last.
-        rounds.pop().map_or(Ok(()), |_| {
-            rounds.iter_mut().rev().try_for_each(|hooked| self.shortcut(hooked))?;
-            let is_child = |&offset: &usize| self.parents[offset] != vertices.index(offset);
-            self.shortcut(&mut (0..vertices.local_len()).filter(is_child).collect())
-        })
-    }
-
-    /// Points each vertex in `offsets` at its grandparent. Keeps in `offsets` only the vertices
-    /// whose parent changed.
-    fn shortcut(&mut self, offsets: &mut Vec<usize>) -> Result<()> {
-        let parents = Vec::from_iter(offsets.iter().map(|&offset| self.parents[offset]));
-        let mut higher = self.parents_of(parents.into_iter())?.into_iter();
-        offsets.retain(|&offset| {
-            let grandparent = higher.next().expect("each has one");
-            std::mem::replace(&mut self.parents[offset], grandparent) != grandparent
-        });
-        Ok(())
-    }
-
-    fn parents_of(&mut self, indices: impl ExactSizeIterator<Item = u64>) -> Result<Vec<u64>> {
-        let (vertices, parents, mut found) =
-            (self.vertices, &self.parents[..], vec![0; indices.len()]);
-        let requests = indices.map(move |index| vertices.locate(index));
-        self.lookups.gather(requests, move |offset| parents[offset], &mut found).map(|()| found)
-    }
 }

@@ -1,14 +1,23 @@
-//! Counts triangles. Each triangle is found from its vertex of least degree, so the work for a
-//! high-degree vertex is only proportional to its edges.
+//! Counts triangles, and finds local clustering coefficients. Each triangle is found from its vertex of
+//! least degree, so the work for a high-degree vertex is only proportional to its edges.
+
+use std::borrow::Cow;
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{LOOKAHEAD, expand_spans};
+use super::intersect::Intersector;
 use crate::conveyor::prefetch;
-use crate::graph::assemble::COLUMN_BITS;
+use crate::graph::assemble::{COLUMN_BITS, CompressedRows};
+use crate::graph::expand::expand_spans;
 use crate::graph::{Layout, SparseMatrix};
 use crate::rma::Team;
 use crate::{Conveyor, Result};
+
+/// How many items ahead memory is prefetched.
+const LOOKAHEAD: usize = 24;
+/// The time of an [`Intersector`] for each edge and for each vertex, in units of the time of one wedge.
+const INTERSECTOR_COST: [u64; 2] = [12, 24];
 
 /// The target of an edge of an [`OrientedGraph`].
 ///
@@ -62,6 +71,8 @@ pub struct OrientedGraph {
     /// One key for each edge: the target's rounded degree in the high bits, and its index in the
     /// low bits. Keys ascend within a row.
     keys: Vec<u64>,
+    /// Only for a graph whose rows are long enough to repay the set-up.
+    intersector: Option<Arc<Intersector>>,
 }
 
 impl OrientedGraph {
@@ -73,7 +84,26 @@ impl OrientedGraph {
     #[track_caller]
     pub fn new(team: &Team, graph: &SparseMatrix) -> Result<Self> {
         let _caller = team.enter_as("orients a graph");
-        let (graph, vertices) = (graph.symmetrize(team)?, graph.rows());
+        graph.vertices(team)?;
+        let mut oriented = match graph.is_symmetric(team)? {
+            true => Self::of_symmetric(team, graph)?,
+            false => Self::of_symmetric(team, &graph.symmetrize(team)?)?,
+        };
+        let lengths = oriented.starts.windows(2).map(|span| (span[1] - span[0]) as u64);
+        let wedges =
+            team.sum(lengths.map(|length| length * length.saturating_sub(1) / 2).sum::<u64>())?;
+        if wedges
+            > INTERSECTOR_COST[0] * oriented.edge_count
+                + INTERSECTOR_COST[1] * oriented.vertices.len()
+        {
+            oriented.intersector = Some(oriented.intersector(team, None)?.into());
+        }
+        Ok(oriented)
+    }
+
+    /// Collective: orients a symmetric matrix.
+    fn of_symmetric(team: &Team, graph: &SparseMatrix) -> Result<Self> {
+        let vertices = graph.rows();
         // The top bits of a float round a degree of any size to 16 bits, and keep the order.
         let class = |offset| u64::from((graph.span(offset).len() as f32).to_bits() >> 15);
         let own = Vec::from_iter(
@@ -85,11 +115,31 @@ impl OrientedGraph {
         let theirs = vertices.fetch(team, &own, graph.ends())?;
         let (mut starts, mut keys) = (vec![0], Vec::new());
         for (offset, own) in own.iter().enumerate() {
-            keys.extend(theirs[graph.span(offset)].iter().filter(|&key| key > own));
+            let distinct = theirs[graph.span(offset)].chunk_by(u64::eq).map(|same| same[0]);
+            keys.extend(distinct.filter(|key| key > own));
             keys[starts[offset]..].sort_unstable();
             starts.push(keys.len());
         }
-        Ok(Self { vertices, edge_count: team.sum(keys.len() as u64)?, starts, keys })
+        let edge_count = team.sum(keys.len() as u64)?;
+        Ok(Self { vertices, edge_count, starts, keys, intersector: None })
+    }
+
+    /// Collective. If the `multigraph` that was oriented is given, an edge weighs the number of its repeats.
+    fn intersector(&self, team: &Team, multigraph: Option<&SparseMatrix>) -> Result<Intersector> {
+        let columns = Vec::from_iter(self.keys.iter().map(|&key| Neighbour(key).index()));
+        let weights = multigraph.map(|graph| {
+            let repeats = |offset: usize| {
+                let row = graph.row(offset);
+                self.neighbours(offset).iter().map(move |end| {
+                    let first = row.partition_point(|&it| it < end.index());
+                    row[first..].iter().take_while(|&&it| it == end.index()).count() as f64
+                })
+            };
+            (0..self.vertices.local_len()).flat_map(repeats).collect()
+        });
+        let rows =
+            CompressedRows { starts: self.starts.clone(), columns, weights, invalid_length: None };
+        Intersector::new(team, self.vertices, &rows)
     }
 
     /// The number of undirected edges on all PEs together.
@@ -105,16 +155,11 @@ impl OrientedGraph {
     /// If this PE has no such vertex.
     #[inline]
     pub fn neighbours(&self, offset: usize) -> &[Neighbour] {
-        bytemuck::cast_slice(self.row(offset))
+        bytemuck::cast_slice(&self.keys[self.starts[offset]..self.starts[offset + 1]])
     }
 
-    #[inline]
-    fn row(&self, offset: usize) -> &[u64] {
-        &self.keys[self.starts[offset]..self.starts[offset + 1]]
-    }
-
-    /// Collective: the number of triangles. For each pair of edges out of a vertex (a wedge), the
-    /// owner of the lower target checks whether that target has an edge to the higher one.
+    /// Collective: the number of triangles. Where rows are long, a vertex's row goes once to each PE that owns
+    /// one of its targets, and is intersected there with the targets' rows.
     ///
     /// # Errors
     ///
@@ -123,6 +168,12 @@ impl OrientedGraph {
     pub fn count_triangles(&self, team: &Team) -> Result<u64> {
         let _caller = team.enter_as("counts triangles");
         self.vertices.check(team)?;
+        self.intersector.as_ref().map_or_else(|| self.count_wedges(team), |it| it.count(team))
+    }
+
+    /// Collective: for each pair of edges out of a vertex (a *wedge*), the owner of the lower target checks
+    /// whether that target has an edge to the higher one.
+    fn count_wedges(&self, team: &Team) -> Result<u64> {
         let (vertices, mut count) = (self.vertices, 0);
         let (mut row, mut entry) = (0, 0);
         let middles = std::iter::from_fn(move || {
@@ -147,9 +198,48 @@ impl OrientedGraph {
                 wedges
                     .get(index + LOOKAHEAD)
                     .inspect(|later| prefetch(&self.keys, self.starts[later[0] as usize] + 4));
-                count += u64::from(self.row(offset as usize).binary_search(&key).is_ok());
+                count += u64::from(
+                    self.neighbours(offset as usize).binary_search(&Neighbour(key)).is_ok(),
+                );
             }
         })?;
         team.sum(count)
     }
+}
+
+/// Collective: the local clustering coefficient of each of this PE's vertices, as LDBC Graphalytics
+/// defines it.
+///
+/// A vertex's neighbours are the other vertices with an edge to it or from it. The coefficient is the number
+/// of directed edges among the `n` neighbours, divided by `n * (n - 1)`; or 0 for fewer than two
+/// neighbours. Loops and weights are ignored. For an undirected graph, pass a symmetric matrix.
+///
+/// ```
+/// use windrow::graph::{SparseMatrix, lcc};
+///
+/// let coefficients = windrow::run_threads(1, |pe| {
+///     lcc(pe.world(), &SparseMatrix::from_entries(pe.world(), 3, 3, [(0, 1), (1, 0), (1, 2), (2, 0)])?)
+/// })?;
+/// assert_eq!(coefficients[0], [0.5, 0.5, 1.0]);
+/// # windrow::Result::Ok(())
+/// ```
+///
+/// # Errors
+///
+/// If the matrix is not square.
+#[track_caller]
+pub fn lcc(team: &Team, graph: &SparseMatrix) -> Result<Vec<f64>> {
+    let _caller = team.enter_as("finds clustering coefficients");
+    let graph = graph.both_directions(team)?;
+    let is_directed = matches!(graph, Cow::Owned(_));
+    let multigraph = is_directed.then_some(&*graph);
+    let intersector = OrientedGraph::of_symmetric(team, &graph)?.intersector(team, multigraph)?;
+    let closed = intersector.opposite_weights(team)?;
+    let coefficient = |(offset, (index, closed)): (usize, (u64, u64))| {
+        let neighbours =
+            graph.row(offset).chunk_by(u64::eq).filter(|same| same[0] != index).count() as f64;
+        let edges = if is_directed { closed } else { 2 * closed };
+        if edges == 0 { 0.0 } else { edges as f64 / (neighbours * (neighbours - 1.0)) }
+    };
+    Ok(graph.rows().local_indices().zip(closed).enumerate().map(coefficient).collect())
 }

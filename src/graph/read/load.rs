@@ -11,8 +11,9 @@ use super::fields::Fields;
 use super::metis::OR_EDGES;
 use super::{Graph, Header, Reader, Weights};
 use crate::Result;
+use crate::graph::layout::SAMPLE_EDGES;
 use crate::graph::relabel::relabel;
-use crate::graph::{Label, Labels, Layout, SparseMatrix};
+use crate::graph::{Label, Labels, Layout, SparseMatrix, Spread};
 use crate::io::{FileSplit, Parsed, input_error};
 use crate::rma::Team;
 
@@ -93,9 +94,24 @@ impl Loader<'_> {
         }
     }
 
+    /// Collective: the spread for a square matrix of `len` rows, which has these edges among others.
+    fn spread(&self, len: u64, edges: impl Iterator<Item = (u64, u64)>) -> Result<Spread> {
+        match self.reader.chooses_spread {
+            true => Spread::for_edges(self.team, len, edges),
+            false => Ok(self.reader.spread),
+        }
+    }
+
     fn build_declared(&self, header: &Header, edges: impl Iterator<Item = Edge>) -> Result<Graph> {
+        let mut edges = edges.fuse();
+        let sample = Vec::from_iter(edges.by_ref().take(SAMPLE_EDGES));
+        let spread = match header.rows == header.columns {
+            true => self.spread(header.rows, sample.iter().map(|&(from, to, _)| (from, to)))?,
+            false => self.reader.spread,
+        };
+        let edges = sample.into_iter().chain(edges);
         let mirror = (header.mirrored != 0).then_some(if header.skew != 0 { -1.0 } else { 1.0 });
-        let rows = Layout::new(self.team, header.rows, self.reader.spread);
+        let rows = Layout::new(self.team, header.rows, spread);
         let matrix = self.build(rows, header.columns, header.values, mirror, edges)?;
         Ok(Graph { matrix, labels: Labels::counted_from(1) })
     }
@@ -214,8 +230,14 @@ impl Loader<'_> {
                 first.map_or(Ok(()), |field| seen.intern(dialect.label(field)?).map(drop))
             })?;
         }
-        let (indices, layout, labels) =
-            relabel(self.team, seen.0.into_iter().collect(), self.reader.spread)?;
+        let spread = |len, indices: &[u64]| {
+            let sample = edges.iter().step_by(edges.len() / SAMPLE_EDGES + 1);
+            self.spread(
+                len,
+                sample.map(|&[from, to]| (indices[from as usize], indices[to as usize])),
+            )
+        };
+        let (indices, layout, labels) = relabel(self.team, seen.0.into_iter().collect(), spread)?;
         let weights = weights.into_iter().chain(std::iter::repeat(1.0));
         let edges = edges
             .into_iter()

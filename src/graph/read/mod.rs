@@ -132,6 +132,7 @@ pub struct Reader {
     header_rows: Option<u64>,
     vertices: Option<PathBuf>,
     spread: Spread,
+    chooses_spread: bool,
     weights: Weights,
     is_square: bool,
     is_undirected: bool,
@@ -178,7 +179,12 @@ impl Reader {
 
     /// Sets how rows are distributed over the PEs.
     pub fn spread(self, spread: Spread) -> Self {
-        Self { spread, ..self }
+        Self { spread, chooses_spread: false, ..self }
+    }
+
+    /// Lets [`Spread::for_edges`] choose how the rows of a square matrix are distributed.
+    pub fn choose_spread(self) -> Self {
+        Self { chooses_spread: true, ..self }
     }
 
     /// Sets what the reader does with weights.

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use bytemuck::Zeroable;
+
 struct ExpandSpans<S, V, F> {
     spans: S,
     value: V,
@@ -13,11 +15,11 @@ struct ExpandSpans<S, V, F> {
 }
 
 /// Yields `item(value, entry)` for each `(value, span)` and each entry in the span.
-pub fn expand_spans<V: Copy + Default, T>(
+pub fn expand_spans<V: Copy + Zeroable, T>(
     spans: impl Iterator<Item = (V, Range<usize>)>,
     item: impl Fn(V, usize) -> T,
 ) -> impl Iterator<Item = T> {
-    ExpandSpans { spans, value: V::default(), entries: 0..0, item }
+    ExpandSpans { spans, value: V::zeroed(), entries: 0..0, item }
 }
 
 impl<S, V: Copy, T, F> Iterator for ExpandSpans<S, V, F>
