@@ -1,19 +1,13 @@
 //! Breadth-first search: the fewest edges from one vertex to each other.
 
-use windrow::graph::{BfsOptions, Weights, bfs};
+use windrow::graph::{BfsOptions, Weights, bfs, bfs_tree};
 use windrow::{Pe, Result};
 
-use crate::harness::{
-    Answer, Confirmed, Graph, Input, Kernel, Mode, Real, SearchOptions, Verdict, Work,
-    wrong_distances,
-};
+use crate::harness::{Answer, Input, Kernel, Mode, Search, SearchOptions, Verdict, Work};
 
 struct Bfs<'pe> {
-    pe: &'pe Pe,
-    graph: Graph,
-    source: u64,
+    search: Search<'pe>,
     depths: Vec<u64>,
-    confirmed: Confirmed<u64>,
 }
 
 pub fn prepare<'pe>(
@@ -21,8 +15,10 @@ pub fn prepare<'pe>(
     input: &Input,
     options: &SearchOptions,
 ) -> Result<Box<dyn Kernel + 'pe>> {
-    let (graph, source) = options.load(pe, input, Weights::Ignored)?;
-    Ok(Box::new(Bfs { pe, graph, source, depths: Vec::new(), confirmed: Confirmed::new() }))
+    Ok(Box::new(Bfs {
+        search: Search::new(pe, input, options, Weights::Ignored)?,
+        depths: Vec::new(),
+    }))
 }
 
 fn distance(depth: u64) -> f64 {
@@ -31,31 +27,34 @@ fn distance(depth: u64) -> f64 {
 
 impl Kernel for Bfs<'_> {
     fn work(&self) -> Work {
-        Work { items: self.graph.matrix.entry_count(), item_bytes: 8 }
+        Work { items: self.search.graph.matrix.entry_count(), item_bytes: 8 }
+    }
+
+    fn setup_seconds(&self) -> Option<f64> {
+        Some(self.search.setup_seconds)
     }
 
     fn reset(&mut self, _: Mode) -> Result<()> {
-        self.depths = Vec::new();
+        (self.depths, self.search.parents) = (Vec::new(), None);
         Ok(())
     }
 
     fn run(&mut self, _: Mode) -> Result<()> {
-        bfs(self.pe.world(), &self.graph.matrix, self.source, BfsOptions::new())
-            .map(|depths| self.depths = depths)
+        let Search { pe, ref graph, source, wants_parents, ref mut parents, .. } = self.search;
+        if wants_parents {
+            let tree = bfs_tree(pe.world(), &graph.matrix, source, BfsOptions::new())?;
+            (self.depths, *parents) = (tree.distances, Some(tree.parents));
+        } else {
+            self.depths = bfs(pe.world(), &graph.matrix, source, BfsOptions::new())?;
+        }
+        Ok(())
     }
 
     fn check(&mut self) -> Result<Verdict> {
-        let wrong = self.confirmed.faults(self.pe, &self.depths, || {
-            let distances = Vec::from_iter(self.depths.iter().copied().map(distance));
-            wrong_distances(self.pe, &self.graph.matrix, self.source, &distances)
-        })?;
-        let reached = self.depths.iter().filter(|&&depth| depth != u64::MAX).count() as u64;
-        Ok(Verdict { wrong, result: vec![("reached", self.pe.world().sum(reached)?)] })
+        self.search.check(&Vec::from_iter(self.depths.iter().copied().map(distance)))
     }
 
     fn answer(&mut self) -> Result<Answer<'_>> {
-        Ok(Answer::values(self.graph.matrix.rows(), &self.graph.labels, |offset| {
-            Real(distance(self.depths[offset]))
-        }))
+        self.search.answer(|offset| distance(self.depths[offset]))
     }
 }

@@ -40,6 +40,9 @@ pub const KERNELS: &[Profile] = &[
     row("bfs", &[Conveyor], Family::Rows),
     row("components", &[Conveyor], Family::Rows),
     row("pagerank", &[Conveyor], Family::Rows),
+    row("cdlp", &[Conveyor], Family::Rows),
+    row("lcc", &[Conveyor], Family::Rows),
+    row("kcore", &[Conveyor], Family::Rows),
 ];
 
 impl Profile {

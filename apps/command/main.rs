@@ -18,12 +18,20 @@ mod units;
 // The kernels, each in a folder beside this one. No other file imports them.
 #[path = "../bfs/mod.rs"]
 mod bfs;
+#[path = "../cdlp/mod.rs"]
+mod cdlp;
 #[path = "../components/mod.rs"]
 mod components;
+#[path = "../graph500/mod.rs"]
+mod graph500;
 #[path = "../histogram/mod.rs"]
 mod histogram;
 #[path = "../index-gather/mod.rs"]
 mod index_gather;
+#[path = "../kcore/mod.rs"]
+mod kcore;
+#[path = "../lcc/mod.rs"]
+mod lcc;
 #[path = "../pagerank/mod.rs"]
 mod pagerank;
 #[path = "../permute/mod.rs"]
@@ -48,7 +56,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::failure::Failure;
-use crate::harness::{GraphOptions, KernelOptions, SearchOptions, TableOptions};
+use crate::harness::{
+    DirectedOptions, GraphOptions, KernelOptions, Mode, SearchOptions, TableOptions,
+};
 
 #[global_allocator]
 static ALLOCATOR: windrow::CheckedAllocator = windrow::CheckedAllocator::new();
@@ -89,6 +99,15 @@ enum Command {
     Components(KernelOptions<GraphOptions>),
     /// Rank the vertices of a graph
     Pagerank(KernelOptions<pagerank::Options>),
+    /// Find communities by label propagation
+    Cdlp(KernelOptions<cdlp::Options>),
+    /// Find the local clustering coefficient of each vertex
+    Lcc(KernelOptions<DirectedOptions>),
+    /// Find the core number of each vertex, without directions, loops and repeats
+    Kcore(KernelOptions<GraphOptions>),
+    /// Run the Graph500 benchmark: construction, breadth-first searches and shortest paths
+    #[command(mut_args = graph500::without_files)]
+    Graph500(KernelOptions<graph500::Options>),
     /// Run kernels over lists of settings, and report what aggregation gains on this machine
     Sweep(Box<sweep::Options>),
     /// Draw a sweep's stored results again, or compare several sweeps
@@ -124,6 +143,11 @@ fn main() -> ExitCode {
         Command::Bfs(options) => options.start(name, modes, bfs::prepare),
         Command::Components(options) => options.start(name, modes, components::prepare),
         Command::Pagerank(options) => options.start(name, modes, pagerank::prepare),
+        Command::Cdlp(options) => options.start(name, modes, cdlp::prepare),
+        Command::Lcc(options) => options.start(name, modes, lcc::prepare),
+        Command::Kcore(options) => options.start(name, modes, kcore::prepare),
+        // Its size is a scale, which a sweep cannot vary, so the table of kernels lacks it.
+        Command::Graph500(options) => options.start(name, &[Mode::Conveyor], graph500::prepare),
         Command::Sweep(options) => options.start(&Cli::command()),
         Command::Report(options) => options.start(),
         Command::Keep(keeper) => keeper.start(),

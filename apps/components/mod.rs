@@ -13,6 +13,7 @@ use crate::harness::{
 struct Components<'pe> {
     pe: &'pe Pe,
     graph: Graph,
+    setup_seconds: f64,
     /// The least vertex of each one's component.
     leasts: Vec<u64>,
     confirmed: Confirmed<u64>,
@@ -24,12 +25,23 @@ pub fn prepare<'pe>(
     options: &GraphOptions,
 ) -> Result<Box<dyn Kernel + 'pe>> {
     let graph = options.load(pe, input, Wanted { is_square: true, ..Wanted::default() })?;
-    Ok(Box::new(Components { pe, graph, leasts: Vec::new(), confirmed: Confirmed::new() }))
+    let setup_seconds = graph.set_up(pe)?;
+    Ok(Box::new(Components {
+        pe,
+        graph,
+        setup_seconds,
+        leasts: Vec::new(),
+        confirmed: Confirmed::new(),
+    }))
 }
 
 impl Kernel for Components<'_> {
     fn work(&self) -> Work {
         Work { items: self.graph.matrix.entry_count(), item_bytes: 16 }
+    }
+
+    fn setup_seconds(&self) -> Option<f64> {
+        Some(self.setup_seconds)
     }
 
     fn reset(&mut self, _: Mode) -> Result<()> {

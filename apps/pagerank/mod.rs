@@ -1,30 +1,36 @@
-//! PageRank, as LDBC Graphalytics defines it.
+//! PageRank, as LDBC Graphalytics defines it; also to a tolerance, and from chosen sources.
 
-use windrow::graph::{PagerankOptions, pagerank};
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use windrow::graph::{PagerankOptions, Ranks, SparseMatrix, Weights, pagerank_from};
 use windrow::{Pe, Result};
 
 use crate::harness::{
-    Answer, Confirmed, Graph, GraphOptions, Input, Kernel, Mode, Real, Size, Verdict, Wanted, Work,
-    count, deliver,
+    Answer, Confirmed, DirectedOptions, Graph, Input, Kernel, Mode, Real, Size, Verdict, Work,
+    count, deliver, made,
 };
 
 /// How far a rank may be from the check's own, as a part of that or of the mean.
-const TOLERANCE: f64 = 1e-6;
+const ACCURACY: f64 = 1e-6;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
     #[command(flatten)]
-    graph: GraphOptions,
-    /// Iterations to make
-    #[arg(long, value_name = "N", default_value = "10", value_parser = count::<0>)]
-    iterations: u64,
+    graph: DirectedOptions,
+    /// Iterations to make [default: 10; with --tolerance, at most 1000]
+    #[arg(long, value_name = "N", value_parser = count::<0>)]
+    iterations: Option<u64>,
+    /// Stop once the absolute changes of all ranks in an iteration sum to less than this
+    #[arg(long, value_name = "T", value_parser = tolerance)]
+    tolerance: Option<f64>,
     /// The part of a rank that follows the edges
     #[arg(long, value_name = "D", default_value_t = 0.85, value_parser = damping)]
     damping: f64,
-    /// Let each edge go both ways
-    #[arg(long)]
-    undirected: bool,
+    /// Personalise: rank starts at this vertex and returns to it; may be repeated
+    #[arg(long, value_name = "V", allow_hyphen_values = true)]
+    source: Vec<OsString>,
 }
 
 fn damping(text: &str) -> std::result::Result<f64, &'static str> {
@@ -34,8 +40,12 @@ fn damping(text: &str) -> std::result::Result<f64, &'static str> {
         .ok_or("expected a number from 0 to 1")
 }
 
+fn tolerance(text: &str) -> std::result::Result<f64, &'static str> {
+    text.parse().ok().filter(|value| *value > 0.0).ok_or("expected a number above 0, such as 1e-6")
+}
+
 impl Size for Options {
-    const LEAST_SHARE: f64 = GraphOptions::LEAST_SHARE;
+    const LEAST_SHARE: f64 = DirectedOptions::LEAST_SHARE;
 
     fn reduced(&self) -> Option<Self> {
         None
@@ -53,9 +63,16 @@ impl Size for Options {
 struct Pagerank<'pe> {
     pe: &'pe Pe,
     graph: Graph,
-    iterations: u64,
+    setup_seconds: f64,
+    /// Distinct, and in ascending order.
+    sources: Vec<u64>,
+    options: PagerankOptions,
     damping: f64,
-    ranks: Vec<f64>,
+    /// Until the first check has compared it with the last change.
+    tolerance: Option<f64>,
+    result: Option<Ranks>,
+    /// Of the last run.
+    iterations: u64,
     confirmed: Confirmed<f64>,
 }
 
@@ -64,18 +81,28 @@ pub fn prepare<'pe>(
     input: &Input,
     options: &Options,
 ) -> Result<Box<dyn Kernel + 'pe>> {
-    let &Options { iterations, damping, undirected: is_undirected, .. } = options;
-    let graph = options.graph.load(
-        pe,
-        input,
-        Wanted { is_square: true, is_undirected, ..Wanted::default() },
-    )?;
+    let &Options { iterations, tolerance, damping, .. } = options;
+    let graph = options.graph.load(pe, input, Weights::Ignored)?;
+    let mut sources = options
+        .source
+        .iter()
+        .map(|name| graph.find(pe, input, name))
+        .collect::<Result<Vec<_>>>()?;
+    sources.sort_unstable();
+    sources.dedup();
+    let options = iterations
+        .into_iter()
+        .fold(PagerankOptions::new().damping(damping), PagerankOptions::iterations);
     Ok(Box::new(Pagerank {
         pe,
+        setup_seconds: graph.set_up(pe)?,
         graph,
-        iterations,
+        sources,
+        options: tolerance.into_iter().fold(options, PagerankOptions::tolerance),
         damping,
-        ranks: Vec::new(),
+        tolerance,
+        result: None,
+        iterations: 0,
         confirmed: Confirmed::new(),
     }))
 }
@@ -83,18 +110,22 @@ pub fn prepare<'pe>(
 /// The definition, in plain floating point and with no conveyor.
 fn recompute(
     pe: &Pe,
-    Graph { matrix, .. }: &Graph,
+    matrix: &SparseMatrix,
+    sources: &[u64],
     iterations: u64,
     damping: f64,
 ) -> Result<Vec<f64>> {
-    let (vertices, count) = (matrix.rows(), matrix.rows().len() as f64);
-    let mut ranks = vec![1.0 / count; vertices.local_len()];
+    let vertices = matrix.rows();
+    let start = Vec::from_iter(vertices.local_indices().map(|vertex| match sources {
+        [] => 1.0 / vertices.len() as f64,
+        _ => f64::from(sources.binary_search(&vertex).is_ok()) / sources.len() as f64,
+    }));
+    let mut ranks = start.clone();
     for _ in 0..iterations {
-        let sunk: f64 = (0..ranks.len())
-            .filter(|&offset| matrix.row(offset).is_empty())
-            .map(|it| ranks[it])
-            .sum();
-        let mut next = vec![(1.0 - damping + damping * pe.world().sum(sunk)?) / count; ranks.len()];
+        let sinks = (0..ranks.len()).filter(|&offset| matrix.row(offset).is_empty());
+        let returned =
+            1.0 - damping + damping * pe.world().sum(sinks.map(|it| ranks[it]).sum::<f64>())?;
+        let mut next = Vec::from_iter(start.iter().map(|share| share * returned));
         let shares = matrix.local_entries().map(|(from, to)| {
             let (rank, offset) = vertices.locate(to);
             (rank, [offset as f64, damping * ranks[from] / matrix.row(from).len() as f64])
@@ -113,30 +144,48 @@ impl Kernel for Pagerank<'_> {
         }
     }
 
+    fn setup_seconds(&self) -> Option<f64> {
+        Some(self.setup_seconds)
+    }
+
     fn reset(&mut self, _: Mode) -> Result<()> {
-        self.ranks = Vec::new();
+        self.result = None;
         Ok(())
     }
 
     fn run(&mut self, _: Mode) -> Result<()> {
-        let options = PagerankOptions::new().iterations(self.iterations).damping(self.damping);
-        pagerank(self.pe.world(), &self.graph.matrix, options).map(|ranks| self.ranks = ranks)
+        let result =
+            pagerank_from(self.pe.world(), &self.graph.matrix, &self.sources, self.options)?;
+        (self.iterations, self.result) = (result.iterations, Some(result));
+        Ok(())
     }
 
     fn check(&mut self) -> Result<Verdict> {
-        let wrong = self.confirmed.faults(self.pe, &self.ranks, || {
-            let expected = recompute(self.pe, &self.graph, self.iterations, self.damping)?;
+        let &mut Ranks { ref ranks, iterations, change, .. } = made(&mut self.result);
+        let wrong = self.confirmed.faults(self.pe, ranks, || {
+            let expected =
+                recompute(self.pe, &self.graph.matrix, &self.sources, iterations, self.damping)?;
             let mean = 1.0 / self.graph.matrix.rows().len() as f64;
             let is_close =
-                |(own, right): &(&f64, &f64)| (*own - *right).abs() <= TOLERANCE * right.max(mean);
-            Ok(expected.len() - self.ranks.iter().zip(&expected).filter(is_close).count())
+                |(own, right): &(&f64, &f64)| (*own - *right).abs() <= ACCURACY * right.max(mean);
+            Ok(expected.len() - ranks.iter().zip(&expected).filter(is_close).count())
         })?;
-        Ok(Verdict { wrong, result: vec![("iterations", self.iterations)] })
+        if self.tolerance.take().is_some_and(|it| change >= it) && self.pe.rank() == 0 {
+            let what =
+                format!("the ranks still change by {} after {iterations} iterations", Real(change));
+            let _ = writeln!(io::stderr(), "warning: {what}; raise --iterations or --tolerance");
+        }
+        Ok(Verdict { wrong, result: vec![("iterations", iterations)] })
+    }
+
+    fn real_results(&self) -> Vec<(&'static str, f64)> {
+        Vec::from_iter(self.result.as_ref().map(|result| ("change", result.change)))
     }
 
     fn answer(&mut self) -> Result<Answer<'_>> {
+        let ranks = &made(&mut self.result).ranks;
         Ok(Answer::values(self.graph.matrix.rows(), &self.graph.labels, |offset| {
-            Real(self.ranks[offset])
+            Real(ranks[offset])
         }))
     }
 }

@@ -2,21 +2,17 @@
 
 mod direct;
 
-use windrow::graph::{SsspOptions, Weights, sssp};
+use windrow::graph::{SsspOptions, Weights, sssp, sssp_tree};
 use windrow::{Pe, Result};
 
 use self::direct::Direct;
 use crate::harness::{
-    Answer, Confirmed, Graph, Input, Kernel, Mode, Real, SearchOptions, Verdict, Work, made, make,
-    wrong_distances,
+    Answer, Input, Kernel, Mode, Search, SearchOptions, Verdict, Work, made, make,
 };
 
 struct Sssp<'pe> {
-    pe: &'pe Pe,
-    graph: Graph,
-    source: u64,
+    search: Search<'pe>,
     distances: Vec<f64>,
-    confirmed: Confirmed<f64>,
     direct: Option<Direct<'pe>>,
 }
 
@@ -25,46 +21,43 @@ pub fn prepare<'pe>(
     input: &Input,
     options: &SearchOptions,
 ) -> Result<Box<dyn Kernel + 'pe>> {
-    let (graph, source) = options.load(pe, input, Weights::Lengths)?;
-    Ok(Box::new(Sssp {
-        pe,
-        graph,
-        source,
-        distances: Vec::new(),
-        confirmed: Confirmed::new(),
-        direct: None,
-    }))
+    let search = Search::new(pe, input, options, Weights::Lengths)?;
+    Ok(Box::new(Sssp { search, distances: Vec::new(), direct: None }))
 }
 
 impl Kernel for Sssp<'_> {
     fn work(&self) -> Work {
-        Work { items: self.graph.matrix.entry_count(), item_bytes: 16 }
+        Work { items: self.search.graph.matrix.entry_count(), item_bytes: 16 }
+    }
+
+    fn setup_seconds(&self) -> Option<f64> {
+        Some(self.search.setup_seconds)
     }
 
     fn reset(&mut self, mode: Mode) -> Result<()> {
-        self.distances = Vec::new();
-        let new = || Direct::new(self.pe, self.graph.matrix.rows());
+        (self.distances, self.search.parents) = (Vec::new(), None);
+        let new = || Direct::new(self.search.pe, self.search.graph.matrix.rows());
         if mode == Mode::Direct { make(&mut self.direct, new).map(drop) } else { Ok(()) }
     }
 
     fn run(&mut self, mode: Mode) -> Result<()> {
-        self.distances = match mode {
-            Mode::Direct => made(&mut self.direct).run(&self.graph.matrix, self.source),
-            _ => sssp(self.pe.world(), &self.graph.matrix, self.source, SsspOptions::new()),
-        }?;
+        let Search { pe, ref graph, source, wants_parents, ref mut parents, .. } = self.search;
+        if mode == Mode::Direct {
+            self.distances = made(&mut self.direct).run(&graph.matrix, source)?;
+        } else if wants_parents {
+            let tree = sssp_tree(pe.world(), &graph.matrix, source, SsspOptions::new())?;
+            (self.distances, *parents) = (tree.distances, Some(tree.parents));
+        } else {
+            self.distances = sssp(pe.world(), &graph.matrix, source, SsspOptions::new())?;
+        }
         Ok(())
     }
 
     fn check(&mut self) -> Result<Verdict> {
-        let check = || wrong_distances(self.pe, &self.graph.matrix, self.source, &self.distances);
-        let wrong = self.confirmed.faults(self.pe, &self.distances, check)?;
-        let reached = self.distances.iter().filter(|distance| distance.is_finite()).count() as u64;
-        Ok(Verdict { wrong, result: vec![("reached", self.pe.world().sum(reached)?)] })
+        self.search.check(&self.distances)
     }
 
     fn answer(&mut self) -> Result<Answer<'_>> {
-        Ok(Answer::values(self.graph.matrix.rows(), &self.graph.labels, |offset| {
-            Real(self.distances[offset])
-        }))
+        self.search.answer(|offset| self.distances[offset])
     }
 }

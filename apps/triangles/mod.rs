@@ -6,13 +6,14 @@ use windrow::rma::Symmetric;
 use windrow::{Pe, Result};
 
 use crate::harness::{
-    Answer, GraphOptions, Input, Kernel, Mode, Verdict, Wanted, Work, deliver, made, make,
+    Answer, GraphOptions, Input, Kernel, Mode, Verdict, Wanted, Work, deliver, made, make, timed,
 };
 
 struct Triangles<'pe> {
     pe: &'pe Pe,
     vertices: Layout,
     graph: OrientedGraph,
+    setup_seconds: f64,
     /// By a count of the check's own, and by the generator if it knows.
     expected: Vec<u64>,
     count: Option<u64>,
@@ -25,10 +26,23 @@ pub fn prepare<'pe>(
     input: &Input,
     options: &GraphOptions,
 ) -> Result<Box<dyn Kernel + 'pe>> {
-    let graph = options.load(pe, input, Wanted { is_undirected: true, ..Wanted::default() })?;
+    let graph = options.load(
+        pe,
+        input,
+        Wanted { is_square: true, is_undirected: true, ..Wanted::default() },
+    )?;
     let expected = [recount(pe, &graph.matrix)?].into_iter().chain(graph.triangles).collect();
-    let (vertices, graph) = (graph.matrix.rows(), OrientedGraph::new(pe.world(), &graph.matrix)?);
-    Ok(Box::new(Triangles { pe, vertices, graph, expected, count: None, published: None }))
+    let vertices = graph.matrix.rows();
+    let (graph, setup_seconds) = timed(pe, || OrientedGraph::new(pe.world(), &graph.matrix))?;
+    Ok(Box::new(Triangles {
+        pe,
+        vertices,
+        graph,
+        setup_seconds,
+        expected,
+        count: None,
+        published: None,
+    }))
 }
 
 /// Counts a symmetric graph's triangles by other means than the modes, and in another order: exact
@@ -74,6 +88,10 @@ impl Triangles<'_> {
 impl Kernel for Triangles<'_> {
     fn work(&self) -> Work {
         Work { items: self.graph.edge_count(), item_bytes: 16 }
+    }
+
+    fn setup_seconds(&self) -> Option<f64> {
+        Some(self.setup_seconds)
     }
 
     fn reset(&mut self, mode: Mode) -> Result<()> {

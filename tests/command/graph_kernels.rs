@@ -7,8 +7,23 @@ use serde_json::{Value, json};
 
 use crate::command::{has_libfabric, shared_data, windrow};
 
-const KERNELS: [&str; 8] =
-    ["transpose", "permute", "randperm", "triangles", "sssp", "bfs", "components", "pagerank"];
+const KERNELS: [&str; 15] = [
+    "transpose",
+    "permute",
+    "randperm",
+    "triangles",
+    "sssp",
+    "bfs",
+    "components",
+    "pagerank",
+    "cdlp",
+    "lcc",
+    "kcore",
+    "sssp --parents",
+    "bfs --parents --undirected",
+    "cdlp --undirected",
+    "pagerank --source 3 --source 5 --tolerance 1e-4",
+];
 
 /// Runs all modes, checks that they verify and agree, and returns their result.
 fn result(words: &str, paths: &[&Path]) -> Value {
@@ -77,6 +92,8 @@ fn answers_match_the_published_ones() {
             ("sssp --source 1", "SSSP"),
             ("components", "WCC"),
             ("pagerank --iterations 2", "PR"),
+            ("cdlp --iterations 2", "CDLP"),
+            ("lcc", "LCC"),
         ] {
             let found = output(&format!("{words} {shape}"), &data.join("ldbc/example-directed.e"));
             assert_close(
@@ -146,6 +163,63 @@ fn names_stay_text_and_bad_input_is_one_message() {
         .assert_failure(1, &["g.csv has no vertex \"z\""]);
     windrow("sssp --pes 3 -f {}", &[&file]).assert_failure(1, &["g.csv:3:", "-3"]);
     windrow("bfs --pes 3 --scale 44", &[]).assert_failure(1, &["share of memory"]);
+}
+
+#[test]
+fn answers_name_their_vertices_as_the_file_does() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("g.csv");
+    fs::write(&file, "from,to,cost\na,b,1\nb,c,1\na,c,5\nd,c,1\nd,d,1\n").unwrap();
+    for (words, expected) in [
+        ("bfs --source a --parents", "a 0 a,b 1 a,c 1 a,d inf ,"),
+        ("sssp --source a --parents", "a 0 a,b 1 a,c 2 b,d inf ,"),
+        ("kcore", "a 2,b 2,c 2,d 1,"),
+        ("lcc", "a 0.5,b 0.5,c 0.16666666666666666,d 0,"),
+        ("lcc --undirected", "a 1,b 1,c 0.3333333333333333,d 0,"),
+        ("cdlp --iterations 1", "a b,b a,c a,d d,"),
+        ("pagerank --source b --iterations 1 --damping 0.5", "a 0,b 0.5,c 0.5,d 0,"),
+    ] {
+        assert_eq!(
+            output(&format!("{words} --pes 3"), &file),
+            expected.replace(' ', "\t").replace(',', "\n")
+        );
+    }
+    let run = |words: &str| windrow(&format!("{words} --pes 2 --repeat 1 -f {{}}"), &[&file]);
+    assert!(run("bfs --json").rows()[0]["setup_seconds"].as_f64() > Some(0.0));
+    let unsettled = run("pagerank --tolerance 1e-9 --iterations 2");
+    assert!(unsettled.status == Some(0) && unsettled.err.matches("still change").count() == 1);
+    run("sssp --parents --mode direct").assert_failure(2, &["--parents needs --mode conveyor"]);
+    run("pagerank --tolerance 0").assert_failure(2, &["above 0"]);
+    run("pagerank --source z").assert_failure(1, &["g.csv has no vertex \"z\""]);
+}
+
+#[test]
+fn graph500_prints_the_fields_of_its_specification() {
+    let edges = shapes().map(|shape| {
+        let outcome = windrow(&format!("graph500 --scale 7 --roots 5 {shape}"), &[]);
+        let fields = Vec::from_iter(outcome.out.lines().filter_map(|line| line.split_once(": ")));
+        let field = |name: &str| {
+            fields.iter().find(|it| it.0 == name).expect(name).1.parse::<f64>().unwrap()
+        };
+        assert_eq!(["SCALE", "edgefactor", "NBFS"].map(field), [7.0, 16.0, 5.0], "{outcome:?}");
+        assert!(field("construction_time") > 0.0);
+        for kind in ["bfs", "sssp"] {
+            assert_eq!(fields.iter().filter(|it| it.0.starts_with(kind)).count(), 21);
+            assert!(
+                ["min", "harmonic_mean", "max"]
+                    .map(|it| field(&format!("{kind}_{it}_TEPS")))
+                    .is_sorted()
+            );
+        }
+        field("bfs_max_nedge")
+    });
+    let edges = Vec::from_iter(edges);
+    assert!(edges.iter().all(|&it| it == edges[0] && (2000.0..=2048.0).contains(&it)), "{edges:?}");
+    // A graph with fewer vertices than roots gets a search from each vertex.
+    let tiny = result("graph500 --scale 1 --pes 3", &[]);
+    assert!(tiny["roots"] == 2 && tiny["sssp_harmonic_mean_teps"].as_f64() > Some(0.0));
+    windrow("graph500 --scale 0", &[]).assert_failure(1, &["no edge to search"]);
+    windrow("graph500 --scale 44", &[]).assert_failure(1, &["share of memory"]);
 }
 
 #[test]

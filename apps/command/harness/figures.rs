@@ -35,6 +35,9 @@ pub struct Figures {
     pub network_messages: Option<u64>,
     pub network_bytes: Option<u64>,
     pub seconds: Option<f64>,
+    /// Only for a kernel that builds something after loading.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup_seconds: Option<f64>,
     pub items_per_second: Option<f64>,
     pub verified: bool,
     pub result: IndexMap<String, Value>,

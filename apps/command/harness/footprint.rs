@@ -15,11 +15,15 @@ const FOOTPRINTS: &[(&str, Footprint, Footprint)] = &[
     ("transpose", Footprint(16, 28), Footprint(16, 52)),
     ("permute", Footprint(30, 37), Footprint(30, 60)),
     ("randperm", Footprint(34, 0), Footprint(58, 0)),
-    ("triangles", Footprint(28, 42), Footprint(28, 42)),
-    ("sssp", Footprint(16, 34), Footprint(16, 34)),
-    ("bfs", Footprint(16, 16), Footprint(16, 16)),
-    ("components", Footprint(64, 44), Footprint(64, 44)),
-    ("pagerank", Footprint(16, 16), Footprint(16, 16)),
+    ("triangles", Footprint(50, 39), Footprint(50, 39)),
+    ("sssp", Footprint(56, 32), Footprint(56, 32)),
+    ("bfs", Footprint(70, 18), Footprint(70, 18)),
+    ("components", Footprint(110, 33), Footprint(110, 33)),
+    ("pagerank", Footprint(80, 19), Footprint(80, 19)),
+    ("cdlp", Footprint(90, 44), Footprint(90, 44)),
+    ("lcc", Footprint(100, 76), Footprint(100, 76)),
+    ("kcore", Footprint(60, 26), Footprint(60, 26)),
+    ("graph500", Footprint(100, 84), Footprint(100, 84)),
 ];
 
 impl Footprint {

@@ -1,13 +1,13 @@
 //! The input of the kernels on matrices and graphs: a file, or a generator.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 
 use clap::{Args, ValueEnum};
 use windrow::graph::generate::{self, Kronecker, Loop};
-use windrow::graph::{Labels, Layout, Reader, SparseMatrix, Weights};
+use windrow::graph::{Labels, Layout, Partition, Reader, SparseMatrix, Spread, Weights};
 use windrow::{Error, ErrorKind, Pe, Result};
 
-use super::{Input, Size, count, mean, part};
+use super::{Input, Size, count, mean, part, timed};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Model {
@@ -104,6 +104,7 @@ impl Size for GraphOptions {
 /// What a kernel wants of its input.
 #[derive(Clone, Copy, Default)]
 pub struct Wanted {
+    /// Whether the matrix is used as a graph, whose layout is then chosen to keep edges within PEs.
     pub is_square: bool,
     pub is_undirected: bool,
     pub weights: Weights,
@@ -138,6 +139,8 @@ impl GraphOptions {
         let Some(path) = &input.file else { return self.generate(pe, input, wanted) };
         let reader = input.reader(Reader::new().weights(wanted.weights));
         let reader = if wanted.is_square { reader.square() } else { reader };
+        let chooses = wanted.is_square && !input.has_layout();
+        let reader = if chooses { reader.choose_spread() } else { reader };
         let graph = if wanted.is_undirected { reader.undirected() } else { reader }
             .read(pe.world(), path)?;
         let (rows, entries) = (graph.matrix.rows().len(), graph.matrix.entry_count());
@@ -168,14 +171,25 @@ impl GraphOptions {
         let task = format!("a graph of {len} rows with {mean:.0} entries each");
         input.footprint.check(pe, &task, len, len as f64 * distinct)?;
 
-        let vertices = Layout::new(pe.world(), len, input.spread());
-        let edges: Box<dyn Iterator<Item = (u64, u64)>> = match model {
-            Model::ErdosRenyi => Box::new(generate::erdos_renyi(vertices, mean, seed)),
-            Model::Geometric => Box::new(generate::geometric(vertices, mean, seed)),
-            Model::Rmat => Box::new(generate::rmat(vertices, mean.round() as u64, seed)),
-            Model::Kronecker => Box::new(product.edges(vertices)),
+        let edges = |vertices| -> Box<dyn Iterator<Item = (u64, u64)>> {
+            match model {
+                Model::ErdosRenyi => Box::new(generate::erdos_renyi(vertices, mean, seed)),
+                Model::Geometric => Box::new(generate::geometric(vertices, mean, seed)),
+                Model::Rmat => Box::new(generate::rmat(vertices, mean.round() as u64, seed)),
+                Model::Kronecker => Box::new(product.edges(vertices)),
+            }
         };
-        let edges = edges.flat_map(|(from, to)| [(from, to), (to, from)].into_iter().take(ways));
+        let spread = match wanted.is_square && !input.has_layout() {
+            true => Spread::for_edges(
+                pe.world(),
+                len,
+                edges(Layout::new(pe.world(), len, Spread::Block)),
+            )?,
+            false => input.spread(),
+        };
+        let vertices = Layout::new(pe.world(), len, spread);
+        let edges =
+            edges(vertices).flat_map(|(from, to)| [(from, to), (to, from)].into_iter().take(ways));
         let matrix = match wanted.weights {
             Weights::Lengths => {
                 SparseMatrix::build(pe.world(), vertices, len, edges.map(generate::weigh(seed)))
@@ -188,31 +202,26 @@ impl GraphOptions {
     }
 }
 
-/// Those of a kernel that starts from one vertex.
+/// The options of a kernel for which the direction of an edge matters.
 #[derive(Args)]
 #[group(skip)]
-pub struct SearchOptions {
+pub struct DirectedOptions {
     #[command(flatten)]
     graph: GraphOptions,
-    /// The vertex to start from, as the input has it [default: the first with the most edges out]
-    #[arg(long, value_name = "V", allow_hyphen_values = true)]
-    source: Option<OsString>,
     /// Let each edge go both ways
     #[arg(long)]
-    undirected: bool,
+    pub undirected: bool,
 }
 
-impl Size for SearchOptions {
+impl Size for DirectedOptions {
     const LEAST_SHARE: f64 = GraphOptions::LEAST_SHARE;
 
     fn reduced(&self) -> Option<Self> {
-        Some(Self { graph: self.graph.reduced()?, source: None, undirected: self.undirected })
+        Some(Self { graph: self.graph.reduced()?, ..*self })
     }
 
     fn scaled(&self, share: f64) -> Option<Self> {
-        // A smaller graph may lack the source.
-        let source = self.source.clone().filter(|_| share >= 1.0);
-        Some(Self { graph: self.graph.scaled(share)?, source, undirected: self.undirected })
+        Some(Self { graph: self.graph.scaled(share)?, ..*self })
     }
 
     fn conflict(&self) -> Option<&'static str> {
@@ -220,34 +229,31 @@ impl Size for SearchOptions {
     }
 }
 
-impl SearchOptions {
-    /// Collective: the graph, and the index of the source.
-    pub fn load(&self, pe: &Pe, input: &Input, weights: Weights) -> Result<(Graph, u64)> {
-        let graph = self.graph.load(
+impl DirectedOptions {
+    /// Collective.
+    pub fn load(&self, pe: &Pe, input: &Input, weights: Weights) -> Result<Graph> {
+        self.graph.load(
             pe,
             input,
             Wanted { is_square: true, is_undirected: self.undirected, weights },
-        )?;
-        let (world, vertices) = (pe.world(), graph.matrix.rows());
-        let source = match &self.source {
-            Some(name) => graph.labels.find(world, vertices, name.as_encoded_bytes())?,
-            None => {
-                let keys = vertices
-                    .local_indices()
-                    .enumerate()
-                    .map(|(offset, it)| [graph.matrix.span(offset).len() as u64, !it]);
-                let mut best = [keys.max().unwrap_or([0; 2])];
-                world.reduce_with(&mut best, Ord::max)?;
-                Some(!best[0][1]).filter(|_| !vertices.is_empty())
-            }
-        };
-        let source = source.ok_or_else(|| {
-            let place =
-                input.file.as_ref().map_or("the graph".into(), |path| path.display().to_string());
-            let name =
-                self.source.as_ref().map_or("to start from".into(), |name| format!("{name:?}"));
-            Error::new(ErrorKind::Input, format!("{place} has no vertex {name}"))
-        })?;
-        Ok((graph, source))
+        )
     }
+}
+
+impl Graph {
+    /// Collective: sets up the graph's ghosts, and returns the seconds that this took.
+    pub fn set_up(&self, pe: &Pe) -> Result<f64> {
+        timed(pe, || Partition::new(pe.world(), &self.matrix)).map(|(_, seconds)| seconds)
+    }
+
+    /// Collective: the index of the vertex with this label.
+    pub fn find(&self, pe: &Pe, input: &Input, name: &OsStr) -> Result<u64> {
+        let found = self.labels.find(pe.world(), self.matrix.rows(), name.as_encoded_bytes())?;
+        found.ok_or_else(|| no_vertex(input, &format!("{name:?}")))
+    }
+}
+
+pub(super) fn no_vertex(input: &Input, which: &str) -> Error {
+    let place = input.file.as_ref().map_or("the graph".into(), |path| path.display().to_string());
+    Error::new(ErrorKind::Input, format!("{place} has no vertex {which}"))
 }

@@ -49,9 +49,10 @@ pub struct Input {
     /// More vertices for a list of edges, one a line [default: NAME.v beside NAME.e]
     #[arg(long, value_name = "F", requires = "file")]
     vertices: Option<PathBuf>,
-    /// How a file's or a graph's rows are given out to the PEs
-    #[arg(long, ignore_case = true, default_value = "cyclic")]
-    layout: Layout,
+    /// How a file's or a graph's rows are given out to the PEs [default: block for a graph whose neighbours
+    /// have near ids, and otherwise cyclic]
+    #[arg(long, ignore_case = true)]
+    layout: Option<Layout>,
     /// Seed of the generated input
     #[arg(short, long, value_name = "S", default_value_t = 1)]
     pub seed: u64,
@@ -62,7 +63,12 @@ pub struct Input {
 
 impl Input {
     pub fn spread(&self) -> Spread {
-        [Spread::Cyclic, Spread::Block, Spread::Hashed][self.layout as usize]
+        [Spread::Cyclic, Spread::Block, Spread::Hashed]
+            [self.layout.unwrap_or(Layout::Cyclic) as usize]
+    }
+
+    pub fn has_layout(&self) -> bool {
+        self.layout.is_some()
     }
 
     /// `reader`, with what the flags add.

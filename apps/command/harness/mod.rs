@@ -11,6 +11,7 @@ mod output;
 mod pacing;
 mod progress;
 mod report;
+mod search;
 mod start;
 mod targets;
 mod timing;
@@ -24,20 +25,25 @@ use windrow::conveyor::{Shape, Statistics};
 use windrow::graph::SparseMatrix;
 use windrow::{Pe, Result};
 
-pub use self::checks::{Confirmed, deliver, entries, fingerprint, misplaced, wrong_distances};
+pub use self::checks::{
+    Confirmed, deliver, entries, fingerprint, misplaced, rootless, wrong_distances,
+};
+pub use self::counts::{all_statistics, usual_shape};
 pub use self::figures::Figures;
-pub use self::graphs::{Graph, GraphOptions, SearchOptions, Wanted};
+pub use self::graphs::{DirectedOptions, Graph, GraphOptions, Wanted};
 pub use self::input::Input;
 pub use self::mailbox::Mailboxes;
 use self::output::is_standard_output;
 pub use self::output::{Answer, Real, write_label};
 pub use self::pacing::{MOST_INPUTS, part};
 pub use self::report::{FORMAT, host, median, name, place, unprinted};
+pub use self::search::{Search, SearchOptions};
 pub use self::start::start;
 pub use self::targets::{
     TableOptions, Targets, USUAL_BYTES, USUAL_TABLE_WORDS, WORD, draw, item_bytes, pack, skew,
     unpack,
 };
+pub use self::timing::timed;
 use self::traffic::Meter;
 use crate::failure::Failure;
 use crate::job_options::JobOptions;
@@ -120,6 +126,23 @@ pub trait Kernel {
     /// Checks the whole answer, by means that no mode uses.
     fn check(&mut self) -> Result<Verdict>;
     fn answer(&mut self) -> Result<Answer<'_>>;
+    /// The fields of the last run's `result` that are not counts.
+    fn real_results(&self) -> Vec<(&'static str, f64)> {
+        Vec::new()
+    }
+    /// The time of what was built for the algorithm after loading, if anything was.
+    fn setup_seconds(&self) -> Option<f64> {
+        None
+    }
+    /// The time of the last run, for a kernel whose run has parts that must not count. Such a kernel repeats
+    /// its own work, so it runs once by default, with no warm-up.
+    fn own_seconds(&self) -> Option<f64> {
+        None
+    }
+    /// Text to print below the table.
+    fn summary(&self) -> String {
+        String::new()
+    }
 }
 
 /// Makes what a mode needs, unless it is there.
@@ -142,6 +165,10 @@ pub trait Size: Args + Sized + Sync {
     fn reduced(&self) -> Option<Self>;
     /// About this share of the size, from 0 to 1, if the kernel can be scaled.
     fn scaled(&self, share: f64) -> Option<Self>;
+    /// A flag that was given and that the raw modes lack.
+    fn aggregating_flag(&self) -> Option<&'static str> {
+        None
+    }
     /// What is wrong, if some of the flags would have no effect.
     fn conflict(&self) -> Option<&'static str> {
         None
@@ -208,6 +235,11 @@ impl<T: Size> KernelOptions<T> {
             ));
         }
         for &mode in if self.mode.is_empty() { known } else { &self.mode } {
+            match self.own.aggregating_flag().filter(|_| mode.is_raw() && known.contains(&mode)) {
+                Some(_) if self.mode.is_empty() => continue,
+                Some(flag) => return Err(Failure::usage(format!("{flag} needs --mode conveyor"))),
+                None => {}
+            }
             if !known.contains(&mode) {
                 return Err(Failure::usage(format!("{name} has no {} mode", self::name(mode))));
             }

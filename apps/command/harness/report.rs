@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use clap::ValueEnum;
+use serde_json::Value;
 use windrow::{Error, ErrorKind, Pe, Result};
 
 use super::counts::Counts;
@@ -41,7 +42,7 @@ pub fn unprinted(cause: io::Error) -> Error {
 /// The runs of one mode.
 pub struct Measurement {
     pub mode: Mode,
-    work: Work,
+    pub work: Work,
     /// Whether the mode was given fewer items than were asked for.
     pub reduced: bool,
     /// Of the last run.
@@ -50,7 +51,8 @@ pub struct Measurement {
     pub seconds: Vec<f64>,
     /// The most that any check found wrong.
     pub wrong: u64,
-    pub result: Vec<(&'static str, u64)>,
+    pub result: Vec<(&'static str, Value)>,
+    pub setup_seconds: Option<f64>,
     /// In a sweep: the bytes of the last run's buffers, by source and destination.
     pub traffic: Option<Vec<Vec<u64>>>,
 }
@@ -65,6 +67,7 @@ impl Measurement {
             seconds: Vec::new(),
             wrong: 0,
             result: Vec::new(),
+            setup_seconds: None,
             traffic: None,
         }
     }
@@ -112,6 +115,7 @@ pub struct Report<'a> {
     pub pe: &'a Pe,
     pub kernel: &'a str,
     pub modes: Vec<Measurement>,
+    pub summary: String,
     /// In a sweep: the nodes of the job.
     pub nodes: Option<usize>,
 }
@@ -135,7 +139,8 @@ impl Report<'_> {
     }
 
     fn json(&self, measurement: &Measurement) -> String {
-        let result = measurement.result.iter().map(|&(name, value)| (name.into(), value.into()));
+        let result =
+            measurement.result.iter().map(|(name, value)| (name.to_string(), value.clone()));
         let Counts { buffers, network } = measurement.counts;
         let figures = Figures {
             format: FORMAT,
@@ -157,6 +162,7 @@ impl Report<'_> {
             network_messages: network.map(|it| it.messages),
             network_bytes: network.map(|it| it.bytes),
             seconds: measurement.median(),
+            setup_seconds: measurement.setup_seconds,
             items_per_second: measurement.rate(),
             verified: measurement.wrong == 0,
             result: result.collect(),
@@ -181,6 +187,12 @@ impl Report<'_> {
         }
         for (line, result) in align(&rows, 1).iter().zip(results) {
             writeln!(out, "{line}  {result}")?;
+        }
+        if let Some(seconds) = self.modes.iter().find_map(|it| it.setup_seconds) {
+            writeln!(out, "\nset-up took {seconds:.6} seconds, which no run includes")?;
+        }
+        if !self.summary.is_empty() {
+            write!(out, "\n{}", self.summary)?;
         }
         let find = |mode| self.modes.iter().find(|measurement| measurement.mode == mode);
         let rate = |mode| find(mode).and_then(Measurement::rate).filter(|_| items > 0);

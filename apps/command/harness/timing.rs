@@ -6,7 +6,7 @@ use windrow::{Pe, Result};
 
 use super::counts::{self, Counts};
 use super::footprint::Footprint;
-use super::output::Output;
+use super::output::{Output, is_standard_output};
 use super::pacing::Inputs;
 use super::progress::Progress;
 use super::report::{self, Measurement, Report, unprinted};
@@ -47,8 +47,9 @@ impl<T: Size> KernelOptions<T> {
         }));
         // The modes take turns, so that a noisy spell slows them alike.
         let is_timed = pe.traffic().is_none();
+        let is_repeated = is_timed && kernels[0].own_seconds().is_none();
         let rounds =
-            if is_timed { 0..=self.repeat.unwrap_or(5) } else { 1..=self.repeat.unwrap_or(1) };
+            if is_repeated { 0..=self.repeat.unwrap_or(5) } else { 1..=self.repeat.unwrap_or(1) };
         for round in rounds.clone() {
             for (measurement, share) in modes.iter_mut().zip(&of_mode) {
                 let kernel = &mut kernels[share.kernel];
@@ -60,8 +61,15 @@ impl<T: Size> KernelOptions<T> {
 
         drop(progress);
         let count_nodes = |_| world.sum(usize::from(pe.shared().rank() == 0));
-        let report =
-            Report { pe, kernel: name, modes, nodes: self.pace.map(count_nodes).transpose()? };
+        let is_written = self.output.as_deref().is_some_and(is_standard_output);
+        let summary = if is_written { String::new() } else { kernels[0].summary() };
+        let report = Report {
+            pe,
+            kernel: name,
+            modes,
+            summary,
+            nodes: self.pace.map(count_nodes).transpose()?,
+        };
         let verified = report.verified();
         if let (Some(output), Ok(())) = (output, &verified) {
             pe.phase("output", || output.write(&kernels[0].answer()?))?;
@@ -69,6 +77,14 @@ impl<T: Size> KernelOptions<T> {
         let printed = if pe.rank() == 0 { report.print(self.json) } else { Ok(()) };
         world.agree(printed.map_err(unprinted).and(verified))
     }
+}
+
+/// Collective: the result of `work`, and its seconds on the slowest PE.
+pub fn timed<T>(pe: &Pe, work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+    pe.world().barrier()?;
+    let start = Instant::now();
+    let result = work()?;
+    Ok((result, pe.world().max(start.elapsed().as_secs_f64())?))
 }
 
 /// Runs a mode and checks its answer. The time counts only if it `is_kept`.
@@ -96,11 +112,16 @@ fn run_once(
         let traffic = traffic.zip(pe.traffic());
         world.barrier().map(|()| traffic)
     })?;
-    let seconds = world.max(start.elapsed().as_secs_f64())?;
+    let seconds = world.max(kernel.own_seconds().unwrap_or(start.elapsed().as_secs_f64()))?;
+    measurement.work = kernel.work();
+    measurement.setup_seconds = kernel.setup_seconds().filter(|_| is_kept);
     measurement.seconds.extend(is_kept.then_some(seconds));
     measurement.counts = Counts::sum(world, before.zip(carrier(kernel)), traffic)?;
     measurement.traffic = meter.map(|meter| meter.collect(pe)).transpose()?;
     let Verdict { wrong, result } = pe.phase("check", || kernel.check())?;
-    (measurement.wrong, measurement.result) = (measurement.wrong.max(wrong), result);
+    let counts = result.into_iter().map(|(name, count)| (name, count.into()));
+    let reals = kernel.real_results().into_iter().map(|(name, real)| (name, real.into()));
+    (measurement.wrong, measurement.result) =
+        (measurement.wrong.max(wrong), counts.chain(reals).collect());
     Ok(())
 }

@@ -1,11 +1,13 @@
 //! What the checks of several kernels have in common. None uses a conveyor.
 
 mod deliver;
+mod parents;
 
 use windrow::graph::{Layout, SparseMatrix};
 use windrow::{Pe, Result};
 
 pub use self::deliver::deliver;
+pub use self::parents::{rootless, wrong_parents};
 
 /// An answer that has passed its check, so that later runs need only give the same.
 pub struct Confirmed<T>(Option<Vec<T>>);
