@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the graph kernels beside their peers, in interleaved rounds, and prints the medians.
+"""Measures the graph kernels beside bale's, and loading beside scipy's, in interleaved rounds, and prints the medians.
 
 Every figure is the median of warm runs. So bale's programs must be changed to run each model several times.
 """
@@ -26,12 +26,6 @@ BALE = {
     "randperm": ("randperm", 1_000_000),
     "triangles": ("triangles", 100_000),
     "sssp": ("sssp", 100_000),
-}
-# Each kernel's options, and the same work in the GAP suite.
-GAP = {
-    "bfs": ("--undirected --source {}", "bfs -r {}"),
-    "components": ("", "cc"),
-    "pagerank": ("--undirected --iterations 10", "pr_spmv -i 10 -t 0"),
 }
 SCIPY = """import sys, time, scipy.io
 start = time.perf_counter()
@@ -67,11 +61,6 @@ def one_round(options: argparse.Namespace, matrix: Path) -> Figures:
     yield "load: ms", (time.perf_counter() - start) * 1e3
     if options.python:
         yield "load: ms of scipy", float(run([options.python, "-c", SCIPY, str(matrix)])) * 1e3
-    for name, (words, peer) in GAP.items() if options.gap else ():
-        edges = options.graph.with_suffix(".el")
-        yield from kernel(options.windrow, name, f"{name} -f {edges} {words.format(options.source)}")
-        text = run([*f"{options.gap}/{peer.format(options.source)} -n 4 -f".split(), str(options.graph)])
-        yield f"{name}: ms of GAP", median(map(float, re.findall(r"Trial Time: +(\S+)", text)[1:])) * 1e3
 
 
 def main() -> None:
@@ -80,9 +69,6 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--bale", help="a command that runs the program {} on two PEs")
     parser.add_argument("--python", help="one that has scipy")
-    parser.add_argument("--gap", help="the folder of the GAP suite's programs")
-    parser.add_argument("--graph", type=Path, help="an undirected NAME.sg from GAP's converter, with its edges in NAME.el")
-    parser.add_argument("--source", type=int, default=0, help="the vertex from which both searches start")
     options, figures = parser.parse_args(), defaultdict[str, list[float]](list)
     with tempfile.TemporaryDirectory() as folder:
         matrix = Path(folder) / "ten-million.mtx"
