@@ -20,8 +20,8 @@ const FOOTPRINTS: &[(&str, Footprint, Footprint)] = &[
     ("bfs", Footprint(70, 18), Footprint(70, 18)),
     ("components", Footprint(110, 33), Footprint(110, 33)),
     ("pagerank", Footprint(80, 19), Footprint(80, 19)),
-    ("cdlp", Footprint(90, 44), Footprint(90, 44)),
-    ("lcc", Footprint(100, 76), Footprint(100, 76)),
+    ("cdlp", Footprint(76, 52), Footprint(76, 52)),
+    ("lcc", Footprint(112, 66), Footprint(112, 66)),
     ("kcore", Footprint(60, 26), Footprint(60, 26)),
     ("graph500", Footprint(100, 84), Footprint(100, 84)),
 ];
