@@ -109,7 +109,7 @@ fn choose_delta(team: &Team, graph: &SparseMatrix) -> Result<f64> {
 ///
 /// # Errors
 ///
-/// Fails as [`bfs`] and [`SsspOptions::delta_for`] do, and also if a weight is negative or NaN.
+/// Fails as [`bfs`](super::bfs()) and [`SsspOptions::delta_for`] do, and also if a weight is negative or NaN.
 #[track_caller]
 pub fn sssp(
     team: &Team,
