@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::assemble::{COLUMN_BITS, CompressedRows, assemble};
-use super::partition::LocalGraph;
+use super::local::LocalGraph;
 use super::{Entry, Layout};
 use crate::rma::{Call, Reduce, Team};
 use crate::{Error, ErrorKind, Result};

@@ -9,6 +9,7 @@ mod expand;
 pub mod generate;
 mod labels;
 mod layout;
+mod local;
 mod matrix;
 mod partition;
 mod read;

@@ -189,7 +189,7 @@ fn answers_name_their_vertices_as_the_file_does() {
     let unsettled = run("pagerank --tolerance 1e-9 --iterations 2");
     assert!(unsettled.status == Some(0) && unsettled.err.matches("still change").count() == 1);
     run("sssp --parents --mode direct").assert_failure(2, &["--parents needs --mode conveyor"]);
-    run("pagerank --tolerance 0").assert_failure(2, &["above 0"]);
+    assert!(run("pagerank --tolerance 0").err.contains("expected a number above 0"));
     run("pagerank --source z").assert_failure(1, &["g.csv has no vertex \"z\""]);
 }
 

@@ -1,5 +1,7 @@
 //! Layouts, the distributed matrix, and generators and algorithms against serial models.
 
+mod partition;
+
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;

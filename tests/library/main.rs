@@ -13,7 +13,6 @@ mod embedding;
 mod graph;
 mod market;
 mod misuse;
-mod partition;
 mod plans;
 mod queue;
 mod readers;

@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::graph::Layout;
 use crate::graph::assemble::{COLUMN_BITS, CompressedRows};
-use crate::graph::partition::{IndexTable, LocalGraph, Messenger, Pieces};
+use crate::graph::local::{IndexTable, LocalGraph, Messenger, Pieces};
 use crate::queue::{BytesOp, Outbox, WithBytes};
 use crate::rma::Team;
 use crate::{Conveyor, Queue, Result};

@@ -2,9 +2,9 @@
 
 use bytemuck::Pod;
 
-use super::ghosts::ghosts_of;
 use super::{Frontier, Partition, Values, Vertex};
 use crate::Result;
+use crate::graph::local::ghosts_of;
 
 impl Partition<'_> {
     /// Collective: copies each owner's value to all the vertex's ghosts.

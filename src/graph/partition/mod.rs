@@ -1,17 +1,10 @@
 //! The graph engine: each PE works on its own edges in local numbers, and the PEs exchange one value for
 //! each ghost instead of one message for each edge.
 //!
-//! `local.rs` does the set-up. `exchange.rs` moves values between owners and ghosts, and `steps.rs`
+//! `graph/local` does the set-up. `exchange.rs` moves values between owners and ghosts, and `steps.rs`
 //! moves values along edges.
 
-mod adjacency;
-mod bitmap;
 mod exchange;
-mod ghosts;
-mod hubs;
-mod local;
-mod messenger;
-mod numbering;
 mod per_edge;
 mod steps;
 mod values;
@@ -20,14 +13,9 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use self::bitmap::Bitmap;
-pub(super) use self::hubs::Pieces;
-pub(super) use self::local::LocalGraph;
-pub(super) use self::messenger::Messenger;
-pub(super) use self::numbering::IndexTable;
 pub(super) use self::per_edge::along_edges;
-use self::values::GraphId;
 pub use self::values::{Frontier, Values, Vertex, Visited};
+use super::local::{Bitmap, GraphId, LocalGraph, Messenger, split_hubs};
 use super::{Layout, SparseMatrix};
 use crate::rma::{Call, Reduce, Team};
 use crate::{Error, ErrorKind, Result};
@@ -114,7 +102,7 @@ impl<'a> Partition<'a> {
             return Ok(self);
         }
         let (team, vertices, rows) = (self.team(), self.layout(), &self.matrix.own);
-        let (pieces, symmetry) = (hubs::split(team, vertices, rows)?, self.matrix.symmetry(team)?);
+        let (pieces, symmetry) = (split_hubs(team, vertices, rows)?, self.matrix.symmetry(team)?);
         let (local, _) =
             LocalGraph::new(&self.messenger, vertices, rows, &pieces, symmetry.of_weights)?;
         drop(pieces);

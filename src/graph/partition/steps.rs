@@ -258,7 +258,7 @@ impl Partition<'_> {
         }
     }
 
-    /// Collective: updates the ghosts that are sources in [`LocalGraph::incoming`](super::LocalGraph).
+    /// Collective: updates the ghosts that are sources in `LocalGraph::incoming`.
     fn update_sources<T: Pod>(&self, values: &mut Values<T>) -> Result<()> {
         if self.local().is_symmetric {
             return self.update_ghosts(values);

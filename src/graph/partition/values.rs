@@ -1,26 +1,13 @@
 //! What a program keeps for the vertices of a partition: values, frontiers and visited sets.
 
 use std::ops::{Index, IndexMut};
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
-use super::bitmap::Bitmap;
+use crate::graph::local::{Bitmap, GraphId};
 
 /// A vertex in one PE's [`Partition`](super::Partition): an own vertex, or a ghost. A `Vertex` has no
 /// meaning on another PE or in another graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Vertex(pub(super) usize);
-
-/// Tells the graphs of a process apart. The default is for a graph that has not been set up.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct GraphId(u64);
-
-impl GraphId {
-    pub fn new() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
-        Self(NEXT.fetch_add(1, Relaxed))
-    }
-}
 
 /// A value for each own vertex and each ghost of a PE. Index it with a [`Vertex`].
 ///

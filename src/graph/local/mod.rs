@@ -1,32 +1,52 @@
 //! Set-up: turns a PE's rows into a graph in local numbers, with ghosts.
 
+mod adjacency;
+mod bitmap;
+mod ghosts;
+mod hubs;
+mod messenger;
+mod numbering;
+
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use rustc_hash::FxHashMap;
 
-use super::adjacency::Adjacency;
-use super::ghosts::{Ghosts, Mirror, too_many};
-use super::hubs::Pieces;
-use super::messenger::Messenger;
-use super::numbering::IndexTable;
-use super::values::GraphId;
+use self::adjacency::{Adjacency, GROUP};
+pub use self::bitmap::Bitmap;
+pub use self::ghosts::ghosts_of;
+use self::ghosts::{Ghosts, Mirror, too_many};
+pub use self::hubs::{Pieces, split_hubs};
+pub use self::messenger::Messenger;
+pub use self::numbering::IndexTable;
 use crate::Result;
 use crate::graph::Layout;
 use crate::graph::assemble::CompressedRows;
 
+/// Tells the graphs of a process apart. The default is for a graph that has not been set up.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct GraphId(u64);
+
+impl GraphId {
+    pub fn new() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
+
 /// A PE's edges, and the vertices at their ends. Each edge of the graph is on exactly one PE.
 #[derive(Debug)]
-pub(in crate::graph) struct LocalGraph {
-    pub(super) id: GraphId,
-    /// The last [`Direction`](super::Direction) that a partition was given.
-    pub(super) direction: AtomicU8,
+pub struct LocalGraph {
+    pub id: GraphId,
+    /// The last direction that a partition was given.
+    pub direction: AtomicU8,
     /// The vertex index of each local number.
     pub indices: Vec<u64>,
     /// The local number of each own vertex, by offset.
     pub numbers: Vec<u32>,
     /// Whether the numbers of own vertices differ from their offsets.
-    pub(super) is_reordered: bool,
+    pub is_reordered: bool,
     /// The edges by source, in ascending order of their targets' indices.
     pub outgoing: Adjacency,
     pub ghosts: Ghosts,
@@ -35,13 +55,13 @@ pub(in crate::graph) struct LocalGraph {
     /// Unless the graph is symmetric: this PE's edges by target, without weights and with weights.
     transposed: [OnceLock<Adjacency>; 2],
     /// Whether any PE has split a row.
-    pub(super) has_pieces: bool,
+    pub has_pieces: bool,
     /// The whole length of each split row of this PE, by local number.
-    pub(super) split_degrees: FxHashMap<usize, usize>,
+    pub split_degrees: FxHashMap<usize, usize>,
     /// The ghosts whose rows are not empty.
-    pub(super) piece_rows: Vec<usize>,
+    pub piece_rows: Vec<usize>,
     /// The ghosts on other PEs that have pieces of this PE's rows, in ascending order.
-    pub(super) piece_mirrors: Vec<Mirror>,
+    pub piece_mirrors: Vec<Mirror>,
 }
 
 impl LocalGraph {
@@ -71,7 +91,7 @@ impl LocalGraph {
 
         let number = |index: u64| table.find(index).expect("every end was counted");
         let (mut starts, mut ends) =
-            (Vec::with_capacity(indices.len() + 1), Vec::with_capacity(edges));
+            (Vec::with_capacity(indices.len() + 1), Vec::with_capacity(edges + GROUP));
         let mut weights = Vec::with_capacity(if rows.weights.is_some() { edges } else { 0 });
         for &index in &indices[..owned] {
             let span = span(vertices.locate(index).1);
@@ -125,7 +145,7 @@ impl LocalGraph {
 
     /// Edges by target, such that each edge of the graph is on exactly one PE. In a symmetric graph, the
     /// targets are own vertices, apart from pieces. In any other graph, the sources are.
-    pub(super) fn incoming(&self, with_weights: bool) -> &Adjacency {
+    pub fn incoming(&self, with_weights: bool) -> &Adjacency {
         if self.is_symmetric {
             return &self.outgoing;
         }
@@ -135,12 +155,12 @@ impl LocalGraph {
 
     /// Whether other PEs have pieces of this own vertex's row.
     #[inline(always)]
-    pub(super) fn is_split(&self, own: usize) -> bool {
+    pub fn is_split(&self, own: usize) -> bool {
         self.has_pieces && self.split_degree(own).is_some()
     }
 
     #[inline(never)]
-    pub(super) fn split_degree(&self, own: usize) -> Option<usize> {
+    pub fn split_degree(&self, own: usize) -> Option<usize> {
         self.split_degrees.get(&own).copied()
     }
 }

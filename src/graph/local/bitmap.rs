@@ -1,7 +1,7 @@
 //! A set of small numbers, with one bit for each.
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Bitmap(Vec<u64>);
+pub struct Bitmap(Vec<u64>);
 
 impl Bitmap {
     /// An empty set that can hold the numbers below `len`.

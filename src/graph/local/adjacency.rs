@@ -7,11 +7,11 @@ use super::bitmap::Bitmap;
 use crate::conveyor::prefetch;
 
 /// The edges that [`Adjacency::merge_rows`] reads at once.
-const GROUP: usize = 4;
+pub const GROUP: usize = 4;
 
 /// Compressed sparse rows, with a row for each local number. Most ghosts have an empty row.
 #[derive(Debug)]
-pub(in crate::graph) struct Adjacency {
+pub struct Adjacency {
     /// The start of each row in `ends`, followed by the end of the last row.
     starts: Vec<usize>,
     /// The far end of each edge, followed by [`GROUP`] zeros.
@@ -19,11 +19,11 @@ pub(in crate::graph) struct Adjacency {
     /// One weight for each edge; or none, if every edge weighs 1.
     weights: Vec<f64>,
     /// The rows that are not empty.
-    pub(super) filled: Bitmap,
+    pub filled: Bitmap,
 }
 
 impl Adjacency {
-    pub(super) fn new(starts: Vec<usize>, mut ends: Vec<u32>, weights: Vec<f64>) -> Self {
+    pub fn new(starts: Vec<usize>, mut ends: Vec<u32>, weights: Vec<f64>) -> Self {
         ends.reserve_exact(GROUP);
         ends.extend([0; GROUP]);
         let mut filled = Bitmap::new(starts.len() - 1);
@@ -34,7 +34,7 @@ impl Adjacency {
     }
 
     #[inline(always)]
-    pub(super) fn span(&self, row: usize) -> Range<usize> {
+    pub fn span(&self, row: usize) -> Range<usize> {
         self.starts[row]..self.starts[row + 1]
     }
 
@@ -48,7 +48,7 @@ impl Adjacency {
     /// Rows are read in groups of edges, and the excess of the last group is masked. So short rows of
     /// varying length cost no mispredicted branch.
     #[inline(never)]
-    pub(super) fn merge_rows<T: Copy>(
+    pub fn merge_rows<T: Copy>(
         &self,
         first: usize,
         cells: &mut [T],
@@ -82,7 +82,7 @@ impl Adjacency {
 
     /// Calls `visit` with the far end and the weight of each edge of a row.
     #[inline(always)]
-    pub(super) fn for_each_edge(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
+    pub fn for_each_edge(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
         let ends = self.row(row).iter().map(|&end| end as usize);
         match self.weights(row) {
             [] => ends.for_each(|end| visit(end, 1.0)),
@@ -109,14 +109,14 @@ impl Adjacency {
     }
 
     /// The same edges, in the rows of their far ends.
-    pub(super) fn transpose(&self, with_weights: bool) -> Self {
+    pub fn transpose(&self, with_weights: bool) -> Self {
         let rows = self.starts.len() - 1;
         // Counting sort. `starts[row + 1]` is the cursor of `row`, and ends as the start of the next row.
         let mut starts = vec![0; rows + 2];
         let edges = self.starts[rows];
         self.ends[..edges].iter().for_each(|&end| starts[end as usize + 2] += 1);
         (2..starts.len()).for_each(|row| starts[row] += starts[row - 1]);
-        let mut ends = vec![0; edges];
+        let mut ends = vec![0; edges + GROUP];
         let mut weights = vec![0.0; if with_weights { self.weights.len() } else { 0 }];
         for row in 0..rows {
             for edge in self.span(row) {
@@ -129,6 +129,7 @@ impl Adjacency {
             }
         }
         starts.pop();
+        ends.truncate(edges);
         Self::new(starts, ends, weights)
     }
 }

@@ -14,10 +14,10 @@ use crate::{Error, ErrorKind, Result};
 
 /// One ghost, as its owner knows it: the vertex's number at the owner, the ghost's rank, and the
 /// ghost's number.
-pub(super) type Mirror = [u32; 3];
+pub type Mirror = [u32; 3];
 
 #[derive(Debug)]
-pub(in crate::graph) struct Ghosts {
+pub struct Ghosts {
     /// The number of own vertices, which is also the number of the first ghost.
     first: usize,
     /// For each owner, the local numbers of its ghosts, and their position in the owner's `mirrors`.
@@ -31,19 +31,19 @@ pub(in crate::graph) struct Ghosts {
     /// The mirrors in ascending order, once a sparse update has needed them.
     sorted: OnceLock<Vec<Mirror>>,
     /// The ghosts of all PEs together.
-    pub(super) total: u64,
+    pub total: u64,
     /// The mean length of a run, over all PEs.
     mean_run: usize,
 }
 
-pub(super) fn too_many(what: &str) -> Error {
+pub fn too_many(what: &str) -> Error {
     Error::new(ErrorKind::Input, format!("has 2^32 or more {what} of a graph; use more PEs"))
 }
 
 impl Ghosts {
     /// Collective. `places` has the owner's rank and the offset of each ghost, grouped by rank.
     /// `numbers` has the local number of each own vertex, by offset.
-    pub(super) fn new(
+    pub fn new(
         messenger: &Messenger,
         numbers: &[u32],
         places: impl Iterator<Item = (usize, usize)>,
@@ -97,13 +97,13 @@ impl Ghosts {
     }
 
     /// Collective: copies every owner's value to the vertex's ghosts.
-    pub(super) fn update<T: Pod>(&self, messenger: &Messenger, values: &mut [T]) -> Result<()> {
+    pub fn update<T: Pod>(&self, messenger: &Messenger, values: &mut [T]) -> Result<()> {
         let staged = Vec::from_iter(self.mirrors.iter().map(|&own| values[own as usize]));
         messenger.copy_runs(&self.holders, self.are_runs_long::<T>(), &staged, values)
     }
 
     /// Collective: merges every ghost's value into the owner's value.
-    pub(super) fn merge<T: Pod>(
+    pub fn merge<T: Pod>(
         &self,
         messenger: &Messenger,
         values: &mut [T],
@@ -118,7 +118,7 @@ impl Ghosts {
     }
 
     /// Collective: adds to a set the ghosts of the vertices that their owners have in the set.
-    pub(super) fn update_set(&self, messenger: &Messenger, set: &mut Bitmap) -> Result<()> {
+    pub fn update_set(&self, messenger: &Messenger, set: &mut Bitmap) -> Result<()> {
         let mut words = Vec::new();
         for run in &self.holders {
             let firsts = (run.remote_start as u32..).step_by(32);
@@ -132,7 +132,7 @@ impl Ghosts {
     }
 
     /// All mirrors, in ascending order.
-    pub(super) fn sorted_mirrors(&self) -> &[Mirror] {
+    pub fn sorted_mirrors(&self) -> &[Mirror] {
         self.sorted.get_or_init(|| {
             let mirrors = self.holders.iter().flat_map(|run| {
                 run.pairs()
@@ -154,7 +154,7 @@ fn extend(runs: &mut Vec<Run>, rank: usize, position: usize, remote_start: usize
 }
 
 /// The rank and the number of each ghost of an own vertex, among `mirrors` in ascending order.
-pub(super) fn ghosts_of(mirrors: &[Mirror], own: usize) -> impl Iterator<Item = (usize, u32)> {
+pub fn ghosts_of(mirrors: &[Mirror], own: usize) -> impl Iterator<Item = (usize, u32)> {
     let start = mirrors.partition_point(|mirror| (mirror[0] as usize) < own);
     let of_vertex = mirrors[start..].iter().take_while(move |mirror| mirror[0] as usize == own);
     of_vertex.map(|&[_, rank, ghost]| (rank as usize, ghost))

@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::rma::Team;
 use crate::{Conveyor, Result};
 
-pub(super) const BLOCK_BYTES: usize = 120;
+pub const BLOCK_BYTES: usize = 120;
 
 /// A value for one place of an array.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -29,7 +29,7 @@ struct Block {
 
 /// A range of an array on this PE, which corresponds to a range of an array on another PE.
 #[derive(Debug)]
-pub(super) struct Run {
+pub struct Run {
     pub rank: usize,
     pub range: Range<usize>,
     pub remote_start: usize,
@@ -42,7 +42,7 @@ impl Run {
     }
 }
 
-pub(in crate::graph) struct Messenger<'a> {
+pub struct Messenger<'a> {
     pub team: &'a Team,
     conveyor: RefCell<Conveyor<'a, Block>>,
 }
@@ -66,7 +66,7 @@ impl<'a> Messenger<'a> {
     /// Collective: sends each `(rank, place, value)`, and gives `receive` each place and value that
     /// arrives.
     #[inline(always)]
-    pub(super) fn send<T: Pod>(
+    pub fn send<T: Pod>(
         &self,
         items: impl Iterator<Item = (usize, u32, T)>,
         mut receive: impl FnMut(usize, T),
@@ -79,7 +79,7 @@ impl<'a> Messenger<'a> {
 
     /// Collective: copies each run of `from` to its range of `into` on the other PE. If all PEs say
     /// that the runs `are_long`, values travel in blocks; otherwise each value travels with its place.
-    pub(super) fn copy_runs<T: Pod>(
+    pub fn copy_runs<T: Pod>(
         &self,
         runs: &[Run],
         are_long: bool,

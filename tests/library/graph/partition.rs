@@ -1,7 +1,7 @@
 //! The graph engine's parts and the algorithms on them, against serial models.
 
 #[allow(dead_code)]
-#[path = "../../examples/betweenness.rs"]
+#[path = "../../../examples/betweenness.rs"]
 mod betweenness;
 
 use std::collections::{BTreeMap, BTreeSet};

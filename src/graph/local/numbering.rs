@@ -14,7 +14,7 @@ const SKEW: u64 = 8;
 
 /// A number for each vertex index, which is zero at first.
 #[derive(Debug)]
-pub(in crate::graph) enum IndexTable {
+pub enum IndexTable {
     /// For a PE whose edges outnumber the graph's vertices, so that memory still follows the edges.
     Dense(Vec<u32>),
     Sparse(FxHashMap<u64, u32>),
@@ -22,7 +22,7 @@ pub(in crate::graph) enum IndexTable {
 
 impl IndexTable {
     /// For a PE with `size` edges and vertices.
-    pub(super) fn new(vertices: Layout, size: usize) -> Self {
+    pub fn new(vertices: Layout, size: usize) -> Self {
         match vertices.len() <= 2 * size as u64 {
             true => Self::Dense(vec![0; vertices.len() as usize]),
             false => Self::Sparse(FxHashMap::default()),
@@ -39,14 +39,14 @@ impl IndexTable {
 
     /// Before [`IndexTable::number`]: records that this PE uses a vertex so many times more.
     #[inline(always)]
-    pub(super) fn count(&mut self, index: u64, uses: usize) {
+    pub fn count(&mut self, index: u64, uses: usize) {
         let entry = self.entry(index);
         *entry = entry.saturating_add(uses.try_into().unwrap_or(u32::MAX));
     }
 
     /// Numbers the vertices that were counted, and returns the index of each number. If those vertices
     /// are `u32::MAX` or more, the table is meaningless.
-    pub(super) fn number(&mut self, vertices: Layout, own_rank: usize) -> Vec<u64> {
+    pub fn number(&mut self, vertices: Layout, own_rank: usize) -> Vec<u64> {
         let mut used = match self {
             Self::Dense(table) => {
                 Vec::from_iter((0..).zip(table.iter().copied()).filter(|&(_, uses)| uses > 0))

@@ -14,17 +14,17 @@ use crate::{Conveyor, Result};
 const MOST_LOAD: usize = 2;
 
 #[derive(Default)]
-pub(in crate::graph) struct Pieces {
+pub struct Pieces {
     /// Whether any PE has split a row.
-    pub(super) any: bool,
+    pub any: bool,
     /// By offset, the number of edges that remain in each split row of this PE.
-    pub(super) kept: FxHashMap<usize, usize>,
+    pub kept: FxHashMap<usize, usize>,
     /// The edges that this PE has taken, in ascending order: source, target, and the weight's bits.
-    pub(super) taken: Vec<[u64; 3]>,
+    pub taken: Vec<[u64; 3]>,
 }
 
 /// Collective: splits the rows of the overloaded PEs.
-pub(super) fn split(team: &Team, vertices: Layout, rows: &CompressedRows) -> Result<Pieces> {
+pub fn split_hubs(team: &Team, vertices: Layout, rows: &CompressedRows) -> Result<Pieces> {
     let load = rows.columns.len();
     let total = team.sum(load)?;
     let mean = total.div_ceil(team.size());
