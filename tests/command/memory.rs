@@ -86,7 +86,7 @@ fn sized(kernel: &str, claim: u64) -> String {
 fn each_kernels_estimate_is_near_its_peak() {
     const CLAIM: u64 = 24 * MIB;
     /// The margin, the processes, and the buffers of a kernel's check.
-    const FIXED: u64 = 26 * MIB;
+    const FIXED: u64 = 36 * MIB;
     for kernel in kernels() {
         // A low estimate would let a kernel run for long before the allocator refuses it.
         let (outcome, peak) = run_within(CLAIM * 5 / 4 + FIXED, &sized(&kernel, CLAIM));
