@@ -1,4 +1,8 @@
 //! Shortest paths from one vertex, by delta-stepping.
+//!
+//! A vertex that is relaxed too early must be relaxed again, which costs as much as it has edges. So a hub gets
+//! narrower buckets, in proportion to its degree. All buckets are counted in the narrowest width, and a wide
+//! bucket has the number of its last narrow bucket.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +13,11 @@ use crate::rma::{Call, Team};
 use crate::{Error, ErrorKind, Result};
 
 /// How many buckets from the current one on are kept in an array.
-const NEAR_BUCKETS: u64 = 256;
+const NEAR_BUCKETS: u64 = 1 << 12;
+/// The narrowest bucket is delta divided by this.
+const FINEST: u64 = 1 << 7;
+/// A hub has at least this many times the mean degree.
+const HUB: u64 = 4;
 
 /// The options of [`sssp`]. Every PE passes the same options.
 ///
@@ -37,7 +45,7 @@ impl SsspOptions {
         Self::default()
     }
 
-    /// Sets the width of a bucket of distances in delta-stepping. The width affects the speed, not
+    /// Sets the width of a bucket of distances in delta-stepping; hubs get narrower buckets. The width affects the speed, not
     /// the result. By default it is chosen from the graph.
     pub fn delta(mut self, delta: f64) -> Self {
         self.delta = Some(delta);
@@ -73,19 +81,14 @@ impl SsspOptions {
 fn choose_delta(team: &Team, graph: &SparseMatrix) -> Result<f64> {
     let Some(weights) = graph.weights() else { return Ok(1.0) };
     // Use the geometric mean of a sample of the weights, which a few huge weights cannot distort.
-    // Relaxing an edge twice costs most at a hub, so use the root mean square of the degrees. The cap keeps
-    // a few huge hubs from narrowing every bucket.
-    let cap = 64.0 * graph.entry_count() as f64 / graph.rows().len() as f64;
-    let degrees =
-        (0..graph.rows().local_len()).map(|offset| cap.min(graph.span(offset).len() as f64));
-    let mut sums = [0.0, 0.0, degrees.map(|degree| degree * degree).sum()];
+    let mut sums = [0.0; 2];
     for weight in
         weights.iter().step_by(weights.len() / 1000 + 1).filter(|weight| weight.is_normal())
     {
-        sums = [sums[0] + weight.abs().ln(), sums[1] + 1.0, sums[2]];
+        sums = [sums[0] + weight.abs().ln(), sums[1] + 1.0];
     }
     team.reduce(crate::rma::Reduce::Sum, &mut sums)?;
-    let degree = (sums[2] / graph.rows().len() as f64).sqrt();
+    let degree = graph.entry_count() as f64 / graph.rows().len() as f64;
     Ok(Some(3.0 * (sums[0] / sums[1]).exp() / degree)
         .filter(|delta| delta.is_normal())
         .unwrap_or(1.0))
@@ -152,7 +155,14 @@ fn distances(
     let refusal =
         |weight| Error::new(ErrorKind::Input, format!("the weight {weight} is no length"));
     team.agree(matrix.own.invalid_length.map_or(Ok(()), |weight| Err(refusal(weight))))?;
-    let per_bucket = options.delta_for(team, matrix)?.recip();
+    let per_bucket = FINEST as f64 / options.delta_for(team, matrix)?;
+    let mean = matrix.entry_count().div_ceil(matrix.rows().len()).max(1);
+    let bucket_of = |vertex, distance: f64| {
+        let degree = graph.degree(vertex) as u64;
+        let narrowing = if degree < HUB * mean { 0 } else { (degree / mean).ilog2() };
+        // The last number is kept to mean "no bucket".
+        ((distance * per_bucket) as u64 | (FINEST - 1) >> narrowing).min(u64::MAX - 1)
+    };
     let (mut distances, mut buckets) = (graph.values(f64::INFINITY), Buckets::new());
     source.iter().for_each(|source| distances[source] = 0.0);
     let mut active = Vec::from_iter(source.iter().map(|source| (source, 0.0)));
@@ -162,8 +172,7 @@ fn distances(
             &mut distances,
             |distance, weight| distance + weight,
             |vertex, distance| {
-                // The last number is kept to mean "no bucket".
-                let bucket = ((distance * per_bucket) as u64).min(u64::MAX - 1);
+                let bucket = bucket_of(vertex, distance);
                 if bucket > buckets.current {
                     buckets.push(bucket, (vertex, distance));
                 }
@@ -217,7 +226,7 @@ impl Buckets {
         (self.current, self.near_len) = (bucket, self.near_len - near.len());
         active.append(near);
         // A ring of buckets that each keep their largest size could outgrow the graph.
-        near.shrink_to(1 << 10);
+        near.shrink_to(1 << 6);
         active.extend(self.far.remove(&bucket).into_iter().flatten());
     }
 }

@@ -45,7 +45,10 @@ pub(super) fn parents<D: Pod + PartialOrd>(
         let (own, mut edges) = (distances[row], graph.edges(row));
         if graph.is_symmetric() {
             // Edges ascend by index, so the first tight edge comes from the least parent.
-            let tight = edges.find(|&(end, weight)| leads_to(distances[end], weight, own));
+            // An edge that is longer than the whole path cannot be tight, whatever its far end's distance.
+            let is_short = |weight| along(D::zeroed(), weight) <= own;
+            let tight = edges
+                .find(|&(end, weight)| is_short(weight) && leads_to(distances[end], weight, own));
             parents[row] = tight.map_or(NO_PARENT, |(end, _)| graph.index(end));
         } else {
             for (end, _) in edges.filter(|&(end, weight)| leads_to(own, weight, distances[end])) {

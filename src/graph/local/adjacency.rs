@@ -90,6 +90,34 @@ impl Adjacency {
         }
     }
 
+    /// Lowers the value of each far end of a row to `offer(weight)`, if that is less, and tells `lowered`.
+    ///
+    /// A first loop lists those edges in `found`, with no branch, so that its cache misses overlap.
+    #[inline(always)]
+    pub fn lower_ends<T: Copy + PartialOrd>(
+        &self,
+        row: usize,
+        values: &mut [T],
+        found: &mut [u8; 256],
+        offer: impl Fn(f64) -> T,
+        mut lowered: impl FnMut(usize, T),
+    ) {
+        let (mut ends, mut weights) = (self.row(row), self.weights(row));
+        while !ends.is_empty() {
+            let (len, mut count) = (ends.len().min(u8::MAX.into()), 0_u8);
+            let offer = |edge: usize| offer(weights.get(edge).copied().unwrap_or(1.0));
+            for (edge, &end) in ends[..len].iter().enumerate() {
+                found[usize::from(count)] = edge as u8;
+                count += u8::from(offer(edge) < values[end as usize]);
+            }
+            for edge in found[..count.into()].iter().map(|&edge| usize::from(edge)) {
+                values[ends[edge] as usize] = offer(edge);
+                lowered(ends[edge] as usize, offer(edge));
+            }
+            (ends, weights) = (&ends[len..], weights.get(len..).unwrap_or_default());
+        }
+    }
+
     /// For a loop over a list of rows, where `row_ahead(n)` gives the row that comes `n` steps later:
     /// prefetches the start of a far row, and the edges of a nearer row.
     #[inline(always)]

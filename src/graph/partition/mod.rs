@@ -172,8 +172,10 @@ impl<'a> Partition<'a> {
     /// As [`Partition::neighbours`], with each edge's weight. Edges weigh 1 if the matrix has no weights.
     #[inline]
     pub fn edges(&self, vertex: Vertex) -> impl Iterator<Item = (Vertex, f64)> + Clone {
-        let weights = self.local().outgoing.weights(vertex.0).iter().copied();
-        self.neighbours(vertex).zip(weights.chain(std::iter::repeat(1.0)))
+        let weights = self.local().outgoing.weights(vertex.0);
+        self.neighbours(vertex)
+            .enumerate()
+            .map(|(at, end)| (end, weights.get(at).copied().unwrap_or(1.0)))
     }
 
     /// Whether every edge has a reverse edge of the same weight.

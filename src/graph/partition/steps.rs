@@ -211,17 +211,21 @@ impl Partition<'_> {
         };
         active.extend(self.send_to_pieces(active.iter().copied())?);
         let (mut seen, mut ghosts) = (self.take_scratch(), Vec::new());
-        let (mut next, mut later) = (Vec::new(), Vec::new());
+        let (mut next, mut later, mut found) = (Vec::new(), Vec::new(), [0; _]);
         while !active.is_empty() {
             for (at, &(row, value)) in active.iter().enumerate() {
                 local.outgoing.prefetch(|ahead| Some(active.get(at + ahead)?.0.0), true);
                 if !is_current(values, (row, value)) {
                     continue;
                 }
-                local.outgoing.for_each_edge(row.0, |end, weight| {
-                    let offer = along(value, weight);
-                    if offer < values[end] {
-                        values[end] = offer;
+                let along = |weight| along(value, weight);
+                local.outgoing.lower_ends(
+                    row.0,
+                    values,
+                    &mut found,
+                    along,
+                    #[inline(always)]
+                    |end, offer| {
                         if !self.owns(Vertex(end)) {
                             ghosts.extend(seen.insert(end).then_some(Vertex(end)));
                         } else if lowered(Vertex(end), offer) {
@@ -229,8 +233,8 @@ impl Partition<'_> {
                             let list = if local.is_split(end) { &mut later } else { &mut next };
                             list.push((Vertex(end), offer));
                         }
-                    }
-                });
+                    },
+                );
             }
             active.clear();
             active.append(&mut next);
