@@ -1,37 +1,10 @@
-//! Counts the 21-mers in reads of a random genome. Each k-mer has an owner, which counts it.
+//! Counts the 21-mers in reads of a random genome.
 //!
 //! `target/release/windrow run -n 4 target/release/examples/kmers`
 
-use std::collections::HashMap;
-
-use windrow::queue::{Combine, Combining, Op, Outbox, Queue};
+use windrow::containers::Counter;
 
 const K: usize = 21;
-
-windrow::plain_data! {
-    struct Seen { kmer: u64, times: u64 }
-}
-
-impl Op for Seen {
-    type State<'a> = HashMap<u64, u64>;
-    type Sends = ();
-
-    fn apply(self, counts: &mut HashMap<u64, u64>, _: &mut Outbox<()>) {
-        *counts.entry(self.kmer).or_default() += self.times;
-    }
-}
-
-impl Combine for Seen {
-    type Key = u64;
-
-    fn key(&self) -> u64 {
-        self.kmer
-    }
-
-    fn merge(self, later: Self) -> Option<Self> {
-        Some(Self { times: self.times + later.times, ..self })
-    }
-}
 
 /// Two bits for each base.
 fn kmers(read: &[u8]) -> impl Iterator<Item = u64> {
@@ -46,14 +19,10 @@ fn main() -> windrow::Result<()> {
         random.seed(pe.rank() as u64);
         let reads = (0..10_000).map(|_| &genome[random.usize(..genome.len() - 150)..][..150]);
 
-        let (mut queue, mut counts) = (Queue::<Combining<Seen>>::new(pe.world())?, HashMap::new());
-        let owner = |kmer: u64| pe.world().owner_of(kmer.to_le_bytes());
-        let ops = reads.flat_map(kmers).map(|kmer| (owner(kmer), Seen { kmer, times: 1 }));
-        queue.push_all(&mut counts, ops);
-        queue.finish(&mut counts)?;
-
-        let (distinct, all) =
-            (pe.world().sum(counts.len())?, pe.world().sum(counts.values().sum::<u64>())?);
+        let mut counts = Counter::<u64>::new(pe.world())?;
+        reads.flat_map(kmers).for_each(|kmer| counts.add(&kmer));
+        let (distinct, own) = (counts.len()?, counts.local()?.iter().map(|it| it.1).sum::<u64>());
+        let all = pe.world().sum(own)?;
         assert_eq!(all as usize, pe.size() * 10_000 * (151 - K));
         if pe.rank() == 0 {
             println!("{all} k-mers, {distinct} of them distinct");

@@ -7,7 +7,9 @@
 //!
 //! | Module | Has |
 //! |---|---|
-//! | [`queue`] | queues of ops, with no loop to write; most programs start here |
+//! | [`containers`] | maps, counters, disjoint sets and sorting; most programs start here |
+//! | [`io`] | each PE's share of the lines of text files |
+//! | [`queue`] | queues of ops, with no loop to write |
 //! | [`conveyor`] | push, pull and advance, on which those are built |
 //! | [`rma`] | symmetric memory, puts, gets, atomics, contexts, teams and collectives |
 //! | [`tools`] | performance variables, and tools that show why a run is slow |
@@ -15,7 +17,7 @@
 //!
 //! [`run`] joins the job that a launcher started, and [`run_threads`] runs a whole job inside one
 //! process, as a test needs. A service owns a [`Job`] instead, and survives a [query](Pe::query) that
-//! fails. [`read_lines`] divides the lines of text files among the PEs.
+//! fails.
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("Windrow runs on 64-bit Linux");
@@ -33,11 +35,13 @@ struct Manual;
 #[macro_use]
 mod opaque_debug;
 
+pub mod containers;
 pub mod conveyor;
+mod encoding;
 mod error;
 mod fabric;
 pub mod graph;
-mod io;
+pub mod io;
 mod job;
 pub mod queue;
 #[doc(hidden)]
@@ -50,6 +54,7 @@ pub mod ulimit;
 
 pub use bytemuck;
 pub use conveyor::{Conveyor, RequestReply};
+pub use encoding::Data;
 pub use error::{Error, ErrorKind, Result};
 pub use fabric::{CheckedAllocator, SimulatedTraffic, describe_network};
 pub use io::read_lines;

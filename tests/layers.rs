@@ -13,7 +13,7 @@ use imports::{Crate, Import};
 
 /// The folders and files of src/, lowest layer first. Each may import its own row and earlier ones.
 const LAYERS: [&[&str]; 9] = [
-    &["error", "settings", "tools", "ulimit"],
+    &["encoding", "error", "settings", "tools", "ulimit"],
     &["fabric"],
     &["rma"],
     &["conveyor"],

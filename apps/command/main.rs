@@ -42,6 +42,8 @@ mod randperm;
 mod rma;
 #[path = "../scatter/mod.rs"]
 mod scatter;
+#[path = "../sort/mod.rs"]
+mod sort;
 #[path = "../sssp/mod.rs"]
 mod sssp;
 #[path = "../toposort/mod.rs"]
@@ -108,6 +110,9 @@ enum Command {
     /// Run the Graph500 benchmark: construction, breadth-first searches and shortest paths
     #[command(mut_args = graph500::without_files)]
     Graph500(KernelOptions<graph500::Options>),
+    /// Sort random 8-byte keys, each with 8 bytes more
+    #[command(mut_args = sort::without_files)]
+    Sort(KernelOptions<sort::Options>),
     /// Run kernels over lists of settings, and report what aggregation gains on this machine
     Sweep(Box<sweep::Options>),
     /// Draw a sweep's stored results again, or compare several sweeps
@@ -146,7 +151,8 @@ fn main() -> ExitCode {
         Command::Cdlp(options) => options.start(name, modes, cdlp::prepare),
         Command::Lcc(options) => options.start(name, modes, lcc::prepare),
         Command::Kcore(options) => options.start(name, modes, kcore::prepare),
-        // Its size is a scale, which a sweep cannot vary, so the table of kernels lacks it.
+        // These two have no raw mode, and not a sweep's inputs, so the table of kernels lacks them.
+        Command::Sort(options) => options.start(name, &[Mode::Conveyor], sort::prepare),
         Command::Graph500(options) => options.start(name, &[Mode::Conveyor], graph500::prepare),
         Command::Sweep(options) => options.start(&Cli::command()),
         Command::Report(options) => options.start(),

@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::Layout;
-use super::relabel::{alltoallv, decode, encode};
+use crate::containers::{Map, Stream};
+use crate::encoding::{decode, encode};
 use crate::rma::Team;
-use crate::{Error, ErrorKind, Result};
+use crate::{Data, Error, ErrorKind, Result};
 
 const WRONG_LAYOUT: &str = "used labels with a layout that is not theirs; give their matrix's";
 
@@ -20,7 +21,9 @@ const WRONG_LAYOUT: &str = "used labels with a layout that is not theirs; give t
 /// assert!(Label::Number(7) < ada);
 /// assert_eq!(ada.to_string(), "Ada");
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 #[non_exhaustive]
 pub enum Label<'a> {
     /// A whole number.
@@ -151,20 +154,83 @@ impl Labels {
             }
             LabelStore::Listed(_, labels) => labels,
         };
-        let places = || indices.iter().map(|&index| layout.locate(index));
-        let mut requests = vec![Vec::new(); team.size()];
-        places().for_each(|(rank, offset)| requests[rank].extend(offset.to_ne_bytes()));
-        let answer = |offsets: Vec<u8>| {
-            encode(
-                offsets.as_chunks().0.iter().map(|&offset| &labels[usize::from_ne_bytes(offset)]),
+        let address = |&index: &u64, bytes: &mut Vec<u8>| {
+            let (rank, offset) = layout.locate(index);
+            encode(&offset, bytes).map(|()| rank)
+        };
+        Stream::new::<Self>(team, "labels")?.ask(indices, address, |mut offsets, replies| {
+            offsets.try_for_each(|offset| replies.push(&labels[decode::<usize>(offset)?]))
+        })
+    }
+
+    /// Collective: as [`Labels::find`] for each of this PE's `texts`, in order. PEs may ask for different
+    /// labels. The call takes time for every vertex, so ask for many labels at once.
+    #[track_caller]
+    pub fn find_all(
+        &self,
+        team: &Team,
+        layout: Layout,
+        texts: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<Vec<Option<u64>>> {
+        let _caller = team.enter_as("finds labels");
+        self.check(team, layout, &[])?;
+        let wanted =
+            Vec::from_iter(texts.into_iter().map(|it| Label::of(it.as_ref().into()).into_owned()));
+        let mut indices = Map::<Label<'static>, u64>::new(team)?;
+        for (offset, index) in layout.local_indices().enumerate() {
+            indices.insert(&self.get(layout, offset).into_owned(), index);
+        }
+        indices.get_all(&wanted)
+    }
+
+    /// Collective: for each of this PE's vertices, by offset, the value that a map has for the text of the
+    /// vertex's label. The map must belong to `team`. Fails if a label is not UTF-8.
+    #[track_caller]
+    pub fn look_up<V: Data>(
+        &self,
+        team: &Team,
+        layout: Layout,
+        map: &mut Map<'_, String, V>,
+    ) -> Result<Vec<Option<V>>> {
+        let _caller = team.enter_as("looks up labels");
+        map.finish()?;
+        map.get_all(&self.texts(team, layout)?)
+    }
+
+    /// Collective: a map from the text of each vertex's label to the vertex's value. Each PE gives the values
+    /// of its own vertices, by offset. Fails if a label is not UTF-8.
+    #[track_caller]
+    pub fn to_map<'a, V: Data>(
+        &self,
+        team: &'a Team,
+        layout: Layout,
+        values: Vec<V>,
+    ) -> Result<Map<'a, String, V>> {
+        let _caller = team.enter_as("maps labels");
+        let texts = self.texts(team, layout)?;
+        let refusal = || {
+            Error::new(
+                ErrorKind::Misuse,
+                format!("gave {} values for {} vertices", values.len(), texts.len()),
             )
         };
-        let answers =
-            alltoallv(team, alltoallv(team, requests)?.into_iter().map(answer).collect())?;
-        let mut answers = Vec::from_iter(answers.iter().map(|bytes| decode(bytes)));
-        Ok(places()
-            .map(|(rank, _)| answers[rank].next().expect("each is answered").into_owned())
-            .collect())
+        team.agree((values.len() == texts.len()).then_some(()).ok_or_else(refusal))?;
+        let mut map = Map::<String, V>::new(team)?;
+        texts.iter().zip(values).for_each(|(text, value)| map.insert(text, value));
+        map.finish().map(|()| map)
+    }
+
+    /// Collective: the labels of this PE's vertices, as text.
+    fn texts(&self, team: &Team, layout: Layout) -> Result<Vec<String>> {
+        self.check(team, layout, &[])?;
+        let text = |offset| match self.get(layout, offset) {
+            Label::Name(name) if str::from_utf8(&name).is_err() => Err(Error::new(
+                ErrorKind::Input,
+                format!("the label \"{}\" is not UTF-8", name.escape_ascii()),
+            )),
+            label => Ok(label.to_string()),
+        };
+        team.agree((0..layout.local_len()).map(text).collect())
     }
 
     fn fits(&self, layout: Layout) -> bool {

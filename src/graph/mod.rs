@@ -8,13 +8,13 @@ mod assemble;
 mod expand;
 pub mod generate;
 mod labels;
-mod layout;
 mod local;
 mod matrix;
 mod partition;
 mod read;
 mod relabel;
 
+pub use crate::containers::{Layout, Spread};
 pub use algorithms::{
     BfsOptions, Neighbour, OrientedGraph, PagerankOptions, Ranks, SearchTree, SsspOptions, bfs,
     bfs_tree, cdlp, components, kcore, lcc, pagerank, pagerank_from, random_permutation, sssp,
@@ -22,7 +22,6 @@ pub use algorithms::{
 };
 pub use assemble::Entry;
 pub use labels::{Label, Labels};
-pub use layout::{Layout, Spread};
 pub use matrix::SparseMatrix;
 pub use partition::{Direction, Frontier, Partition, Values, Vertex, Visited};
 pub use read::{Format, Graph, Reader, Weights};

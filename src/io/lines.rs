@@ -1,163 +1,133 @@
-//! A buffered line reader for a file, or for one byte range of a file.
+//! [`lines`], which streams each PE's share of the lines of text files.
 
-use std::io::{self, Read};
-use std::ops::Range;
+use std::collections::VecDeque;
+use std::ops::Deref;
+use std::path::Path;
+use std::rc::Rc;
 
-/// The default limit on the length of a line.
-const MOST_LINE_BYTES: usize = 1 << 20;
+use super::line_reader::Lines;
+use super::read_lines::{MOST_LINE_BYTES, agree_on_paths, open_prose};
+use super::split::{Share, input_error};
+use crate::rma::Team;
+use crate::{Error, Result, ulimit};
 
-/// Splits bytes at LF, CR LF or a lone CR. A line belongs to the byte range that holds its first
-/// byte.
-pub(crate) struct Lines {
-    source: Box<dyn Read>,
-    /// The number of bytes that one refill reads.
-    step: u64,
-    buffer: Vec<u8>,
-    /// The offset in the file of the buffer's first byte.
-    base: u64,
-    /// The current line's range in `buffer`, without its line ending.
-    line: Range<usize>,
-    /// The start of the next line in `buffer`.
-    next: usize,
-    is_at_eof: bool,
-    /// While this is set, `buffer` keeps every byte that was read, for [`Lines::rewind`].
-    pub is_rewindable: bool,
-    /// A longer line is an error.
-    pub most_bytes: usize,
-    /// Lines that start at this file offset or later belong to another reader.
-    pub end: u64,
-    /// The number of lines begun in this range, which is the current line's number, from 1.
-    pub count: u64,
+/// One line of a file, without its line ending. A `Line` derefs to its text.
+#[derive(Clone, Debug)]
+pub struct Line {
+    text: String,
+    path: Rc<Path>,
+    number: u64,
 }
 
-impl Lines {
-    /// Reads all the lines of `source`, which must be at the start of its file.
-    pub fn new(source: Box<dyn Read>) -> Self {
-        let (buffer, base, line, next, is_at_eof, is_rewindable, count) = Default::default();
-        let (step, most_bytes, end) = (256 << 10, MOST_LINE_BYTES, u64::MAX);
-        Self {
-            source,
-            step,
-            buffer,
-            base,
-            line,
-            next,
-            is_at_eof,
-            is_rewindable,
-            most_bytes,
-            end,
-            count,
-        }
+impl Line {
+    /// The line's file, as the program named it.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
-    /// Restricts the reader to the lines that start in `start..end`. The source must be at offset
-    /// `start - 1`, so that the reader can skip to the first line boundary.
-    pub fn restrict(mut self, start: u64, end: u64) -> io::Result<Self> {
-        self.base = start - 1;
-        match self.advance() {
-            // The skipped line is too long. The reader that owns that line reports the error, with
-            // the right line number.
-            Err(_) if self.buffer.len() > self.most_bytes => Ok(Self { end: 0, count: 0, ..self }),
-            skipped => skipped.map(|_| Self { end, count: 0, ..self }),
-        }
+    /// The line's number in its file, from 1.
+    pub fn number(&self) -> u64 {
+        self.number
     }
 
-    #[inline]
-    pub fn line(&self) -> &[u8] {
-        let line = &self.buffer[self.line.clone()];
-        line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)
+    /// An error of kind [`Input`](crate::ErrorKind::Input) that names the line's file and number.
+    pub fn error(&self, cause: impl std::fmt::Display) -> Error {
+        input_error(&self.path, self.number, cause)
     }
 
-    /// The file offset of the next line.
-    #[inline]
-    pub fn offset(&self) -> u64 {
-        self.base + self.next as u64
+    /// The line's text.
+    pub fn into_string(self) -> String {
+        self.text
     }
+}
 
-    /// Goes back to before the first line. `is_rewindable` must have been set from the start.
-    pub fn rewind(&mut self) {
-        (self.next, self.count) = (0, 0);
+impl Deref for Line {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.text
     }
+}
 
-    /// Moves to the next line. Returns false at the end of the range.
-    #[inline]
-    pub fn advance(&mut self) -> io::Result<bool> {
-        if self.offset() >= self.end {
-            return Ok(false);
-        }
-        self.count += 1;
-        let mut scanned = 0;
+/// Collective: this PE's share of the lines of UTF-8 text files. The files are divided as for
+/// [`read_lines`](crate::read_lines), and the same limits hold.
+///
+/// Only this call waits for other PEs. The iterator does not, so a program may update containers and push to
+/// queues as it reads. The iterator holds one block of a file at a time.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("poem.txt");
+/// std::fs::write(&path, "so much depends\nupon\n\na red wheel\nbarrow\n")?;
+/// let numbers = windrow::run_threads(3, |pe| {
+///     let mut numbers = Vec::new();
+///     for line in windrow::io::lines(pe.world(), &[&path])? {
+///         let line = line?;
+///         numbers.extend(line.contains('w').then_some(line.number()));
+///     }
+///     Ok(numbers)
+/// })?;
+/// assert_eq!(numbers.concat(), [4, 5]);
+/// # windrow::Result::Ok(())
+/// ```
+///
+/// # Errors
+///
+/// If a file cannot be opened, every PE gets the error from this call. A fault within a file, such as a line
+/// that is not UTF-8, is the last item of one PE's iterator. That error names the file and the line.
+#[track_caller]
+pub fn lines<P: AsRef<Path>>(
+    team: &Team,
+    paths: &[P],
+) -> Result<impl Iterator<Item = Result<Line>> + use<P>> {
+    let _caller = team.enter_as("reads the lines");
+    let mut shares = VecDeque::new();
+    for path in agree_on_paths(team, paths)? {
+        // Opening a pipe may wait for its writer, which may be waiting until an earlier pipe has been read.
+        let is_pipe =
+            path == "/dev/stdin" || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
+        let is_own_pipe = is_pipe && team.rank() == 0;
+        let (before, share) = match team.max(u8::from(is_own_pipe))? {
+            0 => open_prose(team, path)?.defer(team)?,
+            _ => (0, is_own_pipe.then(|| Share::of_pipe(MOST_LINE_BYTES))),
+        };
+        shares.extend(share.map(|share| (Rc::<Path>::from(path), before, share)));
+    }
+    let mut open = None;
+    Ok(std::iter::from_fn(move || {
         loop {
-            let rest = &self.buffer[self.next..];
-            let length = memchr::memchr2(b'\n', b'\r', &rest[scanned..])
-                .map_or(rest.len(), |at| scanned + at);
-            let ending = match rest[length..] {
-                _ if length > self.most_bytes => return Err(self.too_long()),
-                [] | [b'\r'] if !self.is_at_eof => {
-                    scanned = length;
-                    self.refill()?;
-                    continue;
-                }
-                [] if length == 0 => {
-                    self.count -= 1;
-                    return Ok(false);
-                }
-                [] => 0,
-                [b'\r', b'\n', ..] => 2,
-                _ => 1,
+            let (path, before, share) = shares.front()?;
+            let Some(line) = next_line(path, *before, share, &mut open).transpose() else {
+                shares.pop_front();
+                continue;
             };
-            (self.line, self.next) = (self.next..self.next + length, self.next + length + ending);
-            return Ok(true);
+            if line.is_err() {
+                shares.clear();
+            }
+            return Some(line);
         }
-    }
-
-    #[cold]
-    fn too_long(&self) -> io::Error {
-        let limit = self.most_bytes >> 20;
-        io::Error::other(format!("the line is longer than the limit of {limit} MiB"))
-    }
-
-    #[cold]
-    fn refill(&mut self) -> io::Result<()> {
-        if !self.is_rewindable {
-            self.buffer.drain(..self.next);
-            (self.base, self.line, self.next) = (self.offset(), 0..0, 0);
-        }
-        self.buffer.reserve(self.step as usize);
-        let count = self.source.by_ref().take(self.step).read_to_end(&mut self.buffer)?;
-        self.is_at_eof = (count as u64) < self.step;
-        Ok(())
-    }
+    }))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn read(mut lines: Lines) -> Vec<String> {
-        let mut all = Vec::new();
-        while lines.advance().unwrap() {
-            all.push(String::from_utf8(lines.line().to_vec()).unwrap());
-        }
-        assert_eq!(lines.count, all.len() as u64);
-        all
+/// The next line of a share that has `before` lines before it. `open` has the share's reader, until its end.
+fn next_line(
+    path: &Rc<Path>,
+    before: u64,
+    share: &Share,
+    open: &mut Option<Lines>,
+) -> Result<Option<Line>> {
+    let lines = match open {
+        Some(lines) => lines,
+        None => open.insert(
+            share.open(path).map_err(|cause| input_error(path, 0, ulimit::describe(&cause)))?,
+        ),
+    };
+    let (has_line, number) = (lines.advance(), before + lines.count);
+    if !has_line.map_err(|cause| input_error(path, number, cause))? {
+        *open = None;
+        return Ok(None);
     }
-
-    /// Case: a file split among readers.
-    #[test]
-    fn each_line_is_read_once_wherever_the_file_is_split() {
-        let text = b"one\r\n\r\ntwo\n\nthree\r\rfour\n\r5\r\nlast";
-        let whole = ["one", "", "two", "", "three", "", "four", "", "5", "last"];
-        for step in [1, 2, 64] {
-            let from =
-                |offset: u64| Lines { step, ..Lines::new(Box::new(&text[offset as usize..])) };
-            let size = text.len() as u64;
-            for (first, second) in (1..=size).flat_map(|a| (a..=size).map(move |b| (a, b))) {
-                let mut all = read(Lines { end: first, ..from(0) });
-                all.extend(read(from(first - 1).restrict(first, second).unwrap()));
-                all.extend(read(from(second - 1).restrict(second, size).unwrap()));
-                assert_eq!(all, whole, "split at {first} and {second}");
-            }
-        }
-    }
+    let text = str::from_utf8(lines.line())
+        .map_err(|_| input_error(path, number, "the line is not UTF-8"))?;
+    Ok(Some(Line { text: text.into(), path: path.clone(), number }))
 }

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use rustc_hash::FxBuildHasher;
 
-use super::lines::Lines;
+use super::line_reader::Lines;
 use super::split::FileSplit;
 use crate::Result;
 use crate::rma::{Call, Team};
 
 /// Far above the default limit, because prose may have much longer lines than a graph file.
-const MOST_LINE_BYTES: usize = 1 << 30;
+pub(super) const MOST_LINE_BYTES: usize = 1 << 30;
 
 /// Collective: calls `take` with each line of these files, on exactly one member of the team.
 ///
@@ -26,7 +26,8 @@ const MOST_LINE_BYTES: usize = 1 << 30;
 /// [`Input`](crate::ErrorKind::Input), with the path and any line number.
 ///
 /// The members synchronize after each file, so `take` must not wait for another member: it must
-/// make no collective call, and must not push to a data queue.
+/// make no collective call, and must not push to a data queue or update a container. To do that, use
+/// [`lines`](super::lines()).
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;
@@ -50,16 +51,29 @@ pub fn read_lines(
     mut take: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
     let _caller = team.enter_as("reads the lines");
+    for path in agree_on_paths(team, paths)? {
+        open_prose(team, path)?
+            .each(team, |line| take(line).map_err(|cause| cause.message().into()))?;
+    }
+    Ok(())
+}
+
+/// Collective: fails unless all members pass the same paths.
+pub(super) fn agree_on_paths<'a>(
+    team: &Team,
+    paths: &'a [impl AsRef<Path>],
+) -> Result<Vec<&'a Path>> {
     let paths = Vec::from_iter(paths.iter().map(AsRef::as_ref));
     let (arguments, text) = ([FxBuildHasher.hash_one(&paths)], format_args!(" of {paths:?}"));
     team.sync_on(&Call { what: "reads the lines", arguments: &arguments, text })?;
+    Ok(paths)
+}
+
+/// Collective: splits a file that has no header, and may have long lines.
+pub(super) fn open_prose<'a>(team: &Team, path: &'a Path) -> Result<FileSplit<'a>> {
     let begin = |lines: &mut Lines| {
         lines.most_bytes = MOST_LINE_BYTES;
         Ok(())
     };
-    for path in paths {
-        let ((), input) = FileSplit::open(team, path, begin)?;
-        input.each(team, |line| take(line).map_err(|cause| cause.message().into()))?;
-    }
-    Ok(())
+    FileSplit::open(team, path, begin).map(|((), input)| input)
 }

@@ -5,13 +5,14 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use bytemuck::Pod;
 use flate2::bufread::MultiGzDecoder;
 
 use super::copies::{Original, identity};
-use super::lines::Lines;
+use super::line_reader::Lines;
 use crate::rma::Team;
 use crate::{Error, ErrorKind, Result, ulimit};
 
@@ -56,7 +57,53 @@ pub(crate) struct FileSplit<'a> {
     path: &'a Path,
     /// `None` if this PE has nothing to read.
     lines: Option<Lines>,
+    /// This PE's bytes, unless PE 0 reads the whole file.
+    range: Option<Range<u64>>,
     error: Option<String>,
+}
+
+/// One PE's part of a file without a header, to be read later. The file is not open meanwhile, so a program can
+/// name more files than it may have open.
+pub(super) struct Share {
+    range: Range<u64>,
+    most_line_bytes: usize,
+    /// Unless the file is a pipe: its inode and its length when it was divided.
+    stamp: Option<[u64; 2]>,
+}
+
+fn stamp(path: &Path) -> io::Result<[u64; 2]> {
+    path.metadata().map(|facts| [facts.ino(), facts.len()])
+}
+
+impl Share {
+    /// The whole of a pipe.
+    pub fn of_pipe(most_line_bytes: usize) -> Self {
+        Self { range: 0..u64::MAX, most_line_bytes, stamp: None }
+    }
+
+    pub fn open(&self, path: &Path) -> io::Result<Lines> {
+        if let Some([inode, length]) = self.stamp
+            && stamp(path).map(|now| now[0] != inode || now[1] < length)?
+        {
+            return Err(io::Error::other(
+                "the file was replaced or cut short while the job was reading",
+            ));
+        }
+        if self.range.start > 0 {
+            return open_range(File::open(path)?, self.range.clone(), self.most_line_bytes);
+        }
+        let mut lines = open(path)?.0;
+        (lines.most_bytes, lines.end) = (self.most_line_bytes, self.range.end);
+        Ok(lines)
+    }
+}
+
+/// The lines that start in a range of bytes, which does not begin the file.
+fn open_range(mut file: File, range: Range<u64>, most_line_bytes: usize) -> io::Result<Lines> {
+    file.seek(SeekFrom::Start(range.start - 1))?;
+    let mut lines = Lines::new(Box::new(file));
+    lines.most_bytes = most_line_bytes;
+    lines.restrict(range.start, range.end)
 }
 
 impl<'a> FileSplit<'a> {
@@ -94,12 +141,7 @@ impl<'a> FileSplit<'a> {
             Original { path, size, identity: (id != 0).then_some(id), range_of, most_line_bytes };
         let is_split = each > 0 && original.matches(team, file.as_ref())?;
         let Range { start: from, end: to } = range_of(team.rank());
-        let open_split = |mut file: File| {
-            file.seek(SeekFrom::Start(from - 1))?;
-            let mut lines = Lines::new(Box::new(file));
-            lines.most_bytes = most_line_bytes as usize;
-            lines.restrict(from, to)
-        };
+        let open_split = |file| open_range(file, from..to, most_line_bytes as usize);
         let lines = match lines {
             Some(mut lines) => {
                 lines.end = if is_split { to } else { u64::MAX };
@@ -110,7 +152,15 @@ impl<'a> FileSplit<'a> {
                 file.map(open_split).transpose().map_err(unreadable)
             }
         };
-        Ok((found[0], Self { path, lines: team.agree(lines)?, error: None }))
+        Ok((
+            found[0],
+            Self {
+                path,
+                lines: team.agree(lines)?,
+                range: is_split.then_some(from..to),
+                error: None,
+            },
+        ))
     }
 
     /// Reads lines until `parse` returns a value. Returns `None` at the end of the split or after
@@ -134,6 +184,26 @@ impl<'a> FileSplit<'a> {
     pub fn each(mut self, team: &Team, mut parse: impl FnMut(&[u8]) -> Parsed<()>) -> Result<u64> {
         self.next::<()>(|line| parse(line).map(|()| None));
         self.finish(team)
+    }
+
+    /// Collective: returns the number of lines before this PE's part, and the part if it has any bytes. To find
+    /// that number, each PE but the last counts the lines of its part.
+    pub(super) fn defer(mut self, team: &Team) -> Result<(u64, Option<Share>)> {
+        if self.range.is_some() && team.rank() + 1 < team.size() {
+            self.next::<()>(|_| Ok(None));
+        }
+        let count = self.lines.as_ref().map_or(0, |lines| lines.count);
+        let (before, _) = team.prefix_sum(count)?;
+        team.agree(
+            self.error.map_or(Ok(()), |cause| Err(input_error(self.path, before + count, cause))),
+        )?;
+        let range = self.range.unwrap_or(0..u64::MAX);
+        let share = self.lines.map(|lines| Share {
+            range,
+            most_line_bytes: lines.most_bytes,
+            stamp: stamp(self.path).ok(),
+        });
+        Ok((before, share))
     }
 
     /// Collective: returns the first error in the file on every PE, or else the number of lines in

@@ -219,6 +219,24 @@ fn json_has_the_promised_fields() {
 }
 
 #[test]
+fn sort_orders_its_elements_on_any_number_of_pes() {
+    for words in
+        ["--pes 1 -n 600", "--pes 3 -n 200 --skew 1.5", "--pes 5 -n 120 --hops 2 --skew 50"]
+    {
+        let outcome = windrow(&format!("sort {words} --repeat 1 --output -"), &[]);
+        let fields = |line: &str| {
+            line.split_once('\t').map(|(key, at)| [key, at].map(|it| it.parse::<u64>().unwrap()))
+        };
+        let mut elements = Vec::from_iter(outcome.out.lines().filter_map(fields));
+        assert!(outcome.status == Some(0) && elements.is_sorted_by_key(|it| it[0]), "{outcome:?}");
+        elements.sort_by_key(|it| it[1]);
+        assert!(elements.iter().map(|it| it[1]).eq(0..600));
+    }
+    assert_eq!(windrow("sort --pes 3 -n 0 --json", &[]).rows()[0]["result"]["checksum"], 0);
+    windrow("sort --pes 2 -n 1T", &[]).assert_failure(1, &["share of memory"]);
+}
+
+#[test]
 fn json_fields_keep_their_order() {
     // The keys of the first line, nested ones too.
     let keys = |command: &str| {

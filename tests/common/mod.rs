@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 pub mod batches;
+pub mod containers;
 pub mod contexts;
 pub mod injection;
 pub mod op_graph;

@@ -5,6 +5,7 @@
 
 #[cfg(feature = "cli")]
 mod commands;
+mod containers;
 mod ghosts;
 mod label_propagation;
 mod plain_data;

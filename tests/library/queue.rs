@@ -1,6 +1,7 @@
 //! The promises of data queues.
 
 mod back_pressure;
+mod containers;
 
 use std::time::Duration;
 

@@ -11,6 +11,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use windrow::{ErrorKind, Pe, Result, Settings};
 
 use crate::common::batches::communicate;
+use crate::common::containers::{PROGRAMS, use_containers};
 use crate::common::contexts::{contend, operate};
 use crate::common::injection::fail_and_recover;
 use crate::common::op_graph::{OpGraph, op_graph};
@@ -36,6 +37,7 @@ enum Part {
     Teams { seed: u64 },
     Context { ops: usize, seed: u64 },
     Locks,
+    Containers { program: usize, seed: u64, most: usize },
 }
 
 /// One job. Its parts follow each other with no barrier, and reuse each other's memory.
@@ -64,7 +66,7 @@ impl Scenario {
             let seed = random.u64(..);
             let (items, graph) = (draw(traffic(), seed), draw(op_graph(), seed));
             let items = Traffic { pes, most_items: less(items.most_items / 2), ..items };
-            match random.u8(..19) {
+            match random.u8(..22) {
                 0..3 => Part::Deliver(items),
                 3..5 => Part::Ask(items),
                 5..9 => Part::Ops(OpGraph { pes, most_roots: less(graph.most_roots), ..graph }),
@@ -74,6 +76,11 @@ impl Scenario {
                 12 | 13 => Part::Teams { seed },
                 14 => Part::Context { ops: less(100), seed },
                 15 => Part::Locks,
+                16..19 if pes < 14 => Part::Containers {
+                    program: random.usize(..PROGRAMS.len()),
+                    seed,
+                    most: less(100),
+                },
                 _ => Part::SparseRounds { hops: items.hops, seed },
             }
         }));
@@ -104,6 +111,7 @@ impl Scenario {
                 operate(pe, &context, seed, ops)
             }
             Part::Locks => contend(pe, 3),
+            Part::Containers { program, seed, most } => use_containers(pe, program, seed, most),
         })
     }
 

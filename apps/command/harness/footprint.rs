@@ -23,6 +23,7 @@ const FOOTPRINTS: &[(&str, Footprint, Footprint)] = &[
     ("cdlp", Footprint(76, 52), Footprint(76, 52)),
     ("lcc", Footprint(112, 66), Footprint(112, 66)),
     ("kcore", Footprint(60, 26), Footprint(60, 26)),
+    ("sort", Footprint(32, 0), Footprint(32, 0)),
     ("graph500", Footprint(100, 84), Footprint(100, 84)),
 ];
 

@@ -9,8 +9,8 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::bfs::{BfsOptions, depths};
-use super::forest::Forest;
 use crate::Result;
+use crate::containers::Forest;
 use crate::graph::partition::along_edges;
 use crate::graph::{Partition, SparseMatrix, Values, Vertex};
 use crate::rma::Team;

@@ -4,7 +4,6 @@
 mod bfs;
 mod cdlp;
 mod components;
-mod forest;
 mod intersect;
 mod kcore;
 mod pagerank;

@@ -11,7 +11,7 @@ use super::fields::Fields;
 use super::metis::OR_EDGES;
 use super::{Graph, Header, Reader, Weights};
 use crate::Result;
-use crate::graph::layout::SAMPLE_EDGES;
+use crate::containers::SAMPLE_EDGES;
 use crate::graph::relabel::relabel;
 use crate::graph::{Label, Labels, Layout, SparseMatrix, Spread};
 use crate::io::{FileSplit, Parsed, input_error};

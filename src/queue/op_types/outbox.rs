@@ -58,6 +58,10 @@ impl<'a, L: Ops> Outbox<'a, L> {
         Some(std::mem::replace(quota, next)).filter(|_| !is_blocked)
     }
 
+    pub(in crate::queue) fn runtime(&self) -> &crate::rma::Runtime {
+        self.channels.all[self.index].engine.runtime()
+    }
+
     /// Pushes an op to the PE with this rank.
     #[inline(always)]
     #[track_caller]

@@ -31,7 +31,7 @@ pub enum Spread {
 }
 
 /// How many edges of each PE [`Spread::for_edges`] looks at.
-pub(super) const SAMPLE_EDGES: usize = 1 << 16;
+pub(crate) const SAMPLE_EDGES: usize = 1 << 16;
 
 impl Spread {
     /// Collective: chooses a spread for a graph of `len` vertices, from the first 65,536 edges that each PE
@@ -230,12 +230,12 @@ impl Layout {
 
     /// Collective: fails unless all members have the same layout, and the layout was made for
     /// `team`.
-    pub(super) fn check(&self, team: &Team) -> Result<()> {
+    pub(crate) fn check(&self, team: &Team) -> Result<()> {
         self.check_with(team, &[])
     }
 
     /// Collective: as [`Layout::check`], and also fails if any member has an index out of range.
-    pub(super) fn check_with(&self, team: &Team, indices: &[u64]) -> Result<()> {
+    pub(crate) fn check_with(&self, team: &Team, indices: &[u64]) -> Result<()> {
         let Self { len, spread, rank, ranks, .. } = *self;
         let in_range = indices.iter().find(|&&index| index >= len).map_or(Ok(()), |index| {
             Err(Error::new(ErrorKind::Input, format!("a layout of {len} has no index {index}")))
@@ -252,7 +252,7 @@ impl Layout {
         team.sync_on(&Call { what: "uses a layout", arguments: &[len, spread as u64], text })
     }
 
-    pub(super) fn is_same(&self, other: &Self) -> bool {
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
         let arguments = |it: &Self| (it.spread, it.len, it.rank, it.ranks, it.fingerprint);
         arguments(self) == arguments(other)
     }

@@ -1,15 +1,15 @@
 //! Disjoint sets over all PEs, by hooking trees together and shortcutting them (pointer jumping). The
 //! number of rounds grows with the logarithm of the number of trees.
 
+use super::Layout;
 use crate::conveyor::prefetch;
-use crate::graph::Layout;
 use crate::rma::Team;
 use crate::{Conveyor, RequestReply, Result};
 
 /// How many items ahead memory is prefetched.
 const LOOKAHEAD: usize = 24;
 
-pub(super) struct Forest<'a> {
+pub(crate) struct Forest<'a> {
     team: &'a Team,
     vertices: Layout,
     /// The parent of each own vertex, by offset. A parent's index is never above its child's, and a root

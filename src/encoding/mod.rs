@@ -1,0 +1,104 @@
+//! Turns serde values into the bytes that travel between PEs, in the postcard format.
+//!
+//! A key's owner is a hash of these bytes, so the format must never change. Postcard's is stable.
+
+mod plain;
+
+use std::any::type_name;
+
+use postcard::ser_flavors::Flavor;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::plain::Plain;
+use crate::error::size;
+use crate::{Error, ErrorKind, Result};
+
+/// The most bytes of one encoded value. A key, a value and their framing then fit one op of a queue.
+pub(crate) const MOST_VALUE_BYTES: usize = 256 << 20;
+
+/// A type that messages and containers can carry: any owned serde type.
+///
+/// A value may take up to 256 MiB once encoded. The format does not describe itself, so it cannot carry
+/// types with `#[serde(untagged)]`, `flatten` or `skip_serializing_if`, nor `serde_json::Value`.
+pub trait Data: Serialize + DeserializeOwned + 'static {}
+
+impl<T: Serialize + DeserializeOwned + 'static> Data for T {}
+
+struct Append<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Append<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
+/// Replaces `bytes` by the encoding of `value`.
+#[inline]
+pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<()> {
+    bytes.clear();
+    match postcard::serialize_with_flavor(value, Append(bytes)) {
+        Ok(()) if bytes.len() <= MOST_VALUE_BYTES => Ok(()),
+        Ok(()) => Err(too_large(type_name::<T>(), bytes.len())),
+        Err(cause) => Err(failed("encode", type_name::<T>(), Some(cause))),
+    }
+}
+
+#[inline]
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    match postcard::take_from_bytes(bytes) {
+        Ok((value, [])) => Ok(value),
+        outcome => Err(failed("decode", type_name::<T>(), outcome.err())),
+    }
+}
+
+/// As [`decode`], but reuses the memory of the value in `place`, such as a string's.
+#[inline]
+pub(crate) fn decode_into<'a, T: DeserializeOwned>(
+    bytes: &[u8],
+    place: &'a mut Option<T>,
+) -> Result<&'a T> {
+    let Some(value) = place else { return Ok(place.insert(decode(bytes)?)) };
+    let mut source = postcard::Deserializer::from_bytes(bytes);
+    match T::deserialize_in_place(&mut source, value).and_then(|()| source.finalize()) {
+        Ok([]) => Ok(value),
+        outcome => Err(failed("decode", type_name::<T>(), outcome.err())),
+    }
+}
+
+#[cold]
+fn too_large(name: &str, bytes: usize) -> Error {
+    let limit = size(MOST_VALUE_BYTES);
+    Error::new(
+        ErrorKind::Input,
+        format!("a `{name}` of {} is past the limit of {limit}", size(bytes)),
+    )
+}
+
+/// `cause` is `None` if bytes were left over.
+#[cold]
+fn failed(verb: &str, name: &str, cause: Option<postcard::Error>) -> Error {
+    use postcard::Error::{SerdeDeCustom, SerdeSerCustom};
+    let why = match cause {
+        Some(SerdeSerCustom | SerdeDeCustom) => "its own serde code has refused the value",
+        _ => {
+            "the bytes have another shape; avoid `untagged`, `flatten` and `skip_serializing_if`, \
+             and give a key that is an array as an array, not as a slice"
+        }
+    };
+    Error::new(ErrorKind::Input, format!("cannot {verb} a `{name}`: {why}"))
+}
