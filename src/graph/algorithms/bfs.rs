@@ -4,7 +4,7 @@ use super::tree::{SearchTree, parents};
 use crate::Result;
 use crate::graph::partition::no_vertex;
 use crate::graph::{Frontier, Partition, SparseMatrix, Values};
-use crate::rma::{Call, Team};
+use crate::rma::{Call, Reduce, Team};
 
 /// The options of [`bfs`]. Every PE passes the same options.
 ///
@@ -90,10 +90,19 @@ pub fn bfs_tree(
     options: BfsOptions,
 ) -> Result<SearchTree<u64>> {
     let _caller = team.enter_as("runs bfs");
-    let graph = Partition::new(team, graph)?;
+    let (entries, graph) = (graph.entry_count(), Partition::new(team, graph)?);
     let mut depths = depths(&graph, source, options)?;
-    let parents =
-        parents(&graph, source, &mut depths, u64::MAX, |depth, _| depth.saturating_add(1))?;
+    // The first levels push, as long as they have a small share of the edges.
+    let mut edges = [0_u64; 8];
+    for vertex in graph.vertices().filter(|&vertex| depths[vertex] < 8) {
+        edges[depths[vertex] as usize] += graph.degree(vertex) as u64;
+    }
+    team.reduce(Reduce::Sum, &mut edges)?;
+    let small_levels = edges.iter().take_while(|&&it| it <= entries / 8).count() as u64;
+    let pushing = small_levels.checked_sub(1);
+    let parents = parents(&graph, source, &mut depths, u64::MAX, pushing, |depth, _| {
+        depth.saturating_add(1)
+    })?;
     Ok(SearchTree { distances: graph.by_offset(depths), parents: graph.by_offset(parents) })
 }
 

@@ -138,7 +138,7 @@ pub fn sssp_tree(
     let partition = Partition::new(team, graph)?;
     let mut distances = distances(&partition, graph, source, options)?;
     let parents =
-        parents(&partition, source, &mut distances, f64::INFINITY, |it, weight| it + weight)?;
+        parents(&partition, source, &mut distances, f64::INFINITY, None, |it, weight| it + weight)?;
     Ok(SearchTree {
         distances: partition.by_offset(distances),
         parents: partition.by_offset(parents),

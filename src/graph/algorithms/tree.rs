@@ -31,11 +31,15 @@ struct Offer<D> {
 }
 
 /// Collective. `along` adds an edge of some weight to a distance.
+///
+/// In a symmetric graph, each vertex looks for its own parent. But a hub near the source would look for long. So in
+/// a search by levels, the vertices up to the depth `pushing` offer themselves as parents instead.
 pub(super) fn parents<D: Pod + PartialOrd>(
     graph: &Partition,
     source: u64,
     distances: &mut Values<D>,
     unreached: D,
+    pushing: Option<D>,
     along: impl Fn(D, f64) -> D,
 ) -> Result<Values<u64>> {
     graph.update_ghosts(distances)?;
@@ -43,7 +47,10 @@ pub(super) fn parents<D: Pod + PartialOrd>(
     let (mut parents, rows) = (graph.values(NO_PARENT), graph.vertices().chain(graph.ghosts()));
     for row in rows.filter(|&row| distances[row] != unreached) {
         let (own, mut edges) = (distances[row], graph.edges(row));
-        if graph.is_symmetric() {
+        if graph.is_symmetric() && pushing.is_none_or(|depth| own > depth) {
+            if pushing.is_some_and(|depth| own == along(depth, 1.0)) {
+                continue;
+            }
             // Edges ascend by index, so the first tight edge comes from the least parent.
             // An edge that is longer than the whole path cannot be tight, whatever its far end's distance.
             let is_short = |weight| along(D::zeroed(), weight) <= own;
