@@ -11,8 +11,8 @@ use crate::encoding::encode;
 use crate::rma::Team;
 use crate::{Data, Result};
 
-/// The keys whose counts a PE adds up before it sends them. The table takes 256 KiB.
-const HELD_KEYS: usize = 1 << 13;
+/// The keys whose counts a PE adds up before it sends them. The table takes 1 MiB.
+const HELD_KEYS: usize = 1 << 15;
 /// A longer key is sent each time.
 const MOST_HELD_BYTES: usize = 23;
 

@@ -6,12 +6,13 @@
 
 use std::borrow::Borrow;
 use std::hash::{BuildHasher, RandomState};
+use std::mem::needs_drop;
 
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::conveyor::prefetch;
-use crate::encoding::{decode_into, encode};
+use crate::encoding::{decode_into, encode, for_each_run};
 use crate::{Data, Error, ErrorKind, Result};
 
 /// The keys whose places are prefetched together.
@@ -147,13 +148,18 @@ impl<K: Data + Eq, V> Shard<K, V> {
                 prefetch(&self.slots, self.home(hash) + 4);
                 (window[len], len) = ((hash, key, companion), len + 1);
             }
-            for &(hash, ..) in &window[..len] {
+            let mut likely = [0; WINDOW];
+            for (&(hash, ..), likely) in window[..len].iter().zip(&mut likely) {
                 // The entry is most often in one of the first two slots. Otherwise, prefetch to no effect.
                 let [first, second] =
                     [0, 1].map(|it| self.slots[(self.home(hash) + it) & (self.slots.len() - 1)]);
                 let word = if (first >> 32) as u32 == hash { first } else { second };
-                let position = if (word >> 32) as u32 == hash { word as u32 } else { 1 };
-                prefetch(&self.entries, position.wrapping_sub(1) as usize);
+                *likely = if (word >> 32) as u32 == hash { word as u32 } else { 0 };
+                prefetch(&self.entries, likely.saturating_sub(1) as usize);
+            }
+            // A key such as a string has its bytes elsewhere, which would be a third cache miss.
+            for position in likely.into_iter().filter(|&it| needs_drop::<K>() && it > 0) {
+                for_each_run(&self.entries[position as usize - 1].0, |run| prefetch(run, 0));
             }
             for &(hash, key, companion) in &window[..len] {
                 // A new entry keeps the memory of `self.key`, so that must not be far too much.

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use bytemuck::{Pod, Zeroable};
 use serde::Serialize;
 
-use crate::encoding::{decode, encode};
+use crate::encoding::{append, decode, encode};
 use crate::queue::{BytesOp, Options, Outbox, WithBytes};
 use crate::rma::{Call, Team, type_fingerprint};
 use crate::{Data, Error, Queue, Result};
@@ -29,7 +29,7 @@ pub(super) fn append_field(chunk: &mut Vec<u8>, field: &[u8]) {
         chunk.push(LONG);
         chunk.extend((field.len() as u32).to_le_bytes());
     }
-    chunk.extend_from_slice(field);
+    append(chunk, field);
 }
 
 /// The fields of a chunk.

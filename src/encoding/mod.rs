@@ -25,6 +25,26 @@ pub trait Data: Serialize + DeserializeOwned + 'static {}
 
 impl<T: Serialize + DeserializeOwned + 'static> Data for T {}
 
+/// As `extend_from_slice`, but copies the usual sizes of keys without a call to `memcpy`.
+#[inline(always)]
+pub(crate) fn append(to: &mut Vec<u8>, bytes: &[u8]) {
+    /// Copies the first and the last `N` bytes, which overlap.
+    #[inline(always)]
+    fn ends<const N: usize>(to: &mut Vec<u8>, bytes: &[u8]) {
+        to.extend_from_slice(&bytes[..N]);
+        to.truncate(to.len() + bytes.len() - 2 * N);
+        to.extend_from_slice(&bytes[bytes.len() - N..]);
+    }
+    match bytes.len() {
+        1 => to.push(bytes[0]),
+        2..4 => ends::<2>(to, bytes),
+        4..8 => ends::<4>(to, bytes),
+        8..16 => ends::<8>(to, bytes),
+        16..=32 => ends::<16>(to, bytes),
+        _ => to.extend_from_slice(bytes),
+    }
+}
+
 struct Append<'a>(&'a mut Vec<u8>);
 
 impl Flavor for Append<'_> {
@@ -38,7 +58,7 @@ impl Flavor for Append<'_> {
 
     #[inline(always)]
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        self.0.extend_from_slice(bytes);
+        append(self.0, bytes);
         Ok(())
     }
 
@@ -56,6 +76,31 @@ pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> R
         Ok(()) => Err(too_large(type_name::<T>(), bytes.len())),
         Err(cause) => Err(failed("encode", type_name::<T>(), Some(cause))),
     }
+}
+
+/// Calls `visit` with each run of bytes in the encoding of `value`. A string's run is the string's own memory.
+#[inline]
+pub(crate) fn for_each_run(value: &impl Serialize, visit: impl FnMut(&[u8])) {
+    struct Runs<F>(F);
+
+    impl<F: FnMut(&[u8])> Flavor for Runs<F> {
+        type Output = ();
+
+        fn try_push(&mut self, _: u8) -> postcard::Result<()> {
+            Ok(())
+        }
+
+        #[inline(always)]
+        fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+            (self.0)(bytes);
+            Ok(())
+        }
+
+        fn finalize(self) -> postcard::Result<()> {
+            Ok(())
+        }
+    }
+    let _ = postcard::serialize_with_flavor(value, Runs(visit));
 }
 
 #[inline]

@@ -46,8 +46,8 @@ fn counts_of_more_keys_than_a_sender_holds_and_a_long_chain_of_unions_are_right(
     job(3, |pe| {
         let (mut counts, mut sets) =
             (Counter::<u32>::new(pe.world())?, DisjointSet::<u32>::new(pe.world())?);
-        (0..60_000).for_each(|it| counts.add(&(it % 30_000)));
-        assert!(counts.len()? == 30_000 && counts.local()?.iter().all(|(_, &count)| count == 6));
+        (0..100_000).for_each(|it| counts.add(&(it % 50_000)));
+        assert!(counts.len()? == 50_000 && counts.local()?.iter().all(|(_, &count)| count == 6));
         (pe.rank() as u32..30_000).step_by(3).for_each(|it| sets.union(&it, &(it + 1)));
         assert_eq!(pe.world().sum(sets.sizes()?.iter().map(|it| it.1).sum::<u64>())?, 30_001);
         assert_eq!(sets.set_count()?, 1);
