@@ -29,7 +29,9 @@ impl<'a> Call<'a> {
     /// `caller` is the name of the [`Caller`] that this call is a part of.
     pub(super) fn signature(&self, caller: &str) -> Signature {
         let mut signature = Signature::default();
-        signature[0] = FxBuildHasher.hash_one((self.what, caller));
+        // A call that the program makes itself, such as a session's, has no caller to hash.
+        let of_caller = if caller.is_empty() { 0 } else { FxBuildHasher.hash_one(caller) };
+        signature[0] = FxBuildHasher.hash_one(self.what) ^ of_caller.rotate_left(1);
         signature[1..][..self.arguments.len()].copy_from_slice(self.arguments);
         signature
     }
