@@ -342,7 +342,7 @@ fn a_wrong_command_line_exits_with_2_and_other_failures_with_1() {
         "histogram -T 0",
         "index-gather --mode none",
         "run -n 2",
-        "sort",
+        "shuffle",
         "scatter --item-bytes 12",
         "scatter --item-bytes 128KiB",
         "scatter -f x",

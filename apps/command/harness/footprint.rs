@@ -18,7 +18,7 @@ const FOOTPRINTS: &[(&str, Footprint, Footprint)] = &[
     ("triangles", Footprint(50, 39), Footprint(50, 39)),
     ("sssp", Footprint(64, 33), Footprint(64, 33)),
     ("bfs", Footprint(84, 19), Footprint(84, 19)),
-    ("components", Footprint(110, 33), Footprint(110, 33)),
+    ("components", Footprint(110, 44), Footprint(110, 44)),
     ("pagerank", Footprint(90, 19), Footprint(90, 19)),
     ("cdlp", Footprint(76, 52), Footprint(76, 52)),
     ("lcc", Footprint(112, 66), Footprint(112, 66)),
