@@ -1,13 +1,12 @@
 //! A distributed array of any serde type.
 
 use super::finish::Updates;
+use super::map::Merge;
 use super::stream::{Fields, Stream, exchange};
 use super::{Layout, Spread};
 use crate::encoding::{decode, encode};
 use crate::rma::Team;
 use crate::{Data, Error, ErrorKind, Result};
-
-type Merge<'a, T> = Box<dyn FnMut(&mut T, T) + 'a>;
 
 /// An array whose elements are spread over a team by a [`Layout`]. It follows the rules of a
 /// [`Map`](super::Map), with indices for keys.
@@ -95,13 +94,8 @@ impl<'a, T: Data + Clone> Array<'a, T> {
     pub fn gather(&mut self, indices: impl IntoIterator<Item = u64>) -> Result<Vec<T>> {
         let _caller = self.stream.team.enter_as("gathers elements");
         self.finish()?;
-        let address = |index, bytes: &mut Vec<u8>| {
-            let (rank, offset) = locate(self.layout, index)?;
-            encode(&offset, bytes).map(|()| rank)
-        };
-        self.stream.ask(indices, address, |mut offsets, replies| {
-            offsets.try_for_each(|offset| replies.push(&self.elements[decode::<usize>(offset)?]))
-        })
+        let places = indices.into_iter().map(|index| locate(self.layout, index));
+        self.stream.fetch(places, |offset, replies| replies.push(&self.elements[offset]))
     }
 
     /// Collective: this PE's elements, by offset.

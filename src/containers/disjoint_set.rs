@@ -186,17 +186,12 @@ impl<'a, K: Data + Eq> DisjointSet<'a, K> {
         distinct.sort_unstable();
         distinct.dedup();
         let layout = self.layout()?;
-        let address = |&root: &u64, bytes: &mut Vec<u8>| {
-            encode(&layout.locate(root).1, bytes).map(|()| layout.locate(root).0)
-        };
-        let mut bytes = Vec::new();
-        let encoded: Vec<Vec<u8>> =
-            self.stream.ask(&distinct, address, |mut positions, replies| {
-                positions.try_for_each(|position| {
-                    encode(&self.own.entries[decode::<usize>(position)?].0, &mut bytes)?;
-                    replies.push(&bytes)
-                })
-            })?;
+        let (places, mut bytes) =
+            (distinct.iter().map(|&root| Ok(layout.locate(root))), Vec::new());
+        let encoded: Vec<Vec<u8>> = self.stream.fetch(places, |position, replies| {
+            encode(&self.own.entries[position].0, &mut bytes)?;
+            replies.push(&bytes)
+        })?;
         let key = |root: u64| decode(&encoded[distinct.partition_point(|&it| it < root)]);
         team.agree(roots.into_iter().map(|root| root.map(key).transpose()).collect())
     }

@@ -223,6 +223,22 @@ impl<'team> Stream<'team> {
         Ok(ranks.into_iter().map(next).collect())
     }
 
+    /// Collective: [`Stream::ask`] for the value at each `(rank, offset)`. On that rank, `serve` pushes one reply
+    /// for the offset.
+    pub fn fetch<R: Data>(
+        &mut self,
+        places: impl IntoIterator<Item = Result<(usize, usize)>>,
+        mut serve: impl FnMut(usize, &mut Replies<'_, '_>) -> Result<()>,
+    ) -> Result<Vec<R>> {
+        let address = |place: Result<(usize, usize)>, bytes: &mut Vec<u8>| {
+            let (rank, offset) = place?;
+            encode(&offset, bytes).map(|()| rank)
+        };
+        self.ask(places, address, |mut offsets, replies| {
+            offsets.try_for_each(|offset| serve(decode(offset)?, replies))
+        })
+    }
+
     /// Returns whether it is time to send.
     #[inline(always)]
     fn append(&mut self, rank: usize, fields: &[&[u8]]) -> bool {

@@ -5,7 +5,6 @@ use std::fmt;
 
 use super::Layout;
 use crate::containers::{Map, Stream};
-use crate::encoding::{decode, encode};
 use crate::rma::Team;
 use crate::{Data, Error, ErrorKind, Result};
 
@@ -154,13 +153,9 @@ impl Labels {
             }
             LabelStore::Listed(_, labels) => labels,
         };
-        let address = |&index: &u64, bytes: &mut Vec<u8>| {
-            let (rank, offset) = layout.locate(index);
-            encode(&offset, bytes).map(|()| rank)
-        };
-        Stream::new::<Self>(team, "labels")?.ask(indices, address, |mut offsets, replies| {
-            offsets.try_for_each(|offset| replies.push(&labels[decode::<usize>(offset)?]))
-        })
+        let places = indices.iter().map(|&index| Ok(layout.locate(index)));
+        Stream::new::<Self>(team, "labels")?
+            .fetch(places, |offset, replies| replies.push(&labels[offset]))
     }
 
     /// Collective: as [`Labels::find`] for each of this PE's `texts`, in order. PEs may ask for different

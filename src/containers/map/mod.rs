@@ -19,7 +19,7 @@ const INSERT: u8 = 0;
 const MERGE: u8 = 1;
 const REMOVE: u8 = 2;
 
-type Merge<'a, V> = Box<dyn FnMut(&mut V, V) + 'a>;
+pub(super) type Merge<'a, V> = Box<dyn FnMut(&mut V, V) + 'a>;
 
 /// A hash map whose keys are spread over a team. Any PE may update any key.
 ///
