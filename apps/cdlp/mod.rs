@@ -7,7 +7,7 @@ use windrow::{Pe, Result};
 
 use crate::harness::{
     Answer, Confirmed, DirectedOptions, Graph, Input, Kernel, Mode, Size, Verdict, Work, count,
-    deliver, write_label,
+    deliver, differences, write_label,
 };
 
 #[derive(clap::Args)]
@@ -22,14 +22,6 @@ pub struct Options {
 
 impl Size for Options {
     const LEAST_SHARE: f64 = DirectedOptions::LEAST_SHARE;
-
-    fn reduced(&self) -> Option<Self> {
-        None
-    }
-
-    fn scaled(&self, _: f64) -> Option<Self> {
-        None
-    }
 
     fn conflict(&self) -> Option<&'static str> {
         self.graph.conflict()
@@ -126,8 +118,7 @@ impl Kernel for Cdlp<'_> {
     fn check(&mut self) -> Result<Verdict> {
         let wrong = self.confirmed.faults(self.pe, &self.labels, || {
             let expected = recompute(self.pe, &self.graph.matrix, self.iterations)?;
-            Ok(expected.len()
-                - expected.iter().zip(&self.labels).filter(|(right, own)| right == own).count())
+            Ok(differences(&expected, &self.labels))
         })?;
         let vertices = self.graph.matrix.rows();
         let mut is_used = vec![false; vertices.local_len()];

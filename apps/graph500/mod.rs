@@ -36,15 +36,7 @@ pub struct Options {
     roots: u64,
 }
 
-impl Size for Options {
-    fn reduced(&self) -> Option<Self> {
-        None
-    }
-
-    fn scaled(&self, _: f64) -> Option<Self> {
-        None
-    }
-}
+impl Size for Options {}
 
 /// Hides the flags for files, which the benchmark does not read.
 pub fn without_files(arg: Arg) -> Arg {

@@ -5,6 +5,7 @@ use windrow::{Pe, Result};
 
 use crate::harness::{
     Answer, Confirmed, DirectedOptions, Graph, Input, Kernel, Mode, Real, Verdict, Work, deliver,
+    differences,
 };
 
 struct Lcc<'pe> {
@@ -109,12 +110,7 @@ impl Kernel for Lcc<'_> {
     fn check(&mut self) -> Result<Verdict> {
         let wrong = self.confirmed.faults(self.pe, &self.coefficients, || {
             let expected = recompute(self.pe, &self.graph.matrix)?;
-            Ok(expected.len()
-                - expected
-                    .iter()
-                    .zip(&self.coefficients)
-                    .filter(|(right, own)| right == own)
-                    .count())
+            Ok(differences(&expected, &self.coefficients))
         })?;
         // A sum in fixed point is the same on any number of PEs.
         let one = 2.0_f64.powi(64);

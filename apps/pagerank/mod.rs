@@ -47,14 +47,6 @@ fn tolerance(text: &str) -> std::result::Result<f64, &'static str> {
 impl Size for Options {
     const LEAST_SHARE: f64 = DirectedOptions::LEAST_SHARE;
 
-    fn reduced(&self) -> Option<Self> {
-        None
-    }
-
-    fn scaled(&self, _: f64) -> Option<Self> {
-        None
-    }
-
     fn conflict(&self) -> Option<&'static str> {
         self.graph.conflict()
     }

@@ -27,10 +27,6 @@ pub struct Options {
 }
 
 impl Size for Options {
-    fn reduced(&self) -> Option<Self> {
-        None
-    }
-
     fn scaled(&self, share: f64) -> Option<Self> {
         Some(Self { items: part(self.items, share), ..*self })
     }

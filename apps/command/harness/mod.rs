@@ -26,7 +26,7 @@ use windrow::graph::SparseMatrix;
 use windrow::{Pe, Result};
 
 pub use self::checks::{
-    Confirmed, deliver, entries, fingerprint, misplaced, rootless, wrong_distances,
+    Confirmed, deliver, differences, entries, fingerprint, misplaced, rootless, wrong_distances,
 };
 pub use self::counts::{all_statistics, usual_shape};
 pub use self::figures::Figures;
@@ -162,9 +162,13 @@ pub trait Size: Args + Sized + Sync {
     const LEAST_SHARE: f64 = 0.0;
 
     /// A size that `direct` gets through in a moment over a network, if this one is larger.
-    fn reduced(&self) -> Option<Self>;
+    fn reduced(&self) -> Option<Self> {
+        None
+    }
     /// About this share of the size, from 0 to 1, if the kernel can be scaled.
-    fn scaled(&self, share: f64) -> Option<Self>;
+    fn scaled(&self, _share: f64) -> Option<Self> {
+        None
+    }
     /// A flag that was given and that the raw modes lack.
     fn aggregating_flag(&self) -> Option<&'static str> {
         None

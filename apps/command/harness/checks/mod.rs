@@ -9,6 +9,11 @@ use windrow::{Pe, Result};
 pub use self::deliver::deliver;
 pub use self::parents::{rootless, wrong_parents};
 
+/// How many of the right values an answer lacks, or has wrong.
+pub fn differences<T: PartialEq>(right: &[T], answer: &[T]) -> usize {
+    (0..right.len()).filter(|&at| answer.get(at) != Some(&right[at])).count()
+}
+
 /// An answer that has passed its check, so that later runs need only give the same.
 pub struct Confirmed<T>(Option<Vec<T>>);
 
@@ -24,11 +29,8 @@ impl<T: Clone + PartialEq> Confirmed<T> {
         answer: &[T],
         check: impl FnOnce() -> Result<usize>,
     ) -> Result<u64> {
-        let differences = |right: &Vec<T>| {
-            (0..right.len()).filter(|&at| answer.get(at) != Some(&right[at])).count()
-        };
-        let faults =
-            pe.world().sum(self.0.as_ref().map(differences).map_or_else(check, Ok)? as u64)?;
+        let confirmed = self.0.as_ref().map(|right| differences(right, answer));
+        let faults = pe.world().sum(confirmed.map_or_else(check, Ok)? as u64)?;
         if faults == 0 {
             self.0.get_or_insert_with(|| answer.to_vec());
         }
