@@ -126,7 +126,7 @@ impl<'a, T: Data + Clone> Array<'a, T> {
         let rank = locate(*layout, index)
             .and_then(|(rank, offset)| encode(&(offset, merges, value), field).map(|()| rank));
         if let Some(rank) = stream.check(rank) {
-            stream.push(rank, &[field], &mut |_, fields, _| apply(elements, merge, fields));
+            stream.push(rank, [field], &mut |_, fields, _| apply(elements, merge, fields));
         }
     }
 }

@@ -3,24 +3,64 @@
 use std::borrow::Borrow;
 
 use serde::Serialize;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::finish::Updates;
 use super::{Map, Shard, top_k};
-use crate::encoding::encode;
+use crate::conveyor::prefetch;
+use crate::encoding::{copy_short, with_encoding};
 use crate::rma::Team;
 use crate::{Data, Result};
 
-/// The keys whose counts a PE adds up before it sends them. The table takes 1 MiB.
-const HELD_KEYS: usize = 1 << 15;
-/// A longer key is sent each time.
-const MOST_HELD_BYTES: usize = 23;
+/// The keys whose counts a PE adds up before it sends them. The table takes 2 MiB.
+const HELD_KEYS: usize = 1 << 16;
+/// A key with a longer encoding is sent each time.
+const MOST_HELD_BYTES: usize = 20;
+/// The keys whose places in that table are prefetched together.
+const WINDOW: usize = 32;
 
-/// A count that has not been sent yet. The last byte of `key` is the length of the encoded key.
+/// A count that has not been sent yet.
 #[derive(Clone, Copy, Default)]
+#[repr(align(32))]
 struct Held {
-    key: [u8; MOST_HELD_BYTES + 1],
+    /// Five 4-byte pieces of the encoded key, and then its length. No piece starts later than four bytes
+    /// before the key's end, so keys of mixed lengths are loaded without a branch.
+    key: [u32; 6],
     count: u64,
+}
+
+impl Held {
+    #[inline(always)]
+    fn new(key: &[u8], count: u64) -> Self {
+        let mut padded = [0; 4];
+        let bytes = if key.len() >= 4 {
+            key
+        } else {
+            copy_short(&mut padded, key);
+            &padded
+        };
+        let piece =
+            |at: usize| bytemuck::pod_read_unaligned(&bytes[at.min(bytes.len() - 4)..][..4]);
+        Self { key: [piece(0), piece(4), piece(8), piece(12), piece(16), key.len() as u32], count }
+    }
+
+    #[inline(always)]
+    fn encoding<'a>(&self, bytes: &'a mut [u8; MOST_HELD_BYTES]) -> &'a [u8] {
+        let len = self.key[5] as usize;
+        for (at, piece) in (0..MOST_HELD_BYTES).step_by(4).zip(self.key) {
+            bytes[at.min(len.saturating_sub(4))..][..4].copy_from_slice(&piece.to_ne_bytes());
+        }
+        &bytes[..len]
+    }
+
+    /// The key's place in the table. Keys that collide are only sent more often, so the hash needs no seed.
+    #[inline(always)]
+    fn position(&self) -> usize {
+        let mix = |hash: u64, pair: &[u32]| {
+            (hash.rotate_left(32) ^ u64::from(pair[0]) ^ u64::from(pair[1]) << 32)
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
+        (self.key.chunks_exact(2).fold(0, mix) >> (64 - HELD_KEYS.ilog2())) as usize
+    }
 }
 
 /// Counts how often each key is added, by any PE. It follows the rules of a [`Map`].
@@ -41,6 +81,8 @@ pub struct Counter<'a, K> {
     held: Box<[Held]>,
     /// The positions in `held` whose counts are not zero.
     used: Vec<u32>,
+    /// The latest additions, with their positions in `held`, which are being prefetched.
+    window: Vec<(Held, usize)>,
     /// The encoding of the key that is being added.
     key: Vec<u8>,
 }
@@ -56,6 +98,7 @@ impl<'a, K: Data + Eq> Counter<'a, K> {
             map,
             held: vec![Held::default(); HELD_KEYS].into(),
             used: Vec::new(),
+            window: Vec::new(),
             key: Vec::new(),
         })
     }
@@ -75,24 +118,25 @@ impl<'a, K: Data + Eq> Counter<'a, K> {
     where
         K: Borrow<Q>,
     {
-        if count == 0 || self.map.stream.check(encode(key, &mut self.key)).is_none() {
+        if count == 0 {
             return;
-        } else if self.key.len() > MOST_HELD_BYTES {
-            return self.map.merge_encoded(&self.key, &count);
         }
-        let (position, mut new) =
-            (xxh3_64(&self.key) as usize % HELD_KEYS, Held { count, ..Held::default() });
-        new.key[..self.key.len()].copy_from_slice(&self.key);
-        new.key[MOST_HELD_BYTES] = self.key.len() as u8;
-        let held = &mut self.held[position];
-        if held.count == 0 {
-            *held = new;
-            self.used.push(position as u32);
-        } else if held.key == new.key {
-            held.count = held.count.saturating_add(count);
-        } else {
-            let old = std::mem::replace(held, new);
-            self.send(old);
+        let added = with_encoding(
+            key,
+            &mut self.key,
+            #[inline(always)]
+            |key| {
+                if key.len() > MOST_HELD_BYTES {
+                    return self.map.merge_encoded(key, &count);
+                }
+                let new = Held::new(key, count);
+                prefetch(&self.held, new.position());
+                self.window.push((new, new.position()));
+            },
+        );
+        self.map.stream.check(added);
+        if self.window.len() == WINDOW {
+            self.hold_window();
         }
     }
 
@@ -106,6 +150,7 @@ impl<'a, K: Data + Eq> Counter<'a, K> {
     #[track_caller]
     pub fn reset(&mut self) -> Result<()> {
         self.used.drain(..).for_each(|position| self.held[position as usize].count = 0);
+        self.window.clear();
         self.map.reset()
     }
 
@@ -146,16 +191,35 @@ impl<'a, K: Data + Eq> Counter<'a, K> {
         top_k(team, entries, k, |one, other| one.1.cmp(&other.1).then_with(|| other.0.cmp(&one.0)))
     }
 
-    #[inline]
-    fn send(&mut self, Held { key, count }: Held) {
-        self.map.merge_encoded(&key[..key[MOST_HELD_BYTES].into()], &count);
+    /// Moves the window's counts to `held`, and sends the counts that they evict. No branch depends on whether
+    /// a key is there, as the processor could not predict that.
+    fn hold_window(&mut self) {
+        let (mut evicted, mut len) = ([Held::default(); WINDOW], 0);
+        for (new, position) in self.window.drain(..) {
+            let old = self.held[position];
+            let is_same =
+                old.key.iter().zip(new.key).fold(0, |bits, (old, new)| bits | old ^ new) == 0;
+            let count = new.count.saturating_add(old.count * u64::from(is_same));
+            (self.held[position], evicted[len]) = (Held { count, ..new }, old);
+            len += usize::from(!is_same & (old.count > 0));
+            if old.count == 0 {
+                self.used.push(position as u32);
+            }
+        }
+        evicted[..len].iter().for_each(|held| self.send(held));
+    }
+
+    #[inline(always)]
+    fn send(&mut self, held: &Held) {
+        self.map.merge_encoded(held.encoding(&mut [0; MOST_HELD_BYTES]), &held.count);
     }
 
     /// The map, after all held counts have been sent to it.
     fn flushed(&mut self) -> &mut Map<'a, K, u64> {
+        self.hold_window();
         while let Some(position) = self.used.pop() {
             let held = std::mem::take(&mut self.held[position as usize]);
-            self.send(held);
+            self.send(&held);
         }
         &mut self.map
     }

@@ -8,10 +8,11 @@ use std::borrow::Borrow;
 use serde::Serialize;
 
 use super::map::owner;
-use super::stream::{Fields, Stream, append_field};
+use super::stream::{Fields, Stream, append_fields};
 use super::{Forest, Layout, Shard};
 use crate::conveyor::prefetch;
-use crate::encoding::{decode, encode};
+use crate::encoding::{decode, encode, with_encoding};
+use crate::fabric::reserve_large;
 use crate::rma::Team;
 use crate::{Conveyor, Data, Error, ErrorKind, Result};
 
@@ -91,10 +92,12 @@ impl<'a, K: Data + Eq> DisjointSet<'a, K> {
     {
         let start = self.batch.len();
         for key in [one, other] {
-            if self.stream.check(encode(key, &mut self.field)).is_none() {
+            let appended = with_encoding(key, &mut self.field, |field| {
+                append_fields(&mut self.batch, [field])
+            });
+            if self.stream.check(appended).is_none() {
                 return self.batch.truncate(start);
             }
-            append_field(&mut self.batch, &self.field);
         }
         if self.batch.len() >= BATCH_BYTES {
             self.join_locally();
@@ -128,7 +131,7 @@ impl<'a, K: Data + Eq> DisjointSet<'a, K> {
             |(key, ()), bytes| owner(team, &key, bytes),
             |keys, replies| {
                 self.own.look_up(keys.map(|key| (key, ())), |place, ()| {
-                    let position = place.position().map_or_else(|| place.insert(()), Ok)?;
+                    let position = place.insert(())?;
                     replies.push(&self.roots.get(position).copied().unwrap_or(index(position)))
                 })
             },
@@ -228,15 +231,17 @@ impl<'a, K: Data + Eq> DisjointSet<'a, K> {
     }
 
     fn join_locally(&mut self) {
-        let (parents, mut positions) = (&mut self.seen_parents, Vec::new());
+        let (parents, mut positions) =
+            (&mut self.seen_parents, Vec::with_capacity(BATCH_BYTES / 8));
         let looked_up = self.seen.look_up(Fields(&self.batch).map(|key| (key, ())), |place, ()| {
-            let position = place.position().map_or_else(|| place.insert(()), Ok)?;
+            let position = place.insert(())?;
             prefetch(parents, position);
             positions.push(position);
             Ok(())
         });
         self.stream.check(looked_up);
         self.batch.clear();
+        reserve_large(parents, self.seen.len() - parents.len());
         parents.extend(parents.len() as u32..self.seen.len() as u32);
         positions.iter().for_each(|&position| prefetch(parents, parents[position] as usize));
         for pair in positions.as_chunks::<2>().0 {

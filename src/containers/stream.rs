@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use bytemuck::{Pod, Zeroable};
 use serde::Serialize;
 
-use crate::encoding::{append, decode, encode};
+use crate::encoding::{copy_short, decode, encode, with_encoding};
 use crate::queue::{BytesOp, Options, Outbox, WithBytes};
 use crate::rma::{Call, Team, type_fingerprint};
 use crate::{Data, Error, Queue, Result};
@@ -22,14 +22,31 @@ const MOST_HELD_BYTES: usize = 1 << 20;
 const LONG: u8 = u8::MAX;
 
 #[inline(always)]
-pub(super) fn append_field(chunk: &mut Vec<u8>, field: &[u8]) {
+pub(super) fn append_fields<const N: usize>(chunk: &mut Vec<u8>, fields: [&[u8]; N]) {
+    const SHORT_BYTES: usize = 48;
+    let (start, bytes) = (chunk.len(), fields.iter().map(|field| 1 + field.len()).sum::<usize>());
+    if bytes > SHORT_BYTES {
+        return fields.into_iter().for_each(|field| append_long_field(chunk, field));
+    }
+    // Growing once by a fixed size costs less than growing for each part.
+    chunk.extend_from_slice(&[0; SHORT_BYTES]);
+    let mut rest = &mut chunk[start..];
+    for field in fields {
+        rest[0] = field.len() as u8;
+        copy_short(&mut rest[1..], field);
+        rest = &mut rest[1 + field.len()..];
+    }
+    chunk.truncate(start + bytes);
+}
+
+fn append_long_field(chunk: &mut Vec<u8>, field: &[u8]) {
     if field.len() < LONG.into() {
         chunk.push(field.len() as u8);
     } else {
         chunk.push(LONG);
         chunk.extend((field.len() as u32).to_le_bytes());
     }
-    append(chunk, field);
+    chunk.extend_from_slice(field);
 }
 
 /// The fields of a chunk.
@@ -65,8 +82,7 @@ pub(crate) struct Replies<'a, 'b> {
 impl Replies<'_, '_> {
     #[inline]
     pub fn push(&mut self, reply: &impl Serialize) -> Result<()> {
-        encode(reply, &mut self.field)?;
-        append_field(&mut self.chunk, &self.field);
+        with_encoding(reply, &mut self.field, |field| append_fields(&mut self.chunk, [field]))?;
         if self.chunk.len() >= self.chunk_bytes {
             self.flush();
         }
@@ -165,8 +181,13 @@ impl<'team> Stream<'team> {
     }
 
     /// Sends fields to a rank. Meanwhile, `on_chunk` may get chunks that have come to this PE.
-    #[inline]
-    pub fn push(&mut self, rank: usize, fields: &[&[u8]], on_chunk: &mut OnChunk<'_>) {
+    #[inline(always)]
+    pub fn push<const N: usize>(
+        &mut self,
+        rank: usize,
+        fields: [&[u8]; N],
+        on_chunk: &mut OnChunk<'_>,
+    ) {
         if self.append(rank, fields) {
             self.send(Some(rank), on_chunk, &mut |_, _| Ok(()));
         }
@@ -213,7 +234,7 @@ impl<'team> Stream<'team> {
         for request in requests {
             let Some(rank) = self.check(address(request, &mut field)) else { break };
             ranks.push(rank as u32);
-            if self.append(rank, &[&field]) {
+            if self.append(rank, [&field]) {
                 self.send(Some(rank), on_chunk, on_reply);
             }
         }
@@ -241,10 +262,10 @@ impl<'team> Stream<'team> {
 
     /// Returns whether it is time to send.
     #[inline(always)]
-    fn append(&mut self, rank: usize, fields: &[&[u8]]) -> bool {
+    fn append<const N: usize>(&mut self, rank: usize, fields: [&[u8]; N]) -> bool {
         let chunk = &mut self.chunks[rank];
         self.held_bytes -= chunk.len();
-        fields.iter().for_each(|field| append_field(chunk, field));
+        append_fields(chunk, fields);
         self.held_bytes += chunk.len();
         // The first chunk goes at once, so that the queue can report a container that is dropped unread.
         chunk.len() >= self.chunk_bytes || self.held_bytes >= MOST_HELD_BYTES || !self.is_open
@@ -315,7 +336,7 @@ pub(crate) fn exchange<T: Data>(
     };
     for (rank, item) in items {
         if stream.check(encode(item.borrow(), &mut field)).is_some() {
-            stream.push(rank, &[&field], on_chunk);
+            stream.push(rank, [&field], on_chunk);
         }
     }
     stream.finish(on_chunk)

@@ -1,7 +1,9 @@
-//! Turns serde values into the bytes that travel between PEs, in the postcard format.
+//! Turns serde values into the bytes that travel between PEs, in the postcard format unless the
+//! value is [`bare`].
 //!
 //! A key's owner is a hash of these bytes, so the format must never change. Postcard's is stable.
 
+mod bare;
 mod plain;
 
 use std::any::type_name;
@@ -10,6 +12,7 @@ use postcard::ser_flavors::Flavor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::bare::with_bare;
 pub use self::plain::Plain;
 use crate::error::size;
 use crate::{Error, ErrorKind, Result};
@@ -25,23 +28,18 @@ pub trait Data: Serialize + DeserializeOwned + 'static {}
 
 impl<T: Serialize + DeserializeOwned + 'static> Data for T {}
 
-/// As `extend_from_slice`, but copies the usual sizes of keys without a call to `memcpy`.
+/// As `copy_from_slice` to the start of `to`, but copies the usual sizes of keys without a call to `memcpy`.
 #[inline(always)]
-pub(crate) fn append(to: &mut Vec<u8>, bytes: &[u8]) {
-    /// Copies the first and the last `N` bytes, which overlap.
-    #[inline(always)]
-    fn ends<const N: usize>(to: &mut Vec<u8>, bytes: &[u8]) {
-        to.extend_from_slice(&bytes[..N]);
-        to.truncate(to.len() + bytes.len() - 2 * N);
-        to.extend_from_slice(&bytes[bytes.len() - N..]);
-    }
-    match bytes.len() {
-        1 => to.push(bytes[0]),
-        2..4 => ends::<2>(to, bytes),
-        4..8 => ends::<4>(to, bytes),
-        8..16 => ends::<8>(to, bytes),
-        16..=32 => ends::<16>(to, bytes),
-        _ => to.extend_from_slice(bytes),
+pub(crate) fn copy_short(to: &mut [u8], bytes: &[u8]) {
+    let (len, to) = (bytes.len(), &mut to[..bytes.len()]);
+    match len {
+        0 => {}
+        1..4 => [0, len / 2, len - 1].into_iter().for_each(|at| to[at] = bytes[at]),
+        // Four words that may overlap, so that keys of mixed lengths take one branch.
+        4..=16 => [0, 4, 8, 12].map(|at| (len - 4).min(at)).into_iter().for_each(|at| {
+            to[at..][..4].copy_from_slice(&bytes[at..][..4]);
+        }),
+        _ => to.copy_from_slice(bytes),
     }
 }
 
@@ -58,7 +56,10 @@ impl Flavor for Append<'_> {
 
     #[inline(always)]
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        append(self.0, bytes);
+        match bytes {
+            &[byte] => self.0.push(byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
         Ok(())
     }
 
@@ -67,15 +68,52 @@ impl Flavor for Append<'_> {
     }
 }
 
+/// Calls `take` with the encoding of `value`, which is built in `scratch` unless the value is bare.
+#[inline(always)]
+pub(crate) fn with_encoding<T: Serialize + ?Sized, R>(
+    value: &T,
+    scratch: &mut Vec<u8>,
+    mut take: impl FnMut(&[u8]) -> R,
+) -> Result<R> {
+    let bare = with_bare(
+        value,
+        #[inline(always)]
+        |bytes| {
+            check_size::<T>(bytes)?;
+            Ok(take(bytes))
+        },
+    );
+    if let Some(outcome) = bare {
+        return outcome;
+    }
+    encode_compound(value, scratch)?;
+    check_size::<T>(scratch)?;
+    Ok(take(scratch))
+}
+
+#[inline(always)]
+fn check_size<T: ?Sized>(bytes: &[u8]) -> Result<()> {
+    match bytes.len() {
+        0..=MOST_VALUE_BYTES => Ok(()),
+        len => Err(too_large(type_name::<T>(), len)),
+    }
+}
+
+#[inline]
+fn encode_compound<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<()> {
+    bytes.clear();
+    postcard::serialize_with_flavor(value, Append(bytes))
+        .map_err(|cause| failed("encode", type_name::<T>(), Some(cause)))
+}
+
 /// Replaces `bytes` by the encoding of `value`.
 #[inline]
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>) -> Result<()> {
     bytes.clear();
-    match postcard::serialize_with_flavor(value, Append(bytes)) {
-        Ok(()) if bytes.len() <= MOST_VALUE_BYTES => Ok(()),
-        Ok(()) => Err(too_large(type_name::<T>(), bytes.len())),
-        Err(cause) => Err(failed("encode", type_name::<T>(), Some(cause))),
+    if with_bare(value, |bare| bytes.extend_from_slice(bare)).is_none() {
+        encode_compound(value, bytes)?;
     }
+    check_size::<T>(bytes)
 }
 
 /// Calls `visit` with each run of bytes in the encoding of `value`. A string's run is the string's own memory.
@@ -103,15 +141,19 @@ pub(crate) fn for_each_run(value: &impl Serialize, visit: impl FnMut(&[u8])) {
     let _ = postcard::serialize_with_flavor(value, Runs(visit));
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    if let Some(outcome) = bare::decode(bytes) {
+        let cause = Some(postcard::Error::SerdeDeCustom);
+        return outcome.map_err(|_| failed("decode", type_name::<T>(), cause));
+    }
     match postcard::take_from_bytes(bytes) {
         Ok((value, [])) => Ok(value),
         outcome => Err(failed("decode", type_name::<T>(), outcome.err())),
     }
 }
 
-/// As [`decode`], but reuses the memory of the value in `place`, such as a string's.
+/// As [`decode`] for a type that is not bare, but reuses the memory of the value in `place`, such as a string's.
 #[inline]
 pub(crate) fn decode_into<'a, T: DeserializeOwned>(
     bytes: &[u8],

@@ -27,7 +27,16 @@ impl Team {
 #[inline]
 fn hash(key: &[u8]) -> u64 {
     let (words, rest) = key.as_chunks();
-    let last = rest.iter().rev().map(|&byte| u64::from(byte)).reduce(|word, byte| word << 8 | byte);
+    // The last bytes, padded with zeros. Loads that overlap save a loop whose length is hard to predict.
+    let last = match (key.last_chunk(), rest.first_chunk(), rest.last_chunk()) {
+        _ if rest.is_empty() => None,
+        (Some(&end), ..) => Some(u64::from_le_bytes(end) >> (64 - 8 * rest.len())),
+        (_, Some(&low), Some(&high)) => {
+            let [low, high] = [low, high].map(|half| u64::from(u32::from_le_bytes(half)));
+            Some(low | high << (8 * (rest.len() - 4)))
+        }
+        _ => rest.iter().rev().map(|&byte| u64::from(byte)).reduce(|word, byte| word << 8 | byte),
+    };
     let words = words.iter().map(|&word| u64::from_le_bytes(word)).chain(last);
     words.fold(key.len() as u64, |hash, word| mix(hash ^ word))
 }

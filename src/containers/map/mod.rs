@@ -10,11 +10,11 @@ pub use self::visit::Visits;
 use super::Shard;
 use super::finish::Updates;
 use super::stream::{Fields, Stream};
-use crate::encoding::{decode, encode};
+use crate::encoding::{decode, encode, with_encoding};
 use crate::rma::Team;
 use crate::{Data, Result};
 
-/// An update is two fields: the key, and then the value followed by one of these bytes.
+/// An update is three fields: the key, the value, and one of these bytes.
 const INSERT: u8 = 0;
 const MERGE: u8 = 1;
 const REMOVE: u8 = 2;
@@ -153,26 +153,44 @@ impl<'a, K: Data + Eq, V: Data> Map<'a, K, V> {
         value: &(impl Serialize + ?Sized),
         kind: u8,
     ) {
-        let mut bytes = std::mem::take(&mut self.key);
-        if self.stream.check(encode(key, &mut bytes)).is_some() {
-            self.update_encoded(&bytes, value, kind);
-        }
-        self.key = bytes;
-    }
-
-    #[inline]
-    fn update_encoded(&mut self, key: &[u8], value: &(impl Serialize + ?Sized), kind: u8) {
-        if self.stream.check(encode(value, &mut self.value)).is_some() {
-            self.value.push(kind);
-            let rank = self.stream.team.owner_of(key);
-            let Self { stream, shard, merge, value, .. } = self;
-            stream.push(rank, &[key, value], &mut |_, fields, _| apply(shard, merge, fields));
-        }
+        let Self { stream, shard, merge, key: key_bytes, value: value_bytes } = self;
+        let pushed = with_encoding(
+            key,
+            key_bytes,
+            #[inline(always)]
+            |key| {
+                with_encoding(
+                    value,
+                    value_bytes,
+                    #[inline(always)]
+                    |value| {
+                        let rank = stream.team.owner_of(key);
+                        stream.push(rank, [key, value, &[kind]], &mut |_, fields, _| {
+                            apply(shard, merge, fields)
+                        });
+                    },
+                )
+            },
+        );
+        stream.check(pushed.flatten());
     }
 
     #[inline]
     pub(super) fn merge_encoded(&mut self, key: &[u8], value: &V) {
-        self.update_encoded(key, value, MERGE);
+        self.update(&Encoded(key), value, MERGE);
+    }
+}
+
+/// Stands for the value that has this encoding.
+struct Encoded<'a>(&'a [u8]);
+
+impl Serialize for Encoded<'_> {
+    #[inline(always)]
+    fn serialize<S: serde::Serializer>(
+        &self,
+        serializer: S,
+    ) -> std::result::Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
     }
 }
 
@@ -203,25 +221,22 @@ pub(super) fn owner(
     encode(key, bytes).map(|()| team.owner_of(bytes))
 }
 
-fn pairs(mut fields: Fields<'_>) -> impl Iterator<Item = (&[u8], &[u8])> {
-    std::iter::from_fn(move || Some((fields.next()?, fields.next()?)))
-}
-
 fn apply<K: Data + Eq, V: Data>(
     shard: &mut Shard<K, V>,
     merge: &mut Merge<'_, V>,
-    updates: Fields<'_>,
+    mut fields: Fields<'_>,
 ) -> Result<()> {
     shard.look_up(
-        pairs(updates),
+        std::iter::from_fn(
+            #[inline(always)]
+            move || Some((fields.next()?, (fields.next()?, fields.next()?[0]))),
+        ),
         #[inline(always)]
-        |mut place, update| {
-            let (&kind, value) = update.split_last().expect("an update ends with its kind");
+        |mut place, (value, kind)| {
             match (kind, place.value()) {
                 (REMOVE, _) => place.remove()?,
-                (_, None) => _ = place.insert(decode(value)?)?,
                 (MERGE, Some(old)) => merge(old, decode(value)?),
-                (_, Some(old)) => *old = decode(value)?,
+                _ => _ = place.insert(decode(value)?)?,
             }
             Ok(())
         },

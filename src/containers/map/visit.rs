@@ -7,8 +7,8 @@ use bytemuck::{Pod, Zeroable};
 use serde::Serialize;
 
 use super::Map;
-use super::{owner, pairs};
-use crate::containers::stream::{Fields, agree_on_type, append_field};
+use super::owner;
+use crate::containers::stream::{Fields, agree_on_type, append_fields};
 use crate::encoding::{decode, encode};
 use crate::queue::{BytesOp, Options, Outbox, WithBytes};
 use crate::rma::Team;
@@ -52,19 +52,17 @@ impl<K: Data + Eq, V: Data> Map<'_, K, V> {
             Queue::<WithBytes<Visit>>::with_options(team, Options::new().name("visit"))?;
         let (mut inner, mut outer) = (VisitEncoder::default(), VisitEncoder::default());
         let mut handler = |bytes: &[u8], out: &mut Outbox<'_, WithBytes<Visit>>| {
-            let handled = self.shard.look_up(pairs(Fields(bytes)), |mut place, argument| {
+            let mut fields = Fields(bytes);
+            let pairs = std::iter::from_fn(|| Some((fields.next()?, fields.next()?)));
+            let handled = self.shard.look_up(pairs, |mut place, argument| {
                 let mut visits =
                     Visits { out, team, encoder: &mut inner, change: None, types: PhantomData };
                 let (key, value) = place.key_and_value();
                 visitor(key, value, decode(argument)?, &mut visits);
-                match (visits.change, place.value()) {
-                    (None, _) => Ok(()),
-                    (Some(None), _) => place.remove(),
-                    (Some(Some(new)), None) => place.insert(new).map(drop),
-                    (Some(Some(new)), Some(old)) => {
-                        *old = new;
-                        Ok(())
-                    }
+                match visits.change {
+                    None => Ok(()),
+                    Some(None) => place.remove(),
+                    Some(Some(new)) => place.insert(new).map(drop),
                 }
             });
             inner.error = inner.error.take().or(handled.err());
@@ -113,9 +111,9 @@ impl VisitEncoder {
         let rank =
             self.error.take().map_or_else(|| owner(team, key, &mut self.field), Err).and_then(
                 |rank| {
-                    append_field(&mut self.visit, &self.field);
+                    append_fields(&mut self.visit, [&self.field]);
                     encode(argument, &mut self.field)?;
-                    append_field(&mut self.visit, &self.field);
+                    append_fields(&mut self.visit, [&self.field]);
                     Ok(rank)
                 },
             );
