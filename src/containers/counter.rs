@@ -44,12 +44,17 @@ impl Held {
     }
 
     #[inline(always)]
-    fn encoding<'a>(&self, bytes: &'a mut [u8; MOST_HELD_BYTES]) -> &'a [u8] {
-        let len = self.key[5] as usize;
+    fn encoding(&self) -> [u8; MOST_HELD_BYTES] {
+        let (mut bytes, last) = ([0; MOST_HELD_BYTES], self.len().saturating_sub(4));
         for (at, piece) in (0..MOST_HELD_BYTES).step_by(4).zip(self.key) {
-            bytes[at.min(len.saturating_sub(4))..][..4].copy_from_slice(&piece.to_ne_bytes());
+            bytes[at.min(last)..][..4].copy_from_slice(&piece.to_ne_bytes());
         }
-        &bytes[..len]
+        bytes
+    }
+
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.key[5] as usize
     }
 
     /// The key's place in the table. Keys that collide are only sent more often, so the hash needs no seed.
@@ -206,20 +211,27 @@ impl<'a, K: Data + Eq> Counter<'a, K> {
                 self.used.push(position as u32);
             }
         }
-        evicted[..len].iter().for_each(|held| self.send(held));
+        self.send(&evicted[..len]);
     }
 
+    /// Sends up to a window of counts.
     #[inline(always)]
-    fn send(&mut self, held: &Held) {
-        self.map.merge_encoded(held.encoding(&mut [0; MOST_HELD_BYTES]), &held.count);
+    fn send(&mut self, counts: &[Held]) {
+        // Reading a key right after it was written in pieces would stall the processor.
+        let mut keys = [[0; MOST_HELD_BYTES]; WINDOW];
+        keys.iter_mut().zip(counts).for_each(|(key, held)| *key = held.encoding());
+        for (key, held) in keys.iter().zip(counts) {
+            self.map.merge_encoded(&key[..held.len()], &held.count);
+        }
     }
 
     /// The map, after all held counts have been sent to it.
     fn flushed(&mut self) -> &mut Map<'a, K, u64> {
         self.hold_window();
-        while let Some(position) = self.used.pop() {
-            let held = std::mem::take(&mut self.held[position as usize]);
-            self.send(&held);
+        for positions in std::mem::take(&mut self.used).chunks(WINDOW) {
+            let counts = positions.iter().map(|&it| std::mem::take(&mut self.held[it as usize]));
+            let counts = Vec::from_iter(counts);
+            self.send(&counts);
         }
         &mut self.map
     }

@@ -17,7 +17,7 @@ use crate::rma::Team;
 use crate::{Conveyor, Data, Error, ErrorKind, Result};
 
 /// Unions are joined locally once their keys have this many bytes.
-const BATCH_BYTES: usize = 2 << 10;
+const BATCH_BYTES: usize = 8 << 10;
 
 /// Sets of keys that any PE may join. Each set has one of its keys as its *representative*.
 ///

@@ -10,6 +10,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::Serialize;
 
 use crate::encoding::{copy_short, decode, encode, with_encoding};
+use crate::fabric::large_vec;
 use crate::queue::{BytesOp, Options, Outbox, WithBytes};
 use crate::rma::{Call, Team, type_fingerprint};
 use crate::{Data, Error, Queue, Result};
@@ -241,7 +242,9 @@ impl<'team> Stream<'team> {
         self.complete(on_chunk, on_reply)?;
         let next =
             |rank: u32| received[rank as usize].pop_front().expect("each request has its reply");
-        Ok(ranks.into_iter().map(next).collect())
+        let mut replies = large_vec(ranks.len());
+        replies.extend(ranks.into_iter().map(next));
+        Ok(replies)
     }
 
     /// Collective: [`Stream::ask`] for the value at each `(rank, offset)`. On that rank, `serve` pushes one reply
