@@ -7,7 +7,7 @@ use windrow::{Pe, Result};
 
 use crate::harness::{
     Answer, Confirmed, DirectedOptions, Graph, Input, Kernel, Mode, Size, Verdict, Work, count,
-    deliver, differences, write_label,
+    deliver, differences,
 };
 
 #[derive(clap::Args)]
@@ -55,7 +55,7 @@ pub fn prepare<'pe>(
         setup_seconds,
         iterations,
         labels: Vec::new(),
-        confirmed: Confirmed::new(),
+        confirmed: Confirmed::new(input.is_checked),
     }))
 }
 
@@ -131,6 +131,8 @@ impl Kernel for Cdlp<'_> {
     fn answer(&mut self) -> Result<Answer<'_>> {
         let (vertices, names) = (self.graph.matrix.rows(), &self.graph.labels);
         let labels = names.fetch(self.pe.world(), vertices, &self.labels)?;
-        Ok(Answer::table(vertices, names, move |offset, out| write_label(&labels[offset], out)))
+        Ok(Answer::table(&["vertex", "community"], vertices, names, move |offset| {
+            [labels[offset].clone().into()]
+        }))
     }
 }

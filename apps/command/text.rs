@@ -20,3 +20,13 @@ pub fn align(rows: &[Vec<String>], words: usize) -> Vec<String> {
     };
     rows.iter().map(|row| row.iter().enumerate().map(cell).join("  ")).collect()
 }
+
+/// Prints a warning on standard error.
+pub fn warn(message: impl std::fmt::Display) {
+    say(&format!("warning: {message}"));
+}
+
+/// Prints a line on standard error, in one write. A closed stream is no error.
+pub fn say(line: &str) {
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), (plain(line) + "\n").as_bytes());
+}

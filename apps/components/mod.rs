@@ -7,7 +7,6 @@ use windrow::{Pe, Result};
 
 use crate::harness::{
     Answer, Confirmed, Graph, GraphOptions, Input, Kernel, Mode, Verdict, Wanted, Work, deliver,
-    write_label,
 };
 
 struct Components<'pe> {
@@ -31,7 +30,7 @@ pub fn prepare<'pe>(
         graph,
         setup_seconds,
         leasts: Vec::new(),
-        confirmed: Confirmed::new(),
+        confirmed: Confirmed::new(input.is_checked),
     }))
 }
 
@@ -73,6 +72,8 @@ impl Kernel for Components<'_> {
     fn answer(&mut self) -> Result<Answer<'_>> {
         let (vertices, labels) = (self.graph.matrix.rows(), &self.graph.labels);
         let leasts = labels.fetch(self.pe.world(), vertices, &self.leasts)?;
-        Ok(Answer::table(vertices, labels, move |offset, out| write_label(&leasts[offset], out)))
+        Ok(Answer::table(&["vertex", "component"], vertices, labels, move |offset| {
+            [leasts[offset].clone().into()]
+        }))
     }
 }

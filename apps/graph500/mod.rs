@@ -4,20 +4,18 @@
 mod statistics;
 mod validate;
 
-use std::path::PathBuf;
-
 use clap::Arg;
 use windrow::conveyor::{Shape, Statistics};
 use windrow::graph::{
-    BfsOptions, Layout, Partition, SparseMatrix, SsspOptions, bfs_tree, generate, sssp_tree,
+    BfsOptions, Label, Layout, Partition, SparseMatrix, SsspOptions, bfs_tree, generate, sssp_tree,
 };
 use windrow::{Error, ErrorKind, Pe, Result};
 
 use self::statistics::Searches;
 use self::validate::{Tree, validate};
 use crate::harness::{
-    Answer, Carrier, Input, Kernel, Mode, Size, Verdict, Work, all_statistics, count, timed,
-    usual_shape,
+    self, Answer, Carrier, Field, Input, Kernel, Mode, Row, Size, Verdict, Work, all_statistics,
+    count, timed, usual_shape,
 };
 
 const EDGE_FACTOR: u64 = 16;
@@ -41,12 +39,8 @@ impl Size for Options {}
 /// Hides the flags for files, which the benchmark does not read.
 pub fn without_files(arg: Arg) -> Arg {
     match arg.get_id().as_str() {
-        "file" => {
-            arg.hide(true).value_parser(|_: &str| Err::<PathBuf, _>("graph500 generates its graph"))
-        }
-        "format" | "header_rows" | "vertices" => arg.hide(true),
         "repeat" => arg.help("Runs of all the searches [default: 1]"),
-        _ => arg,
+        _ => harness::without_files(arg, "graph500 generates its graph"),
     }
 }
 
@@ -217,7 +211,18 @@ impl Kernel for Graph500<'_> {
     }
 
     fn answer(&mut self) -> Result<Answer<'_>> {
-        let nothing = Answer::lines(Layout::cyclic(self.pe.world(), 0), |_, _| Ok(()));
-        Ok(Answer { heading: self.summary(), ..nothing })
+        let summary = self.summary();
+        let text = |text: &str| Field::Label(Label::Name(text.as_bytes().to_vec().into()));
+        let fields = summary
+            .lines()
+            .filter_map(|line| line.split_once(": "))
+            .filter(|_| self.pe.rank() == 0);
+        let rows =
+            Vec::from_iter(fields.map(|(name, value)| (0, Row::new([text(name), text(value)]))));
+        Ok(Answer {
+            preamble: Some(summary),
+            is_all_preamble: true,
+            ..Answer::new(&["field", "value"], rows.into_iter())
+        })
     }
 }

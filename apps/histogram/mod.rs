@@ -9,7 +9,8 @@ use windrow::{Conveyor, Error, ErrorKind, Pe, Queue, Result};
 
 use self::ops::{Add, Increment};
 use crate::harness::{
-    Answer, Carrier, Input, Kernel, Mode, TableOptions, Targets, Verdict, Work, made, make, unpack,
+    Answer, Carrier, Input, Kernel, Mode, TableOptions, Targets, Verdict, Work, differences, made,
+    make, unpack,
 };
 
 /// How many groups of items ahead the table is prefetched.
@@ -19,7 +20,7 @@ struct Histogram<'pe> {
     pe: &'pe Pe,
     targets: Targets,
     counts: Symmetric<'pe, u64>,
-    expected: Vec<u64>,
+    expected: Option<Vec<u64>>,
     conveyor: Option<Conveyor<'pe, u64>>,
     queue: Option<Queue<'pe, Increment>>,
     combining: Option<Queue<'pe, Combining<Add>>>,
@@ -31,7 +32,10 @@ pub fn prepare<'pe>(
     options: &TableOptions,
 ) -> Result<Box<dyn Kernel + 'pe>> {
     let targets = Targets::new(pe, input, options, [1, 2])?;
-    let (counts, expected) = (pe.alloc::<u64>(targets.table.max_local_len())?, targets.counts(pe)?);
+    let (counts, expected) = (
+        pe.alloc::<u64>(targets.table.max_local_len())?,
+        input.is_checked.then(|| targets.counts(pe)).transpose()?,
+    );
     counts.prefer_huge_pages();
     let (conveyor, queue, combining) = (None, None, None);
     Ok(Box::new(Histogram { pe, targets, counts, expected, conveyor, queue, combining }))
@@ -132,12 +136,9 @@ impl Kernel for Histogram<'_> {
 
     fn check(&mut self) -> Result<Verdict> {
         let (wrong, total, most) = self.counts.with_local(|counts| {
-            let (mut wrong, mut total, mut most) = (0, 0, 0);
-            for (&count, &expected) in counts.iter().zip(&self.expected) {
-                wrong += u64::from(count != expected);
-                (total, most) = (count.wrapping_add(total), count.max(most));
-            }
-            (wrong, total, most)
+            let wrong = self.expected.as_ref().map_or(0, |right| differences(right, counts) as u64);
+            let total = counts.iter().copied().fold(0, u64::wrapping_add);
+            (wrong, total, counts.iter().copied().max().unwrap_or(0))
         })?;
         let world = self.pe.world();
         let result = vec![("total", world.sum(total)?), ("max", world.max(most)?)];
@@ -146,6 +147,11 @@ impl Kernel for Histogram<'_> {
 
     fn answer(&mut self) -> Result<Answer<'_>> {
         let counts = self.counts.with_local(|counts| counts.to_vec())?;
-        Ok(Answer::values(self.targets.table, &self.targets.labels, move |offset| counts[offset]))
+        Ok(Answer::table(
+            &["cell", "count"],
+            self.targets.table,
+            &self.targets.labels,
+            move |offset| [counts[offset].into()],
+        ))
     }
 }

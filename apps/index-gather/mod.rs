@@ -36,7 +36,7 @@ pub fn prepare<'pe>(
         // No two cells are alike, so a reply from the wrong one shows.
         None => (0..table.len()).for_each(|offset| table[offset] = targets.table.index(offset)),
     })?;
-    let (fetched, confirmed) = (vec![0; targets.words.len()], Confirmed::new());
+    let (fetched, confirmed) = (vec![0; targets.words.len()], Confirmed::new(input.is_checked));
     Ok(Box::new(IndexGather {
         pe,
         targets,
@@ -169,6 +169,8 @@ impl Kernel for IndexGather<'_> {
                 (matrix.rows(), sums)
             }
         };
-        Ok(Answer::values(lines, &self.targets.labels, move |offset| fields[offset]))
+        Ok(Answer::table(&["row", "value"], lines, &self.targets.labels, move |offset| {
+            [fields[offset].into()]
+        }))
     }
 }

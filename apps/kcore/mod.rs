@@ -26,7 +26,13 @@ pub fn prepare<'pe>(
         Wanted { is_square: true, is_undirected: true, ..Wanted::default() },
     )?;
     let setup_seconds = graph.set_up(pe)?;
-    Ok(Box::new(Kcore { pe, graph, setup_seconds, cores: Vec::new(), confirmed: Confirmed::new() }))
+    Ok(Box::new(Kcore {
+        pe,
+        graph,
+        setup_seconds,
+        cores: Vec::new(),
+        confirmed: Confirmed::new(input.is_checked),
+    }))
 }
 
 /// Collective: counts this PE's wrong core numbers in a symmetric graph, with no conveyor.
@@ -96,9 +102,12 @@ impl Kernel for Kcore<'_> {
     }
 
     fn answer(&mut self) -> Result<Answer<'_>> {
-        Ok(Answer::values(self.graph.matrix.rows(), &self.graph.labels, |offset| {
-            self.cores[offset]
-        }))
+        Ok(Answer::table(
+            &["vertex", "core"],
+            self.graph.matrix.rows(),
+            &self.graph.labels,
+            |offset| [self.cores[offset].into()],
+        ))
     }
 }
 

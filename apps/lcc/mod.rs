@@ -4,7 +4,7 @@ use windrow::graph::{SparseMatrix, Weights, lcc};
 use windrow::{Pe, Result};
 
 use crate::harness::{
-    Answer, Confirmed, DirectedOptions, Graph, Input, Kernel, Mode, Real, Verdict, Work, deliver,
+    Answer, Confirmed, DirectedOptions, Graph, Input, Kernel, Mode, Verdict, Work, deliver,
     differences,
 };
 
@@ -27,7 +27,7 @@ pub fn prepare<'pe>(
         graph,
         coefficients: Vec::new(),
         mean: 0.0,
-        confirmed: Confirmed::new(),
+        confirmed: Confirmed::new(input.is_checked),
     }))
 }
 
@@ -125,8 +125,11 @@ impl Kernel for Lcc<'_> {
     }
 
     fn answer(&mut self) -> Result<Answer<'_>> {
-        Ok(Answer::values(self.graph.matrix.rows(), &self.graph.labels, |offset| {
-            Real(self.coefficients[offset])
-        }))
+        Ok(Answer::table(
+            &["vertex", "coefficient"],
+            self.graph.matrix.rows(),
+            &self.graph.labels,
+            |offset| [self.coefficients[offset].into()],
+        ))
     }
 }

@@ -1,15 +1,15 @@
 //! PageRank, as LDBC Graphalytics defines it; also to a tolerance, and from chosen sources.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 
 use windrow::graph::{PagerankOptions, Ranks, SparseMatrix, Weights, pagerank_from};
 use windrow::{Pe, Result};
 
 use crate::harness::{
-    Answer, Confirmed, DirectedOptions, Graph, Input, Kernel, Mode, Real, Size, Verdict, Work,
-    count, deliver, made,
+    Answer, Confirmed, DirectedOptions, Graph, Input, Kernel, Mode, Size, Verdict, Work, count,
+    deliver, made,
 };
+use crate::text::warn;
 
 /// How far a rank may be from the check's own, as a part of that or of the mean.
 const ACCURACY: f64 = 1e-6;
@@ -95,7 +95,7 @@ pub fn prepare<'pe>(
         tolerance,
         result: None,
         iterations: 0,
-        confirmed: Confirmed::new(),
+        confirmed: Confirmed::new(input.is_checked),
     }))
 }
 
@@ -164,8 +164,8 @@ impl Kernel for Pagerank<'_> {
         })?;
         if self.tolerance.take().is_some_and(|it| change >= it) && self.pe.rank() == 0 {
             let what =
-                format!("the ranks still change by {} after {iterations} iterations", Real(change));
-            let _ = writeln!(io::stderr(), "warning: {what}; raise --iterations or --tolerance");
+                format!("the ranks still change by {change:e} after {iterations} iterations");
+            warn(format!("{what}; raise --iterations or --tolerance"));
         }
         Ok(Verdict { wrong, result: vec![("iterations", iterations)] })
     }
@@ -176,8 +176,11 @@ impl Kernel for Pagerank<'_> {
 
     fn answer(&mut self) -> Result<Answer<'_>> {
         let ranks = &made(&mut self.result).ranks;
-        Ok(Answer::values(self.graph.matrix.rows(), &self.graph.labels, |offset| {
-            Real(ranks[offset])
-        }))
+        Ok(Answer::table(
+            &["vertex", "rank"],
+            self.graph.matrix.rows(),
+            &self.graph.labels,
+            |offset| [ranks[offset].into()],
+        ))
     }
 }

@@ -16,7 +16,7 @@ struct Permute<'pe> {
     /// The new places of this PE's rows and columns. A run learns those of others from their owners.
     new_rows: Vec<u64>,
     new_columns: Symmetric<'pe, u64>,
-    expected: u64,
+    expected: Option<u64>,
     result: Option<SparseMatrix>,
     mailboxes: Option<Mailboxes<'pe>>,
 }
@@ -36,7 +36,10 @@ pub fn prepare<'pe>(
         (shuffle(matrix.rows(), 0), shuffle(matrix.columns(), 1));
     let new_columns = pe.alloc(matrix.columns().max_local_len())?;
     new_columns.put_slice(pe.rank(), 0, &places);
-    let expected = fingerprint(pe, &matrix, |row, column| (rows(row), columns(column)))?;
+    let expected = input
+        .is_checked
+        .then(|| fingerprint(pe, &matrix, |row, column| (rows(row), columns(column))))
+        .transpose()?;
     Ok(Box::new(Permute {
         pe,
         matrix,

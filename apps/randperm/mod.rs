@@ -1,13 +1,11 @@
 //! Randperm: a random permutation, spread over the PEs.
 
-use std::io::Write;
-
 use windrow::graph::{Layout, Reader, random_permutation};
 use windrow::rma::Symmetric;
 use windrow::{Pe, Result};
 
 use crate::harness::{
-    Answer, Input, Kernel, Mode, Size, Verdict, Work, count, made, make, misplaced, part,
+    Answer, Input, Kernel, Mode, Row, Size, Verdict, Work, count, made, make, misplaced, part,
 };
 
 /// A random permutation has one index in its own place, on average, and never so many.
@@ -37,6 +35,7 @@ struct Randperm<'pe> {
     random: fastrand::Rng,
     seed: u64,
     first_index: u64,
+    is_checked: bool,
     permutation: Vec<u64>,
     /// Twice as many places as there are indices, each 0 or an index plus 1; and the result.
     board: Option<[Symmetric<'pe, u64>; 2]>,
@@ -47,9 +46,9 @@ pub fn prepare<'pe>(
     input: &Input,
     options: &Options,
 ) -> Result<Box<dyn Kernel + 'pe>> {
-    let len = match &input.file {
-        Some(path) => input.reader(Reader::new()).read(pe.world(), path)?.matrix.rows().len(),
-        None => options.rows.saturating_mul(pe.size() as u64),
+    let len = match input.has_files() {
+        true => input.read(pe, Reader::new())?.matrix.rows().len(),
+        false => options.rows.saturating_mul(pe.size() as u64),
     };
     let (layout, random) =
         (Layout::new(pe.world(), len, input.spread()), input.random(pe.rank() as u64));
@@ -59,6 +58,7 @@ pub fn prepare<'pe>(
         pe,
         layout,
         random,
+        is_checked: input.is_checked,
         seed,
         first_index,
         permutation: Vec::new(),
@@ -119,6 +119,10 @@ impl Kernel for Randperm<'_> {
 
     fn check(&mut self) -> Result<Verdict> {
         let (world, len) = (self.pe.world(), self.layout.len());
+        let result = vec![("rows", len), ("entries", len)];
+        if !self.is_checked {
+            return Ok(Verdict { wrong: 0, result });
+        }
         let fixed = self
             .layout
             .local_indices()
@@ -127,12 +131,12 @@ impl Kernel for Randperm<'_> {
             .count();
         let wrong = world.sum(misplaced(self.pe, self.layout, &self.permutation)? as u64)?;
         let wrong = wrong + world.sum(fixed as u64)?.saturating_sub(MOST_FIXED);
-        Ok(Verdict { wrong, result: vec![("rows", len), ("entries", len)] })
+        Ok(Verdict { wrong, result })
     }
 
     fn answer(&mut self) -> Result<Answer<'_>> {
-        Ok(Answer::lines(self.layout, |offset, out| {
-            write!(out, "{}", self.first_index + self.permutation[offset])
-        }))
+        let rows =
+            self.permutation.iter().map(|index| Row::new([(self.first_index + index).into()]));
+        Ok(Answer::new(&["index"], self.layout.local_indices().zip(rows)))
     }
 }

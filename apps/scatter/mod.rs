@@ -13,7 +13,9 @@ use windrow::{Error, ErrorKind, Pe, Result};
 use self::input::Items;
 pub use self::input::Options;
 use self::parcels::{Courier, courier};
-use crate::harness::{Answer, Carrier, Input, Kernel, Mode, Verdict, WORD, Work, pack, unpack};
+use crate::harness::{
+    self, Answer, Carrier, Input, Kernel, Mode, Verdict, WORD, Work, pack, unpack,
+};
 
 /// The checksum keeps so many bits, which any reader of JSON holds exactly.
 const CHECKSUM_BITS: u32 = 48;
@@ -31,11 +33,11 @@ struct Scatter<'pe> {
 /// Hides and refuses the flags that other kernels have for their files.
 pub fn without_files(arg: Arg) -> Arg {
     match arg.get_id().as_str() {
-        "file" | "output" => {
-            arg.hide(true).value_parser(|_: &str| Err::<std::path::PathBuf, _>(NO_FILES))
-        }
-        "format" | "header_rows" | "vertices" | "layout" => arg.hide(true).requires("file"),
-        _ => arg,
+        "output" => arg.hide(true).value_parser(|_: &str| Err::<std::path::PathBuf, _>(NO_FILES)),
+        "output_format" | "output_parts" => arg.hide(true),
+        "once" => arg.requires("json"),
+        "layout" => arg.hide(true).requires("file"),
+        _ => harness::without_files(arg, NO_FILES),
     }
 }
 

@@ -1,13 +1,12 @@
 //! Sort: random 8-byte keys, each with 8 bytes more.
 
-use std::io::Write;
-use std::path::PathBuf;
-
 use clap::Arg;
 use windrow::containers::{Layout, Sorter, Spread};
-use windrow::{Conveyor, Pe, Result};
+use windrow::{Pe, Result};
 
-use crate::harness::{Answer, Input, Kernel, Mode, Size, Verdict, Work, count, draw, part, skew};
+use crate::harness::{
+    self, Answer, Input, Kernel, Mode, Row, Size, Verdict, Work, count, draw, part, skew,
+};
 
 /// The keys that a skewed input draws from.
 const SKEWED_KEYS: u64 = 1 << 32;
@@ -35,11 +34,8 @@ impl Size for Options {
 /// Hides the flags for files, which this kernel does not read.
 pub fn without_files(arg: Arg) -> Arg {
     match arg.get_id().as_str() {
-        "file" => {
-            arg.hide(true).value_parser(|_: &str| Err::<PathBuf, _>("sort generates its elements"))
-        }
-        "format" | "header_rows" | "vertices" | "layout" => arg.hide(true).requires("file"),
-        _ => arg,
+        "layout" => arg.hide(true).requires("file"),
+        _ => harness::without_files(arg, "sort generates its elements"),
     }
 }
 
@@ -112,21 +108,7 @@ impl Kernel for Sort<'_> {
     }
 
     fn answer(&mut self) -> Result<Answer<'_>> {
-        let world = self.pe.world();
-        let (first, len) = world.prefix_sum(self.elements.len() as u64)?;
-        let layout = Layout::new(world, len, Spread::Block);
-        let mut rows = vec![[0; 2]; layout.local_len()];
-        let placed = self.elements.iter().zip(first..).map(|(&[key, position], index)| {
-            let (rank, offset) = layout.locate(index);
-            (rank, [offset as u64, key, position])
-        });
-        Conveyor::new(world)?.exchange(placed, |batch| {
-            batch
-                .iter()
-                .for_each(|&[offset, key, position]| rows[offset as usize] = [key, position]);
-        })?;
-        Ok(Answer::lines(layout, move |offset, out| {
-            write!(out, "{}\t{}", rows[offset][0], rows[offset][1])
-        }))
+        let rows = self.elements.iter().map(|element| (0, Row::new(element.map(Into::into))));
+        Ok(Answer::new(&["key", "position"], rows))
     }
 }

@@ -11,9 +11,6 @@ mod direct;
 mod input;
 mod queue;
 
-use std::io::Write;
-use std::path::PathBuf;
-
 use windrow::conveyor::prefetch;
 use windrow::graph::{Labels, Reader, SparseMatrix};
 use windrow::rma::Team;
@@ -100,7 +97,8 @@ struct Toposort<'pe> {
     conveyor: Option<Conveyor<'pe, [u64; 2]>>,
     queue: Option<Queue<'pe, queue::Ops>>,
     direct: Option<Direct<'pe>>,
-    file: Option<PathBuf>,
+    file: Option<String>,
+    is_checked: bool,
     labels: Labels,
     first_index: u64,
 }
@@ -110,17 +108,21 @@ pub fn prepare<'pe>(
     input: &Input,
     options: &Options,
 ) -> Result<Box<dyn Kernel + 'pe>> {
-    let (matrix, labels) = match &input.file {
-        Some(path) => {
-            input.reader(Reader::new()).read(pe.world(), path).map(|it| (it.matrix, it.labels))?
-        }
-        None => (input::generate(pe, input, options)?, Labels::counted_from(0)),
+    let (matrix, labels) = match input.has_files() {
+        true => input.read(pe, Reader::new()).map(|it| (it.matrix, it.labels))?,
+        false => (input::generate(pe, input, options)?, Labels::counted_from(0)),
     };
     let (rows, columns, entries) = (matrix.rows(), matrix.columns().len(), matrix.entry_count());
     if rows.len() != columns {
-        return Err(refusal(&input.file, format!("it is {} x {columns}, not square", rows.len())));
+        return Err(refusal(
+            &input.name(),
+            format!("it is {} x {columns}, not square", rows.len()),
+        ));
     } else if entries < columns {
-        return Err(refusal(&input.file, format!("{entries} entries cannot fill {columns} rows")));
+        return Err(refusal(
+            &input.name(),
+            format!("{entries} entries cannot fill {columns} rows"),
+        ));
     }
     let places = vec![UNPLACED; rows.local_len()];
     Ok(Box::new(Toposort {
@@ -132,14 +134,15 @@ pub fn prepare<'pe>(
         conveyor: None,
         queue: None,
         direct: None,
-        file: input.file.clone(),
+        file: input.name(),
+        is_checked: input.is_checked,
         labels,
         first_index: input.first_index(),
     }))
 }
 
-fn refusal(file: &Option<PathBuf>, cause: String) -> Error {
-    let file = file.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default();
+fn refusal(file: &Option<String>, cause: String) -> Error {
+    let file = file.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
     let message = format!("{file}the matrix has no triangular form with a full diagonal: {cause}");
     Error::new(ErrorKind::Input, message)
 }
@@ -190,15 +193,19 @@ impl Kernel for Toposort<'_> {
             let cause = format!("{left} of {rows} columns are left when no row has just one entry");
             return Err(refusal(&self.file, cause));
         }
-        let wrong = check::faults(self.pe, &self.matrix, &self.order)?;
+        let wrong =
+            if self.is_checked { check::faults(self.pe, &self.matrix, &self.order)? } else { 0 };
         Ok(Verdict { wrong, result: vec![("rows", rows), ("levels", *levels)] })
     }
 
     fn answer(&mut self) -> Result<Answer<'_>> {
         let (first, Order { rows, columns, .. }) = (self.first_index, &self.order);
-        let places = move |at: usize, out: &mut Vec<u8>| {
-            write!(out, "{}\t{}", rows[at] + first, columns[at] + first)
-        };
-        Ok(Answer::table(self.matrix.rows(), &self.labels, places))
+        let places = move |at: usize| [rows[at], columns[at]].map(|place| (place + first).into());
+        Ok(Answer::table(
+            &["index", "new_row", "new_column"],
+            self.matrix.rows(),
+            &self.labels,
+            places,
+        ))
     }
 }

@@ -11,7 +11,7 @@ use crate::harness::{
 struct Transpose<'pe> {
     pe: &'pe Pe,
     matrix: SparseMatrix,
-    expected: u64,
+    expected: Option<u64>,
     result: Option<SparseMatrix>,
     mailboxes: Option<Mailboxes<'pe>>,
 }
@@ -23,7 +23,10 @@ pub fn prepare<'pe>(
 ) -> Result<Box<dyn Kernel + 'pe>> {
     let matrix =
         options.load(pe, input, Wanted { weights: Weights::Kept, ..Wanted::default() })?.matrix;
-    let expected = fingerprint(pe, &matrix, |row, column| (column, row))?;
+    let expected = input
+        .is_checked
+        .then(|| fingerprint(pe, &matrix, |row, column| (column, row)))
+        .transpose()?;
     Ok(Box::new(Transpose { pe, matrix, expected, result: None, mailboxes: None }))
 }
 

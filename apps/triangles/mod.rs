@@ -6,7 +6,8 @@ use windrow::rma::Symmetric;
 use windrow::{Pe, Result};
 
 use crate::harness::{
-    Answer, GraphOptions, Input, Kernel, Mode, Verdict, Wanted, Work, deliver, made, make, timed,
+    Answer, GraphOptions, Input, Kernel, Mode, Row, Verdict, Wanted, Work, deliver, made, make,
+    timed,
 };
 
 struct Triangles<'pe> {
@@ -31,7 +32,8 @@ pub fn prepare<'pe>(
         input,
         Wanted { is_square: true, is_undirected: true, ..Wanted::default() },
     )?;
-    let expected = [recount(pe, &graph.matrix)?].into_iter().chain(graph.triangles).collect();
+    let recounted = input.is_checked.then(|| recount(pe, &graph.matrix)).transpose()?;
+    let expected = recounted.into_iter().chain(graph.triangles).collect();
     let vertices = graph.matrix.rows();
     let (graph, setup_seconds) = timed(pe, || OrientedGraph::new(pe.world(), &graph.matrix))?;
     Ok(Box::new(Triangles {
@@ -133,7 +135,7 @@ impl Kernel for Triangles<'_> {
     }
 
     fn answer(&mut self) -> Result<Answer<'_>> {
-        let nothing = Answer::lines(Layout::cyclic(self.pe.world(), 0), |_, _| Ok(()));
-        Ok(Answer { heading: format!("{}\n", made(&mut self.count)), ..nothing })
+        let row = (self.pe.rank() == 0).then(|| (0, Row::new([(*made(&mut self.count)).into()])));
+        Ok(Answer::new(&["triangles"], row.into_iter()))
     }
 }

@@ -31,6 +31,5 @@ pub use map::{Map, Visits};
 pub use relational::{group_by, join, top_k, unique};
 pub use set::Set;
 pub use shard::Shard;
-pub(crate) use slots::Slots;
 pub use sort::Sorter;
 pub(crate) use stream::{Stream, exchange};

@@ -7,7 +7,7 @@ use std::mem::needs_drop;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Slots;
+use super::slots::Slots;
 use crate::conveyor::prefetch;
 use crate::encoding::{decode, decode_into, for_each_run, with_bare, with_encoding};
 use crate::fabric::reserve_large;
@@ -27,7 +27,7 @@ pub struct Shard<K, V> {
 opaque_debug!([K, V] Shard<K, V>, |this| len: this.entries.len());
 
 /// The place of one key, whether or not the table has the key.
-pub(super) struct Place<'a, K, V> {
+pub(crate) struct Place<'a, K, V> {
     shard: &'a mut Shard<K, V>,
     hash: u32,
     /// The position of the key's entry; or the key, if the key has no entry.
@@ -35,7 +35,16 @@ pub(super) struct Place<'a, K, V> {
 }
 
 impl<K, V> Shard<K, V> {
-    pub(super) fn new() -> Self {
+    /// The entries in the order of their insertion, unless any have been removed.
+    pub(crate) fn entries(&self) -> &[(K, V)] {
+        &self.entries
+    }
+
+    pub(crate) fn into_entries(self) -> Vec<(K, V)> {
+        self.entries
+    }
+
+    pub(crate) fn new() -> Self {
         Self { entries: Vec::new(), slots: Slots::new(), seed: RandomState::new().hash_one(()) }
     }
 
@@ -78,7 +87,7 @@ impl<K, V> Shard<K, V> {
 impl<K: Data + Eq, V> Shard<K, V> {
     /// For each encoded key in turn, calls `visit` with the key's place and the key's companion.
     #[inline(always)]
-    pub(super) fn look_up<'a, T: Copy + Default>(
+    pub(crate) fn look_up<'a, T: Copy + Default>(
         &mut self,
         mut keys: impl Iterator<Item = (&'a [u8], T)>,
         mut visit: impl FnMut(Place<'_, K, V>, T) -> Result<()>,

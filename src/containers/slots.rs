@@ -44,7 +44,7 @@ impl Group {
 
 /// A key is in its *home* group, which the high bits of its hash select; or if that was full, in the next
 /// group with room. The number of groups is a power of two, and at most seven slots in eight are in use.
-pub(crate) struct Slots(Vec<Group>);
+pub(super) struct Slots(Vec<Group>);
 
 impl Slots {
     pub fn new() -> Self {

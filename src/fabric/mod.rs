@@ -56,7 +56,7 @@ pub(crate) use interface::{Fabric, INJECT_BYTES, TryAgain};
 pub(crate) use launch::abort::{AbortHandle, panic_error};
 pub(crate) use launch::machine::hash;
 pub use memory::CheckedAllocator;
-pub(crate) use memory::{ARENA_EXTRA_BYTES, large_vec, reserve_large};
+pub(crate) use memory::{ARENA_EXTRA_BYTES, large_vec, prefer_huge_pages, reserve_large};
 pub(crate) use node::Job;
 pub use ofi::describe_network;
 pub use operation::SignalOp;

@@ -35,7 +35,10 @@ impl<'a> Label<'a> {
     /// A number if printing the number gives `text` back, and otherwise a name. So `007` is a name.
     pub(super) fn of(text: Cow<'a, [u8]>) -> Self {
         let is_plain = matches!(*text, [b'0'] | [b'1'..=b'9', ..]);
-        let number = str::from_utf8(&text).ok().filter(|_| is_plain).and_then(|it| it.parse().ok());
+        let add = |sum: u64, &byte: &u8| {
+            sum.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
+        };
+        let number = is_plain.then(|| text.iter().try_fold(0, add)).flatten();
         number.map_or(Self::Name(text), Self::Number)
     }
 

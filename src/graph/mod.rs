@@ -24,4 +24,4 @@ pub use assemble::Entry;
 pub use labels::{Label, Labels};
 pub use matrix::SparseMatrix;
 pub use partition::{Direction, Frontier, Partition, Values, Vertex, Visited};
-pub use read::{Format, Graph, Reader, Weights};
+pub use read::{Format, Graph, InputSummary, Reader, Weights};

@@ -3,7 +3,7 @@
 use super::labels::LabelStore;
 use super::{Label, Labels, Layout, Spread};
 use crate::containers::{Sorter, exchange};
-use crate::rma::Team;
+use crate::rma::{Reduce, Team};
 use crate::{Conveyor, Result};
 
 /// Collective: numbers the distinct labels of all PEs. `seen` holds this PE's labels, without
@@ -42,4 +42,66 @@ pub(super) fn relabel(
     let labels = labels.map(|((label, _), (rank, offset))| (rank, (offset, label)));
     exchange(team, labels, |_, (offset, label): (usize, Label<'static>)| own[offset] = label)?;
     Ok((indices, layout, Labels(LabelStore::Listed(layout, own))))
+}
+
+/// A set of numbers, as a bit for each.
+pub(super) struct Marks(Vec<u64>);
+
+impl Marks {
+    #[inline(always)]
+    pub fn insert(&mut self, number: usize) {
+        self.0[number / 64] |= 1 << (number % 64);
+    }
+}
+
+/// The quick way to number vertices whose labels are small numbers: every PE has a bit for each such number, and a
+/// vertex's index is the count of set bits before its own.
+pub(super) struct Ranking {
+    /// For each 64 numbers, their bits and the count of set bits before them. The last word has no bits.
+    words: Vec<[u64; 2]>,
+}
+
+impl Ranking {
+    /// Collective. `mark` marks this PE's labels, which are at most `bound`. Returns `None` if the bits would take much
+    /// memory beside the `edges` of a PE.
+    pub fn new(
+        team: &Team,
+        bound: u64,
+        edges: u64,
+        mark: impl FnOnce(&mut Marks),
+    ) -> Result<Option<Self>> {
+        let len = team.max(bound)? / 64 + 2;
+        if len > 1024 + team.sum(edges)? / team.size() as u64 / 4 {
+            return Ok(None);
+        }
+        let (mut marks, mut count) = (Marks(vec![0; len as usize]), 0);
+        mark(&mut marks);
+        team.reduce(Reduce::Or, &mut marks.0)?;
+        let word = |bits: u64| {
+            count += u64::from(bits.count_ones());
+            [bits, count - u64::from(bits.count_ones())]
+        };
+        Ok(Some(Self { words: marks.0.into_iter().map(word).collect() }))
+    }
+
+    /// The number of vertices.
+    pub fn len(&self) -> u64 {
+        self.words[self.words.len() - 1][1]
+    }
+
+    #[inline(always)]
+    pub fn index(&self, number: usize) -> u64 {
+        let [bits, before] = self.words[number / 64];
+        before + u64::from((bits & !(u64::MAX << (number % 64))).count_ones())
+    }
+
+    pub fn labels(&self, layout: Layout) -> Labels {
+        let label = |index: u64| {
+            let word = self.words.partition_point(|&[_, before]| before <= index) - 1;
+            let [bits, before] = self.words[word];
+            let bits = (before..index).fold(bits, |bits, _| bits & (bits - 1));
+            Label::Number(64 * word as u64 + u64::from(bits.trailing_zeros()))
+        };
+        Labels(LabelStore::Listed(layout, layout.local_indices().map(label).collect()))
+    }
 }

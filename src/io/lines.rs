@@ -1,15 +1,16 @@
 //! [`lines`], which streams each PE's share of the lines of text files.
 
-use std::collections::VecDeque;
 use std::ops::Deref;
 use std::path::Path;
 use std::rc::Rc;
 
+use super::delimited::Syntax;
+use super::files::input_error;
 use super::line_reader::Lines;
-use super::read_lines::{MOST_LINE_BYTES, agree_on_paths, open_prose};
-use super::split::{Share, input_error};
+use super::read_lines::MOST_LINE_BYTES;
+use super::share::{Piece, Share};
 use crate::rma::Team;
-use crate::{Error, Result, ulimit};
+use crate::{Error, Result};
 
 /// One line of a file, without its line ending. A `Line` derefs to its text.
 #[derive(Clone, Debug)]
@@ -49,8 +50,8 @@ impl Deref for Line {
     }
 }
 
-/// Collective: this PE's share of the lines of UTF-8 text files. The files are divided as for
-/// [`read_lines`](crate::read_lines), and the same limits hold.
+/// Collective: this PE's share of the lines of UTF-8 text files, and of the files in folders. A file may be
+/// compressed, and a line may be up to 1 GiB long.
 ///
 /// Only this call waits for other PEs. The iterator does not, so a program may update containers and push to
 /// queues as it reads. The iterator holds one block of a file at a time.
@@ -81,53 +82,42 @@ pub fn lines<P: AsRef<Path>>(
     paths: &[P],
 ) -> Result<impl Iterator<Item = Result<Line>> + use<P>> {
     let _caller = team.enter_as("reads the lines");
-    let mut shares = VecDeque::new();
-    for path in agree_on_paths(team, paths)? {
-        // Opening a pipe may wait for its writer, which may be waiting until an earlier pipe has been read.
-        let is_pipe =
-            path == "/dev/stdin" || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
-        let is_own_pipe = is_pipe && team.rank() == 0;
-        let (before, share) = match team.max(u8::from(is_own_pipe))? {
-            0 => open_prose(team, path)?.defer(team)?,
-            _ => (0, is_own_pipe.then(|| Share::of_pipe(MOST_LINE_BYTES))),
-        };
-        shares.extend(share.map(|share| (Rc::<Path>::from(path), before, share)));
-    }
-    let mut open = None;
+    let mut share = Share::new(team, paths)?;
+    share.survey(team, |_, lines| {
+        lines.most_bytes = MOST_LINE_BYTES;
+        Ok(Some(Syntax { has_quotes: false, ..Syntax::new(b'\n') }))
+    })?;
+    let (mut pieces, mut open) = (share.pieces, None);
+    pieces.reverse();
     Ok(std::iter::from_fn(move || {
         loop {
-            let (path, before, share) = shares.front()?;
-            let Some(line) = next_line(path, *before, share, &mut open).transpose() else {
-                shares.pop_front();
+            let Some(line) = next_line(pieces.last_mut()?, &mut open).transpose() else {
+                (_, open) = (pieces.pop(), None);
                 continue;
             };
             if line.is_err() {
-                shares.clear();
+                pieces.clear();
             }
             return Some(line);
         }
     }))
 }
 
-/// The next line of a share that has `before` lines before it. `open` has the share's reader, until its end.
-fn next_line(
-    path: &Rc<Path>,
-    before: u64,
-    share: &Share,
-    open: &mut Option<Lines>,
-) -> Result<Option<Line>> {
+/// The next line of a piece. `open` has the piece's reader, once the piece is begun.
+fn next_line(piece: &mut Piece, open: &mut Option<Lines>) -> Result<Option<Line>> {
     let lines = match open {
         Some(lines) => lines,
-        None => open.insert(
-            share.open(path).map_err(|cause| input_error(path, 0, ulimit::describe(&cause)))?,
-        ),
+        None => {
+            let Some(mut lines) = piece.open()? else { return Ok(None) };
+            lines.most_bytes = MOST_LINE_BYTES;
+            piece.restrict(&mut lines, None).map_err(|cause| piece.error(0, cause))?;
+            open.insert(lines)
+        }
     };
-    let (has_line, number) = (lines.advance(), before + lines.count);
-    if !has_line.map_err(|cause| input_error(path, number, cause))? {
-        *open = None;
+    if !lines.advance().map_err(|cause| piece.error(lines.count, cause))? {
         return Ok(None);
     }
     let text = str::from_utf8(lines.line())
-        .map_err(|_| input_error(path, number, "the line is not UTF-8"))?;
-    Ok(Some(Line { text: text.into(), path: path.clone(), number }))
+        .map_err(|_| piece.error(lines.count, "the line is not UTF-8"))?;
+    Ok(Some(Line { text: text.into(), path: piece.path.clone(), number: lines.count }))
 }

@@ -90,6 +90,17 @@ impl AtomicFile {
         Ok(self.file.as_mut().expect("the file is open"))
     }
 
+    /// The folder that the file is in.
+    pub(crate) fn folder(&self) -> &OwnedFd {
+        &self.folder
+    }
+
+    /// As [`AtomicFile::commit`], under another path, which is relative to the file's folder.
+    pub(crate) fn commit_as(mut self, path: OsString) -> io::Result<()> {
+        self.name = path;
+        self.commit()
+    }
+
     /// Flushes the contents to disk, and then replaces whatever has the file's name.
     pub fn commit(mut self) -> io::Result<()> {
         self.file()?.sync_all()?;

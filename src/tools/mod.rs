@@ -28,6 +28,7 @@ pub use message::{Flow, Message, Receipt, Value};
 pub(crate) use monitor::Object;
 pub use monitor::{Handle, Monitor};
 pub use operation::{Done, Kind, Next, Operation};
+pub(crate) use remover::Remover;
 pub use stack::{Instance, Tools};
 pub use tool::{Finish, Setup, Tool};
 pub use variables::{Activity, Binding, Category, Class, Variable};

@@ -1,4 +1,4 @@
-//! Removes a temporary file even if this process is killed.
+//! Removes a temporary file or folder even if this process is killed.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 /// A shell that removes a name once its standard input closes, which happens when this process dies in any
 /// way. The shell has its own process group, so Ctrl-C does not reach it. Dropping this ends the shell.
 #[derive(Debug)]
-pub(super) struct Remover(Child);
+pub(crate) struct Remover(Child);
 
 impl Remover {
     /// The shell's `argv[0]`. `windrow run` lets a process of this name finish.
@@ -19,7 +19,7 @@ impl Remover {
         let mut shell = Command::new("/bin/sh");
         shell.arg0(Self::NAME).process_group(0);
         // `exit` keeps the shell from replacing itself with `rm`, and so from losing its name.
-        shell.args(["-c", r#"trap '' HUP INT TERM; read _; command -p rm -f "./$0"; exit"#, name]);
+        shell.args(["-c", r#"trap '' HUP INT TERM; read _; command -p rm -rf "./$0"; exit"#, name]);
         shell.env_clear().current_dir(format!("/proc/self/fd/{}", folder.as_raw_fd()));
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
     }

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use windrow::graph::InputSummary;
 
 use super::Mode;
 use crate::json::object;
@@ -41,6 +42,9 @@ pub struct Figures {
     pub items_per_second: Option<f64>,
     pub verified: bool,
     pub result: IndexMap<String, Value>,
+    /// Only for an input from files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<InputSummary>,
     /// The seconds of each timed run.
     pub runs: Vec<f64>,
     /// The bytes of buffers in one run, with a row for each group of PEs that sends.
@@ -52,8 +56,8 @@ pub struct Figures {
 
 impl Figures {
     /// The line of JSON that a kernel prints: the fields in the order of their declarations, except
-    /// that [`OF_SWEEPS`] come last, and only in a sweep.
-    pub fn printed(&self, is_in_sweep: bool) -> String {
+    /// that [`OF_SWEEPS`] come last, and only in a sweep. Unless the answer `is_checked`, `verified` is null.
+    pub fn printed(&self, is_in_sweep: bool, is_checked: bool) -> String {
         let declared: IndexMap<String, IgnoredAny> = serde_json::to_vec(self)
             .and_then(|text| serde_json::from_slice(&text))
             .expect("a struct is written as an object");
@@ -62,6 +66,7 @@ impl Figures {
         let values = json!(self);
         object(names.map(|name| match name {
             "result" => (name, self.result_json()),
+            "verified" if !is_checked => (name, "null".into()),
             _ => (name, values[name].to_string()),
         }))
     }

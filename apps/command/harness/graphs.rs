@@ -136,15 +136,13 @@ impl GraphOptions {
 
     /// Collective.
     pub fn load(&self, pe: &Pe, input: &Input, wanted: Wanted) -> Result<Graph> {
-        let Some(path) = &input.file else { return self.generate(pe, input, wanted) };
-        let reader = input.reader(Reader::new().weights(wanted.weights));
-        let reader = if wanted.is_square { reader.square() } else { reader };
-        let chooses = wanted.is_square && !input.has_layout();
-        let reader = if chooses { reader.choose_spread() } else { reader };
-        let graph = if wanted.is_undirected { reader.undirected() } else { reader }
-            .read(pe.world(), path)?;
+        let Some(name) = input.name() else { return self.generate(pe, input, wanted) };
+        let reader = Reader::new().weights(wanted.weights);
+        let reader = if wanted.is_square { reader.square().choose_spread() } else { reader };
+        let graph =
+            input.read(pe, if wanted.is_undirected { reader.undirected() } else { reader })?;
         let (rows, entries) = (graph.matrix.rows().len(), graph.matrix.entry_count());
-        input.footprint.check(pe, &path.display().to_string(), rows, entries as f64)?;
+        input.footprint.check(pe, &name, rows, entries as f64)?;
         Ok(Graph { matrix: graph.matrix, labels: graph.labels, triangles: None })
     }
 
@@ -209,7 +207,7 @@ pub struct DirectedOptions {
     #[command(flatten)]
     graph: GraphOptions,
     /// Let each edge go both ways
-    #[arg(long)]
+    #[arg(long, conflicts_with = "directed")]
     pub undirected: bool,
 }
 
@@ -254,6 +252,6 @@ impl Graph {
 }
 
 pub(super) fn no_vertex(input: &Input, which: &str) -> Error {
-    let place = input.file.as_ref().map_or("the graph".into(), |path| path.display().to_string());
+    let place = input.name().unwrap_or("the graph".into());
     Error::new(ErrorKind::Input, format!("{place} has no vertex {which}"))
 }

@@ -17,7 +17,7 @@ mod targets;
 mod timing;
 mod traffic;
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
@@ -31,10 +31,10 @@ pub use self::checks::{
 pub use self::counts::{all_statistics, usual_shape};
 pub use self::figures::Figures;
 pub use self::graphs::{DirectedOptions, Graph, GraphOptions, Wanted};
-pub use self::input::Input;
+pub use self::input::{Input, without_files};
 pub use self::mailbox::Mailboxes;
-use self::output::is_standard_output;
-pub use self::output::{Answer, Real, write_label};
+pub use self::output::{Answer, Field, Row};
+use self::output::{OutputOptions, is_standard_output};
 pub use self::pacing::{MOST_INPUTS, part};
 pub use self::report::{FORMAT, host, median, name, place, unprinted};
 pub use self::search::{Search, SearchOptions};
@@ -99,16 +99,16 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    /// Collective: on a matrix that should have this [`fingerprint`], and its rows in order.
-    pub fn of_matrix(pe: &Pe, matrix: &SparseMatrix, expected: u64) -> Result<Self> {
+    /// Collective: on a matrix that should have this [`fingerprint`], and its rows in order. With no fingerprint,
+    /// nothing is checked.
+    pub fn of_matrix(pe: &Pe, matrix: &SparseMatrix, expected: Option<u64>) -> Result<Self> {
+        let result = vec![("rows", matrix.rows().len()), ("entries", matrix.entry_count())];
+        let Some(expected) = expected else { return Ok(Self { wrong: 0, result }) };
         let unsorted =
             (0..matrix.rows().local_len()).filter(|&it| !matrix.row(it).is_sorted_by(|a, b| a < b));
         let differs = fingerprint(pe, matrix, |row, column| (row, column))? != expected;
         let wrong = pe.world().sum(unsorted.count() as u64)? + u64::from(differs);
-        Ok(Self {
-            wrong,
-            result: vec![("rows", matrix.rows().len()), ("entries", matrix.entry_count())],
-        })
+        Ok(Self { wrong, result })
     }
 }
 
@@ -194,9 +194,15 @@ pub struct KernelOptions<T: Args> {
     /// Timed runs of each mode, after one warm-up [default: 5; on sim, one run and no warm-up]
     #[arg(long, value_name = "R", value_parser = count::<1>)]
     repeat: Option<u64>,
-    /// Write the answer here, as tab-separated text; `-` is standard output
-    #[arg(long, value_name = "F")]
-    output: Option<PathBuf>,
+    /// Just the answer: one run of the fastest mode, with no warm-up and no check. Without --output or --json, the
+    /// answer goes to standard output
+    #[arg(long, conflicts_with_all = ["repeat", "pace"])]
+    once: bool,
+    /// With --once, check the answer too
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    output: OutputOptions,
     /// Print one JSON object a line for each mode, and nothing else
     #[arg(long)]
     json: bool,
@@ -222,6 +228,11 @@ pub fn mean<const LEAST: u64>(text: &str) -> std::result::Result<f64, String> {
 }
 
 impl<T: Size> KernelOptions<T> {
+    /// Where the answer goes, if anywhere.
+    fn output_path(&self) -> Option<&Path> {
+        self.output.output.as_deref().or((self.once && !self.json).then_some(Path::new("-")))
+    }
+
     /// Runs the kernel `name`, whose modes are `known`.
     pub fn start(
         &self,
@@ -230,10 +241,10 @@ impl<T: Size> KernelOptions<T> {
         prepare: Prepare<T>,
     ) -> std::result::Result<(), Failure> {
         let (mut settings, mut modes) = (self.job.settings()?, Vec::new());
-        if let Some(conflict) = self.own.conflict() {
+        if let Some(conflict) = self.own.conflict().or(self.output.conflict(self.output_path())) {
             return Err(Failure::usage(conflict));
         }
-        if self.json && self.output.as_deref().is_some_and(is_standard_output) {
+        if self.json && self.output_path().is_some_and(is_standard_output) {
             return Err(Failure::usage(
                 "--json takes all of standard output; give --output a file",
             ));
@@ -249,6 +260,11 @@ impl<T: Size> KernelOptions<T> {
             }
             modes.extend((!modes.contains(&mode)).then_some(mode));
         }
+        if self.once && !self.mode.is_empty() && modes.len() > 1 {
+            return Err(Failure::usage("--once runs one mode"));
+        }
+        // Each kernel lists its fastest mode first.
+        modes.truncate(if self.once { 1 } else { modes.len() });
         let meter = self.pace.map(|_| Meter::default());
         if let Some(meter) = &meter {
             settings = meter.attach(settings);

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use clap::ValueEnum;
 use serde_json::Value;
+use windrow::graph::InputSummary;
 use windrow::{Error, ErrorKind, Pe, Result};
 
 use super::counts::Counts;
@@ -116,6 +117,10 @@ pub struct Report<'a> {
     pub kernel: &'a str,
     pub modes: Vec<Measurement>,
     pub summary: String,
+    /// How the files were read, if the input was files.
+    pub input: Option<&'a InputSummary>,
+    pub is_checked: bool,
+    pub advises_once: bool,
     /// In a sweep: the nodes of the job.
     pub nodes: Option<usize>,
 }
@@ -166,12 +171,13 @@ impl Report<'_> {
             items_per_second: measurement.rate(),
             verified: measurement.wrong == 0,
             result: result.collect(),
+            input: self.input.cloned(),
             runs: measurement.seconds.clone(),
             traffic: measurement.traffic.clone(),
             nodes: self.nodes.map(|nodes| nodes as u64),
             host: Some(host()),
         };
-        figures.printed(self.nodes.is_some())
+        figures.printed(self.nodes.is_some(), self.is_checked || measurement.wrong > 0)
     }
 
     fn table(&self, out: &mut impl Write) -> io::Result<()> {
@@ -187,6 +193,9 @@ impl Report<'_> {
         }
         for (line, result) in align(&rows, 1).iter().zip(results) {
             writeln!(out, "{line}  {result}")?;
+        }
+        if let Some(input) = self.input {
+            writeln!(out, "\n{input}")?;
         }
         if let Some(seconds) = self.modes.iter().find_map(|it| it.setup_seconds) {
             writeln!(out, "\nset-up took {seconds:.6} seconds, which no run includes")?;
@@ -209,6 +218,9 @@ impl Report<'_> {
                 out,
                 "(within one machine, plain loads and atomics can beat any aggregation)"
             )?;
+        }
+        if self.advises_once {
+            writeln!(out, "(this was a benchmark; for just the answer, add --once)")?;
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! What `bfs` and `sssp` share: their options, their check and their answer.
 
 use std::ffi::OsString;
-use std::io::Write;
 
 use clap::Args;
 use windrow::graph::Weights;
@@ -10,8 +9,7 @@ use windrow::{Pe, Result};
 use super::checks::wrong_parents;
 use super::graphs::no_vertex;
 use super::{
-    Answer, Confirmed, DirectedOptions, Graph, Input, Real, Size, Verdict, write_label,
-    wrong_distances,
+    Answer, Confirmed, DirectedOptions, Field, Graph, Input, Size, Verdict, wrong_distances,
 };
 
 #[derive(Args)]
@@ -82,7 +80,10 @@ impl<'pe> Search<'pe> {
                 !best[0][1]
             }
         };
-        let (setup_seconds, confirmed) = (graph.set_up(pe)?, (Confirmed::new(), Confirmed::new()));
+        let (setup_seconds, confirmed) = (
+            graph.set_up(pe)?,
+            (Confirmed::new(input.is_checked), Confirmed::new(input.is_checked)),
+        );
         Ok(Self {
             pe,
             graph,
@@ -113,16 +114,23 @@ impl<'pe> Search<'pe> {
 
     /// Collective. A vertex that is not reached has an empty field for its parent.
     pub fn answer<'a>(&'a self, distance: impl Fn(usize) -> f64 + 'a) -> Result<Answer<'a>> {
+        const HEADINGS: [&str; 3] = ["vertex", "distance", "parent"];
         let (vertices, labels) = (self.graph.matrix.rows(), &self.graph.labels);
         let Some(parents) = &self.parents else {
-            return Ok(Answer::values(vertices, labels, move |offset| Real(distance(offset))));
+            return Ok(Answer::table(&HEADINGS[..2], vertices, labels, move |offset| {
+                [distance(offset).into()]
+            }));
         };
         let known =
             parents.iter().map(|&parent| if parent == u64::MAX { self.source } else { parent });
         let names = labels.fetch(self.pe.world(), vertices, &Vec::from_iter(known))?;
-        Ok(Answer::table(vertices, labels, move |offset, out| {
-            write!(out, "{}\t", Real(distance(offset)))?;
-            if parents[offset] == u64::MAX { Ok(()) } else { write_label(&names[offset], out) }
+        Ok(Answer::table(&HEADINGS, vertices, labels, move |offset| {
+            let parent = if parents[offset] == u64::MAX {
+                Field::Empty
+            } else {
+                names[offset].clone().into()
+            };
+            [distance(offset).into(), parent]
         }))
     }
 }

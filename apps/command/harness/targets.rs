@@ -100,8 +100,8 @@ impl Targets {
         [per_item, per_cell]: [u64; 2],
     ) -> Result<Self> {
         let mut labels = Labels::counted_from(0);
-        let (table, words, matrix): (_, Vec<u64>, _) = if let Some(path) = &input.file {
-            let graph = input.reader(Reader::new()).read(pe.world(), path)?;
+        let (table, words, matrix): (_, Vec<u64>, _) = if input.has_files() {
+            let graph = input.read(pe, Reader::new())?;
             let matrix = graph.matrix;
             labels = graph.labels;
             let table = matrix.columns();

@@ -1,17 +1,21 @@
 //! Times and checks the runs of a kernel's modes.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use windrow::{Pe, Result};
 
 use super::counts::{self, Counts};
 use super::footprint::Footprint;
-use super::output::{Output, is_standard_output};
+use super::output::is_standard_output;
 use super::pacing::Inputs;
 use super::progress::Progress;
 use super::report::{self, Measurement, Report, unprinted};
 use super::traffic::Meter;
 use super::{Kernel, KernelOptions, Mode, Prepare, Size, Verdict};
+use crate::text::say;
+
+/// A benchmark on a file that takes longer than this mentions `--once`.
+const LONG_RUN: Duration = Duration::from_secs(3);
 
 impl<T: Size> KernelOptions<T> {
     pub(super) fn measure(
@@ -23,22 +27,23 @@ impl<T: Size> KernelOptions<T> {
         meter: Option<&Meter>,
     ) -> Result<()> {
         let world = pe.world();
+        let started = Instant::now();
         let output = self
-            .output
-            .as_deref()
-            .map(|path| Output::open(pe, path, self.input.file.as_deref()))
+            .output_path()
+            .map(|path| self.output.open(pe, path, &self.input.file))
             .transpose()?;
         let progress = Progress::start(pe)?;
         progress.show("making the input");
         // Beside other modes, `direct` gets the whole of a generated input only in shared memory.
-        let is_whole = self.input.file.is_some()
+        let is_whole = self.input.has_files()
             || modes.len() == 1
             || (pe.fabric() == "shm" && self.pace.is_none());
         let mut input = self.input.clone();
         input.footprint = Footprint::of(name, is_whole && modes.contains(&Mode::Direct));
+        (input.is_once, input.is_checked) = (self.once, !self.once || self.check);
         let make = |own: &T| prepare(pe, &input, own);
         let Inputs { mut kernels, of_mode } = pe.phase("input", || match self.pace {
-            _ if self.input.file.is_some() => Inputs::same(make(&self.own)?, modes),
+            _ if self.input.has_files() => Inputs::same(make(&self.own)?, modes),
             Some(most) if pe.traffic().is_none() => Inputs::paced(pe, modes, &self.own, most, make),
             _ => Inputs::usual(pe, modes, &self.own, make),
         })?;
@@ -47,34 +52,45 @@ impl<T: Size> KernelOptions<T> {
         }));
         // The modes take turns, so that a noisy spell slows them alike.
         let is_timed = pe.traffic().is_none();
-        let is_repeated = is_timed && kernels[0].own_seconds().is_none();
+        let is_repeated = is_timed && !self.once && kernels[0].own_seconds().is_none();
         let rounds =
             if is_repeated { 0..=self.repeat.unwrap_or(5) } else { 1..=self.repeat.unwrap_or(1) };
         for round in rounds.clone() {
             for (measurement, share) in modes.iter_mut().zip(&of_mode) {
                 let kernel = &mut kernels[share.kernel];
                 let (mode, is_kept) = (report::name(measurement.mode), is_timed && round > 0);
-                progress.show(format!("{mode}, run {round} of {}", rounds.end()));
+                let hint =
+                    if is_repeated && input.has_files() { " (--once runs only once)" } else { "" };
+                progress.show(format!("{mode}, run {round} of {}{hint}", rounds.end()));
                 pe.phase(&mode, || run_once(pe, &mut **kernel, measurement, is_kept, meter))?;
             }
         }
 
         drop(progress);
         let count_nodes = |_| world.sum(usize::from(pe.shared().rank() == 0));
-        let is_written = self.output.as_deref().is_some_and(is_standard_output);
+        let is_written = self.output_path().is_some_and(is_standard_output);
         let summary = if is_written { String::new() } else { kernels[0].summary() };
         let report = Report {
             pe,
             kernel: name,
             modes,
             summary,
+            input: input.summary.get(),
+            is_checked: input.is_checked,
+            advises_once: is_repeated && input.has_files() && started.elapsed() > LONG_RUN,
             nodes: self.pace.map(count_nodes).transpose()?,
         };
         let verified = report.verified();
         if let (Some(output), Ok(())) = (output, &verified) {
-            pe.phase("output", || output.write(&kernels[0].answer()?))?;
+            pe.phase("output", || output.write(kernels[0].answer()?))?;
         }
-        let printed = if pe.rank() == 0 { report.print(self.json) } else { Ok(()) };
+        let printed = match pe.rank() {
+            0 if self.once && !self.json => {
+                Ok(report.input.into_iter().for_each(|it| say(&it.to_string())))
+            }
+            0 => report.print(self.json),
+            _ => Ok(()),
+        };
         world.agree(printed.map_err(unprinted).and(verified))
     }
 }

@@ -17,8 +17,7 @@ const MOST_CELLS: u64 = 8_000_000;
 /// The simulator times nothing, and its PEs take turns.
 const SIMULATED_ITEMS: u64 = 1000;
 /// The kernels' flags that the sweep sets, besides those of the job.
-const SET_HERE: &str =
-    "mode item_bytes table_words skew items rows file seed repeat output json pace";
+const SET_HERE: &str = "mode item_bytes table_words skew items rows file seed repeat output output_format output_parts once json pace";
 
 /// That of the point whose setting the job has.
 pub fn leader(points: &[Point]) -> &Point {

@@ -16,7 +16,7 @@ mod tests;
 
 pub(super) use account::Pe as MeteredPe;
 pub use allocator::CheckedAllocator;
-pub(crate) use huge_pages::{large_vec, reserve_large};
+pub(crate) use huge_pages::{large_vec, prefer_huge_pages, reserve_large};
 pub(super) use limits::Limits;
 pub(crate) use plan::{ARENA_EXTRA_BYTES, MemoryPlan};
 pub(super) use plan::{Hosting, PeerGroups, Peers, Request};

@@ -1,8 +1,8 @@
 //! DIMACS: `p sp VERTICES ARCS` and then `a FROM TO WEIGHT`; or `p edge` and `e ONE OTHER`.
 
-use super::fields::{Fields, number, plain_entry, quote, whole_number};
+use super::fields::{Fields, number, plain_entry, whole_number};
 use super::{Header, MOST_TITLE_LINES};
-use crate::io::{Lines, Parsed};
+use crate::io::{Lines, Parsed, quote};
 
 /// Whether a line is the problem line, such as `p sp 14 256`.
 pub(super) fn is_problem(line: &[u8]) -> bool {
@@ -19,7 +19,7 @@ pub(super) fn is_comment(fields: &Fields) -> bool {
 impl Header {
     pub(super) fn of_dimacs(lines: &mut Lines) -> Parsed<Self> {
         let mut titles = 0;
-        while titles < MOST_TITLE_LINES && lines.advance().map_err(|cause| cause.to_string())? {
+        while titles < MOST_TITLE_LINES && lines.advance()? {
             let fields = Fields::new(lines.line());
             if let (true, &[_, problem, vertices, arcs]) = (is_problem(lines.line()), fields.data())
             {

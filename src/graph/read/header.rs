@@ -22,12 +22,22 @@ pub(super) struct Header {
     pub skew: u64,
     /// In METIS, the number of fields (the vertex's size and weights) before a vertex's neighbours.
     pub vertex_fields: u64,
+    /// In Matrix Market, whether a comment before the sizes looks like sizes itself.
+    pub commented_sizes: u64,
 }
 
 impl Header {
     /// The header of a graph with this many vertices, with every other field zero.
     pub fn square(rows: u64) -> Self {
         Self { rows, columns: rows, ..Self::zeroed() }
+    }
+
+    /// What to add to an error that may come from taking the first entry for the sizes.
+    pub fn advice(&self) -> &'static str {
+        match self.commented_sizes {
+            0 => "",
+            _ => "; if the comment with three numbers has the sizes, remove its %",
+        }
     }
 
     /// Checks a 1-based row and column against the declared size, and returns them 0-based.
@@ -46,7 +56,8 @@ impl Header {
         match if (1..=self.rows).contains(&row) { ("column", column) } else { ("row", row) } {
             (what, 0) => format!("{what} 0 is out of range, as this format counts from 1"),
             (what, index) => {
-                format!("{what} {index} is outside the declared {} x {}", self.rows, self.columns)
+                let (rows, columns, advice) = (self.rows, self.columns, self.advice());
+                format!("{what} {index} is outside the declared {rows} x {columns}{advice}")
             }
         }
     }

@@ -1,19 +1,14 @@
-//! Builds a matrix from the lines in each PE's split of a file.
+//! Builds a matrix from a file that declares its size: Matrix Market, DIMACS or METIS.
 
 use std::cmp::Ordering;
 use std::path::Path;
 
-use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
-
-use super::edges::{Dialect, NONE, split};
-use super::fields::Fields;
+use super::fields::check_length;
 use super::metis::OR_EDGES;
-use super::{Graph, Header, Reader, Weights};
+use super::{Graph, Header, InputSummary, Reader, Weights};
 use crate::Result;
 use crate::containers::SAMPLE_EDGES;
-use crate::graph::relabel::relabel;
-use crate::graph::{Label, Labels, Layout, SparseMatrix, Spread};
+use crate::graph::{Labels, Layout, SparseMatrix};
 use crate::io::{FileSplit, Parsed, input_error};
 use crate::rma::Team;
 
@@ -23,62 +18,34 @@ pub(super) struct Loader<'a> {
     pub team: &'a Team,
     pub path: &'a Path,
     pub reader: &'a Reader,
-}
-
-/// Numbers the distinct labels that this PE reads, in order of first appearance.
-#[derive(Default)]
-struct LabelInterner(IndexSet<Label<'static>, FxBuildHasher>);
-
-/// A lookup key for a label that borrows its name, so that a known label costs no allocation.
-#[derive(Hash)]
-struct BorrowedLabel<'a>(&'a Label<'a>);
-
-impl indexmap::Equivalent<Label<'static>> for BorrowedLabel<'_> {
-    fn equivalent(&self, other: &Label<'static>) -> bool {
-        self.0 == other
-    }
-}
-
-impl LabelInterner {
-    #[inline]
-    fn intern(&mut self, label: Label<'_>) -> Parsed<u32> {
-        let index = self
-            .0
-            .get_index_of(&BorrowedLabel(&label))
-            .unwrap_or_else(|| self.0.insert_full(label.into_owned()).0);
-        index
-            .try_into()
-            .map_err(|_| "one PE's share has 2^32 vertices or more; use more PEs".into())
-    }
+    /// The format's name in an [`InputSummary`].
+    pub format: &'a str,
 }
 
 impl Loader<'_> {
     /// Refuses a negative or NaN weight, if the weights are to be path lengths.
     #[inline]
     fn check_weight(&self, weight: f64) -> Parsed<()> {
-        if self.reader.weights == Weights::Lengths && (weight.is_nan() || weight < 0.0) {
-            return Err(format!("the weight {weight} is no length: it must be 0 or more"));
-        }
-        Ok(())
+        if self.reader.weights == Weights::Lengths { check_length(weight) } else { Ok(()) }
     }
 
-    /// Whether to keep the weights of a file in which an entry's value has `values` numbers.
-    fn keeps_weights(&self, values: u64) -> bool {
-        values == 1 && self.reader.weights != Weights::Ignored
-    }
-
-    /// Collective: builds the matrix. If `mirror` is given, each entry off the diagonal also stands
-    /// for its transpose, with the weight multiplied by `mirror`.
-    fn build(
-        &self,
-        rows: Layout,
-        columns: u64,
-        values: u64,
-        mirror: Option<f64>,
-        edges: impl Iterator<Item = Edge>,
-    ) -> Result<SparseMatrix> {
-        let (mut edges, mut image) = (edges, None);
-        let mirror = mirror.or(self.reader.is_undirected.then_some(1.0));
+    /// Collective: builds the matrix.
+    fn build_declared(&self, header: &Header, edges: impl Iterator<Item = Edge>) -> Result<Graph> {
+        let Self { team, reader, .. } = *self;
+        let mut edges = edges.fuse();
+        let sample = Vec::from_iter(edges.by_ref().take(SAMPLE_EDGES));
+        let spread = match header.rows == header.columns {
+            true => reader.spread_for(
+                team,
+                header.rows,
+                sample.iter().map(|&(from, to, _)| (from, to)),
+            )?,
+            false => reader.spread,
+        };
+        // If there is a `mirror`, an entry off the diagonal also stands for its transpose, with its weight times that.
+        let is_mirrored = header.mirrored != 0 && !reader.is_directed || reader.is_undirected;
+        let mirror = is_mirrored.then_some(if header.skew != 0 { -1.0 } else { 1.0 });
+        let (mut edges, mut image) = (sample.into_iter().chain(edges), None);
         let edges = std::iter::from_fn(|| {
             image.take().or_else(|| {
                 edges.next().inspect(|&(from, to, weight)| {
@@ -86,34 +53,22 @@ impl Loader<'_> {
                 })
             })
         });
-        match self.keeps_weights(values) {
-            true => SparseMatrix::build(self.team, rows, columns, edges),
+        let (rows, columns) = (Layout::new(team, header.rows, spread), header.columns);
+        let matrix = match header.values == 1 && reader.weights != Weights::Ignored {
+            true => SparseMatrix::build(team, rows, columns, edges),
             false => {
-                SparseMatrix::build(self.team, rows, columns, edges.map(|(from, to, _)| (from, to)))
+                SparseMatrix::build(team, rows, columns, edges.map(|(from, to, _)| (from, to)))
             }
-        }
-    }
-
-    /// Collective: the spread for a square matrix of `len` rows, which has these edges among others.
-    fn spread(&self, len: u64, edges: impl Iterator<Item = (u64, u64)>) -> Result<Spread> {
-        match self.reader.chooses_spread {
-            true => Spread::for_edges(self.team, len, edges),
-            false => Ok(self.reader.spread),
-        }
-    }
-
-    fn build_declared(&self, header: &Header, edges: impl Iterator<Item = Edge>) -> Result<Graph> {
-        let mut edges = edges.fuse();
-        let sample = Vec::from_iter(edges.by_ref().take(SAMPLE_EDGES));
-        let spread = match header.rows == header.columns {
-            true => self.spread(header.rows, sample.iter().map(|&(from, to, _)| (from, to)))?,
-            false => self.reader.spread,
+        }?;
+        let (format, is_directed) = (self.format.into(), !is_mirrored && self.format != "metis");
+        let input = InputSummary {
+            format,
+            columns: Vec::new(),
+            is_directed,
+            files: 1,
+            rows: header.stored,
         };
-        let edges = sample.into_iter().chain(edges);
-        let mirror = (header.mirrored != 0).then_some(if header.skew != 0 { -1.0 } else { 1.0 });
-        let rows = Layout::new(self.team, header.rows, spread);
-        let matrix = self.build(rows, header.columns, header.values, mirror, edges)?;
-        Ok(Graph { matrix, labels: Labels::counted_from(1) })
+        Ok(Graph { matrix, labels: Labels::counted_from(1), input })
     }
 
     /// Fails unless the file has as many of `what` as it declares. An error names the file's last
@@ -144,7 +99,11 @@ impl Loader<'_> {
                 edge.map(|edge| self.check_weight(edge.2).map(|()| edge)).transpose()
             })
         });
-        let entries = entries.inspect(|_| stored += 1);
+        // Entries past the declared number are only counted, so that they take no memory.
+        let entries = entries.filter(|_| {
+            stored += 1;
+            stored <= header.stored
+        });
         if header.is_dense() {
             let values = Vec::from_iter(entries.map(|entry| entry.2));
             let (before, all) = self.team.prefix_sum(stored)?;
@@ -155,7 +114,7 @@ impl Loader<'_> {
         }
         let graph = self.build_declared(&header, entries)?;
         let (last, all) = (input.finish(self.team)?, self.team.sum(stored)?);
-        self.check_count(last, "entries", [header.stored, all], "").map(|()| graph)
+        self.check_count(last, "entries", [header.stored, all], header.advice()).map(|()| graph)
     }
 
     /// Collective: loads a METIS file, where line `i` lists the neighbours of vertex `i`.
@@ -201,50 +160,5 @@ impl Loader<'_> {
         }
         let edges = edges.into_iter().map(|(row, to, weight)| (before + row, to, weight));
         self.build_declared(&header, edges)
-    }
-
-    /// Collective: loads an edge list, and the extra vertices in the file `vertices`.
-    pub fn edges(
-        &self,
-        dialect: Dialect,
-        input: FileSplit,
-        vertices: Option<&Path>,
-    ) -> Result<Graph> {
-        let (values, mut seen) = (dialect.is_weighted().into(), LabelInterner::default());
-        let (mut edges, mut weights) = (Vec::new(), Vec::new());
-        input.each(self.team, |line| {
-            let Some(([from, to], weight)) = dialect.edge(line, self.keeps_weights(values))? else {
-                return Ok(());
-            };
-            edges.push([seen.intern(from)?, seen.intern(to)?]);
-            weights.extend(self.keeps_weights(values).then_some(weight));
-            self.check_weight(weight)
-        })?;
-        if let Some(path) = vertices {
-            let (_, input) = FileSplit::open(self.team, path, |_| Ok(()))?;
-            input.each(self.team, |line| {
-                dialect.check_first_word(line)?;
-                let fields =
-                    split(line, if dialect.numeric != 0 { NONE } else { dialect.separator })?;
-                let first = fields.into_iter().next().filter(|_| !Fields::new(line).is_comment());
-                first.map_or(Ok(()), |field| seen.intern(dialect.label(field)?).map(drop))
-            })?;
-        }
-        let spread = |len, indices: &[u64]| {
-            let sample = edges.iter().step_by(edges.len() / SAMPLE_EDGES + 1);
-            self.spread(
-                len,
-                sample.map(|&[from, to]| (indices[from as usize], indices[to as usize])),
-            )
-        };
-        let (indices, layout, labels) = relabel(self.team, seen.0.into_iter().collect(), spread)?;
-        let weights = weights.into_iter().chain(std::iter::repeat(1.0));
-        let edges = edges
-            .into_iter()
-            .zip(weights)
-            .map(|([from, to], weight)| (indices[from as usize], indices[to as usize], weight));
-        let mirror = (dialect.mirrored != 0).then_some(1.0);
-        let matrix = self.build(layout, layout.len(), values, mirror, edges)?;
-        Ok(Graph { matrix, labels })
     }
 }

@@ -2,9 +2,9 @@
 
 use bytemuck::Zeroable;
 
-use super::fields::{Fields, number, plain_entry, quote, whole_number};
+use super::fields::{Fields, is_digits, number, plain_entry, whole_number};
 use super::{Header, MOST_TITLE_LINES};
-use crate::io::{Lines, Parsed};
+use crate::io::{Lines, Parsed, quote};
 
 /// If the line is a `%%MatrixMarket` banner, returns the words after the first, in lower case.
 pub(super) fn banner(line: &[u8]) -> Option<Vec<String>> {
@@ -19,9 +19,7 @@ impl Header {
     /// Reads the banner and the size line.
     pub(super) fn of_market(lines: &mut Lines) -> Parsed<Self> {
         let mut header = loop {
-            if !lines.advance().map_err(|cause| cause.to_string())?
-                || lines.count > MOST_TITLE_LINES
-            {
+            if !lines.advance()? || lines.count > MOST_TITLE_LINES {
                 lines.count = 0;
                 return Err("it has no %%MatrixMarket banner; if it is a list of edges, give --format edges".into());
             }
@@ -30,13 +28,20 @@ impl Header {
             }
         };
         loop {
-            if !lines.advance().map_err(|cause| cause.to_string())? {
+            if !lines.advance()? {
                 return Err("the file is cut short: it has no size line".into());
             }
             let fields = Fields::new(lines.line());
             if !fields.is_comment() && !fields.is_heading() {
-                return header.set_size(fields.data()).map(|()| header);
+                return header
+                    .set_size(fields.data())
+                    .map(|()| header)
+                    .map_err(|it| it + header.advice());
             }
+            let words =
+                lines.line().split(|byte| b"% \t".contains(byte)).filter(|word| !word.is_empty());
+            header.commented_sizes |=
+                u64::from(words.clone().count() == 3 && words.clone().all(is_digits));
         }
     }
 

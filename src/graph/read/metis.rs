@@ -11,7 +11,7 @@ pub(super) const OR_EDGES: &str = "; if it is a list of edges and not METIS, giv
 impl Header {
     pub(super) fn of_metis(lines: &mut Lines) -> Parsed<Self> {
         let mut titles = 0;
-        while titles < MOST_TITLE_LINES && lines.advance().map_err(|cause| cause.to_string())? {
+        while titles < MOST_TITLE_LINES && lines.advance()? {
             let fields = Fields::new(lines.line());
             if fields.is_comment() || !fields.all()[0][0].is_ascii_digit() {
                 titles += u64::from(!fields.is_comment());

@@ -15,11 +15,15 @@ pub fn differences<T: PartialEq>(right: &[T], answer: &[T]) -> usize {
 }
 
 /// An answer that has passed its check, so that later runs need only give the same.
-pub struct Confirmed<T>(Option<Vec<T>>);
+pub struct Confirmed<T> {
+    answer: Option<Vec<T>>,
+    is_checked: bool,
+}
 
 impl<T: Clone + PartialEq> Confirmed<T> {
-    pub fn new() -> Self {
-        Self(None)
+    /// Unless the answer `is_checked`, every answer passes.
+    pub fn new(is_checked: bool) -> Self {
+        Self { answer: None, is_checked }
     }
 
     /// Collective: the faults on all PEs. `check` counts this PE's, the first time.
@@ -29,10 +33,13 @@ impl<T: Clone + PartialEq> Confirmed<T> {
         answer: &[T],
         check: impl FnOnce() -> Result<usize>,
     ) -> Result<u64> {
-        let confirmed = self.0.as_ref().map(|right| differences(right, answer));
+        if !self.is_checked {
+            return Ok(0);
+        }
+        let confirmed = self.answer.as_ref().map(|right| differences(right, answer));
         let faults = pe.world().sum(confirmed.map_or_else(check, Ok)? as u64)?;
         if faults == 0 {
-            self.0.get_or_insert_with(|| answer.to_vec());
+            self.answer.get_or_insert_with(|| answer.to_vec());
         }
         Ok(faults)
     }

@@ -1,93 +1,133 @@
-//! A kernel's answer as text.
+//! A kernel's answer, as the rows of a table.
 
-use std::fmt::Display;
-use std::io::{self, Write};
-
+use serde::ser::SerializeTuple;
+use serde::{Serialize, Serializer};
 use windrow::graph::{Label, Labels, Layout, SparseMatrix};
-use windrow::tools::spreadsheet_text;
 
-type Writer<'a> = dyn Fn(usize, &mut Vec<u8>) -> io::Result<()> + 'a;
+#[derive(Clone)]
+pub enum Field<'a> {
+    Empty,
+    Count(u64),
+    Real(f64),
+    Label(Label<'a>),
+}
+
+impl From<u64> for Field<'_> {
+    fn from(count: u64) -> Self {
+        Self::Count(count)
+    }
+}
+
+impl From<f64> for Field<'_> {
+    fn from(real: f64) -> Self {
+        Self::Real(real)
+    }
+}
+
+impl<'a> From<Label<'a>> for Field<'a> {
+    fn from(label: Label<'a>) -> Self {
+        Self::Label(label)
+    }
+}
+
+/// Up to three fields.
+pub struct Row<'a> {
+    fields: [Field<'a>; 3],
+    len: usize,
+    /// Whether labels that are numbers are written as text, to share a column with names.
+    pub is_textual: bool,
+}
+
+impl<'a> Row<'a> {
+    pub fn new(fields: impl IntoIterator<Item = Field<'a>>) -> Self {
+        let mut row = Self { fields: [const { Field::Empty }; 3], len: 0, is_textual: false };
+        for field in fields {
+            row.fields[row.len] = field;
+            row.len += 1;
+        }
+        row
+    }
+}
+
+impl Serialize for Row<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut row = serializer.serialize_tuple(self.len)?;
+        for field in &self.fields[..self.len] {
+            match field {
+                Field::Empty => row.serialize_element(&()),
+                Field::Count(count) => row.serialize_element(count),
+                Field::Real(real) => row.serialize_element(real),
+                Field::Label(Label::Name(name)) => {
+                    row.serialize_element(serde_bytes::Bytes::new(name))
+                }
+                Field::Label(Label::Number(number)) if !self.is_textual => {
+                    row.serialize_element(number)
+                }
+                Field::Label(label) => row.serialize_element(&label.to_string()),
+            }?;
+        }
+        row.end()
+    }
+}
 
 /// One PE's part of an answer.
 pub struct Answer<'a> {
-    pub heading: String,
-    /// Who has which row.
-    pub rows: Layout,
-    /// Roughly, the lines of all rows together.
-    pub lines: u64,
-    /// Writes those of the row at an offset.
-    pub write: Box<Writer<'a>>,
-}
-
-/// A name stays one field of text, whatever is in it.
-pub fn write_label(label: &Label, out: &mut Vec<u8>) -> io::Result<()> {
-    let Label::Name(name) = label else { return write!(out, "{label}") };
-    let text = label.to_string();
-    let is_formula = spreadsheet_text(&text) != text && text.parse::<i64>().is_err();
-    let quote: &[u8] = if name.iter().any(|byte| b"\t\"".contains(byte)) { b"\"" } else { b"" };
-    let doubled = name.split(|&byte| byte == b'"').collect::<Vec<_>>().join(&b"\"\""[..]);
-    out.write_all(&[quote, &b"'"[..is_formula.into()], &doubled, quote].concat())
+    pub headings: Vec<&'static str>,
+    /// If the answer is by default no tab-separated table: the text before rows with spaces between their fields.
+    pub preamble: Option<String>,
+    /// Whether that text is then the whole answer.
+    pub is_all_preamble: bool,
+    /// Whether any of this PE's labels is a name.
+    pub has_names: bool,
+    /// Each with a key that orders the rows of all PEs.
+    pub rows: Box<dyn Iterator<Item = (u64, Row<'a>)> + 'a>,
 }
 
 impl<'a> Answer<'a> {
-    /// A line for each row: its label, a tab, and what `fields` writes for its offset.
-    pub fn table(
-        rows: Layout,
-        labels: &'a Labels,
-        fields: impl Fn(usize, &mut Vec<u8>) -> io::Result<()> + 'a,
-    ) -> Self {
-        Self::lines(rows, move |offset, out| {
-            write_label(&labels.get(rows, offset), out)?;
-            out.push(b'\t');
-            fields(offset, out)
-        })
-    }
-
-    /// The same, with one value.
-    pub fn values<T: Display>(
-        rows: Layout,
-        labels: &'a Labels,
-        value: impl Fn(usize) -> T + 'a,
-    ) -> Self {
-        Self::table(rows, labels, move |offset, out| write!(out, "{}", value(offset)))
-    }
-
-    /// A line for each row, without its end.
-    pub fn lines(rows: Layout, line: impl Fn(usize, &mut Vec<u8>) -> io::Result<()> + 'a) -> Self {
-        let write =
-            Box::new(move |offset, out: &mut Vec<u8>| line(offset, out).map(|()| out.push(b'\n')));
-        Self { heading: String::new(), rows, lines: rows.len(), write }
-    }
-
-    /// Matrix Market.
-    pub fn matrix(matrix: &'a SparseMatrix) -> Self {
-        let (rows, lines, is_weighted) =
-            (matrix.rows(), matrix.entry_count(), matrix.weights().is_some());
-        let (field, columns) =
-            (if is_weighted { "real" } else { "pattern" }, matrix.columns().len());
-        let heading = format!(
-            "%%MatrixMarket matrix coordinate {field} general\n{} {columns} {lines}\n",
-            rows.len()
-        );
-        let write = move |offset, out: &mut Vec<u8>| {
-            matrix.weighted_row(offset).try_for_each(|(column, weight)| {
-                write!(out, "{} {}", rows.index(offset) + 1, column + 1)?;
-                if is_weighted { writeln!(out, " {}", Real(weight)) } else { writeln!(out) }
-            })
-        };
-        Self { heading, rows, lines, write: Box::new(write) }
-    }
-}
-
-/// Shows the fewest digits that read back the same, with an exponent if they would be far from the point.
-pub struct Real(pub f64);
-
-impl Display for Real {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if self.0 == 0.0 || (1e-5..1e16).contains(&self.0.abs()) {
-            self.0.fmt(out)
-        } else {
-            write!(out, "{:e}", self.0)
+    /// These rows, which this PE has under these keys.
+    pub fn new(headings: &[&'static str], rows: impl Iterator<Item = (u64, Row<'a>)> + 'a) -> Self {
+        Self {
+            headings: headings.into(),
+            preamble: None,
+            is_all_preamble: false,
+            has_names: false,
+            rows: Box::new(rows),
         }
+    }
+
+    /// A row for each index of the layout: the index's label, and then the `fields` of its offset.
+    pub fn table<I: IntoIterator<Item = Field<'a>>>(
+        headings: &[&'static str],
+        layout: Layout,
+        labels: &'a Labels,
+        fields: impl Fn(usize) -> I + 'a,
+    ) -> Self {
+        let row = move |offset| {
+            Row::new([labels.get(layout, offset).into()].into_iter().chain(fields(offset)))
+        };
+        // Names come after numbers.
+        let last = layout.local_len().checked_sub(1).map(|offset| labels.get(layout, offset));
+        let has_names = matches!(last, Some(Label::Name(_)));
+        Self {
+            has_names,
+            ..Self::new(headings, layout.local_indices().zip((0..layout.local_len()).map(row)))
+        }
+    }
+
+    /// Matrix Market, unless a table is asked for.
+    pub fn matrix(matrix: &'a SparseMatrix) -> Self {
+        let (layout, is_weighted) = (matrix.rows(), matrix.weights().is_some());
+        let (field, len) = if is_weighted { ("real", 3) } else { ("pattern", 2) };
+        let size = format!("{} {} {}", layout.len(), matrix.columns().len(), matrix.entry_count());
+        let rows = layout.local_indices().enumerate().flat_map(move |(offset, row)| {
+            let fields = move |(column, weight): (u64, f64)| {
+                [(row + 1).into(), (column + 1).into(), weight.into()]
+            };
+            matrix
+                .weighted_row(offset)
+                .map(move |entry| (row, Row::new(fields(entry).into_iter().take(len))))
+        });
+        let preamble = Some(format!("%%MatrixMarket matrix coordinate {field} general\n{size}\n"));
+        Self { preamble, ..Self::new(&["row", "column", "value"][..len], rows) }
     }
 }

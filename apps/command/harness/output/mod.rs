@@ -1,143 +1,137 @@
-//! Writes a kernel's answer to a file that is either whole or not there.
+//! Writes a kernel's answer.
 
 mod answer;
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, BufWriter, Write};
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
+use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use bytemuck::{Pod, Zeroable};
-use windrow::queue::{BytesOp, Outbox, WithBytes};
-use windrow::tools::AtomicFile;
-use windrow::{Error, ErrorKind, Pe, Queue, Result};
+use clap::{Args, ValueEnum};
+use windrow::io::{RowWriter, TableFile, TableFormat};
+use windrow::{Error, ErrorKind, Pe, Result};
 
-pub use self::answer::{Answer, Real, write_label};
+pub use self::answer::{Answer, Field, Row};
+use crate::text::warn;
 
-/// The lines that PE 0 holds at one time, about.
-const WINDOW: u64 = 1 << 18;
-
-/// The text of the row with this index.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Row(u64);
-
-impl BytesOp for Row {
-    /// The index of each row and its place in the text, and that.
-    type State<'a> = (Vec<(u64, usize, usize)>, Vec<u8>);
-    type Sends = ();
-
-    fn apply(self, bytes: &[u8], (rows, text): &mut Self::State<'_>, _: &mut Outbox<()>) {
-        rows.push((self.0, text.len(), bytes.len()));
-        text.extend_from_slice(bytes);
-    }
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum OutputFormat {
+    /// Tab-separated text, with no header
+    Tsv,
+    /// Comma-separated text, with a header
+    Csv,
+    Parquet,
 }
 
-enum Sink {
-    /// Has no name until it is whole, so not even a killed job leaves part of it.
-    Whole(AtomicFile),
-    /// A pipe or device, which cannot be replaced.
-    Stream(File),
+#[derive(Args)]
+#[group(skip)]
+pub struct OutputOptions {
+    /// Write the answer here; `-` is standard output
+    #[arg(long, value_name = "F")]
+    pub output: Option<PathBuf>,
+    /// The answer's format [default: tsv; Matrix Market for a matrix]
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    output_format: Option<OutputFormat>,
+    /// Make --output a folder, with a file from each PE
+    #[arg(long, requires = "output")]
+    output_parts: bool,
 }
 
-pub struct Output<'a> {
-    pe: &'a Pe,
-    path: &'a Path,
-    /// On PE 0 only.
-    sink: Option<Sink>,
-}
-
-fn unwritable(path: &Path, cause: io::Error) -> Error {
-    let cause = windrow::ulimit::describe(&cause);
-    Error::new(ErrorKind::Setting, format!("cannot write {}: {cause}", path.display()))
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|facts| (facts.dev(), facts.ino()))
 }
 
 /// Whether writing there would write to standard output.
 pub fn is_standard_output(path: &Path) -> bool {
-    let identity = |path| fs::metadata(path).ok().map(|facts| (facts.dev(), facts.ino()));
     let is_same = |target| identity(Path::new("/dev/stdout")) == Some(target);
     path == "-" || path != "/dev/null" && identity(path).is_some_and(is_same)
 }
 
-impl Sink {
-    fn open(path: &Path, input: Option<&Path>) -> io::Result<Self> {
-        let refuse = |cause: &str| Err(io::Error::other(cause));
-        let path = if path == "-" { Path::new("/dev/stdout") } else { path };
-        let Ok(target) = fs::metadata(path) else {
-            return match path.is_symlink() || path.as_os_str().as_bytes().ends_with(b"/") {
-                true => refuse("it names a folder or a link's target that is not there"),
-                false => AtomicFile::create(path).map(Self::Whole),
-            };
-        };
-        let is_target = |facts: io::Result<Metadata>| {
-            facts.is_ok_and(|facts| (facts.dev(), facts.ino()) == (target.dev(), target.ino()))
-        };
-        // Opened anew, these would not share their position with the report.
-        for stream in [io::stdout().as_fd(), io::stderr().as_fd()] {
-            let stream = File::from(stream.try_clone_to_owned()?);
-            if is_target(stream.metadata()) {
-                return Ok(Self::Stream(stream));
+/// Whether writing there would replace a file of the input.
+fn replaces_input(path: &Path, inputs: &[PathBuf]) -> bool {
+    let Ok(path) = fs::canonicalize(path) else { return false };
+    let is_replaced = (path.is_file() || path.is_dir()) && !is_standard_output(&path);
+    let overlaps = |input: PathBuf| {
+        identity(&input) == identity(&path)
+            || path.starts_with(&input)
+            || path.is_dir() && input.starts_with(&path)
+    };
+    is_replaced && inputs.iter().filter_map(|input| fs::canonicalize(input).ok()).any(overlaps)
+}
+
+impl OutputOptions {
+    /// What is wrong with these flags, given the path that the answer goes to.
+    pub fn conflict(&self, path: Option<&Path>) -> Option<&'static str> {
+        match path {
+            None if self.output_format.is_some() => Some("--output-format needs --output"),
+            Some(path) if self.output_parts && is_standard_output(path) => {
+                Some("--output-parts needs a folder for --output")
             }
+            _ => None,
         }
-        let writable = File::options().append(true).open(path)?;
-        if !target.is_file() {
-            Ok(Self::Stream(writable))
-        } else if input.is_some_and(|input| is_target(fs::metadata(input))) {
-            refuse("it is the input")
+    }
+
+    /// Collective. This comes before the run, so that a wrong path costs no time.
+    pub fn open<'a>(&self, pe: &'a Pe, path: &Path, inputs: &[PathBuf]) -> Result<Output<'a>> {
+        let refusal = || {
+            Error::new(
+                ErrorKind::Setting,
+                format!("cannot write {}: it is the input", path.display()),
+            )
+        };
+        pe.world().agree(if pe.rank() == 0 && replaces_input(path, inputs) {
+            Err(refusal())
         } else {
-            // A link stays a link.
-            AtomicFile::create(&fs::canonicalize(path)?).map(Self::Whole)
+            Ok(())
+        })?;
+        let writer = match self.output_format {
+            None | Some(OutputFormat::Tsv) => {
+                RowWriter::new().format(TableFormat::Tsv).without_header()
+            }
+            Some(OutputFormat::Csv) => RowWriter::new().format(TableFormat::Csv),
+            Some(OutputFormat::Parquet) => RowWriter::new().format(TableFormat::Parquet),
+        };
+        let file =
+            if self.output_parts { writer.parts() } else { writer }.create(pe.world(), path)?;
+        let is_misnamed = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("parquet"));
+        if is_misnamed && self.output_format.is_none() && pe.rank() == 0 {
+            warn(format!(
+                "{} will hold text; for Parquet, give --output-format parquet",
+                path.display()
+            ));
         }
+        Ok(Output {
+            pe,
+            file,
+            format: self.output_format,
+            is_table: self.output_format.is_some() || self.output_parts,
+        })
     }
 }
 
-impl<'a> Output<'a> {
-    /// Collective. It comes before the run, so that a wrong path costs no time.
-    pub fn open(pe: &'a Pe, path: &'a Path, input: Option<&Path>) -> Result<Self> {
-        let sink = (pe.rank() == 0).then(|| Sink::open(path, input)).transpose();
-        Ok(Self {
-            pe,
-            path,
-            sink: pe.world().agree(sink.map_err(|cause| unwritable(path, cause)))?,
-        })
-    }
+pub struct Output<'a> {
+    pe: &'a Pe,
+    file: TableFile<'a>,
+    format: Option<OutputFormat>,
+    /// Whether even an answer with a format of its own is written as a table.
+    is_table: bool,
+}
 
-    /// Collective: PE 0 is sent the rows a window at a time, and writes them in order.
-    pub fn write(self, answer: &Answer) -> Result<()> {
-        let Self { pe, path, mut sink } = self;
-        let agree = |outcome: io::Result<()>| {
-            pe.world().agree(outcome.map_err(|cause| unwritable(path, cause)))
-        };
-        let mut out = sink.as_mut().map(|sink| {
-            BufWriter::new(match sink {
-                Sink::Whole(file) => file as &mut dyn Write,
-                Sink::Stream(file) => file,
-            })
-        });
-        agree(out.iter_mut().try_for_each(|out| out.write_all(answer.heading.as_bytes())))?;
-        let (mut queue, mut text) = (Queue::<WithBytes<Row>>::new(pe.world())?, Vec::new());
-        let (len, mut own) =
-            (answer.rows.len(), answer.rows.local_indices().enumerate().peekable());
-        let window = (WINDOW / answer.lines.div_ceil(len.max(1)).max(1)).max(1);
-        for end in (1..=len.div_ceil(window)).map(|count| count * window) {
-            let mut got = Default::default();
-            while let Some((offset, index)) = own.next_if(|&(_, index)| index < end) {
-                text.clear();
-                (answer.write)(offset, &mut text)?;
-                queue.push_bytes(&mut got, 0, Row(index), &text);
-            }
-            queue.finish(&mut got)?;
-            got.0.sort_unstable();
-            let mut rows = got.0.iter().map(|&(_, start, length)| &got.1[start..][..length]);
-            agree(out.iter_mut().try_for_each(|out| rows.try_for_each(|row| out.write_all(row))))?;
-        }
-        let flushed = out.map_or(Ok(()), |mut out| out.flush());
-        agree(
-            flushed.and_then(|()| {
-                if let Some(Sink::Whole(file)) = sink { file.commit() } else { Ok(()) }
-            }),
-        )
+impl Output<'_> {
+    /// Collective.
+    pub fn write(self, answer: Answer) -> Result<()> {
+        let has_names = self.pe.world().max(u8::from(answer.has_names))? > 0;
+        let is_textual = has_names && self.format == Some(OutputFormat::Parquet);
+        let file = self.file.headings(answer.headings);
+        let file = answer
+            .preamble
+            .filter(|_| !self.is_table)
+            .into_iter()
+            .fold(file, TableFile::after_text);
+        file.write_by_key(answer.rows.filter(|_| self.is_table || !answer.is_all_preamble).map(
+            |(key, mut row)| {
+                row.is_textual = is_textual;
+                (key, row)
+            },
+        ))
     }
 }

@@ -1,8 +1,8 @@
 //! Distinguishes the commas and spaces that separate an edge list's fields from those inside its
 //! numbers, as in `1,000` or `0,5`.
 
-use super::edges::Row;
-use super::fields::{is_digits, is_grouped, is_grouped_value, number};
+use super::dialect::Row;
+use crate::graph::read::fields::{is_digits, is_grouped, is_grouped_value, number};
 
 /// Whether more than half of `rows` pass `test`.
 pub(super) fn majority<T>(rows: &[T], test: impl Fn(&T) -> bool) -> bool {
@@ -23,7 +23,7 @@ pub(super) fn has_inner_commas(row: &Row) -> bool {
 /// Whether every comma in a row that was split at spaces or bars could be inside a number, as in
 /// `Ada 1,000` or `Ada Bo 0,5`.
 pub(super) fn may_have_inner_commas(row: &Row) -> bool {
-    let end = row.iter().skip(1).position(|word| matches!(**word, [b'#' | b'%', ..]));
+    let end = row.iter().skip(1).position(|word| matches!(word[..], [b'#' | b'%', ..]));
     let words = &row[..end.map_or(row.len(), |end| end + 1)];
     let mut marked = words.iter().enumerate().filter(|(_, word)| word.contains(&b',')).peekable();
     words.len() > 1

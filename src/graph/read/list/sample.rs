@@ -1,0 +1,115 @@
+//! The first rows of an edge list in text, and what the comments before them say.
+
+use crate::graph::read::Reader;
+use crate::graph::read::fields::Fields;
+use crate::io::{Lines, Parsed, Syntax, is_comment};
+
+/// The sample ends after this many rows, or after `MOST_BYTES`.
+const MOST_ROWS: usize = 1000;
+const MOST_BYTES: u64 = 16 << 20;
+/// Of the comments before the first row, the sample keeps the last so many.
+const MOST_COMMENTS: usize = 100;
+
+pub(super) struct SampledRow {
+    /// The numbers of the row's first and last line.
+    pub lines: [u64; 2],
+    pub text: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(super) struct Sample {
+    pub rows: Vec<SampledRow>,
+    /// Whether the file has no other rows.
+    pub is_whole: bool,
+    /// The comments before the first row, without their marks.
+    pub comments: Vec<Vec<u8>>,
+    /// The last of the reader's `header_rows`.
+    pub skipped: Vec<u8>,
+    /// If the file starts with KONECT's banner, which fixes the columns: whether the banner says `sym`.
+    pub konect: Option<bool>,
+}
+
+/// The separator is not known yet, so quotes are followed with the likeliest separator of each line.
+fn likely_syntax(line: &[u8]) -> Syntax {
+    let before = &line[..memchr::memrchr(b'"', line).unwrap_or(0)];
+    let count = |&separator: &u8| memchr::memchr_iter(separator, before).count();
+    let separator = b"|;,\t".iter().copied().max_by_key(count).filter(|it| count(it) > 0);
+    Syntax {
+        has_comments: true,
+        ..Syntax::new(separator.unwrap_or(if before.is_empty() { b',' } else { b' ' }))
+    }
+}
+
+impl Sample {
+    /// `lines` must be rewindable, and at the file's start.
+    pub fn read(lines: &mut Lines, reader: &Reader) -> Parsed<Self> {
+        let (mut sample, mut tagged) = (Self::default(), Vec::new());
+        while sample.rows.len() < MOST_ROWS && lines.offset() < MOST_BYTES {
+            if !lines.advance()? {
+                sample.is_whole = true;
+                break;
+            } else if lines.line().contains(&0) {
+                return Err(
+                    "this is not plain text in ASCII or UTF-8, nor such text compressed".into()
+                );
+            }
+            let is_skipped = reader.header_rows.is_some_and(|rows| lines.count <= rows);
+            match Fields::new(lines.line()).all() {
+                [b"%", kind @ (b"sym" | b"asym"), ..] if lines.count == 1 => {
+                    sample.konect = Some(*kind == b"sym")
+                }
+                [b"%", b"bip", ..]
+                    if lines.count == 1 && reader.format.is_none() && !is_skipped =>
+                {
+                    return Err("the two sides of a bipartite file use the same numbers; to take those as the same vertices, give --format edges".into());
+                }
+                [b"%", b"bip", ..] if lines.count == 1 => sample.konect = Some(false),
+                [[b'#', _, ..], _, ..] if tagged.len() < MOST_ROWS && !is_skipped => {
+                    tagged.push(SampledRow { lines: [lines.count; 2], text: lines.line().into() });
+                }
+                _ => {}
+            }
+            if is_skipped {
+                sample.skipped = lines.line().into();
+            }
+            if is_comment(lines.line()) {
+                let text = &lines.line()
+                    [lines.line().iter().take_while(|it| b"#% \t".contains(it)).count()..];
+                sample
+                    .comments
+                    .extend((sample.rows.is_empty() && !text.is_empty()).then(|| text.into()));
+                sample.comments.drain(..sample.comments.len().saturating_sub(MOST_COMMENTS));
+            } else if !is_skipped {
+                lines.join_quoted(likely_syntax(lines.line()))?;
+                sample.rows.push(SampledRow {
+                    lines: [lines.count, lines.last()],
+                    text: lines.line().into(),
+                });
+            }
+        }
+        // Every source may be a name such as `#rust`.
+        if sample.rows.is_empty() && !tagged.is_empty() {
+            (sample.rows, sample.comments) = (tagged, Vec::new());
+        }
+        Ok(sample)
+    }
+
+    /// Whether the file calls itself undirected; or `None` if the comments speak of both kinds of graph.
+    pub fn is_undirected(&self) -> Option<bool> {
+        let text = String::from_utf8_lossy(&self.comments.join(&b' ')).to_ascii_lowercase();
+        let words = Vec::from_iter(
+            text.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty()),
+        );
+        let (mut undirected, mut directed) = (false, false);
+        for (at, &word) in
+            words.iter().enumerate().filter(|it| matches!(*it.1, "undirected" | "directed"))
+        {
+            let is_denied =
+                words[at.saturating_sub(2)..at].iter().any(|it| matches!(*it, "not" | "non"))
+                    || words.get(at + 1) == Some(&"false");
+            *if (word == "undirected") != is_denied { &mut undirected } else { &mut directed } =
+                true;
+        }
+        self.konect.or((!(undirected && directed)).then_some(undirected))
+    }
+}
