@@ -114,7 +114,8 @@ fn crowded_folders(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let (folders, files): (Vec<_>, Vec<_>) = entries.partition(|path| path.is_dir());
     let mut crowded = Vec::from_iter(folders.iter().flat_map(|folder| crowded_folders(folder)));
-    if files.len() > MOST_FILES_IN_A_FOLDER {
+    // Sample files are data, and not parts of one design.
+    if files.len() > MOST_FILES_IN_A_FOLDER && !folder.starts_with("tests/fixtures") {
         crowded.push(format!("{} has {} files", folder.display(), files.len()));
     }
     crowded

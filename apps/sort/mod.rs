@@ -1,7 +1,7 @@
 //! Sort: random 8-byte keys, each with 8 bytes more.
 
 use clap::Arg;
-use windrow::containers::{Layout, Sorter, Spread};
+use windrow::containers::Sorter;
 use windrow::{Pe, Result};
 
 use crate::harness::{

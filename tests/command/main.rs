@@ -16,4 +16,5 @@ mod plain_data;
 mod processes;
 mod sweep;
 mod sweep_report;
+mod tables;
 mod ulimit;

@@ -1,5 +1,8 @@
 //! One graph in every format, and damaged files.
 
+mod fuzz;
+mod tables;
+
 use std::io::Write;
 
 use proptest::prelude::*;
@@ -111,7 +114,7 @@ fn a_doubtful_or_bad_file_is_refused_with_its_line() {
         ("g", "1\t2\n#N/A\t3\n3\t4\n", &["g:2:", "#N/A"]),
         ("g", "from,to,cost,year\n1,2,5,\n2,3,,2021\n3,4,6,\n", &["g:3:", "no weight"]),
         ("g", "from,to\nSmith, John,Bo\nBo,Cy\nCy,Di\n", &["g:2:", "3 fields under 2"]),
-        ("g", "1 2 {'weight': 4}\n2 3 {'weight': 5}\n", &["g:1:", "weights"]),
+        ("g", "1 2 {'km': 4}\n2 3 {'km': 5}\n", &["g:1:", "weights"]),
         ("g", "from;to;cost\nA;B;1.200\nB;C;2,5\n", &["g:3:", "thousands"]),
         ("g", "1,2\n2,3\n1,,5\n3,4\n4,5\n", &["g:3:", "3 fields"]),
         ("g", "Al,Bo\nCy,Di\nEd,Flo\n", &["g:1:", "--header-rows"]),

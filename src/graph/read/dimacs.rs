@@ -1,7 +1,7 @@
 //! DIMACS: `p sp VERTICES ARCS` and then `a FROM TO WEIGHT`; or `p edge` and `e ONE OTHER`.
 
 use super::fields::{Fields, number, plain_entry, whole_number};
-use super::{Header, MOST_TITLE_LINES};
+use super::header::{Header, MOST_TITLE_LINES};
 use crate::io::{Lines, Parsed, quote};
 
 /// Whether a line is the problem line, such as `p sp 14 256`.

@@ -4,6 +4,9 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::io::Parsed;
 
+/// The most lines of title text that may precede a file's header.
+pub(super) const MOST_TITLE_LINES: u64 = 100;
+
 /// PE 0 reads the header and broadcasts it, so it is plain data: a flag is set if it is not zero.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]

@@ -4,8 +4,10 @@ use std::cmp::Ordering;
 use std::path::Path;
 
 use super::fields::check_length;
+use super::header::Header;
+use super::loaded::{Graph, InputSummary};
 use super::metis::OR_EDGES;
-use super::{Graph, Header, InputSummary, Reader, Weights};
+use super::options::{Reader, Weights};
 use crate::Result;
 use crate::containers::SAMPLE_EDGES;
 use crate::graph::{Labels, Layout, SparseMatrix};

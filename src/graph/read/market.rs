@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 
 use super::fields::{Fields, is_digits, number, plain_entry, whole_number};
-use super::{Header, MOST_TITLE_LINES};
+use super::header::{Header, MOST_TITLE_LINES};
 use crate::io::{Lines, Parsed, quote};
 
 /// If the line is a `%%MatrixMarket` banner, returns the words after the first, in lower case.

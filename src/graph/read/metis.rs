@@ -1,7 +1,7 @@
 //! METIS: `VERTICES EDGES [FORM [WEIGHTS]]`, and then a line of neighbours for each vertex.
 
 use super::fields::{Fields, number, whole_number};
-use super::{Header, MOST_TITLE_LINES};
+use super::header::{Header, MOST_TITLE_LINES};
 use crate::io::{Lines, Parsed};
 
 /// Above the default limit, because a vertex of any degree has all its neighbours on one line.

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use super::fields::{Fields, number};
-use super::{Format, MOST_TITLE_LINES, dimacs, market};
+use super::header::MOST_TITLE_LINES;
+use super::options::Format;
+use super::{dimacs, market};
 use crate::io::{Lines, Parsed};
 
 /// The most bytes of titles and comments that are searched for a header.

@@ -276,7 +276,7 @@ impl<'a> Sniffer<'a> {
         let unlabelled =
             |text: &'a [u8]| memchr::memmem::find(text, b": ").map(|at| &text[at + 2..]);
         let readings = comments
-            .flat_map(|text| [Some(&text[..]), unlabelled(text)])
+            .flat_map(|text| [unlabelled(text), Some(&text[..])])
             .flatten()
             .flat_map(|text| {
                 [separator.unwrap_or(b'\t'), b',', b' ']
