@@ -1,5 +1,6 @@
 //! Times the containers and the sort on two PEs, beside the same work without them: on one thread with
 //! `FxHashMap`, or for the sort on two threads with rayon. Each answer is compared with that of the other side.
+//! Peak memory is measured in a fresh process for each side, and leaves out the input.
 //!
 //! `cargo bench --bench containers -- [WORK...] [OPERATIONS_FOR_EACH_PE]`. `WINDROW_FABRIC=ofi` uses TCP.
 
@@ -137,13 +138,38 @@ fn local(inputs: &[Input]) -> (f64, u64) {
     (seconds, answer)
 }
 
+/// A field of /proc/self/status, in MB.
+fn megabytes(field: &str) -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").expect("this is Linux");
+    let kib = status.split_whitespace().skip_while(|word| *word != field).nth(1);
+    kib.and_then(|it| it.parse::<f64>().ok()).expect("the field is there") * 1024.0 / 1e6
+}
+
+/// Runs one side in a fresh process, and returns the growth of that process's peak memory in MB.
+fn peak(side: &str, work: &str, count: usize) -> Result<String> {
+    let mut child = std::process::Command::new(std::env::current_exe()?);
+    let output = child.args([side, work, &count.to_string()]).output()?;
+    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+}
+
 fn main() -> Result<()> {
     let words = Vec::from_iter(std::env::args());
     let count = words.iter().find_map(|word| word.parse().ok()).unwrap_or(2_000_000);
     let named =
         Vec::from_iter(WORKS.into_iter().filter(|work| words.iter().any(|word| word == work)));
     rayon::ThreadPoolBuilder::new().num_threads(PES).build_global().expect("there is no pool yet");
-    println!("| Work | Windrow, ms | One process, ms | Windrow / one process |\n|---|---|---|---|");
+    if let Some(side @ ("--peak" | "--local-peak")) = words.get(1).map(String::as_str) {
+        let inputs = Vec::from_iter((0..PES).map(|rank| input(named[0], rank, count)));
+        let before = megabytes("VmRSS:");
+        match side {
+            "--peak" => _ = windrow::run_threads(PES, |pe| distributed(pe, &inputs[pe.rank()]))?,
+            _ => _ = local(&inputs),
+        }
+        println!("{:.0}", megabytes("VmHWM:") - before);
+        return Ok(());
+    }
+    println!("| Work | Windrow, ms | One process, ms | Ratio | Windrow, MB | One process, MB |");
+    println!("|---|---|---|---|---|---|");
     for work in if named.is_empty() { WORKS.to_vec() } else { named } {
         let (inputs, mut times) =
             (Vec::from_iter((0..PES).map(|rank| input(work, rank, count))), [vec![], vec![]]);
@@ -156,7 +182,8 @@ fn main() -> Result<()> {
         }
         let [ours, theirs] = times
             .map(|mut seconds| 1e3 * *seconds.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1);
-        println!("| {work} | {ours:.1} | {theirs:.1} | {:.2} |", ours / theirs);
+        let peaks = [peak("--peak", work, count)?, peak("--local-peak", work, count)?].join(" | ");
+        println!("| {work} | {ours:.1} | {theirs:.1} | {:.2} | {peaks} |", ours / theirs);
     }
     Ok(())
 }
