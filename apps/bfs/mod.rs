@@ -31,7 +31,7 @@ impl Kernel for Bfs<'_> {
     }
 
     fn setup_seconds(&self) -> Option<f64> {
-        Some(self.search.setup_seconds)
+        self.search.setup_seconds
     }
 
     fn reset(&mut self, _: Mode) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::harness::{
 struct Components<'pe> {
     pe: &'pe Pe,
     graph: Graph,
-    setup_seconds: f64,
+    setup_seconds: Option<f64>,
     /// The least vertex of each one's component.
     leasts: Vec<u64>,
     confirmed: Confirmed<u64>,
@@ -24,7 +24,7 @@ pub fn prepare<'pe>(
     options: &GraphOptions,
 ) -> Result<Box<dyn Kernel + 'pe>> {
     let graph = options.load(pe, input, Wanted { is_square: true, ..Wanted::default() })?;
-    let setup_seconds = graph.set_up(pe)?;
+    let setup_seconds = graph.set_up_for_repeats(pe, input)?;
     Ok(Box::new(Components {
         pe,
         graph,
@@ -40,7 +40,7 @@ impl Kernel for Components<'_> {
     }
 
     fn setup_seconds(&self) -> Option<f64> {
-        Some(self.setup_seconds)
+        self.setup_seconds
     }
 
     fn reset(&mut self, _: Mode) -> Result<()> {

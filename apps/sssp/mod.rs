@@ -31,7 +31,7 @@ impl Kernel for Sssp<'_> {
     }
 
     fn setup_seconds(&self) -> Option<f64> {
-        Some(self.search.setup_seconds)
+        self.search.setup_seconds
     }
 
     fn reset(&mut self, mode: Mode) -> Result<()> {

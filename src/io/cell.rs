@@ -27,8 +27,12 @@ pub(crate) enum ColumnType {
 impl<'a> Cell<'a> {
     /// The cell as a text file has it. A float has the fewest digits that read back the same, and an exponent if
     /// those digits would be far from the point.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Cow<'a, [u8]> {
+        if let Self::Text(text) = self { text.into() } else { self.other_text() }
+    }
+
+    fn other_text(self) -> Cow<'a, [u8]> {
         let text = match self {
             Self::Null => return b""[..].into(),
             Self::Text(text) => return text.into(),

@@ -188,6 +188,9 @@ fn has_only_pairs(text: &[u8]) -> bool {
 
 #[inline(always)]
 fn trimmed(row: &[u8], field: Range<usize>) -> Range<usize> {
+    if let [b'!'..=255, .., b'!'..=255] = row[field.clone()] {
+        return field;
+    }
     let text = row[field.clone()].trim_ascii_start();
     let start = field.end - text.len();
     start..start + text.trim_ascii_end().len()

@@ -244,6 +244,12 @@ impl Graph {
         timed(pe, || Partition::new(pe.world(), &self.matrix)).map(|(_, seconds)| seconds)
     }
 
+    /// Collective: as [`Graph::set_up`], for an algorithm that passes over few edges. Set-up would not pay for itself in
+    /// one run of such an algorithm, so `--once` does without.
+    pub fn set_up_for_repeats(&self, pe: &Pe, input: &Input) -> Result<Option<f64>> {
+        (!input.is_once).then(|| self.set_up(pe)).transpose()
+    }
+
     /// Collective: the index of the vertex with this label.
     pub fn find(&self, pe: &Pe, input: &Input, name: &OsStr) -> Result<u64> {
         let found = self.labels.find(pe.world(), self.matrix.rows(), name.as_encoded_bytes())?;

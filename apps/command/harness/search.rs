@@ -52,7 +52,7 @@ pub struct Search<'pe> {
     pub pe: &'pe Pe,
     pub graph: Graph,
     pub source: u64,
-    pub setup_seconds: f64,
+    pub setup_seconds: Option<f64>,
     pub wants_parents: bool,
     /// If they are wanted, and a mode has found them.
     pub parents: Option<Vec<u64>>,
@@ -81,7 +81,7 @@ impl<'pe> Search<'pe> {
             }
         };
         let (setup_seconds, confirmed) = (
-            graph.set_up(pe)?,
+            graph.set_up_for_repeats(pe, input)?,
             (Confirmed::new(input.is_checked), Confirmed::new(input.is_checked)),
         );
         Ok(Self {

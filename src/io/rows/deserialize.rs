@@ -165,11 +165,12 @@ impl<'a, F: Fn(usize) -> Option<Cell<'a>>> Deserializer<'a> for Row<'a, F> {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Field<'a>(Cell<'a>);
 
 impl Field<'_> {
     #[cold]
-    fn is_not(&self, what: &str) -> Fault {
+    fn is_not(self, what: &str) -> Fault {
         Fault::Other(match self.0.is_empty() {
             true => format!("an empty cell is not {what}; use an `Option` for this field"),
             false => format!("{} is not {what}", quote(&self.0.text())),
@@ -178,7 +179,7 @@ impl Field<'_> {
 
     /// A whole number in any usual notation. A data frame saves a column of integers with nulls as `12.0`.
     #[cold]
-    fn whole_number(&self) -> Result<i128, Fault> {
+    fn whole_number(self) -> Result<i128, Fault> {
         let text = self.0.text();
         let text = str::from_utf8(&text).unwrap_or_default();
         let is_exact = |value: &f64| value.fract() == 0.0 && value.abs() <= 2_f64.powi(53);
@@ -190,18 +191,19 @@ impl Field<'_> {
             .ok_or_else(|| self.is_not("a whole number"))
     }
 
-    #[inline]
-    fn real(&self) -> Result<f64, Fault> {
+    #[inline(always)]
+    fn real(self) -> Result<f64, Fault> {
         match self.0 {
             Cell::Float(value) => Ok(value),
             Cell::Signed(value) => Ok(value as f64),
             Cell::Unsigned(value) => Ok(value as f64),
+            Cell::Text(text) => fast_float2::parse(text).or_else(|_| self.real_with_comma()),
             cell => fast_float2::parse(cell.text()).or_else(|_| self.real_with_comma()),
         }
     }
 
     #[cold]
-    fn real_with_comma(&self) -> Result<f64, Fault> {
+    fn real_with_comma(self) -> Result<f64, Fault> {
         let text = String::from_utf8_lossy(&self.0.text()).into_owned();
         match text.trim_start_matches(['-', '+']).split_once(',') {
             Some((whole, rest))
@@ -266,7 +268,7 @@ impl<'a> Deserializer<'a> for Field<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn deserialize_f64<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
         visitor.visit_f64(self.real()?)
     }
@@ -281,9 +283,14 @@ impl<'a> Deserializer<'a> for Field<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn deserialize_str<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
-        visitor.visit_str(str::from_utf8(&self.0.text()).map_err(|_| self.is_not("UTF-8"))?)
+        match self.0 {
+            Cell::Text(text) => {
+                visitor.visit_str(str::from_utf8(text).map_err(|_| self.is_not("UTF-8"))?)
+            }
+            cell => visitor.visit_str(&String::from_utf8_lossy(&cell.text())),
+        }
     }
 
     fn deserialize_bytes<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
@@ -328,7 +335,7 @@ impl<'a> Deserializer<'a> for Field<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Fault> {
         if self.0.is_empty() { visitor.visit_none() } else { visitor.visit_some(self) }
     }

@@ -156,23 +156,21 @@ impl<T> Rows<T> {
         }
     }
 
-    /// Moves to the next row, in this piece or a later one. Returns false after the last row.
-    #[inline]
-    fn advance(&mut self) -> Result<bool> {
-        loop {
-            if let Some((piece, lines, table)) = &mut self.open
-                && table.advance(lines).map_err(|cause| table.error(lines, piece, cause))?
-            {
-                return Ok(true);
-            }
-            self.open = None;
-            let Some(mut piece) = self.pieces.next() else { return Ok(false) };
+    /// Moves to the first row of the next piece that has one. After the last piece, nothing is open.
+    #[cold]
+    fn next_piece(&mut self) -> Result<()> {
+        self.open = None;
+        for mut piece in &mut self.pieces {
             let Some(mut lines) = piece.open()? else { continue };
-            let table = open(&mut lines, &self.options, &self.names)
+            let mut table = open(&mut lines, &self.options, &self.names)
                 .and_then(|mut table| table.begin(&mut lines, &piece, &self.names).map(|()| table))
                 .map_err(|cause| piece.error(lines.count, cause))?;
-            self.open = Some((piece, lines, table));
+            if table.advance(&mut lines).map_err(|cause| table.error(&lines, &piece, cause))? {
+                self.open = Some((piece, lines, table));
+                break;
+            }
         }
+        Ok(())
     }
 
     #[cold]
@@ -187,11 +185,17 @@ impl<T: DeserializeOwned> Iterator for Rows<T> {
 
     #[inline]
     fn next(&mut self) -> Option<Result<T>> {
-        if let Err(error) = self.advance() {
-            return Some(Err(self.stop(error)));
+        match self.open.as_mut().map(|(_, lines, table)| table.advance(lines)) {
+            Some(Ok(true)) => {}
+            Some(Err(cause)) => return Some(Err(self.stop(self.error(cause)))),
+            _ => {
+                if let Err(error) = self.next_piece() {
+                    return Some(Err(self.stop(error)));
+                }
+            }
         }
         let (_, lines, table) = self.open.as_ref()?;
-        let keys = table.row_keys();
+        let keys = if self.names.is_empty() { table.row_keys() } else { None };
         let names = if self.names.is_empty() {
             keys.as_deref().unwrap_or(table.headings())
         } else {

@@ -306,6 +306,15 @@ impl ParquetRows {
     }
 
     #[inline(always)]
+    pub fn natural(&self, index: usize) -> Option<u64> {
+        match self.columns[index].as_ref()?.batch.values[self.batch.start - 1] {
+            Value::Other(Cell::Signed(value)) => value.try_into().ok(),
+            Value::Other(Cell::Unsigned(value)) => Some(value),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
     pub fn cell(&self, index: usize) -> Option<Cell<'_>> {
         let batch = &self.columns[index].as_ref()?.batch;
         Some(match &batch.values[self.batch.start - 1] {

@@ -135,6 +135,17 @@ impl Table {
         }
     }
 
+    /// The fast path for a cell that the file stores as an integer of 0 or more.
+    #[inline(always)]
+    #[cfg_attr(not(feature = "parquet"), allow(unused_variables))]
+    pub fn natural(&self, index: usize) -> Option<u64> {
+        match &self.0 {
+            #[cfg(feature = "parquet")]
+            Format::Parquet(rows) => rows.natural(index),
+            _ => None,
+        }
+    }
+
     /// An error that names the file and the current row.
     pub fn error(&self, lines: &Lines, piece: &Piece, cause: impl Display) -> Error {
         match &self.0 {

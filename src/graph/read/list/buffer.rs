@@ -76,12 +76,32 @@ impl<'a> EdgeBuffer<'a> {
     /// Adds an edge, which the file may call undirected.
     #[inline(always)]
     pub fn push(&mut self, ends: [Label<'_>; 2], weight: f64, is_undirected: bool) -> Parsed<()> {
+        let list = self.admit(weight, is_undirected)?;
+        self.add(ends, weight, list)
+    }
+
+    /// As [`Self::push`], but quicker for labels that are known to be numbers.
+    #[inline(always)]
+    pub fn push_numbers(
+        &mut self,
+        from: u64,
+        to: u64,
+        weight: f64,
+        is_undirected: bool,
+    ) -> Parsed<()> {
+        let list = self.admit(weight, is_undirected)?;
+        self.add_numbers(from, to, weight, list)
+    }
+
+    /// Counts an edge and checks its weight. Returns the edge's list.
+    #[inline(always)]
+    fn admit(&mut self, weight: f64, is_undirected: bool) -> Parsed<usize> {
         if self.reader.weights == Weights::Lengths {
             check_length(weight)?;
         }
         self.count += 1;
         let is_undirected = self.reader.is_undirected || is_undirected && !self.reader.is_directed;
-        self.add(ends, weight, if is_undirected { UNDIRECTED } else { DIRECTED })
+        Ok(if is_undirected { UNDIRECTED } else { DIRECTED })
     }
 
     pub fn push_vertex(&mut self, label: Label<'_>) -> Parsed<()> {
@@ -91,12 +111,16 @@ impl<'a> EdgeBuffer<'a> {
     #[inline(always)]
     fn add(&mut self, ends: [Label<'_>; 2], weight: f64, list: usize) -> Parsed<()> {
         match ends {
-            [Label::Number(from), Label::Number(to)]
-                if (from | to) >> 32 == 0 && self.interner.is_none() =>
-            {
-                self.store(from << 32 | to, weight, list)
-            }
+            [Label::Number(from), Label::Number(to)] => self.add_numbers(from, to, weight, list),
             _ => self.add_to_batch(ends, weight, list),
+        }
+    }
+
+    #[inline(always)]
+    fn add_numbers(&mut self, from: u64, to: u64, weight: f64, list: usize) -> Parsed<()> {
+        match (from | to) >> 32 == 0 && self.interner.is_none() {
+            true => self.store(from << 32 | to, weight, list),
+            false => self.add_to_batch([Label::Number(from), Label::Number(to)], weight, list),
         }
     }
 

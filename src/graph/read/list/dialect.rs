@@ -126,7 +126,7 @@ impl Dialect {
                     #[inline(always)]
                     |it| plain_prefix(it, has_value, self.separator),
                 ) {
-                    edges.push([from, to].map(Label::Number), weight, self.is_undirected)?;
+                    edges.push_numbers(from, to, weight, self.is_undirected)?;
                 }
             }
             if !lines.advance()? {

@@ -4,7 +4,7 @@ use super::buffer::EdgeBuffer;
 use super::columns::{Columns, NO_WEIGHTS, Request, Shape, by_heading};
 use super::dialect::{integer_label, says_undirected};
 use crate::graph::Label;
-use crate::graph::read::fields::number;
+use crate::graph::read::fields::{is_digits, number};
 use crate::graph::read::{Format, Reader, Weights};
 use crate::io::{Cell, ColumnType, Lines, Parsed, Table, quote};
 
@@ -65,15 +65,13 @@ pub(super) fn read(
             }
             Some(cell) => number(&cell.text()).map_err(in_column(2))?,
         };
-        let ends = [
-            label(cell(0), are_names).map_err(in_column(0))?,
-            label(cell(1), are_names).map_err(in_column(1))?,
-        ];
-        edges.push(
-            ends,
-            weight,
-            direction.is_some_and(|index| says_undirected(&cell(index).text())),
-        )?;
+        let is_undirected = direction.is_some_and(|index| says_undirected(&cell(index).text()));
+        if let (Some(from), Some(to)) = (table.natural(0), table.natural(1)) {
+            edges.push_numbers(from, to, weight, is_undirected)?;
+        } else {
+            let end = |index| label(cell(index), are_names).map_err(in_column(index));
+            edges.push([end(0)?, end(1)?], weight, is_undirected)?;
+        }
     }
     Ok(())
 }
@@ -81,8 +79,7 @@ pub(super) fn read(
 #[inline(always)]
 fn label(cell: Cell<'_>, are_names: bool) -> Parsed<Label<'_>> {
     match cell {
-        Cell::Unsigned(number) => Ok(Label::Number(number)),
-        Cell::Signed(number @ 0..) => Ok(Label::Number(number as u64)),
+        Cell::Json(text) if is_digits(text.as_bytes()) => Ok(Label::of(text.as_bytes().into())),
         Cell::Text(text @ [_, ..]) => Ok(Label::of(text.into())),
         _ => unusual_label(cell, are_names),
     }
