@@ -240,3 +240,22 @@ pub(crate) fn size(bytes: usize) -> impl fmt::Display {
 pub fn print_diagnostic(label: &str, message: impl fmt::Display) {
     let _ = std::io::stderr().write_all(format!("{label}: {message}\n").as_bytes());
 }
+
+thread_local! {
+    static CATCHES_PANIC: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// Calls a parser of another crate that may panic on damaged input. Returns `None` after such a panic, which does
+/// not end the job.
+#[cfg(feature = "parquet")]
+pub(crate) fn catch_panic<T>(parse: impl FnOnce() -> T) -> Option<T> {
+    CATCHES_PANIC.set(cfg!(panic = "unwind"));
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(parse));
+    CATCHES_PANIC.set(false);
+    outcome.ok()
+}
+
+/// For a panic hook: whether this thread's panic will be turned into an error.
+pub(crate) fn is_panic_caught() -> bool {
+    CATCHES_PANIC.get()
+}

@@ -21,6 +21,9 @@ pub(crate) enum ColumnType {
     Number,
     /// JSON arrays or objects.
     JsonTree,
+    /// Such as lists in Parquet.
+    #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
+    Unreadable,
     Other,
 }
 

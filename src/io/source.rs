@@ -30,22 +30,27 @@ pub(super) fn open(path: &Path) -> io::Result<Lines> {
     let regular =
         (!is_stdin && file.metadata()?.is_file()).then(|| file.try_clone()).transpose()?;
     let mut head = Vec::new();
-    (&file).take(5).read_to_end(&mut head)?;
-    // niffler needs five bytes, and would take any text that starts with "BZ" for bzip2.
-    let is_text = head.len() < 5 && !head.starts_with(&[0x1f, 0x8b])
-        || head.starts_with(b"BZ") && !matches!(head[2..], [b'h', b'1'..=b'9', ..]);
-    let bytes = Box::new(Cursor::new(head).chain(file));
-    if is_text {
-        return Ok(Lines::new(bytes, regular));
-    }
-    match niffler::get_reader(bytes) {
-        Ok((bytes, niffler::Format::No)) => Ok(Lines::new(bytes, regular)),
-        Ok((decoder, _)) => Ok(Lines::new(Box::new(Decoder(decoder)), None)),
-        Err(niffler::Error::FeatureDisabled) => Err(io::Error::other(
-            "this kind of compressed file needs the feature `compression` of the windrow crate",
-        )),
-        Err(cause) => Err(io::Error::other(cause)),
-    }
+    (&file).take(6).read_to_end(&mut head)?;
+    let bytes = Cursor::new(head.clone()).chain(file);
+    // Each decoder reads all the streams that `cat` or a parallel compressor has joined. The crates that choose a
+    // decoder themselves stop silently after the first stream of xz or of bzip2.
+    let decoder: Box<dyn Read> = match head[..] {
+        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
+        #[cfg(feature = "compression")]
+        [b'B', b'Z', b'h', b'1'..=b'9', 0x31 | 0x17, ..] => {
+            Box::new(bzip2::read::MultiBzDecoder::new(bytes))
+        }
+        #[cfg(feature = "compression")]
+        [0xfd, b'7', b'z', b'X', b'Z', 0] => {
+            Box::new(liblzma::read::XzDecoder::new_multi_decoder(bytes))
+        }
+        #[cfg(feature = "compression")]
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(zstd::Decoder::new(bytes)?)
+        }
+        _ => return Ok(Lines::new(Box::new(bytes), regular)),
+    };
+    Ok(Lines::new(Box::new(Decoder(decoder)), None))
 }
 
 /// The kinds of file that can hold a table.
@@ -56,11 +61,16 @@ pub(crate) enum Content {
     Parquet,
 }
 
+const COMPRESSED: &str =
+    "compressed twice, or in a way that needs the feature `compression` of the windrow crate";
 const UNPACK: &str = "an archive; unpack it, and name the file or the folder that was inside";
 const UTF_16: &str = "UTF-16 text; save it as UTF-8, or convert it with `iconv -f UTF-16 -t UTF-8`";
 
 /// Files that users mistake for tables: an offset, the bytes there, and what the file then is.
-const FOREIGN: [(usize, &[u8], &str); 15] = [
+const FOREIGN: [(usize, &[u8], &str); 18] = [
+    (0, b"BZh91AY&SY", COMPRESSED),
+    (0, b"\xfd7zXZ\0", COMPRESSED),
+    (0, b"\x28\xb5\x2f\xfd", COMPRESSED),
     (0, b"PK\x03\x04", "a zip archive or a workbook; unpack it, or save the sheet as CSV"),
     (257, b"ustar\0", UNPACK),
     (257, b"ustar  \0", UNPACK),

@@ -193,6 +193,9 @@ fn run_process<R>(
 pub(crate) fn end_job_on_panic(launcher: &dyn Launcher) {
     let (rank, abort_handle) = (launcher.info().rank, launcher.info().abort_handle.clone());
     panic::set_hook(Box::new(move |panic| {
+        if crate::error::is_panic_caught() {
+            return;
+        }
         let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
         let mut error = panic_error(panic.payload(), &place);
         let trace = Backtrace::capture();

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
+use std::path::Path;
 
 use clap::builder::PossibleValuesParser;
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 use windrow::Settings;
 
 use super::Packing;
@@ -55,9 +57,14 @@ pub struct Asked {
     /// kernel's usual rows]
     #[arg(short = 'n', long, value_name = "A,B", value_delimiter = ',', value_parser = count::<1>, conflicts_with = "file")]
     pub items: Vec<u64>,
-    /// Read this file instead of generating input
-    #[arg(short, long, value_name = "F")]
+    /// The first of the input's paths.
+    #[arg(skip)]
     pub file: Option<String>,
+    /// Read this file or folder instead of generating input; repeat the flag for more
+    // `complete` moves the first path to `file`.
+    #[arg(id = "file", short, long, value_name = "F")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub more_files: Vec<String>,
     /// Seed of the generated input
     #[arg(short, long, value_name = "S", default_value_t = 1)]
     pub seed: u64,
@@ -106,12 +113,12 @@ fn buffer_bytes(text: &str) -> Result<Choice, String> {
     if text == "auto" { Ok(()) } else { check("buffer-bytes", text) }.map(|()| Choice(bytes))
 }
 
-/// FNV-1a, as it is stored and so must be the same in every release.
-fn hash(path: &str) -> io::Result<String> {
+/// Continues an FNV-1a hash, which is stored and so must be the same in every release.
+fn hash(start: u64, path: &Path) -> io::Result<u64> {
     let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    let mut bytes = BufReader::new(File::open(path)?).bytes();
-    let hash = bytes.try_fold(0xcbf2_9ce4_8422_2325, |hash, byte| byte.map(|it| step(hash, it)))?;
-    Ok(format!("{hash:016x}"))
+    BufReader::new(File::open(path)?)
+        .bytes()
+        .try_fold(start, |hash, byte| byte.map(|it| step(hash, it)))
 }
 
 impl Asked {
@@ -128,14 +135,23 @@ impl Asked {
         let given = |it: &windrow::Setting| Some((it.name.into(), job.value(it)?.0));
         self.settings = JobOptions::<true>::table().filter_map(given).collect();
         self.fi_provider = std::env::var("FI_PROVIDER").ok();
-        if let Some(path) = &self.file {
-            let refuse = |cause: String| Failure::new(1, format!("{path}: {cause}"));
-            let facts = std::fs::metadata(path).map_err(|cause| refuse(cause.to_string()))?;
-            if !facts.is_file() {
-                return Err(refuse("a sweep reads its input many times, so needs a file".into()));
+        self.file = (!self.more_files.is_empty()).then(|| self.more_files.remove(0));
+        let (mut bytes, mut sum) = (0, 0xcbf2_9ce4_8422_2325);
+        for path in self.file.iter().chain(&self.more_files) {
+            let refuse =
+                |cause: &dyn std::fmt::Display| Failure::new(1, format!("{path}: {cause}"));
+            let facts = std::fs::metadata(path).map_err(|cause| refuse(&cause))?;
+            if !facts.is_file() && !facts.is_dir() {
+                return Err(refuse(&"a sweep reads its input many times, so needs a file"));
             }
-            self.file_bytes = Some(facts.len());
-            self.file_hash = Some(hash(path).map_err(|cause| refuse(cause.to_string()))?);
+            for entry in WalkDir::new(path).follow_links(true).sort_by_file_name() {
+                let entry = entry.map_err(|cause| refuse(&cause))?;
+                if entry.file_type().is_file() {
+                    bytes += entry.metadata().map_err(|cause| refuse(&cause))?.len();
+                    sum = hash(sum, entry.path()).map_err(|cause| refuse(&cause))?;
+                }
+            }
+            (self.file_bytes, self.file_hash) = (Some(bytes), Some(format!("{sum:016x}")));
         }
         Ok(self)
     }

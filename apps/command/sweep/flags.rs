@@ -61,6 +61,7 @@ pub fn flags(asked: &Asked, points: &[Point], spell: Option<f64>) -> Vec<String>
     ];
     let mut words = vec![point.kernel.clone(), "--json".into()];
     words.extend(valued.into_iter().filter_map(|(flag, value)| Some(format!("{flag}={}", value?))));
+    words.extend(asked.more_files.iter().map(|path| format!("--file={path}")));
     words.extend(asked.settings.iter().map(|(name, value)| format!("--{name}={value}")));
     words.extend(asked.arguments.iter().cloned());
     words

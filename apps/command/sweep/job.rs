@@ -1,5 +1,6 @@
 //! Runs the points of one setting as a job, in which their modes take turns.
 
+use std::cell::RefCell;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -8,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 use rustix::process::{Pid, Signal, kill_process_group};
 use windrow::{Settings, ulimit};
@@ -33,6 +35,8 @@ pub struct Runner<'a> {
     program: PathBuf,
     timeout: Duration,
     stop: Arc<AtomicBool>,
+    /// The jobs' distinct doubts about how to read the input.
+    warnings: RefCell<IndexSet<String>>,
 }
 
 struct Ended {
@@ -111,8 +115,13 @@ impl<'a> Runner<'a> {
             launcher: launcher.unwrap_or_default(),
             program: std::env::current_exe().map_err(broken)?,
             timeout,
+            warnings: RefCell::default(),
             stop: stop_flag().map_err(broken)?,
         })
+    }
+
+    pub fn into_warnings(self) -> IndexSet<String> {
+        self.warnings.into_inner()
     }
 
     fn is_interrupted(&self) -> bool {
@@ -131,6 +140,12 @@ impl<'a> Runner<'a> {
         if ended.was_suspended && !self.is_interrupted() {
             ended = launch()?;
         }
+        let warnings = ended.err.lines().filter_map(|line| Some(line.split_once("warning: ")?.1));
+        self.warnings.borrow_mut().extend(
+            warnings
+                .filter(|it| it.contains("--columns") || it.contains("--directed"))
+                .map(Into::into),
+        );
         if !ended.status.is_some_and(|status| status.success()) {
             thread::sleep(SIGNAL_LAG);
             if self.is_interrupted() {

@@ -76,6 +76,7 @@ impl Options {
             progress.end(rows);
         }
         drop(progress);
+        runner.into_warnings().iter().for_each(crate::text::warn);
 
         let sweep = store.sweep();
         let (stored, planned) = (sweep.rows.len(), sweep.about.points.len());

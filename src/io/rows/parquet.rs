@@ -11,6 +11,7 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::ColumnDescriptor;
 
+use crate::error::catch_panic;
 use crate::io::cell::{Cell, ColumnType};
 use crate::io::files::Parsed;
 
@@ -18,6 +19,13 @@ const BATCH_ROWS: usize = 1024;
 
 fn damaged(cause: ParquetError) -> String {
     format!("the Parquet data is damaged or cut short ({cause})")
+}
+
+/// Calls into the parquet crate, which panics at some kinds of damage.
+fn guarded<T>(read: impl FnOnce() -> Result<T, ParquetError>) -> Parsed<T> {
+    catch_panic(read)
+        .unwrap_or_else(|| Err(ParquetError::General("it cannot be decoded".into())))
+        .map_err(damaged)
 }
 
 /// What a column's stored numbers or bytes stand for. All but the first two are given as text, as a CSV has them.
@@ -142,7 +150,7 @@ impl Batch {
         push: impl Fn(&mut Self, &T::T),
     ) -> Parsed<()> {
         let (mut levels, mut values) = (Vec::with_capacity(count), Vec::with_capacity(count));
-        reader.read_records(count, Some(&mut levels), None, &mut values).map_err(damaged)?;
+        guarded(|| reader.read_records(count, Some(&mut levels), None, &mut values))?;
         self.values.clear();
         self.text.clear();
         let mut values = values.iter();
@@ -214,7 +222,7 @@ pub(super) struct ParquetRows {
 impl ParquetRows {
     pub fn new(file: File) -> Parsed<Self> {
         let size = file.metadata().map_err(|cause| cause.to_string())?.len();
-        let file = SerializedFileReader::new(file).map_err(damaged)?;
+        let file = guarded(|| SerializedFileReader::new(file))?;
         let fields = file.metadata().file_metadata().schema().get_fields();
         let headings = fields.iter().map(|field| field.name().into()).collect();
         let (groups, (columns, undecoded, batch, number)) =
@@ -233,7 +241,8 @@ impl ParquetRows {
             | Some((Ok(Meaning::Plain), Type::INT32 | Type::INT64 | Type::FLOAT | Type::DOUBLE)) => {
                 ColumnType::Number
             }
-            _ => ColumnType::Other,
+            Some((Ok(_), _)) => ColumnType::Other,
+            _ => ColumnType::Unreadable,
         }
     }
 
@@ -282,16 +291,9 @@ impl ParquetRows {
     fn decode_batch(&mut self) -> Parsed<bool> {
         while self.undecoded == 0 {
             let Some(group) = self.groups.next() else { return Ok(false) };
-            let group = self.file.get_row_group(group).map_err(damaged)?;
-            let is_inside = |at: i64| u64::try_from(at).is_ok_and(|at| at <= self.size);
+            let group = guarded(|| self.file.get_row_group(group))?;
             for column in self.columns.iter_mut().flatten() {
-                // The parquet crate panics at a negative offset.
-                let chunk = group.metadata().columns().get(column.leaf).filter(|it| {
-                    let offsets = [it.data_page_offset(), it.dictionary_page_offset().unwrap_or(0)];
-                    offsets.into_iter().chain([it.compressed_size()]).all(is_inside)
-                });
-                chunk.ok_or("the Parquet data is damaged: a column is outside the file")?;
-                column.reader = Some(group.get_column_reader(column.leaf).map_err(damaged)?);
+                column.reader = Some(guarded(|| group.get_column_reader(column.leaf))?);
             }
             let rows = group.metadata().num_rows().try_into();
             self.undecoded =

@@ -1,7 +1,10 @@
 """`write FOLDER` saves one edge table as pyarrow and pandas do. `read FOLDER` checks windrow's answers there."""
 
+import bz2
 import datetime
 import decimal
+import gzip
+import lzma
 import sys
 from pathlib import Path
 
@@ -32,6 +35,10 @@ if sys.argv[1] == "write":
     frame.to_json(folder / "pandas.jsonl", orient="records", lines=True)
     for ending in ["csv", "csv.gz", "csv.bz2", "csv.xz"]:
         frame.to_csv(folder / f"pandas.{ending}")
+    # Two streams in one file, as parallel compressors write.
+    text = (folder / "pandas.csv").read_bytes()
+    for module in [bz2, gzip, lzma]:
+        (folder / f"joined-{module.__name__}").write_bytes(module.compress(text[:999]) + module.compress(text[999:]))
 else:
     right = {"vertex": ["7", "=x", "a,b", "far"], "distance": [0, 0.5, 2.5, float("inf")], "parent": ["7", "7", "=x", None]}
     for name in ["file.parquet", "parts.parquet"]:

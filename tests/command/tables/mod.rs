@@ -66,6 +66,19 @@ fn columns_and_direction_follow_one_order_of_precedence() {
         ("1 2 {'km': 4}\n2 3 {'km': 5}\n", " --columns 1,2,km", PATH, None),
         ("from,to,note,cost\n1,2,\"x\n3,1,y,0\n\",4\n2,3,,5\n", "", PATH, None),
         (",0,1,2\n0,1,2,4\n1,2,3,5\n", " --columns 0,1,2", PATH, None),
+        ("# source -> target\n1 2 4\n2 3 5\n", "", PATH, None),
+        ("# source to target\n1 2 4\n2 3 5\n", "", PATH, None),
+        ("# Edge list with weight\n1 2 4 9\n2 3 5 9\n", "", PATH, Some("--columns")),
+        ("# time a b\n1 2 4\n2 3 5\n", "", PATH, Some("--columns")),
+        ("colour,from,to,cost\n#f00,1,2,4\n#0f0,2,3,5\n", "", PATH, None),
+        ("id,from,to,cost\n7,1,2,4\n#8,1,3,1\n9,2,3,5\n", "", PATH, None),
+        ("from,to,cost\n----,--,----\n1,2,4\n2,3,5\n", "", PATH, None),
+        ("x,from,to,cost\n\"\n\",1,2,4\n\"a;b;c;\"\"d\"\"\ne\",2,3,5\n", "", PATH, None),
+        ("a b\n1 1 2\n2 1 2\n3 2 3\n", "", "1=0 2=1 3=2", Some("--columns")),
+        ("km,from,to\n4,1,2\n5,2,3\n", "", "1=0 2=1 3=2", Some("--columns")),
+        ("a,b,start,end,cost\n7,8,1,2,4\n7,8,2,3,5\n", "", PATH, Some("--columns")),
+        ("id,a,b\n1,2,4\n2,3,5\n", " --header-rows 1", PATH, Some("--columns")),
+        ("# undirected: no\n2 1 4\n3 2 5\n", "", "1=0 2=inf 3=inf", None),
         ("# Undirected\n2 1 4\n3 2 5\n", "", PATH, None),
         ("# Undirected\n2 1 4\n3 2 5\n", " --directed", "1=0 2=inf 3=inf", None),
         ("# not undirected\n2 1 4\n3 2 5\n", "", "1=0 2=inf 3=inf", None),
@@ -101,6 +114,7 @@ fn what_is_no_edge_list_is_named() {
         ("Creator \"x\"\ngraph\n[\n node [ id 1 ]\n]\n", "GML"),
         ("*Vertices 2\n1 a\n2 b\n*Arcs\n1 2\n", "Pajek"),
         ("[[1, 2],\n [2, 3]]\n", "JSON"),
+        ("{\"source\":{\"0\":1},\"target\":{\"0\":2}}", "JSON"),
         ("{\n \"links\": []\n}\n", "JSON"),
         (",a,b,c\na,0,2,0\nb,0,0,3\nc,1,0,0\n", "matrix"),
         ("0.0,0.5,0.1\n0.5,0.0,0.2\n0.1,0.2,0.0\n", "matrix"),
@@ -125,6 +139,8 @@ fn each_further_file_adds_its_edges_by_its_own_headings() {
         ["id,src,dst\n9,1,2\n9,2,3\n", "9,3,4\n"],
         ["a,b\n1,2\n2,3\n", "b,a\n4,3\n"],
         ["{\"dst\":2,\"src\":1}\n{\"dst\":3.0,\"src\":2}\n", "# u v\n3 4\n"],
+        ["Export\nsource,target\n1,2\n2,3\n", "Export\ndst,src\n4,3\n"],
+        ["# Undirected\n1 2\n2 3\n", "# part 2\n4 3\n"],
         ["", "1 2\n2 3\n3 4\n"],
     ];
     for ([one, other], pes) in cases.into_iter().flat_map(|it| [(it, 1), (it, 3)]) {
@@ -165,8 +181,29 @@ fn once_gives_each_kernels_answer_and_nothing_else() {
         run_in(folder.path(), "bfs -f g --repeat 1").out.contains("read 6 rows of 1 file as edges")
     );
     run_in(folder.path(), "bfs -f . --once --output g").assert_failure(1, &["it is the input"]);
+    run_in(folder.path(), "bfs -f . --once --output new").assert_failure(1, &["in its folder"]);
     let misnamed = run_in(folder.path(), "bfs -f g --json --output a.parquet");
     misnamed.assert_failure(0, &["warning", "--output-format parquet"]);
+}
+
+#[test]
+fn parquet_at_which_its_decoder_panics_is_a_plain_error() {
+    let outcome =
+        run_in(&in_repository("tests/fixtures"), "sssp -f damaged.parquet --once --pes 2");
+    outcome.assert_failure(1, &["damaged.parquet: ", "damaged or cut short"]);
+}
+
+#[test]
+fn a_sweep_reads_all_its_files() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("a"), "7 8 x\n").unwrap();
+    let parts = in_repository("tests/fixtures/tables/part-files");
+    let words = "sweep --kernel bfs --fabric shm --pes 2 --repeat 1 --out o -f a -f {}";
+    let outcome = Running::start(command(words, &[&parts]).current_dir(&folder)).finish();
+    assert_eq!(outcome.status, Some(0), "{outcome:?}");
+    assert!(outcome.err.contains("warning: a: "), "{outcome:?}");
+    let input = &crate::command::stored_rows(&folder.path().join("o"))[0]["input"];
+    assert_eq!([&input["files"], &input["rows"]], [3, 10]);
 }
 
 #[test]

@@ -46,16 +46,25 @@ pub fn is_standard_output(path: &Path) -> bool {
     path == "-" || path != "/dev/null" && identity(path).is_some_and(is_same)
 }
 
-/// Whether writing there would replace a file of the input.
-fn replaces_input(path: &Path, inputs: &[PathBuf]) -> bool {
-    let Ok(path) = fs::canonicalize(path) else { return false };
-    let is_replaced = (path.is_file() || path.is_dir()) && !is_standard_output(&path);
-    let overlaps = |input: PathBuf| {
-        identity(&input) == identity(&path)
-            || path.starts_with(&input)
-            || path.is_dir() && input.starts_with(&path)
+/// Whether writing there would replace a file of the input, or add one to a folder of the input.
+fn changes_input(path: &Path, inputs: &[PathBuf]) -> bool {
+    let in_folder = || {
+        Some(
+            fs::canonicalize(std::path::absolute(path).ok()?.parent()?)
+                .ok()?
+                .join(path.file_name()?),
+        )
     };
-    is_replaced && inputs.iter().filter_map(|input| fs::canonicalize(input).ok()).any(overlaps)
+    let Some(path) =
+        fs::canonicalize(path).ok().or_else(in_folder).filter(|_| !is_standard_output(path))
+    else {
+        return false;
+    };
+    let overlaps = |input: PathBuf| {
+        identity(&input) == identity(&path) || path.starts_with(&input) || input.starts_with(&path)
+    };
+    let is_stream = path.exists() && !path.is_file() && !path.is_dir();
+    !is_stream && inputs.iter().filter_map(|input| fs::canonicalize(input).ok()).any(overlaps)
 }
 
 impl OutputOptions {
@@ -75,10 +84,10 @@ impl OutputOptions {
         let refusal = || {
             Error::new(
                 ErrorKind::Setting,
-                format!("cannot write {}: it is the input", path.display()),
+                format!("cannot write {}: it is the input, or in its folder", path.display()),
             )
         };
-        pe.world().agree(if pe.rank() == 0 && replaces_input(path, inputs) {
+        pe.world().agree(if pe.rank() == 0 && changes_input(path, inputs) {
             Err(refusal())
         } else {
             Ok(())

@@ -172,13 +172,27 @@ fn infer(shape: &Shape, needs_weights: bool) -> ([usize; 2], Option<usize>, Opti
         _ => false,
     };
     let has_more = most_width > first + 2 + usize::from(weight.is_some());
+    let is_unused = |column: &usize| !ends.contains(column) && Some(*column) != weight;
+    let has_other_numbers = (first..width).filter(is_unused).any(holds_numbers);
+    // Words such as `start` and `end` may also head times, in a table whose ends come first.
+    let is_weak = |role: usize| candidates(headings, role).first().is_some_and(|it| it.0 > 1);
+    let earlier = (first..ends[0].min(ends[1])).filter(is_unused).count();
+    let [is_row, is_column] = [("row", 0), ("col", 1)].map(|(start, end)| {
+        headings.get(ends[end]).is_some_and(|it| it.to_ascii_lowercase().starts_with(start))
+    });
+    let may_be_others = is_weak(0) && is_weak(1) && earlier > 1 || is_row != is_column;
+    let has_relation = weight.is_some() && holds_numbers(ends[0]) && !holds_numbers(ends[1]);
     let doubt = match (named_ends, named_weight, weight) {
         (None, ..) if !headings.is_empty() => Some("no headings are known to name the ends"),
         (None, ..) if has_more => Some("the rows have more columns, and no header"),
+        (None, ..) if has_relation => Some("the second column is text between two of numbers"),
+        (Some(_), ..) if may_be_others => Some("other columns may be the ends"),
         (Some(_), ..) if is_ambiguous(0) || is_ambiguous(1) => {
             Some("several headings may name the ends")
         }
-        (Some(_), None, Some(_)) if needs_weights => Some("no heading is known to name the weight"),
+        (Some(_), None, _) if needs_weights && (weight.is_some() || has_other_numbers) => {
+            Some("no heading is known to name the weight")
+        }
         (_, Some(_), _) if needs_weights && is_ambiguous(2) => {
             Some("several headings may name the weight")
         }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::buffer::EdgeBuffer;
 use super::columns::{Columns, role};
+use super::sample::is_rule;
 use crate::graph::Label;
 use crate::graph::read::fields::{
     Fields, is_digits, is_grouped, is_grouped_value, number, plain_prefix,
@@ -24,6 +25,8 @@ pub(super) struct Dialect {
     pub columns: Columns,
     /// Whether the vertices are numbers.
     pub is_numeric: bool,
+    /// Whether the first column is text and no end, so that it may start with `#`.
+    pub starts_with_text: bool,
     pub is_undirected: bool,
     /// Whether the comments call the graph both directed and undirected.
     pub is_direction_unclear: bool,
@@ -151,7 +154,7 @@ impl Dialect {
         is_split: bool,
         edges: &mut EdgeBuffer,
     ) -> Parsed<()> {
-        if self.preamble.iter().any(|known| known == whole) {
+        if self.preamble.iter().any(|known| known == whole) || is_rule(whole) {
             return Ok(());
         }
         let (row, inner) =
@@ -207,7 +210,8 @@ impl Dialect {
         } else if (self.is_spaced() || self.is_numeric && headings == 0) && width != usual {
             let advice = match self.columns.are_first() && self.preamble.is_empty() {
                 true => {
-                    "; if the file starts with sizes give --header-rows, and if it lists neighbours give --format metis"
+                    "; if lines come before the edges, give their number as --header-rows, and the ends as --columns. \
+                     Lists of neighbours are read only as METIS, with --format metis"
                 }
                 false => "",
             };
@@ -260,7 +264,7 @@ impl Dialect {
         let is_tag =
             matches!(first, [b'#', name @ ..] if !name.is_empty() && !name.contains(&b' '));
         (is_tag || row.starts_with(b"\""))
-            && !self.is_numeric
+            && (!self.is_numeric || self.starts_with_text)
             && width == self.width
             && role(&String::from_utf8_lossy(first)).is_none()
     }

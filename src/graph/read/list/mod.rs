@@ -8,7 +8,9 @@ mod columns;
 mod dialect;
 mod digit_groups;
 mod foreign;
+mod header;
 mod interner;
+mod rows;
 mod sample;
 mod sniff;
 mod typed;
@@ -200,7 +202,8 @@ impl ListLoader<'_> {
                 .checked_sub(1)
                 .map_or(reader.header_rows.unwrap_or(0), |row| sample.rows[row].lines[1]),
         )?;
-        let has_edges = sample.rows.iter().any(|row| !dialect.preamble.contains(&row.text));
+        let has_edges = sample.has_tagged_rows
+            || sample.rows.iter().any(|row| !dialect.preamble.contains(&row.text));
         Ok(Opened::Text(Box::new(dialect), has_edges))
     }
 

@@ -21,6 +21,8 @@ pub(super) struct Sample {
     pub rows: Vec<SampledRow>,
     /// Whether the file has no other rows.
     pub is_whole: bool,
+    /// Whether any line looks like a comment, but may be a row that starts with `#`.
+    pub has_tagged_rows: bool,
     /// The comments before the first row, without their marks.
     pub comments: Vec<Vec<u8>>,
     /// The last of the reader's `header_rows`.
@@ -29,15 +31,18 @@ pub(super) struct Sample {
     pub konect: Option<bool>,
 }
 
-/// The separator is not known yet, so quotes are followed with the likeliest separator of each line.
-fn likely_syntax(line: &[u8]) -> Syntax {
-    let before = &line[..memchr::memrchr(b'"', line).unwrap_or(0)];
-    let count = |&separator: &u8| memchr::memchr_iter(separator, before).count();
-    let separator = b"|;,\t".iter().copied().max_by_key(count).filter(|it| count(it) > 0);
-    Syntax {
-        has_comments: true,
-        ..Syntax::new(separator.unwrap_or(if before.is_empty() { b',' } else { b' ' }))
-    }
+/// The commonest separator outside a row's quotes, if the row has any.
+fn likely_separator(row: &[u8]) -> Option<u8> {
+    let outside = row.split(|&byte| byte == b'"').step_by(2).flatten();
+    let count = |separator: &u8| outside.clone().filter(|&byte| byte == separator).count();
+    b"|;,\t".iter().copied().max_by_key(count).filter(|it| count(it) > 0)
+}
+
+/// Whether a line only draws a rule, as SQL shells and Markdown put under a header.
+#[inline]
+pub(super) fn is_rule(line: &[u8]) -> bool {
+    line.iter().all(|byte| b"-=+|:,; \t".contains(byte))
+        && line.windows(2).any(|pair| pair == b"--" || pair == b"==")
 }
 
 impl Sample {
@@ -72,6 +77,14 @@ impl Sample {
             if is_skipped {
                 sample.skipped = lines.line().into();
             }
+            if !is_skipped && (!is_comment(lines.line()) || lines.line().starts_with(b"\"")) {
+                // The separator is not known yet, so quotes are followed with that of the row before.
+                let before = sample.rows.last().and_then(|row| likely_separator(&row.text));
+                let other = if lines.line().starts_with(b"\"") { b',' } else { b' ' };
+                lines.join_quoted(Syntax::new(
+                    before.or(likely_separator(lines.line())).unwrap_or(other),
+                ))?;
+            }
             if is_comment(lines.line()) {
                 let text = &lines.line()
                     [lines.line().iter().take_while(|it| b"#% \t".contains(it)).count()..];
@@ -79,14 +92,14 @@ impl Sample {
                     .comments
                     .extend((sample.rows.is_empty() && !text.is_empty()).then(|| text.into()));
                 sample.comments.drain(..sample.comments.len().saturating_sub(MOST_COMMENTS));
-            } else if !is_skipped {
-                lines.join_quoted(likely_syntax(lines.line()))?;
+            } else if !is_skipped && !is_rule(lines.line()) {
                 sample.rows.push(SampledRow {
                     lines: [lines.count, lines.last()],
                     text: lines.line().into(),
                 });
             }
         }
+        sample.has_tagged_rows = !tagged.is_empty();
         // Every source may be a name such as `#rust`.
         if sample.rows.is_empty() && !tagged.is_empty() {
             (sample.rows, sample.comments) = (tagged, Vec::new());
@@ -94,8 +107,8 @@ impl Sample {
         Ok(sample)
     }
 
-    /// Whether the file calls itself undirected; or `None` if the comments speak of both kinds of graph.
-    pub fn is_undirected(&self) -> Option<bool> {
+    /// Whether the file calls itself undirected, and whether it calls itself directed.
+    pub fn directions(&self) -> (bool, bool) {
         let text = String::from_utf8_lossy(&self.comments.join(&b' ')).to_ascii_lowercase();
         let words = Vec::from_iter(
             text.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty()),
@@ -106,10 +119,10 @@ impl Sample {
         {
             let is_denied =
                 words[at.saturating_sub(2)..at].iter().any(|it| matches!(*it, "not" | "non"))
-                    || words.get(at + 1) == Some(&"false");
+                    || matches!(words.get(at + 1), Some(&("false" | "no" | "0")));
             *if (word == "undirected") != is_denied { &mut undirected } else { &mut directed } =
                 true;
         }
-        self.konect.or((!(undirected && directed)).then_some(undirected))
+        self.konect.map_or((undirected, directed), |is_symmetric| (is_symmetric, !is_symmetric))
     }
 }

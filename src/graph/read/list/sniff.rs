@@ -1,61 +1,33 @@
 //! Infers the dialect of an edge list from a sample of its first rows, and finds where the edges start.
 
-use std::collections::HashMap;
-
-use super::columns::{Columns, NO_WEIGHTS, Request, Shape, by_heading, has_all, numbered, role};
-use super::dialect::{Dialect, Row, attributes, integer_label, split, split_attributes};
+use super::columns::{Columns, NO_WEIGHTS, Request, Shape, by_heading, has_all, numbered};
+use super::dialect::{Dialect, Row, attributes, split, split_attributes};
 use super::digit_groups::{
     doubtful_commas, has_inner_commas, has_spaced_groups, majority, may_have_inner_commas,
 };
 use super::foreign::{graph_language, is_dense_matrix};
+use super::rows::{
+    MOST_HEADER_ROWS, has_ascending_start, has_number, has_recurring_vertex, is_numeric, later,
+    texts, usual_width,
+};
 use super::sample::Sample;
 use crate::graph::read::fields::{is_grouped, is_grouped_value, number};
 use crate::graph::read::{Format, Reader, Weights};
-use crate::io::{has_row_names, quote};
-
-/// A header row is looked for only among this many rows.
-const MOST_HEADER_ROWS: usize = 20;
+use crate::io::quote;
 
 /// The error has the index of the sampled row at fault, if there is such a row.
 pub(super) type Sniffed<T> = Result<T, (Option<usize>, String)>;
 
-/// Whether the row has integers in these columns. A number with thousands separators counts, so
-/// that such a row is later refused instead of being taken for names or a header.
-fn is_numeric(row: &Row, columns: &[usize]) -> bool {
-    columns.iter().all(|&column| {
-        row.get(column).is_some_and(|it| integer_label(it).is_some() || is_grouped(it, b','))
-    })
-}
-
-fn has_number(row: &Row, column: usize) -> bool {
-    row.get(column).is_some_and(|field| number(field).is_ok())
-}
-
-fn texts(row: &Row) -> Vec<String> {
-    row.iter().map(|field| String::from_utf8_lossy(field).into()).collect()
-}
-
-/// The rows that surely hold no title or header.
-fn later(rows: &[Row]) -> &[Row] {
-    &rows[rows.len() / 2..]
-}
-
-fn usual_width(rows: &[Row]) -> usize {
-    let mut widths = HashMap::<usize, usize>::new();
-    later(rows).iter().for_each(|row| *widths.entry(row.len()).or_default() += 1);
-    widths.into_iter().max_by_key(|&(width, count)| (count, width)).map_or(0, |it| it.0)
-}
-
 pub(super) struct Sniffer<'a> {
-    sample: &'a Sample,
-    reader: &'a Reader,
-    request: Request<'a>,
+    pub sample: &'a Sample,
+    pub reader: &'a Reader,
+    pub request: Request<'a>,
     /// A row with which several of the files start.
-    common_row: Option<&'a [u8]>,
+    pub common_row: Option<&'a [u8]>,
     /// The sampled rows, without any dictionary at their ends.
-    texts: Vec<&'a [u8]>,
+    pub texts: Vec<&'a [u8]>,
     /// Those dictionaries, if most rows have one.
-    dictionaries: Vec<&'a str>,
+    pub dictionaries: Vec<&'a str>,
 }
 
 impl<'a> Sniffer<'a> {
@@ -92,7 +64,7 @@ impl<'a> Sniffer<'a> {
     }
 
     /// Whether these fields name both ends.
-    fn names_ends(&self, fields: &[String]) -> bool {
+    pub(super) fn names_ends(&self, fields: &[String]) -> bool {
         let Request { asked, earlier, .. } = self.request;
         has_all(fields, asked)
             || has_all(fields, earlier)
@@ -103,18 +75,16 @@ impl<'a> Sniffer<'a> {
     pub fn continued(&self, first: &Dialect) -> Option<Dialect> {
         let (rows, Columns { ends, weight, .. }) =
             (self.split_all(first.separator), &first.columns);
-        let header = self
-            .texts
-            .iter()
-            .take_while(|text| first.preamble.iter().any(|it| it == *text))
-            .count();
+        let top = self.texts.iter().take_while(|text| first.preamble.iter().any(|it| it == *text));
+        let has_header =
+            top.last().is_some_and(|text| first.preamble.last().is_some_and(|it| it == text));
         let is_edge = |row: &Row| {
             (!first.is_numeric || is_numeric(row, ends))
                 && weight.is_none_or(|column| {
                     row.get(column).is_none_or(|it| it.is_empty() || has_number(row, column))
                 })
         };
-        let is_same = header > 0
+        let is_same = has_header
             || usual_width(&rows) == first.width
                 && is_edge(&rows[0])
                 && first.attribute.is_some() != self.dictionaries.is_empty()
@@ -124,13 +94,13 @@ impl<'a> Sniffer<'a> {
             return None;
         }
         let mut dialect = first.clone();
-        if header == 0
+        if !has_header
             && !first.preamble.is_empty()
             && !(first.is_numeric && first.columns.are_first())
         {
             dialect.columns.doubt = Some("this file lacks the first file's header".into());
         }
-        if !self.sample.comments.is_empty() {
+        if self.sample.directions() != (false, false) {
             self.set_direction(&mut dialect);
         }
         Some(dialect)
@@ -182,10 +152,13 @@ impl<'a> Sniffer<'a> {
         if header.is_none()
             && let Some(row) = rows[..skipped].iter().rposition(|row| row.len() > 1)
         {
-            let is_short = rows[row].len() + 1 == dialect.width && self.has_row_names(row);
+            let is_short = rows[row].len() + 1 == dialect.width
+                && (self.has_row_names(row) || has_ascending_start(&rows[row + 1..]));
             if is_short || rows[row].len() >= dialect.width {
-                headings =
-                    is_short.then(String::new).into_iter().chain(texts(&rows[row])).collect();
+                headings = texts(&rows[row]);
+                if is_short {
+                    doubt = self.align_short_header(&mut headings, &rows, row);
+                }
                 dialect = self.dialect(separator, &rows, self.choose(&headings, &rows)?)?;
             }
         }
@@ -195,11 +168,8 @@ impl<'a> Sniffer<'a> {
             !is_numeric(&rows[row], &dialect.columns.ends) || rows[row][0].is_empty()
         });
         dialect.preamble = preamble.map(|row| self.texts[row].into()).collect();
-        dialect.columns.doubt = dialect
-            .columns
-            .doubt
-            .or(doubt)
-            .or(self.unread_header(&dialect.columns.ends, separator));
+        let unread = self.unread_header(&dialect, &rows);
+        dialect.columns.doubt = dialect.columns.doubt.or(doubt).or(unread);
         self.set_direction(&mut dialect);
         self.check_weights(&dialect, &rows, skipped).map(|()| (dialect, skipped))
     }
@@ -257,100 +227,6 @@ impl<'a> Sniffer<'a> {
                 ))
             }
         }
-    }
-
-    /// The headings in the last comment that has some.
-    fn comment_headings(&self, separator: Option<u8>, width: usize) -> Option<Vec<String>> {
-        let is_header = |fields: &Vec<String>| match by_heading(fields) {
-            _ if fields.len() != width => {
-                fields.len() < width
-                    && fields.iter().all(|it| role(it).is_some())
-                    && self.names_ends(fields)
-            }
-            [.., Some(weight)] if weight > 2 => true,
-            _ => self.names_ends(fields),
-        };
-        let comments =
-            self.sample.comments.iter().rev().filter(|_| self.reader.header_rows.is_none());
-        // A comment may start with a word such as "Columns:", and may use another separator than the rows.
-        let unlabelled =
-            |text: &'a [u8]| memchr::memmem::find(text, b": ").map(|at| &text[at + 2..]);
-        let readings = comments
-            .flat_map(|text| [unlabelled(text), Some(&text[..])])
-            .flatten()
-            .flat_map(|text| {
-                [separator.unwrap_or(b'\t'), b',', b' ']
-                    .map(|it| texts(&split(text, Some(it)).unwrap_or_default()))
-            });
-        readings.into_iter().find(is_header)
-    }
-
-    /// The headings of a file in which no row names both ends.
-    fn other_headings(&self, separator: Option<u8>, rows: &[Row]) -> Vec<String> {
-        if self.reader.header_rows.is_some() {
-            let skipped = self.skipped_headings(separator);
-            return if has_all(&skipped, self.request.asked) { skipped } else { Vec::new() };
-        }
-        // A data frame leaves its column of row numbers without a heading.
-        let has_index = rows[0].len() > 2
-            && rows[0][0].is_empty()
-            && majority(later(rows), |row| row.len() > 2 && !row[0].is_empty());
-        let asked = self.request.asked;
-        let is_missing = self.dictionaries.is_empty()
-            && asked.iter().any(|name| numbered(asked, name).is_none());
-        let comment = self.comment_headings(separator, usual_width(rows));
-        // If the asked headings are missing, the error shows the first row.
-        comment
-            .unwrap_or_else(|| if has_index || is_missing { texts(&rows[0]) } else { Vec::new() })
-    }
-
-    fn skipped_headings(&self, separator: Option<u8>) -> Vec<String> {
-        let marks = self.sample.skipped.iter().take_while(|it| b"#%".contains(it)).count();
-        texts(&split(&self.sample.skipped[marks..], separator.or(Some(b' '))).unwrap_or_default())
-    }
-
-    /// A doubt, if `header_rows` has skipped a header that puts the columns elsewhere.
-    fn unread_header(&self, ends: &[usize; 2], separator: Option<u8>) -> Option<String> {
-        let [source, target, weight] = by_heading(&self.skipped_headings(separator));
-        let is_elsewhere = source.zip(target).is_some_and(|it| *ends != [it.0, it.1])
-            || self.request.needs_weights && weight.is_some_and(|column| column != 2);
-        (is_elsewhere && self.request.asked.is_empty())
-            .then(|| "--header-rows skips a header that names other columns".into())
-    }
-
-    fn has_row_names(&self, header: usize) -> bool {
-        has_row_names(self.texts[header], self.texts[header + 1..].iter().copied())
-    }
-
-    /// For a header that is one field short of the rows: moves the headings right if the first column names the rows.
-    /// Otherwise the last column has no heading. Returns any doubt.
-    fn align_short_header(
-        &self,
-        headings: &mut Vec<String>,
-        rows: &[Row],
-        header: usize,
-    ) -> Option<String> {
-        let (edges, [source, target, weight]) = (&rows[header + 1..], by_heading(headings));
-        let is_counted = |start: usize| {
-            edges.iter().zip(start..).all(|(row, it)| row.first() == Some(&it.to_string().into()))
-        };
-        let are_numbers =
-            |column: Option<usize>| column.map(|it| majority(edges, |row| has_number(row, it)));
-        let is_misfit =
-            are_numbers(source) != are_numbers(target) || are_numbers(weight) == Some(false);
-        let is_numbered = edges.len() > 2 && (is_counted(0) || is_counted(1));
-        let is_sure = self.has_row_names(header) || is_misfit && is_numbered;
-        if is_sure
-            || is_numbered && weight.is_some()
-            || is_misfit && are_numbers(source) == Some(true)
-        {
-            headings.insert(0, String::new());
-        } else if !is_numbered {
-            return None;
-        }
-        let is_numeric =
-            self.request.asked.iter().any(|name| numbered(self.request.asked, name).is_some());
-        (!is_sure && !is_numeric).then(|| "the header is one field short of the rows".into())
     }
 
     fn choose(&self, headings: &[String], rows: &[Row]) -> Sniffed<Columns> {
@@ -413,6 +289,8 @@ impl<'a> Sniffer<'a> {
             headings: Vec::new(),
             preamble: Vec::new(),
             is_numeric: !is_named && majority(later(rows), |row| is_numeric(row, &columns.ends)),
+            starts_with_text: !columns.ends.contains(&0)
+                && !majority(later(rows), |row| has_number(row, 0)),
             columns,
             is_undirected: false,
             is_direction_unclear: false,
@@ -447,26 +325,9 @@ impl<'a> Sniffer<'a> {
     }
 
     fn set_direction(&self, dialect: &mut Dialect) {
-        let said = self.sample.is_undirected();
-        dialect.is_undirected = said == Some(true);
-        dialect.is_direction_unclear = said.is_none();
-    }
-
-    /// The message for a row that may be an edge or a header. `--header-rows` alone takes the first columns, so it
-    /// is advised alone only where those are the only choice.
-    fn edge_or_heading(&self, dialect: &Dialect, row: usize) -> String {
-        let skip = "give --header-rows with the number of lines before the edges, even 0";
-        let advice = match dialect.width == 2 && dialect.columns.are_first()
-            || !self.request.asked.is_empty()
-        {
-            true => {
-                format!("{skip}; or if it is the header, name its columns with --columns FROM,TO")
-            }
-            false => format!(
-                "if it is the header, name the ends with --columns FROM,TO; if not, number them there, and also {skip}"
-            ),
-        };
-        format!("{} may be an edge or a heading; {advice}", quote(self.texts[row]))
+        let (undirected, directed) = self.sample.directions();
+        (dialect.is_undirected, dialect.is_direction_unclear) =
+            (undirected && !directed, undirected && directed);
     }
 
     /// If weights are wanted, fails when the rows after `skipped` leave their column or their notation in doubt.
@@ -499,65 +360,4 @@ impl<'a> Sniffer<'a> {
             _ => Ok(()),
         }
     }
-
-    /// Counts the rows before the edges, when no row names the columns with known words. The error is
-    /// the index of a row that could be either an edge or a header.
-    fn unnamed_header(
-        &self,
-        dialect: &Dialect,
-        rows: &[Row],
-        doubt: &mut Option<String>,
-    ) -> Result<usize, usize> {
-        let (ends, weight) = (&dialect.columns.ends, dialect.columns.weight);
-        if dialect.is_numeric {
-            let is_text = |row: &&Row| {
-                !(0..row.len()).all(|column| has_number(row, column)) && !is_numeric(row, ends)
-            };
-            let skipped = rows.iter().take_while(is_text).count();
-            let alike = rows[..skipped].iter().filter(|row| row.len() == dialect.width).count();
-            let is_damaged = |row: &Row| {
-                row.len() == dialect.width && ends.iter().any(|&end| is_numeric(row, &[end]))
-            };
-            return match rows[..skipped].iter().position(is_damaged) {
-                Some(row) => Err(row),
-                None if alike <= 2 && skipped < rows.len() && skipped <= MOST_HEADER_ROWS => {
-                    Ok(skipped)
-                }
-                None => Err(0),
-            };
-        }
-        for (index, row) in rows.iter().enumerate().take(MOST_HEADER_ROWS) {
-            let is_full = row.len() == dialect.width;
-            if has_recurring_vertex(dialect, rows, index) {
-                return Ok(index);
-            } else if self.common_row == Some(self.texts[index])
-                || row.len() + 1 == dialect.width && self.has_row_names(index)
-            {
-                return Ok(index + 1);
-            } else if index + 1 == rows.len() {
-                return Ok(index);
-            } else if let Some(weight) = weight.filter(|_| is_full) {
-                return Ok(index + usize::from(!has_number(row, weight)));
-            } else if rows[index + 1..].contains(row) {
-                *doubt = Some(format!(
-                    "{} is taken for an edge, but may be a header that repeats",
-                    quote(self.texts[index])
-                ));
-                return Ok(index);
-            } else if is_full || row.len() > 1 && dialect.separator != Some(b' ') {
-                return Err(index);
-            }
-        }
-        Err(0)
-    }
-}
-
-/// Whether a row's source or target appears in a later, different row, which suggests that the row is an edge and
-/// not a header.
-fn has_recurring_vertex(dialect: &Dialect, rows: &[Row], index: usize) -> bool {
-    let ends =
-        |index: usize| dialect.columns.ends.iter().filter_map(move |&end| rows[index].get(end));
-    let others = (index + 1..rows.len()).filter(|&other| rows[other] != rows[index]);
-    rows[index].len() > 1
-        && ends(index).any(|name| others.clone().flat_map(ends).any(|it| it == name))
 }

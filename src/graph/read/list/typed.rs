@@ -9,13 +9,18 @@ use crate::graph::read::{Format, Reader, Weights};
 use crate::io::{Cell, ColumnType, Lines, Parsed, Table, quote};
 
 pub(super) fn choose_columns(table: &Table, reader: &Reader, request: Request) -> Parsed<Columns> {
-    let (headings, width) = (table.headings(), table.headings().len());
+    // pandas saves a data frame's index as its last columns.
+    let width = table.headings().iter().take_while(|it| !it.starts_with("__index_level_")).count();
+    let headings = &table.headings()[..width];
     let has = |kind, columns: std::ops::Range<usize>| {
         columns.into_iter().any(|it| table.column_type(it) == kind)
     };
     let is_guessed =
         request.asked.is_empty() && !matches!(by_heading(headings), [Some(_), Some(_), _]);
-    if is_guessed && has(ColumnType::JsonTree, 0..width) {
+    let is_tree = |&column: &usize| table.column_type(column) == ColumnType::JsonTree;
+    if by_heading(headings)[..2].iter().flatten().any(is_tree) && request.asked.is_empty() {
+        return Err("this is JSON, but not JSON Lines with one edge on each line".into());
+    } else if is_guessed && has(ColumnType::JsonTree, 0..width) {
         return Err(
             "this is JSON, but not JSON Lines with one edge on each line; if it is, give --columns"
                 .into(),
@@ -24,8 +29,9 @@ pub(super) fn choose_columns(table: &Table, reader: &Reader, request: Request) -
         return Err(format!("an edge needs two columns, but there are only {headings:?}"));
     }
     let holds_numbers = &|column| table.column_type(column) == ColumnType::Number;
-    let columns =
+    let mut columns =
         Columns::choose(&Shape { headings, width, most_width: width, holds_numbers }, request)?;
+    columns.direction.take_if(|column| table.column_type(*column) == ColumnType::Unreadable);
     let others = columns.ends[0].max(columns.ends[1]) + 1..width;
     let is_open =
         reader.weights == Weights::Lengths && request.asked.is_empty() && columns.weight.is_none();
