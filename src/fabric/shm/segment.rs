@@ -27,6 +27,13 @@ use crate::{Error, ErrorKind, Result};
 /// Regions start on multiples of this, which is a huge page and a multiple of every base page size.
 pub(crate) const REGION_ALIGN: usize = 2 << 20;
 
+/// The addresses that a process tries for its own heap, in order. C programs send each other
+/// pointers into the heap, which works only if the heap has the same address on every PE.
+///
+/// Linux and AddressSanitizer leave terabytes free around 64 TiB. ThreadSanitizer and kernels with
+/// 39-bit addresses allow 256 GiB, and valgrind allows 32 GiB.
+const HEAP_ADDRESSES: [usize; 3] = [64 << 40, 256 << 30, 32 << 30];
+
 /// Once a file has these seals its size is fixed, so no process can truncate it under a mapping.
 const SEALS: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
 
@@ -166,12 +173,9 @@ impl Segment {
     fn map(file: File, layout: Layout, own: usize) -> Result<Self> {
         let (total, refusal) =
             (layout.total(), |cause: rustix::io::Errno| layout.refusal(cause.into()));
-        let (anywhere, room) = (std::ptr::null_mut(), layout.room());
-        // SAFETY: the kernel chooses an unused address, so no existing mapping is replaced.
-        let reserved =
-            unsafe { mm::mmap_anonymous(anywhere, room, ProtFlags::empty(), MapFlags::PRIVATE) };
-        let reserved: *mut u8 = reserved.map_err(refusal)?.cast();
         let (heap, align) = (layout.offset(own, Region::Heap), heap_align(layout.heap));
+        let starts = HEAP_ADDRESSES.into_iter().filter_map(|address| address.checked_sub(heap));
+        let reserved = reserve(layout.room(), starts).map_err(refusal)?;
         let memory = reserved.map_addr(|address| (address + heap).next_multiple_of(align) - heap);
         let segment = Self { reserved, memory, file, layout, block_bytes: AtomicUsize::new(0) };
         // Valgrind's leak check reads every mapping that is both readable and writable, and reading a
@@ -214,6 +218,24 @@ impl Segment {
         // SAFETY: the range lies in the mapping, and no `Advice` changes its contents.
         unsafe { libc::madvise(start.cast(), bytes.len(), advice as i32) };
     }
+}
+
+/// Reserves `bytes` of address space at the first of `starts` that is free, or else anywhere.
+fn reserve(bytes: usize, starts: impl Iterator<Item = usize>) -> rustix::io::Result<*mut u8> {
+    let near = |start: usize| {
+        let hint = std::ptr::without_provenance_mut(start);
+        // SAFETY: without `MAP_FIXED` the address is only a hint, so no mapping is replaced.
+        unsafe { mm::mmap_anonymous(hint, bytes, ProtFlags::empty(), MapFlags::PRIVATE) }
+    };
+    for start in starts {
+        match near(start) {
+            Ok(reserved) if reserved.addr() == start => return Ok(reserved.cast()),
+            // SAFETY: this range has just been mapped, and nothing points into it.
+            Ok(elsewhere) => unsafe { mm::munmap(elsewhere, bytes) }?,
+            Err(_) => {}
+        }
+    }
+    Ok(near(0)?.cast())
 }
 
 /// Arguments of `madvise` that leave the memory's contents as they are.
