@@ -5,6 +5,8 @@ mod command;
 #[path = "common/sandbox.rs"]
 #[allow(dead_code)]
 mod sandbox;
+#[path = "c/toolchain/mod.rs"]
+mod toolchain;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -49,7 +51,7 @@ fn build(name: &str, flags: &[&str]) -> PathBuf {
     } else {
         ("bin/oshcc", "-std=c11")
     };
-    let program = PREFIX.join(format!("{name}{}.out", flags.concat()));
+    let program = PREFIX.join(format!("{}{}.out", name.replace('/', "-"), flags.concat()));
     let mut compile = Command::new(PREFIX.join(compiler));
     output(
         compile

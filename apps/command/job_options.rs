@@ -10,6 +10,7 @@ pub const SWEEPS_OWN: [&str; 8] =
     ["pes", "fabric", "hops", "buffer-bytes", "packing", "tools", "tools-dir", "sample-interval"];
 
 /// The settings that the command line gives, or else the environment.
+#[derive(Clone)]
 pub struct JobOptions<const IN_SWEEP: bool = false>(Vec<(&'static Setting, String)>);
 
 impl<const IN_SWEEP: bool> JobOptions<IN_SWEEP> {
@@ -38,6 +39,14 @@ impl<const IN_SWEEP: bool> JobOptions<IN_SWEEP> {
         Settings::table()
             .iter()
             .any(|setting| setting.name == name && self.value(setting).is_some())
+    }
+
+    /// Acts as if the flag of the setting `name` had this value, unless the command line has that flag.
+    pub fn supply(&mut self, name: &str, value: impl ToString) {
+        let setting = Self::table().find(|it| it.name == name).expect("the setting has a flag");
+        if self.0.iter().all(|(given, _)| given.name != name) {
+            self.0.push((setting, value.to_string()));
+        }
     }
 
     /// The flags, as variables for another program.

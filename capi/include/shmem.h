@@ -82,6 +82,11 @@ typedef struct {
 #define _SHMEM_REDUCE_SYNC_SIZE SHMEM_REDUCE_SYNC_SIZE
 #define _SHMEM_REDUCE_MIN_WRKDATA_SIZE SHMEM_REDUCE_MIN_WRKDATA_SIZE
 
+/* Python's cffi defines this macro in the modules that it builds. */
+#ifdef _CFFI_
+#include <windrow/shmem4py.h>
+#endif
+
 #define WINDROW_NORETURN __attribute__((__noreturn__))
 
 #ifdef __cplusplus

@@ -1,6 +1,7 @@
 //! `windrow run`: starts the PEs of a job on this machine, and sees that none outlives a failure.
 
 mod children;
+mod open_mpi;
 mod server;
 mod supervisor;
 
@@ -24,11 +25,14 @@ pub struct Options {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    open_mpi: open_mpi::OpenMpiOptions,
 }
 
 impl Options {
     pub fn start(&self) -> Result<(), Failure> {
-        let settings = self.job.settings()?;
+        let job = self.open_mpi.translate(self.job.clone())?;
+        let settings = job.settings()?;
         if settings.simulates() {
             return Err(Failure::usage(
                 "--fabric sim runs all PEs in one process: start a kernel by itself, or call windrow::run_threads",
@@ -36,13 +40,13 @@ impl Options {
         }
         supervise(pes(&settings)?, settings.binds(), || {
             let mut command = Command::new(&self.command[0]);
-            command.args(&self.command[1..]).envs(self.job.variables());
+            command.args(&self.command[1..]).envs(self.open_mpi.variables()).envs(job.variables());
             command
         })
     }
 }
 
-/// Those that this process may use.
+/// The number of cores that this process may use.
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
