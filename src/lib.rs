@@ -56,7 +56,7 @@ pub use bytemuck;
 pub use conveyor::{Conveyor, RequestReply};
 pub use encoding::Data;
 pub use error::{Error, ErrorKind, Result};
-pub use fabric::{CheckedAllocator, SimulatedTraffic, describe_network};
+pub use fabric::{CheckedAllocator, NetworkInfo, SimulatedTraffic, describe_network};
 pub use io::read_lines;
 pub use job::{Job, launched, run, run_hosted, run_threads, run_threads_with, run_with};
 pub use queue::Queue;

@@ -32,6 +32,18 @@ pub struct SimulatedTraffic {
     pub bytes: u64,
 }
 
+/// How a PE reaches other nodes through libfabric; see [`Pe::network`](crate::Pe::network).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NetworkInfo {
+    /// libfabric's provider, such as `verbs;ofi_rxm`. It is the same on every PE.
+    pub provider: String,
+    /// This PE's card or interface, such as `mlx5_0` or `eth0`: the name of libfabric's domain.
+    pub interface: String,
+    /// The active RDMA cards of this PE's machine, if the provider uses sockets and so none of them.
+    pub idle_cards: Vec<String>,
+}
+
 /// One PE's transport to its peers.
 ///
 /// Any thread of the PE may call any method, except that only the PE's own thread has an [`Idler`].
@@ -122,6 +134,11 @@ pub(crate) trait Fabric: Send + Sync {
     /// The file that holds this PE's heap, and the heap's offset in the file.
     fn heap_file(&self) -> (&File, usize) {
         self.node().partition().file(Region::Heap)
+    }
+
+    /// The provider and the card, if the fabric uses libfabric.
+    fn network(&self) -> Option<NetworkInfo> {
+        None
     }
 
     /// How many messages from other nodes this PE's processor has acted on.

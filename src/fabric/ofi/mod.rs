@@ -1,11 +1,10 @@
 //! The fabric of a cluster: shared memory to the PEs of a node, and libfabric to the rest.
 #![allow(unsafe_code)]
 
-mod choice;
 mod endpoint;
-mod library;
 mod liveness;
 mod network;
+mod offers;
 mod outbox;
 mod packet;
 mod progress;
@@ -27,7 +26,7 @@ use self::transport::Transport;
 use super::completions::Request;
 use super::launch::Launcher;
 use super::node::Node;
-use super::{Completions, Fabric, Idler, Operation, TryAgain, Wait};
+use super::{Completions, Fabric, Idler, NetworkInfo, Operation, TryAgain, Wait};
 use crate::{Error, Result};
 
 /// A peer's RMA leaves no trace on this PE except that the wait descriptor becomes readable. After
@@ -115,6 +114,10 @@ impl Fabric for Ofi {
 
     fn set_exclusive(&self, resource: usize, is_exclusive: bool) {
         self.network.secondary(resource).transport.set_exclusive(is_exclusive);
+    }
+
+    fn network(&self) -> Option<NetworkInfo> {
+        Some(self.network.provider.info())
     }
 
     fn served(&self) -> u64 {

@@ -37,7 +37,7 @@ pub(super) struct Secondary {
 
 pub(super) struct Network {
     pub node: Arc<Node>,
-    provider: Provider,
+    pub provider: Provider,
     peers: Arc<[EndpointAddress]>,
     timeout: Option<Duration>,
     /// `None` once the endpoint is closed.

@@ -2,10 +2,12 @@
 
 use std::fmt::{self, Write};
 
-use super::choice::{Criteria, Offer, choose, list};
-use super::library::{Info, Libfabric, Requirements};
+use super::offers::cards;
+use super::offers::choice::{Criteria, Offer, choose, list};
+use super::offers::library::{Info, Libfabric, Requirements};
 use super::packet::Packet;
 use super::raw_endpoint::{FiError, FiResult, RawEndpoint};
+use crate::fabric::NetworkInfo;
 use crate::fabric::memory::meter;
 use crate::{Error, ErrorKind, Result, Settings};
 
@@ -41,6 +43,15 @@ impl Provider {
 
     pub fn name(&self) -> &'static str {
         &self.offer.0.provider
+    }
+
+    pub(super) fn info(&self) -> NetworkInfo {
+        let offer = &self.offer.0;
+        NetworkInfo {
+            provider: offer.provider.clone(),
+            interface: offer.interface.clone(),
+            idle_cards: if offer.uses_sockets() { cards::active() } else { Vec::new() },
+        }
     }
 
     /// Whether registering memory commits and pins all of it at once.

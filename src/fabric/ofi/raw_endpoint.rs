@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::null_mut;
 
-use super::library::{Info, Libfabric, Requirements};
+use super::offers::library::{Info, Libfabric, Requirements};
 use super::packet::{PACKETS, Packet, RawBuffer};
 use super::sys::*;
 use super::wire::MESSAGE_BYTES;

@@ -13,7 +13,7 @@ use crate::rma::context::RawContext;
 use crate::rma::query::Control;
 use crate::rma::{Call, Locks, Runtime, Scope, Symmetric, Team};
 use crate::tools::Finish;
-use crate::{Error, ErrorKind, Result, Settings, SimulatedTraffic};
+use crate::{Error, ErrorKind, NetworkInfo, Result, Settings, SimulatedTraffic};
 
 /// One processing element of a job, with its default context.
 ///
@@ -107,6 +107,21 @@ impl Pe {
     /// The provider of libfabric that the job uses, if it uses one.
     pub fn provider(&self) -> Option<&'static str> {
         self.world.runtime.job.provider
+    }
+
+    /// This PE's provider and card, and any idle RDMA cards, if the job uses libfabric.
+    ///
+    /// ```
+    /// windrow::run(|pe| {
+    ///     if let Some(network) = pe.network() {
+    ///         println!("PE {} uses {} on {}", pe.rank(), network.provider, network.interface);
+    ///     }
+    ///     Ok(())
+    /// })?;
+    /// # windrow::Result::Ok(())
+    /// ```
+    pub fn network(&self) -> Option<NetworkInfo> {
+        self.world.runtime.pe_state.fabric.network()
     }
 
     /// What this PE has sent to other nodes so far, if the fabric is `sim`.

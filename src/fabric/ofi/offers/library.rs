@@ -8,8 +8,8 @@ use std::ptr;
 use std::sync::OnceLock;
 
 use super::choice::Offer;
-use super::sys::*;
 use crate::fabric::foreign::{Library, text};
+use crate::fabric::ofi::sys::*;
 use crate::{Error, ErrorKind, Result, ulimit};
 
 const API_VERSION: u32 = 1 << 16 | 17;
@@ -28,12 +28,12 @@ type GetInfo = unsafe extern "C" fn(
     *const fi_info,
     *mut *mut fi_info,
 ) -> c_int;
-pub(super) type OpenFabric =
+pub type OpenFabric =
     unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, *mut u8) -> c_int;
 
 /// One of libfabric's descriptions of an endpoint. After loading, it is never changed or freed.
 #[derive(Clone, Copy)]
-pub(super) struct Info(pub *mut fi_info);
+pub struct Info(pub *mut fi_info);
 
 // SAFETY: the description is never freed, and belongs to no thread.
 unsafe impl Send for Info {}
@@ -42,7 +42,7 @@ unsafe impl Sync for Info {}
 
 /// What a provider requires of its user, and its limits.
 #[derive(Clone, Copy)]
-pub(super) struct Requirements {
+pub struct Requirements {
     /// Local buffers must be registered.
     pub local_keys: bool,
     /// RMA names memory by its virtual address, not by its offset in a registration.
@@ -79,7 +79,7 @@ impl Requirements {
     }
 }
 
-pub(super) struct Libfabric {
+pub struct Libfabric {
     pub version: (u32, u32),
     pub open_fabric: OpenFabric,
     /// Every kind of endpoint that has what Windrow needs, in libfabric's order.

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 /// A provider on one interface.
 #[derive(Clone, Debug)]
-pub(super) struct Offer {
+pub struct Offer {
     /// The provider's name, with any utility provider on top, as in `tcp;ofi_rxm`.
     pub provider: String,
     pub fabric: String,
@@ -19,7 +19,7 @@ const PREFERRED: [&str; 8] =
     ["cxi", "efa", "verbs;ofi_rxm", "opx", "tcp", "net", "tcp;ofi_rxm", "sockets"];
 
 /// What a user has asked for, and what the job needs.
-pub(super) struct Criteria<'a> {
+pub struct Criteria<'a> {
     pub provider: Option<&'a str>,
     pub interface: Option<&'a str>,
     /// Whether `FI_PROVIDER` has chosen the providers already.
@@ -30,6 +30,11 @@ pub(super) struct Criteria<'a> {
 impl Offer {
     fn is_loopback(&self) -> bool {
         self.address.is_some_and(|address| address.is_loopback())
+    }
+
+    /// Whether the traffic goes through the kernel's sockets, and not straight to an RDMA card.
+    pub fn uses_sockets(&self) -> bool {
+        ["tcp", "net", "sockets", "udp"].iter().any(|name| self.is_called(name))
     }
 
     fn is_called(&self, name: &str) -> bool {
@@ -49,13 +54,13 @@ impl Offer {
 }
 
 /// The distinct names, for a message.
-pub(super) fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+pub fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let names = Vec::from_iter(std::collections::BTreeSet::from_iter(names));
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
 /// The index of the best offer, or a message that says why no offer fits.
-pub(super) fn choose(offers: &[&Offer], criteria: &Criteria) -> Result<usize, String> {
+pub fn choose(offers: &[&Offer], criteria: &Criteria) -> Result<usize, String> {
     // efa-direct has neither the message ordering nor the message sizes of plain efa.
     let mut fit =
         Vec::from_iter((0..offers.len()).filter(|&index| offers[index].fabric != "efa-direct"));
