@@ -11,8 +11,7 @@ use crate::job_options::JobOptions;
 
 pub fn show(job: &JobOptions) -> Result<(), Failure> {
     let settings = job.settings()?;
-    let network = windrow::describe_network(&settings)
-        .unwrap_or_else(|cause| format!("Only jobs of one machine can run. For others, {cause}\n"));
+    let network = network(&settings);
     let mut text = format!("windrow {}\n\n{network}\n", env!("CARGO_PKG_VERSION"));
     for setting in Settings::table() {
         let value = job.value(setting).map_or("not set".into(), |(value, _)| value);
@@ -43,6 +42,12 @@ pub fn show(job: &JobOptions) -> Result<(), Failure> {
         );
     }
     std::io::stdout().write_all(text.as_bytes()).map_err(|cause| Failure::new(1, cause))
+}
+
+/// What libfabric offers on this machine, or why libfabric cannot be loaded.
+pub fn network(settings: &Settings) -> String {
+    windrow::describe_network(settings)
+        .unwrap_or_else(|cause| format!("Only jobs of one machine can run. For others, {cause}\n"))
 }
 
 /// A table of the conveyor that a job would get with each hop count.

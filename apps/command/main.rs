@@ -1,5 +1,6 @@
 //! The `windrow` command: kernels, sweeps over them, and a launcher for any program.
 
+mod check;
 mod failure;
 mod files;
 mod harness;
@@ -121,6 +122,9 @@ enum Command {
     Keep(sweep::Keeper),
     /// Measure the latency, rate and bandwidth of puts, gets, atomics, barriers and reductions
     Rma(rma::Options),
+    /// Test a cluster: show the job's machines, limits and cards, try every kind of operation, and say what
+    /// is wrong
+    Check(check::Options),
     /// Start a program as the PEs of a job on this machine
     Run(run::Options),
     /// Show libfabric's providers and interfaces, the choice among them, every setting and performance variable; with
@@ -158,6 +162,7 @@ fn main() -> ExitCode {
         Command::Report(options) => options.start(),
         Command::Keep(keeper) => keeper.start(),
         Command::Rma(options) => options.start(),
+        Command::Check(options) => options.start(),
         Command::Run(options) => options.start(),
         Command::Info(options) => info::show(&options),
     };

@@ -1,4 +1,12 @@
-//! Numbers as a reader wants them.
+//! Numbers as a person reads and writes them.
+
+use std::time::Duration;
+
+/// Parses the value of a `--timeout`.
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|&seconds| seconds > 0.0 && seconds <= 1e9);
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds, above 0")
+}
 
 /// With three significant digits, or all that come before the point.
 pub fn figure(value: f64) -> String {

@@ -174,3 +174,17 @@ fn shared_memory_across_machines_is_refused() {
         assert_one_message(&outcome, &["several machines", "--fabric shm"]);
     }
 }
+
+#[test]
+fn check_describes_the_machines_and_finds_the_traffic_that_they_lose() {
+    let Some(cluster) = Cluster::new() else { return };
+    let check = || cluster.start(BLOCKS, "check --json --network-timeout 3").finish();
+    let report = check().rows().remove(0);
+    assert!(report["ok"] == true && report["nodes"] == 3, "{report}");
+    assert!(report["ranks"][5]["host"] == "10.0.0.3" && report["ranks"][5]["card"] == "eth0");
+    assert!(report["findings"].to_string().contains("equal blocks"), "{report}");
+
+    // Too small an MTU loses only long packets. No collective's tree has a link between these two machines.
+    cluster.filter("ip saddr 10.0.0.2 ip daddr 10.0.0.3 meta length > 1000 drop");
+    check().check_fault(&["gets from each node to every other", "silent", "is on 10.0.0.3"]);
+}

@@ -5,6 +5,7 @@ mod command;
 #[path = "../common/mod.rs"]
 mod common;
 
+mod check;
 mod copies;
 mod embedding;
 mod graph_kernels;

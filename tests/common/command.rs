@@ -26,6 +26,19 @@ impl Outcome {
         assert!(words.iter().all(|word| self.err.contains(word)), "{words:?} in {self:?}");
     }
 
+    /// Checks that `windrow check --json` has failed, and that its first finding is a fault with all these
+    /// words. Returns the report.
+    #[track_caller]
+    pub fn check_fault(&self, words: &[&str]) -> serde_json::Value {
+        let line = self.out.lines().next().unwrap_or_else(|| panic!("{self:?}"));
+        let report = exact_json(line);
+        let (first, is_ok) = (&report["findings"][0], &report["ok"]);
+        assert!(self.status != Some(0) && is_ok == false && first["level"] == "fault", "{self:?}");
+        let text = first["text"].as_str().unwrap();
+        assert!(words.iter().all(|word| text.contains(word)), "{words:?} in {text:?}");
+        report
+    }
+
     /// The JSON rows of a run that succeeded.
     #[track_caller]
     pub fn rows(&self) -> Vec<serde_json::Value> {

@@ -38,7 +38,7 @@ pub use self::output::{Answer, Real, write_label};
 pub use self::pacing::{MOST_INPUTS, part};
 pub use self::report::{FORMAT, host, median, name, place, unprinted};
 pub use self::search::{Search, SearchOptions};
-pub use self::start::start;
+pub use self::start::{start, start_processes};
 pub use self::targets::{
     TableOptions, Targets, USUAL_BYTES, USUAL_TABLE_WORDS, WORD, draw, item_bytes, pack, skew,
     unpack,

@@ -21,11 +21,16 @@ pub fn start(
         };
         return windrow::run_with(settings, program).map_err(|cause| Failure::new(1, cause));
     }
-    let pes = crate::run::pes(settings)?;
     if settings.simulates() {
-        let outcome = windrow::run_threads_with(pes, settings, program);
+        let outcome = windrow::run_threads_with(crate::run::pes(settings)?, settings, program);
         return outcome.map(drop).map_err(|cause| Failure::new(1, cause));
     }
+    start_processes(settings)
+}
+
+/// Runs this command again as each PE of a job on this machine.
+pub fn start_processes(settings: &Settings) -> std::result::Result<(), Failure> {
+    let pes = crate::run::pes(settings)?;
     CheckedAllocator::check_launch(pes, settings).map_err(|cause| Failure::new(1, cause))?;
     let program = std::env::current_exe().map_err(|cause| Failure::new(1, cause))?;
     let again = || {

@@ -34,7 +34,7 @@ pub struct Options {
     #[arg(long, value_name = "TEXT", value_parser = label, allow_hyphen_values = true)]
     label: Option<String>,
     /// Seconds that all modes of one setting may take together
-    #[arg(long, value_name = "S", default_value = "300", value_parser = seconds)]
+    #[arg(long, value_name = "S", default_value = "300", value_parser = crate::units::seconds)]
     timeout: Duration,
     #[command(flatten)]
     asked: Asked,
@@ -45,11 +45,6 @@ pub struct Options {
 fn label(text: &str) -> Result<String, String> {
     let fits = !text.trim().is_empty() && text.chars().count() <= MOST_LABEL_CHARS;
     fits.then(|| text.into()).ok_or(format!("expected 1 to {MOST_LABEL_CHARS} characters"))
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|&seconds| seconds > 0.0 && seconds <= 1e9);
-    seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds, above 0")
 }
 
 impl Options {
