@@ -42,6 +42,9 @@ pub struct NetworkInfo {
     pub interface: String,
     /// The active RDMA cards of this PE's machine, if the provider uses sockets and so none of them.
     pub idle_cards: Vec<String>,
+    /// Whether a write can carry a conveyor's flag, as this PE found at start-up. If not, each buffer
+    /// costs a write, a message and an answer.
+    pub writes_carry_data: bool,
 }
 
 /// One PE's transport to its peers.
@@ -189,7 +192,7 @@ pub(crate) trait Fabric: Send + Sync {
     /// Backs part of this PE's heap with huge pages, if it can. The contents stay as they are.
     fn prefer_huge_pages(&self, bytes: Range<usize>) {
         if !self.node().is_pinned {
-            self.node().partition().prefer_huge_pages(bytes);
+            self.node().partition().prefer_huge_pages(Region::Heap, bytes);
         }
     }
 

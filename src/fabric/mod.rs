@@ -59,6 +59,7 @@ pub(crate) use memory::ARENA_EXTRA_BYTES;
 pub use memory::CheckedAllocator;
 pub(crate) use node::Job;
 pub use ofi::describe_network;
+pub(crate) use ofi::peer_bytes;
 pub use operation::SignalOp;
 pub(crate) use operation::{Action, Operation, Signal};
 pub(crate) use shm::{REGION_ALIGN, heap_align};

@@ -66,7 +66,7 @@ impl StartupRecord {
         let pes_per_node = settings.pes_per_node.map_or(0, |count| count.min(pes));
         let lacks_libfabric = (1..pes).contains(&pes_per_node)
             && settings.fabric == FabricChoice::Auto
-            && !ofi::is_installed();
+            && !ofi::is_installed(pes);
         let timeout = settings.network_timeout.unwrap_or(DEFAULT_TIMEOUT);
         Self {
             version: machine::hash(env!("CARGO_PKG_VERSION")),
@@ -116,7 +116,8 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Arc<d
     let one_machine = placement.local_ranks.is_none();
     let block = config.shared_block(pes, one_machine)?;
     let all_mapped = one_machine && block >= pes;
-    let provider = (!all_mapped).then(|| Provider::choose(settings, one_machine)).transpose()?;
+    let choose = || Provider::choose_for(settings, (rank, pes), placement.local_ranks.as_deref());
+    let provider = (!all_mapped).then(choose).transpose()?;
 
     let is_pinned = provider.is_some_and(|provider| provider.pins());
     let request = Request {

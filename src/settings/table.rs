@@ -77,7 +77,7 @@ pub(super) const TABLE: &[Setting] = &[
         name: "interface",
         variable: "WINDROW_INTERFACE",
         values: "NAME",
-        help: "The provider's interface or card [default: loopback on one machine, else the first other]",
+        help: "The provider's interface or card, or a list of them with commas [default: loopback on one machine, else the nearest]",
         store: |to, text| name(text).map(|name| to.interface = Some(name)),
     },
     Setting {

@@ -97,7 +97,8 @@ impl Engine {
 fn choose_plan(team: &Team, options: &Options, item: ItemType) -> Result<Plan> {
     let job = team.runtime.job;
     let per_node = team.members.nodes(job.pes_per_node).even_ranks();
-    let topology = Topology { ranks: team.size(), per_node, in_place: job.all_mapped };
+    let peer_bytes = job.provider.map_or(0, crate::fabric::peer_bytes);
+    let topology = Topology { ranks: team.size(), per_node, in_place: job.all_mapped, peer_bytes };
     let topology = loop_back::topology(options, topology)?;
     let mut plan = Plan::choose(topology, options, item.layout)?;
     // Where memory is short, the default budget is what there is room for, or the least that will do.

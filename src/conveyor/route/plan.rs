@@ -6,10 +6,14 @@ use crate::conveyor::layout::{ItemLayout, slot_bytes};
 use crate::conveyor::link::{LinkAddress, LinkMap, LinkSide, counting_tree, rendezvous, stage};
 use crate::conveyor::{Options, Shape};
 use crate::error::size;
+use crate::fabric::peer_bytes;
 use crate::settings::{FabricChoice, MOST_BUFFER_BYTES};
 use crate::{Error, ErrorKind, Result, Settings};
 
 const DEFAULT_BUDGET: usize = 16 << 20;
+/// The memory that a provider may pin for a PE's connections. Conveyors share the connections, so this
+/// is no part of any one conveyor's budget.
+const CONNECTIONS_BUDGET: usize = 32 << 20;
 /// Pairs of slot count and buffer size, best first. If none fits the budget, another hop costs
 /// less than smaller buffers.
 const GOOD_SIZES: [(usize, usize); 6] =
@@ -38,6 +42,8 @@ pub(crate) struct Topology {
     pub per_node: usize,
     /// Whether all ranks map each other's memory, so that a sender needs no copy of a slot.
     pub in_place: bool,
+    /// The memory that the provider pins for each peer on another node.
+    pub peer_bytes: usize,
 }
 
 impl Topology {
@@ -51,7 +57,24 @@ impl Topology {
             FabricChoice::Ofi => ranks == 1,
             FabricChoice::Auto | FabricChoice::Sim => per_node == ranks,
         };
-        Self { ranks, per_node, in_place }
+        Self {
+            ranks,
+            per_node,
+            in_place,
+            peer_bytes: job.provider.as_deref().map_or(0, peer_bytes),
+        }
+    }
+
+    /// About the most memory that the provider pins for a PE's peers on these routes.
+    fn connection_bytes(&self, routes: &Routes) -> usize {
+        let peers = match routes.hops {
+            _ if self.per_node >= self.ranks => 0,
+            1 => self.ranks - self.per_node,
+            // Along nodes, only the hop before the last crosses the network.
+            hops if routes.group == self.per_node => routes.most_links(hops - 2),
+            hops => (0..hops).map(|hop| routes.most_links(hop)).sum(),
+        };
+        peers.saturating_mul(self.peer_bytes)
     }
 }
 
@@ -80,11 +103,15 @@ impl Plan {
         }
         let ranks = topology.ranks;
         let hops = || (1..=3).filter(|&hops| options.hops.is_none_or(|asked| asked == hops));
-        let candidates: Vec<_> = hops()
+        let mut candidates: Vec<_> = hops()
             .filter_map(|hops| Routes::along_nodes(ranks, hops, topology.per_node))
             .chain(hops().map(|hops| Routes::compact(ranks, hops)))
             .filter(|routes| (0..routes.hops).all(|hop| routes.most_links(hop) <= MOST_LINKS))
             .collect();
+        // If all routes pass the budget for connections, those with the fewest peers remain.
+        let least = candidates.iter().map(|routes| topology.connection_bytes(routes)).min();
+        let most = CONNECTIONS_BUDGET.max(least.unwrap_or(0));
+        candidates.retain(|routes| topology.connection_bytes(routes) <= most);
         let plan = |routes: Routes, (slots, bytes): (usize, usize)| Self {
             routes,
             slots,

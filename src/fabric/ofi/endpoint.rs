@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::offers::library::Descriptors;
 use super::packet::Packet;
 use super::provider::Provider;
 use super::raw_endpoint::{FiResult, NAME_BYTES, RawEndpoint};
@@ -55,10 +56,13 @@ impl Endpoint {
         resource: u8,
     ) -> FiResult<(Self, Vec<Packet>)> {
         let (job, memory) = (node.job, node.partition());
-        let (mut raw, packets) = provider.open(job.pes)?;
+        let (mut raw, packets) = provider.open(job.pes, resource == 0)?;
         for region in Region::ALL.into_iter().filter(|_| resource == 0) {
             let access = sys::FI_READ | sys::FI_WRITE | sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE;
             let (start, bytes) = (memory.base(region).as_ptr(), memory.len(region));
+            if raw.needs.huge_pages {
+                memory.prefer_huge_pages(region, 0..bytes);
+            }
             // SAFETY: `node` keeps the region mapped until the endpoint has closed, and a region
             // exists for peers to read and write.
             let registration = unsafe { raw.register(start, bytes, access) }?;
@@ -84,14 +88,13 @@ impl Endpoint {
     /// Adds the primary endpoints of all ranks. This endpoint takes on the cookie that its own PE
     /// has published.
     pub fn add_peers(&mut self, peers: Arc<[EndpointAddress]>) -> FiResult<()> {
-        self.addresses =
-            peers.iter().map(|peer| self.raw.insert(&peer.name)).collect::<FiResult<_>>()?;
+        self.addresses = self.raw.insert(&Vec::from_iter(peers.iter().map(|peer| &peer.name)))?;
         (self.bounds.cookie, self.peers) = (peers[self.own.pe].cookie, peers);
         Ok(())
     }
 
     pub fn add_secondary(&mut self, peer: Peer, name: &[u8; NAME_BYTES]) -> FiResult<()> {
-        self.secondaries.insert(peer, self.raw.insert(name)?);
+        self.secondaries.insert(peer, self.raw.insert(&[name])?[0]);
         Ok(())
     }
 
@@ -113,7 +116,7 @@ impl Endpoint {
     /// The descriptor with which to use some memory as a local buffer. `None` if the memory must be
     /// registered first.
     pub fn descriptor_of(&self, start: *mut u8, bytes: usize) -> Option<*mut c_void> {
-        if !self.raw.needs.local_keys {
+        if self.raw.needs.descriptors == Descriptors::Unused {
             return Some(std::ptr::null_mut());
         }
         let memory = self.node.partition();
@@ -121,7 +124,10 @@ impl Endpoint {
             let offset = start.addr().wrapping_sub(memory.base(region).addr().get());
             offset.checked_add(bytes).is_some_and(|end| end <= memory.len(region))
         };
-        let region = Region::ALL.into_iter().find(holds)?;
-        Some(self.raw.registrations.get(registration_of(region))?.descriptor())
+        let region = Region::ALL.into_iter().find(holds);
+        match region.and_then(|region| self.raw.registrations.get(registration_of(region))) {
+            Some(registration) => Some(registration.descriptor()),
+            None => (self.raw.needs.descriptors == Descriptors::Optional).then(std::ptr::null_mut),
+        }
     }
 }

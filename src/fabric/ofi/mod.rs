@@ -13,6 +13,7 @@ mod raw_endpoint;
 mod sys;
 mod token;
 mod transport;
+mod trial;
 mod wire;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -21,6 +22,7 @@ use std::time::Duration;
 use self::network::Network;
 use self::progress::{ProgressThread, WakeReason, after_grace};
 pub use self::provider::describe_network;
+pub(crate) use self::provider::peer_bytes;
 pub(super) use self::provider::{Provider, is_installed};
 use self::transport::Transport;
 use super::completions::Request;

@@ -21,8 +21,8 @@ pub(super) const COMPLETION_BATCH: usize = 32;
 
 /// A call of libfabric that failed.
 pub(super) struct FiError {
-    call: &'static str,
-    code: i32,
+    pub call: &'static str,
+    pub code: i32,
     /// The likely cause, which `code` hides.
     limit: Option<Reached>,
     /// The index of the packet of the operation that failed, if there was one.
@@ -216,7 +216,7 @@ impl RawEndpoint {
             let wait_set =
                 needs.wait_set.then(|| Object::open("fi_wait_open", open_set)).transpose()?;
             let open_queue = |wait_obj, wait_set| {
-                let (size, format) = (4 * PACKETS, FI_CQ_FORMAT_DATA);
+                let (size, format) = (needs.completions.unwrap_or(4 * PACKETS), FI_CQ_FORMAT_DATA);
                 let mut queue =
                     fi_cq_attr { size, format, wait_obj, wait_set, ..std::mem::zeroed() };
                 Object::open("fi_cq_open", |out| {
@@ -252,26 +252,44 @@ impl RawEndpoint {
         Ok((opened, packets))
     }
 
+    /// The endpoint's name, padded with zeros.
     pub fn name(&self) -> FiResult<[u8; NAME_BYTES]> {
+        Ok(self.name_and_length()?.0)
+    }
+
+    fn name_and_length(&self) -> FiResult<([u8; NAME_BYTES], usize)> {
         let (endpoint, mut name, mut length) = (&self.endpoint, [0; NAME_BYTES], NAME_BYTES);
         // SAFETY: the endpoint is open, and `name` has room for `length` bytes.
         let status = unsafe {
             ((*endpoint.cm).getname)(endpoint.fid(), name.as_mut_ptr().cast(), &mut length)
         };
-        check("fi_getname", status).map(|()| name)
+        check("fi_getname", status).map(|()| (name, length.min(NAME_BYTES)))
     }
 
-    /// Adds a peer's name to the address vector, and returns the provider's handle for it. No
-    /// connection is made yet.
-    pub fn insert(&self, name: &[u8; NAME_BYTES]) -> FiResult<u64> {
-        let (table, mut address) = (self.addresses.0, 0);
-        // SAFETY: the address vector is open, and `name` is a peer's name from the same provider,
-        // padded to more bytes than any name has.
-        let count = unsafe {
-            ((*(*table).ops).insert)(table, name.as_ptr().cast(), 1, &mut address, 0, null_mut())
+    /// Adds peers' names to the address vector, and returns the provider's handles for them. No
+    /// connection is made yet. All names go in one call if they can, because opx copies its whole table
+    /// in each call.
+    pub fn insert(&self, names: &[&[u8; NAME_BYTES]]) -> FiResult<Vec<u64>> {
+        let (_, length) = self.name_and_length()?;
+        let is_longer = |name: &&[u8; NAME_BYTES]| name[length..].iter().any(|&byte| byte != 0);
+        let (length, batch) = match self.needs.text_names || names.iter().any(is_longer) {
+            true => (NAME_BYTES, 1),
+            false => (length, names.len().max(1)),
         };
-        check("fi_av_insert", if count == 0 { -libc::EADDRNOTAVAIL } else { count })
-            .map(|()| address)
+        let (table, mut handles) = (self.addresses.0, vec![0; names.len()]);
+        for (names, handles) in names.chunks(batch).zip(handles.chunks_mut(batch)) {
+            let (mut packed, count) = (vec![0_u64; names.len() * NAME_BYTES / 8], names.len());
+            let places = bytemuck::cast_slice_mut::<_, u8>(&mut packed).chunks_mut(length);
+            places.zip(names).for_each(|(place, name)| place.copy_from_slice(&name[..length]));
+            let (packed, handles) = (packed.as_ptr().cast(), handles.as_mut_ptr());
+            // SAFETY: the address vector is open, `handles` has room for `count` handles, and `packed`
+            // has more bytes than `count` names of any provider.
+            let added =
+                unsafe { ((*(*table).ops).insert)(table, packed, count, handles, 0, null_mut()) };
+            let is_short = (0..count as c_int).contains(&added);
+            check("fi_av_insert", if is_short { -libc::EADDRNOTAVAIL } else { added })?;
+        }
+        Ok(handles)
     }
 
     /// Registers memory for `access`, under a random key unless the provider chooses the key.

@@ -1,4 +1,4 @@
-//! The part of libfabric's interface that Windrow uses, as of version 1.17 and ABI 1.3.
+//! The part of libfabric's interface that Windrow uses, as of version 1.15 and ABI 1.3.
 //!
 //! Most of libfabric's functions are inline in C, and call through the tables that are declared
 //! here.
@@ -27,6 +27,7 @@ c_declarations! {
     const FI_COMPLETION: u64 = 1 << 24;
     const FI_INJECT_COMPLETE: u64 = 1 << 26;
     const FI_DELIVERY_COMPLETE: u64 = 1 << 28;
+    const FI_REMOTE_COMM: u64 = 1 << 52;
     const FI_PROV_ATTR_ONLY: u64 = 1 << 54;
     const FI_CONTEXT2: u64 = 1 << 52;
     const FI_RX_CQ_DATA: u64 = 1 << 56;
@@ -40,6 +41,8 @@ c_declarations! {
     const FI_MR_ENDPOINT: c_int = 1 << 9;
     const FI_SOCKADDR: u32 = 1;
     const FI_SOCKADDR_IN6: u32 = 3;
+    const FI_ADDR_STR: u32 = 9;
+    const FI_LINK_DOWN: c_int = 1;
     const FI_EP_RDM: c_int = 3;
     const FI_THREAD_DOMAIN: c_int = 3;
     const FI_PROGRESS_MANUAL: c_int = 2;
@@ -68,8 +71,10 @@ c_declarations! {
         next: *mut fi_info, caps: u64, mode: u64, addr_format: u32, src_addrlen: usize,
         dest_addrlen: usize, src_addr: Pointer, dest_addr: Pointer, handle: Pointer,
         tx_attr: &'static mut fi_tx_attr, rx_attr: &'static mut fi_rx_attr, ep_attr: &'static mut fi_ep_attr,
-        domain_attr: &'static mut fi_domain_attr, fabric_attr: *mut fi_fabric_attr,
+        domain_attr: &'static mut fi_domain_attr, fabric_attr: *mut fi_fabric_attr, nic: *const fid_nic,
     }
+    #[prefix] struct fid_nic { fid: fid, device_attr: Pointer, bus_attr: Pointer, link_attr: *const fi_link_attr }
+    #[prefix] struct fi_link_attr { address: *mut c_char, mtu: usize, speed: usize, state: c_int }
 
     #[whole] struct fid { fclass: usize, context: Pointer, ops: *const fi_ops }
     #[prefix] struct fi_ops {

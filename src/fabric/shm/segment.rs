@@ -278,12 +278,12 @@ impl<'a> Partition<'a> {
         (&self.segment.file, self.segment.layout.offset(self.index, region))
     }
 
-    /// Backs the huge pages that lie wholly in part of the heap, as far as the system allows.
-    pub fn prefer_huge_pages(self, bytes: Range<usize>) {
-        assert!(bytes.end <= self.len(Region::Heap));
-        let (_, heap) = self.file(Region::Heap);
+    /// Backs the huge pages that lie wholly in part of a region, as far as the system allows.
+    pub fn prefer_huge_pages(self, region: Region, bytes: Range<usize>) {
+        assert!(bytes.end <= self.len(region));
+        let (_, offset) = self.file(region);
         let pages = bytes.start.div_ceil(REGION_ALIGN)..bytes.end / REGION_ALIGN;
-        for start in pages.map(|page| heap + page * REGION_ALIGN) {
+        for start in pages.map(|page| offset + page * REGION_ALIGN) {
             // The kernel makes a huge page only where a small page exists already.
             self.segment.advise(start..start + 1, Advice::Populate);
             self.segment.advise(start..start + REGION_ALIGN, Advice::Collapse);

@@ -8,11 +8,18 @@ use std::ptr;
 use std::sync::OnceLock;
 
 use super::choice::Offer;
+use super::{cards, variables};
 use crate::fabric::foreign::{Library, text};
 use crate::fabric::ofi::sys::*;
 use crate::{Error, ErrorKind, Result, ulimit};
 
-const API_VERSION: u32 = 1 << 16 | 17;
+/// Many Cray systems have no later version.
+const OLDEST_VERSION: (u32, u32) = (1, 15);
+/// The version of the API to ask for, unless the library is older. Below 1.18, efa only emulates RMA
+/// on its older cards.
+const API_VERSION: (u32, u32) = (1, 18);
+/// cxi's default since libfabric 2. Its hardware queues cannot grow, and incoming messages fill them too.
+const CXI_COMPLETIONS: usize = 128 << 10;
 /// Longer transfers go in pieces, so that a ping does not wait behind one until the timeout.
 const MOST_PIECE_BYTES: usize = 1 << 20;
 /// Fewer free descriptors than this are too few to open an endpoint anyway.
@@ -40,19 +47,30 @@ unsafe impl Send for Info {}
 // SAFETY: the description is only read after loading.
 unsafe impl Sync for Info {}
 
+/// Whether an operation must give the descriptor of its local buffer's registration.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Descriptors {
+    Unused,
+    /// Without a descriptor, the provider copies the buffer, or registers it through a cache.
+    Optional,
+    Required,
+}
+
 /// What a provider requires of its user, and its limits.
 #[derive(Clone, Copy)]
 pub struct Requirements {
-    /// Local buffers must be registered.
-    pub local_keys: bool,
+    pub descriptors: Descriptors,
     /// RMA names memory by its virtual address, not by its offset in a registration.
     pub virtual_addresses: bool,
     /// Registered pages are pinned, and must not be replaced.
     pub pinned: bool,
+    /// Whether to give a region huge pages before it is registered, as none can be made afterwards.
+    pub huge_pages: bool,
     /// Registrations must be bound to the endpoint.
     pub bound_keys: bool,
     pub key_bytes: usize,
-    /// Whether a write can carry four bytes to its target's completion queue.
+    /// Whether a write can carry four bytes to its target's completion queue. In an offer, this is
+    /// only what the provider claims.
     pub write_data: bool,
     pub inject_bytes: usize,
     pub most_bytes: usize,
@@ -61,6 +79,11 @@ pub struct Requirements {
     pub wait_set: bool,
     /// The most receives that can be posted.
     pub receives: usize,
+    /// The size of the completion queue of an endpoint that serves peers, if their traffic counts
+    /// against that size. Zero leaves the size to the provider's own setting.
+    pub completions: Option<usize>,
+    /// Whether the names of endpoints are strings, and so differ in length.
+    pub text_names: bool,
 }
 
 impl Requirements {
@@ -68,8 +91,10 @@ impl Requirements {
     /// imitate them.
     fn strict(self) -> Self {
         Self {
-            local_keys: true,
+            descriptors: Descriptors::Required,
             pinned: true,
+            // A software provider commits no page that the program leaves untouched.
+            huge_pages: false,
             write_data: false,
             inject_bytes: 0,
             most_bytes: 4000,
@@ -89,20 +114,25 @@ pub struct Libfabric {
     pub built_in: Vec<String>,
     /// The addresses of libfabric's other lists, which are never freed, so that a leak checker can
     /// reach them.
-    _kept: [usize; 2],
+    _kept: Vec<usize>,
 }
 
 impl Libfabric {
-    pub fn get() -> Result<&'static Self> {
+    /// The first call loads the library, and sizes its queues for a job of `pes`.
+    pub fn get(pes: usize) -> Result<&'static Self> {
         static LOADED: OnceLock<std::result::Result<Libfabric, String>> = OnceLock::new();
         // Short of descriptors, libfabric seems to be missing or to have no provider.
         if LOADED.get().is_none() && ulimit::lacks_descriptors(LOADING_DESCRIPTORS) {
             let message = format!("cannot load libfabric; {}", ulimit::open_files());
             return Err(Error::new(ErrorKind::Setting, message));
         }
-        LOADED.get_or_init(|| keeping_signal_handlers(Self::load)).as_ref().map_err(|cause| {
+        let load = || match cards::has_verbs() {
+            true => variables::tuning_rxm(pes, Self::load),
+            false => Self::load(),
+        };
+        LOADED.get_or_init(|| keeping_signal_handlers(load)).as_ref().map_err(|cause| {
             let message = format!(
-                "this job needs libfabric 1.17 or later, which cannot be loaded ({cause}); install it \
+                "this job needs libfabric 1.15 or later, which cannot be loaded ({cause}); install it \
                  (Debian, Ubuntu: libfabric1; RHEL, conda-forge: libfabric) or add it to LD_LIBRARY_PATH"
             );
             Error::new(ErrorKind::Setting, message)
@@ -117,23 +147,32 @@ impl Libfabric {
             let version: unsafe extern "C" fn() -> u32 =
                 library.function(c"fi_version", Some(c"FABRIC_1.0"))?;
             let version = (version() >> 16, version() & 0xffff);
-            if version < (1, 17) {
+            if version < OLDEST_VERSION {
                 return Err(format!("found version {}.{}", version.0, version.1));
             }
             let open_fabric = library.function(c"fi_fabric", Some(c"FABRIC_1.1"))?;
             let get_info: GetInfo = library.function(c"fi_getinfo", Some(c"FABRIC_1.3"))?;
             let new_info: unsafe extern "C" fn(*const fi_info) -> *mut fi_info =
                 library.function(c"fi_dupinfo", Some(c"FABRIC_1.3"))?;
-            let list = |flags, hints| {
+            let (major, minor) = version.min(API_VERSION);
+            let mut kept = Vec::new();
+            let mut list = |flags, hints: *const fi_info| {
                 let mut first = ptr::null_mut();
-                get_info(API_VERSION, ptr::null(), ptr::null(), flags, hints, &mut first);
-                std::iter::successors(first.as_mut(), |info| info.next.as_mut())
+                get_info(major << 16 | minor, ptr::null(), ptr::null(), flags, hints, &mut first);
+                kept.extend([hints.addr(), first.addr()]);
+                Vec::from_iter(std::iter::successors(first.as_mut(), |info| info.next.as_mut()))
             };
+            let provider = |info: &fi_info| text((*info.fabric_attr).prov_name);
 
             let strict = std::env::var_os(STRICT_VARIABLE).is_some();
             let hints = new_info(ptr::null()).as_mut().ok_or("out of memory")?;
             fill_hints(hints, strict);
-            let offers = list(0, hints).map(|info| {
+            let mut infos = list(0, hints);
+            if infos.extract_if(.., |info| provider(info) == "efa").count() > 0 {
+                narrow_hints_for_efa(hints);
+                infos.extend(list(0, hints).into_iter().filter(|info| provider(info) == "efa"));
+            }
+            let offers = infos.into_iter().map(|info| {
                 // Each operation passes its own completion flags, and efa would add these to all of
                 // them.
                 info.tx_attr.op_flags = 0;
@@ -142,11 +181,9 @@ impl Libfabric {
                 (offer, if strict { needs.strict() } else { needs }, Info(info))
             });
             let offers = offers.collect();
-            let mut built_in = list(FI_PROV_ATTR_ONLY, ptr::null()).peekable();
-            let _kept = [Some(&hints), built_in.peek()]
-                .map(|it| it.map_or(0, |it| ptr::from_ref(*it).addr()));
-            let built_in = built_in.map(|info| text((*info.fabric_attr).prov_name)).collect();
-            Ok(Self { version, open_fabric, offers, built_in, _kept })
+            let built_in = list(FI_PROV_ATTR_ONLY, ptr::null());
+            let built_in = built_in.iter().map(|info| provider(info)).collect();
+            Ok(Self { version, open_fabric, offers, built_in, _kept: kept })
         }
     }
 }
@@ -167,14 +204,23 @@ fn fill_hints(hints: &mut fi_info, strict: bool) {
     };
 }
 
+/// efa takes every mode that it is offered. With `FI_MR_LOCAL` it turns its cache of registrations
+/// off. Unless asked for remote peers alone it also opens the `shm` provider, which limits the PEs of a
+/// machine and has no wait descriptor; efa still reaches local peers, through the card. Other
+/// providers get neither hint: verbs needs the mode, and opx could not reach local peers.
+fn narrow_hints_for_efa(hints: &mut fi_info) {
+    hints.caps |= FI_REMOTE_COMM;
+    hints.domain_attr.mr_mode &= !FI_MR_LOCAL;
+}
+
 /// Reads what a description offers and requires.
 ///
 /// # Safety
 ///
 /// `info` came from `fi_getinfo`, and its pointers are unchanged.
 unsafe fn describe(info: &fi_info) -> (Offer, Requirements) {
-    // SAFETY: `fi_getinfo` sets `fabric_attr`, its names are null or C strings, and a socket
-    // address is as long as its family says.
+    // SAFETY: `fi_getinfo` sets `fabric_attr`, its names are null or C strings, a socket address is
+    // as long as its family says, and `nic` and its `link_attr` are null or complete.
     unsafe {
         let (domain, fabric) = (&*info.domain_attr, &*info.fabric_attr);
         let is_socket = (FI_SOCKADDR..=FI_SOCKADDR_IN6).contains(&info.addr_format);
@@ -186,25 +232,38 @@ unsafe fn describe(info: &fi_info) -> (Offer, Requirements) {
             libc::AF_INET6 => Some(IpAddr::from((*v6).sin6_addr.s6_addr)),
             _ => None,
         });
+        let link = info.nic.as_ref().and_then(|nic| nic.link_attr.as_ref());
         let offer = Offer {
             provider: text(fabric.prov_name),
             fabric: text(fabric.name),
             interface: text(domain.name),
             address,
+            subnet: address.map(cards::subnet),
+            speed: link.map_or(0, |link| link.speed),
+            is_down: link.is_some_and(|link| link.state == FI_LINK_DOWN),
         };
         let asks = |bit: c_int| domain.mr_mode & bit != 0;
+        let pinned = asks(FI_MR_ALLOCATED | FI_MR_BASIC);
+        let cxi_completions =
+            || std::env::var_os("FI_CXI_DEFAULT_CQ_SIZE").map_or(CXI_COMPLETIONS, |_| 0);
         let needs = Requirements {
-            local_keys: asks(FI_MR_LOCAL),
+            descriptors: match asks(FI_MR_LOCAL) {
+                true => Descriptors::Required,
+                false if offer.provider == "efa" => Descriptors::Optional,
+                false => Descriptors::Unused,
+            },
             virtual_addresses: asks(FI_MR_VIRT_ADDR | FI_MR_BASIC),
-            pinned: asks(FI_MR_ALLOCATED | FI_MR_BASIC),
+            pinned,
+            huge_pages: pinned,
             bound_keys: asks(FI_MR_ENDPOINT),
             key_bytes: domain.mr_key_size,
-            // cxi states a size, but refuses the flag on `fi_writemsg`.
-            write_data: domain.cq_data_size >= 4 && offer.provider != "cxi",
+            write_data: domain.cq_data_size >= 4,
             inject_bytes: info.tx_attr.inject_size,
             most_bytes: info.ep_attr.max_msg_size.min(MOST_PIECE_BYTES),
             wait_set: false,
             receives: info.rx_attr.size,
+            completions: (offer.provider == "cxi").then(cxi_completions),
+            text_names: info.addr_format == FI_ADDR_STR,
         };
         (offer, needs)
     }

@@ -3,3 +3,4 @@
 pub(super) mod cards;
 pub(super) mod choice;
 pub(super) mod library;
+pub(super) mod variables;
