@@ -10,3 +10,4 @@ mod sandbox;
 
 mod launchers;
 mod machines;
+mod providers;

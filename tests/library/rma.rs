@@ -278,3 +278,33 @@ fn a_global_exit_gives_a_job_of_threads_its_status() {
         Err((ErrorKind::Exit, Some(1), Some(0)))
     );
 }
+
+#[test]
+#[ignore = "only an RDMA card pins memory; .ci/verbs runs this"]
+fn sixty_four_connections_pin_under_32_mib() {
+    let pinned_kib = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmPin:")).unwrap();
+        line.trim().strip_suffix(" kB").unwrap().parse::<usize>().unwrap()
+    };
+    // At rxm's defaults, a ninth connection makes a PE pin a second pool of buffers.
+    let pes = windrow::Settings::from_env().unwrap().pes().unwrap_or(10);
+    let readings = job(pes, move |pe| {
+        let word = pe.alloc::<u64>(1)?;
+        let before = pinned_kib();
+        pe.world().barrier()?;
+        if pe.rank() + 1 == pes {
+            (0..pes).for_each(|peer| word.add(peer, 0, 1));
+        }
+        pe.world().barrier()?;
+        Ok((before, pinned_kib()))
+    });
+    // The last PE had one connection, to its parent in the tree.
+    let ((before, after), added) = (readings[pes - 1], pes - 2);
+    println!(
+        "{} KiB for each PE, and {} KiB for {added} connections",
+        before / pes,
+        after - before
+    );
+    assert!(before > 0 && (after - before) * 64 / added < 32 << 10);
+}
