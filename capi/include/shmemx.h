@@ -20,10 +20,10 @@ double shmemx_wtime(void);
 
 typedef struct windrow_queue *shmemx_queue_t;
 
-/* sharing_model. Threads may share any queue under SHMEM_THREAD_MULTIPLE, so the two models act alike. */
+/* The values of sharing_model. Threads may share any queue under SHMEM_THREAD_MULTIPLE, so the two models act alike. */
 enum { SHMEMX_QUEUE_EXCLUSIVE, SHMEMX_QUEUE_SHARED };
 
-/* op_type. DATA is for a data queue whose elements are popped; the rest are for communication queues.
+/* The values of op_type. DATA is for a data queue whose elements are popped; the rest are for communication queues.
  * MIN and MAX compare signed numbers. */
 enum {
     SHMEMX_QUEUE_OP_DATA, SHMEMX_QUEUE_OP_PUT, SHMEMX_QUEUE_OP_GET,
@@ -37,9 +37,9 @@ typedef struct {
     int op_type;
     size_t elem_size;     /* in bytes; 4 or 8 for atomics */
     int sharing_model;
-    size_t max_elems;     /* a push waits once this PE has this many outstanding, or 0; a put or a get counts as one */
+    size_t max_elems;     /* a push waits while this many are outstanding (a put or a get is one) */
     size_t max_bytes;     /* the same limit in bytes, headers included */
-    double timeout_flush; /* the queue's first call this many seconds after a push sends the pushed data; 0 for never */
+    double timeout_flush; /* any call on the queue sends what has waited this many seconds; 0 for never */
     shmem_team_t team;    /* of a data queue; SHMEM_TEAM_INVALID for the world */
 } shmemx_queue_config_t;
 

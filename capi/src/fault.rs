@@ -12,7 +12,7 @@ pub struct Launcher {
     /// `None` once the launcher has been told that the process is exiting.
     pub process: Mutex<Option<AnyThread>>,
     pub abort: JobAbort,
-    /// A child that `fork` makes is no PE.
+    /// The PE's process ID. A child of `fork` has another, and so does not end the job when it exits.
     pub pid: u32,
 }
 
@@ -46,7 +46,7 @@ impl Name {
         Self(name.as_ptr())
     }
 
-    /// Ends the job for a broken contract.
+    /// Ends the job because the program has broken a rule of OpenSHMEM or of a header.
     #[cold]
     pub fn misuse(self, what: impl Display) -> ! {
         self.fail(Error::new(ErrorKind::Misuse, what))

@@ -4,7 +4,7 @@
 //! shmemx.h and convey.h are defined here under their own names.
 //!
 //! An exported function trusts its pointers as far as OpenSHMEM or the C header requires them to be
-//! valid, and checks all else that can be checked. A misuse ends the job. So does a panic, before the
+//! valid, and checks its other arguments. A misuse ends the job. So does a panic, before the
 //! panic can unwind into C.
 
 mod convey;

@@ -16,12 +16,12 @@ pub struct Elastic {
     last: Option<(usize, usize)>,
     /// Whether the program's next pull gives the item `last`.
     pub is_pending: bool,
-    /// Holds the item `last` until the program first pulls it. A pull that fails must leave the
+    /// Holds the bytes of the item `last` until the program first pulls that item. A failed pull must leave the
     /// previous item where the program's pointer expects it.
     staged: AlignedBytes,
     is_staged: bool,
-    /// By destination, the items that wait for the engine, which moves one large item at a time. Small
-    /// items wait here only to stay behind a large item. No queue is empty.
+    /// For each destination, the items that the engine has not taken yet, as it moves one large item at a time. Small
+    /// items wait here only to stay behind a large item. A destination with no such item has no entry.
     backlog: BTreeMap<usize, VecDeque<Vec<u8>>>,
     backlog_bytes: usize,
     /// Whether the program has said that it is done. The engine is told once the backlog is empty.

@@ -21,12 +21,12 @@ pub enum Misuse {
 /// Indexed by the negative of a code.
 const TEXTS: [&CStr; 9] = [
     c"no room, or no item yet",
-    c"the conveyor's state does not allow this call",
+    c"the conveyor's state does not allow this call; a session is begin, pushes, advance until done, reset",
     c"the conveyor is NULL",
     c"there is no such PE",
-    c"the conveyor is not elastic",
-    c"the next item has another size than the session's",
-    c"the item is larger than the conveyor's bound",
+    c"the conveyor is not elastic; make it with convey_new_elastic",
+    c"the next item does not have the size given to convey_begin; use convey_epull",
+    c"the item is larger than the conveyor's item_bound",
     c"an item cannot have size zero",
     c"the function is NULL",
 ];

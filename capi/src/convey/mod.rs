@@ -24,7 +24,7 @@ const OK: c_int = 1;
 type Answer = unsafe extern "C" fn(query: *const u8, reply: *mut u8, context: *mut c_void);
 
 /// The object behind both `convey_t` and `biconvey_t`. One thread uses a conveyor at a time, so a
-/// push or pull that touches only the conveyor's own buffers does not enter the job.
+/// push or pull that touches only the conveyor's own buffers does not take the global lock.
 #[repr(C)]
 struct Conveyor {
     /// Must come first: convey.h casts a conveyor to this type.
@@ -33,7 +33,7 @@ struct Conveyor {
     engine: Option<Untyped<'static>>,
     /// The size of the session's items; zero while the conveyor is dormant.
     item_bytes: usize,
-    /// Indexed by `enum convey_statistic`. Leaves out what the current engine counts itself.
+    /// Statistics, indexed by `enum convey_statistic`. The current engine's own counts are not included.
     counts: [i64; 8],
     /// The totals at the last reset.
     counts_at_reset: [i64; 8],

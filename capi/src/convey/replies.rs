@@ -64,7 +64,7 @@ extern "C" fn biconvey_advance(conveyor: Option<&mut Conveyor>, done: bool) -> c
     let name = Name::of(c"biconvey_advance");
     Conveyor::non_null(conveyor, name).advance(name, done, |conveyor, done| {
         let (Some((_, answer, context)), Some(engine)) = (conveyor.replies, conveyor.open()) else {
-            name.misuse("this is no biconveyor")
+            name.misuse("the session was not begun with biconvey_begin")
         };
         // SAFETY: the program gave `answer` and `context` to `biconvey_begin` for queries and
         // replies of the sizes that these slices have.

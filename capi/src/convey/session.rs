@@ -14,7 +14,7 @@ use super::{ADVANCES, BEGINS, BYTES, COMMS, Conveyor, FAIL, OK, PUSHES, SYNCS};
 use crate::fault::Name;
 use crate::job::{self, Job};
 
-/// The buffer size of a conveyor for whose budget no shape is small enough.
+/// The buffer size to use when even the smallest conveyor would exceed the program's `max_bytes`.
 const LEAST_BUFFER_BYTES: usize = 256;
 
 impl Conveyor {

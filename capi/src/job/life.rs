@@ -139,7 +139,9 @@ fn without_signals<R>(body: impl FnOnce() -> R) -> R {
 #[unsafe(no_mangle)]
 extern "C" fn windrow_init(name: Name, level: c_int, asked: bool) -> c_int {
     if !(0..=THREAD_MULTIPLE).contains(&level) {
-        name.misuse(format_args!("{level} is no thread level"));
+        name.misuse(format_args!(
+            "the thread level {level} is none of the SHMEM_THREAD_ constants"
+        ));
     }
     let process = without_signals(|| LAUNCHER.process.lock());
     FIRST_INIT.call_once(|| {

@@ -62,7 +62,7 @@ pub struct Job {
     pe: Rc<Pe>,
 }
 
-/// What the program has made, and `shmem_finalize` destroys.
+/// The objects that the program has made. `shmem_finalize` destroys any that are left.
 #[derive(Default)]
 pub struct Owned {
     /// The contexts and the blocks are keyed by their addresses.
@@ -119,13 +119,13 @@ impl Job {
         self.symmetric_on(name, self.rank)
     }
 
-    /// The same for an object that every PE must have, such as a lock.
+    /// Checks the address of an object that every PE must have, such as a lock.
     #[inline(always)]
     pub fn symmetric_everywhere(&self, name: Name) -> SymmetricMemory<'_> {
         self.symmetric_on(name, self.program.as_ref().map_or(self.rank, |it| it.not_run_by))
     }
 
-    /// The same for operations on `pe`, through the default context.
+    /// Checks the addresses for operations on `pe`, through the default context.
     #[inline(always)]
     pub fn symmetric_on(&self, name: Name, pe: usize) -> SymmetricMemory<'_> {
         SymmetricMemory { name, job: self, context: self.context(), pe }
@@ -154,7 +154,7 @@ impl LockedJob {
         &self.job.pe
     }
 
-    /// No call may wait while the result is held, because another thread could then need the objects.
+    /// The program's objects. Drop the result before any wait: a wait lets in other threads, which borrow them too.
     pub fn owned(&self) -> std::cell::RefMut<'_, Owned> {
         self.job.owned.borrow_mut()
     }
@@ -170,7 +170,9 @@ impl LockedJob {
                 // SAFETY: the `Rc` keeps the team in place until `shmem_team_destroy`, and OpenSHMEM lets
                 // no call on the team overlap that.
                 Some(team) => unsafe { &*Rc::as_ptr(team) },
-                None => name.misuse("the team was destroyed, or never made"),
+                None => {
+                    name.misuse("the team has been destroyed, or the handle is not from a split")
+                }
             },
         }
     }

@@ -1,4 +1,4 @@
-//! Finds which PEs run the same executable. Only those have their variables at the same offsets.
+//! Finds which PEs run the same executable. Only such PEs have their variables at the same offsets.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -11,7 +11,7 @@ use super::globals;
 /// Collective: for each PE, whether it runs this PE's program. `None` if all do. Otherwise PE 0 prints a
 /// warning.
 ///
-/// Equal build IDs settle the matter. Builds that differ only in debugging information have different
+/// PEs with equal build IDs run the same program. Builds that differ only in debugging information have different
 /// IDs, and some linkers write none, so in other cases the PEs compare what their files load.
 pub fn compare(pe: &Pe) -> Result<Option<Box<[bool]>>> {
     let id = build_id().map_or(0, xxh3_64);

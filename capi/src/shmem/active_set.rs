@@ -36,7 +36,7 @@ impl ActiveSet {
         let is_valid = start >= 0 && log_stride >= 0 && size >= 1;
         let (start, size) = (start as usize, size as usize);
         if !is_valid || start + (size - 1) * stride >= job.size {
-            name.misuse(format_args!("{set} is not within the job's {}", job.size));
+            name.misuse(format_args!("{set} does not fit the job's {} PEs", job.size));
         }
         let rank = job.rank.saturating_sub(start) / stride;
         if rank >= size || start + rank * stride != job.rank {

@@ -72,7 +72,10 @@ impl Arrays {
         }
         let bytes = self.count.checked_mul(self.element_bytes).filter(|&bytes| bytes < 1 << 48);
         bytes.unwrap_or_else(|| {
-            name.misuse(format_args!("no array has {} elements", self.count as isize))
+            name.misuse(format_args!(
+                "the count of {} elements is negative or too large",
+                self.count as isize
+            ))
         })
     }
 

@@ -25,7 +25,9 @@ extern "C" fn windrow_ctx_destroy(name: Name, handle: ContextHandle) {
     let locked = Job::lock(name);
     let context = locked.owned().contexts.remove(&handle.0.addr());
     // Dropping a context completes its operations.
-    drop(context.unwrap_or_else(|| name.misuse("the context is the default, or was destroyed")));
+    drop(context.unwrap_or_else(|| {
+        name.misuse("the context is SHMEM_CTX_DEFAULT, or has been destroyed already")
+    }));
 }
 
 #[unsafe(no_mangle)]

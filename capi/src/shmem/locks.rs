@@ -18,9 +18,11 @@ extern "C" fn windrow_set_lock(name: Name, halves: *const u32) {
     if !lock.claim() {
         // Only another thread of this PE could release the lock.
         if !job.is_threaded() {
-            name.misuse("this PE holds the lock already, or it did not start as 0");
+            name.misuse("this PE holds the lock already, or the lock was not initialized to 0");
         }
-        job.context().wait("waits for a lock that it holds", || lock.claim().then_some(()));
+        job.context().wait("waits for a lock that one of its own threads holds", || {
+            lock.claim().then_some(())
+        });
     }
     lock.acquire();
 }

@@ -17,8 +17,8 @@ fn resolve(name: Name, context: ContextHandle, pe: c_int) -> (SymmetricMemory<'s
     (SymmetricMemory { name, job, context: context.raw, pe }, pe)
 }
 
-/// Whether a transfer overlaps itself. OpenSHMEM does not define such a transfer, but programs shift arrays
-/// so. Only this layer can tell, because the library reaches globals through a second mapping.
+/// Whether a transfer overlaps itself. OpenSHMEM does not define such a transfer, but programs use one to
+/// shift an array. Only this layer can see the overlap, because the Rust library reaches globals at other addresses.
 #[inline(always)]
 fn overlaps(dest: *mut u8, source: *const u8, bytes: usize, is_own_pe: impl Fn() -> bool) -> bool {
     (1..bytes).contains(&dest.addr().abs_diff(source.addr())) && is_own_pe()
@@ -168,7 +168,7 @@ unsafe extern "C" fn windrow_strided(
 /// A stride in bytes. Ends the job if the stride is not positive.
 pub fn stride(name: Name, elements: isize, element_bytes: usize) -> usize {
     if elements < 1 {
-        name.misuse(format_args!("a stride is at least 1, not {elements}"));
+        name.misuse(format_args!("a stride must be at least 1, not {elements}"));
     }
     elements.unsigned_abs().saturating_mul(element_bytes)
 }
@@ -178,7 +178,7 @@ pub fn stride(name: Name, elements: isize, element_bytes: usize) -> usize {
 #[repr(C)]
 struct Update {
     op: u8,
-    /// 4 or 8.
+    /// The size of the word: 4 or 8.
     bytes: u8,
     is_blocking: bool,
 }

@@ -116,7 +116,7 @@ extern "C" fn windrow_team_destroy(name: Name, team: TeamHandle) {
     }
     let locked = Job::lock(name);
     if team <= SHARED {
-        name.misuse("a predefined team cannot be destroyed");
+        name.misuse("SHMEM_TEAM_WORLD and SHMEM_TEAM_SHARED cannot be destroyed");
     }
     locked.team(name, team);
     let contexts = Vec::from_iter(locked.owned().contexts.extract_if(.., |_, it| it.team == team));

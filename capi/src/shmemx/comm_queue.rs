@@ -42,9 +42,11 @@ unsafe extern "C" fn shmemx_queue_comm_create(queue: *mut *mut Queue, config: &C
     let name = Name::of(c"shmemx_queue_comm_create");
     let (locked, &Config { op_type, elem_size, .. }) = (Job::lock(name), config);
     let op = match OPS.get((op_type as usize).wrapping_sub(1)) {
-        None => name.misuse(format_args!("{op_type} is no op_type of a communication queue")),
+        None => name.misuse(format_args!(
+            "op_type {op_type} is none of SHMEMX_QUEUE_OP_PUT, _GET and _ATOMIC_*"
+        )),
         Some(Op::Increment | Op::Update(_)) if ![4, 8].contains(&elem_size) => {
-            name.misuse(format_args!("the elem_size of an atomic is 4 or 8, not {elem_size}"))
+            name.misuse(format_args!("the elem_size of an atomic must be 4 or 8, not {elem_size}"))
         }
         Some(&op) => op,
     };
@@ -65,7 +67,7 @@ unsafe extern "C" fn shmemx_queue_comm_push(
     let name = Name::of(c"shmemx_queue_comm_push");
     Queue::with(queue, name, |job, &Queue { elem_size: size, .. }, kind| {
         let CommOrData::Comm(Comm { queue, op }) = kind else {
-            name.misuse("this is a data queue")
+            name.misuse("this routine takes a communication queue, and was given a data queue")
         };
         let (pe, bytes) = (name.rank(pe, job.size), count.saturating_mul(size));
         let memory = SymmetricMemory { name, job, context: raw::default_context(job.pe()), pe };

@@ -189,13 +189,19 @@ unsafe extern "C" fn shmemx_queue_data_create(queue: *mut *mut Queue, config: &C
     let (locked, &Config { op_type, elem_size, .. }) = (Job::lock(name), config);
     let op = (op_type != 0).then(|| {
         let op = OPS.lock().get((op_type as usize).wrapping_sub(FIRST_OP)).copied();
-        op.unwrap_or_else(|| name.misuse(format_args!("{op_type} is no op_type of a data queue")))
+        op.unwrap_or_else(|| {
+            name.misuse(format_args!(
+                "op_type {op_type} is neither SHMEMX_QUEUE_OP_DATA nor from shmemx_queue_op_create"
+            ))
+        })
     });
     let (team, options) =
         (locked.team(name, config.team()), Options::new().name("data").limits(config.limits(name)));
     let [least, most] = [name.check(team.min(elem_size)), name.check(team.max(elem_size))];
     if least != most {
-        name.misuse(format_args!("PEs disagree on elem_size: {least} and {most}"));
+        name.misuse(format_args!(
+            "the PEs must give the same elem_size, but give {least} and {most}"
+        ));
     }
     let typed = name.check(match elem_size {
         8 => queue::Queue::with_options(team, options).map(TypedQueue::Words),
@@ -212,7 +218,9 @@ unsafe extern "C" fn shmemx_queue_data_create(queue: *mut *mut Queue, config: &C
 
 /// Ends the job if the queue is a communication queue.
 fn data(name: Name, kind: &mut CommOrData) -> &mut Data {
-    let CommOrData::Data(data) = kind else { name.misuse("this is a communication queue") };
+    let CommOrData::Data(data) = kind else {
+        name.misuse("this routine takes a data queue, and was given a communication queue")
+    };
     data
 }
 

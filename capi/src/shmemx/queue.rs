@@ -34,12 +34,16 @@ impl Config {
     pub fn limits(&self, name: Name) -> Limits {
         let Self { elem_size, sharing_model, max_elems, max_bytes, timeout_flush, .. } = *self;
         let timeout = Duration::try_from_secs_f64(timeout_flush).unwrap_or_else(|_| {
-            name.misuse(format_args!("timeout_flush is a number of seconds, not {timeout_flush}"))
+            name.misuse(format_args!(
+                "timeout_flush must be a number of seconds, not {timeout_flush}"
+            ))
         });
         if !(1..=windrow::queue::MAX_OP_BYTES).contains(&elem_size) {
-            name.misuse(format_args!("elem_size is from 1 byte to 1 GiB, not {elem_size}"));
+            name.misuse(format_args!("elem_size must be from 1 byte to 1 GiB, not {elem_size}"));
         } else if !(0..=1).contains(&sharing_model) {
-            name.misuse(format_args!("{sharing_model} is no sharing_model"));
+            name.misuse(format_args!(
+                "sharing_model {sharing_model} is neither SHMEMX_QUEUE_EXCLUSIVE nor _SHARED"
+            ));
         }
         let limits = Limits::new();
         let limits = if max_elems > 0 { limits.max_ops(max_elems) } else { limits };
