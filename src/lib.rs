@@ -28,6 +28,7 @@ compile_error!("Windrow runs on 64-bit Linux");
 #[doc = include_str!("../docs/simulator.md")]
 #[doc = include_str!("../docs/contexts.md")]
 #[doc = include_str!("../docs/teams.md")]
+#[doc = include_str!("../docs/openshmem.md")]
 #[doc = include_str!("../docs/library.md")]
 #[doc = include_str!("../docs/embedding.md")]
 struct Manual;

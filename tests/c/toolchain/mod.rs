@@ -143,3 +143,19 @@ fn shmem4py_is_told_to_leave_out_its_own_routines() {
            oshcc -fPIC -shared api.c"#,
     );
 }
+
+#[test]
+fn the_programs_of_the_manual_run() {
+    let read = |path: &str| std::fs::read_to_string(Path::new(ROOT).join(path)).unwrap();
+    let manual = read("docs/c.md");
+    let blocks = manual.split("```c\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
+    let programs = Vec::from_iter(blocks);
+    assert!(programs.len() >= 3 && programs[0] == read("examples/ring.c"));
+    for program in programs {
+        let outcome = shell(&format!(
+            "oshcc -Wall -Werror -xc - <<'END'\n{program}END\noshrun -np 3 ./a.out"
+        ));
+        assert_silent(&outcome, program);
+        assert_eq!(outcome.out.lines().count(), 3, "{outcome:?}");
+    }
+}
