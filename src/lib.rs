@@ -57,6 +57,8 @@ pub use bytemuck;
 pub use conveyor::{Conveyor, RequestReply};
 pub use encoding::Data;
 pub use error::{Error, ErrorKind, Result};
+#[doc(hidden)]
+pub use fabric::core_shares;
 pub use fabric::{CheckedAllocator, NetworkInfo, SimulatedTraffic, describe_network};
 pub use io::read_lines;
 pub use job::{Job, launched, run, run_hosted, run_threads, run_threads_with, run_with};

@@ -43,9 +43,9 @@ impl Process {
         pe.finish(&*self.0)
     }
 
-    /// Tells the launcher that the process may exit.
+    /// Tells the launcher that the process is exiting, and has not failed.
     pub fn disconnect(self) -> Result<()> {
-        self.0.finalize()
+        self.0.disconnect()
     }
 }
 

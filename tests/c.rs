@@ -295,6 +295,47 @@ fn programs_run_under_hydra_and_open_mpi() {
     }
 }
 
+/// Builds tests/cluster/with_mpi.c with an MPI library's compiler. Returns a function that runs the
+/// program, given a launcher and the program's arguments.
+fn with_mpi(compiler: &str) -> Option<impl Fn(&[&str], &str) -> Outcome> {
+    let program = PREFIX.join(format!("{compiler}.out"));
+    let sandbox = sandbox::Sandbox::new(&[compiler, "mpiexec.hydra", "mpirun.openmpi"])?;
+    let mut compile = Command::new(PREFIX.join("bin/oshcc"));
+    compile.env("WINDROW_CC", compiler).arg(Path::new(ROOT).join("tests/cluster/with_mpi.c"));
+    output(compile.arg("-o").arg(&program));
+    Some(move |launcher: &[&str], arguments: &str| {
+        let mut command = sandbox.command(launcher[0]);
+        command.args(&launcher[1..]).args(["-n", "3"]).arg(&program).args(arguments.split(' '));
+        command.env("WINDROW_FABRIC", if has_libfabric() { "ofi" } else { "shm" });
+        Running::start(&mut command).finish()
+    })
+}
+
+const MPI_ORDERS: [&str; 5] = ["MSsm", "MSms", "SMsm", "SMms", "SsMmSs"];
+
+#[test]
+fn mpich_works_in_the_same_program() {
+    let Some(run) = with_mpi("mpicc.mpich") else { return };
+    for launcher in ["mpiexec.hydra", PREFIX.join("bin/oshrun").to_str().unwrap()] {
+        MPI_ORDERS.iter().for_each(|steps| assert_silent(&run(&[launcher], steps), steps));
+        assert_eq!(run(&[launcher], "MSmx").status, Some(7));
+    }
+}
+
+#[test]
+fn open_mpi_works_in_the_same_program_and_is_refused_under_oshrun() {
+    let Some(run) = with_mpi("mpicc.openmpi") else { return };
+    for steps in MPI_ORDERS {
+        let outcome = run(&["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"], steps);
+        assert_eq!(outcome.status, Some(0), "{steps}: {outcome:?}");
+    }
+    for steps in ["MSsm unchecked", "SMms unchecked"] {
+        let outcome = run(&[PREFIX.join("bin/oshrun").to_str().unwrap()], steps);
+        assert_eq!(outcome.status, Some(1), "{steps}: {outcome:?}");
+        sandbox::assert_one_message(&outcome, &["Open MPI", "mpirun"]);
+    }
+}
+
 #[test]
 fn a_misuse_ends_the_job_with_the_routine_and_the_cause() {
     let program = build("endings.c", &[]);

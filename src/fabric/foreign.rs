@@ -22,6 +22,13 @@ impl Library {
         }
     }
 
+    /// The program, and all libraries that are loaded into its global scope.
+    pub fn program() -> Self {
+        // SAFETY: a null name loads nothing.
+        let handle = unsafe { libc::dlopen(std::ptr::null(), libc::RTLD_NOW) };
+        Self(NonNull::new(handle).expect("the program is loaded"))
+    }
+
     /// A function of the library, in the given version if there is one.
     ///
     /// # Safety

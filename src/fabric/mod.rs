@@ -54,6 +54,7 @@ pub(crate) use completions::{Completions, OpCounts};
 pub(crate) use interface::{Fabric, INJECT_BYTES, TryAgain};
 pub use interface::{NetworkInfo, SimulatedTraffic};
 pub(crate) use launch::abort::{AbortHandle, panic_error};
+pub use launch::cores::core_shares;
 pub(crate) use launch::machine::hash;
 pub(crate) use memory::ARENA_EXTRA_BYTES;
 pub use memory::CheckedAllocator;

@@ -1,9 +1,10 @@
 //! Start-up: finds the machines of a job's PEs, shares a segment on each machine, and connects the
 //! network if there are several nodes.
 
-use std::fs::File;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use bytemuck::{Pod, Zeroable};
@@ -13,12 +14,13 @@ use rustix::thread::futex;
 use super::launch::abort::{is_dead, when_dead};
 use super::launch::machine::{self, Machine};
 use super::launch::placement::Placement;
-use super::launch::{LaunchInfo, Launcher, LauncherKind, launch_error};
+use super::launch::{LaunchInfo, Launcher, LauncherKind, cores, launch_error};
 use super::memory::{Hosting, Limits, MemoryPlan, PeerGroups, Peers, Request};
 use super::node::Node;
 use super::ofi::{self, Ofi, Provider};
+use super::shm::handover::{self, Ticket};
 use super::shm::{Layout, Segment};
-use super::{AbortHandle, Fabric, Job, Region};
+use super::{AbortHandle, Fabric, Job, Region, report_stall};
 use crate::settings::{FabricChoice, MOST_BYTES};
 use crate::{Error, ErrorKind, Result, Settings};
 
@@ -49,9 +51,9 @@ struct StartupRecord {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct SegmentHandle {
-    pid: i32,
-    /// The segment's file descriptor on a machine's first PE; -1 on the others.
-    descriptor: i32,
+    pid: i64,
+    /// Where a machine's first PE hands out the segment's file.
+    ticket: Ticket,
     /// A hash of the provider and the sizes, which must be equal on all PEs.
     config: u64,
 }
@@ -109,9 +111,12 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Arc<d
         return Err(Error::new(ErrorKind::Setting, "sim-fault needs the fabric sim"));
     }
     let LaunchInfo { kind, rank, pes, .. } = *launcher.info();
+    let is_foreign = matches!(kind, LauncherKind::Cluster | LauncherKind::Host);
+    let stall_timer = (is_foreign && pes > 1).then(|| start_stall_timer(rank, settings));
     let (config, placement, peers) = agree(launcher, settings)?;
+    drop(stall_timer);
     if kind == LauncherKind::Cluster && settings.binds() {
-        machine::bind(placement.sharing_cores.0, placement.sharing_cores.1);
+        cores::bind(placement.sharing_cores.0, placement.sharing_cores.1);
     }
     let one_machine = placement.local_ranks.is_none();
     let block = config.shared_block(pes, one_machine)?;
@@ -168,6 +173,23 @@ pub(crate) fn join(launcher: &dyn Launcher, settings: &Settings) -> Result<Arc<d
     Ok(fabric)
 }
 
+/// Reports a stall, unless the result is dropped in time. A launcher does not tell a PE that a peer
+/// has exited before start-up, and the PE cannot tell such a peer from a late one.
+fn start_stall_timer(rank: usize, settings: &Settings) -> impl Sized + use<> {
+    let (time, (sender, receiver)) = (settings.stall_report(), mpsc::channel::<()>());
+    let timer = std::thread::Builder::new().spawn(move || {
+        if receiver.recv_timeout(time) == Err(RecvTimeoutError::Timeout) {
+            let what = "waits for all PEs to join the job; one may have exited without joining";
+            report_stall(rank, time, what);
+        }
+    });
+    // Start-up needs other threads too, and reports the limit if a thread cannot be started.
+    scopeguard::guard((sender, timer), |(sender, timer)| {
+        drop(sender);
+        let _ = timer.map(|timer| timer.join());
+    })
+}
+
 /// Waits until every PE of the machine has had its last reply from the launcher. After start-up any
 /// PE may end the job, and Hydra exits with a status of its own if it cannot reply to a PE.
 fn await_local_pes(segment: &Segment) {
@@ -209,8 +231,7 @@ fn agree(
         LauncherKind::Windrow => together(machine::parents_cores().max(own.machine.cores)),
         LauncherKind::Cluster | LauncherKind::Host => {
             let (mut machines, mut groups) = (Vec::with_capacity(pes), PeerGroups::default());
-            for peer in 0..pes {
-                let StartupRecord { machine, limits, .. } = launcher.fetch(peer)?;
+            for StartupRecord { machine, limits, .. } in launcher.fetch_all()? {
                 machines.push(machine);
                 groups.add(machine.id, limits);
             }
@@ -221,7 +242,7 @@ fn agree(
 }
 
 /// Collective: returns the machine's segment, and this PE's index in it. The machine's first PE
-/// creates the segment. The others open it through /proc, which admits only the same user.
+/// creates the segment, and hands its file to the others.
 fn share_segment(
     launcher: &dyn Launcher,
     job: &Job,
@@ -238,12 +259,22 @@ fn share_segment(
         hash: machine::hash((format!("{:?}", Job { rank: 0, ..*job }), block, local_ranks)),
     };
     let segment = (index == 0).then(|| Segment::create(layout).map(Arc::new)).transpose()?;
-    if let (Some(common), Some(segment)) = (launcher.common_segment(), &segment) {
-        common.get_or_init(|| segment.clone());
-    }
+    let (pid, ticket) = (rustix::process::getpid().as_raw_pid(), Ticket::random());
+    let _server = match (segment.clone(), launcher.common_segment()) {
+        (Some(segment), Some(common)) => {
+            common.get_or_init(|| segment);
+            None
+        }
+        (Some(segment), None) if layout.pes > 1 => {
+            let send = move |client: &_| handover::send_file(client, segment.file());
+            let server = ticket.listen().and_then(|listener| listener.serve(send));
+            Some(server.map_err(|cause| handover_error("hand out", &cause))?)
+        }
+        _ => None,
+    };
     let own = SegmentHandle {
-        pid: rustix::process::getpid().as_raw_pid(),
-        descriptor: segment.as_deref().map_or(-1, Segment::descriptor),
+        pid: pid.into(),
+        ticket,
         config: machine::hash((job.pes, job.provider, job.heap_bytes, job.arena_bytes)),
     };
     launcher.publish(&own)?;
@@ -256,28 +287,35 @@ fn share_segment(
     let segment = match segment.or_else(|| launcher.common_segment()?.get().cloned()) {
         Some(segment) => segment,
         None => {
-            let SegmentHandle { pid, descriptor, .. } = launcher.fetch(rank_at(0))?;
-            let path = format!("/proc/{pid}/fd/{descriptor}");
-            let error = |cause| {
-                let cause = crate::ulimit::describe(&cause);
-                launch_error(format!("cannot open shared memory {path}: {cause}"))
-            };
-            let file = File::options().read(true).write(true).open(&path).map_err(error)?;
+            let SegmentHandle { ticket, .. } = launcher.fetch(rank_at(0))?;
+            let file = ticket.connect().and_then(|server| handover::receive_file(&server));
+            let file = file.map_err(|cause| handover_error("receive", &cause))?;
             Arc::new(Segment::open(file, layout, index)?)
         }
     };
     if segment.controls()[index].taken.swap(1, Acquire) != 0 {
         return Err(launch_error("another process has joined the job with this PE's rank"));
     }
-    segment.controls()[index].pid.store(own.pid, Release);
+    segment.controls()[index].pid.store(pid, Release);
     if let (LauncherKind::Cluster | LauncherKind::Host, 2..) = (launcher.info().kind, layout.pes) {
         let (next, ranks) = ((index + 1) % layout.pes, (0..layout.pes).map(rank_at).collect());
         let SegmentHandle { pid, .. } = launcher.fetch(rank_at(next))?;
-        watch_local_pe(&launcher.info().abort_handle, &segment, next, ranks, pid)?;
+        watch_local_pe(&launcher.info().abort_handle, &segment, next, ranks, pid as i32)?;
     }
-    // The first PE must not exit, and so close the file, before the others have opened it.
+    // The first PE must serve until all the others have the file.
     launcher.publish_bytes(&[])?;
     Ok((segment, index))
+}
+
+fn handover_error(verb: &str, cause: &io::Error) -> Error {
+    let hint = match cause.kind() {
+        io::ErrorKind::ConnectionRefused => {
+            "; the machine's first PE has ended, or is in another network namespace"
+        }
+        _ => "",
+    };
+    let cause = crate::ulimit::describe(cause);
+    launch_error(format!("cannot {verb} the machine's shared memory: {cause}{hint}"))
 }
 
 /// Ends this PE if the local PE at `index`, whose process is `pid`, dies. Each PE watches the next

@@ -13,11 +13,15 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::command::{Outcome, Running, WINDROW, eventually};
+use crate::command::{Outcome, Running, WINDROW, eventually, has_libfabric, skipped};
 use crate::sandbox::{LONG_JOB, ROUNDS, Sandbox, assert_one_message, messages};
 
 /// A program and its options.
-type Launcher = &'static [&'static str];
+pub type Launcher = &'static [&'static str];
+
+pub const HYDRA: Launcher = &["mpiexec.hydra"];
+/// In a sandbox every user is root, and the machine may have fewer than three cores.
+pub const OPEN_MPI: Launcher = &["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"];
 
 /// How long a slow launcher leaves a PE's output unread.
 const LATE: Duration = Duration::from_millis(400);
@@ -28,9 +32,16 @@ fn start(sandbox: &Sandbox, launcher: Launcher, words: &str) -> Running {
 }
 
 fn verify(launcher: Launcher, options: &str, fabric: &str) {
+    verify_behind(launcher, &[], options, fabric);
+}
+
+/// Each PE is started through the words of `wrapper`.
+fn verify_behind(launcher: Launcher, wrapper: &[&str], options: &str, fabric: &str) {
     let Some(sandbox) = Sandbox::new(&launcher[..1]) else { return };
+    let mut command = sandbox.command(launcher[0]);
+    command.args(&launcher[1..]).args(["-n", "3"]).args(wrapper).arg(WINDROW);
     let words = format!("histogram -n 1K --repeat 1 --json{options}");
-    let rows = start(&sandbox, launcher, &words).finish().rows();
+    let rows = Running::start(command.args(words.split(' '))).finish().rows();
     assert_eq!(rows.len(), 4, "{rows:?}");
     for row in rows {
         assert!(row["verified"] == true && row["pes"] == 3 && row["fabric"] == fabric, "{row}");
@@ -179,9 +190,7 @@ fn a_global_exit_waits_until_the_launcher_has_answered_every_pe() {
             .unwrap();
         unreachable!("every PE has ended");
     }
-    for fabric in
-        ["shm", "ofi"].into_iter().filter(|&it| it == "shm" || crate::command::has_libfabric())
-    {
+    for fabric in ["shm", "ofi"].into_iter().filter(|&it| it == "shm" || has_libfabric()) {
         let command = |_| {
             let mut command = Command::new(std::env::current_exe().unwrap());
             command.env("WINDROW_FABRIC", fabric);
@@ -237,6 +246,101 @@ fn the_launcher_is_given_time_to_read_a_pes_last_words() {
     }
 }
 
+const HYDRA_ON_A_PORT: Launcher = &["mpiexec.hydra", "-pmi-port", "-hosts", "127.0.0.1"];
+
+#[test]
+fn pes_join_through_a_port() {
+    exit_globally(HYDRA_ON_A_PORT);
+    verify(HYDRA_ON_A_PORT, "", "shm");
+}
+
+/// The path of Slurm's library, which hydra can serve.
+fn libpmi2() -> Option<String> {
+    let output = Command::new("cc").arg("-print-file-name=libpmi2.so.0").output();
+    let path =
+        output.map_or(String::new(), |it| String::from_utf8(it.stdout).unwrap().trim().into());
+    (path.starts_with('/') || skipped("libpmi2")).then_some(path)
+}
+
+#[test]
+fn pes_join_through_libpmi2_under_crays_variables() {
+    let Some(real) = libpmi2() else { return };
+    let (folder, mut compile) = (tempfile::tempdir().unwrap(), Command::new("cc"));
+    compile.args(["-shared", "-fPIC", &format!("-DREAL={real:?}")]);
+    compile.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/cray_pmi2.c"));
+    assert!(compile.arg("-o").arg(folder.path().join("libpmi2.so.0")).status().unwrap().success());
+    let script =
+        r#"exec env -u PMI_FD PALS_FD=$PMI_FD PALS_RANKID=$PMI_RANK LD_LIBRARY_PATH="$0" "$@""#;
+    let wrapper = ["sh", "-c", script, folder.path().to_str().unwrap()];
+    verify_behind(HYDRA, &wrapper, "", "shm");
+    verify_behind(HYDRA, &[&["env", "MPI_IS_FIRST=1"], &wrapper[..]].concat(), "", "shm");
+    if has_libfabric() {
+        verify_behind(HYDRA, &wrapper, " --fabric ofi", "ofi");
+    }
+}
+
+#[test]
+fn a_program_that_has_libpmi2_runs_and_fails_as_any_other() {
+    if libpmi2().is_some() {
+        const PRELOADING: Launcher = &["mpiexec.hydra", "-genv", "LD_PRELOAD", "libpmi2.so.0"];
+        verify(PRELOADING, "", "shm");
+        miss_a_file(PRELOADING);
+        verify_behind(&[WINDROW, "run"], &["env", "LD_PRELOAD=libpmi2.so.0"], "", "shm");
+    }
+}
+
+#[test]
+fn one_of_several_processes_never_runs_alone() {
+    let run = |variables: &str| {
+        let mut command = crate::command::command("histogram -n 1K --repeat 1 --pes 2 --json", &[]);
+        Running::start(command.envs(variables.split(' ').filter_map(|it| it.split_once('='))))
+            .finish()
+    };
+    for (variables, advice) in [
+        ("PALS_RANKID=0 PMI_RANK=0 PMI_SIZE=2", "--pmi=pmix"),
+        ("PALS_RANKID=0", "--pmi=pmix"),
+        ("ALPS_APP_PE=1", "libpmi2.so.0"),
+        ("SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2", "--mpi=pmi2"),
+        ("FLUX_TASK_RANK=0 FLUX_JOB_SIZE=2", "-o pmi=simple"),
+        ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2", "PMIX_"),
+        ("JSM_NAMESPACE_RANK=0 JSM_NAMESPACE_SIZE=2", "PMIX_"),
+        ("MV2_COMM_WORLD_RANK=0 MV2_COMM_WORLD_SIZE=2", "mpiexec.hydra"),
+        ("PMI_RANK=1 PMI_SIZE=2", "PMI_FD"),
+    ] {
+        run(variables).assert_failure(1, &["no way to meet", advice]);
+    }
+    // A batch script, and the only task of a launcher, start PEs of their own.
+    for variables in ["SLURM_PROCID=0 SLURM_NTASKS=8", "PALS_RANKID=0 PMI_RANK=0 PMI_SIZE=1"] {
+        assert_eq!(run(variables).rows()[0]["pes"], 2);
+    }
+}
+
+#[test]
+fn pes_in_user_namespaces_of_their_own_share_memory() {
+    for launcher in [HYDRA, &[WINDROW, "run"]] {
+        verify_behind(launcher, &["unshare", "--user", "--map-root-user"], "", "shm");
+    }
+}
+
+#[test]
+fn pes_in_process_namespaces_of_their_own_use_the_network() {
+    if has_libfabric() {
+        let wrapper = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"];
+        verify_behind(HYDRA, &wrapper, " --interface lo", "shm+ofi");
+    }
+}
+
+#[test]
+fn a_wait_for_a_rank_that_never_joins_is_reported() {
+    let Some(sandbox) = Sandbox::new(HYDRA) else { return };
+    let (mut command, script) =
+        (sandbox.command(HYDRA[0]), r#"[ $PMI_RANK = 1 ] || exec "$@" 2>&1"#);
+    command.args(["-n", "2", "sh", "-c", script, "sh", WINDROW, "histogram"]);
+    let job = Running::start(command.env("WINDROW_STALL_REPORT", "1"));
+    let report = "PE 0 has been stuck for 1 s: it waits for all PEs to join";
+    eventually("PE 0 reports the stall", || job.output().contains(report).then_some(()));
+}
+
 macro_rules! under {
     ($name:ident, $launcher:expr) => {
         mod $name {
@@ -249,7 +353,7 @@ macro_rules! under {
 
             #[test]
             fn a_kernel_verifies_on_libfabric() {
-                if crate::command::has_libfabric() {
+                if has_libfabric() {
                     verify($launcher, " --fabric ofi", "ofi");
                 }
             }
@@ -277,6 +381,5 @@ macro_rules! under {
     };
 }
 
-under!(hydra, &["mpiexec.hydra"]);
-// In a sandbox every user is root, and the machine may have fewer than three cores.
-under!(open_mpi, &["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe"]);
+under!(hydra, HYDRA);
+under!(open_mpi, OPEN_MPI);

@@ -10,4 +10,6 @@ mod sandbox;
 
 mod launchers;
 mod machines;
+mod mpi;
 mod providers;
+mod scale;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::io::FdFlags;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_setaffinity};
 use windrow::tools::AtomicFile;
 
 /// How long the processes that remove a dead PE's unfinished files are spared.
@@ -20,8 +20,8 @@ pub struct Children {
     /// By rank; `None` once reaped.
     pids: Vec<Option<Pid>>,
     pes: usize,
-    /// The cores to share out; empty if PEs are not bound.
-    cores: Vec<usize>,
+    /// By rank, each PE's hardware threads; empty if PEs are not bound.
+    shares: Vec<Vec<usize>>,
     /// Whether the job ended well, so that what it left running was meant to run on.
     pub finished: bool,
 }
@@ -30,20 +30,18 @@ impl Children {
     pub fn new(pes: usize, bind: bool) -> io::Result<Self> {
         // What a PE leaves behind becomes this process's child, and so can be found.
         process::set_child_subreaper(Some(process::getpid()))?;
-        let allowed =
-            sched_getaffinity(None).ok().filter(|set| bind && set.count() as usize >= pes);
-        let cores =
-            (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_some_and(|set| set.is_set(core)));
-        Ok(Self { pids: Vec::new(), pes, cores: cores.collect(), finished: false })
+        let shares = if bind { windrow::core_shares(pes) } else { Vec::new() };
+        Ok(Self { pids: Vec::new(), pes, shares, finished: false })
     }
 
     /// Starts the next PE, and returns this end of its connection.
     pub fn spawn(&mut self, command: &mut Command) -> io::Result<UnixStream> {
         let (rank, (ours, theirs)) = (self.pids.len(), UnixStream::pair()?);
-        let (each, mut share) = (self.cores.len() / self.pes, CpuSet::new());
-        self.cores[rank * each..][..each].iter().for_each(|&core| share.set(core));
+        let (is_bound, mut share) = (!self.shares.is_empty(), CpuSet::new());
+        self.shares.get(rank).into_iter().flatten().for_each(|&thread| share.set(thread));
         command
             .env("PMI_FD", theirs.as_raw_fd().to_string())
+            .env("PMI_JOBID", "windrow")
             .env("PMI_RANK", rank.to_string())
             .env("PMI_SIZE", self.pes.to_string())
             .stdin(if rank == 0 { Stdio::inherit() } else { Stdio::null() });
@@ -53,7 +51,7 @@ impl Children {
             if process::getppid() != Some(launcher) {
                 return Err(io::ErrorKind::BrokenPipe.into());
             }
-            if each > 0 {
+            if is_bound {
                 sched_setaffinity(None, &share)?;
             }
             Ok(rustix::io::fcntl_setfd(&theirs, FdFlags::empty())?)

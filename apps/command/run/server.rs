@@ -1,4 +1,5 @@
-//! The launcher's side of PMI-1: a key store and a barrier, one line for each request.
+//! The launcher's side of PMI-1: a key store and a barrier, one line for each request. That
+//! is enough for MPICH too, unless the program spawns processes or publishes names.
 
 use std::collections::HashMap;
 use std::io::{ErrorKind, Read, Write};
@@ -82,6 +83,13 @@ impl Server {
                 "response_to_init pmi_version=1 pmi_subversion=1 rc=0".into()
             }
             "get_my_kvsname" => "my_kvsname kvsname=windrow rc=0".into(),
+            "get_maxes" => "maxes kvsname_max=256 keylen_max=64 vallen_max=1024 rc=0".into(),
+            "get_appnum" => "appnum appnum=0 rc=0".into(),
+            "get_universe_size" => format!("universe_size size={} rc=0", self.clients.len()),
+            "get" if field("key") == "PMI_process_mapping" => {
+                // From node 0 on, one node has all ranks.
+                format!("get_result rc=0 value=(vector,(0,1,{}))", self.clients.len())
+            }
             "put" => {
                 self.values.insert(field("key").into(), field("value").into());
                 "put_result rc=0".into()
@@ -111,6 +119,7 @@ impl Server {
                 });
             }
             other => {
+                let other = fields.get("mcmd").unwrap_or(&other);
                 let message =
                     format!("PE {rank} sent the PMI command {other:?}, which is not served");
                 return Err(Failure::new(1, message));

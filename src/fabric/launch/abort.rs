@@ -231,15 +231,34 @@ pub fn watch(
     events: PollFlags,
     then: impl FnOnce() + Send + 'static,
 ) -> Result<()> {
-    let wait = move || {
+    start_watch_thread(move || {
         while rustix::event::poll(&mut [PollFd::new(&descriptor, events)], None).is_err() {}
         then();
-    };
-    thread::Builder::new()
-        .name("windrow watch".into())
-        .spawn(wait)
-        .map_err(ulimit::thread_error)?;
+    })
+}
+
+pub fn start_watch_thread(body: impl FnOnce() + Send + 'static) -> Result<()> {
+    let thread = thread::Builder::new().name("windrow watch".into());
+    thread.spawn(body).map_err(ulimit::thread_error)?;
     Ok(())
+}
+
+/// Ends the job if this process's parent dies.
+pub fn watch_parent(exit: &Arc<ProcessExit>) -> Result<()> {
+    let exit = exit.clone();
+    rustix::process::getppid().map_or(Ok(()), |parent| when_dead(parent, move || exit.orphan()))
+}
+
+/// Makes a call that waits for the launcher, which may be dead: on a thread, and with a timeout.
+pub fn call_briefly(call: impl FnOnce() + Send + 'static) {
+    let (sender, done) = std::sync::mpsc::channel();
+    let call = move || {
+        call();
+        sender.send(())
+    };
+    if thread::Builder::new().spawn(call).is_ok() {
+        let _ = done.recv_timeout(Duration::from_millis(200));
+    }
 }
 
 /// Calls `then` once a process has ended. Before Linux 5.3, `then` is never called.

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 
 use super::machine::hash;
-use super::{LaunchInfo, Launcher, LauncherKind, launch_error};
+use super::{LaunchInfo, Launcher, LauncherKind, launch_error, mpi};
 use crate::Result;
 use crate::fabric::launch::abort::{AbortHandle, OnFailure, ProcessExit};
 
@@ -21,6 +21,8 @@ impl<F: FnMut(&[u8], &mut [u8]) -> Result<()>> Host<F> {
     pub fn new(rank: usize, size: usize, all_gather: F, on_failure: OnFailure) -> Result<Self> {
         if rank >= size {
             return Err(launch_error(format!("rank {rank} is out of range in a job of {size}")));
+        } else if size == 1 && mpi::would_be_alone() {
+            mpi::check_not_alone()?;
         }
         let abort_handle = AbortHandle::Process(ProcessExit::new(rank, on_failure, true, |_| {}));
         let info = LaunchInfo { kind: LauncherKind::Host, rank, pes: size, abort_handle };

@@ -1,10 +1,12 @@
-//! Describes a PE's machine to the other PEs, and binds the PE to cores.
+//! Describes a PE's machine to the other PEs.
 
 use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use bytemuck::{Pod, Zeroable};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::thread::sched_getaffinity;
+
+use super::cores;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -23,11 +25,6 @@ pub(crate) fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
-fn allowed_cores() -> Vec<usize> {
-    let allowed = sched_getaffinity(None).unwrap_or_default();
-    (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect()
-}
-
 impl Machine {
     pub fn here() -> Self {
         let kernel = hash(fs::read("/proc/sys/kernel/random/boot_id").ok());
@@ -35,7 +32,7 @@ impl Machine {
         Self {
             id: hash((kernel, spaces, rustix::system::uname().nodename())),
             kernel,
-            core_set: hash(allowed_cores()),
+            core_set: hash(cores::allowed()),
             cores: std::thread::available_parallelism().map_or(1, usize::from),
         }
     }
@@ -44,14 +41,4 @@ impl Machine {
 /// How many cores the parent process may use.
 pub(in crate::fabric) fn parents_cores() -> usize {
     sched_getaffinity(rustix::process::getppid()).map_or(0, |cores| cores.count() as usize)
-}
-
-/// Splits this thread's cores into `shares` equal parts, and binds the thread, and the threads that
-/// it will start, to part number `share`.
-pub(in crate::fabric) fn bind(share: usize, shares: usize) {
-    let (cores, mut own) = (allowed_cores(), CpuSet::new());
-    let each = cores.len() / shares;
-    cores[share * each..][..each].iter().for_each(|&core| own.set(core));
-    // With fewer cores than shares, the set is empty and is refused, so the PE runs unbound.
-    let _ = sched_setaffinity(None, &own);
 }

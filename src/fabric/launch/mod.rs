@@ -1,21 +1,31 @@
 //! Launchers: they start the PEs of a job, let them find each other, and end them after a failure.
 
 pub(super) mod abort;
+pub(super) mod cores;
+mod environment;
 mod host;
 pub(super) mod machine;
+mod mpi;
 pub(super) mod placement;
 mod pmi;
+mod pmi2;
 mod pmix;
+mod relay;
+mod store;
 mod threads;
 
-use std::env;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytemuck::Pod;
 
 pub(crate) use self::abort::OnFailure;
+use self::environment::Protocol;
 pub(crate) use self::host::Host;
+use self::pmi::Pmi;
+use self::pmi2::Pmi2;
+use self::pmix::Pmix;
+use self::store::StoreLauncher;
 pub(crate) use self::threads::ThreadJob;
 use super::AbortHandle;
 use super::shm::Segment;
@@ -45,15 +55,26 @@ pub(crate) struct LaunchInfo {
 pub(crate) trait Launcher {
     fn info(&self) -> &LaunchInfo;
 
-    /// Publishes this PE's record, and waits until all PEs have published theirs. All records have
-    /// the same length; with empty records, this is a barrier.
+    /// Collective: publishes this PE's record, for all PEs to fetch. All records have the same
+    /// length; with empty records, this is a barrier.
     fn publish_bytes(&self, record: &[u8]) -> Result<()>;
 
     /// Copies a PE's record from the last `publish_bytes`.
     fn fetch_bytes(&self, rank: usize, into: &mut [u8]) -> Result<()>;
 
-    /// Tells the launcher that this PE's exit is no longer a failure.
+    /// Collective: copies all records from the last `publish_bytes`, in order of rank. A barrier
+    /// must follow, because until then the PE may be serving its peers.
+    fn fetch_all_bytes(&self, into: &mut [u8]) -> Result<()> {
+        fetch_each(self, into)
+    }
+
+    /// Tells the launcher, now or as the process exits, that this PE's exit is no longer a failure.
     fn finalize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// As `finalize`, for a process that is exiting already.
+    fn disconnect(&self) -> Result<()> {
         Ok(())
     }
 
@@ -73,27 +94,26 @@ impl dyn Launcher + '_ {
         let mut record = T::zeroed();
         self.fetch_bytes(rank, bytemuck::bytes_of_mut(&mut record)).map(|()| record)
     }
+
+    pub(super) fn fetch_all<T: Pod>(&self) -> Result<Vec<T>> {
+        let mut records = vec![T::zeroed(); self.info().pes];
+        self.fetch_all_bytes(bytemuck::cast_slice_mut(&mut records)).map(|()| records)
+    }
+}
+
+/// Fetches every PE's record, one by one.
+fn fetch_each(launcher: &(impl Launcher + ?Sized), into: &mut [u8]) -> Result<()> {
+    let records = into.chunks_mut(into.len() / launcher.info().pes);
+    records.enumerate().try_for_each(|(rank, record)| launcher.fetch_bytes(rank, record))
 }
 
 pub(super) fn launch_error(message: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Launch, message)
 }
 
-/// Decodes a record from hexadecimal, which is used because launchers carry only text, and some cut
-/// it at a space.
-fn decode(text: &str, into: &mut [u8], rank: usize) -> Result<()> {
-    hex::decode_to_slice(text, into)
-        .map_err(|_| launch_error(format!("PE {rank} runs another version of Windrow")))
-}
-
-fn is_set(variable: &str) -> bool {
-    env::var_os(variable).is_some()
-}
-
 /// Whether a launcher started this process.
 pub(crate) fn is_launched() -> bool {
-    let slurm_tasks = env::var("SLURM_STEP_NUM_TASKS").is_ok_and(|tasks| tasks != "1");
-    is_set("PMI_FD") || is_set("PMIX_RANK") || slurm_tasks
+    environment::protocol().is_some()
 }
 
 /// Connects to the launcher that started this process. With no launcher, the process is a job of
@@ -101,20 +121,26 @@ pub(crate) fn is_launched() -> bool {
 pub(crate) fn connect(on_failure: OnFailure) -> Result<Box<dyn Launcher>> {
     // A launcher serves one job to a process, over one connection.
     static CONNECTED: AtomicBool = AtomicBool::new(false);
-    if !is_launched() {
-        Ok(Box::new(host::alone(on_failure)?))
-    } else if CONNECTED.swap(true, Ordering::Relaxed) {
+    let Some(protocol) = environment::protocol() else {
+        return Ok(Box::new(host::alone(on_failure)?));
+    };
+    if CONNECTED.swap(true, Ordering::Relaxed) {
         let message =
             "windrow::run or Job::join was called twice in a process that a launcher started";
-        Err(Error::new(ErrorKind::Misuse, message))
-    } else if is_set("PMI_FD") {
-        Ok(Box::new(pmi::Pmi::connect(on_failure)?))
-    } else if is_set("PMIX_RANK") {
-        Ok(Box::new(pmix::Pmix::connect(on_failure)?))
-    } else {
-        Err(launch_error(
-            "srun gave its tasks no way to meet; add --mpi=pmi2 or --mpi=pmix \
-             (or unset SLURM_STEP_NUM_TASKS, to make each task a job of its own)",
-        ))
+        return Err(Error::new(ErrorKind::Misuse, message));
     }
+    let (store, info) = match protocol {
+        // MPI will speak PMI-2 on the socket, and a connection carries only one protocol. But the
+        // library may be another launcher's, which does not use the socket.
+        Protocol::PmiSocket if Pmi2::is_loaded() && !environment::is_windrow_run() => {
+            Pmi2::connect(on_failure).or_else(|_| Pmi::connect(on_failure))
+        }
+        Protocol::PmiSocket => Pmi::connect(on_failure),
+        Protocol::PmiPort => Pmi::connect_to_port(on_failure),
+        Protocol::Pmix => Pmix::connect(on_failure),
+        Protocol::Unnamed(launcher) => {
+            Pmi2::connect(on_failure).map_err(|cause| launcher.refusal(&cause))
+        }
+    }?;
+    Ok(Box::new(StoreLauncher::new(store, info)?))
 }

@@ -2,14 +2,16 @@
 //! time.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int};
 use std::ptr::{null, null_mut};
 
 use self::sys::*;
-use super::{LaunchInfo, Launcher, LauncherKind, decode, launch_error};
+use super::store::{Store, c_string};
+use super::{LaunchInfo, LauncherKind, launch_error};
 use crate::fabric::foreign::{Library, text};
-use crate::fabric::launch::abort::{AbortHandle, OnFailure, ProcessExit, when_dead};
+use crate::fabric::launch::abort::{
+    AbortHandle, OnFailure, ProcessExit, call_briefly, watch_parent,
+};
 use crate::ulimit::Reached;
 use crate::{Error, Result};
 
@@ -50,9 +52,6 @@ pub(super) struct Pmix {
     get: Get,
     finalize: unsafe extern "C" fn(*const pmix_info, usize) -> c_int,
     own: pmix_proc,
-    info: LaunchInfo,
-    /// How many records have been published.
-    round: Cell<u32>,
 }
 
 /// A copy of a value from the launcher's store.
@@ -76,16 +75,11 @@ fn check(call: &str, status: c_int) -> Result<()> {
 type Abort = unsafe extern "C" fn(c_int, *const c_char, *mut pmix_proc, usize) -> c_int;
 
 /// Asks the launcher to end the job, which Slurm does not do by default when a task fails.
-/// `PMIx_Abort` waits for the launcher, which may be dead, so it runs on a thread with a timeout.
 fn end_job(abort: Abort, error: &Error) {
     let status = error.exit_status().unwrap_or(1).into();
-    let (sender, done) = std::sync::mpsc::channel();
     // SAFETY: the library is initialised, the message is a C string, and a null list means all
     // processes.
-    let call = move || sender.send(unsafe { abort(status, c"".as_ptr(), null_mut(), 0) });
-    if std::thread::Builder::new().spawn(call).is_ok() {
-        let _ = done.recv_timeout(std::time::Duration::from_millis(200));
-    }
+    call_briefly(move || _ = unsafe { abort(status, c"".as_ptr(), null_mut(), 0) });
 }
 
 /// A PMIx value of this type, whose data starts with the bytes `first`.
@@ -96,7 +90,7 @@ fn value(kind: u16, first: [u8; 8]) -> pmix_value {
 impl Pmix {
     /// Connects to the launcher. From now on the job ends if this process's parent, the launcher's
     /// daemon, dies.
-    pub fn connect(on_failure: OnFailure) -> Result<Self> {
+    pub fn connect(on_failure: OnFailure) -> Result<(Box<dyn Store>, LaunchInfo)> {
         let missing = |cause| {
             launch_error(format!(
                 "the launcher speaks PMIx, whose library cannot be loaded ({cause}); \
@@ -105,7 +99,7 @@ impl Pmix {
         };
         // SAFETY: each function is given the type that the PMIx standard gives it, and `PMIx_Init`
         // gets a writable `pmix_proc` and no options.
-        let mut pmix = unsafe {
+        let (pmix, abort) = unsafe {
             // PMIx's plug-ins look for its symbols in the global scope.
             let library = Library::open(c"libpmix.so.2", libc::RTLD_GLOBAL).map_err(missing)?;
             let init: unsafe extern "C" fn(*mut pmix_proc, *mut pmix_info, usize) -> c_int =
@@ -113,34 +107,35 @@ impl Pmix {
             let abort: Abort = library.function(c"PMIx_Abort", None).map_err(missing)?;
             let mut own = pmix_proc { nspace: [0; 256], rank: 0 };
             check("PMIx_Init", init(&mut own, null_mut(), 0))?;
-            let rank = own.rank as usize;
-            let exit = ProcessExit::new(rank, on_failure, true, move |error| end_job(abort, error));
-            let abort_handle = AbortHandle::Process(exit);
-            Self {
+            let pmix = Self {
                 put: library.function(c"PMIx_Put", None).map_err(missing)?,
                 commit: library.function(c"PMIx_Commit", None).map_err(missing)?,
                 fence: library.function(c"PMIx_Fence", None).map_err(missing)?,
                 get: library.function(c"PMIx_Get", None).map_err(missing)?,
                 finalize: library.function(c"PMIx_Finalize", None).map_err(missing)?,
                 own,
-                info: LaunchInfo { kind: LauncherKind::Cluster, rank, pes: 0, abort_handle },
-                round: Cell::new(0),
-            }
+            };
+            (pmix, abort)
         };
-        let Value::Number(size) = pmix.get(PMIX_RANK_WILDCARD, c"pmix.job.size")? else {
+        let Value::Number(size) = pmix.value(PMIX_RANK_WILDCARD, c"pmix.job.size")? else {
             return Err(wrong_type(c"pmix.job.size"));
         };
-        pmix.info.pes = size as usize;
-        if let (Some(parent), AbortHandle::Process(exit)) =
-            (rustix::process::getppid(), pmix.info.abort_handle.clone())
-        {
-            when_dead(parent, move || exit.orphan())?;
-        }
-        Ok(pmix)
+        let (rank, pes) = (pmix.own.rank as usize, size as usize);
+        let exit = ProcessExit::new(rank, on_failure, true, move |error| end_job(abort, error));
+        watch_parent(&exit)?;
+        let abort_handle = AbortHandle::Process(exit);
+        Ok((Box::new(pmix), LaunchInfo { kind: LauncherKind::Cluster, rank, pes, abort_handle }))
+    }
+
+    fn fence_with(&self, options: &[pmix_info]) -> Result<()> {
+        let all = pmix_proc { rank: PMIX_RANK_WILDCARD, ..self.own };
+        let first = options.first().map_or(null(), |_| options.as_ptr());
+        // SAFETY: the library is initialised, and both lists have the lengths that are given.
+        check("PMIx_Fence", unsafe { (self.fence)(&all, 1, first, options.len()) })
     }
 
     /// The value that a rank, or the launcher, has stored under a key.
-    fn get(&self, rank: u32, key: &CStr) -> Result<Value> {
+    fn value(&self, rank: u32, key: &CStr) -> Result<Value> {
         let (owner, mut value) = (pmix_proc { rank, ..self.own }, null_mut());
         // SAFETY: on success the library has allocated the value with `malloc`, for the caller to
         // free. The first word of a string value points to a C string, also from `malloc`.
@@ -160,40 +155,34 @@ impl Pmix {
             }
         }
     }
-
-    fn key(&self) -> CString {
-        CString::new(format!("windrow-{}", self.round.get())).expect("it has no NUL")
-    }
 }
 
-impl Launcher for Pmix {
-    fn info(&self) -> &LaunchInfo {
-        &self.info
+impl Store for Pmix {
+    fn put(&self, key: &str, text: &str) -> Result<()> {
+        let (key, text) = (c_string(key), c_string(text));
+        let mut string = value(PMIX_STRING, text.as_ptr().expose_provenance().to_ne_bytes());
+        // SAFETY: the library is initialised, and copies the key and the string, which outlive the call.
+        check("PMIx_Put", unsafe { (self.put)(PMIX_GLOBAL, key.as_ptr(), &mut string) })
     }
 
-    fn publish_bytes(&self, record: &[u8]) -> Result<()> {
-        self.round.update(|round| round + 1);
-        let text = CString::new(hex::encode(record)).expect("it has no NUL");
-        let mut string = value(PMIX_STRING, text.as_ptr().expose_provenance().to_ne_bytes());
+    fn fence(&self) -> Result<()> {
+        // SAFETY: the library is initialised.
+        check("PMIx_Commit", unsafe { (self.commit)() })?;
         let yes = value(PMIX_BOOL, [1, 0, 0, 0, 0, 0, 0, 0]);
         let mut collect = pmix_info { key: [0; 512], flags: 0, value: yes };
         collect.key[..12].copy_from_slice(b"pmix.collect");
-        let all = pmix_proc { rank: PMIX_RANK_WILDCARD, ..self.own };
-        // SAFETY: the library is initialised. All arguments outlive the calls, and the library
-        // copies what it keeps.
-        unsafe {
-            if !record.is_empty() {
-                check("PMIx_Put", (self.put)(PMIX_GLOBAL, self.key().as_ptr(), &mut string))?;
-                check("PMIx_Commit", (self.commit)())?;
-            }
-            check("PMIx_Fence", (self.fence)(&all, 1, &collect, usize::from(!record.is_empty())))
-        }
+        self.fence_with(&[collect])
     }
 
-    fn fetch_bytes(&self, rank: usize, into: &mut [u8]) -> Result<()> {
-        match self.get(rank as u32, &self.key())? {
-            Value::Text(text) => decode(&text, into, rank),
-            Value::Number(_) => Err(wrong_type(&self.key())),
+    fn barrier(&self) -> Result<()> {
+        self.fence_with(&[])
+    }
+
+    fn get(&self, rank: usize, key: &str) -> Result<String> {
+        let key = c_string(key);
+        match self.value(rank as u32, &key)? {
+            Value::Text(text) => Ok(text),
+            Value::Number(_) => Err(wrong_type(&key)),
         }
     }
 

@@ -77,7 +77,7 @@ impl Network {
         let node = Arc::new(node);
         let primary = open(&node, provider, timeout, 0, |ep| {
             launcher.publish(&ep.own_address().map_err(|cause| provider.error(cause))?)?;
-            (0..node.job.pes).map(|peer| launcher.fetch(peer)).collect()
+            launcher.fetch_all().map(Arc::from)
         })?;
         // No PE may send to a peer, or time its silence, before that peer is ready.
         launcher.publish_bytes(&[])?;

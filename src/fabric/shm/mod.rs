@@ -1,6 +1,7 @@
 //! The memory that the PEs of one machine share: their regions, and a control block for each PE.
 
 mod control;
+pub(super) mod handover;
 mod segment;
 
 pub(super) use control::{Control, SharedStall};

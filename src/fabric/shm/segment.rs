@@ -8,7 +8,6 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::ptr::NonNull;
 use std::sync::LazyLock;
@@ -189,9 +188,9 @@ impl Segment {
         Ok(segment)
     }
 
-    /// The descriptor by which other processes open the segment, through /proc.
-    pub fn descriptor(&self) -> RawFd {
-        self.file.as_raw_fd()
+    /// The file, for other processes to [open](Self::open).
+    pub fn file(&self) -> &File {
+        &self.file
     }
 
     /// The bytes of the file that have been touched, by any process.
