@@ -11,7 +11,6 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::{Arc, Weak};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
@@ -20,6 +19,8 @@ use rustix::net::{
     self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
 };
+
+use super::bare_thread::BareThread;
 
 /// How long a client that has stopped can hold up the other clients.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -62,7 +63,8 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    /// Starts a thread that calls `send` for each client, one client at a time.
+    /// Starts a thread that calls `send` for each client, one client at a time. `send` should not
+    /// allocate; [`BareThread`] says why.
     pub fn serve(
         self,
         send: impl Fn(&UnixStream) -> io::Result<()> + Send + 'static,
@@ -83,26 +85,29 @@ impl Listener {
             client.read(&mut secret)
         };
         let socket = Arc::new(self.socket);
-        let weak = Arc::downgrade(&socket);
-        // A client that is not served finds its connection closed, and reports that itself.
-        let run = move || socket.incoming().map_while(Result::ok).for_each(|it| _ = serve_one(it));
-        let thread = thread::Builder::new().spawn(run).map_err(crate::ulimit::thread_error)?;
-        Ok(Server { socket: weak, thread: Some(thread) })
+        let (weak, mut socket) = (Arc::downgrade(&socket), Some(socket));
+        let run = move || {
+            let socket = socket.take().expect("the thread runs once");
+            // A client that is not served finds its connection closed, and reports that itself.
+            socket.incoming().map_while(Result::ok).for_each(|client| _ = serve_one(client));
+        };
+        let thread = BareThread::spawn(run).map_err(crate::ulimit::thread_error)?;
+        Ok(Server { socket: weak, _thread: thread })
     }
 }
 
 /// Serves clients until it is dropped.
 pub(crate) struct Server {
+    /// Declared first, so that `socket` outlives the thread, and the thread never calls `free`.
+    _thread: BareThread,
     /// The thread owns the socket, so that no client is left waiting if the thread ends early.
     socket: Weak<UnixListener>,
-    thread: Option<JoinHandle<()>>,
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
         // This makes the thread's `accept` fail.
         self.socket.upgrade().inspect(|socket| _ = net::shutdown(socket, net::Shutdown::Both));
-        self.thread.take().map(JoinHandle::join);
     }
 }
 

@@ -1,5 +1,6 @@
 //! The memory that the PEs of one machine share: their regions, and a control block for each PE.
 
+mod bare_thread;
 mod control;
 pub(super) mod handover;
 mod segment;
