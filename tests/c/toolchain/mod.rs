@@ -134,7 +134,7 @@ fn oshrun_takes_the_options_of_open_mpi() {
     assert_eq!(output(installed("shmemrun").arg("--version")), version);
 }
 
-/// shmem4py is not a dependency of the tests, so this module does what shmem4py's does.
+/// The tests do not download shmem4py. This file imitates its fallback for teams, which clashes with shmem.h.
 #[test]
 fn shmem4py_is_told_to_leave_out_its_own_routines() {
     assert_works(
