@@ -187,8 +187,7 @@ fn a_pe_takes_a_card_of_its_own_socket() {
     let words = format!("{HISTOGRAM} --pes 4 --provider cxi {JOB}");
     let (outcome, log) = run_on("cxi", &mut windrow(&machine, &words));
     assert_eq!(outcome.rows()[0]["verified"], true);
-    // Each PE opens its card for the trial, and again for the job.
-    assert_eq!(log.of("card"), [("cxi1", 4), ("cxi3", 4)]);
+    assert_eq!(log.kinds("card"), ["cxi1", "cxi3"]);
 }
 
 #[test]

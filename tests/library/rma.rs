@@ -308,3 +308,20 @@ fn sixty_four_connections_pin_under_32_mib() {
     );
     assert!(before > 0 && (after - before) * 64 / added < 32 << 10);
 }
+
+#[test]
+#[ignore = "only an RDMA provider hooks munmap; .ci/verbs runs this"]
+fn later_jobs_start_and_end_while_another_thread_maps_memory() {
+    let sum = || job(2, |pe| pe.world().sum(1_u64));
+    sum();
+    let (stop, stopped) = std::sync::mpsc::channel::<()>();
+    // The allocator maps and unmaps a block of this size each time.
+    let mapper = std::thread::spawn(move || {
+        while stopped.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty) {
+            drop(std::hint::black_box(Vec::<u8>::with_capacity(64 << 20)));
+        }
+    });
+    (0..3).for_each(|_| assert_eq!(sum(), [2, 2]));
+    drop(stop);
+    mapper.join().unwrap();
+}

@@ -8,7 +8,7 @@ use super::offers::choice::{Criteria, Offer, choose, list};
 use super::offers::library::{Info, Libfabric, Requirements};
 use super::offers::{cards, variables};
 use super::packet::Packet;
-use super::raw_endpoint::{FiError, FiResult, RawEndpoint};
+use super::raw_endpoint::{FiError, FiResult, RawEndpoint, hold_domain};
 use super::trial;
 use crate::error::print_diagnostic;
 use crate::fabric::NetworkInfo;
@@ -19,8 +19,8 @@ use crate::{Error, ErrorKind, Result, Settings};
 /// `tests/command/memory.rs` checks this figure against the pages that a job holds.
 const RXM_ENDPOINT_BYTES: usize = 96 << 20;
 
-/// By name, whether each provider that this process has tried delivers a write's completion data.
-static TRIALS: Mutex<BTreeMap<&str, bool>> = Mutex::new(BTreeMap::new());
+/// By name, whether each provider that this process has used delivers a write's completion data.
+static PREPARED: Mutex<BTreeMap<&str, bool>> = Mutex::new(BTreeMap::new());
 
 /// Whether libfabric can be loaded, for a job of `pes`.
 pub(in crate::fabric) fn is_installed(pes: usize) -> bool {
@@ -107,7 +107,7 @@ impl Provider {
             provider: self.name().into(),
             interface: self.offer.0.interface.clone(),
             idle_cards: self.idle_cards(),
-            writes_carry_data: self.writes_carry_data().unwrap_or(false),
+            writes_carry_data: self.prepare().unwrap_or(false),
         }
     }
 
@@ -130,17 +130,23 @@ impl Provider {
         Error::new(ErrorKind::Network, format!("cannot use libfabric's {self}: {cause}{hint}"))
     }
 
-    /// Tries the provider's claim, once for the process. The trial has an endpoint of its own, which a
-    /// failed operation may disable.
-    fn writes_carry_data(&self) -> FiResult<bool> {
-        let (_, needs, info) = *self.offer;
-        let mut trials = TRIALS.lock().unwrap_or_else(PoisonError::into_inner);
-        if needs.write_data && !trials.contains_key(self.name()) {
+    /// Readies the provider, once for the process, and returns whether its writes carry data.
+    fn prepare(&self) -> FiResult<bool> {
+        let (ref offer, needs, info) = *self.offer;
+        let mut prepared = PREPARED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&write_data) = prepared.get(self.name()) {
+            return Ok(write_data);
+        } else if !offer.uses_sockets() {
+            hold_domain(self.library, info)?;
+        }
+        // The trial has an endpoint of its own, which a failed operation may disable.
+        let write_data = needs.write_data && {
             let needs = Requirements { completions: None, ..needs };
             let (endpoint, packets) = RawEndpoint::open(self.library, info, needs, 1)?;
-            trials.insert(self.name(), trial::delivers_write_data(endpoint, packets));
-        }
-        Ok(trials.get(self.name()) == Some(&true))
+            trial::delivers_write_data(endpoint, packets)
+        };
+        prepared.insert(self.name(), write_data);
+        Ok(write_data)
     }
 
     /// Opens an endpoint for a job of `peers`. Only a PE's primary endpoint serves their requests.
@@ -154,7 +160,7 @@ impl Provider {
         }
         let (_, needs, info) = *self.offer;
         let completions = needs.completions.filter(|_| is_primary);
-        let needs = Requirements { write_data: self.writes_carry_data()?, completions, ..needs };
+        let needs = Requirements { write_data: self.prepare()?, completions, ..needs };
         RawEndpoint::open(self.library, info, needs, peers)
     }
 }

@@ -188,6 +188,32 @@ impl Drop for RawEndpoint {
     }
 }
 
+/// Opens a domain, and the fabric that must outlive the domain.
+fn open_domain(
+    library: &Libfabric,
+    Info(info): Info,
+) -> FiResult<(Object<fid_fabric>, Object<fid_domain>)> {
+    // SAFETY: `info` came from `fi_getinfo`, and the fabric is open when its table is used.
+    unsafe {
+        let fabric = Object::open("fi_fabric", |out| {
+            (library.open_fabric)((*info).fabric_attr, out, null_mut())
+        })?;
+        let domain = Object::open("fi_domain", |out| {
+            ((*fabric.ops).domain)(fabric.0, info, out, null_mut())
+        })?;
+        Ok((fabric, domain))
+    }
+}
+
+/// Opens a domain that is never closed.
+///
+/// libfabric's cache of registrations rewrites the code of `munmap` and its like when the first domain
+/// opens, and again when the last closes. A thread that is in one of those calls at that moment crashes.
+/// While a domain stays open, the code is not rewritten again.
+pub(super) fn hold_domain(library: &Libfabric, info: Info) -> FiResult<()> {
+    open_domain(library, info).map(std::mem::forget)
+}
+
 impl RawEndpoint {
     /// Opens an endpoint, and returns it with its packets. The first registration is their pool's.
     pub fn open(
@@ -197,15 +223,10 @@ impl RawEndpoint {
         peers: usize,
     ) -> FiResult<(Self, Vec<Packet>)> {
         let (pool, packets) = Packet::new_pool();
+        let (fabric, domain) = open_domain(library, Info(info))?;
         // SAFETY: `info` came from `fi_getinfo`, and each call is on objects that are open. Zero is
         // valid for every field of the attribute structs.
         let mut opened = unsafe {
-            let fabric = Object::open("fi_fabric", |out| {
-                (library.open_fabric)((*info).fabric_attr, out, null_mut())
-            })?;
-            let domain = Object::open("fi_domain", |out| {
-                ((*fabric.ops).domain)(fabric.0, info, out, null_mut())
-            })?;
             let ops = &*domain.ops;
             let mut table = fi_av_attr { kind: FI_AV_TABLE, count: peers, ..std::mem::zeroed() };
             let addresses = Object::open("fi_av_open", |out| {
