@@ -46,6 +46,15 @@ fn operations_complete_while_their_target_makes_no_call() {
 }
 
 #[test]
+fn tcp_passes_the_trial_of_write_data() {
+    if has_libfabric() {
+        for network in ofi_job(2, &[], |pe| Ok(pe.network().unwrap())) {
+            assert!(network.writes_carry_data && network.interface == "lo", "{network:?}");
+        }
+    }
+}
+
+#[test]
 fn a_computing_peer_is_not_taken_for_dead_with_the_thread_or_without() {
     if !has_libfabric() {
         return;

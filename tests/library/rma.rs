@@ -291,6 +291,7 @@ fn sixty_four_connections_pin_under_32_mib() {
     let pes = windrow::Settings::from_env().unwrap().pes().unwrap_or(10);
     let readings = job(pes, move |pe| {
         let word = pe.alloc::<u64>(1)?;
+        assert!(pe.network().is_some_and(|network| network.writes_carry_data));
         let before = pinned_kib();
         pe.world().barrier()?;
         if pe.rank() + 1 == pes {
