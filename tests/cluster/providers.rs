@@ -155,10 +155,10 @@ fn routes_take_another_hop_where_connections_would_pin_too_much() {
         let row = shown.lines().find(|line| line.ends_with("  auto")).expect(&shown);
         row.split_whitespace().next().unwrap().parse::<usize>().unwrap()
     };
-    assert_eq!([auto_hops(256, "verbs", "1"), auto_hops(256, "verbs", "0")], [1, 2]);
-    assert_eq!([auto_hops(768, "tcp", "1"), auto_hops(768, "verbs", "1")], [1, 2]);
+    assert_eq!([auto_hops(128, "verbs", "0"), auto_hops(256, "verbs", "0")], [1, 2]);
+    assert_eq!([auto_hops(256, "tcp", "0"), auto_hops(256, "verbs", "1")], [1, 1]);
     // Where no route keeps to the budget, the one with the fewest peers is taken.
-    assert_eq!(auto_hops(65_536, "verbs", "0"), 3);
+    assert_eq!(auto_hops(1 << 20, "verbs", "0"), 3);
 }
 
 /// A sandbox with an Ethernet interface that leads nowhere, in whose /sys/class `cards` has run.
@@ -198,13 +198,10 @@ fn rxm_is_tuned_where_the_user_has_not_tuned_it() {
         info.args(["info", "--pes", pes]).envs(given.iter().copied());
         run_on("opx", &mut info).1.kinds("variable").join(" ").replace("FI_OFI_RXM_", "")
     };
-    assert_eq!(variables("2", &[]), "MSG_RX_SIZE=1024 USE_SRX=1 FI_UNIVERSE_SIZE=128");
-    assert_eq!(
-        variables("300", &[("FI_OFI_RXM_USE_SRX", "no")]),
-        "USE_SRX=no FI_UNIVERSE_SIZE=300"
-    );
+    assert_eq!(variables("2", &[]), "MSG_RX_SIZE=12 FI_UNIVERSE_SIZE=128");
+    assert_eq!(variables("300", &[("FI_OFI_RXM_USE_SRX", "1")]), "USE_SRX=1 FI_UNIVERSE_SIZE=300");
     let given = [("FI_OFI_RXM_MSG_RX_SIZE", "64"), ("FI_UNIVERSE_SIZE", "7")];
-    assert_eq!(variables("300", &given), "MSG_RX_SIZE=64 USE_SRX=1 FI_UNIVERSE_SIZE=7");
+    assert_eq!(variables("300", &given), "MSG_RX_SIZE=64 FI_UNIVERSE_SIZE=7");
 }
 
 #[test]

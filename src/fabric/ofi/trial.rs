@@ -1,7 +1,8 @@
 //! Tries whether a provider's writes carry completion data, by a write from an endpoint to itself.
 //!
 //! Providers claim more than they do. cxi refuses the flag on `fi_writemsg`. opx before libfabric 2.1
-//! takes the flag and drops the data, so a conveyor's buffer would never be noticed.
+//! takes the flag and drops the data, so a conveyor's buffer would never be noticed. verbs
+//! reports the data as a message if the user has turned shared receive buffers on.
 #![allow(unsafe_code)]
 
 use std::time::{Duration, Instant};

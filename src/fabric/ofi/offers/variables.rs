@@ -1,5 +1,5 @@
 //! Sets the environment variables that `verbs;ofi_rxm` needs, unless the user has set them. rxm takes
-//! these settings in no other way, and reads most of them once, as libfabric starts.
+//! these settings in no other way, and reads them once, as libfabric starts.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char};
@@ -7,7 +7,8 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, PoisonError};
 
-/// Whether all connections share their receive buffers. If not, each connection pins its own.
+/// Whether all connections share their receive buffers. Windrow leaves this off: verbs then has no flow
+/// control, and reports a write's completion data as if it were a message.
 const SHARED_RECEIVES: &str = "FI_OFI_RXM_USE_SRX";
 /// How many buffers are posted: in all if connections share them, and otherwise for each.
 const RECEIVES: &str = "FI_OFI_RXM_MSG_RX_SIZE";
@@ -18,8 +19,9 @@ const UNIVERSE: &str = "FI_UNIVERSE_SIZE";
 /// libfabric's default of 1,024 peers needs a longer queue than some cards have. A process keeps the
 /// size for its later jobs, so a small job leaves room for a larger one.
 const UNIVERSE_RANGE: (usize, usize) = (128, 1024);
-/// rxm allocates buffers 1,024 at a time. Its default for shared buffers is 4,096, or 66 MiB.
-const SHARED_BUFFERS: usize = 1024;
+/// The receive buffers of a connection, in place of rxm's 128. They hold the four buffers and the four
+/// credits of a conveyor's link, and those of 64 connections fit rxm's first pool of 1,024.
+const CONNECTION_RECEIVES: usize = 12;
 /// The send queue of a connection: 128 requests of up to 512 bytes.
 const CONNECTION_BYTES: usize = 64 << 10;
 
@@ -30,13 +32,9 @@ unsafe extern "C" {
     static mut environ: *mut *mut c_char;
 }
 
-fn is_set(name: &str) -> bool {
-    std::env::var_os(name).is_some()
-}
-
 fn shares_receives() -> bool {
     let value = std::env::var(SHARED_RECEIVES).unwrap_or_default().to_ascii_lowercase();
-    !matches!(&*value, "0" | "false" | "no" | "off")
+    matches!(&*value, "1" | "true" | "yes" | "on")
 }
 
 /// The memory that `verbs;ofi_rxm` pins for each peer to which a PE is connected.
@@ -44,28 +42,19 @@ pub fn rxm_peer_bytes() -> usize {
     let number = |name, default| {
         std::env::var(name).ok().and_then(|text| text.parse::<usize>().ok()).unwrap_or(default)
     };
-    let buffers = if shares_receives() { 0 } else { number(RECEIVES, 128) };
+    let buffers = if shares_receives() { 0 } else { number(RECEIVES, CONNECTION_RECEIVES) };
     buffers.saturating_mul(number(BUFFER_BYTES, 16 << 10)).saturating_add(CONNECTION_BYTES)
 }
 
-/// Runs `load`, which starts libfabric for a job of `pes`, with rxm's variables set.
-///
-/// The variables for receive buffers stay set, because rxm reads one of them for each endpoint. The
-/// size of the universe does not, because a child process could belong to a larger job.
+/// Runs `load`, which starts libfabric for a job of `pes`, with rxm's variables set. They are removed
+/// again, so that no child process takes them for the user's.
 pub fn tuning_rxm<R>(pes: usize, load: impl FnOnce() -> R) -> R {
-    let adds_universe = !is_set(UNIVERSE);
-    let wanted = [
-        (SHARED_RECEIVES, Some(1)),
-        (RECEIVES, shares_receives().then_some(SHARED_BUFFERS)),
-        (UNIVERSE, Some(pes.clamp(UNIVERSE_RANGE.0, UNIVERSE_RANGE.1))),
-    ];
-    for (name, value) in wanted.into_iter().filter(|(name, _)| !is_set(name)) {
-        value.inspect(|&value| replace(name, Some(value)));
-    }
+    let mut added = vec![(UNIVERSE, pes.clamp(UNIVERSE_RANGE.0, UNIVERSE_RANGE.1))];
+    added.extend((!shares_receives()).then_some((RECEIVES, CONNECTION_RECEIVES)));
+    added.retain(|(name, _)| std::env::var_os(name).is_none());
+    added.iter().for_each(|&(name, value)| replace(name, Some(value)));
     let loaded = load();
-    if adds_universe {
-        replace(UNIVERSE, None);
-    }
+    added.iter().for_each(|(name, _)| replace(name, None));
     loaded
 }
 
