@@ -326,3 +326,19 @@ fn later_jobs_start_and_end_while_another_thread_maps_memory() {
     drop(stop);
     mapper.join().unwrap();
 }
+
+#[test]
+fn a_pe_that_fails_with_messages_unread_closes_its_endpoint_safely() {
+    let settings = windrow::Settings::from_env().unwrap().with("progress", "off").unwrap();
+    let program = |pe: &windrow::Pe| {
+        let word = pe.alloc::<u64>(1)?;
+        if pe.rank() == 0 {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            return Err(Error::new(ErrorKind::Misuse, "gives up"));
+        }
+        (0..1000).for_each(|_| word.add(0, 0, 1));
+        pe.world().barrier()
+    };
+    let outcome = crate::common::in_time(move || windrow::run_threads_with(3, &settings, program));
+    assert_error(&outcome.unwrap_err(), ErrorKind::Misuse, &["gives up"]);
+}

@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use std::ops::Deref;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::null_mut;
+use std::time::{Duration, Instant};
 
 use super::offers::library::{Info, Libfabric, Requirements};
 use super::packet::{PACKETS, Packet, RawBuffer};
@@ -18,6 +19,11 @@ pub(super) const NAME_BYTES: usize = 128;
 
 /// The most completions that one poll of the queue returns.
 pub(super) const COMPLETION_BATCH: usize = 32;
+
+/// An endpoint is drained once this many polls in a row, with pauses between them, have found nothing.
+const DRAIN_POLLS: u32 = 50;
+const DRAIN_PAUSE: Duration = Duration::from_micros(100);
+const DRAIN_DEADLINE: Duration = Duration::from_secs(2);
 
 /// A call of libfabric that failed.
 pub(super) struct FiError {
@@ -181,6 +187,9 @@ pub(super) struct RawEndpoint {
 
 impl Drop for RawEndpoint {
     fn drop(&mut self) {
+        if self.needs.must_drain {
+            self.drain();
+        }
         // An endpoint refuses to close while registrations are bound to it.
         if self.needs.bound_keys {
             self.registrations.clear();
@@ -465,6 +474,23 @@ impl RawEndpoint {
             out.push(Completion { packet, bytes, data: is_remote.then_some(data as u32) });
         }
         Ok(())
+    }
+
+    /// Discards messages until none has come for a while. Peers get no replies, so they soon stop.
+    ///
+    /// When rxm closes a connection, it posts the buffer of any unread message to the connection that it
+    /// has just freed, and crashes. Its own messages for flow control count too.
+    fn drain(&mut self) {
+        let (start, mut completions, mut quiet_polls) = (Instant::now(), Vec::new(), 0);
+        while quiet_polls < DRAIN_POLLS && start.elapsed() < DRAIN_DEADLINE {
+            if quiet_polls > 0 {
+                std::thread::sleep(DRAIN_PAUSE);
+            }
+            let is_quiet = self.poll(&mut completions).is_ok() && completions.is_empty();
+            quiet_polls = if is_quiet { quiet_polls + 1 } else { 0 };
+            let packets = completions.drain(..).filter_map(|completion| completion.packet);
+            packets.for_each(|packet| _ = self.receive(packet));
+        }
     }
 
     /// A descriptor that becomes readable when there is work, if the provider has one.

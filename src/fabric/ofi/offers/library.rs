@@ -82,6 +82,8 @@ pub struct Requirements {
     /// The size of the completion queue of an endpoint that serves peers, if their traffic counts
     /// against that size. Zero leaves the size to the provider's own setting.
     pub completions: Option<usize>,
+    /// Whether an endpoint must have read all that has arrived before it closes.
+    pub must_drain: bool,
     /// Whether the names of endpoints are strings, and so differ in length.
     pub text_names: bool,
 }
@@ -263,6 +265,7 @@ unsafe fn describe(info: &fi_info) -> (Offer, Requirements) {
             wait_set: false,
             receives: info.rx_attr.size,
             completions: (offer.provider == "cxi").then(cxi_completions),
+            must_drain: offer.provider == "verbs;ofi_rxm",
             text_names: info.addr_format == FI_ADDR_STR,
         };
         (offer, needs)
