@@ -28,6 +28,7 @@ compile_error!("Windrow runs on 64-bit Linux");
 #[doc = include_str!("../docs/simulator.md")]
 #[doc = include_str!("../docs/contexts.md")]
 #[doc = include_str!("../docs/teams.md")]
+#[doc = include_str!("../docs/openshmem.md")]
 #[doc = include_str!("../docs/library.md")]
 #[doc = include_str!("../docs/embedding.md")]
 struct Manual;
@@ -56,7 +57,9 @@ pub use bytemuck;
 pub use conveyor::{Conveyor, RequestReply};
 pub use encoding::Data;
 pub use error::{Error, ErrorKind, Result};
-pub use fabric::{CheckedAllocator, SimulatedTraffic, describe_network};
+#[doc(hidden)]
+pub use fabric::core_shares;
+pub use fabric::{CheckedAllocator, NetworkInfo, SimulatedTraffic, describe_network};
 pub use io::read_lines;
 pub use job::{Job, launched, run, run_hosted, run_threads, run_threads_with, run_with};
 pub use queue::Queue;

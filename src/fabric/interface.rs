@@ -32,6 +32,21 @@ pub struct SimulatedTraffic {
     pub bytes: u64,
 }
 
+/// How a PE reaches other nodes through libfabric; see [`Pe::network`](crate::Pe::network).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NetworkInfo {
+    /// libfabric's provider, such as `verbs;ofi_rxm`. It is the same on every PE.
+    pub provider: String,
+    /// This PE's card or interface, such as `mlx5_0` or `eth0`: the name of libfabric's domain.
+    pub interface: String,
+    /// The active RDMA cards of this PE's machine, if the provider uses sockets and so none of them.
+    pub idle_cards: Vec<String>,
+    /// Whether a write can carry a conveyor's flag, as this PE found at start-up. If not, each buffer
+    /// costs a write, a message and an answer.
+    pub writes_carry_data: bool,
+}
+
 /// One PE's transport to its peers.
 ///
 /// Any thread of the PE may call any method, except that only the PE's own thread has an [`Idler`].
@@ -124,6 +139,11 @@ pub(crate) trait Fabric: Send + Sync {
         self.node().partition().file(Region::Heap)
     }
 
+    /// The provider and the card, if the fabric uses libfabric.
+    fn network(&self) -> Option<NetworkInfo> {
+        None
+    }
+
     /// How many messages from other nodes this PE's processor has acted on.
     fn served(&self) -> u64 {
         0
@@ -172,7 +192,7 @@ pub(crate) trait Fabric: Send + Sync {
     /// Backs part of this PE's heap with huge pages, if it can. The contents stay as they are.
     fn prefer_huge_pages(&self, bytes: Range<usize>) {
         if !self.node().is_pinned {
-            self.node().partition().prefer_huge_pages(bytes);
+            self.node().partition().prefer_huge_pages(Region::Heap, bytes);
         }
     }
 

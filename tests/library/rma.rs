@@ -278,3 +278,67 @@ fn a_global_exit_gives_a_job_of_threads_its_status() {
         Err((ErrorKind::Exit, Some(1), Some(0)))
     );
 }
+
+#[test]
+#[ignore = "only an RDMA card pins memory; .ci/verbs runs this"]
+fn sixty_four_connections_pin_under_32_mib() {
+    let pinned_kib = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmPin:")).unwrap();
+        line.trim().strip_suffix(" kB").unwrap().parse::<usize>().unwrap()
+    };
+    // At rxm's defaults, a ninth connection makes a PE pin a second pool of buffers.
+    let pes = windrow::Settings::from_env().unwrap().pes().unwrap_or(10);
+    let readings = job(pes, move |pe| {
+        let word = pe.alloc::<u64>(1)?;
+        assert!(pe.network().is_some_and(|network| network.writes_carry_data));
+        let before = pinned_kib();
+        pe.world().barrier()?;
+        if pe.rank() + 1 == pes {
+            (0..pes).for_each(|peer| word.add(peer, 0, 1));
+        }
+        pe.world().barrier()?;
+        Ok((before, pinned_kib()))
+    });
+    // The last PE had one connection, to its parent in the tree.
+    let ((before, after), added) = (readings[pes - 1], pes - 2);
+    println!(
+        "{} KiB for each PE, and {} KiB for {added} connections",
+        before / pes,
+        after - before
+    );
+    assert!(before > 0 && (after - before) * 64 / added < 32 << 10);
+}
+
+#[test]
+#[ignore = "only an RDMA provider hooks munmap; .ci/verbs runs this"]
+fn later_jobs_start_and_end_while_another_thread_maps_memory() {
+    let sum = || job(2, |pe| pe.world().sum(1_u64));
+    sum();
+    let (stop, stopped) = std::sync::mpsc::channel::<()>();
+    // The allocator maps and unmaps a block of this size each time.
+    let mapper = std::thread::spawn(move || {
+        while stopped.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty) {
+            drop(std::hint::black_box(Vec::<u8>::with_capacity(64 << 20)));
+        }
+    });
+    (0..3).for_each(|_| assert_eq!(sum(), [2, 2]));
+    drop(stop);
+    mapper.join().unwrap();
+}
+
+#[test]
+fn a_pe_that_fails_with_messages_unread_closes_its_endpoint_safely() {
+    let settings = windrow::Settings::from_env().unwrap().with("progress", "off").unwrap();
+    let program = |pe: &windrow::Pe| {
+        let word = pe.alloc::<u64>(1)?;
+        if pe.rank() == 0 {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            return Err(Error::new(ErrorKind::Misuse, "gives up"));
+        }
+        (0..1000).for_each(|_| word.add(0, 0, 1));
+        pe.world().barrier()
+    };
+    let outcome = crate::common::in_time(move || windrow::run_threads_with(3, &settings, program));
+    assert_error(&outcome.unwrap_err(), ErrorKind::Misuse, &["gives up"]);
+}

@@ -1,11 +1,10 @@
 //! The fabric of a cluster: shared memory to the PEs of a node, and libfabric to the rest.
 #![allow(unsafe_code)]
 
-mod choice;
 mod endpoint;
-mod library;
 mod liveness;
 mod network;
+mod offers;
 mod outbox;
 mod packet;
 mod progress;
@@ -14,6 +13,7 @@ mod raw_endpoint;
 mod sys;
 mod token;
 mod transport;
+mod trial;
 mod wire;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -22,12 +22,13 @@ use std::time::Duration;
 use self::network::Network;
 use self::progress::{ProgressThread, WakeReason, after_grace};
 pub use self::provider::describe_network;
+pub(crate) use self::provider::peer_bytes;
 pub(super) use self::provider::{Provider, is_installed};
 use self::transport::Transport;
 use super::completions::Request;
 use super::launch::Launcher;
 use super::node::Node;
-use super::{Completions, Fabric, Idler, Operation, TryAgain, Wait};
+use super::{Completions, Fabric, Idler, NetworkInfo, Operation, TryAgain, Wait};
 use crate::{Error, Result};
 
 /// A peer's RMA leaves no trace on this PE except that the wait descriptor becomes readable. After
@@ -115,6 +116,10 @@ impl Fabric for Ofi {
 
     fn set_exclusive(&self, resource: usize, is_exclusive: bool) {
         self.network.secondary(resource).transport.set_exclusive(is_exclusive);
+    }
+
+    fn network(&self) -> Option<NetworkInfo> {
+        Some(self.network.provider.info())
     }
 
     fn served(&self) -> u64 {

@@ -6,8 +6,9 @@ use std::mem::MaybeUninit;
 use std::ops::Deref;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::null_mut;
+use std::time::{Duration, Instant};
 
-use super::library::{Info, Libfabric, Requirements};
+use super::offers::library::{Info, Libfabric, Requirements};
 use super::packet::{PACKETS, Packet, RawBuffer};
 use super::sys::*;
 use super::wire::MESSAGE_BYTES;
@@ -19,10 +20,15 @@ pub(super) const NAME_BYTES: usize = 128;
 /// The most completions that one poll of the queue returns.
 pub(super) const COMPLETION_BATCH: usize = 32;
 
+/// An endpoint is drained once this many polls in a row, with pauses between them, have found nothing.
+const DRAIN_POLLS: u32 = 50;
+const DRAIN_PAUSE: Duration = Duration::from_micros(100);
+const DRAIN_DEADLINE: Duration = Duration::from_secs(2);
+
 /// A call of libfabric that failed.
 pub(super) struct FiError {
-    call: &'static str,
-    code: i32,
+    pub call: &'static str,
+    pub code: i32,
     /// The likely cause, which `code` hides.
     limit: Option<Reached>,
     /// The index of the packet of the operation that failed, if there was one.
@@ -181,11 +187,40 @@ pub(super) struct RawEndpoint {
 
 impl Drop for RawEndpoint {
     fn drop(&mut self) {
+        if self.needs.must_drain {
+            self.drain();
+        }
         // An endpoint refuses to close while registrations are bound to it.
         if self.needs.bound_keys {
             self.registrations.clear();
         }
     }
+}
+
+/// Opens a domain, and the fabric that must outlive the domain.
+fn open_domain(
+    library: &Libfabric,
+    Info(info): Info,
+) -> FiResult<(Object<fid_fabric>, Object<fid_domain>)> {
+    // SAFETY: `info` came from `fi_getinfo`, and the fabric is open when its table is used.
+    unsafe {
+        let fabric = Object::open("fi_fabric", |out| {
+            (library.open_fabric)((*info).fabric_attr, out, null_mut())
+        })?;
+        let domain = Object::open("fi_domain", |out| {
+            ((*fabric.ops).domain)(fabric.0, info, out, null_mut())
+        })?;
+        Ok((fabric, domain))
+    }
+}
+
+/// Opens a domain that is never closed.
+///
+/// libfabric's cache of registrations rewrites the code of `munmap` and its like when the first domain
+/// opens, and again when the last closes. A thread that is in one of those calls at that moment crashes.
+/// While a domain stays open, the code is not rewritten again.
+pub(super) fn hold_domain(library: &Libfabric, info: Info) -> FiResult<()> {
+    open_domain(library, info).map(std::mem::forget)
 }
 
 impl RawEndpoint {
@@ -197,15 +232,10 @@ impl RawEndpoint {
         peers: usize,
     ) -> FiResult<(Self, Vec<Packet>)> {
         let (pool, packets) = Packet::new_pool();
+        let (fabric, domain) = open_domain(library, Info(info))?;
         // SAFETY: `info` came from `fi_getinfo`, and each call is on objects that are open. Zero is
         // valid for every field of the attribute structs.
         let mut opened = unsafe {
-            let fabric = Object::open("fi_fabric", |out| {
-                (library.open_fabric)((*info).fabric_attr, out, null_mut())
-            })?;
-            let domain = Object::open("fi_domain", |out| {
-                ((*fabric.ops).domain)(fabric.0, info, out, null_mut())
-            })?;
             let ops = &*domain.ops;
             let mut table = fi_av_attr { kind: FI_AV_TABLE, count: peers, ..std::mem::zeroed() };
             let addresses = Object::open("fi_av_open", |out| {
@@ -216,7 +246,7 @@ impl RawEndpoint {
             let wait_set =
                 needs.wait_set.then(|| Object::open("fi_wait_open", open_set)).transpose()?;
             let open_queue = |wait_obj, wait_set| {
-                let (size, format) = (4 * PACKETS, FI_CQ_FORMAT_DATA);
+                let (size, format) = (needs.completions.unwrap_or(4 * PACKETS), FI_CQ_FORMAT_DATA);
                 let mut queue =
                     fi_cq_attr { size, format, wait_obj, wait_set, ..std::mem::zeroed() };
                 Object::open("fi_cq_open", |out| {
@@ -252,26 +282,44 @@ impl RawEndpoint {
         Ok((opened, packets))
     }
 
+    /// The endpoint's name, padded with zeros.
     pub fn name(&self) -> FiResult<[u8; NAME_BYTES]> {
+        Ok(self.name_and_length()?.0)
+    }
+
+    fn name_and_length(&self) -> FiResult<([u8; NAME_BYTES], usize)> {
         let (endpoint, mut name, mut length) = (&self.endpoint, [0; NAME_BYTES], NAME_BYTES);
         // SAFETY: the endpoint is open, and `name` has room for `length` bytes.
         let status = unsafe {
             ((*endpoint.cm).getname)(endpoint.fid(), name.as_mut_ptr().cast(), &mut length)
         };
-        check("fi_getname", status).map(|()| name)
+        check("fi_getname", status).map(|()| (name, length.min(NAME_BYTES)))
     }
 
-    /// Adds a peer's name to the address vector, and returns the provider's handle for it. No
-    /// connection is made yet.
-    pub fn insert(&self, name: &[u8; NAME_BYTES]) -> FiResult<u64> {
-        let (table, mut address) = (self.addresses.0, 0);
-        // SAFETY: the address vector is open, and `name` is a peer's name from the same provider,
-        // padded to more bytes than any name has.
-        let count = unsafe {
-            ((*(*table).ops).insert)(table, name.as_ptr().cast(), 1, &mut address, 0, null_mut())
+    /// Adds peers' names to the address vector, and returns the provider's handles for them. No
+    /// connection is made yet. All names go in one call if they can, because opx copies its whole table
+    /// in each call.
+    pub fn insert(&self, names: &[&[u8; NAME_BYTES]]) -> FiResult<Vec<u64>> {
+        let (_, length) = self.name_and_length()?;
+        let is_longer = |name: &&[u8; NAME_BYTES]| name[length..].iter().any(|&byte| byte != 0);
+        let (length, batch) = match self.needs.text_names || names.iter().any(is_longer) {
+            true => (NAME_BYTES, 1),
+            false => (length, names.len().max(1)),
         };
-        check("fi_av_insert", if count == 0 { -libc::EADDRNOTAVAIL } else { count })
-            .map(|()| address)
+        let (table, mut handles) = (self.addresses.0, vec![0; names.len()]);
+        for (names, handles) in names.chunks(batch).zip(handles.chunks_mut(batch)) {
+            let (mut packed, count) = (vec![0_u64; names.len() * NAME_BYTES / 8], names.len());
+            let places = bytemuck::cast_slice_mut::<_, u8>(&mut packed).chunks_mut(length);
+            places.zip(names).for_each(|(place, name)| place.copy_from_slice(&name[..length]));
+            let (packed, handles) = (packed.as_ptr().cast(), handles.as_mut_ptr());
+            // SAFETY: the address vector is open, `handles` has room for `count` handles, and `packed`
+            // has more bytes than `count` names of any provider.
+            let added =
+                unsafe { ((*(*table).ops).insert)(table, packed, count, handles, 0, null_mut()) };
+            let is_short = (0..count as c_int).contains(&added);
+            check("fi_av_insert", if is_short { -libc::EADDRNOTAVAIL } else { added })?;
+        }
+        Ok(handles)
     }
 
     /// Registers memory for `access`, under a random key unless the provider chooses the key.
@@ -426,6 +474,23 @@ impl RawEndpoint {
             out.push(Completion { packet, bytes, data: is_remote.then_some(data as u32) });
         }
         Ok(())
+    }
+
+    /// Discards messages until none has come for a while. Peers get no replies, so they soon stop.
+    ///
+    /// When rxm closes a connection, it posts the buffer of any unread message to the connection that it
+    /// has just freed, and crashes. Its own messages for flow control count too.
+    fn drain(&mut self) {
+        let (start, mut completions, mut quiet_polls) = (Instant::now(), Vec::new(), 0);
+        while quiet_polls < DRAIN_POLLS && start.elapsed() < DRAIN_DEADLINE {
+            if quiet_polls > 0 {
+                std::thread::sleep(DRAIN_PAUSE);
+            }
+            let is_quiet = self.poll(&mut completions).is_ok() && completions.is_empty();
+            quiet_polls = if is_quiet { quiet_polls + 1 } else { 0 };
+            let packets = completions.drain(..).filter_map(|completion| completion.packet);
+            packets.for_each(|packet| _ = self.receive(packet));
+        }
     }
 
     /// A descriptor that becomes readable when there is work, if the provider has one.
