@@ -99,6 +99,16 @@ impl Sample {
                 });
             }
         }
+        // In a short list of numbers, the repeats of a header could outvote the edges.
+        let has_letters = |row: &SampledRow| row.text.iter().any(u8::is_ascii_alphabetic);
+        if let Some((first, rest)) = sample.rows.split_first()
+            && has_letters(first)
+            && rest.iter().any(|row| !has_letters(row))
+            && rest.iter().all(|row| row.text == first.text || !has_letters(row))
+        {
+            let first = first.lines;
+            sample.rows.retain(|row| row.lines == first || !has_letters(row));
+        }
         sample.has_tagged_rows = !tagged.is_empty();
         // Every source may be a name such as `#rust`.
         if sample.rows.is_empty() && !tagged.is_empty() {
