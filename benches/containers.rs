@@ -2,7 +2,8 @@
 //! `FxHashMap`, or for the sort on two threads with rayon. Each answer is compared with that of the other side.
 //! Peak memory is measured in a fresh process for each side, and leaves out the input.
 //!
-//! `cargo bench --bench containers -- [WORK...] [OPERATIONS_FOR_EACH_PE]`. `WINDROW_FABRIC=ofi` uses TCP.
+//! `cargo bench --bench containers -- [WORK...] [OPERATIONS]`. `WINDROW_FABRIC=ofi` uses TCP, and `WINDROW_PES` divides
+//! the operations among more PEs.
 
 use std::time::Instant;
 
@@ -11,7 +12,7 @@ use rustc_hash::FxHashMap;
 use windrow::containers::{Counter, DisjointSet, Map, Sorter};
 use windrow::{Pe, Result};
 
-const PES: usize = 2;
+const THREADS: usize = 2;
 const ROUNDS: usize = 5;
 const WORKS: [&str; 7] = ["words", "strings", "numbers", "unions", "chain", "sort", "equal"];
 
@@ -24,7 +25,8 @@ enum Input {
     Elements(Vec<[u64; 2]>),
 }
 
-fn input(work: &str, rank: usize, count: usize) -> Input {
+fn input(work: &str, rank: usize, pes: usize, total: usize) -> Input {
+    let count = total / pes;
     let (mut random, own) =
         (fastrand::Rng::with_seed(rank as u64), rank * count..(rank + 1) * count);
     let elements = 5 * count as u64;
@@ -35,11 +37,11 @@ fn input(work: &str, rank: usize, count: usize) -> Input {
         "strings" => Input::Strings(own.map(|_| format!("{:016x}", random.u64(..))).collect()),
         "numbers" => Input::Numbers(own.map(|_| random.u64(..)).collect()),
         "unions" => {
-            Input::Unions(own.map(|_| [(); 2].map(|()| random.u64(..count as u64))).collect())
+            Input::Unions(own.map(|_| [(); 2].map(|()| random.u64(..total as u64 / 2))).collect())
         }
         // One path, whose links alternate between the PEs.
         "chain" => Input::Unions(
-            (0..count).map(|it| (it * PES + rank) as u64).map(|it| [it, it + 1]).collect(),
+            (0..count).map(|it| (it * pes + rank) as u64).map(|it| [it, it + 1]).collect(),
         ),
         "sort" => Input::Elements((0..elements).map(|it| [random.u64(..), it]).collect()),
         _ => Input::Elements((0..elements).map(|it| [7, it]).collect()),
@@ -145,36 +147,41 @@ fn megabytes(field: &str) -> f64 {
     kib.and_then(|it| it.parse::<f64>().ok()).expect("the field is there") * 1024.0 / 1e6
 }
 
-/// Runs one side in a fresh process, and returns the growth of that process's peak memory in MB.
+/// Runs one side in a fresh process, and returns the growth of that process's peak memory in MB. The
+/// process also prints its seconds.
 fn peak(side: &str, work: &str, count: usize) -> Result<String> {
     let mut child = std::process::Command::new(std::env::current_exe()?);
     let output = child.args([side, work, &count.to_string()]).output()?;
-    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+    Ok(String::from_utf8_lossy(&output.stdout).split(' ').next().unwrap_or_default().into())
 }
 
 fn main() -> Result<()> {
     let words = Vec::from_iter(std::env::args());
-    let count = words.iter().find_map(|word| word.parse().ok()).unwrap_or(2_000_000);
+    let count = words.iter().find_map(|word| word.parse().ok()).unwrap_or(4_000_000);
+    let pes = windrow::Settings::from_env()?.pes().unwrap_or(THREADS);
     let named =
         Vec::from_iter(WORKS.into_iter().filter(|work| words.iter().any(|word| word == work)));
-    rayon::ThreadPoolBuilder::new().num_threads(PES).build_global().expect("there is no pool yet");
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(THREADS)
+        .build_global()
+        .expect("there is no pool yet");
     if let Some(side @ ("--peak" | "--local-peak")) = words.get(1).map(String::as_str) {
-        let inputs = Vec::from_iter((0..PES).map(|rank| input(named[0], rank, count)));
+        let inputs = Vec::from_iter((0..pes).map(|rank| input(named[0], rank, pes, count)));
         let before = megabytes("VmRSS:");
-        match side {
-            "--peak" => _ = windrow::run_threads(PES, |pe| distributed(pe, &inputs[pe.rank()]))?,
-            _ => _ = local(&inputs),
-        }
-        println!("{:.0}", megabytes("VmHWM:") - before);
+        let (seconds, _) = match side {
+            "--peak" => windrow::run_threads(pes, |pe| distributed(pe, &inputs[pe.rank()]))?[0],
+            _ => local(&inputs),
+        };
+        println!("{:.0} {seconds:.2}", megabytes("VmHWM:") - before);
         return Ok(());
     }
     println!("| Work | Windrow, ms | One process, ms | Ratio | Windrow, MB | One process, MB |");
     println!("|---|---|---|---|---|---|");
     for work in if named.is_empty() { WORKS.to_vec() } else { named } {
         let (inputs, mut times) =
-            (Vec::from_iter((0..PES).map(|rank| input(work, rank, count))), [vec![], vec![]]);
+            (Vec::from_iter((0..pes).map(|rank| input(work, rank, pes, count))), [vec![], vec![]]);
         for _ in 0..ROUNDS {
-            let ours = windrow::run_threads(PES, |pe| distributed(pe, &inputs[pe.rank()]))?[0];
+            let ours = windrow::run_threads(pes, |pe| distributed(pe, &inputs[pe.rank()]))?[0];
             let theirs = local(&inputs);
             assert_eq!(ours.1, theirs.1, "the answers to {work} differ");
             times[0].push(ours.0);
