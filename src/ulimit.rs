@@ -32,7 +32,7 @@ pub fn spawn_error(cause: io::Error) -> io::Error {
         None => "a cgroup's pids.max, or kernel.threads-max".into(),
     };
     let stacks = getrlimit(Resource::As).current.map(|bytes| {
-        format!(", or that on address space, which stacks take (`ulimit -v` is {})", bytes >> 10)
+        format!(", or the limit on address space, which threads' stacks count against (`ulimit -v` is {})", bytes >> 10)
     });
     let advice = format!("raise the limit on processes and threads ({tasks})");
     io::Error::new(cause.kind(), format!("{cause}; {advice}{}", stacks.unwrap_or_default()))

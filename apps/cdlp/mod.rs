@@ -15,7 +15,7 @@ use crate::harness::{
 pub struct Options {
     #[command(flatten)]
     graph: DirectedOptions,
-    /// Iterations to make
+    /// Number of iterations to run
     #[arg(long, value_name = "N", default_value = "10", value_parser = count::<0>)]
     iterations: u64,
 }
@@ -31,7 +31,8 @@ impl Size for Options {
 struct Cdlp<'pe> {
     pe: &'pe Pe,
     graph: Graph,
-    /// A directed graph is not set up, as the algorithm works on an undirected graph of its own.
+    /// `None` for a directed graph: the algorithm builds an undirected copy, and sets that up in
+    /// each run.
     setup_seconds: Option<f64>,
     iterations: u64,
     labels: Vec<u64>,
@@ -59,7 +60,8 @@ pub fn prepare<'pe>(
     }))
 }
 
-/// The definition, with no conveyor: each vertex sends its label along its edges, in and out.
+/// Recomputes the labels from the definition, with no conveyor: each vertex sends its label along
+/// its incoming and outgoing edges.
 fn recompute(pe: &Pe, matrix: &SparseMatrix, iterations: u64) -> Result<Vec<u64>> {
     let vertices = matrix.rows();
     let mut sources = vec![Vec::new(); vertices.local_len()];

@@ -22,7 +22,8 @@ impl Failure {
 
     pub fn report(self) -> ExitCode {
         if let Some(message) = self.message {
-            // One write, so that nothing comes between its parts; and no panic if nobody listens.
+            // Write once, so that other processes' output cannot split the message. Ignore a closed
+            // stream.
             let _ = std::io::stderr().write_all(format!("error: {message}\n").as_bytes());
         }
         ExitCode::from(self.status)

@@ -1,4 +1,4 @@
-//! Writes whole files, and says what is wrong with one.
+//! Writes files atomically, and formats errors about a file.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -14,7 +14,7 @@ pub fn fault(path: &Path, cause: impl Display) -> Failure {
     Failure::new(1, plain(&format!("{}: {cause}", path.display())))
 }
 
-/// Writes a file that is either whole or as it was.
+/// Replaces a file in one step: after a crash, the file has its old contents or all of the new.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     let write = |mut file: AtomicFile| file.write_all(bytes).and_then(|()| file.commit());
     AtomicFile::create(path).and_then(write).map_err(|cause| fault(path, describe(&cause)))

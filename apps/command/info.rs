@@ -46,8 +46,9 @@ pub fn show(job: &JobOptions) -> Result<(), Failure> {
 
 /// What libfabric offers on this machine, or why libfabric cannot be loaded.
 pub fn network(settings: &Settings) -> String {
-    windrow::describe_network(settings)
-        .unwrap_or_else(|cause| format!("Only jobs of one machine can run. For others, {cause}\n"))
+    windrow::describe_network(settings).unwrap_or_else(|cause| {
+        format!("Only jobs of one machine can run. For jobs across machines, {cause}\n")
+    })
 }
 
 /// A table of the conveyor that a job would get with each hop count.
@@ -73,5 +74,5 @@ fn shapes(settings: &Settings) -> String {
             Err(refusal) => format!("{hops:4}  {refusal}\n"),
         };
     }
-    text + "(auto needs buffers of 4 KiB within the budget, and prefers groups that are nodes; a hop count\n that is asked for may pass the default budget)\n"
+    text + "(auto takes the fewest hops that fit the memory budget with buffers of at least 4 KiB, and prefers\n routes whose groups are nodes. With --hops, a conveyor may exceed the default budget.)\n"
 }

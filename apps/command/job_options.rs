@@ -28,7 +28,8 @@ impl<const IN_SWEEP: bool> JobOptions<IN_SWEEP> {
         })
     }
 
-    /// The value of a setting if it has one, and what to put before its name in a message.
+    /// The value of a setting, if it was given, and the prefix for its name in a message: `--` for
+    /// a flag, or else the variable.
     pub fn value(&self, setting: &Setting) -> Option<(String, String)> {
         let flag = self.0.iter().find(|(given, _)| given.name == setting.name);
         let variable = setting.in_env().map(|(name, value)| (value, format!("{name}: ")));

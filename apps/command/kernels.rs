@@ -18,7 +18,7 @@ pub enum Family {
 
 pub struct Profile {
     pub name: &'static str,
-    /// In the order that they run.
+    /// The kernel's modes, in the order that they run. `--once` runs the first.
     pub modes: &'static [Mode],
     pub family: Family,
 }
@@ -51,12 +51,14 @@ impl Profile {
     }
 }
 
-/// Has each kernel's help name the modes that it has, and no others.
+/// Makes the help of each kernel's `--mode` list only that kernel's modes.
 pub fn name_modes(command: Command) -> Command {
     command.mut_subcommands(|command| {
         let Some(kernel) = Profile::of(command.get_name()) else { return command };
         let modes = kernel.modes.iter().map(|&mode| name(mode)).join(",");
-        let help = format!("Modes to run, of these [default: {modes}]");
+        let help = format!(
+            "Modes to run; the default lists all of this kernel's modes [default: {modes}]"
+        );
         command.mut_args(|arg| match arg.get_id() == "mode" {
             true => arg.help(&help).hide_possible_values(true),
             false => arg,

@@ -92,26 +92,27 @@ enum Command {
     Permute(KernelOptions<GraphOptions>),
     /// Make a random permutation
     Randperm(KernelOptions<randperm::Options>),
-    /// Count the triangles of a graph, without its directions, loops and repeats
+    /// Count the triangles of a graph, ignoring edge directions, self-loops and duplicate edges
     Triangles(KernelOptions<GraphOptions>),
     /// Find the shortest paths from one vertex
     Sssp(KernelOptions<SearchOptions>),
-    /// Find the fewest edges from one vertex to each other
+    /// Search breadth-first, to find each vertex's distance in edges from one source
     Bfs(KernelOptions<SearchOptions>),
-    /// Find the connected components of a graph, whichever way its edges point
+    /// Find the connected components of a graph, ignoring edge directions
     Components(KernelOptions<GraphOptions>),
-    /// Rank the vertices of a graph
+    /// Compute the PageRank of each vertex
     Pagerank(KernelOptions<pagerank::Options>),
     /// Find communities by label propagation
     Cdlp(KernelOptions<cdlp::Options>),
     /// Find the local clustering coefficient of each vertex
     Lcc(KernelOptions<DirectedOptions>),
-    /// Find the core number of each vertex, without directions, loops and repeats
+    /// Find the core number of each vertex, ignoring edge directions, self-loops and duplicate
+    /// edges
     Kcore(KernelOptions<GraphOptions>),
     /// Run the Graph500 benchmark: construction, breadth-first searches and shortest paths
     #[command(mut_args = graph500::without_files)]
     Graph500(KernelOptions<graph500::Options>),
-    /// Sort random 8-byte keys, each with 8 bytes more
+    /// Sort random 8-byte keys, each with an 8-byte payload
     #[command(mut_args = sort::without_files)]
     Sort(KernelOptions<sort::Options>),
     /// Run kernels over lists of settings, and report what aggregation gains on this machine
@@ -127,8 +128,9 @@ enum Command {
     Check(check::Options),
     /// Start a program as the PEs of a job on this machine
     Run(run::Options),
-    /// Show libfabric's providers and interfaces, the choice among them, every setting and performance variable; with
-    /// --pes, the links and memory of a conveyor in such a job
+    /// Show libfabric's providers and the one that a job would use, every setting, and every
+    /// performance variable. With --pes, also show the links and memory of a conveyor in a job of
+    /// that size
     Info(job_options::JobOptions),
 }
 
@@ -155,7 +157,7 @@ fn main() -> ExitCode {
         Command::Cdlp(options) => options.start(name, modes, cdlp::prepare),
         Command::Lcc(options) => options.start(name, modes, lcc::prepare),
         Command::Kcore(options) => options.start(name, modes, kcore::prepare),
-        // These two have no raw mode, and not a sweep's inputs, so the table of kernels lacks them.
+        // Sweeps cannot run these two kernels, so `KERNELS` does not list them.
         Command::Sort(options) => options.start(name, &[Mode::Conveyor], sort::prepare),
         Command::Graph500(options) => options.start(name, &[Mode::Conveyor], graph500::prepare),
         Command::Sweep(options) => options.start(&Cli::command()),

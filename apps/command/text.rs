@@ -1,8 +1,8 @@
-//! Makes text fit to be shown.
+//! Formats text for a terminal or a report.
 
 use itertools::Itertools;
 
-/// Text that can do nothing to a terminal, and that XML can hold.
+/// `text`, without characters that could control a terminal or that XML forbids.
 pub fn plain(text: &str) -> String {
     text.replace(|it: char| it.is_control() || matches!(it, '\u{fffe}' | '\u{ffff}'), " ")
 }

@@ -8,7 +8,8 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.map(Duration::from_secs_f64).ok_or("expected a number of seconds, above 0")
 }
 
-/// With three significant digits, or all that come before the point.
+/// Formats a value with three significant digits, or with all digits before the decimal point if
+/// there are more.
 pub fn figure(value: f64) -> String {
     let rounded: f64 = format!("{value:.2e}").parse().expect("it was a number");
     let places = if rounded > 0.0 { 2.0 - rounded.log10().floor() } else { 0.0 };
@@ -40,7 +41,7 @@ pub fn tick(value: f64) -> String {
     format!("{}{prefix}", figure(value).parse::<f64>().expect("it was a number"))
 }
 
-/// Exactly, in the largest unit that divides it.
+/// Formats a value exactly, in the largest unit that divides the value.
 fn exact(value: u64, step: u64, units: [&str; 4]) -> String {
     let divides = |&power: &u32| value > 0 && value.is_multiple_of(step.pow(power));
     let power = (1..4).rev().find(divides).unwrap_or(0);

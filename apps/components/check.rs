@@ -1,20 +1,21 @@
-//! Checks components: no edge leaves one, each is named for its least vertex, and there are as many as
-//! another algorithm finds.
+//! Checks components: no edge joins two components, each is named for its least vertex, and a
+//! second algorithm finds equally many.
 
 use windrow::graph::SparseMatrix;
 use windrow::{Pe, Result};
 
 use crate::harness::{deliver, entries};
 
-/// Edges are linked so many at a time.
+/// The number of edges that are linked at a time.
 const BATCH: usize = 1 << 20;
 
-/// Collective: this PE's share of the faults.
+/// Collective: counts the faults that this PE finds.
 pub fn faults(pe: &Pe, graph: &SparseMatrix, leasts: &[u64]) -> Result<usize> {
     let vertices = graph.rows();
     let mut faults =
         vertices.local_indices().zip(leasts).filter(|(vertex, least)| *least > vertex).count();
-    // A vertex's least is in its component just as its neighbours are.
+    // A vertex must be in the same component as the least vertex that it names, so check that pair
+    // like an edge.
     let own = leasts.iter().map(|&least| (least.min(vertices.len() - 1), least));
     let claims = graph.local_entries().map(|(from, to)| (to, leasts[from])).chain(own).map(
         |(vertex, least)| {
@@ -29,8 +30,9 @@ pub fn faults(pe: &Pe, graph: &SparseMatrix, leasts: &[u64]) -> Result<usize> {
     Ok(faults + usize::from(named != count(pe, graph)?))
 }
 
-/// Each vertex keeps one link to a vertex that is lower in a random order. Given a second, it keeps
-/// the lower, and has the two linked to each other. Those left with none are the components.
+/// Counts components. Each vertex keeps one link, to a vertex that is lower in a random order. A
+/// vertex that gets a second link keeps the lower target, and links the two targets to each other.
+/// At the end, one vertex of each component has no link.
 fn count(pe: &Pe, graph: &SparseMatrix) -> Result<usize> {
     let (vertices, mut edges) = (graph.rows(), entries(graph).map(|(from, to, _)| [from, to]));
     let order = |vertex: u64| (fastrand::Rng::with_seed(vertex).u64(..), vertex);

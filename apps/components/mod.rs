@@ -1,4 +1,4 @@
-//! Components: the vertices that edges join, whichever way those point.
+//! Connected components, ignoring the directions of edges.
 
 mod check;
 
@@ -13,7 +13,7 @@ struct Components<'pe> {
     pe: &'pe Pe,
     graph: Graph,
     setup_seconds: Option<f64>,
-    /// The least vertex of each one's component.
+    /// For each local vertex, the least vertex of its component.
     leasts: Vec<u64>,
     confirmed: Confirmed<u64>,
 }

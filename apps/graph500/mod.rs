@@ -29,7 +29,7 @@ pub struct Options {
     /// The graph has 2^S vertices, and 16 times as many edges
     #[arg(long, value_name = "S", default_value_t = 16, value_parser = clap::value_parser!(u32).range(..=48))]
     scale: u32,
-    /// Searches of each kind
+    /// Number of roots; each gets a breadth-first search and a search for shortest paths
     #[arg(long, value_name = "N", default_value = "64", value_parser = count::<1>)]
     roots: u64,
 }

@@ -44,7 +44,7 @@ impl Searches {
         self.seconds.iter().zip(&self.edges).map(|(seconds, edges)| seconds / edges).collect()
     }
 
-    /// In traversed edges per second.
+    /// The harmonic mean of the searches' rates, in traversed edges per second.
     pub fn harmonic_mean_teps(&self) -> f64 {
         mean_and_deviation(&self.seconds_per_edge())[0].recip()
     }

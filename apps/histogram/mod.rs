@@ -75,7 +75,7 @@ fn directly(words: &[u64], counts: &Symmetric<u64>) {
 /// Adds each item to its cell. `split` gives an item's offset and amount.
 #[inline(never)]
 fn add<T: Copy>(items: &[T], counts: &mut [u64], split: impl Fn(T) -> (u64, u64)) {
-    // Loading several items before the first store keeps the loads from waiting on it.
+    // Load several items before the first store, so that the loads need not wait for that store.
     let (groups, rest) = items.as_chunks::<8>();
     let add = |counts: &mut [u64], (offset, amount): (u64, u64)| counts[offset as usize] += amount;
     for (index, &group) in groups.iter().enumerate() {
@@ -109,8 +109,7 @@ impl Kernel for Histogram<'_> {
             Mode::Combine
                 if world.max(self.targets.words.len().max(self.counts.len()))? >> 32 > 0 =>
             {
-                let message =
-                    "combine mode takes fewer than 2^32 items and table words for each PE";
+                let message = "combine mode takes fewer than 2^32 items and table words for each PE; lower -n or -T";
                 return Err(Error::new(ErrorKind::Input, message));
             }
             Mode::Combine => _ = make(&mut self.combining, || Queue::new(world))?,

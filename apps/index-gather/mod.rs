@@ -33,7 +33,7 @@ pub fn prepare<'pe>(
     table.prefer_huge_pages();
     table.with_local(|table| match counts {
         Some(counts) => table.copy_from_slice(&counts),
-        // No two cells are alike, so a reply from the wrong one shows.
+        // Every cell has a different value, so the check notices a reply from the wrong cell.
         None => (0..table.len()).for_each(|offset| table[offset] = targets.table.index(offset)),
     })?;
     let (fetched, confirmed) = (vec![0; targets.words.len()], Confirmed::new(input.is_checked));
@@ -103,7 +103,8 @@ fn directly(words: &[u64], table: &Symmetric<u64>, fetched: &mut [u64]) {
     }
 }
 
-/// Collective: shows each value to the owner of its cell, and counts those that it disowns.
+/// Collective: sends each fetched value to the owner of its cell, and counts the values that differ
+/// from the cell.
 fn disowned(pe: &Pe, words: &[u64], fetched: &[u64], table: &[u64]) -> Result<usize> {
     let claims = words.iter().zip(fetched).map(|(&word, &value)| {
         let (rank, offset) = unpack(word);

@@ -1,4 +1,4 @@
-//! Core numbers, in a graph without directions, loops or repeats.
+//! Core numbers, ignoring edge directions, self-loops and duplicate edges.
 
 use windrow::graph::{SparseMatrix, kcore};
 use windrow::{Pe, Result};

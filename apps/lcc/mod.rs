@@ -31,8 +31,8 @@ pub fn prepare<'pe>(
     }))
 }
 
-/// With no conveyor: each vertex asks, for each pair of its neighbours of higher degree, whether the pair is
-/// joined. So each triangle is found once.
+/// Recomputes the coefficients with no conveyor. For each pair of its neighbours of higher degree,
+/// a vertex asks whether an edge joins the pair. So each triangle is found once.
 fn recompute(pe: &Pe, matrix: &SparseMatrix) -> Result<Vec<f64>> {
     let vertices = matrix.rows();
     let to_owner = |item: [u64; 5]| (vertices.locate(item[0]).0, item);

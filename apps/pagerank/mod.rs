@@ -11,7 +11,7 @@ use crate::harness::{
 };
 use crate::text::warn;
 
-/// How far a rank may be from the check's own, as a part of that or of the mean.
+/// The tolerated error of a rank, relative to the check's own value or to the mean rank.
 const ACCURACY: f64 = 1e-6;
 
 #[derive(clap::Args)]
@@ -19,16 +19,16 @@ const ACCURACY: f64 = 1e-6;
 pub struct Options {
     #[command(flatten)]
     graph: DirectedOptions,
-    /// Iterations to make [default: 10; with --tolerance, at most 1000]
+    /// Number of iterations to run [default: 10; with --tolerance, at most 1000]
     #[arg(long, value_name = "N", value_parser = count::<0>)]
     iterations: Option<u64>,
     /// Stop once the absolute changes of all ranks in an iteration sum to less than this
     #[arg(long, value_name = "T", value_parser = tolerance)]
     tolerance: Option<f64>,
-    /// The part of a rank that follows the edges
+    /// Damping factor: the fraction of a vertex's rank that follows its edges
     #[arg(long, value_name = "D", default_value_t = 0.85, value_parser = damping)]
     damping: f64,
-    /// Personalise: rank starts at this vertex and returns to it; may be repeated
+    /// Personalised PageRank: random jumps go to this vertex; repeat the flag for several vertices
     #[arg(long, value_name = "V", allow_hyphen_values = true)]
     source: Vec<OsString>,
 }
@@ -60,10 +60,10 @@ struct Pagerank<'pe> {
     sources: Vec<u64>,
     options: PagerankOptions,
     damping: f64,
-    /// Until the first check has compared it with the last change.
+    /// The value of `--tolerance`, until the first check has compared it with the last change.
     tolerance: Option<f64>,
     result: Option<Ranks>,
-    /// Of the last run.
+    /// The iterations of the last run.
     iterations: u64,
     confirmed: Confirmed<f64>,
 }
@@ -99,7 +99,7 @@ pub fn prepare<'pe>(
     }))
 }
 
-/// The definition, in plain floating point and with no conveyor.
+/// Recomputes the ranks from the definition, in plain floating point and with no conveyor.
 fn recompute(
     pe: &Pe,
     matrix: &SparseMatrix,

@@ -13,7 +13,7 @@ use crate::harness::{
 struct Permute<'pe> {
     pe: &'pe Pe,
     matrix: SparseMatrix,
-    /// The new places of this PE's rows and columns. A run learns those of others from their owners.
+    /// The new places of this PE's rows and columns. A run asks other PEs for the places of theirs.
     new_rows: Vec<u64>,
     new_columns: Symmetric<'pe, u64>,
     expected: Option<u64>,

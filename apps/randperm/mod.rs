@@ -8,13 +8,14 @@ use crate::harness::{
     Answer, Input, Kernel, Mode, Row, Size, Verdict, Work, count, made, make, misplaced, part,
 };
 
-/// A random permutation has one index in its own place, on average, and never so many.
+/// The most fixed points that the check accepts. A random permutation has one, on average.
 const MOST_FIXED: u64 = 30;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// Indices for each PE; with a file, there is one for each row
+    /// Length of the permutation on each PE; with a file, the permutation has one index for each
+    /// row
     #[arg(short = 'n', long, value_name = "N", default_value = "1M", value_parser = count::<0>, conflicts_with = "file")]
     rows: u64,
 }
@@ -37,7 +38,8 @@ struct Randperm<'pe> {
     first_index: u64,
     is_checked: bool,
     permutation: Vec<u64>,
-    /// Twice as many places as there are indices, each 0 or an index plus 1; and the result.
+    /// For `direct`: the board, and the result. The board has twice as many places as there are
+    /// indices, and each place holds 0 or an index plus 1.
     board: Option<[Symmetric<'pe, u64>; 2]>,
 }
 
@@ -66,7 +68,8 @@ pub fn prepare<'pe>(
     }))
 }
 
-/// Each index is thrown at the board until it hits a free place. Then the gaps are closed.
+/// Dart throwing: each index tries random places of the board until it claims a free one. Then the
+/// board is compacted.
 fn directly(
     pe: &Pe,
     layout: Layout,

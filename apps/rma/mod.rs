@@ -31,13 +31,13 @@ enum Op {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum ContextKind {
-    /// The PE's own, with one thread
+    /// The PE's default context, with one thread
     Default,
-    /// One for each thread
+    /// A private context for each thread
     Private,
-    /// One for each thread, made by the PE's own
+    /// A serialized context for each thread, created by the PE's main thread
     Serialized,
-    /// One for all threads
+    /// One context that all threads share
     Shared,
 }
 
@@ -50,7 +50,8 @@ enum Hint {
 /// Each option takes a list, and every combination that makes sense is measured.
 #[derive(Args)]
 pub struct Options {
-    /// Operations. The one-sided go from PE 0 to the last PE, while the others wait [default: all]
+    /// Operations to time. Puts, gets and atomics go from PE 0 to the last PE, while the other PEs
+    /// wait [default: all]
     #[arg(long, value_name = "A,B", value_delimiter = ',', ignore_case = true)]
     op: Vec<Op>,
     /// Sizes of puts, gets and reductions, in whole 8-byte words
@@ -62,7 +63,7 @@ pub struct Options {
     /// Kinds of context [default: default, or private for several threads]
     #[arg(long, value_name = "A,B", value_delimiter = ',', ignore_case = true)]
     context: Vec<ContextKind>,
-    /// Hints to the context
+    /// Hints to the context: with `batch`, small operations to one PE travel together
     #[arg(
         long,
         value_name = "A,B",
@@ -101,7 +102,8 @@ struct Point {
     hint: Hint,
 }
 
-/// Whether each operation is completed before the next starts, or a window of them is.
+/// Whether each operation is completed before the next starts, or operations are completed a window
+/// at a time.
 #[derive(Clone, Copy, PartialEq)]
 enum Pace {
     Single,
@@ -111,7 +113,7 @@ enum Pace {
 /// One run, as all PEs agree on it.
 struct Run {
     seconds: f64,
-    /// Of each thread.
+    /// The operations of each thread.
     ops: u64,
     is_right: bool,
 }
@@ -122,7 +124,7 @@ struct Series {
     pace: Pace,
     /// The operations, or windows of them, in a run.
     rounds: u64,
-    /// For each run, those of one operation of one thread.
+    /// For each run, the seconds of one operation on one thread.
     seconds: Vec<f64>,
     is_right: bool,
 }
@@ -159,9 +161,11 @@ impl Options {
     pub fn start(&self) -> std::result::Result<(), Failure> {
         let (mut settings, points) = (self.job.settings()?, self.points());
         if settings.simulates() {
-            return Err(Failure::usage("rma measures time, and --fabric sim has none"));
+            return Err(Failure::usage("rma measures time, so it cannot run on --fabric sim"));
         } else if points.is_empty() {
-            return Err(Failure::usage("the default context has only one thread"));
+            return Err(Failure::usage(
+                "the default context has only one thread; with --threads, give --context private, serialized or shared",
+            ));
         } else if points.iter().any(|point| point.threads > 1) && !self.job.is_set("bind") {
             settings = settings.with("bind", "none").map_err(Failure::usage)?;
         }
@@ -199,7 +203,7 @@ impl Options {
             paces.iter().map(|&pace| Series::new(pe, point, pace)).collect()
         };
         let mut rows: Vec<Vec<Series>> = points.iter().map(row).collect::<Result<_>>()?;
-        // The rows take turns, so that a noisy spell slows them alike.
+        // The rows take turns, so that noise on the machine slows all rows alike.
         for _ in 0..self.repeat {
             for series in rows.iter_mut().flatten() {
                 let Run { seconds, ops, .. } = series.run(pe)?;

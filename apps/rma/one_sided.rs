@@ -11,7 +11,7 @@ use windrow::{Pe, Result};
 
 use super::{ContextKind, Hint, Op, Pace, Point, Run};
 
-/// A window has so many operations, or so many bytes, on places that follow each other.
+/// A window has at most this many operations or `WINDOW_BYTES`, at consecutive addresses.
 const WINDOW_OPS: usize = 4096;
 const WINDOW_BYTES: usize = 1 << 20;
 /// Keeps threads off each other's cache lines.
@@ -107,7 +107,8 @@ impl Trial {
                     (_, Some(context)) => self.lap_on(&context, view, thread),
                     _ => self.lap_on(&contexts.private(), view, thread),
                 };
-                // Returning an error would wait for the other threads, which wait for this one.
+                // Do not return an error here: the scope would wait for the other threads, which
+                // wait for the thread that failed to start.
                 let started = thread::Builder::new().spawn_scoped(threads, lap);
                 started.unwrap_or_else(|cause| panic!("{}", windrow::ulimit::thread_error(cause)))
             };

@@ -8,7 +8,8 @@ use windrow::Pe;
 use super::{Point, Series};
 use crate::harness::{FORMAT, name, place};
 
-/// Each row has a series of single operations, and then one of streamed ones if there can be any.
+/// Prints the rows. Each has a series of single operations, and then a series of streamed
+/// operations if the operation can be streamed.
 pub(super) fn print(pe: &Pe, rows: &[Vec<Series>], json: bool) -> io::Result<()> {
     let mut out = io::stdout().lock();
     if !json {

@@ -1,7 +1,7 @@
-//! The items of scatter: where each goes, and what is in it.
+//! The items of scatter: where each item goes, and what it holds.
 //!
-//! No two items have one place, so the loss of any shows. What a place should hold follows from its
-//! number and its PE, which lets that PE check it without being sent anything.
+//! No two items have the same place, so the check notices any lost item. The right contents of a
+//! place follow from its index and its PE, so each PE checks its own places without communication.
 
 use windrow::rma::Reduce;
 use windrow::{Pe, Result};
@@ -10,14 +10,14 @@ use crate::harness::{
     Input, MOST_INPUTS, Size, USUAL_BYTES, WORD, count, draw, item_bytes, pack, part, skew,
 };
 
-/// Items start at 2^this different words of the pool, which so stays in cache.
+/// Items start at one of `2^POOL_BITS` words of the pool, so the pool stays in cache.
 const POOL_BITS: u32 = 10;
 const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// Items for each PE [default: 1M, or as many as make 32 MiB]
+    /// Items that each PE sends [default: 1M, but at most 32 MiB of items]
     #[arg(short = 'n', long, value_name = "N", value_parser = count::<0>)]
     items: Option<u64>,
     /// Size of an item: a multiple of 8, up to 64KiB
@@ -26,7 +26,8 @@ pub struct Options {
     /// Zipf exponent of the targets: PE k is chosen in proportion to 1 / (k + 1)^S; 0 is uniform
     #[arg(long, value_name = "S", default_value_t = 0.0, value_parser = skew)]
     skew: f64,
-    /// The least places of a PE. Fewer items keep the whole table, or they would gain from the cache.
+    /// The least number of places on a PE. A run with fewer items keeps the whole table, or the run
+    /// would gain from the cache.
     #[arg(skip)]
     places: u64,
     /// How many such inputs must fit in memory together.
@@ -60,7 +61,7 @@ pub struct Items {
     pub targets: Vec<u64>,
     /// The items of all PEs.
     pub total: u64,
-    /// The words of one.
+    /// The words of one item.
     pub words: usize,
     /// The length of each PE's table, in items.
     pub places: u64,
@@ -84,7 +85,7 @@ impl Items {
         let ranks = draw(pe, input, pe.size() as u64, options.skew);
         let mut targets = Vec::from_iter(ranks.take(items as usize));
 
-        // The items that go to one PE are numbered through all senders.
+        // Number the items that go to each PE consecutively, across all senders.
         let mut loads = vec![0_u64; pe.size()];
         targets.iter().for_each(|&rank| loads[rank as usize] += 1);
         let mut next = loads.clone();
@@ -105,7 +106,7 @@ impl Items {
         Ok(Self { targets, total, words, places, arrivals, pool, key })
     }
 
-    /// The item for a packed target is the first words of this.
+    /// A slice of the pool whose first words are the item for this packed target.
     #[inline(always)]
     pub fn source(&self, target: u64) -> &[u64] {
         &self.pool[(target.wrapping_mul(ODD) >> (64 - POOL_BITS)) as usize..]
@@ -119,7 +120,8 @@ impl Items {
     }
 }
 
-/// A permutation of `0..len`: one of the next power of two, applied until it lands in range.
+/// A permutation of `0..len`, by cycle walking: a permutation of the next power of two is applied
+/// until the result is in range.
 fn shuffle(mut index: u64, len: u64, key: u64) -> u64 {
     let bits = len.next_power_of_two().ilog2();
     loop {

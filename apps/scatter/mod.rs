@@ -17,7 +17,7 @@ use crate::harness::{
     self, Answer, Carrier, Input, Kernel, Mode, Verdict, WORD, Work, pack, unpack,
 };
 
-/// The checksum keeps so many bits, which any reader of JSON holds exactly.
+/// The checksum keeps this many bits, so that any JSON reader holds it exactly.
 const CHECKSUM_BITS: u32 = 48;
 const NO_FILES: &str = "scatter reads no file, and writes no answer";
 

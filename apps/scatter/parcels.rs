@@ -22,7 +22,7 @@ const SMALL: usize = 17;
 struct Parcel<const N: usize>([u64; N]);
 
 impl<const N: usize> Parcel<N> {
-    /// Takes the words from `start` on of an item, and returns the rank that they go to.
+    /// Fills the parcel with an item's words from `start` on, and returns the destination's rank.
     #[inline(always)]
     fn load(&mut self, items: &Items, target: u64, start: usize) -> usize {
         let (rank, place) = unpack(target);
@@ -31,7 +31,7 @@ impl<const N: usize> Parcel<N> {
         rank
     }
 
-    /// Those of items that take one each.
+    /// The parcels of all items, if each item fills exactly one small parcel.
     fn whole(items: &Items) -> Option<impl Iterator<Item = (usize, Self)>> {
         let parcels = items.targets.iter().map(|&target| {
             let mut parcel = Self::zeroed();
@@ -72,7 +72,7 @@ impl<const N: usize> Op for Parcel<N> {
 
 /// A conveyor or a queue of some type of parcel.
 pub trait Courier {
-    /// Collective: sends this PE's items, and stores those that come.
+    /// Collective: sends this PE's items, and stores the items that arrive.
     fn scatter(&mut self, items: &Items, table: &mut [u64]) -> Result<()>;
     fn carrier(&self) -> Carrier;
 }
@@ -123,7 +123,7 @@ impl<const N: usize> Courier for Queue<'_, Parcel<N>> {
     }
 }
 
-/// Collective: that of a mode, for items of so many words.
+/// Collective: creates the conveyor or queue of `mode`, for items of `words` words.
 pub fn courier(pe: &Pe, mode: Mode, words: usize) -> Result<Box<dyn Courier + '_>> {
     fn of<const N: usize>(pe: &Pe, mode: Mode) -> Result<Box<dyn Courier + '_>> {
         Ok(match mode {

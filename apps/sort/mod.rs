@@ -1,4 +1,4 @@
-//! Sort: random 8-byte keys, each with 8 bytes more.
+//! Sort: random 8-byte keys, each with an 8-byte payload.
 
 use clap::Arg;
 use windrow::containers::Sorter;

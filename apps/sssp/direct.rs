@@ -1,4 +1,5 @@
-//! Delta-stepping with an atomic minimum for each edge. The bits of a distance are in its order.
+//! Delta-stepping with an atomic minimum for each edge. Distances are not negative, so their bits
+//! compare as the floats do.
 
 use std::collections::BTreeMap;
 
@@ -9,9 +10,9 @@ use windrow::{Pe, Result};
 pub struct Direct<'pe> {
     pe: &'pe Pe,
     distances: Symmetric<'pe, u64>,
-    /// How many vertices have come closer in this round, and then their offsets.
+    /// The number of vertices whose distance has fallen in this round, followed by their offsets.
     changed: Symmetric<'pe, usize>,
-    /// Whether each is among those.
+    /// Whether each vertex is listed in `changed`.
     is_listed: Symmetric<'pe, u32>,
 }
 

@@ -6,7 +6,8 @@ use windrow::{Pe, Result};
 use super::Order;
 use crate::harness::{deliver, misplaced};
 
-/// Collective: counts places not taken just once, entries below the diagonal, and gaps in it.
+/// Collective: counts places that are not taken exactly once, entries below the diagonal, and gaps
+/// in the diagonal.
 pub fn faults(pe: &Pe, matrix: &SparseMatrix, order: &Order) -> Result<u64> {
     let layout = matrix.rows();
     let mut faults = misplaced(pe, layout, &order.rows)? + misplaced(pe, layout, &order.columns)?;

@@ -34,7 +34,7 @@ pub fn run(
             }
         })?;
 
-        // Each of those columns tells its rows that it is gone.
+        // Each claimed column tells its rows that it has been struck out.
         struck.sort_unstable();
         for (index, &column) in struck.iter().enumerate() {
             struck.get(index + AHEAD).inspect(|&&later| prefetch(transpose.row(later), 0));

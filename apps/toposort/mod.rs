@@ -28,14 +28,15 @@ const AHEAD: usize = 16;
 struct Order {
     rows: Vec<u64>,
     columns: Vec<u64>,
-    /// Places that are still free, on all PEs: those below this.
+    /// The places below this number are still free. All PEs have the same value.
     free: u64,
     levels: u64,
 }
 
 impl Order {
-    /// Collective: places a level, given this PE's part as `[row offset, its last column]`, and
-    /// replaces each offset by the place. False if the level is empty on all PEs.
+    /// Collective: gives places to the rows of a level. `level` has this PE's rows as `[row offset,
+    /// last column]`, and each offset is replaced by the row's place. Returns false if the level is
+    /// empty on all PEs.
     fn place(&mut self, team: &Team, level: &mut [[u64; 2]]) -> Result<bool> {
         let (before, total) = team.prefix_sum(level.len() as u64)?;
         self.free -= total;
@@ -56,9 +57,9 @@ fn tallies(matrix: &SparseMatrix) -> impl Iterator<Item = [u64; 2]> {
 /// One PE's rows, as their owner strikes columns out of them.
 #[derive(Default)]
 struct Rows {
-    /// The count and the sum of the columns that each has left.
+    /// The count and the sum of the columns that each row has left.
     tallies: Vec<[u64; 2]>,
-    /// Those that have come down to one column since the last level.
+    /// The rows that have come down to one column since the last level.
     ready: Vec<usize>,
 }
 

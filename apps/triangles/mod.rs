@@ -1,4 +1,4 @@
-//! Triangles: counts them, in a graph without directions, loops or repeats.
+//! Counts triangles, ignoring edge directions, self-loops and duplicate edges.
 
 use bytemuck::Zeroable;
 use windrow::graph::{Layout, Neighbour, OrientedGraph, SparseMatrix};
@@ -15,10 +15,11 @@ struct Triangles<'pe> {
     vertices: Layout,
     graph: OrientedGraph,
     setup_seconds: f64,
-    /// By a count of the check's own, and by the generator if it knows.
+    /// The right count, as the check has computed it, and also as the generator gives it if that
+    /// knows.
     expected: Vec<u64>,
     count: Option<u64>,
-    /// Where each row starts, and the rows.
+    /// For `direct`: where each row starts, and the rows' entries, in symmetric memory.
     published: Option<(Symmetric<'pe, usize>, Symmetric<'pe, Neighbour>)>,
 }
 
@@ -69,7 +70,8 @@ fn recount(pe: &Pe, graph: &SparseMatrix) -> Result<u64> {
 }
 
 impl Triangles<'_> {
-    /// For each edge, fetches the row at its far end, and looks there for the later ends of this one.
+    /// For each edge `(u, v)`, fetches the row of `v`, and searches that row for the later
+    /// neighbours of `u`.
     fn directly(&mut self) -> Result<u64> {
         let ((starts, keys), mut theirs, mut count) = (made(&mut self.published), Vec::new(), 0);
         for row in (0..self.vertices.local_len()).map(|offset| self.graph.neighbours(offset)) {

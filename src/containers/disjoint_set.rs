@@ -113,7 +113,7 @@ impl<'a, K: Data + Eq> DisjointSet<'a, K> {
         let refusal = || {
             Error::new(
                 ErrorKind::Misuse,
-                "used disjoint sets whose unions an error has cut short; make the sets again",
+                "used disjoint sets after an error had cut their unions short; make the sets again",
             )
         };
         team.agree(if self.is_damaged { Err(refusal()) } else { Ok(()) })?;

@@ -181,7 +181,9 @@ impl<K: Data + Eq, V> Place<'_, K, V> {
         let moved = with_encoding(&shard.entries[last].0, &mut Vec::new(), |it| shard.hash(it))?;
         if shard.slots.find(moved, |it| it == last).is_none() {
             let name = std::any::type_name::<K>();
-            let message = format!("a `{name}` has two encodings, so it cannot be a key");
+            let message = format!(
+                "a `{name}` has two encodings, so it cannot be a key; a key must serialize to the same bytes every time"
+            );
             return Err(Error::new(ErrorKind::Misuse, message));
         }
         shard.slots.remove(self.hash, position);

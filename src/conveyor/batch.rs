@@ -34,7 +34,7 @@ impl<T> Batch<'_, T> {
     #[track_caller]
     pub fn origin(&self, index: usize) -> usize {
         let (Some(source), count) = (self.source, self.items.len()) else {
-            self.runtime.misuse(format_args!("asked for an origin without Options::origin"))
+            self.runtime.misuse(format_args!("asked for an origin without Options::origin; set that option when creating the conveyor"))
         };
         if index >= count {
             self.runtime.misuse(format_args!("asked for origin {index} of a batch of {count}"));

@@ -93,7 +93,9 @@ impl<'team, T: Item> Conveyor<'team, T> {
         let Shape { hops, buffer_bytes, .. } = self.shape();
         let needed = ItemType::one_way::<U>().layout.footprint(hops > 1);
         if needed > buffer_bytes {
-            let message = format!("an item needs {needed} bytes, and a buffer has {buffer_bytes}");
+            let message = format!(
+                "an item needs {needed} bytes, and a buffer has {buffer_bytes}; raise the buffer size"
+            );
             return Err(Error::new(ErrorKind::Setting, message));
         }
         Ok(())

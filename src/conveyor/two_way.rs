@@ -110,7 +110,9 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         })?;
         if filled < places || surplus {
             let how = if surplus { "more" } else { "fewer" };
-            let what = format_args!("gather was given {how} requests than its {places} places");
+            let what = format_args!(
+                "gather was given {how} requests than its {places} places for replies"
+            );
             self.engine.runtime().misuse(what);
         }
         Ok(())

@@ -62,7 +62,10 @@ impl<T> BiasedLock<T> {
     pub unsafe fn lock_as_owner(&self) -> BiasedGuard<'_, T> {
         if self.is_open.load(Relaxed) {
             // Simulated PEs share a thread, and so can reach each other's contexts.
-            assert!(!self.is_inside.load(Relaxed), "used a context that another PE is in");
+            assert!(
+                !self.is_inside.load(Relaxed),
+                "used a context that another PE is inside; a PE may use only its own contexts"
+            );
             self.is_inside.store(true, Relaxed);
             compiler_fence(SeqCst);
             if self.is_open.load(Acquire) {

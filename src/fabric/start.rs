@@ -91,7 +91,7 @@ impl StartupRecord {
         if asks_for(FabricChoice::Ofi) {
             Ok(1)
         } else if asks_for(FabricChoice::Shm) && !one_machine {
-            let message = "the PEs are on several machines, so --fabric shm cannot join them";
+            let message = "the PEs are on several machines, so --fabric shm cannot join them; use --fabric auto";
             Err(Error::new(ErrorKind::Setting, message))
         } else if asks_for(FabricChoice::Shm) || self.lacks_libfabric != 0 {
             Ok(pes)
@@ -215,7 +215,9 @@ fn agree(
     launcher.publish(&own)?;
     let first: StartupRecord = launcher.fetch(0)?;
     if first.version != own.version {
-        return Err(launch_error("PE 0 runs another version of Windrow"));
+        return Err(launch_error(
+            "PE 0 runs another version of Windrow; start the same binary on every node",
+        ));
     }
     let sizes = [first.heap_bytes, first.globals_bytes, first.arena_bytes];
     if first.pes_per_node > pes || sizes.iter().any(|&bytes| bytes > MOST_BYTES) {
@@ -281,7 +283,7 @@ fn share_segment(
     if launcher.fetch::<SegmentHandle>(0)?.config != own.config {
         let provider = job.provider.unwrap_or("none");
         let message =
-            format!("chose the provider {provider}, and PE 0 another; set WINDROW_PROVIDER");
+            format!("chose the provider {provider}, but PE 0 chose another; set WINDROW_PROVIDER");
         return Err(launch_error(message));
     }
     let segment = match segment.or_else(|| launcher.common_segment()?.get().cloned()) {

@@ -8,7 +8,7 @@ use crate::containers::{Map, Stream};
 use crate::rma::Team;
 use crate::{Data, Error, ErrorKind, Result};
 
-const WRONG_LAYOUT: &str = "used labels with a layout that is not theirs; give their matrix's";
+const WRONG_LAYOUT: &str = "used labels with a layout that is not theirs; give the layout of the matrix that the labels came with";
 
 /// A vertex's name or number in an input file. Numbers sort before names, and names sort by their
 /// bytes.

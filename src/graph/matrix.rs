@@ -294,5 +294,5 @@ impl SparseMatrix {
 }
 
 pub(super) fn not_square(rows: u64, columns: u64) -> String {
-    format!("a {rows} x {columns} matrix is not square, so it is no graph")
+    format!("a {rows} x {columns} matrix is not square, so it cannot be used as a graph")
 }

@@ -136,7 +136,10 @@ impl Drop for Job {
         if let Some(failure) = self.failure().filter(|_| is_unreported) {
             print_diagnostic("error", failure);
         }
-        self.fail(Error::new(ErrorKind::Misuse, "dropped its job without finishing it"));
+        self.fail(Error::new(
+            ErrorKind::Misuse,
+            "dropped its job without finishing it; call Job::finish on every PE",
+        ));
         // If this process now exits, the launcher must not kill peers that are still handling the
         // failure. A launcher that cannot be reached kills none.
         let _ = self.launcher.finalize();

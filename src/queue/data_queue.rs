@@ -278,7 +278,7 @@ impl<L: Ops> Drop for Queue<'_, L> {
         self.team.runtime.queues.update(|count| count - 1);
         if self.is_current() && self.is_unfinished() {
             let name = &self.channels.spill.queue;
-            let fault = format!("dropped queue `{name}` without finishing it");
+            let fault = format!("dropped queue `{name}` without finishing it; call finish first");
             self.team.runtime.progress.record_fault(fault);
         }
     }

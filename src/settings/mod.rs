@@ -111,7 +111,8 @@ impl Settings {
     /// Like [`with`](Self::with), but refuses a setting that cannot change while the job runs.
     pub(crate) fn rewrite(self, name: &str, value: impl fmt::Display) -> Result<Self> {
         let changed = self.with(name, value)?;
-        let fixed = || format!("{name} is fixed once a job runs; {} are not", WRITABLE.join(", "));
+        let fixed =
+            || format!("{name} is fixed once a job runs; only {} can change", WRITABLE.join(", "));
         WRITABLE
             .contains(&name)
             .then_some(changed)

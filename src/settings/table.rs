@@ -50,14 +50,15 @@ pub(super) const TABLE: &[Setting] = &[
         name: "pes",
         variable: "WINDROW_PES",
         values: "N",
-        help: "PEs to start [default: the cores that this process may use]",
+        help: "Number of PEs (processes) to start [default: the cores that this process may use]",
         store: |to, text| count(text, 1..=MOST_PES).map(|pes| to.pes = Some(pes)),
     },
     Setting {
         name: "fabric",
         variable: "WINDROW_FABRIC",
         values: "auto|shm|ofi|sim",
-        help: "What carries bytes between PEs; sim is a simulated network in one process \
+        help: "The transport between PEs: shm is shared memory, ofi is libfabric, and sim is a \
+               simulated network in one process \
                [default: auto, which is shared memory within a node \
                and libfabric between nodes]",
         store: |to, text| {
@@ -70,21 +71,22 @@ pub(super) const TABLE: &[Setting] = &[
         name: "provider",
         variable: "WINDROW_PROVIDER",
         values: "NAME",
-        help: "libfabric's provider; FI_PROVIDER works too [default: the best that is present]",
+        help: "libfabric's provider; FI_PROVIDER works too [default: the fastest that is present]",
         store: |to, text| name(text).map(|name| to.provider = Some(name)),
     },
     Setting {
         name: "interface",
         variable: "WINDROW_INTERFACE",
         values: "NAME",
-        help: "The provider's interface or card, or a list of them with commas [default: loopback on one machine, else the nearest]",
+        help: "The network interface or card to use, or a list with commas [default: loopback on \
+               one machine, else the card nearest to the PE]",
         store: |to, text| name(text).map(|name| to.interface = Some(name)),
     },
     Setting {
         name: "progress",
         variable: "WINDROW_PROGRESS",
         values: "thread|off",
-        help: "Serve other nodes from a thread while a PE computes [default: thread]",
+        help: "Run a thread that serves other nodes' operations while a PE computes [default: thread]",
         store: |to, text| switch(text, "thread", "off").map(|yes| to.no_progress_thread = yes),
     },
     Setting {
@@ -98,7 +100,8 @@ pub(super) const TABLE: &[Setting] = &[
         name: "stall-report",
         variable: "WINDROW_STALL_REPORT",
         values: "SECONDS|off",
-        help: "Have a PE that is stuck this long say what it waits in, and for whom [default: 120]",
+        help: "After this long without progress, a PE prints the call that it is blocked in, and \
+               the PEs that it waits for [default: 120]",
         store: |to, text| {
             let time = word(text, &["off"]).map(|_| Duration::MAX).or_else(|_| seconds(text, 0.1));
             time.map(|time| to.stall_report = Some(time)).map_err(|wanted| wanted + ", or off")
@@ -108,14 +111,15 @@ pub(super) const TABLE: &[Setting] = &[
         name: "pes-per-node",
         variable: "WINDROW_PES_PER_NODE",
         values: "K",
-        help: "Treat each K PEs as a node [default: the real machines]",
+        help: "Treat each K consecutive PEs as a node [default: each machine is a node]",
         store: |to, text| count(text, 1..=usize::MAX).map(|pes| to.pes_per_node = Some(pes)),
     },
     Setting {
         name: "hops",
         variable: "WINDROW_HOPS",
         values: "auto|1|2|3",
-        help: "Hops of a conveyor [default: auto, the fewest that fit the memory budget with \
+        help: "Hops that an item takes through a conveyor or queue; more hops need fewer buffers \
+               [default: auto, the fewest that fit the memory budget with \
                buffers of 4KiB or more, along nodes if possible]",
         store: |to, text| {
             word(text, &["auto", "1", "2", "3"]).map(|hops| to.hops = (hops > 0).then_some(hops))
@@ -125,119 +129,127 @@ pub(super) const TABLE: &[Setting] = &[
         name: "buffer-bytes",
         variable: "WINDROW_BUFFER_BYTES",
         values: "B",
-        help: "Size of a conveyor's buffers [default: 64KiB, 128KiB across nodes, or less to fit]",
+        help: "Size of each buffer of a conveyor or queue [default: 64KiB, or 128KiB across nodes; \
+               less if the memory budget requires]",
         store: |to, text| bytes(text, MOST_BUFFER_BYTES).map(|size| to.buffer_bytes = Some(size)),
     },
     Setting {
         name: "memory-budget",
         variable: "WINDROW_MEMORY_BUDGET",
         values: "B",
-        help: "Buffers of one conveyor or queue on each PE [default: 16MiB, or less to fit]",
+        help: "Memory for the buffers of one conveyor or queue, on each PE [default: 16MiB; less \
+               if memory is short]",
         store: |to, text| bytes(text, MOST_BYTES).map(|size| to.memory_budget = Some(size)),
     },
     Setting {
         name: "memory-limit",
         variable: "WINDROW_MEMORY_LIMIT",
         values: "B",
-        help: "Memory of all the job's PEs on one machine [default: the machine's, or its cgroup's limit]",
+        help: "Memory that the job's PEs on one machine may use together [default: the machine's \
+               memory, or its cgroup's limit]",
         store: |to, text| bytes(text, MOST_BYTES).map(|size| to.memory_limit = Some(size)),
     },
     Setting {
         name: "spill-limit",
         variable: "WINDROW_SPILL_LIMIT",
         values: "B",
-        help: "What one queue may hold outside its buffers [default: a quarter of a PE's share of memory]",
+        help: "Memory that one queue may use for ops that wait outside its buffers \
+               [default: a quarter of a PE's share of memory]",
         store: |to, text| bytes(text, MOST_BYTES).map(|size| to.spill_limit = Some(size)),
     },
     Setting {
         name: "bind",
         variable: "WINDROW_BIND",
         values: "share|none",
-        help: "Give each PE an equal share of the cores, if there are enough [default: share]",
+        help: "Bind each PE to an equal share of the cores, unless PEs outnumber cores [default: share]",
         store: |to, text| switch(text, "share", "none").map(|yes| to.unbound = yes),
     },
     Setting {
         name: "symmetric-size",
         variable: "SHMEM_SYMMETRIC_SIZE",
         values: "B",
-        help: "Symmetric heap of each PE [default: its share of memory]",
+        help: "Size of each PE's symmetric heap [default: the PE's share of memory]",
         store: |to, text| heap_bytes(text).map(|size| to.symmetric_size = Some(size)),
     },
     Setting {
         name: "arena-size",
         variable: "WINDROW_ARENA_SIZE",
         values: "B",
-        help: "Room for all the conveyors and teams of each PE [default: 1GiB, or less to fit]",
+        help: "Size of each PE's arena, which holds the buffers of all its conveyors, queues and \
+               teams [default: 1GiB; less if memory is short]",
         store: |to, text| bytes(text, MOST_BYTES).map(|size| to.arena_size = Some(size)),
     },
     Setting {
         name: "context-resources",
         variable: "WINDROW_CONTEXT_RESOURCES",
         values: "N",
-        help: "Endpoints of each PE for the contexts that it makes; more contexts share them [default: 16]",
+        help: "The most network endpoints that a PE opens for its contexts; further contexts share \
+               endpoints [default: 16]",
         store: |to, text| count(text, 0..=MOST_RESOURCES).map(|n| to.context_resources = Some(n)),
     },
     Setting {
         name: "context-pool",
         variable: "WINDROW_CONTEXT_POOL",
         values: "demand|start",
-        help: "Open those endpoints as they are needed, or all at the start [default: demand]",
+        help: "Open the contexts' endpoints as they are needed, or all at start-up [default: demand]",
         store: |to, text| switch(text, "demand", "start").map(|it| to.opens_pool_at_start = it),
     },
     Setting {
         name: "tools",
         variable: "WINDROW_TOOLS",
         values: "A,B",
-        help: "The stack of tools, from profile, trace, traffic and sample [default: none]",
+        help: "Tools that observe the job: any of profile, trace, traffic and sample [default: none]",
         store: |to, text| ToolChoice::parse_list(text).map(|tools| to.tools = tools),
     },
     Setting {
         name: "tools-dir",
         variable: "WINDROW_TOOLS_DIR",
         values: "DIR",
-        help: "Where PE 0 writes the tools' files; it is made if need be [default: the current folder]",
+        help: "The folder for the tools' files, which PE 0 creates if it is missing \
+               [default: the current folder]",
         store: |_, text| name(text).map(drop),
     },
     Setting {
         name: "sample-interval",
         variable: "WINDROW_SAMPLE_INTERVAL",
         values: "SECONDS",
-        help: "The time between readings of the tool sample [default: 0.01]",
+        help: "Time between two readings of the `sample` tool [default: 0.01]",
         store: |to, text| seconds(text, 0.0001).map(|time| to.sample_interval = Some(time)),
     },
     Setting {
         name: "count-bytes",
         variable: "WINDROW_COUNT_BYTES",
         values: "off|on",
-        help: "Count the bytes of puts, gets and atomics, which slows them within a node [default: off]",
+        help: "Count the bytes of puts, gets and atomics, which slows those operations within a node [default: off]",
         store: |to, text| switch(text, "off", "on").map(|yes| to.counts_bytes = yes),
     },
     Setting {
         name: "say-version",
         variable: "SHMEM_VERSION",
         values: "ANY",
-        help: "Print the library's version at the start",
+        help: "With any value, print the library's version at start-up",
         store: |to, text| name(text).map(|_| to.says_version = true),
     },
     Setting {
         name: "say-settings",
         variable: "SHMEM_INFO",
         values: "ANY",
-        help: "Print what each of these variables does at the start",
+        help: "With any value, print every setting's variable and meaning at start-up",
         store: |to, text| name(text).map(|_| to.says_settings = true),
     },
     Setting {
         name: "debug",
         variable: "SHMEM_DEBUG",
         values: "ANY",
-        help: "Have each PE print its fabric and sizes, and each resource that it opens",
+        help: "With any value, each PE prints its fabric, its heap and arena sizes, and each \
+               endpoint that it opens",
         store: |to, text| name(text).map(|_| to.debugs = true),
     },
     Setting {
         name: "sim-seed",
         variable: "WINDROW_SIM_SEED",
         values: "S",
-        help: "Fixes all that the simulated network does [default: 1]",
+        help: "Seed of the simulator; the same seed replays the same run [default: 1]",
         store: |to, text| {
             text.parse().map(|seed| to.sim_seed = Some(seed)).or(Err("a whole number".into()))
         },
@@ -246,7 +258,8 @@ pub(super) const TABLE: &[Setting] = &[
         name: "sim-fault",
         variable: "WINDROW_SIM_FAULT",
         values: "kill:PE:N|cut:PE-PE:N",
-        help: "Have the simulator kill a PE, or cut a link, after N of its operations [default: neither]",
+        help: "Make the simulator kill a PE after the PE's Nth operation, or cut a link after the \
+               link's Nth [default: no fault]",
         store: |to, text| {
             let fault = Fault::parse(text).ok_or("a fault such as kill:3:100 or cut:0-2:50".into());
             fault.map(|fault| to.sim_fault = Some(fault))
@@ -256,14 +269,16 @@ pub(super) const TABLE: &[Setting] = &[
         name: "sim-polls",
         variable: "WINDROW_SIM_POLLS",
         values: "N",
-        help: "Polls to no effect, in a simulated program's own loops, that mean deadlock [default: 2M]",
+        help: "Report a deadlock once a simulated program's own loops have polled N times without \
+               progress [default: 2M]",
         store: |to, text| count(text, 1..=usize::MAX).map(|polls| to.sim_polls = Some(polls)),
     },
     Setting {
         name: "sim-steps",
         variable: "WINDROW_SIM_STEPS",
         values: "N",
-        help: "End a simulation after N turns of its PEs, with what each is doing [default: never]",
+        help: "End a simulation after its PEs have taken N turns, and print what each PE is doing \
+               [default: never]",
         store: |to, text| count(text, 1..=usize::MAX).map(|n| to.sim_steps = Some(n as u64)),
     },
     Setting {
@@ -277,7 +292,8 @@ pub(super) const TABLE: &[Setting] = &[
         name: "packing",
         variable: "WINDROW_PACKING",
         values: "off|on",
-        help: "Pack conveyors' buffers that cross a network into their significant bits [default: off]",
+        help: "Compress buffers that cross a network, by sending only their items' significant \
+               bits [default: off]",
         store: |to, text| switch(text, "off", "on").map(|yes| to.packing = yes),
     },
 ];

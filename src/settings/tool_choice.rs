@@ -24,7 +24,7 @@ impl ToolChoice {
             .filter(|name| !(name.is_empty() || name.eq_ignore_ascii_case("none")))
             .map(|name| word(name, &BUILT_IN).map(built_in))
             .collect::<Parsed<_>>()
-            .map_err(|wanted| wanted + ", or a list of those")
+            .map_err(|wanted| wanted + ", or a list of those with commas")
     }
 }
 

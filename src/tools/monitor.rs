@@ -167,7 +167,7 @@ impl Monitor {
         let variable = &Variable::table()[index];
         if self.object.as_ref().is_some_and(|object| object.read(variable, 0..0).is_none()) {
             return refuse(format!(
-                "{name} is bound to a {:?}, and this is not one",
+                "{name} is bound to a {:?}, so open it on the monitor of such an object, or of the PE",
                 variable.binding
             ));
         } else if variable.is_opt_in() && !self.counts_bytes() {

@@ -156,7 +156,7 @@ macro_rules! table {
                 table!(@ $plural $kind pending, "operations", Level, " that are not yet posted to the fabric"),
                 table!(@ $plural $kind issued, "operations", Counter, " that were posted to the fabric"),
                 table!(@ $plural $kind completed, "operations", Counter, " that have taken effect at their targets"),
-                table!(@ $plural $kind bytes, "bytes", Total, "' data; it needs the setting count-bytes"),
+                table!(@ $plural $kind bytes, "bytes", Total, ", in bytes of data; counted only with `--count-bytes on`"),
             )*
             $(Variable {
                 name: $name,
@@ -191,25 +191,25 @@ const TABLE: &[Variable] = table! {
     "queue.sent", "items", Counter, Communication, Queue.sent, "Items in the buffers that were sent";
     "queue.received", "items", Counter, Communication, Queue.received, "Items in the buffers that were taken in";
     "queue.buffers", "buffers", Counter, Communication, Queue.buffers, "Buffers that were sent";
-    "queue.fill", "bytes", Total, Communication, Queue.fill, "What items and their tags took in those";
-    "queue.room", "bytes", Total, Communication, Queue.room, "The most that they could have taken";
-    "queue.stalls", "stalls", Counter, Communication, Queue.stalls, "Times that an item found its link out of credits";
+    "queue.fill", "bytes", Total, Communication, Queue.fill, "Bytes of items and their routing tags in the buffers that were sent";
+    "queue.room", "bytes", Total, Communication, Queue.room, "Capacity of the buffers that were sent";
+    "queue.stalls", "stalls", Counter, Communication, Queue.stalls, "Times that an item found no free buffer on its link";
     "queue.spill", "bytes", Level, Communication, Queue.spill, "Ops that wait outside the buffers for room";
-    "queue.spilled", "bytes", Total, Communication, Queue.spilled, "All that have done so";
-    "team.steps", "steps", Counter, Communication, Team.steps, "Steps of collectives; a barrier or a short reduction is one";
-    "team.bytes", "bytes", Total, Communication, Team.bytes, "The values that this member gave to those";
-    "heap.used", "bytes", Level, Resource, Pe.heap, "Symmetric arrays that are not dropped, each rounded up to 128";
-    "heap.peak", "bytes", Level, Resource, Pe.heap_peak, "The most that has been";
-    "heap.allocations", "arrays", Counter, Resource, Pe.allocations, "Arrays that were made, or moved to be resized";
-    "heap.frees", "arrays", Counter, Resource, Pe.frees, "Arrays that were dropped, or moved";
+    "queue.spilled", "bytes", Total, Communication, Queue.spilled, "All ops that have ever waited outside the buffers";
+    "team.steps", "steps", Counter, Communication, Team.steps, "Steps of collectives; a barrier or a short reduction is one step";
+    "team.bytes", "bytes", Total, Communication, Team.bytes, "Data that this PE contributed to collectives";
+    "heap.used", "bytes", Level, Resource, Pe.heap, "Live symmetric arrays, each rounded up to a multiple of 128 bytes";
+    "heap.peak", "bytes", Level, Resource, Pe.heap_peak, "The highest value of heap.used";
+    "heap.allocations", "arrays", Counter, Resource, Pe.allocations, "Symmetric arrays that were allocated, or moved by a resize";
+    "heap.frees", "arrays", Counter, Resource, Pe.frees, "Symmetric arrays that were dropped, or moved by a resize";
     "arena.used", "bytes", Level, Resource, Pe.arena, "Buffers reserved for conveyors, queues and teams";
-    "teams", "teams", Level, Resource, Pe.teams, "Teams that exist, with the world";
-    "contexts", "contexts", Level, Resource, Pe.contexts, "Contexts that exist, with the default";
-    "resources.open", "resources", Level, Resource, Pe.resources, "Transmit resources; a job within one node has none";
-    "resources.sharing", "contexts", Level, Resource, Pe.sharing, "The most contexts on any one of those";
-    "time.waiting", "nanoseconds", Total, Runtime, Pe.waiting, "Time in which the PE's thread could get nowhere without a peer";
-    "time.progress", "nanoseconds", Total, Runtime, Pe.progress, "Time that it spent moving operations along and forwarding buffers";
-    "activity", "code", State, Runtime, Pe.activity, "What it is doing now: 0 running, 1 waiting, 2 progress";
+    "teams", "teams", Level, Resource, Pe.teams, "Teams that exist, including the world";
+    "contexts", "contexts", Level, Resource, Pe.contexts, "Contexts that exist, including the default context";
+    "resources.open", "resources", Level, Resource, Pe.resources, "Open network endpoints; a job within one node has none";
+    "resources.sharing", "contexts", Level, Resource, Pe.sharing, "The most contexts that share one endpoint";
+    "time.waiting", "nanoseconds", Total, Runtime, Pe.waiting, "Time that the PE's thread was blocked on a peer";
+    "time.progress", "nanoseconds", Total, Runtime, Pe.progress, "Time that the PE's thread spent polling the network and forwarding buffers";
+    "activity", "code", State, Runtime, Pe.activity, "What the PE's thread is doing now: 0 running, 1 waiting, 2 progress";
     "time.handlers", "nanoseconds", Total, Runtime, Queue.handlers, "Time in the handlers of ops and replies, since this variable was first opened";
     "queue.spill_peak", "bytes", Peak, Resource, Pe.spill_peak, "The most that one queue has held against its spill limit: queue.spill, or items not yet popped";
 };

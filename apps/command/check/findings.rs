@@ -19,7 +19,7 @@ const SMALL_SHARE_BYTES: u64 = 128 << 20;
 /// A pair of nodes is slow if the best pair is this many times as fast.
 const SLOW_FACTOR: f64 = 4.0;
 
-/// The findings, worst first. `failure` is the sentence for what has cut the check short.
+/// The findings, worst first. `failure` describes the error that ended the check early, if one did.
 pub fn draw(report: &Report, failure: Option<String>) -> Vec<Finding> {
     let mut found = Findings { report, all: Vec::new() };
     failure.inspect(|text| found.failure(text));
@@ -54,7 +54,8 @@ impl<'a> Findings<'a> {
         core.is_some_and(|name| SOCKET_PROVIDERS.contains(&name))
     }
 
-    /// The library's message names PEs, and whoever mends a cluster needs their machines.
+    /// Adds a fault, with the host of each PE that `text` names: an administrator needs hosts, not
+    /// ranks.
     fn failure(&mut self, text: &str) {
         let rank = |rest: &str| rest.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok();
         let named = text.split("PE ").skip(1).filter_map(rank).unique();

@@ -32,7 +32,7 @@ const LEAST_NETWORK_TIMEOUT: f64 = 5.0;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Seconds after which an unfinished check ends, with a fault
+    /// Report a fault and exit if the check has not finished after this many seconds
     #[arg(long, value_name = "S", default_value = "120", value_parser = crate::units::seconds)]
     timeout: Duration,
     /// Print the report as one JSON object, and nothing else
@@ -44,7 +44,8 @@ pub struct Options {
 
 impl Options {
     pub fn start(&self) -> std::result::Result<(), Failure> {
-        // The library names the peer that is silent or waited for, so let it speak before the deadline.
+        // Make the library's timeouts expire before the deadline, because the library's message
+        // names the peer that is silent or stuck.
         let (mut job, seconds) = (self.job.clone(), self.timeout.as_secs_f64());
         for (name, value) in [("network-timeout", seconds / 4.0), ("stall-report", seconds / 2.0)] {
             if !job.is_set(name) {
@@ -53,7 +54,9 @@ impl Options {
         }
         let settings = job.settings()?;
         if settings.simulates() {
-            return Err(Failure::usage("check tests real machines, and --fabric sim has none"));
+            return Err(Failure::usage(
+                "check tests real machines, so it cannot run on --fabric sim",
+            ));
         } else if !windrow::launched() {
             return harness::start_processes(&settings);
         }
@@ -140,8 +143,8 @@ impl From<usize> for Tally {
     }
 }
 
-/// Sets apart a refusal by the job's settings or its limits on memory, after which the check goes on. The
-/// inner error is that refusal's message.
+/// Separates refusals from faults. The inner error is the message of a refusal by the job's
+/// settings or memory limits, after which the check goes on.
 fn unless_refused<T>(job: &Job, outcome: Result<T>) -> Result<std::result::Result<T, String>> {
     let is_refusal = |it: &Error| matches!(it.kind(), ErrorKind::Memory | ErrorKind::Setting);
     match outcome {

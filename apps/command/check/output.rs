@@ -82,7 +82,7 @@ impl Output {
         let watch = move || {
             thread::sleep(timeout);
             output.fail(format_args!(
-                "it was still not done at the deadline of {} s; a PE is stuck or absent, or traffic is lost. \
+                "the step was still not done at the deadline of {} s; a PE is stuck or absent, or traffic is lost. \
                  If the job is only slow, raise --timeout",
                 timeout.as_secs_f64()
             ))

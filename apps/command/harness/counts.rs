@@ -8,9 +8,9 @@ use super::Carrier;
 
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
-    /// If the mode has any.
+    /// `None` if the mode uses no buffers.
     pub buffers: Option<Buffers>,
-    /// If the fabric counts it.
+    /// `None` unless the fabric counts network traffic.
     pub network: Option<Network>,
 }
 
@@ -19,7 +19,7 @@ pub struct Buffers {
     pub shape: Shape,
     pub count: u64,
     pub sent_bytes: u64,
-    /// How full they were, from 0 to 1, if any were sent.
+    /// How full the buffers were, from 0 to 1; `None` if no buffer was sent.
     pub fill: Option<f64>,
 }
 
@@ -30,7 +30,8 @@ pub struct Network {
 }
 
 impl Counts {
-    /// Collective. Each pair is what this PE had before the run, and after it.
+    /// Collective: sums the counts of all PEs. Each pair has this PE's counts before and after the
+    /// run.
     pub fn sum(
         world: &Team,
         carrier: Option<(Carrier, Carrier)>,
@@ -62,7 +63,7 @@ fn growth<const N: usize>(world: &Team, before: [u64; N], after: [u64; N]) -> Re
     world.reduce(Reduce::Sum, &mut sums).map(|()| sums)
 }
 
-/// Collective: that of the conveyors which the library's graph algorithms make for themselves.
+/// Collective: the shape of the conveyors that the library's graph algorithms create.
 pub fn usual_shape(pe: &Pe) -> Result<Shape> {
     Ok(Conveyor::<[u64; 2]>::new(pe.world())?.shape())
 }

@@ -12,8 +12,8 @@ use crate::json::object;
 /// The fields that only a sweep's jobs print, after the others.
 const OF_SWEEPS: [&str; 5] = ["runs", "buffer_bytes", "traffic", "nodes", "host"];
 
-/// What a kernel prints for one mode. A point that gave nothing has `None` for what it would have
-/// measured. Fields may be added, as those that are missing have defaults; none may change.
+/// What a kernel prints for one mode. A point that failed has `None` for each measurement. You may
+/// add a field, with a default for older files, but never change one.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Figures {
@@ -50,7 +50,7 @@ pub struct Figures {
     /// The bytes of buffers in one run, with a row for each group of PEs that sends.
     pub traffic: Option<Vec<Vec<u64>>>,
     pub nodes: Option<u64>,
-    /// That of PE 0.
+    /// PE 0's host name.
     pub host: Option<String>,
 }
 

@@ -1,7 +1,8 @@
-//! The peak memory of each kernel on rows, so that a size that cannot fit is refused before any work.
+//! Estimates of the peak memory of the matrix and graph kernels, so that a size that cannot fit is
+//! refused before any work.
 //!
-//! `tests/command/memory.rs` compares these figures with what each kernel takes. The allocator refuses
-//! whatever they miss, such as a skewed input, but only when the kernel gets that far.
+//! `tests/command/memory.rs` compares these estimates with what each kernel takes. If an estimate
+//! is too low, as for a skewed input, the allocator still refuses the kernel, but later in the run.
 
 use windrow::{Conveyor, Pe, Result, Settings};
 
@@ -34,7 +35,8 @@ impl Footprint {
         found.map_or(Self::default(), |it| if has_direct { it.2 } else { it.1 })
     }
 
-    /// Refuses a task on so many rows and entries, over all PEs, unless a PE's part fits its share.
+    /// Refuses a task with these totals of rows and entries, unless one PE's part fits a PE's share
+    /// of memory.
     pub fn check(self, pe: &Pe, task: &str, rows: u64, entries: f64) -> Result<()> {
         let bytes = f64::from(self.0) * rows as f64 + f64::from(self.1) * entries;
         pe.check_memory(task, (bytes / pe.size() as f64) as u64)
@@ -44,10 +46,11 @@ impl Footprint {
 /// Collective: refuses a simulation whose conveyors cannot fit. Thousands of simulated PEs take long
 /// to make their input, so the kernel's own conveyor would be refused late.
 pub fn check_simulated_links(pe: &Pe, settings: &Settings) -> Result<()> {
-    /// No less than a link takes before it carries much.
+    /// An upper bound on the memory of a link that has carried little traffic.
     const LINK_BYTES: u64 = 9 << 10;
     let links = Conveyor::<u64>::shape_in(settings, Default::default()).map_or(0, |it| it.links);
-    // Only a conveyor can tell for sure. Making one changes the schedule, so do that only if in doubt.
+    // Only creating a conveyor gives a sure answer. That changes the simulator's schedule, so
+    // create one only if the estimate does not fit.
     match pe.check_memory("", links as u64 * LINK_BYTES) {
         Ok(()) => Ok(()),
         Err(_) => Conveyor::<u64>::new(pe.world()).map(drop),

@@ -11,14 +11,14 @@ use super::{Input, Size, count, mean, part, timed};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Model {
-    /// Each edge is as likely as any other
+    /// Uniformly random edges
     #[value(alias = "er")]
     ErdosRenyi,
-    /// Points in a square, joined if they are close
+    /// Random points in a square, joined if they are close
     Geometric,
-    /// Skewed as in Graph500
+    /// Random edges with skewed degrees, as in Graph500
     Rmat,
-    /// A product of stars
+    /// The Kronecker product of star graphs; see --stars
     Kronecker,
 }
 
@@ -36,25 +36,25 @@ pub struct GraphOptions {
     /// The graph to generate [default: erdos-renyi; rmat with --scale; kronecker with --stars]
     #[arg(long, ignore_case = true, conflicts_with = "file")]
     graph: Option<Model>,
-    /// Rows for each PE [default: 100K]
+    /// Rows (vertices) to generate for each PE [default: 100K]
     #[arg(short = 'n', long, value_name = "N", value_parser = count::<0>, conflicts_with = "file")]
     rows: Option<u64>,
-    /// 2^S rows in all, instead
+    /// Generate 2^S rows in all, instead of -n for each PE
     #[arg(long, value_name = "S", value_parser = clap::value_parser!(u32).range(..=48), conflicts_with_all = ["file", "rows"])]
     scale: Option<u32>,
-    /// Mean entries in a row [default: 10; 16 for rmat]
+    /// Mean entries (edges) in a generated row [default: 10; 16 for rmat]
     #[arg(short = 'z', long, value_name = "N", value_parser = mean::<0>, conflicts_with = "file")]
     row_entries: Option<f64>,
-    /// Leaves of each star of a Kronecker product [default: 3,4,5,9,16]
+    /// For kronecker: the number of leaves of each star [default: 3,4,5,9,16]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = count::<1>, conflicts_with_all = ["file", "rows", "scale", "row_entries"])]
     stars: Vec<u64>,
-    /// Where each star has a loop [default: centre]
+    /// For kronecker: the vertex of each star that has a self-loop [default: centre]
     #[arg(long, ignore_case = true, conflicts_with = "file")]
     loops: Option<Loops>,
 }
 
 impl Size for GraphOptions {
-    /// A much smaller graph has another depth and fits in cache, so is other work.
+    /// A much smaller graph has a different depth and fits in cache, so its rate is not comparable.
     const LEAST_SHARE: f64 = 1.0 / 64.0;
 
     fn reduced(&self) -> Option<Self> {
@@ -113,7 +113,7 @@ pub struct Wanted {
 pub struct Graph {
     pub matrix: SparseMatrix,
     pub labels: Labels,
-    /// If its generator knows.
+    /// The number of triangles, if the generator knows it.
     pub triangles: Option<u64>,
 }
 
@@ -134,7 +134,7 @@ impl GraphOptions {
         if self.stars.is_empty() { vec![3, 4, 5, 9, 16] } else { self.stars.clone() }
     }
 
-    /// Collective.
+    /// Collective: reads the input files, or generates a graph if there are none.
     pub fn load(&self, pe: &Pe, input: &Input, wanted: Wanted) -> Result<Graph> {
         let Some(name) = input.name() else { return self.generate(pe, input, wanted) };
         let reader = Reader::new().weights(wanted.weights);
@@ -206,7 +206,7 @@ impl GraphOptions {
 pub struct DirectedOptions {
     #[command(flatten)]
     graph: GraphOptions,
-    /// Let each edge go both ways
+    /// Treat each edge as going both ways
     #[arg(long, conflicts_with = "directed")]
     pub undirected: bool,
 }
@@ -228,7 +228,7 @@ impl Size for DirectedOptions {
 }
 
 impl DirectedOptions {
-    /// Collective.
+    /// Collective: reads or generates the graph, and applies `--undirected`.
     pub fn load(&self, pe: &Pe, input: &Input, weights: Weights) -> Result<Graph> {
         self.graph.load(
             pe,

@@ -1,4 +1,5 @@
-//! How the `direct` modes of transpose and permute send entries: an atomic and a put for each.
+//! How the `direct` modes of transpose and permute send entries: one atomic and one put for each
+//! entry.
 
 use windrow::graph::{Layout, SparseMatrix};
 use windrow::rma::Symmetric;
@@ -11,14 +12,14 @@ pub struct Mailboxes<'pe> {
 }
 
 impl<'pe> Mailboxes<'pe> {
-    /// Collective. They have room for entries in these rows.
+    /// Collective: allocates mailboxes with room for one entry for each index in `rows`.
     pub fn new(pe: &'pe Pe, layout: Layout, rows: impl Iterator<Item = u64>) -> Result<Self> {
         let mut room = 0;
         super::deliver(pe, rows.map(|row| (layout.locate(row).0, 1_u8)), |_| room += 1)?;
         Ok(Self { pe, count: pe.alloc(1)?, entries: pe.alloc(pe.world().max(room)?)? })
     }
 
-    /// Collective: the matrix of these entries, with weights if `like` has any.
+    /// Collective: builds the matrix of these entries. The matrix has weights if `like` has.
     pub fn build(
         &mut self,
         like: &SparseMatrix,
@@ -35,7 +36,8 @@ impl<'pe> Mailboxes<'pe> {
         }
         let (world, count) =
             (self.pe.world(), self.count.with_local(|count| std::mem::take(&mut count[0]))?);
-        // All are in this PE's own rows by now, and are only sorted.
+        // Every entry is now on the PE that owns its row, so building the matrix only sorts the
+        // entries.
         self.entries.with_local(|entries| match (like.weights(), entries[..count].iter()) {
             (Some(_), own) => SparseMatrix::build(
                 world,

@@ -1,4 +1,5 @@
-//! What all kernels share: their flags, their launch, and what each must provide.
+//! What all kernels share: their flags, their launch, and the trait `Kernel`. docs/extending.md
+//! says how to add a kernel.
 
 mod checks;
 mod counts;
@@ -52,37 +53,37 @@ use crate::job_options::JobOptions;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
-    /// Sorted into buffers
+    /// Aggregate items in a conveyor's buffers
     Conveyor,
     /// One raw put, get or atomic for each item
     Direct,
     /// One non-blocking put for each item
     DirectNbi,
-    /// As ops in a queue
+    /// Send items as the ops of a queue
     Queue,
-    /// As ops that merge at their sender
+    /// Send items as the ops of a queue, and merge ops at the sender
     Combine,
 }
 
 impl Mode {
-    /// Whether it does without aggregation, and so without buffers and hops.
+    /// Whether the mode does not aggregate, and so has no buffers or hops.
     pub fn is_raw(self) -> bool {
         matches!(self, Self::Direct | Self::DirectNbi)
     }
 }
 
-/// A mode's conveyor or queue, and what it has done on this PE.
+/// The shape of a mode's conveyor or queue, and its statistics on this PE.
 pub type Carrier = (Shape, Statistics);
 
 /// The size of a kernel's run.
 pub struct Work {
-    /// Over the whole job.
+    /// The items of all PEs together.
     pub items: u64,
     pub item_bytes: usize,
 }
 
 impl Work {
-    /// That of sending each entry.
+    /// The work of sending each entry of `matrix` once.
     pub fn of(matrix: &SparseMatrix) -> Self {
         Self {
             items: matrix.entry_count(),
@@ -93,14 +94,14 @@ impl Work {
 
 /// What a check found, over the whole job.
 pub struct Verdict {
-    /// Cells, rows or entries that are wrong.
+    /// The number of cells, rows or entries that are wrong.
     pub wrong: u64,
     pub result: Vec<(&'static str, u64)>,
 }
 
 impl Verdict {
-    /// Collective: on a matrix that should have this [`fingerprint`], and its rows in order. With no fingerprint,
-    /// nothing is checked.
+    /// Collective: checks that `matrix` has the `expected` [`fingerprint`], and that each row is
+    /// sorted. If `expected` is `None`, nothing is checked.
     pub fn of_matrix(pe: &Pe, matrix: &SparseMatrix, expected: Option<u64>) -> Result<Self> {
         let result = vec![("rows", matrix.rows().len()), ("entries", matrix.entry_count())];
         let Some(expected) = expected else { return Ok(Self { wrong: 0, result }) };
@@ -115,22 +116,23 @@ impl Verdict {
 /// A kernel with its input. Its methods that can fail are collective, and only `run` is timed.
 pub trait Kernel {
     fn work(&self) -> Work;
-    /// `None` unless the kernel keeps one of its own for the mode.
+    /// The conveyor or queue that the kernel keeps for this mode, if it keeps one.
     fn carrier(&self, _mode: Mode) -> Option<Carrier> {
         None
     }
-    /// Wipes out the last answer, so that a run which does nothing fails its check. The first time
-    /// for a mode, it makes what that needs.
+    /// Clears the last answer, so that a run which does nothing fails its check. The first call for
+    /// a mode also allocates what that mode needs.
     fn reset(&mut self, mode: Mode) -> Result<()>;
     fn run(&mut self, mode: Mode) -> Result<()>;
-    /// Checks the whole answer, by means that no mode uses.
+    /// Checks the whole answer, with code that no mode uses.
     fn check(&mut self) -> Result<Verdict>;
     fn answer(&mut self) -> Result<Answer<'_>>;
     /// The fields of the last run's `result` that are not counts.
     fn real_results(&self) -> Vec<(&'static str, f64)> {
         Vec::new()
     }
-    /// The time of what was built for the algorithm after loading, if anything was.
+    /// The seconds of set-up between loading the input and the first run, if the kernel has a
+    /// set-up.
     fn setup_seconds(&self) -> Option<f64> {
         None
     }
@@ -145,35 +147,36 @@ pub trait Kernel {
     }
 }
 
-/// Makes what a mode needs, unless it is there.
+/// Returns the value in `place`, after creating it with `new` if `place` is empty.
 pub fn make<T>(place: &mut Option<T>, new: impl FnOnce() -> Result<T>) -> Result<&mut T> {
     let value = place.take().map_or_else(new, Ok)?;
     Ok(place.insert(value))
 }
 
-/// What [`make`] has made for a mode.
+/// The value that [`make`] has put in `place`.
 pub fn made<T>(place: &mut Option<T>) -> &mut T {
     place.as_mut().expect("reset comes before run")
 }
 
 /// The options that say how large a kernel's generated input is.
 pub trait Size: Args + Sized + Sync {
-    /// The least share that a mode is timed on.
+    /// The smallest fraction of the input that a sweep may time a mode on.
     const LEAST_SHARE: f64 = 0.0;
 
-    /// A size that `direct` gets through in a moment over a network, if this one is larger.
+    /// A smaller size that `direct` finishes quickly over a network; `None` if this size is small
+    /// enough.
     fn reduced(&self) -> Option<Self> {
         None
     }
-    /// About this share of the size, from 0 to 1, if the kernel can be scaled.
+    /// Options for about `share` (0 to 1) of this size; `None` if the input cannot be scaled.
     fn scaled(&self, _share: f64) -> Option<Self> {
         None
     }
-    /// A flag that was given and that the raw modes lack.
+    /// The name of a flag that the user gave and that the raw modes do not support.
     fn aggregating_flag(&self) -> Option<&'static str> {
         None
     }
-    /// What is wrong, if some of the flags would have no effect.
+    /// An error message, if one of the given flags would have no effect.
     fn conflict(&self) -> Option<&'static str> {
         None
     }
@@ -194,8 +197,8 @@ pub struct KernelOptions<T: Args> {
     /// Timed runs of each mode, after one warm-up [default: 5; on sim, one run and no warm-up]
     #[arg(long, value_name = "R", value_parser = count::<1>)]
     repeat: Option<u64>,
-    /// Just the answer: one run of the fastest mode, with no warm-up and no check. Without --output or --json, the
-    /// answer goes to standard output
+    /// Compute the answer instead of benchmarking: one run of the fastest mode, with no warm-up and
+    /// no check. Without --output or --json, the answer goes to standard output
     #[arg(long, conflicts_with_all = ["repeat", "pace"])]
     once: bool,
     /// With --once, check the answer too
@@ -203,11 +206,11 @@ pub struct KernelOptions<T: Args> {
     check: bool,
     #[command(flatten)]
     output: OutputOptions,
-    /// Print one JSON object a line for each mode, and nothing else
+    /// Print one line of JSON for each mode, and nothing else
     #[arg(long)]
     json: bool,
-    /// Be a job of a sweep: scale each mode's input to the time of the fastest, or to these seconds
-    /// if that is less, and add a sweep's fields to the JSON
+    /// For the jobs of a sweep: scale each mode's input so that the mode takes as long as the
+    /// fastest mode, but at most these seconds; and add a sweep's fields to the JSON
     #[arg(long, hide = true, requires = "json", conflicts_with = "output")]
     pace: Option<f64>,
     #[command(flatten)]
@@ -256,12 +259,15 @@ impl<T: Size> KernelOptions<T> {
                 None => {}
             }
             if !known.contains(&mode) {
-                return Err(Failure::usage(format!("{name} has no {} mode", self::name(mode))));
+                return Err(Failure::usage(format!(
+                    "{name} has no {} mode; see --help for its modes",
+                    self::name(mode)
+                )));
             }
             modes.extend((!modes.contains(&mode)).then_some(mode));
         }
         if self.once && !self.mode.is_empty() && modes.len() > 1 {
-            return Err(Failure::usage("--once runs one mode"));
+            return Err(Failure::usage("--once runs one mode; give --mode a single value"));
         }
         // Each kernel lists its fastest mode first.
         modes.truncate(if self.once { 1 } else { modes.len() });

@@ -1,4 +1,4 @@
-//! Decides how much input each mode gets, so that a slow one does not hold up the others.
+//! Decides how much input each mode gets, so that a slow mode does not hold up the others.
 
 use std::ops::Range;
 use std::time::Instant;
@@ -7,16 +7,21 @@ use windrow::{Pe, Result};
 
 use super::{Kernel, Mode, Size};
 
-/// The shares of the whole input at which modes are tried, until they take long enough to time.
+/// The fractions of the input on which a mode is tried, in turn, until a trial is long enough to
+/// time.
 const TRIALS: [f64; 5] = [1.0 / 4096.0, 1.0 / 512.0, 1.0 / 64.0, 1.0 / 8.0, 1.0];
-/// A trial is long enough once it takes so many times the shortest, within these seconds.
+/// A trial is long enough once it takes this many times as long as the shortest trial, within the
+/// bounds below.
 const GROWTH: f64 = 3.0;
 const LONG_ENOUGH: Range<f64> = 0.004..0.5;
-/// A run may take so many times the fixed cost of a session, which would else be all that is timed.
+/// A run may last this many times the fixed cost of a session. A shorter run would time little but
+/// that cost.
 const SESSIONS: f64 = 10.0;
-/// One slow spell must not leave an aggregating mode with too few items to fill its buffers.
+/// The largest factor by which an aggregating mode's input may shrink when it is scaled again,
+/// so that one noisy run cannot leave the mode too few items to fill its buffers.
 const MOST_SHRINKING: f64 = 3.0;
-/// A mode is scaled again if its time is not within these parts of the fastest one's.
+/// A mode's input is scaled again if the ratio of its time to the fastest mode's is outside this
+/// range.
 const TOLERATED: Range<f64> = 0.6..1.15;
 
 /// The most inputs that are held at once, if each mode has its own.
@@ -24,7 +29,7 @@ pub const MOST_INPUTS: u64 = 4;
 
 type Made<'pe> = Box<dyn Kernel + 'pe>;
 
-/// That share of a count, but not none of it.
+/// The fraction `share` of `count`, but at least 1.
 pub fn part(count: u64, share: f64) -> u64 {
     if share >= 1.0 { count } else { ((count as f64 * share) as u64).max(1).min(count) }
 }
@@ -34,11 +39,11 @@ pub fn part(count: u64, share: f64) -> u64 {
 pub struct Share {
     /// An index into [`Inputs::kernels`].
     pub kernel: usize,
-    /// Whether that has less than was asked for.
+    /// Whether that kernel's input is smaller than the user asked for.
     pub is_reduced: bool,
 }
 
-/// All that make these are collective.
+/// The input of each mode. Every constructor is collective.
 pub struct Inputs<'pe> {
     pub kernels: Vec<Made<'pe>>,
     /// In the order of the modes.
@@ -51,8 +56,8 @@ impl<'pe> Inputs<'pe> {
         Ok(Self { kernels: vec![kernel], of_mode })
     }
 
-    /// The whole input, which comes first; but over a network, raw modes beside others get a small
-    /// one, as they would take hundreds of times as long.
+    /// Gives each mode the whole input, which is `kernels[0]`. Over a network, raw modes that run
+    /// beside other modes get a small input instead, as they would take hundreds of times as long.
     pub fn usual<T: Size>(
         pe: &Pe,
         modes: &[Mode],
@@ -70,8 +75,9 @@ impl<'pe> Inputs<'pe> {
         Ok(inputs)
     }
 
-    /// For each mode, what it gets through while the fastest does the whole input, or in `most`
-    /// seconds if that is less. Every PE sees the same times, and so decides the same.
+    /// Gives each mode as much input as it can process while the fastest mode processes the whole
+    /// input, or in `most` seconds if that is less. Every PE sees the same times, and so decides
+    /// the same.
     pub fn paced<T: Size>(
         pe: &Pe,
         modes: &[Mode],
@@ -90,7 +96,7 @@ impl<'pe> Inputs<'pe> {
         let mut shares =
             Vec::from_iter(estimates.iter().map(|it| (spell / it.whole).max(T::LEAST_SHARE)));
 
-        // Rates change with the size, so the estimates are put right once, at about the real size.
+        // Rates change with the size, so correct the estimates once, at about the real size.
         let mut kernels = shares.iter().map(|&share| make(share)).collect::<Result<Vec<_>>>()?;
         let timed = kernels.iter_mut().zip(modes).map(|(it, &mode)| time(pe, &mut **it, mode));
         let times = timed.collect::<Result<Vec<_>>>()?;
@@ -105,7 +111,8 @@ impl<'pe> Inputs<'pe> {
                 shares[index] = share;
             }
         }
-        // A size that goes in steps may have been rounded up to the whole.
+        // A size such as `--scale` changes in steps, and may have been rounded up to the whole
+        // input.
         let items = |kernel: usize| kernels[kernel].work().items;
         let whole = shares.iter().position(|&share| share == 1.0).map(items);
         let share = |kernel| Share { kernel, is_reduced: Some(items(kernel)) != whole };
@@ -114,13 +121,13 @@ impl<'pe> Inputs<'pe> {
     }
 }
 
-/// What the trials tell of one mode, in seconds. Noise and fixed costs only ever add time, so each
+/// One mode's times, estimated from its trials. Noise and fixed costs only add time, so each field
 /// is the least that any trial gave.
 #[derive(Clone, Copy)]
 struct Estimate {
-    /// Of a run over the whole input.
+    /// The seconds of a run over the whole input.
     whole: f64,
-    /// Of any run, however small.
+    /// The seconds that any run takes, however small its input.
     fixed: f64,
 }
 

@@ -8,11 +8,11 @@ use std::time::Duration;
 use windrow::{Pe, Result};
 
 const TICK: Duration = Duration::from_millis(200);
-/// A job that is over sooner shows nothing.
+/// A job that ends within this time shows no progress line.
 const DELAY: Duration = Duration::from_secs(1);
 const CLEAR: &str = "\x1b[K";
 
-/// Dropping it takes its line away.
+/// The progress line. Dropping this value erases the line.
 pub struct Progress(Option<(Sender<String>, JoinHandle<()>)>);
 
 impl Progress {

@@ -14,7 +14,7 @@ use crate::text::align;
 /// The version of the JSON fields.
 pub const FORMAT: u32 = 1;
 
-/// As the command line has it.
+/// The name of a value, as it is spelt on the command line.
 pub fn name(value: impl ValueEnum) -> String {
     value.to_possible_value().expect("no value is hidden").get_name().into()
 }
@@ -46,11 +46,11 @@ pub struct Measurement {
     pub work: Work,
     /// Whether the mode was given fewer items than were asked for.
     pub reduced: bool,
-    /// Of the last run.
+    /// The traffic of the last run.
     pub counts: Counts,
-    /// Of each timed run.
+    /// The seconds of each timed run.
     pub seconds: Vec<f64>,
-    /// The most that any check found wrong.
+    /// The largest number of wrong values that any check found.
     pub wrong: u64,
     pub result: Vec<(&'static str, Value)>,
     pub setup_seconds: Option<f64>,
@@ -82,7 +82,7 @@ impl Measurement {
         median(&self.seconds)
     }
 
-    /// The title and the text of each column of its row in the table.
+    /// The title and the text of each column in this mode's row of the table.
     fn columns(&self) -> Vec<(&'static str, String)> {
         let Counts { buffers, network } = self.counts;
         let fixed = |value: Option<f64>, places: usize| {
@@ -198,7 +198,10 @@ impl Report<'_> {
             writeln!(out, "\n{input}")?;
         }
         if let Some(seconds) = self.modes.iter().find_map(|it| it.setup_seconds) {
-            writeln!(out, "\nset-up took {seconds:.6} seconds, which no run includes")?;
+            writeln!(
+                out,
+                "\nset-up took {seconds:.6} seconds, which the times of the runs do not include"
+            )?;
         }
         if !self.summary.is_empty() {
             write!(out, "\n{}", self.summary)?;
@@ -211,7 +214,10 @@ impl Report<'_> {
         }
         for reduced in self.modes.iter().filter(|it| it.reduced) {
             let (mode, items) = (name(reduced.mode), reduced.work.items);
-            writeln!(out, "({mode} was given only {items} items; alone, it gets them all)")?;
+            writeln!(
+                out,
+                "({mode} was given only {items} items; run that mode alone to give it all items)"
+            )?;
         }
         if ratio.is_some_and(|ratio| ratio < 1.0) && self.pe.fabric() == "shm" {
             writeln!(

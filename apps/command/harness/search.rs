@@ -17,10 +17,11 @@ use super::{
 pub struct SearchOptions {
     #[command(flatten)]
     graph: DirectedOptions,
-    /// The vertex to start from, as the input has it [default: the first with the most edges out]
+    /// The vertex to start from, by its id or name in the input [default: the first vertex with the
+    /// most outgoing edges]
     #[arg(long, value_name = "V", allow_hyphen_values = true)]
     source: Option<OsString>,
-    /// Also find the vertex before each vertex on a shortest path, as a third field of the answer
+    /// Add a third field to the answer: each vertex's parent on a shortest path
     #[arg(long)]
     parents: bool,
 }
@@ -54,7 +55,7 @@ pub struct Search<'pe> {
     pub source: u64,
     pub setup_seconds: Option<f64>,
     pub wants_parents: bool,
-    /// If they are wanted, and a mode has found them.
+    /// Each local vertex's parent, once a run with `--parents` has found them.
     pub parents: Option<Vec<u64>>,
     confirmed: (Confirmed<f64>, Confirmed<u64>),
 }

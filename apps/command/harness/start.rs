@@ -1,4 +1,4 @@
-//! Runs a command's program on every PE, however those come to be.
+//! Runs a command's program on every PE: under a launcher, in new processes, or on the simulator.
 
 use std::process::Command;
 

@@ -19,10 +19,10 @@ pub const USUAL_BYTES: u64 = 32 << 20;
 
 #[derive(clap::Args)]
 pub struct TableOptions {
-    /// Items for each PE
+    /// Items that each PE sends
     #[arg(short = 'n', long, value_name = "N", default_value = "1M", value_parser = count::<0>, conflicts_with = "file")]
     items: u64,
-    /// Table words for each PE
+    /// Cells of the table on each PE, of 8 bytes each
     #[arg(short = 'T', long, value_name = "N", default_value_t = USUAL_TABLE_WORDS, value_parser = count::<1>, conflicts_with = "file")]
     table_words: u64,
     /// Zipf exponent of the targets: cell k is chosen in proportion to 1 / (k + 1)^S; 0 is uniform
@@ -46,7 +46,7 @@ pub fn skew(text: &str) -> std::result::Result<f64, &'static str> {
     value.map(f64::abs).ok_or("expected a number from 0 to 100, such as 1.2")
 }
 
-/// This PE's endless choices among so many targets, with this Zipf exponent.
+/// An endless stream of this PE's random choices from `0..targets`, with Zipf exponent `skew`.
 pub fn draw(pe: &Pe, input: &Input, targets: u64, skew: f64) -> impl Iterator<Item = u64> {
     let mut random = input.random(pe.rank() as u64);
     let zipf = Zipf::new(targets as f64, skew).expect("both are in range");
@@ -81,11 +81,12 @@ pub fn pack((rank, offset): (usize, usize)) -> u64 {
 pub struct Targets {
     /// Who owns each cell.
     pub table: Layout,
-    /// The cells that this PE goes to, already split into rank and offset.
+    /// The cells that this PE's items go to, each packed as a rank and an offset.
     pub words: Vec<u64>,
-    /// The words of all PEs together.
+    /// The length of `words`, summed over all PEs.
     pub total: u64,
-    /// With a file: its matrix, which has an entry for each word, in that cell's column.
+    /// The input file's matrix. It has one entry for each of `words`, in the column of that word's
+    /// cell.
     pub matrix: Option<SparseMatrix>,
     pub labels: Labels,
 }
@@ -124,7 +125,8 @@ impl Targets {
         Ok(Self { table, words, total, matrix, labels })
     }
 
-    /// Collective: how often each of this PE's cells is a target, found by no mode's means.
+    /// Collective: counts the items that go to each of this PE's cells, with code that no mode
+    /// uses.
     pub fn counts(&self, pe: &Pe) -> Result<Vec<u64>> {
         let mut counts = vec![0; self.table.max_local_len()];
         deliver(pe, self.words.iter().map(|&word| unpack(word)), |offset| {

@@ -50,7 +50,7 @@ impl<T: Size> KernelOptions<T> {
         let mut modes = Vec::from_iter(modes.iter().zip(&of_mode).map(|(&mode, share)| {
             Measurement::new(mode, kernels[share.kernel].work(), share.is_reduced)
         }));
-        // The modes take turns, so that a noisy spell slows them alike.
+        // The modes take turns, so that noise on the machine slows all modes alike.
         let is_timed = pe.traffic().is_none();
         let is_repeated = is_timed && !self.once && kernels[0].own_seconds().is_none();
         let rounds =
@@ -59,8 +59,11 @@ impl<T: Size> KernelOptions<T> {
             for (measurement, share) in modes.iter_mut().zip(&of_mode) {
                 let kernel = &mut kernels[share.kernel];
                 let (mode, is_kept) = (report::name(measurement.mode), is_timed && round > 0);
-                let hint =
-                    if is_repeated && input.has_files() { " (--once runs only once)" } else { "" };
+                let hint = if is_repeated && input.has_files() {
+                    " (add --once for just the answer)"
+                } else {
+                    ""
+                };
                 progress.show(format!("{mode}, run {round} of {}{hint}", rounds.end()));
                 pe.phase(&mode, || run_once(pe, &mut **kernel, measurement, is_kept, meter))?;
             }
@@ -103,7 +106,7 @@ pub fn timed<T>(pe: &Pe, work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
     Ok((result, pe.world().max(start.elapsed().as_secs_f64())?))
 }
 
-/// Runs a mode and checks its answer. The time counts only if it `is_kept`.
+/// Runs a mode and checks its answer. The time is recorded only if `is_kept`.
 fn run_once(
     pe: &Pe,
     kernel: &mut dyn Kernel,

@@ -1,7 +1,7 @@
 //! Counts the bytes of buffers between groups of PEs, for a sweep's heat map.
 //!
-//! The tool `traffic` also takes puts off their inlined path, which would slow the direct modes.
-//! This one sees only whole buffers.
+//! The built-in tool `traffic` also intercepts puts, which would slow the direct modes. The tool in
+//! this file intercepts only whole buffers.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,7 +11,7 @@ use windrow::rma::Reduce;
 use windrow::tools::{Done, Kind, Next, Operation, Tool};
 use windrow::{Pe, Result, Settings};
 
-/// A larger job is cut into so many runs of consecutive PEs.
+/// The PEs of a larger job are divided into this many groups of consecutive ranks.
 const MOST_GROUPS: usize = 16;
 
 /// What one PE has sent to each group.
@@ -37,8 +37,8 @@ impl Tool for Counter {
 
     fn operation<'a>(&self, flush: &Operation<'_>, next: Next<'a>) -> Done<'a> {
         if let Some(peer) = flush.peer {
-            // Only the PE's own thread flushes a kernel's buffers. A locked add would wait for
-            // the stores that filled this one.
+            // Only the PE's own thread flushes a kernel's buffers, so a load and a store are
+            // enough. An atomic add would wait for the stores that filled the buffer.
             let sent = &self.sent[group(peer, self.pes)];
             sent.store(sent.load(Relaxed) + flush.bytes, Relaxed);
         }

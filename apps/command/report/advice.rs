@@ -11,12 +11,13 @@ const SETTINGS: [Axis; 3] = [Axis::Hops, Axis::BufferBytes, Axis::Packing];
 /// The axes whose defaults the library chooses for each job.
 const SHAPE: [Axis; 2] = [Axis::Hops, Axis::BufferBytes];
 
-/// A sentence, and perhaps a line for a shell. The defaults stand unless something wins over them.
+/// The advice as a sentence, and perhaps an `export` line for a shell. The advice is to keep the
+/// defaults unless another setting wins.
 pub fn best_settings(panel: &Panel) -> Option<(String, Option<String>)> {
     let rows = commonest(panel.lead_rows(), Point::workload)?;
     let rated = Vec::from_iter(rows.into_iter().filter_map(|row| Some((row, row.rate()?))));
     let &(best, fastest) = rated.iter().max_by(|a, b| a.1.median.total_cmp(&b.1.median))?;
-    // Raw modes have no shape to advise on.
+    // Raw modes have no hops or buffers to advise on.
     best.figures.buffer_bytes?;
     let beats =
         |other: Spread| fastest.over(other).doubted(panel.drift()).verdict() == Verdict::Above;
@@ -38,7 +39,7 @@ pub fn best_settings(panel: &Panel) -> Option<(String, Option<String>)> {
         _ => {
             let level = match rated.iter().filter(|it| !beats(it.1)).count() - 1 {
                 0 => String::new(),
-                level => format!(" (level with {level} more)"),
+                level => format!(" (tied with {level} more)"),
             };
             let against = usual.map_or("; the defaults were not tried".into(), |it| {
                 format!(", {} times the defaults' rate", figure(fastest.median / it.1.median))
@@ -46,7 +47,8 @@ pub fn best_settings(panel: &Panel) -> Option<(String, Option<String>)> {
             let moves = rate(fastest.median);
             let sentence =
                 format!("{work}, the best of {tried} settings moves {moves}{level}{against}:");
-            // What it left to the library is better left so in a job of another size.
+            // Do not export what the best point left to the library: a job of another size needs
+            // another value.
             let set =
                 Vec::from_iter(varied.iter().copied().filter(|it| it.of(&best.point).is_some()));
             let set = if set.is_empty() { varied } else { set };
@@ -62,7 +64,7 @@ pub fn best_settings(panel: &Panel) -> Option<(String, Option<String>)> {
     Some((format!("{reason}, so set nothing.{more}"), variables))
 }
 
-/// What the row had on these axes of [`SETTINGS`].
+/// An `export` line with the row's values on these axes of [`SETTINGS`].
 fn export(row: &Row, axes: &[Axis]) -> Option<String> {
     let (hops, buffer) = row.figures.hops.zip(row.figures.buffer_bytes)?;
     let variable = |axis: &Axis| match axis {

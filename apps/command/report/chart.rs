@@ -12,16 +12,16 @@ use crate::units::{figure, rate, tick};
 const LEFT: f64 = 76.0;
 const RIGHT: f64 = WIDTH - 18.0;
 const HEIGHT: f64 = 230.0;
-/// Between the frame and the first and last values.
+/// The gap between the frame and the first and last values.
 const INSET: f64 = 16.0;
-/// Of the sample of a line in a legend, with the space after it.
+/// The width of a line's sample in the legend, with the space after the sample.
 const KEY: f64 = 32.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Measure {
     Rate,
     Gain,
-    /// In per cent.
+    /// How full the buffers were, in per cent.
     Fill,
 }
 
@@ -47,16 +47,16 @@ impl Measure {
 pub struct Series {
     pub mode: Mode,
     pub sweep: usize,
-    /// Upwards along the axis, and never empty.
+    /// The points, in ascending order along the axis. Never empty.
     pub values: Vec<(f64, Spread)>,
 }
 
 /// What a chart says of one sweep.
 pub struct Source {
     pub sweep: usize,
-    /// Only in a comparison.
+    /// The sweep's name; `None` unless sweeps are compared.
     pub name: Option<String>,
-    /// What is the same at all points.
+    /// A description of the settings that are the same at all points.
     pub held: String,
     pub crossover: Option<f64>,
 }
@@ -70,7 +70,8 @@ pub struct Chart {
     pub series: Vec<Series>,
 }
 
-/// A mark of a sweep's shape. All but the first sweep's are hollow.
+/// Draws one point, in the shape that belongs to its sweep. Only the first sweep's marks are
+/// filled.
 fn mark(sweep: usize, colour: &str, x: f64, y: f64) -> Markup {
     let (fill, place) =
         (if sweep == 0 { colour } else { "#fff" }, format!("translate({} {})", at(x), at(y)));
@@ -85,7 +86,7 @@ fn key(sweep: usize, colour: &str, x: f64, y: f64) -> Markup {
     }
 }
 
-/// An interpolated size, which deserves two digits.
+/// Formats an interpolated size, which is accurate to only two digits.
 fn roughly(bytes: f64) -> String {
     let (value, unit) = if bytes < 1000.0 { (bytes, "B") } else { (bytes / 1024.0, "KiB") };
     let value: f64 = format!("{value:.1e}").parse().expect("it was a number");
@@ -115,7 +116,7 @@ impl Chart {
             let centre = at(x.place(bytes).clamp(LEFT + half, RIGHT - half));
             sheet.add(html! { text x=(centre) y=(top - 7.0) text-anchor="middle" { (text) } });
         }
-        // The conveyor comes last, and so lies on top.
+        // Draw the conveyor's line last, so that it lies on top.
         self.series.iter().rev().for_each(|series| sheet.add(self.line(series, &x, &y)));
         let log = |scale: &Scale| if scale.is_log { ", log" } else { "" };
         let across = format!("{} ({}{})", self.axis.name(), self.axis.unit(), log(&x));
@@ -169,7 +170,8 @@ impl Chart {
     }
 
     fn grid(&self, x: &Scale, y: &Scale, top: f64) -> Markup {
-        // A label is left off where it would touch another, but the last has its place first.
+        // Leave out a label that would touch another. The last label is placed first, so it always
+        // appears.
         let mut labels = Vec::<(f64, String)>::new();
         for &value in x.ticks.last().into_iter().chain(&x.ticks) {
             let text = self.axis.show(value).replace(' ', "");

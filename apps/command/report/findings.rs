@@ -13,15 +13,15 @@ use crate::results::{Axis, LEAST_MARGIN, LEAST_RUNS, Point, Row, Spread, Sweep, 
 use crate::units::{figure, rate, size};
 
 const TERMINAL_COLUMNS: usize = 96;
-/// A ratio of rates that is worth a change of mode.
+/// The ratio of two modes' rates from which the report recommends the faster mode.
 const MUCH: f64 = 1.25;
-/// A ratio between the runs of one point that tells of other work on the machine.
+/// If the runs of one point differ by more than this ratio, the machine was probably busy.
 const NOISY: f64 = 1.5;
 
 pub struct Finding {
     pub heading: String,
     pub sentences: Vec<String>,
-    /// A line for a shell.
+    /// An `export` line that applies the advice.
     pub variables: Option<String>,
 }
 
@@ -74,7 +74,8 @@ pub fn find(sweeps: &[Sweep], panels: &[Panel]) -> Vec<Finding> {
     findings
 }
 
-/// The lead mode against the raw ones, at the setting that the plots start from.
+/// Compares the panel's [lead mode](Panel::lead) with the raw modes, at the setting that the plots
+/// start from.
 fn headline(panel: &Panel) -> Option<String> {
     let slice = panel.slice(Axis::ItemBytes).filter(|it| it.steps.len() > 1);
     let first = slice.and_then(|slice| slice.of(panel.lead()).next().map(|step| step.1));
@@ -145,7 +146,7 @@ fn trend(panel: &Panel, axis: Axis) -> Option<String> {
     Some(format!("From {low} to {high}, {mode} goes from {from} to {to}{gains}."))
 }
 
-/// Counts all settings, as the sentences above cover only some.
+/// Counts wins and losses over all settings, since the other sentences cover only some settings.
 fn tally(panel: &Panel) -> Option<String> {
     let verdicts =
         Vec::from_iter(panel.lead_rows().filter_map(|row| panel.gain(row)).map(Spread::verdict));
@@ -157,7 +158,8 @@ fn tally(panel: &Panel) -> Option<String> {
     })
 }
 
-/// Where another way of aggregating beats the lead mode by the most, if it does so by much.
+/// Names the setting where another aggregating mode beats the lead mode by the most, if the ratio
+/// exceeds [`MUCH`].
 fn rival(panel: &Panel) -> Option<String> {
     let leads: HashMap<_, _> = panel.lead_rows().map(|it| (it.point.setting().key(), it)).collect();
     let ratio = |row: &Row| Some(row.rate()?.over(leads.get(&row.point.setting().key())?.rate()?));
@@ -170,7 +172,7 @@ fn rival(panel: &Panel) -> Option<String> {
     Some(format!("{}, {mode} is {times} times as fast as {lead}.", row.point.situation()))
 }
 
-/// A later sweep against the first, over the points that both have.
+/// Compares a later sweep with the first, over the points that both have.
 fn comparison(sweeps: &[Sweep], panels: &[Panel], index: usize) -> Finding {
     let asked = |row: &Row| Point { fabric: String::new(), ..row.point.clone() }.key();
     let became = |row: &Row| Point { fabric: String::new(), ..row.became() }.key();
@@ -195,13 +197,13 @@ fn comparison(sweeps: &[Sweep], panels: &[Panel], index: usize) -> Finding {
             let means = ratios.chunk_by(|one, other| one.0 == other.0).map(mean).join(", ");
             let (title, shared) = (panel.title(), ratios.len());
             sentences.push(format!(
-                "In {title}, its rates divided by the other's are: {means} \
+                "In {title}, this sweep's rates divided by the first sweep's are: {means} \
                  (geometric means; shared points: {shared})."
             ));
         }
     }
     if sentences.is_empty() {
-        sentences.push("They have no measured point in common.".into());
+        sentences.push("The two sweeps have no measured point in common.".into());
     }
     let [own, theirs] = [index, 0].map(|it| &sweeps[it].about.asked);
     let differences = [
@@ -212,7 +214,7 @@ fn comparison(sweeps: &[Sweep], panels: &[Panel], index: usize) -> Finding {
     ];
     let differences = differences.iter().filter(|it| it.0).map(|it| it.1).join(", ");
     if !differences.is_empty() {
-        sentences.push(format!("This is not like for like. They differ in: {differences}."));
+        sentences.push(format!("This is not like for like. The sweeps differ in: {differences}."));
     }
     Finding {
         heading: format!("{} against {}", sweeps[index].name, sweeps[0].name),
@@ -227,7 +229,7 @@ fn disagreement(panel: &Panel) -> Option<String> {
     let (mode, times) = (name(point.mode), figure(twins.ratio()));
     Some(format!(
         "The same setting ({point}; {mode}) ran at {fast} in one job and {slow} in another, \
-         so between jobs nothing wins by less than {times} times."
+         so a ratio below {times} between two jobs does not count as a win."
     ))
 }
 
@@ -249,7 +251,10 @@ fn limits(Sweep { about, rows, .. }: &Sweep) -> Vec<String> {
             failed > 0,
             format!("{failed} of {planned} points failed or timed out, and are in no plot."),
         ),
-        (about.version.contains("debug"), "They come from a debug build, which is slow.".into()),
+        (
+            about.version.contains("debug"),
+            "The results come from a debug build, which is slow.".into(),
+        ),
         (
             4 * noisy > rates.len(),
             format!(

@@ -1,4 +1,4 @@
-//! Draws who sent how much to whom.
+//! Draws a heat map of the bytes between each source and destination.
 
 use maud::{Markup, html};
 
@@ -9,18 +9,19 @@ use crate::units::volume;
 
 const LEFT: f64 = 86.0;
 const SIDE: f64 = 256.0;
-/// The shades of the key.
+/// The number of shades in the legend.
 const SHADES: u32 = 16;
 /// With more groups than this, cells are too small for their figures.
 const MOST_WRITTEN: usize = 4;
 
-/// From white for none, to dark for the most. No mode has this hue.
+/// The colour for a fraction of the heaviest traffic: white for 0, and dark for 1. No mode has this
+/// hue.
 fn shade(part: f64) -> String {
     let [red, green, blue] = [63.0, 35.0, 115.0].map(|dark| (255.0 + (dark - 255.0) * part) as u8);
     format!("#{red:02x}{green:02x}{blue:02x}")
 }
 
-/// `None` unless the row has a square of traffic, with something in it.
+/// `None` if the row has no square traffic matrix, or the matrix is all zeros.
 pub fn draw(subject: &str, whose: &str, row: &Row) -> Option<Markup> {
     let cells =
         row.figures.traffic.as_ref().filter(|it| it.iter().all(|row| row.len() == it.len()))?;

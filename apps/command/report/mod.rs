@@ -26,10 +26,11 @@ const PAGE: &str = "report.html";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The folder of each sweep, up to 6; the others are compared with the first
+    /// The folders of up to 6 sweeps; each later sweep is compared with the first
     #[arg(required = true, value_name = "DIR")]
     folders: Vec<PathBuf>,
-    /// The folder to write to [default: the sweep's own; for several, `comparison`]
+    /// The folder to write the report to [default: the sweep's folder, or `comparison` for several
+    /// sweeps]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
@@ -56,7 +57,9 @@ impl Options {
         let is_taken =
             || holds_sweep(out) || is_foreign(PAGE, page::is_ours) || is_foreign(CSV, is_our_csv);
         if !is_own && is_taken() {
-            return Err(refuse("it holds results that would be lost; give another --out".into()));
+            return Err(refuse(
+                "the folder holds results that would be lost; give another --out".into(),
+            ));
         }
         std::fs::create_dir_all(out).map_err(|cause| refuse(cause.to_string()))?;
         publish(&sweeps, out, true)
@@ -67,19 +70,20 @@ fn text(path: &Path) -> Option<String> {
     path.is_file().then(|| std::fs::read_to_string(path).ok())?
 }
 
-/// Removes the plots of the report that is there, but for any that have been edited.
+/// Removes the plots of the folder's earlier report, except those that the user has edited.
 fn remove_plots(folder: &Path) {
     let page = text(&folder.join(PAGE)).filter(|it| page::is_ours(it)).unwrap_or_default();
     for (svg, file) in page::plots(&page) {
         let path = folder.join(file);
         if path.parent() == Some(folder) && text(&path).is_some_and(|saved| saved == svg) {
-            // One that stays does no harm to the new report.
+            // A plot that cannot be removed does no harm to the new report.
             let _ = std::fs::remove_file(path);
         }
     }
 }
 
-/// Writes report.html, its plots and results.csv; and if it `prints`, the table and the findings.
+/// Writes report.html, its plots and results.csv. If `prints`, also prints the table and the
+/// findings.
 pub fn publish(sweeps: &[Sweep], folder: &Path, prints: bool) -> Result<(), Failure> {
     let panels = Panel::all(sweeps);
     let (findings, sections) = (findings::find(sweeps, &panels), plots::draw(sweeps, &panels));

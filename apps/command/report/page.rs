@@ -42,8 +42,8 @@ pub fn page(sweeps: &[Sweep], findings: &[Finding], sections: &[Section]) -> Mar
                     p.aside {
                         "A mark is the median of a point's timed runs, and its bar reaches the slowest and the fastest. "
                         "Gain is a mode's rate over that of the fastest raw mode at the same setting: below 1, raw operations win. "
-                        "A mode wins only if all its runs, at least 3, beat all the other's, and its median does by 5%. "
-                        "Raw modes have no buffers or hops, so one measurement stands for them all along those axes. "
+                        "A mode wins only if all its runs, at least 3, beat all runs of the other mode, and its median is 5% better. "
+                        "Raw modes have no buffers or hops, so the plots along those axes repeat one measurement of each raw mode. "
                         "Under each plot is the name of its file."
                     }
                 }

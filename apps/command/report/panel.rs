@@ -19,17 +19,19 @@ pub struct Panel<'a> {
     pub rows: Vec<&'a Row>,
     /// The fastest raw mode, by the key of its workload.
     baselines: HashMap<String, (&'a Row, Spread)>,
-    /// The first setting of each workload, by its key. The raw modes ran in that one's job.
+    /// The first setting of each workload, by the workload's key. The raw modes ran in that
+    /// setting's job.
     firsts: HashMap<String, Point>,
     /// The twins that disagree the most.
     pub twins: Option<Twins<'a>>,
 }
 
-/// Jobs that were asked for differently but ran the same, and so show how far jobs drift apart.
+/// Jobs with different flags that ran the same shape, such as `auto` and `64KiB`. Their rates show
+/// the noise between jobs.
 pub struct Twins<'a> {
-    /// One of them.
+    /// The row of one of these jobs.
     pub row: &'a Row,
-    /// The least and the most of their rates.
+    /// The lowest and the highest rate of these jobs.
     pub rates: [f64; 2],
 }
 
@@ -48,14 +50,14 @@ impl<'a> Twins<'a> {
     }
 }
 
-/// The rows along one axis, with all else held.
+/// The rows that differ only along one axis.
 pub struct Slice<'a> {
     pub held: Point,
-    /// Each value of the axis, upwards, and the modes there.
+    /// Each value of the axis in ascending order, with the row of each mode at that value.
     pub steps: Vec<(f64, Vec<&'a Row>)>,
 }
 
-/// Among settings with equally many rows, the greatest of these is shown: the largest job, with the
+/// Ranks settings that have equally many rows. A plot shows the greatest: the largest job, with the
 /// smallest items, nearest to the defaults.
 fn preference(point: &Point) -> impl Ord + use<> {
     let plain = (point.table_words, point.skew.map(f64::to_bits), point.item_bytes, point.hops);
@@ -81,7 +83,8 @@ impl<'a> Panel<'a> {
                 groups.entry((&*row.point.kernel, &*row.point.fabric)).or_default().push(row);
             }
             for (&(kernel, asked), rows) in &groups {
-                // `auto` goes by what it became, so that it meets that fabric in other sweeps.
+                // List `auto` under the fabric that it chose, so that it is compared with that
+                // fabric in other sweeps.
                 let became = rows.iter().map(|row| &*row.figures.fabric).all_equal_value().ok();
                 let fabric =
                     became.filter(|it| asked == "auto" && !groups.contains_key(&(kernel, *it)));
@@ -106,7 +109,8 @@ impl<'a> Panel<'a> {
         format!("{} over {}", self.kernel, self.fabric)
     }
 
-    /// The mode that stands for aggregation, or with none such, for the panel.
+    /// The *lead mode*, which the findings describe: the panel's main aggregating mode, or a raw
+    /// mode if no mode aggregates.
     pub fn lead(&self) -> Mode {
         let modes = self.rows.iter().map(|row| row.point.mode);
         modes.min_by_key(|&mode| (mode.is_raw(), mode)).expect("a panel has a row")
@@ -131,12 +135,12 @@ impl<'a> Panel<'a> {
         Some(if is_one_job { gain } else { gain.doubted(self.drift()) })
     }
 
-    /// The factor by which two jobs are known to differ for no reason.
+    /// The ratio by which two jobs with the same shape have differed, through noise alone.
     pub fn drift(&self) -> f64 {
         self.twins.as_ref().map_or(1.0, Twins::ratio)
     }
 
-    /// The longest along the axis.
+    /// The slice with the most rows along `axis`.
     pub fn slice(&self, axis: Axis) -> Option<Slice<'a>> {
         let rest = |point: &Point| point.setting().without(axis);
         let placed = self.lead_rows().filter(|row| axis.of(&row.point).is_some());
@@ -172,16 +176,17 @@ impl<'a> Slice<'a> {
     }
 }
 
-/// Where gain falls to 1 for good.
+/// The place on an axis where the gain falls to 1 and stays at or below 1.
 pub struct Crossover {
-    /// The last value with a gain, and the next.
+    /// The last value of the axis with a gain above 1, and the next value.
     pub between: [f64; 2],
-    /// Where the line between those meets 1, on log scales.
+    /// Where the line between those two points crosses 1, on log scales.
     pub at: f64,
 }
 
 impl Crossover {
-    /// `None` if there is a gain at the last value, or if there is none at any that passes the spread.
+    /// `None` if the last value still has a gain, or if no value has a gain beyond the spread of
+    /// its runs.
     pub fn of(gains: &[(f64, Spread)]) -> Option<Self> {
         let last = gains.iter().rposition(|(_, gain)| gain.median > 1.0)?;
         let ((low, above), (high, below)) = (gains[last], *gains.get(last + 1)?);

@@ -48,8 +48,8 @@ fn plots(sweeps: &[Sweep], panels: &[&Panel]) -> Vec<Plot> {
         plots.extend(chart(sweeps, panels, axis, measure).map(|it| Plot { file, svg: it.draw() }));
     }
     for panel in panels {
-        // Traffic has the most to show in the largest and most skewed job: that with the default
-        // shape, or else the most routed.
+        // Draw the traffic of the largest and most skewed job. Among such jobs, prefer the default
+        // shape, and then the most hops.
         let interest = |row: &&Row| {
             let Row { point, figures, .. } = row;
             (
@@ -70,7 +70,7 @@ fn plots(sweeps: &[Sweep], panels: &[&Panel]) -> Vec<Plot> {
     plots
 }
 
-/// `None` if it would be empty.
+/// `None` if the chart would be empty.
 fn chart(sweeps: &[Sweep], panels: &[&Panel], axis: Axis, measure: Measure) -> Option<Chart> {
     let (mut sources, mut series) = (Vec::new(), Vec::new());
     for &panel in panels {

@@ -6,19 +6,19 @@ const MOST_TICKS: usize = 8;
 
 pub struct Scale {
     pub is_log: bool,
-    /// The values at the two ends, and the places of those.
+    /// The values at the two ends of the axis. `places` has their coordinates.
     values: [f64; 2],
     places: [f64; 2],
     pub ticks: Vec<f64>,
 }
 
 impl Scale {
-    /// With a tick at each of the values, which rise.
+    /// A scale with a tick at each of `ticks`, which ascend.
     pub fn through(ticks: Vec<f64>, is_log: bool, places: [f64; 2]) -> Self {
         Self { is_log, values: [ticks[0], ticks[ticks.len() - 1]], places, ticks }
     }
 
-    /// With round ticks around the values. A linear one starts at 0.
+    /// A scale with round ticks that enclose the values. A linear scale starts at 0.
     pub fn around([least, most]: [f64; 2], is_ratio: bool, places: [f64; 2]) -> Self {
         let is_log = least > 0.0 && (is_ratio || most > MOST_LINEAR * least);
         let ticks = if is_log { log_ticks(least, most) } else { linear_ticks(most) };

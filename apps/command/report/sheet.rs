@@ -33,12 +33,12 @@ pub fn colour(mode: Mode) -> &'static str {
     }
 }
 
-/// A coordinate, without digits that no eye sees.
+/// Rounds a coordinate to the precision that a reader can see.
 pub fn at(value: f64) -> f64 {
     (value * 10.0).round() / 10.0
 }
 
-/// About how many usual letters wide a character is, in tenths.
+/// The approximate width of a character, in tenths of a usual letter.
 fn tenths(letter: char) -> usize {
     match letter {
         'M' | 'W' | 'm' | 'w' | '@' | '%' => 17,
@@ -53,7 +53,7 @@ pub fn width(text: &str) -> f64 {
     text.chars().map(tenths).sum::<usize>() as f64 / 10.0 * LETTER
 }
 
-/// Breaks text into lines of at most so many characters, at spaces where it can.
+/// Breaks text into lines of at most `most` characters, at spaces where possible.
 pub fn wrap(text: &str, most: usize) -> Vec<String> {
     wrap_by(text, |line| line.chars().count() <= most)
 }
@@ -79,7 +79,7 @@ fn wrap_by(text: &str, fits: impl Fn(&str) -> bool) -> Vec<String> {
 pub struct Sheet {
     title: String,
     parts: Vec<Markup>,
-    /// All below this is still empty.
+    /// The sheet is still empty below this coordinate.
     pub y: f64,
 }
 
@@ -106,7 +106,8 @@ impl Sheet {
         }
     }
 
-    /// Names both axes of a frame with these edges, whose ticks take a line below it.
+    /// Writes the titles of both axes of a frame with these edges, leaving a line below the frame
+    /// for the ticks.
     pub fn name_axes(
         &mut self,
         [x, y]: [&str; 2],

@@ -27,11 +27,11 @@ const TITLES: [&str; 17] = [
     "fill",
     "check",
 ];
-/// So many columns hold words, and are aligned to the left.
+/// The number of leading columns that hold words, and so are aligned to the left.
 pub const WORDS: usize = 3;
 
 pub struct Table {
-    /// Of the columns that have anything in them.
+    /// The titles of the columns that are not empty.
     pub titles: Vec<&'static str>,
     pub rows: Vec<Vec<String>>,
 }

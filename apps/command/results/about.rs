@@ -16,9 +16,9 @@ pub(super) const PACKED_FORMAT: u32 = 2;
 pub struct About {
     pub format: u32,
     pub label: Option<String>,
-    /// Of Windrow.
+    /// Windrow's version.
     pub version: String,
-    /// Quoted for a shell.
+    /// The sweep's command line, quoted for a shell.
     pub command: String,
     pub started: String,
     pub machine: Machine,
@@ -27,12 +27,12 @@ pub struct About {
     pub points: Vec<Point>,
 }
 
-/// The one that the sweep itself runs on. A launcher may take the jobs to others.
+/// The machine that runs the sweep itself. A launcher may run the jobs on other machines.
 #[derive(Serialize, Deserialize)]
 pub struct Machine {
     pub host: String,
     pub processor: String,
-    /// Those that the sweep may use.
+    /// The number of cores that the sweep may use.
     pub cores: u64,
     pub memory_bytes: u64,
     pub system: String,
@@ -93,10 +93,11 @@ impl About {
         }
     }
 
-    /// Why `new` may not add its points to this sweep, if it may not.
+    /// The difference that keeps `new` from resuming this sweep, if there is one.
     pub fn mismatch(&self, new: &Self) -> Option<String> {
         let (old, here) = (&self.machine, &new.machine);
-        // A batch job that is started again lands on another host, of the same kind.
+        // A restarted batch job may land on another host of the same kind, so ignore the host's
+        // name.
         let is_moved = (&old.processor, old.cores) != (&here.processor, here.cores);
         let asked = Asked { file_hash: self.asked.file_hash.clone(), ..new.asked.clone() };
         if self.asked.settings != new.asked.settings {

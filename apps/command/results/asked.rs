@@ -18,20 +18,20 @@ use crate::kernels::KERNELS;
 
 const MOST_REPEATS: u64 = 1000;
 
-/// An empty list is one that was not given.
+/// An empty list means that the flag was not given.
 #[derive(clap::Args, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Asked {
-    /// Kernels [default: scatter]
+    /// Kernels to run [default: scatter]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = PossibleValuesParser::new(KERNELS.iter().map(|it| it.name)))]
     pub kernel: Vec<String>,
-    /// Modes [default: all that each kernel has]
+    /// Modes to run [default: all that each kernel has]
     #[arg(long, value_name = "A,B", value_delimiter = ',', ignore_case = true)]
     pub mode: Vec<Mode>,
     /// Fabrics [default: shm, and ofi if libfabric is present; with a launcher, auto]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = ["auto", "shm", "ofi", "sim"])]
     pub fabric: Vec<String>,
-    /// Counts of PEs [default: the cores, from 2 to 16]
+    /// Numbers of PEs [default: the number of cores, but at least 2 and at most 16]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = pes)]
     pub pes: Vec<u64>,
     /// Hop counts: auto, 1, 2 or 3 [default: auto]
@@ -47,14 +47,14 @@ pub struct Asked {
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub packing: Vec<Packing>,
-    /// Table words for each PE, of histogram and index-gather [default: 10K]
+    /// Cells of the table on each PE, for histogram and index-gather [default: 10K]
     #[arg(short = 'T', long, value_name = "A,B", value_delimiter = ',', value_parser = count::<1>)]
     pub table_words: Vec<u64>,
     /// Zipf exponents of the targets [default: 0]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = skew)]
     pub skew: Vec<f64>,
-    /// Items or rows for each PE in the fastest mode [default: about 30 ms of items; a graph
-    /// kernel's usual rows]
+    /// Items or rows for each PE; slower modes get fewer [default: as many items as take about 30
+    /// ms, or a graph kernel's default rows]
     #[arg(short = 'n', long, value_name = "A,B", value_delimiter = ',', value_parser = count::<1>, conflicts_with = "file")]
     pub items: Vec<u64>,
     /// The first of the input's paths.
@@ -71,8 +71,8 @@ pub struct Asked {
     /// Timed runs of each point, after a warm-up
     #[arg(long, value_name = "R", default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..=MOST_REPEATS))]
     pub repeat: u64,
-    /// Start each job with this, such as 'srun -n {pes}'; it is split as a shell would, and no shell
-    /// is run
+    /// Start each job with this command, such as 'srun -n {pes}'. The command is split into words
+    /// as in a shell, but no shell runs
     #[arg(long, value_name = "COMMAND")]
     pub launcher: Option<String>,
     /// More options for every kernel, such as `-- --scale 16`
@@ -83,7 +83,7 @@ pub struct Asked {
     pub settings: BTreeMap<String, String>,
     #[arg(skip)]
     pub file_bytes: Option<u64>,
-    /// Of the file's contents; older sweeps have none.
+    /// A hash of the input's contents. Older sweeps have no hash.
     #[arg(skip)]
     pub file_hash: Option<String>,
     /// libfabric's own variable, which the jobs inherit.
@@ -95,7 +95,7 @@ pub struct Asked {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Choice(pub Option<u64>);
 
-/// Has the library say whether it takes the value.
+/// Asks the library whether `text` is a valid value of `setting`.
 fn check(setting: &str, text: &str) -> Result<(), String> {
     Settings::default().with(setting, text).map(drop).map_err(|cause| cause.to_string())
 }
@@ -122,7 +122,7 @@ fn hash(start: u64, path: &Path) -> io::Result<u64> {
 }
 
 impl Asked {
-    /// Whether both read the same input, as far as can be told, or both generate theirs.
+    /// Whether both sweeps generate their input, or both appear to read the same files.
     pub fn has_input_of(&self, other: &Self) -> bool {
         match (&self.file_hash, &other.file_hash) {
             (Some(own), Some(theirs)) => own == theirs,
@@ -130,7 +130,7 @@ impl Asked {
         }
     }
 
-    /// Adds what the command line does not show.
+    /// Adds what the command line does not show, such as variables and the input's hash.
     pub fn complete(mut self, job: &JobOptions<true>) -> Result<Self, Failure> {
         let given = |it: &windrow::Setting| Some((it.name.into(), job.value(it)?.0));
         self.settings = JobOptions::<true>::table().filter_map(given).collect();
@@ -142,7 +142,9 @@ impl Asked {
                 |cause: &dyn std::fmt::Display| Failure::new(1, format!("{path}: {cause}"));
             let facts = std::fs::metadata(path).map_err(|cause| refuse(&cause))?;
             if !facts.is_file() && !facts.is_dir() {
-                return Err(refuse(&"a sweep reads its input many times, so needs a file"));
+                return Err(refuse(
+                    &"a sweep reads its input many times, so needs a file, not a pipe",
+                ));
             }
             for entry in WalkDir::new(path).follow_links(true).sort_by_file_name() {
                 let entry = entry.map_err(|cause| refuse(&cause))?;
@@ -156,7 +158,8 @@ impl Asked {
         Ok(self)
     }
 
-    /// Whether it leaves the choice of experiments to the sweep.
+    /// Whether the user gave no list that chooses experiments, so that the sweep runs its default
+    /// ones.
     pub fn is_tour(&self) -> bool {
         let lists = [&self.item_bytes, &self.table_words].map(Vec::len);
         let others = [self.kernel.len(), self.hops.len(), self.buffer_bytes.len(), self.skew.len()];

@@ -21,7 +21,7 @@ pub struct Point {
     pub buffer_bytes: Option<u64>,
     pub table_words: Option<u64>,
     pub skew: Option<f64>,
-    /// For each PE.
+    /// The items or rows for each PE.
     pub items: Option<u64>,
     /// Stored only when on, so an unpacked point has the same key in every release.
     #[serde(default, skip_serializing_if = "Packing::is_off")]
@@ -82,7 +82,7 @@ impl Axis {
             [self as usize]
     }
 
-    /// Whether raw modes are the same all along it.
+    /// Whether the axis changes only buffers and routes, and so has no effect on raw modes.
     pub fn shapes_buffers(self) -> bool {
         matches!(self, Self::BufferBytes | Self::Hops | Self::Packing)
     }
@@ -128,7 +128,7 @@ impl Axis {
 }
 
 impl Point {
-    /// The same for equal points, and for no others.
+    /// A text that identifies the point: two keys are equal exactly if their points are.
     pub fn key(&self) -> String {
         serde_json::to_string(self).expect("it has no map")
     }
@@ -152,7 +152,7 @@ impl Point {
         self
     }
 
-    /// The conveyor's point at the same setting, which stands for all modes there.
+    /// This point with the mode `conveyor`, which identifies the setting that all modes share.
     pub fn setting(&self) -> Self {
         Self { mode: Mode::Conveyor, ..self.clone() }
     }
@@ -180,7 +180,7 @@ impl Point {
     }
 }
 
-/// Its setting, without its mode.
+/// Prints the point's setting, without the mode.
 impl fmt::Display for Point {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} over {}, {}", self.kernel, self.fabric, self.values())

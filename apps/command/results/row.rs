@@ -1,11 +1,11 @@
-//! A line of results.jsonl: what became of one point.
+//! A line of results.jsonl: the outcome of one point.
 
 use serde::{Deserialize, Serialize};
 
 use super::Point;
 use crate::harness::{FORMAT, Figures};
 
-/// With fewer runs, or by a smaller factor, nothing wins.
+/// A mode wins only with at least this many runs, and by at least the factor below.
 pub const LEAST_RUNS: usize = 3;
 pub const LEAST_MARGIN: f64 = 1.05;
 
@@ -27,7 +27,7 @@ pub struct Row {
     pub point: Point,
 }
 
-/// A median, between the least and the most of the runs.
+/// The median, the minimum and the maximum of a figure over the runs.
 #[derive(Clone, Copy)]
 pub struct Spread {
     pub least: f64,
@@ -37,7 +37,7 @@ pub struct Spread {
     pub margin: f64,
 }
 
-/// How a ratio stands to 1.
+/// Whether a ratio is clearly above 1, clearly below 1, or neither.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
     Above,
@@ -50,7 +50,8 @@ impl Spread {
         Self { least: value, median: value, most: value, margin: LEAST_MARGIN }
     }
 
-    /// The ratio of the medians, between those of the runs that are furthest apart.
+    /// The ratio of two spreads: of their medians, and at the extremes, of the runs that are
+    /// furthest apart.
     pub fn over(self, other: Self) -> Self {
         let median = self.median / other.median;
         Self {
@@ -61,12 +62,13 @@ impl Spread {
         }
     }
 
-    /// With at least this margin.
+    /// This spread, with its margin raised to at least `margin`.
     pub fn doubted(self, margin: f64) -> Self {
         Self { margin: self.margin.max(margin), ..self }
     }
 
-    /// A ratio is above or below 1 only if all runs are, and the median is by the margin.
+    /// A ratio is clearly above or below 1 only if every run is, and the median is beyond the
+    /// margin.
     pub fn verdict(self) -> Verdict {
         if self.least > 1.0 && self.median > self.margin {
             Verdict::Above
@@ -98,13 +100,13 @@ impl Row {
         self.status == Status::Ok && self.figures.verified
     }
 
-    /// Its point, with the hops and buffer size that it really had.
+    /// The row's point, with the hops and buffer size that the job really used.
     pub fn became(&self) -> Point {
         let Figures { hops, buffer_bytes, .. } = self.figures;
         Point { hops, buffer_bytes, ..self.point.clone() }
     }
 
-    /// Items a second, if the point is verified, timed and had any.
+    /// Items a second; `None` unless the point was verified, was timed and had items.
     pub fn rate(&self) -> Option<Spread> {
         let is_sound = |rate: &f64| (1e-9..1e18).contains(rate);
         let Figures { items, items_per_second, runs, .. } = &self.figures;

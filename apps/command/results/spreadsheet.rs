@@ -10,7 +10,7 @@ use crate::failure::Failure;
 use crate::files::replace;
 
 pub const CSV: &str = "results.csv";
-/// Scripts may rely on their order, so new ones go last.
+/// Scripts may rely on the order of the columns, so add new columns at the end.
 const COLUMNS: &str = "format label kernel mode pes fabric provider hops items item_bytes \
     buffer_bytes table_words skew seconds items_per_second least_items_per_second \
     most_items_per_second verified status reduced fill buffers links memory_bytes sent_bytes \

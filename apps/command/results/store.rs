@@ -16,14 +16,14 @@ use crate::text::plain;
 
 const ABOUT: &str = "sweep.json";
 const ROWS: &str = "results.jsonl";
-/// Far more than the most points take.
+/// Far more than the results of the largest sweep take.
 const MOST_FILE_BYTES: u64 = 256 << 20;
 
 pub struct Sweep {
-    /// Its label, or else its folder's name.
+    /// The sweep's label, or else its folder's name.
     pub name: String,
     pub about: About,
-    /// Each is of another point.
+    /// At most one row for each point.
     pub rows: Vec<Row>,
 }
 
@@ -39,7 +39,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     File::open(path)?.read_to_end(&mut bytes).map(|_| bytes)
 }
 
-/// Looks at the version first, as a newer format may differ in anything else.
+/// Checks the field `format` first, because a newer format may differ in every other field.
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     #[derive(Deserialize)]
     struct Version {
@@ -49,7 +49,7 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     match serde_json::from_slice::<Version>(bytes).map_err(damaged)?.format {
         format if format <= PACKED_FORMAT.into() => crate::json::parse(bytes).map_err(damaged),
         format => Err(format!(
-            "it has format {format}, and this Windrow reads up to {PACKED_FORMAT}; use a newer one"
+            "it has format {format}, and this Windrow reads up to {PACKED_FORMAT}; use a newer Windrow"
         )),
     }
 }
@@ -59,12 +59,13 @@ impl Sweep {
         Self::read_whole_lines(folder).map(|(sweep, _)| sweep)
     }
 
-    /// Also gives the text of the rows. A last line that a crash has torn is not part of either.
+    /// Reads a sweep, and also returns the text of its rows. A last line that a crash cut short is
+    /// left out of both.
     fn read_whole_lines(folder: &Path) -> Result<(Self, Vec<u8>), Failure> {
         let path = folder.join(ABOUT);
         let bytes = read(&path).map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound => {
-                fault(folder, format!("no sweep is there, as no {ABOUT} is"))
+                fault(folder, format!("no sweep is there: the folder has no {ABOUT}"))
             }
             _ => fault(&path, cause),
         })?;
@@ -86,7 +87,9 @@ impl Sweep {
             if !line.trim_ascii().is_empty() {
                 let row: Row = parse(line).map_err(|cause| refuse(&cause))?;
                 if !missing.remove(&row.point.key()) {
-                    return Err(refuse("its point is there twice, or is of another sweep"));
+                    return Err(refuse(
+                        "this line repeats a point, or is of another sweep; delete the line",
+                    ));
                 }
                 rows.push(row);
             }
@@ -102,12 +105,12 @@ impl Sweep {
 pub struct Store {
     sweep: Sweep,
     folder: PathBuf,
-    /// Locked, and ending with a whole line.
+    /// results.jsonl. The file is locked, and ends with a whole line.
     rows: File,
 }
 
 impl Store {
-    /// Begins a sweep in the folder, or resumes the one there if it is the same.
+    /// Begins a sweep in the folder, or resumes the folder's sweep if that matches `about`.
     pub fn open(folder: &Path, about: About) -> Result<Self, Failure> {
         let refuse = |cause: &str| fault(folder, format!("{cause}; give another --out"));
         let path = folder.join(ROWS);
@@ -115,7 +118,7 @@ impl Store {
         let is_taken = |name: &&str| fs::metadata(folder.join(name)).is_ok_and(|it| it.len() > 0);
         let taken = [ROWS, "results.csv", "report.html"].into_iter().find(is_taken);
         if let Some(name) = taken.filter(|_| !holds_sweep(folder)) {
-            return Err(refuse(&format!("it has a {name} that would be lost")));
+            return Err(refuse(&format!("the folder has a {name} that would be lost")));
         }
         fs::create_dir_all(folder).map_err(|cause| fault(folder, cause))?;
         let mut rows = File::options().append(true).create(true).open(&path).map_err(broken)?;
@@ -124,7 +127,7 @@ impl Store {
             Err(TryLockError::WouldBlock) => return Err(refuse("another sweep is running there")),
             // Some parallel file systems are mounted without locks.
             Err(TryLockError::Error(cause)) => {
-                let risk = "nothing keeps a second sweep out";
+                let risk = "do not start a second sweep in this folder";
                 let _ = writeln!(io::stderr(), "warning: cannot lock {ROWS} ({cause}), so {risk}");
             }
         }
@@ -134,7 +137,7 @@ impl Store {
         }
         let (sweep, text) = Sweep::read_whole_lines(folder)?;
         if let Some(mismatch) = sweep.about.mismatch(&about) {
-            return Err(refuse(&format!("it holds a sweep made {mismatch}")));
+            return Err(refuse(&format!("the folder holds a sweep made {mismatch}")));
         }
         rows.set_len(text.len() as u64).map_err(broken)?;
         if text.last().is_some_and(|&byte| byte != b'\n') {

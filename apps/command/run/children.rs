@@ -12,7 +12,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use windrow::tools::AtomicFile;
 
-/// How long the processes that remove a dead PE's unfinished files are spared.
+/// How long the processes that remove a dead PE's unfinished files may run before they are killed.
 const REMOVAL_TIME: Duration = Duration::from_secs(2);
 
 /// The PEs' processes. Dropping this kills those that are left, and all that they started.
@@ -22,13 +22,13 @@ pub struct Children {
     pes: usize,
     /// By rank, each PE's hardware threads; empty if PEs are not bound.
     shares: Vec<Vec<usize>>,
-    /// Whether the job ended well, so that what it left running was meant to run on.
+    /// Whether the job succeeded. If so, processes that the PEs left running are not killed.
     pub finished: bool,
 }
 
 impl Children {
     pub fn new(pes: usize, bind: bool) -> io::Result<Self> {
-        // What a PE leaves behind becomes this process's child, and so can be found.
+        // A PE's orphans become children of this process, which can then find and kill them.
         process::set_child_subreaper(Some(process::getpid()))?;
         let shares = if bind { windrow::core_shares(pes) } else { Vec::new() };
         Ok(Self { pids: Vec::new(), pes, shares, finished: false })
@@ -63,7 +63,7 @@ impl Children {
         Ok(ours)
     }
 
-    /// A PE that has ended, if there is one that has not been reported.
+    /// Reaps one PE that has ended, and returns its rank and status.
     pub fn reap(&mut self) -> Option<(usize, WaitStatus)> {
         loop {
             let (pid, status) = process::wait(WaitOptions::NOHANG).ok()??;

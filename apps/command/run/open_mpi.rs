@@ -19,19 +19,19 @@ const ONE_MACHINE: &str = "across machines, start the program with srun, mpiexec
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of Open MPI's oshrun")]
 pub struct OpenMpiOptions {
-    /// Set a variable for the PEs, which inherit all other variables anyway
+    /// Set an environment variable for the PEs (they inherit all other variables too)
     #[arg(short = 'x', value_name = "NAME[=VALUE]")]
     exports: Vec<OsString>,
-    /// Start K PEs; with a larger -n, treat each K PEs as a node
+    /// Start K PEs; if -n is larger, start that many and treat each K PEs as a node
     #[arg(short = 'N', long, alias = "ppn", value_name = "K")]
     npernode: Option<NonZeroUsize>,
-    /// none is --bind none; core, socket and the like are --bind share
+    /// `none` means --bind none; `core`, `socket` and the like mean --bind share
     #[arg(long, value_name = "PART", value_parser = binding)]
     bind_to: Option<&'static str>,
-    /// ppr:K:node is -N K; other policies change nothing
+    /// `ppr:K:node` means -N K; other policies have no effect
     #[arg(long, value_name = "POLICY", value_parser = mapping)]
     map_by: Option<Mapping>,
-    /// Ignored: there may always be more PEs than cores
+    /// Ignored: a job may always have more PEs than cores
     #[arg(long)]
     oversubscribe: bool,
     /// Ignored: root may always start a job
@@ -40,7 +40,7 @@ pub struct OpenMpiOptions {
     /// Ignored: a parameter of Open MPI
     #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true)]
     mca: Vec<OsString>,
-    /// Refused, with advice.
+    /// Always refused, with a message that names the launchers for several machines.
     #[arg(short = 'H', long, aliases = ["hosts", "hostfile", "machinefile"], hide = true)]
     host: Option<OsString>,
 }
@@ -50,7 +50,7 @@ pub struct OpenMpiOptions {
 enum Mapping {
     AnyCount,
     PerNode(NonZeroUsize),
-    /// So many PEs for each socket, or other part of a machine.
+    /// A number of PEs for each socket, or for another part of a machine.
     PerPart,
 }
 
@@ -87,7 +87,8 @@ impl OpenMpiOptions {
         })
     }
 
-    /// Adds the job options that these options stand for. A job option that is given itself wins.
+    /// Adds the job options that these options stand for, unless the user gave those job options
+    /// directly.
     pub fn translate(&self, mut job: JobOptions) -> Result<JobOptions, Failure> {
         if self.host.is_some() {
             let refusal =

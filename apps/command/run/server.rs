@@ -10,7 +10,7 @@ use crate::failure::Failure;
 /// How far a PE has come.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
-    /// It has said nothing, and may be no parallel program at all.
+    /// The PE has sent nothing, and may not be a parallel program at all.
     Silent,
     Joined,
     Finalized,
@@ -19,7 +19,7 @@ pub enum Stage {
 struct Client {
     /// `None` once the PE has closed its end.
     socket: Option<UnixStream>,
-    /// The start of a line.
+    /// The bytes of a request whose line has not ended yet.
     unread: Vec<u8>,
     stage: Stage,
 }
@@ -57,7 +57,7 @@ impl Server {
         self.waiting.first().copied()
     }
 
-    /// Answers all that a PE has sent. It fails if the PE asks to end the job.
+    /// Answers every request that a PE has sent. Fails if the PE asks to end the job.
     pub fn serve(&mut self, rank: usize) -> Result<(), Failure> {
         let Client { socket, unread, .. } = &mut self.clients[rank];
         let outcome = socket.as_mut().map(|socket| socket.read_to_end(unread));
@@ -70,8 +70,8 @@ impl Server {
     }
 
     fn answer(&mut self, rank: usize, line: &str) -> Result<(), Failure> {
-        // A message is our own addition: it comes last, with NUL for each line end. An empty one
-        // means that nothing went wrong.
+        // The field `message` is Windrow's addition to PMI-1. It comes last, with NUL for each line
+        // end. An empty message means that nothing went wrong.
         let (line, message) =
             line.split_once(" message=").map_or((line, None), |it| (it.0, Some(it.1)));
         let fields: HashMap<_, _> =
@@ -87,7 +87,7 @@ impl Server {
             "get_appnum" => "appnum appnum=0 rc=0".into(),
             "get_universe_size" => format!("universe_size size={} rc=0", self.clients.len()),
             "get" if field("key") == "PMI_process_mapping" => {
-                // From node 0 on, one node has all ranks.
+                // PMI's notation for one node, number 0, that has all ranks.
                 format!("get_result rc=0 value=(vector,(0,1,{}))", self.clients.len())
             }
             "put" => {
@@ -131,7 +131,7 @@ impl Server {
 
     fn reply(&mut self, rank: usize, reply: &str) {
         if let Some(socket) = &mut self.clients[rank].socket {
-            // A PE that cannot hear has died, which is reported when it is reaped.
+            // If the write fails, the PE has died. That is reported when the PE is reaped.
             let _ = socket.write_all(format!("cmd={reply}\n").as_bytes());
         }
     }

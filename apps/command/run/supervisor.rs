@@ -1,4 +1,4 @@
-//! Watches a job from start to end, and decides what its one message of failure is.
+//! Watches a job from start to end, and chooses the one message to print if the job fails.
 
 use std::io;
 use std::os::unix::net::UnixStream;
@@ -18,7 +18,7 @@ use crate::failure::Failure;
 
 type Signals = SignalDelivery<UnixStream, SignalOnly>;
 
-/// Runs `command` once for each PE, and fails with the status of the first that does.
+/// Runs `command` once for each PE, and fails with the status of the first PE that fails.
 pub fn supervise(pes: usize, bind: bool, command: impl Fn() -> Command) -> Result<(), Failure> {
     let broken = |cause: io::Error| {
         Failure::new(1, format!("cannot supervise the job: {}", ulimit::describe(&cause)))
@@ -35,11 +35,13 @@ pub fn supervise(pes: usize, bind: bool, command: impl Fn() -> Command) -> Resul
         })?;
     }
 
-    // A PE that exited without joining, and a failure that need not cut the others short.
+    // `absent` is a PE that exited without joining. `late_failure` is a failure that is reported
+    // only after the other PEs have ended.
     let (mut absent, mut late_failure) = (None, None);
     loop {
         while let Some((rank, status)) = children.reap() {
-            // Ctrl-C reaches the PEs too, and a PE's last words may still be in its socket.
+            // Check signals first, since Ctrl-C kills the PEs too. A dead PE's error message may
+            // still be in its socket.
             check(&mut signals, pes)?;
             server.serve(rank)?;
             match (server.stage(rank), status.exit_status()) {

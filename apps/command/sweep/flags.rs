@@ -10,22 +10,22 @@ use crate::job_options::SWEEPS_OWN;
 use crate::kernels::{Family, Profile};
 use crate::results::{Asked, Point};
 
-/// Without `-n`, a run takes at most about so many seconds.
+/// Without `-n`, a run takes at most about this many seconds.
 pub const SPELL: f64 = 0.03;
-/// And has at most so many cells for each PE.
+/// Without `-n`, histogram and index-gather get at most this many items for each PE.
 const MOST_CELLS: u64 = 8_000_000;
-/// The simulator times nothing, and its PEs take turns.
+/// The items for each PE on the simulator, which times nothing and runs one PE at a time.
 const SIMULATED_ITEMS: u64 = 1000;
 /// The kernels' flags that the sweep sets, besides those of the job.
 const SET_HERE: &str = "mode item_bytes table_words skew items rows file seed repeat output output_format output_parts once json pace";
 
-/// That of the point whose setting the job has.
+/// The point whose setting the job runs with.
 pub fn leader(points: &[Point]) -> &Point {
     points.iter().find(|point| !point.mode.is_raw()).unwrap_or(&points[0])
 }
 
-/// All settings go as flags, as a launcher need not pass variables on. With a `spell`, a run takes
-/// at most about so many seconds, whatever size was asked for.
+/// The flags of one job. All settings go as flags, because a launcher need not pass variables on.
+/// With `spell`, a run takes at most about that many seconds, whatever size was asked for.
 pub fn flags(asked: &Asked, points: &[Point], spell: Option<f64>) -> Vec<String> {
     let point = leader(points);
     let family = Profile::of(&point.kernel).map_or(Family::Rows, |kernel| kernel.family);
@@ -67,7 +67,8 @@ pub fn flags(asked: &Asked, points: &[Point], spell: Option<f64>) -> Vec<String>
     words
 }
 
-/// Refuses kernel options that a kernel does not take, or that would make a row's point untrue.
+/// Refuses options after `--` that a kernel does not take, or that would override a point's
+/// setting.
 ///
 /// `cli` is the parser of the whole `windrow` command.
 pub fn check_flags(cli: &Command, asked: &Asked, plan: &[Point]) -> Result<(), Failure> {

@@ -22,20 +22,21 @@ use crate::job_options::SWEEPS_OWN;
 use crate::results::{Asked, Point, Row, Status, Sweep};
 use crate::text::plain;
 
-/// What is kept of the end of each of a job's two streams.
+/// The most bytes that are kept from the end of a job's standard output, and of its standard error.
 const MOST_OUTPUT_BYTES: u64 = 4 << 20;
 const MOST_ERROR_CHARS: usize = 600;
-/// A batch system signals all processes, in any order, so a job's death may only herald the sweep's.
+/// How long to wait for the sweep's own signal after a job is killed. A batch system signals all
+/// processes, in any order.
 const SIGNAL_LAG: Duration = Duration::from_millis(50);
 
 pub struct Runner<'a> {
     asked: &'a Asked,
-    /// Its words; none if jobs start their own PEs.
+    /// The words of the launcher's command; empty if jobs start their own PEs.
     launcher: Vec<String>,
     program: PathBuf,
     timeout: Duration,
     stop: Arc<AtomicBool>,
-    /// The jobs' distinct doubts about how to read the input.
+    /// The distinct warnings that jobs have printed about reading the input.
     warnings: RefCell<IndexSet<String>>,
 }
 
@@ -66,7 +67,7 @@ fn launcher_words(text: &str, points: &[Point]) -> Result<Vec<String>, Failure> 
     is_found.then(|| words.clone()).ok_or_else(missing)
 }
 
-/// The seconds that raw modes are scaled to, if they run without the modes that would set their pace.
+/// The seconds to scale raw modes to, when their job has no aggregating mode to set the pace.
 fn spell(points: &[Point], Sweep { about, rows, .. }: &Sweep) -> Option<f64> {
     let workload = points[0].workload();
     let is_partner = |point: &Point| point.workload() == workload && !points.contains(point);
@@ -88,7 +89,8 @@ fn start_draining(stream: impl Read + Send + 'static) -> io::Result<thread::Join
     thread::Builder::new().spawn(|| drain(stream)).map_err(ulimit::thread_error)
 }
 
-/// The figures in a line. A launcher may add lines of its own, or put a rank before each.
+/// Parses the figures in a line of a job's output. A launcher may add lines of its own, or put a
+/// rank before each line.
 fn result(line: &str) -> Option<Figures> {
     crate::json::parse::<Figures>(&line.as_bytes()[line.find('{')?..])
         .ok()
@@ -104,7 +106,7 @@ impl<'a> Runner<'a> {
         timeout: Duration,
     ) -> Result<Self, Failure> {
         if windrow::launched() {
-            let cure = "start it by itself, and name the launcher with --launcher";
+            let cure = "start the sweep without a launcher, and name the launcher with --launcher";
             return Err(Failure::usage(format!("a sweep launches its own jobs; {cure}")));
         }
         check_flags(cli, asked, plan)?;
@@ -153,7 +155,8 @@ impl<'a> Runner<'a> {
             }
         }
         let mut rows = Vec::from_iter(points.iter().map(|point| ended.row(point, self.timeout)));
-        // Raw modes stand for all hops, buffer sizes and packings, so must outlive a failed setting.
+        // The raw modes are the baseline for every hop count, buffer size and packing, so they must
+        // not be lost when one such setting fails.
         let is_lost = |row: &Row| row.point.mode.is_raw() && row.figures.items.is_none();
         let lost = Vec::from_iter(rows.iter().filter(|it| is_lost(it)).map(|it| it.point.clone()));
         if !lost.is_empty() && leader(points).setting() != leader(points).workload() {
@@ -183,7 +186,8 @@ impl<'a> Runner<'a> {
             wait(&mut keeper, || !self.is_interrupted() && stopwatch.read() < self.timeout)?;
         drop(keeper.stdin.take());
         if status.is_none() {
-            // A stopped keeper would never end. One that has no group yet has no job to stop it.
+            // Continue the keeper, because a stopped keeper would never end. A keeper that has no
+            // process group yet has not started a job that could stop it.
             let _ = kill_process_group(Pid::from_child(&keeper), Signal::CONT);
         }
         keeper.wait()?;
@@ -199,7 +203,7 @@ impl Ended {
             return Row::without_figures(point, Status::Timeout, error);
         };
         let printed = Vec::from_iter(self.out.lines().filter_map(result));
-        // A wrong answer fails the job, but does not spoil the other modes' right ones.
+        // A wrong answer in one mode fails the job, but the results of the other modes still count.
         let is_whole = status.success() || printed.iter().any(|it| !it.verified);
         let error = match printed.iter().filter(|it| it.mode == Some(point.mode)).at_most_one() {
             Ok(Some(figures)) if is_whole => {
@@ -207,7 +211,10 @@ impl Ended {
                 let status = if figures.verified { Status::Ok } else { Status::Failed };
                 return Row { figures: figures.clone(), status, error, point: point.clone() };
             }
-            Err(_) => "the launcher started separate jobs, not the PEs of one".into(),
+            Err(_) => {
+                "the launcher started separate jobs, not the PEs of one job; check --launcher"
+                    .into()
+            }
             _ => self.complaint(status),
         };
         Row::without_figures(point, Status::Failed, error)

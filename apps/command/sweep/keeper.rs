@@ -1,7 +1,8 @@
-//! The process between a sweep and each of its jobs, which sees that no part of the job outlives it.
+//! The *keeper*: a process between a sweep and each job, which makes sure that no part of the job
+//! outlives the sweep.
 //!
-//! Its standard input is a pipe from the sweep. That closes when the sweep wants the job ended, and
-//! also when the sweep is killed outright, which no handler in the sweep could see to.
+//! The keeper's standard input is a pipe from the sweep. The pipe closes when the sweep wants the
+//! job ended, and also when the sweep gets SIGKILL, which no handler in the sweep could catch.
 
 use std::ffi::OsString;
 use std::io;
@@ -19,10 +20,10 @@ use windrow::ulimit;
 use crate::failure::Failure;
 use crate::run::{Children, describe_signal};
 
-/// What a launcher gets for ending its tasks on other machines.
+/// The time that a launcher gets to end its tasks on other machines.
 const GRACE: Duration = Duration::from_secs(3);
 const GLANCE: Duration = Duration::from_millis(15);
-/// A longer time between two glances is taken for a suspension.
+/// A longer gap between two polls means that this process was suspended.
 const SUSPENSION: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
@@ -52,7 +53,8 @@ impl Stopwatch {
         Self { last_glance: Instant::now(), elapsed: Duration::ZERO, was_suspended: false }
     }
 
-    /// Call this at each glance of [`wait`]. No gap counts for more than a few glances.
+    /// Returns the running time so far. Call this at each poll of [`wait`]: a long gap between
+    /// calls counts as only a few polls.
     pub fn read(&mut self) -> Duration {
         let gap = std::mem::replace(&mut self.last_glance, Instant::now()).elapsed();
         self.was_suspended |= gap > SUSPENSION;
@@ -61,13 +63,14 @@ impl Stopwatch {
     }
 }
 
-/// The child's status, or `None` if it is still running when patience ends.
+/// The child's status, or `None` if the child is still running when `is_patient` returns false.
 pub fn wait(
     child: &mut Child,
     mut is_patient: impl FnMut() -> bool,
 ) -> io::Result<Option<ExitStatus>> {
     loop {
-        // Asked first, so that a stopwatch also sees a suspension during which the child ended.
+        // Call this before checking the child, so that a stopwatch also sees a suspension during
+        // which the child ended.
         let is_patient = is_patient();
         match child.try_wait()? {
             None if is_patient => thread::sleep(GLANCE),
@@ -94,8 +97,8 @@ impl Keeper {
 
     /// `None` if the job had to be stopped.
     fn keep(&self) -> io::Result<Option<ExitStatus>> {
-        // So it outlives whatever is sent to the sweep's group, and a launcher that would prompt
-        // finds no terminal, and fails instead of being stopped.
+        // In a session of its own, the keeper survives signals to the sweep's process group. Also,
+        // a launcher that wants to prompt finds no terminal, and fails instead of being stopped.
         setsid()?;
         let (stop, _descendants) = (stop_flag()?, Children::new(1, false)?);
         let sweep = thread::Builder::new().spawn(|| io::copy(&mut io::stdin(), &mut io::sink()));

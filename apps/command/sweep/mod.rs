@@ -27,13 +27,13 @@ const MOST_LABEL_CHARS: usize = 200;
     sweep takes scatter through item sizes, buffer sizes, PEs and hops, one at a time, in about a \
     minute.")]
 pub struct Options {
-    /// The folder for results and report; the same command resumes a sweep that is there
+    /// The folder for the results and the report. To resume an unfinished sweep, repeat its command
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// The sweep's name in reports [default: the folder's]
+    /// The sweep's name in reports [default: the folder's name]
     #[arg(long, value_name = "TEXT", value_parser = label, allow_hyphen_values = true)]
     label: Option<String>,
-    /// Seconds that all modes of one setting may take together
+    /// Stop a job after this many seconds; one job runs all modes of one setting
     #[arg(long, value_name = "S", default_value = "300", value_parser = crate::units::seconds)]
     timeout: Duration,
     #[command(flatten)]

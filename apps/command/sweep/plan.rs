@@ -10,7 +10,7 @@ use crate::harness::{USUAL_TABLE_WORDS, name};
 use crate::kernels::{Family, Profile};
 use crate::results::{Asked, Axis, Choice, Packing, Point};
 
-/// Before any is left out.
+/// The most combinations in a sweep, counted before any is left out.
 const MOST_POINTS: usize = 10_000;
 /// More PEs than this, all on one machine, would take the default sweep far past a minute.
 const MOST_USUAL_PES: u64 = 16;
@@ -19,7 +19,7 @@ const TOUR_BUFFERS: [u64; 5] = [1 << 10, 4 << 10, 16 << 10, 64 << 10, 256 << 10]
 
 #[derive(Default)]
 pub struct Plan {
-    /// All different. The modes of one setting are next to each other, and run as one job.
+    /// The distinct points. The modes of one setting are next to each other, and run as one job.
     pub points: Vec<Point>,
     /// A sentence for each kind of combination that is not run.
     pub left_out: Vec<String>,
@@ -132,7 +132,7 @@ impl Plan {
         or(&asked.packing, &[Packing::Off])
     }
 
-    /// Those of an axis; a single `None` if the kernel does not have it.
+    /// The values of an axis; a single `None` if the kernel does not have that axis.
     fn values<T: Copy>(
         &mut self,
         kernel: &str,
@@ -156,7 +156,7 @@ impl Plan {
         if point.fabric == "ofi" && point.pes == 1 {
             return self.leave_out("ofi for one PE, which would not use it".into());
         } else if point.mode.is_raw() && point.setting() != point.workload() {
-            let reason = "they have no buffers, so each runs once for all of those";
+            let reason = "raw modes have no buffers, so each runs only once";
             self.leave_out(format!("hops and buffer sizes for the raw modes; {reason}"));
             point = Point { mode: point.mode, ..point.workload() };
         } else if point.buffer_bytes.is_some_and(|bytes| Some(bytes) < point.item_bytes) {
@@ -171,7 +171,7 @@ impl Plan {
 /// Why a fabric cannot be swept. Through a launcher, only the jobs can tell if there is libfabric.
 fn unusable(fabric: &str, asked: &Asked, settings: &Settings) -> Option<&'static str> {
     match (fabric, &asked.launcher) {
-        ("sim", Some(_)) => Some("no launcher can start its PEs"),
+        ("sim", Some(_)) => Some("no launcher can start simulated PEs"),
         ("ofi", None) if windrow::describe_network(settings).is_err() => {
             Some("libfabric was not found (see `windrow info`)")
         }
@@ -182,7 +182,7 @@ fn unusable(fabric: &str, asked: &Asked, settings: &Settings) -> Option<&'static
 /// The default experiments, each of which changes one thing.
 fn tour(base: Asked, chooses_pes: bool) -> Vec<Asked> {
     let most = *base.pes.iter().max().expect("it has a default");
-    // Routes of several hops need four PEs to differ from straight ones.
+    // With fewer than four PEs, a route of several hops is the same as a direct route.
     let ladder = [2, 4, 8, most].into_iter().filter(|&pes| pes <= most.max(4)).sorted().dedup();
     let ladder = if chooses_pes { ladder.collect() } else { base.pes.clone() };
     let choices = |values: &[u64]| values.iter().map(|&value| Choice(Some(value))).collect();

@@ -10,14 +10,14 @@ use crate::harness::name;
 use crate::results::{About, Point, Row};
 use crate::text::plain;
 
-/// Dropping it takes its bar away.
+/// The progress display. Dropping this value erases the bar.
 pub struct Progress {
     bar: ProgressBar,
     start: Instant,
     planned: usize,
     /// The points that were stored before this process began.
     resumed: usize,
-    /// Those that it has added.
+    /// The points that this process has added.
     done: usize,
 }
 

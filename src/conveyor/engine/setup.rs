@@ -142,7 +142,9 @@ impl Drop for Engine {
     fn drop(&mut self) {
         self.runtime.buffer_bytes.update(|bytes| bytes - self.plan.least_bytes());
         if self.is_in_session() && self.is_current() {
-            self.runtime.progress.record_fault("dropped a conveyor in the middle of a session");
+            self.runtime.progress.record_fault(
+                "dropped a conveyor in the middle of a session; finish the session first",
+            );
         }
     }
 }

@@ -149,7 +149,7 @@ impl Plan {
             (None, Some(least)) if options.memory_budget.is_none() => Ok(*least),
             (None, Some(least)) => refuse(format!(
                 "a conveyor of {ranks} PEs needs {} on each, and its memory budget is {}; \
-                 raise that, or allow more hops or smaller buffers",
+                 raise the budget, or allow more hops or smaller buffers",
                 size(least.memory_bytes() * shares),
                 size(budget),
             )),

@@ -110,7 +110,7 @@ impl Variables {
         let Self { launcher, rank, size, advice } = self;
         let variables = size.map_or(format!("{rank} and PMI_SIZE"), String::from);
         launch_error(format!(
-            "{launcher} gave its tasks no way to meet ({cause}); {advice} \
+            "{launcher} gave its tasks no way to meet through PMI or PMIx ({cause}); {advice} \
              (or unset {variables}, to make each task a job of its own)"
         ))
     }

@@ -125,8 +125,7 @@ pub(crate) fn connect(on_failure: OnFailure) -> Result<Box<dyn Launcher>> {
         return Ok(Box::new(host::alone(on_failure)?));
     };
     if CONNECTED.swap(true, Ordering::Relaxed) {
-        let message =
-            "windrow::run or Job::join was called twice in a process that a launcher started";
+        let message = "windrow::run or Job::join was called twice in a process that a launcher started; join once, and run each phase with Job::query";
         return Err(Error::new(ErrorKind::Misuse, message));
     }
     let (store, info) = match protocol {

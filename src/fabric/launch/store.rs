@@ -140,8 +140,11 @@ impl StoreLauncher {
     }
 
     fn get(&self, rank: usize, key: &str, into: &mut [u8]) -> Result<()> {
-        hex::decode_to_slice(self.connection.store.get(rank, key)?, into)
-            .map_err(|_| launch_error(format!("PE {rank} runs another version of Windrow")))
+        hex::decode_to_slice(self.connection.store.get(rank, key)?, into).map_err(|_| {
+            launch_error(format!(
+                "PE {rank} runs another version of Windrow; start the same binary on every node"
+            ))
+        })
     }
 
     /// The current round's ticket, which is the same on all PEs and unknown to other processes.

@@ -39,7 +39,7 @@ impl Suspender {
     pub fn suspend(&self) {
         let Some(yielder) = self.0.take() else {
             // Abort, because unwinding would free buffers that operations in flight still point to.
-            print_diagnostic("error", "a simulated PE used a team or a context of another");
+            print_diagnostic("error", "a simulated PE used a team or a context of another PE");
             std::process::abort()
         };
         // SAFETY: the pointer is set only while its fiber runs, and the yielder lies on that

@@ -90,7 +90,7 @@ pub(crate) fn simulate<R>(
     if let Some(error) = first_error.get() {
         return Err(error.clone().adding(format_args!(" (sim-seed {seed})")));
     } else if settings.sim_fault.is_some() {
-        let message = "the job was over before its sim-fault could strike";
+        let message = "the job was over before its sim-fault could strike; lower the fault's count of operations";
         return Err(Error::new(ErrorKind::Setting, message));
     }
     results.into_inner().into_values().collect()
@@ -146,7 +146,11 @@ fn drive(
         let next = world.borrow_mut().schedule.next();
         match next {
             Event::Run(_) if steps == most_steps => {
-                return Err(describe_waits(world, fibers, &format!("no end after {steps} steps")));
+                return Err(describe_waits(
+                    world,
+                    fibers,
+                    &format!("no end after {steps} steps (see sim-steps)"),
+                ));
             }
             Event::Run(rank) => {
                 steps += 1;

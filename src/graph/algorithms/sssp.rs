@@ -152,8 +152,12 @@ fn distances(
     options: SsspOptions,
 ) -> Result<Values<f64>> {
     let (team, source) = (graph.team(), start(graph, source, None)?);
-    let refusal =
-        |weight| Error::new(ErrorKind::Input, format!("the weight {weight} is no length"));
+    let refusal = |weight| {
+        Error::new(
+            ErrorKind::Input,
+            format!("the weight {weight} is no length: sssp needs weights of 0 or more"),
+        )
+    };
     team.agree(matrix.own.invalid_length.map_or(Ok(()), |weight| Err(refusal(weight))))?;
     let per_bucket = FINEST as f64 / options.delta_for(team, matrix)?;
     let mean = matrix.entry_count().div_ceil(matrix.rows().len()).max(1);

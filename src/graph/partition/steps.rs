@@ -34,7 +34,10 @@ impl Partition<'_> {
         let _caller = self.team().enter_as("expands a frontier");
         [frontier.graph, visited.graph].into_iter().for_each(|graph| self.check(graph));
         let is_visited = |own| visited.contains(own);
-        assert!(frontier.iter().all(is_visited), "expanded a frontier that has not been visited");
+        assert!(
+            frontier.iter().all(is_visited),
+            "expanded a frontier that has not been visited; the visited set must contain every vertex of the frontier"
+        );
         let Some(local) = self.local else { return self.expand_per_edge(frontier, visited) };
         let unvisited_edges = self.matrix.entry_count().saturating_sub(visited.edges);
         let (set, mut found, mut ghosts) = (&mut visited.set, Vec::new(), Vec::new());

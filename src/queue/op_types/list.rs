@@ -25,7 +25,7 @@ pub trait Ops: 'static {
 /// infers.
 #[diagnostic::on_unimplemented(
     message = "`{O}` is not among the op types `{Self}`",
-    note = "list it in the queue's type; for a handler to push it, also in that op's `Sends`"
+    note = "list the op type in the queue's type; if a handler pushes the op, also list it in the `Sends` of that handler's op type"
 )]
 pub trait Has<O: Item, At>: Ops {
     #[doc(hidden)]

@@ -113,7 +113,9 @@ impl<'pe> Locks<'pe> {
             runtime.progress.note_futile_poll();
             return LockGuard { locks: self, index, is_held: false };
         } else if !lock.claim() {
-            runtime.misuse(format_args!("asked for lock {index}, which it holds"));
+            runtime.misuse(format_args!(
+                "asked for lock {index}, which it holds already; locks are not recursive"
+            ));
         }
         lock.acquire();
         LockGuard { locks: self, index, is_held: lock.is_claimed() }

@@ -48,7 +48,7 @@ impl<B> FunnelSender<'_, B> {
         let sent = self.channel.send_timeout(Message::Buffer(buffer), self.stall.threshold);
         if let Err(SendTimeoutError::Timeout(message)) = sent {
             self.stall.report(
-                "takes no ops from the threads that share its queue; no handler may wait for those",
+                "takes no ops from the threads that share its queue; no handler may wait for those threads",
             );
             _ = self.channel.send(message);
         }

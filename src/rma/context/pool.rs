@@ -96,7 +96,8 @@ impl Pool {
             let (rank, limit) = (self.pe_state.job.rank, self.limit);
             let advice = self.failure.as_deref().unwrap_or("raise WINDROW_CONTEXT_RESOURCES");
             let what = "has more contexts than resources for them";
-            let warning = format_args!("PE {rank} {what} ({limit}), so they share: {advice}");
+            let warning =
+                format_args!("PE {rank} {what} ({limit}), so they share resources: {advice}");
             print_diagnostic("warning", warning);
         }
         (1..self.users.len()).min_by_key(|&index| self.users[index]).unwrap_or(0)

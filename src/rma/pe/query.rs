@@ -148,7 +148,7 @@ impl Pe {
     fn begin_query(&self, site: &'static Location<'static>) -> Result<Rc<Query>> {
         let (world, _caller) = (self.world(), self.world().enter_at("", site));
         if world.runtime.pe_state.is_in_query() {
-            return Err(Error::new(ErrorKind::Misuse, "began a query inside another"));
+            return Err(Error::new(ErrorKind::Misuse, "began a query inside another query"));
         }
         world.runtime.progress.report_fault();
         world.idle_until(&Call::plain("waits for its next query"))?;

@@ -299,7 +299,8 @@ impl Team {
     #[cold]
     fn refuse_reentry(&self, site: Option<&Location<'_>>) -> ! {
         let site = site.map(|site| format!(" (at {site})")).unwrap_or_default();
-        let message = format!("made a collective call in a handler, or inside another{site}");
+        let message =
+            format!("made a collective call in a handler, or inside another collective{site}");
         self.runtime.pe_state.raise(Error::new(ErrorKind::Misuse, message))
     }
 }

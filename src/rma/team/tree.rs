@@ -86,8 +86,9 @@ impl Tree {
         fold: &mut dyn Fold,
     ) -> Result<(), RoundError> {
         if std::mem::replace(&mut self.in_round, true) {
-            runtime
-                .misuse(format_args!("made a collective call after a panic had cut another short"));
+            runtime.misuse(format_args!(
+                "made a collective call after a panic had cut an earlier collective short"
+            ));
         }
         let part = [contribution.start, contribution.end].map(|offset| offset as u32);
         let header = Header { signature, mismatch: [0; 2], part };

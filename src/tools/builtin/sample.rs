@@ -66,8 +66,9 @@ impl Sample {
     /// Starts the tool. Pass this function to [`Settings::with_tool`](crate::Settings::with_tool).
     pub fn start(setup: &Setup<'_>) -> Result<Self> {
         if setup.settings.simulates() && setup.size > MOST_SIMULATED_PES {
-            let message =
-                format!("the tool sample follows up to {MOST_SIMULATED_PES} simulated PEs");
+            let message = format!(
+                "the tool sample follows up to {MOST_SIMULATED_PES} simulated PEs; use fewer PEs, or another tool"
+            );
             return Err(Error::new(ErrorKind::Setting, message));
         }
         let (monitor, mut interval) = (setup.monitor.clone(), setup.settings.sample_interval());

@@ -1,7 +1,8 @@
-//! Moves items with neither a conveyor nor an operation for each, so that it can check both.
+//! Moves items for the checks. It shares no code path with the modes that it checks: it uses no
+//! conveyor, and no put or get for each item.
 //!
 //! Items go round the ring of ranks, one digit of their distance at a time, so a PE talks to only a
-//! few others however many there are.
+//! few peers in a job of any size.
 
 use windrow::bytemuck::Pod;
 use windrow::rma::Symmetric;
@@ -9,7 +10,7 @@ use windrow::{Pe, Result};
 
 const RADIX: usize = 4;
 
-/// A PE sends so many items in a round, which bounds the memory.
+/// The most items that a PE sends in one round. This bounds the memory.
 const ROUND: usize = 1 << 16;
 
 /// Collective: gives each `(rank, item)` to `receive` on that rank.
@@ -45,8 +46,9 @@ fn deliver_round<T: Pod>(
     Ok(())
 }
 
-/// Collective: sorts items by the last digit of their distance, and has each part fetched by the PE
-/// that many strides on. Returns what this PE fetched, and the distances without that digit.
+/// Collective: sorts items by the last digit of their distance. The items with digit `d` are
+/// fetched by the PE that is `d` strides ahead. Returns the items that this PE fetched, with that
+/// digit removed from their distances.
 fn shift<T: Pod>(
     pe: &Pe,
     stride: usize,

@@ -1,4 +1,4 @@
-//! What the checks of several kernels have in common. None uses a conveyor.
+//! Helpers for the checks of several kernels. No helper uses a conveyor.
 
 mod deliver;
 mod parents;
@@ -9,24 +9,26 @@ use windrow::{Pe, Result};
 pub use self::deliver::deliver;
 pub use self::parents::{rootless, wrong_parents};
 
-/// How many of the right values an answer lacks, or has wrong.
+/// Counts the values of `right` that `answer` lacks or has wrong.
 pub fn differences<T: PartialEq>(right: &[T], answer: &[T]) -> usize {
     (0..right.len()).filter(|&at| answer.get(at) != Some(&right[at])).count()
 }
 
-/// An answer that has passed its check, so that later runs need only give the same.
+/// Keeps the first answer that passed its check, so that later runs are only compared with that
+/// answer.
 pub struct Confirmed<T> {
     answer: Option<Vec<T>>,
     is_checked: bool,
 }
 
 impl<T: Clone + PartialEq> Confirmed<T> {
-    /// Unless the answer `is_checked`, every answer passes.
+    /// If `is_checked` is false, every answer passes.
     pub fn new(is_checked: bool) -> Self {
         Self { answer: None, is_checked }
     }
 
-    /// Collective: the faults on all PEs. `check` counts this PE's, the first time.
+    /// Collective: counts the wrong values on all PEs. `check` counts this PE's wrong values, and
+    /// is called only until an answer has passed.
     pub fn faults(
         &mut self,
         pe: &Pe,
@@ -55,7 +57,8 @@ pub fn misplaced(pe: &Pe, layout: Layout, places: &[u64]) -> Result<usize> {
     Ok(takers.iter().filter(|&&count| count != 1).count())
 }
 
-/// Collective: a sum that stands for all entries of a matrix, once each has been moved by `place`.
+/// Collective: a checksum of all entries of a matrix, after `place` has mapped each entry's row and
+/// column.
 pub fn fingerprint(
     pe: &Pe,
     matrix: &SparseMatrix,
@@ -77,7 +80,8 @@ pub fn entries(matrix: &SparseMatrix) -> impl Iterator<Item = (u64, u64, f64)> +
     })
 }
 
-/// Collective: counts this PE's distances that an edge would shorten, or that no path has.
+/// Collective: counts this PE's distances that an edge would shorten, or that are the length of no
+/// path.
 pub fn wrong_distances(
     pe: &Pe,
     graph: &SparseMatrix,
@@ -85,8 +89,9 @@ pub fn wrong_distances(
     distances: &[f64],
 ) -> Result<usize> {
     let (vertices, mut faults) = (graph.rows(), 0);
-    // Distances that a shorter one leads to. A cycle that adds nothing could vouch for itself, so its
-    // edges count only once their start is vouched for.
+    // A distance is *vouched for* if an edge from a vertex with a shorter distance accounts for it.
+    // A cycle of zero weight could vouch for itself, so such an edge counts only once its start is
+    // vouched for.
     let mut is_vouched = Vec::from_iter(vertices.local_indices().map(|vertex| vertex == source));
     faults += vertices.offset_of(source).map_or(0, |offset| usize::from(distances[offset] != 0.0));
     let offers = |offset: usize| {

@@ -8,7 +8,8 @@ use super::deliver;
 /// Collective: counts this PE's vertices that have a parent, but whose ancestors do not lead to `root`.
 /// `u64::MAX` stands for no parent.
 pub fn rootless(pe: &Pe, vertices: Layout, root: u64, parents: &[u64]) -> Result<usize> {
-    // Pointer jumping: each round doubles the steps that an ancestor is away.
+    // Pointer jumping: each round doubles the distance from a vertex to the ancestor that it points
+    // to.
     let mut ancestors = parents.to_vec();
     let is_open = |ancestor: u64| ancestor != root && ancestor < vertices.len();
     for _ in 0..=vertices.len().max(1).ilog2() {
