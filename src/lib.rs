@@ -31,6 +31,8 @@ compile_error!("Windrow runs on 64-bit Linux");
 #[doc = include_str!("../docs/openshmem.md")]
 #[doc = include_str!("../docs/library.md")]
 #[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/cluster.md")]
+#[doc = include_str!("../docs/architecture.md")]
 struct Manual;
 
 #[macro_use]

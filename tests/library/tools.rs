@@ -634,7 +634,7 @@ fn depending_on_windrow_changes_no_other_crates_behaviour() {
 
 #[test]
 fn the_manual_lists_every_variable() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/variables.md");
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/tools.md");
     let (page, rule) = (fs::read_to_string(&path).unwrap(), "|---|---|---|---|---|---|\n");
     let rows = Variable::table()
         .iter()
