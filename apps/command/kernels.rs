@@ -56,9 +56,7 @@ pub fn name_modes(command: Command) -> Command {
     command.mut_subcommands(|command| {
         let Some(kernel) = Profile::of(command.get_name()) else { return command };
         let modes = kernel.modes.iter().map(|&mode| name(mode)).join(",");
-        let help = format!(
-            "Modes to run; the default lists all of this kernel's modes [default: {modes}]"
-        );
+        let help = format!("Modes to run; by default, all that this kernel has [default: {modes}]");
         command.mut_args(|arg| match arg.get_id() == "mode" {
             true => arg.help(&help).hide_possible_values(true),
             false => arg,
