@@ -18,7 +18,8 @@ const CONNECTIONS_BUDGET: usize = 32 << 20;
 /// less than smaller buffers.
 const GOOD_SIZES: [(usize, usize); 6] =
     [(4, 64 << 10), (4, 32 << 10), (4, 16 << 10), (4, 8 << 10), (2, 8 << 10), (2, 4 << 10)];
-/// Tried before [`GOOD_SIZES`] where buffers cross a network, as each buffer costs a message.
+/// Tried before [`GOOD_SIZES`] where buffers cross a network, as each buffer costs a message. Over TCP,
+/// larger buffers gain nothing more, and nor do the provider's zero-copy settings.
 const NETWORK_SIZES: (usize, usize) = (4, 128 << 10);
 /// Within a node, a PE's slots are kept to this total if buffers of `LEAST_CACHED_BYTES` allow. Slots are
 /// used in rotation, so larger slots only spread the same items over more cache and more pages.
