@@ -11,6 +11,7 @@ mod label_propagation;
 mod plain_data;
 mod service;
 mod sort;
+mod tables;
 mod word_count;
 
 use std::sync::mpsc;

@@ -89,7 +89,8 @@ impl<T: Size> KernelOptions<T> {
         }
         let printed = match pe.rank() {
             0 if self.once && !self.json => {
-                Ok(report.input.into_iter().for_each(|it| say(&it.to_string())))
+                report.input.inspect(|summary| say(&summary.to_string()));
+                Ok(())
             }
             0 => report.print(self.json),
             _ => Ok(()),

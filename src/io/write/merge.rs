@@ -50,7 +50,8 @@ impl Runs {
         mut write: impl FnMut(&[u8]) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         runs(&self.bytes).try_for_each(|(_, rows)| write(rows))?;
-        (_, self.last) = (self.bytes.clear(), None);
+        self.bytes.clear();
+        self.last = None;
         Ok(())
     }
 }

@@ -212,22 +212,12 @@ impl<'a> EdgeBuffer<'a> {
     /// Collective: numbers the vertices of all PEs in the order of their labels. Call [`Self::is_directed`] first.
     pub fn number(mut self) -> Result<(Layout, Labels, Entries)> {
         let (team, reader, stride) = (self.team, self.reader, self.stride);
-        let all = |lists: &[Vec<u64>; 3], visit: &mut dyn FnMut(&[u64])| {
-            lists.iter().for_each(|list| visit(list))
-        };
-        let mut bits = 0;
-        all(&self.lists, &mut |list| {
-            bits = list.iter().step_by(stride).fold(bits, |bits, edge| bits | edge)
-        });
+        let edges = || self.lists.iter().flat_map(|list| list.iter().step_by(stride).copied());
+        let bits = edges().fold(0, |bits, edge| bits | edge);
         let bound =
             if self.interner.is_some() { u64::MAX } else { (bits >> 32 | bits) & 0xffff_ffff };
         let ranking = Ranking::new(team, bound, self.count, |marks| {
-            all(&self.lists, &mut |list| {
-                list.iter()
-                    .step_by(stride)
-                    .flat_map(|&edge| ends(edge))
-                    .for_each(|it| marks.insert(it))
-            });
+            edges().flat_map(ends).for_each(|id| marks.insert(id));
         })?;
         let spread = |lists: &[Vec<u64>; 3], len: u64, index: &dyn Fn(usize) -> u64| {
             let step =

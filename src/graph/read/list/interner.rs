@@ -60,12 +60,10 @@ impl Interner {
     /// Ends the batch, and returns the id of each of its labels.
     pub fn take_ids(&mut self) -> Parsed<Vec<u32>> {
         let mut ids = vec![0; self.batch_numbers.len() + self.batch_names.len()];
-        let (mut count, known_names) = (
-            u32::try_from(self.len() + ids.len())
-                .map(|_| self.len() as u32)
-                .map_err(|_| "one PE's share has 2^32 vertices or more; use more PEs")?,
-            self.names.len(),
-        );
+        if u32::try_from(self.len() + ids.len()).is_err() {
+            return Err("one PE's share has 2^32 vertices or more; use more PEs".into());
+        }
+        let (mut count, known_names) = (self.len() as u32, self.names.len());
         let numbers = self.batch_numbers.iter().map(|(bytes, position)| (&bytes[..], *position));
         let names =
             self.batch_names.iter().map(|(place, position)| (&self.text[place.clone()], *position));

@@ -53,7 +53,7 @@ enum Opened {
     Empty,
     /// With whether the file has more than a header.
     Text(Box<Dialect>, bool),
-    Typed(Table, Columns),
+    Typed(Box<Table>, Columns),
 }
 
 struct ListLoader<'a> {
@@ -173,7 +173,7 @@ impl ListLoader<'_> {
         if content != Content::Text {
             let table = Table::new(lines, content)?;
             let columns = typed::choose_columns(&table, reader, request)?;
-            return Ok(Opened::Typed(table, columns));
+            return Ok(Opened::Typed(Box::new(table), columns));
         }
         lines.is_rewindable = true;
         if self.file_count > 1 && reader.format.is_none() && recognize(lines)?.is_some() {

@@ -47,7 +47,10 @@ impl<'a> Sniffer<'a> {
             && majority(&texts, |text| parts(text).is_some())
         {
             for text in &mut texts {
-                dictionaries.extend(parts(text).map(|(ends, inner)| (*text = ends, inner).1));
+                if let Some((ends, inner)) = parts(text) {
+                    *text = ends;
+                    dictionaries.push(inner);
+                }
             }
         }
         Self { sample, reader, request, common_row, texts, dictionaries }
@@ -94,10 +97,9 @@ impl<'a> Sniffer<'a> {
             return None;
         }
         let mut dialect = first.clone();
-        if !has_header
-            && !first.preamble.is_empty()
-            && !(first.is_numeric && first.columns.are_first())
-        {
+        // Numbers in the first columns need no header. Otherwise the first row may be another header.
+        let is_plain = first.preamble.is_empty() || first.is_numeric && first.columns.are_first();
+        if !has_header && !is_plain {
             dialect.columns.doubt = Some("this file lacks the first file's header".into());
         }
         if self.sample.directions() != (false, false) {
