@@ -28,8 +28,8 @@ pub struct Batch<'a, T> {
 impl<T> Batch<'_, T> {
     /// The rank that pushed the item at `index`.
     ///
-    /// Ends the job, or the [query](crate::Pe::query) if there is one, unless there is such an item and
-    /// the conveyor was made with [`Options::origin`](super::Options::origin).
+    /// Make the conveyor with [`Options::origin`](super::Options::origin). Without that option, or with
+    /// an index out of range, this call ends the job, or the [query](crate::Pe::query) if there is one.
     #[inline]
     #[track_caller]
     pub fn origin(&self, index: usize) -> usize {

@@ -1,5 +1,5 @@
-//! Conveyors: queues that sort small items into a buffer for each destination, and route the
-//! buffers over one to three hops.
+//! Conveyors: all-to-all channels that sort small items into a buffer for each destination, and
+//! route the buffers over one to three hops.
 //!
 //! [`Conveyor`] carries items one way, and [`RequestReply`] brings back a reply to each.
 //!

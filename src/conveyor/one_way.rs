@@ -11,7 +11,7 @@ use crate::rma::Team;
 use crate::tools::Monitor;
 use crate::{Error, ErrorKind, Result, Settings};
 
-/// A queue from every PE of a team to every other, which moves items in large buffers.
+/// Carries items of type `T` from any PE of a team to any other, in large buffers.
 ///
 /// Every pushed item is pulled exactly once, in order for each pair of source and destination.
 /// [`Conveyor::exchange`] runs a whole session. A program can also write the loop itself:
@@ -60,7 +60,8 @@ impl<'team, T: Item> Conveyor<'team, T> {
             .map(|engine| Self::around(team, engine))
     }
 
-    /// The shape that such a conveyor would get in a job of any size, which need not exist. `job`
+    /// Computes the hops, links and memory that a conveyor would get in a job of any size, without
+    /// starting that job. `job`
     /// must set `pes`, and also `pes-per-node` if the job has several nodes.
     ///
     /// ```
@@ -101,7 +102,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
         Ok(())
     }
 
-    /// Collective: a whole session. Pushes each `(destination, item)`, and gives `receive` every
+    /// Collective: runs a whole session. Pushes each `(destination, item)`, and gives `receive` every
     /// batch that arrives at this PE. `receive` must make no collective call.
     ///
     /// ```
@@ -212,7 +213,8 @@ impl<'team, T: Item> Conveyor<'team, T> {
         Some((batch.origin(0), batch[0]))
     }
 
-    /// Takes the rest of a buffer that has arrived, if any, without a copy. A batch is never empty.
+    /// Takes all the remaining items of the next buffer that has arrived, without copying them.
+    /// Returns `None`, never an empty batch, if there are no items.
     #[inline]
     #[track_caller]
     pub fn pull_batch(&mut self) -> Option<Batch<'_, T>> {
@@ -220,7 +222,7 @@ impl<'team, T: Item> Conveyor<'team, T> {
     }
 
     /// Puts back the last `count` items of the last pull, so that the next pull gives them again.
-    /// No advance may come between the pull and this call.
+    /// Do not call `advance` between the pull and this call.
     #[track_caller]
     pub fn unpull(&mut self, count: usize) {
         if !self.cursor.unpull(count) {
@@ -230,8 +232,8 @@ impl<'team, T: Item> Conveyor<'team, T> {
         }
     }
 
-    /// Moves buffers, and returns whether the session goes on. `done` promises that this PE will
-    /// push no more in this session.
+    /// Sends, forwards and receives buffers. Call this in a loop until it returns false, which ends
+    /// the session. Pass `done` as true from when this PE has pushed its last item.
     ///
     /// When the PE can only wait for others, this call yields the core, and may sleep for up to
     /// 2 ms.

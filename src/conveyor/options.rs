@@ -43,8 +43,8 @@ impl Options {
         Self { hops: Some(hops), ..self }
     }
 
-    /// Sets the size of a buffer, for items and their tags. A size too small for one item is
-    /// raised.
+    /// Sets the size of a buffer, which holds items and any routing tags. A buffer is always made
+    /// large enough for one item.
     pub fn buffer_bytes(self, bytes: usize) -> Self {
         Self { buffer_bytes: Some(bytes), ..self }
     }
@@ -103,17 +103,17 @@ impl Options {
     }
 }
 
-/// The shape that a conveyor was given. It is the same on every PE.
+/// The hops, links and memory of a conveyor. The shape is the same on every PE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Shape {
-    /// The links that each item crosses.
+    /// The number of hops that each item takes, from 1 to 3.
     pub hops: usize,
     /// The PEs in a routing group. The last group also takes the PEs that are left over.
     pub group: usize,
-    /// The most links that a PE sends on, over all hops.
+    /// The most links that a PE sends on, over all hops. A link is the buffers from one PE to another.
     pub links: usize,
-    /// The buffers of each link.
+    /// The number of buffers in each link.
     pub slots: usize,
     /// The size of a buffer.
     pub buffer_bytes: usize,

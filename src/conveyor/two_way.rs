@@ -16,7 +16,8 @@ const MERGE_BYTES: usize = 8 << 10;
 /// A conveyor of requests `Q`, each of which gets one reply `R` from its destination.
 ///
 /// A PE gets its replies in the order of its requests, whatever their destinations. The conveyor
-/// is always steady, and its sessions follow the same rules as a [`Conveyor`](super::Conveyor)'s.
+/// is always [steady](Options::steady), and its sessions follow the same rules as a
+/// [`Conveyor`](super::Conveyor)'s.
 ///
 /// ```
 /// windrow::run_threads(3, |pe| {
@@ -61,7 +62,7 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         })
     }
 
-    /// Collective: a whole session. Sends each `(destination, request)`, calls `serve` to answer
+    /// Collective: runs a whole session. Sends each `(destination, request)`, calls `serve` to answer
     /// each request that arrives at this PE, and gives `receive` this PE's replies in order. Neither
     /// closure may make a collective call.
     #[track_caller]
@@ -81,8 +82,8 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
     }
 
     /// As [`RequestReply::exchange`], but puts the reply to each request at its index in `replies`,
-    /// which saves a copy. Ends the job, or the [query](crate::Pe::query) if there is one, unless there
-    /// are as many requests as places in `replies`.
+    /// which saves a copy. `replies` must have exactly one element for each request. Any other length
+    /// ends the job, or the [query](crate::Pe::query) if there is one.
     ///
     /// ```
     /// let squares = windrow::run(|pe| {
@@ -167,8 +168,8 @@ impl<'team, Q: Item, R: Item> RequestReply<'team, Q, R> {
         self.engine.pull_replies(bytemuck::cast_slice_mut(replies))
     }
 
-    /// Moves buffers, calls `serve` to answer each request that has arrived, and returns whether
-    /// the session goes on. `done` promises that this PE will push no more in this session.
+    /// As [`Conveyor::advance`](super::Conveyor::advance), and also calls `serve` to answer each
+    /// request that has arrived.
     #[track_caller]
     pub fn advance(&mut self, done: bool, mut serve: impl FnMut(Q) -> R) -> bool {
         self.engine.advance(done, WaitKind::Polling);

@@ -9,7 +9,8 @@ use crate::fabric::launch::{self, Host, Launcher, OnFailure};
 use crate::fabric::{self, Fabric, panic_error};
 use crate::{Error, ErrorKind, Pe, Result, Settings};
 
-/// This process's part in a job, as a value: join the job, run any number of queries, and finish.
+/// A handle to a job, for a program that must survive errors, such as a service. Join the job, run any
+/// number of queries, and then finish.
 ///
 /// Unlike [`run`](crate::run), a `Job` installs no panic hook and does not exit the process. If the
 /// job fails, the call in progress and all later calls return the failure. A `Job` stays on the thread
@@ -45,7 +46,7 @@ impl Job {
         Self::start(launch::connect(OnFailure::Return)?, settings)
     }
 
-    /// Collective: joins a job of processes that the host has started, for example with MPI. The
+    /// Collective: joins a job of processes that your program has started, for example with MPI. The
     /// arguments are those of [`run_hosted`](crate::run_hosted), whose warning applies here too.
     /// `all_gather` is called only in this call and in [`Job::finish`].
     pub fn join_hosted(
@@ -78,7 +79,7 @@ impl Job {
     /// Collective: as [`Pe::query`], and also returns a [failure](Job::failure) of the job.
     ///
     /// A query may return arrays, teams, conveyors and queues for later queries to use. Use them
-    /// only inside queries: anywhere else, a failure of the job unwinds the host's own code.
+    /// only inside queries: anywhere else, a failure of the job unwinds your code as a panic would.
     #[track_caller]
     pub fn query<'job, R, E: From<Error> + Display + 'static>(
         &'job self,

@@ -23,7 +23,7 @@ pub fn launched() -> bool {
 ///
 /// Under a launcher, a failure does not return: an error from `program`, a panic on any thread or a
 /// misuse of the library ends every PE, with one message and exit status 1. A program that must
-/// outlive its job owns a [`Job`](crate::Job) instead.
+/// survive such a failure should use a [`Job`](crate::Job) instead.
 ///
 /// ```
 /// windrow::run(|pe| {

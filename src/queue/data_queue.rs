@@ -14,7 +14,8 @@ use crate::fabric::WaitKind;
 use crate::rma::{Limiter, Limits, Size, Team};
 use crate::tools::Monitor;
 
-/// A queue from every PE of a team to every other, for ops of the types `L`.
+/// Sends ops from any PE of a team to any other, and runs each op's handler on its target. `L` is
+/// the op type, or a tuple of op types.
 ///
 /// The queue's methods borrow the state that the ops work on, and handlers run only inside those
 /// methods. See [`Op`](super::Op) for an example, and the [module](crate::queue) for the contract.
@@ -171,7 +172,7 @@ impl<'team, L: Ops> Queue<'team, L> {
         }
     }
 
-    /// Pushes an op unless there is no room. It never waits, and runs no handler. If it returns
+    /// Pushes an op if there is room. The call never waits, and runs no handler. If it returns
     /// false, call [`Queue::progress`] and push the op again.
     #[inline(always)]
     #[must_use = "the op was not pushed if this is false"]
@@ -201,7 +202,8 @@ impl<'team, L: Ops> Queue<'team, L> {
     }
 
     /// Handles the ops that have arrived, and sends the buffers that have not grown since the last
-    /// call. It waits for no other PE, though it may yield the core.
+    /// call. Call this in a loop that waits for an op or a reply. The call waits for no other PE,
+    /// though it may yield the core.
     #[track_caller]
     pub fn progress(&mut self, state: &mut L::State<'_>) {
         if self.is_cut_off() {
@@ -227,8 +229,8 @@ impl<'team, L: Ops> Queue<'team, L> {
         }
     }
 
-    /// How many of this PE's ops are outstanding, and the room for more, as of the last call that
-    /// made progress.
+    /// How many ops this PE has pushed that the next PE has not acknowledged, and the room for more.
+    /// Call [`Queue::progress`] first for a fresh count.
     pub fn size(&self) -> Size {
         let engines = || self.channels.all.iter().map(|channel| &channel.engine);
         let least_bytes =

@@ -11,7 +11,7 @@ use crate::conveyor::{Item, ItemType, Shape, Statistics};
 use crate::rma::{Size, Team};
 use crate::tools::Monitor;
 
-/// A queue of items that their target pops, in order for each source.
+/// A queue with no handlers: the target pops the items. Items from one PE arrive in order.
 ///
 /// While a PE waits in `push` or `finish`, it stores the items that arrive for it. Stored items
 /// count against the [spill limit](Options::spill_limit). A PE that uses only `try_push`, `pop` and
@@ -32,7 +32,7 @@ pub struct ItemQueue<'team, T: Item> {
     inbox: Inbox<T>,
 }
 
-/// What an [`ItemQueue`]'s [`Pusher`] has in place of a list of op types.
+/// The type parameter of the [`Pusher`] that [`ItemQueue::share`] makes.
 #[derive(Debug)]
 pub struct Items<T>(PhantomData<T>);
 
@@ -87,7 +87,8 @@ impl<'team, T: Item> ItemQueue<'team, T> {
         self.queue.push_all(&mut |items| self.inbox.store(items), items);
     }
 
-    /// Pushes an item unless there is no room. If it returns false, pop, and push the item again.
+    /// Pushes an item if there is room. If the call returns false, pop the items that have arrived,
+    /// and then try again.
     #[inline]
     #[must_use = "the item was not pushed if this is false"]
     #[track_caller]
@@ -119,7 +120,7 @@ impl<'team, T: Item> ItemQueue<'team, T> {
         self.queue.flush(&mut |items| self.inbox.store(items));
     }
 
-    /// Collective: waits until every item of every PE can be popped.
+    /// Collective: waits until every item that any PE has pushed is at its target, ready to pop.
     #[track_caller]
     pub fn finish(&mut self) -> Result<()> {
         self.queue.finish(&mut |items| self.inbox.store(items))?;

@@ -11,7 +11,7 @@ use crate::conveyor::Item;
 use crate::encoding::{decode, encode};
 use crate::rma::Runtime;
 
-/// An op of any serde type. A queue lists the op as [`Typed`], and takes it by [`Queue::send`].
+/// An op of any serde type. List it as [`Typed`] in the queue's type, and send it with [`Queue::send`].
 ///
 /// ```
 /// use windrow::queue::{Message, Outbox, Queue, Typed};
@@ -45,12 +45,12 @@ pub trait Message: Data {
     /// The op types that the handler may push, as the queue lists them: one, a tuple, or `()`.
     type Sends: Ops;
 
-    /// Carries the op out, on its target.
+    /// The handler, which runs on the op's target. Push any further ops to `out`.
     fn apply(self, state: &mut Self::State<'_>, out: &mut Outbox<'_, Self::Sends>);
 }
 
-/// An op of any serde type that gets a reply. A queue lists both [`Asked`] and [`Answered`] of the op, and
-/// takes it by [`Queue::ask`].
+/// An op of any serde type that gets a reply. List it as both [`Asked`] and [`Answered`] in the
+/// queue's type, and send it with [`Queue::ask`].
 ///
 /// ```
 /// use windrow::queue::{Answered, Asked, Question, Queue};
@@ -91,16 +91,16 @@ pub trait Question: Data {
     /// Makes the reply, on the op's target.
     fn answer(self, state: &mut Self::State<'_>) -> Self::Reply;
 
-    /// Takes the reply, on the PE that asked. `tag` is what that PE gave to [`Queue::ask`]. Only the replies
-    /// from one target come in order.
+    /// Takes the reply, on the PE that asked. `tag` is what that PE gave to [`Queue::ask`]. Replies from
+    /// one target come in order, but replies from different targets may not.
     fn receive(tag: usize, reply: Self::Reply, state: &mut Self::State<'_>);
 }
 
-/// Stands for a [`Message`] in a list of op types.
+/// Lists a [`Message`] in a queue's type, as in `Queue<Typed<Greet>>`.
 pub type Typed<M> = WithBytes<Envelope<M, 0>>;
-/// Stands for a [`Question`] in a list of op types.
+/// Lists a [`Question`] in a queue's type, as in `Queue<(Asked<Shout>, Answered<Shout>)>`.
 pub type Asked<Q> = WithBytes<Envelope<Q, 1>>;
-/// Stands for the replies to a [`Question`] in a list of op types.
+/// Lists the replies to a [`Question`] in a queue's type, beside [`Asked`].
 pub type Answered<Q> = WithBytes<Envelope<Q, 2>>;
 
 /// The empty op that carries the bytes of a `T`. Users cannot name this type.

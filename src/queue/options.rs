@@ -41,7 +41,8 @@ impl Options {
         Self { conveyor, ..self }
     }
 
-    /// Limits what the program's own pushes may have outstanding, and for how long.
+    /// Limits how many ops may be unacknowledged before `push` waits, and how long an op may sit in a
+    /// buffer. Pushes by handlers never wait for these limits.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
     }

@@ -9,12 +9,12 @@ use crate::rma::{Call, Limiter};
 
 impl<L: Ops> Queue<'_, L> {
     /// Collective: discards every op that has not been handled, on all PEs. The queue can then be used
-    /// again, or dropped. Until all PEs have made this call, it handles ops as `finish` does, so that
-    /// no PE's push waits for ever.
+    /// again, or dropped. Handlers may still run until all PEs have made this call, because another
+    /// PE may be waiting in a push for this PE to take its ops.
     ///
     /// After a [query](crate::Pe::query) has failed, reset each queue that is to be used again. If there
-    /// is nothing to discard, the call costs two barriers. Otherwise the queue's statistics start
-    /// again. The call takes no more memory for buffers.
+    /// is nothing to discard, the call costs two barriers. Otherwise the call also zeroes the
+    /// queue's statistics. The queue keeps its buffers, and allocates no new ones.
     ///
     /// ```
     /// let popped = windrow::run_threads(2, |pe| {

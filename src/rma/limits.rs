@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::progress::Progress;
 
-/// Limits on one PE's part of a queue. With no limits set, only its buffers limit the queue.
+/// Limits on one PE's part of a queue. With no limits set, a push waits only if the buffers are full.
 ///
 /// When the [outstanding](Size) ops reach a limit, all their buffers are sent, and a push waits for
 /// room. A queue with no outstanding ops accepts any op, however large.
@@ -61,8 +61,8 @@ pub struct Size {
     pub outstanding: usize,
     /// The bytes of the outstanding ops.
     pub outstanding_bytes: usize,
-    /// The most ops that can be pushed before a push has to wait. Each destination has only its
-    /// share of the buffers, so ops that all go one way may wait sooner.
+    /// The most ops that can be pushed before a push has to wait. The buffers are divided
+    /// among the destinations, so pushes that all go to one PE may wait sooner.
     pub available: usize,
     /// The most bytes that can be pushed before a push has to wait.
     pub available_bytes: usize,

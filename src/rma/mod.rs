@@ -1,21 +1,8 @@
-//! The substrate: symmetric memory, one-sided operations and collectives, as OpenSHMEM has them.
+//! Symmetric memory, one-sided operations and collectives, as OpenSHMEM has them.
 //!
 //! Start from [`Pe`], which allocates [`Symmetric`] arrays and has the world [`Team`].
 //!
-//! ```
-//! use windrow::rma::Compare;
-//!
-//! // Each PE hands its right neighbour a greeting, and a signal that it is there.
-//! let greetings = windrow::run_threads(3, |pe| {
-//!     let (inbox, arrived) = (pe.alloc::<u32>(2)?, pe.alloc::<u64>(1)?);
-//!     let right = (pe.rank() + 1) % pe.size();
-//!     inbox.put_with_signal(right, 0, &[7, pe.rank() as u32], arrived.signal_set(0, 1));
-//!     arrived.wait_until(0, Compare::Equal, 1);
-//!     Ok(inbox.get(pe.rank(), 1))
-//! })?;
-//! assert_eq!(greetings, [2, 0, 1]);
-//! # windrow::Result::Ok(())
-//! ```
+#![doc = include_str!("../../docs/rma.md")]
 
 mod array;
 mod channel;

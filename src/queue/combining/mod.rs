@@ -11,11 +11,10 @@ use self::table::CombiningTable;
 use super::channel::{Channel, Channels, Descriptor, MAX_PENDING, backlog};
 use super::op_types::{FixedSize, Op, OpType};
 
-/// An [`Op`] that can stand for several ops with the same key and destination. Such ops merge if
-/// the queue lists their type as [`Combining`].
+/// An [`Op`] that the sender can merge with others that have the same key and destination, so that
+/// fewer ops are sent. To turn merging on, list the type as [`Combining`] in the queue.
 ///
-/// The queue decides which ops merge, and keeps no order among them. An op that combines has 4 KiB
-/// at most.
+/// The queue may leave any ops unmerged, and may reorder them. The op may take up to 4 KiB.
 ///
 /// ```
 /// use windrow::queue::{Combine, Combining, Op, Outbox, Queue};
@@ -65,12 +64,12 @@ pub trait Combine: Op {
     fn key(&self) -> Self::Key;
 
     /// Returns one op with the effect of both `self` and `later`, which has the same key. Returns
-    /// `None` if there is no such op, as when a count would overflow. The queue may also merge an
-    /// op with itself, and drop the result.
+    /// `None` if there is no such op, as when a count would overflow. Keep this function
+    /// free of side effects: the queue may also call it on two copies of one op, and drop the result.
     fn merge(self, later: Self) -> Option<Self>;
 }
 
-/// Stands for an op type that is to [`Combine`], in a list of op types.
+/// Lists a [`Combine`] op in a queue's type, as in `Queue<Combining<Add>>`.
 #[derive(Debug)]
 pub struct Combining<O>(PhantomData<O>);
 

@@ -60,11 +60,11 @@ pub trait BytesOp: Item {
     /// The op types that the handler may push, as the queue lists them: one, a tuple, or `()`.
     type Sends: Ops;
 
-    /// Carries the op out, on its target. The bytes have no particular alignment.
+    /// The handler, which runs on the op's target. The bytes have no particular alignment.
     fn apply(self, bytes: &[u8], state: &mut Self::State<'_>, out: &mut Outbox<'_, Self::Sends>);
 }
 
-/// Stands for a [`BytesOp`] in a list of op types.
+/// Lists a [`BytesOp`] in a queue's type, as in `Queue<WithBytes<Append>>`.
 #[derive(Debug)]
 pub struct WithBytes<O>(PhantomData<O>);
 

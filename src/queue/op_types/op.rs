@@ -65,7 +65,7 @@ pub trait Op: Item {
     /// The op types that the handler may push, as the queue lists them: one, a tuple, or `()`.
     type Sends: Ops;
 
-    /// Carries the op out, on its target.
+    /// The handler, which runs on the op's target. Push any further ops to `out`.
     fn apply(self, state: &mut Self::State<'_>, out: &mut Outbox<'_, Self::Sends>);
 
     /// Applies ops that arrived together, in order. Override this to

@@ -9,7 +9,7 @@ use crate::queue::channel::{Channels, MAX_OP_TYPES};
 /// The most ops that a channel handles between two checks of its downstream backlogs.
 const MAX_QUOTA: usize = 128;
 
-/// Takes the ops that a handler pushes, which are of the types `L`. A push to an outbox never
+/// Lets a handler push further ops, of the types `L`. A push to an outbox never
 /// waits, and runs no handler.
 ///
 /// An outbox cannot outlive the handler's call, and takes only the types in the op's `Sends`:

@@ -61,10 +61,10 @@ pub trait Request: Item {
     /// The op types that either handler may push, as the queue lists them: one, a tuple, or `()`.
     type Sends: Ops;
 
-    /// Carries the request out, on its target.
+    /// The handler, which runs on the request's target and returns the reply.
     fn answer(self, state: &mut Self::State<'_>, out: &mut Outbox<'_, Self::Sends>) -> Self::Reply;
 
-    /// Takes the replies to this PE's oldest unanswered requests, in order.
+    /// Runs on the PE that asked, with the next replies in the order of that PE's requests.
     fn receive(
         replies: &[Self::Reply],
         state: &mut Self::State<'_>,
@@ -72,7 +72,7 @@ pub trait Request: Item {
     );
 }
 
-/// Stands for a [`Request`] in a list of op types.
+/// Lists a [`Request`] in a queue's type, as in `Queue<Asking<Scale>>`.
 #[derive(Debug)]
 pub struct Asking<Q>(PhantomData<Q>);
 

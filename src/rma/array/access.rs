@@ -12,7 +12,7 @@ use crate::fabric::AccessWidth;
 use crate::rma::context::{LocalBuffer, Span};
 use crate::rma::progress::PeState;
 
-/// Names a [`Symmetric`](super::Symmetric) array to other threads, which reach the array with
+/// A handle to a [`Symmetric`](super::Symmetric) array that other threads can use. Pass it to
 /// [`Context::access`](crate::rma::Context::access).
 #[derive(Clone, Copy)]
 pub struct View<'a, T> {
@@ -29,9 +29,9 @@ opaque_debug!([T] View<'_, T>, |this| len: this.len);
 /// The operations on a symmetric array, through one context. A [`Symmetric`](super::Symmetric)
 /// dereferences to the `Access` of the default context.
 ///
-/// PEs may race on an array without harm to memory safety. Elements that are as wide as they are
-/// aligned, up to 8 bytes, never tear in `put`, `get` and the atomics. Other elements, and slices,
-/// may be seen half written.
+/// PEs may race on an array without harm to memory safety. `put`, `get` and the atomics never see
+/// half of an element whose size equals its alignment and is at most 8 bytes, such as a `u64`. Other
+/// elements, and slices, may be seen half written.
 ///
 /// No method is collective. A PE or an index out of range ends the job, or the
 /// [query](crate::Pe::query) if there is one.
@@ -79,7 +79,7 @@ impl<'a, T: Pod> Access<'a, T> {
         self.view.len == 0
     }
 
-    /// A name for the array that other threads can be given.
+    /// A handle to the array that other threads can use, each through its own context.
     #[inline]
     pub fn view(&self) -> View<'_, T> {
         self.view
@@ -143,10 +143,10 @@ impl<'a, T: Pod> Access<'a, T> {
         self.span(index, into.len()).transfer(pe, LocalBuffer::destination(into));
     }
 
-    /// A PE's elements, if that PE is on this node, so that loads and stores reach its memory.
+    /// A pointer to a PE's elements, for direct loads and stores; `None` if that PE is on another node.
     ///
     /// The pointer is valid until the array is dropped or resized. Any access that may race with
-    /// another must be atomic, and as wide as `T` is aligned, up to 8 bytes.
+    /// another must be atomic, with a width equal to the alignment of `T`, up to 8 bytes.
     #[track_caller]
     pub fn as_ptr(&self, pe: usize) -> Option<NonNull<[T]>> {
         Some(NonNull::slice_from_raw_parts(self.start.address_on(pe)?.cast(), self.view.len))

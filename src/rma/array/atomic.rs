@@ -109,7 +109,7 @@ macro_rules! updates {
     )*};
 }
 
-/// Atomics order nothing else: use a fence or a quiet for that. An atomic load is
+/// Atomics do not order other operations: use a fence or a quiet for that. An atomic load is
 /// [`get`](Access::get).
 ///
 /// ```

@@ -103,7 +103,7 @@ impl<'pe> Locks<'pe> {
     /// Blocks until this PE holds a lock. Asking for a lock that the PE already holds ends the job,
     /// or the [query](crate::Pe::query) if there is one.
     ///
-    /// If the PE's [query](crate::Pe::query) fails, the call returns a guard that holds nothing.
+    /// If the PE's [query](crate::Pe::query) fails, the call returns without taking the lock.
     /// [`Pe::check_query`](crate::Pe::check_query) then returns the error.
     #[track_caller]
     pub fn lock(&self, index: usize) -> LockGuard<'_> {

@@ -96,9 +96,9 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     /// complete the operations of every context.
     ///
     /// `body` may use conveyors, collectives and other arrays. If the call fails before `body` runs, the
-    /// array stays as it is. A failed [query](crate::Pe::query) leaves the array its length, and whatever
-    /// `body` has written. Outside a query, if `body` unwinds or the PEs leave their bodies out of step,
-    /// the array is left empty, as a peer might still hold its slice.
+    /// array stays as it is. A failed [query](crate::Pe::query) keeps the array's length, and whatever
+    /// `body` has written. Outside a query, the array's length becomes 0 if `body` panics or the
+    /// closing barrier fails, because a peer might still be using its slice.
     ///
     /// This call cannot tell that `body` has returned an error. So if other PEs may be waiting for this
     /// one inside `body`, pass the error to [`Pe::fail_query`](crate::Pe::fail_query) first.
@@ -113,7 +113,7 @@ impl<'pe, T: Pod> Symmetric<'pe, T> {
     /// # windrow::Result::Ok(())
     /// ```
     ///
-    /// The array itself is out of reach meanwhile:
+    /// `body` cannot use the array itself:
     ///
     /// ```compile_fail,E0502
     /// windrow::run(|pe| {

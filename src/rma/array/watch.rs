@@ -58,7 +58,7 @@ impl<T: Word> Access<'_, T> {
         finish_test(self.start.context, self.holds(index, compare, value))
     }
 
-    /// Conditions on several of this PE's elements. For each pair, the condition is that `compare`
+    /// Prepares to wait for several of this PE's elements. For each `(index, value)`, the condition is that `compare`
     /// holds between the element at the index and the value. An index out of range ends the job,
     /// or the [query](crate::Pe::query) if there is one.
     #[track_caller]
@@ -110,13 +110,13 @@ pub struct Watch<'a, T> {
 opaque_debug!([T: std::fmt::Debug] Watch<'_, T>, |this| compare: this.compare, pairs: this.pairs);
 
 impl<T: Word> Watch<'_, T> {
-    /// Blocks until each condition has held.
+    /// Blocks until each condition has been seen to hold. They need not all hold at the same time.
     pub fn wait_all(&self) {
         self.wait(Goal::All, "waits for all of several words");
     }
 
-    /// Blocks until a condition holds, and returns its index. Over many calls, no condition that
-    /// holds is passed over.
+    /// Blocks until a condition holds, and returns its index. If several conditions keep holding,
+    /// repeated calls return each of them sooner or later.
     pub fn wait_any(&self) -> Option<usize> {
         self.wait(Goal::Any, "waits for any of several words").pop()
     }

@@ -32,7 +32,7 @@ pub enum QueuedOp<'a, 'b> {
 /// A queue of puts, gets and atomics on symmetric arrays, which sends the ops for each PE together.
 ///
 /// The queue belongs to one PE: none of its calls is collective, and the targets need make no call at
-/// all. Ops on one PE take effect in the order that they were pushed, and all have taken effect when
+/// all. Ops on one target take effect in the order that they were pushed, and all have taken effect when
 /// [`quiet`](CommQueue::quiet) returns. An op on a PE of the same node takes effect at once.
 ///
 /// ```
@@ -203,7 +203,7 @@ impl<'a> CommQueue<'a> {
         self.enqueue(self.element(array, index), pe, op);
     }
 
-    /// Takes the results that have come, and sends the batches that have not grown since the last
+    /// Stores the results that have arrived, and sends the batches that have not grown since the last
     /// call. The call never waits for another PE.
     pub fn progress(&mut self) {
         self.poll(WaitKind::Free);

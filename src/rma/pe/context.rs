@@ -65,7 +65,8 @@ kinds! {
     Shared(()): true, true;
 }
 
-/// A stream of puts, gets and atomics that is ordered and completed apart from all others.
+/// An independent stream of puts, gets and atomics: a fence or a quiet on one context does not affect
+/// another. Give each communicating thread its own.
 ///
 /// A context names PEs by their ranks in the team whose [`contexts`](Team::contexts) made it. To
 /// complete its operations, call [`Context::quiet`] or drop the context; a barrier does not complete

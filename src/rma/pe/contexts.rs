@@ -13,8 +13,8 @@ use crate::rma::team::Team;
 /// Each context gets a [`Resource`](crate::rma::Resource) of its own, up to the setting
 /// `context-resources`. Further contexts share the least used resources.
 ///
-/// While a `Contexts` lives, another thread may act for the PE, so the PE's waits are never taken
-/// for a deadlock.
+/// Drop this value when you have made your contexts. While it exists, another thread may still
+/// communicate for the PE, so a deadlock is only reported as a stall and does not end the job.
 ///
 /// ```
 /// windrow::run_threads(4, |pe| {
@@ -41,7 +41,7 @@ pub struct Contexts<'a> {
 opaque_debug!(Contexts<'_>);
 
 impl Team {
-    /// The maker of contexts that name PEs by their ranks in this team.
+    /// Returns a factory for contexts that name PEs by their ranks in this team.
     pub fn contexts(&self) -> Contexts<'_> {
         Contexts {
             table: self.runtime.contexts(),
@@ -54,8 +54,8 @@ impl Team {
 }
 
 impl<'a> Contexts<'a> {
-    /// Makes contexts that only translate ranks: they share the default context's resource, and take
-    /// none from the pool. Each context still completes its own operations.
+    /// Makes later contexts share the default context's resource. Use this if you want a context only
+    /// to name PEs by their ranks in a team. Each context still completes its own operations.
     #[must_use]
     pub fn sharing_default(self) -> Self {
         Self { resource: Some(0), ..self }

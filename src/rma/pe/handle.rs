@@ -129,9 +129,9 @@ impl Pe {
         self.world.runtime.pe_state.fabric.traffic()
     }
 
-    /// Refuses a task that needs more than a PE's share of memory, before the system has to kill
-    /// the job. `bytes` counts private and symmetric memory together. `task` is the subject of the
-    /// error's message.
+    /// Returns an error if `bytes` is more than a PE's share of memory. Call this before a large task,
+    /// so that the system does not have to kill the job. Count private and symmetric memory together.
+    /// `task` names the task in the error's message.
     ///
     /// ```
     /// let refusal = windrow::run(|pe| pe.check_memory("this table", u64::MAX)).unwrap_err();
@@ -207,7 +207,8 @@ impl Pe {
         self.context().set_batching(true);
     }
 
-    /// Sends the open batches, and stops batching. Only a quiet completes the operations.
+    /// Sends the open batches, and stops batching. To wait until the operations have taken effect,
+    /// call [`Pe::quiet`].
     pub fn stop_batch(&self) {
         self.context().set_batching(false);
     }

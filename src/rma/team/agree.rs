@@ -25,9 +25,9 @@ impl Team {
     /// # windrow::Result::Ok(())
     /// ```
     ///
-    /// A member that is in another collective call of this team gets the error from that call. All
-    /// members have then agreed, and can go on: if a member's next call passes that same error to
-    /// `agree`, the error comes straight back. To reach members that may be in a conveyor's session,
+    /// If a member is in another collective call of this team, that call returns the error, and all
+    /// members can go on. That member need not call `agree` too; if its next call is `agree` with the
+    /// same error, `agree` returns the error without communicating. To reach members that may be in a conveyor's session,
     /// a queue or another team, use a [query](crate::Pe::query).
     #[track_caller]
     pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {

@@ -21,7 +21,7 @@ impl TeamConfig {
         Self::default()
     }
 
-    /// Sets `contexts`.
+    /// Opens network resources for this many contexts when the team is made.
     #[must_use]
     pub fn with_contexts(self, contexts: usize) -> Self {
         Self { contexts }
@@ -62,7 +62,7 @@ impl Team {
     }
 
     /// Collective: lays the ranks out in rows of `width`, the last of which may be short, and makes
-    /// the teams of this PE's row and of its column. `configs` has the row's, then the column's.
+    /// the teams of this PE's row and of its column. `configs` is `[row, column]`, as is the result.
     ///
     /// ```
     /// let sizes = windrow::run_threads(5, |pe| {
