@@ -28,7 +28,9 @@ fn damage(bytes: &mut Vec<u8>, random: &mut fastrand::Rng) {
 }
 
 /// The rows, and the numbers of vertices and edges; or `None` for each reading that is refused.
-fn readings(team: &Team, path: &Path) -> Result<(Option<Vec<String>>, Option<[u64; 2]>)> {
+type Readings = (Option<Vec<String>>, Option<[u64; 2]>);
+
+fn readings(team: &Team, path: &Path) -> Result<Readings> {
     let rows =
         windrow::io::rows::<BTreeMap<String, Option<String>>>(team, &[path]).and_then(|rows| {
             team.agree(rows.map(|row| Ok(format!("{:?}", row?))).collect::<Result<Vec<_>>>())
