@@ -43,7 +43,7 @@ pub struct NetworkInfo {
     /// The active RDMA cards of this PE's machine, if the provider uses sockets and so none of them.
     pub idle_cards: Vec<String>,
     /// Whether a write can carry a conveyor's flag, as this PE found at start-up. If not, each buffer
-    /// costs a write, a message and an answer.
+    /// that this PE sends or receives costs a write, a message and an answer.
     pub writes_carry_data: bool,
 }
 

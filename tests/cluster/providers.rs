@@ -107,6 +107,16 @@ fn a_provider_that_drops_or_refuses_completion_data_gets_the_flag_as_a_message()
 }
 
 #[test]
+fn no_write_carries_data_to_a_pe_whose_trial_has_failed() {
+    let Some(machine) = sandbox() else { return };
+    let mut job = windrow(&machine, &format!("{HISTOGRAM} --pes 2 --provider efa {JOB}"));
+    let (outcome, log) = run_on("efa", job.env("STAND_IN_LOSER", "1"));
+    assert_eq!(outcome.rows()[0]["verified"], true);
+    // Only each PE's trial asks for completion data.
+    assert_eq!(log.of("write-data"), [("registered", 2)]);
+}
+
+#[test]
 fn efa_gets_device_rdma_and_its_cache_and_a_wait_descriptor() {
     let Some(machine) = sandbox() else { return };
     let words = format!("rma --pes 2 --op put --item-bytes 64KiB --provider efa {JOB}");

@@ -80,7 +80,10 @@ static ssize_t inject(struct fid_ep *ep, const void *data, size_t bytes, fi_addr
 static ssize_t write_memory(struct fid_ep *ep, const struct fi_msg_rma *message, uint64_t flags) {
   if (IS("cxi") && flags & FI_REMOTE_CQ_DATA) return -FI_EBADFLAGS;
   use_context(message->context);
-  ssize_t status = tcp_rma.writemsg(ep, message, IS("opx") ? flags & ~FI_REMOTE_CQ_DATA : flags);
+  /* The PE whose rank is $STAND_IN_LOSER is set up unlike the others, and fails its trial. */
+  const char *loser = getenv("STAND_IN_LOSER");
+  int loses_data = IS("opx") || (loser && strcmp(loser, getenv("PMI_RANK")) == 0);
+  ssize_t status = tcp_rma.writemsg(ep, message, loses_data ? flags & ~FI_REMOTE_CQ_DATA : flags);
   if (status == 0 && flags & FI_REMOTE_CQ_DATA)
     LOG("write-data %s\n", message->desc[0] ? "registered" : "unregistered");
   return status;

@@ -25,6 +25,8 @@ pub(super) struct EndpointAddress {
     pub cookie: u64,
     /// For each region, the RMA address of its first byte, and its key.
     regions: [[u64; 2]; 2],
+    /// Not zero if completion data arrived in the PE's trial. Either end of a write can lose the data.
+    write_data: u64,
 }
 
 /// An open endpoint that knows its peers. `raw` is declared first, so that the provider lets go of
@@ -82,7 +84,13 @@ impl Endpoint {
                 if is_virtual { self.node.partition().base(region).addr().get() } else { 0 };
             [start as u64, self.raw.registrations[registration_of(region)].key()]
         });
-        Ok(EndpointAddress { name: self.raw.name()?, cookie: self.bounds.cookie, regions })
+        let (cookie, write_data) = (self.bounds.cookie, self.raw.needs.write_data.into());
+        Ok(EndpointAddress { name: self.raw.name()?, cookie, regions, write_data })
+    }
+
+    /// Whether a write from this endpoint to a PE can carry completion data.
+    pub fn writes_data_to(&self, pe: usize) -> bool {
+        self.raw.needs.write_data && self.peers[pe].write_data != 0
     }
 
     /// Adds the primary endpoints of all ranks. This endpoint takes on the cookie that its own PE

@@ -163,7 +163,7 @@ impl Outbox {
             }
             Action::Write { bytes, signal, .. } => {
                 let flag =
-                    flag_of(signal).filter(|_| needs.write_data && bytes <= needs.most_bytes);
+                    flag_of(signal).filter(|_| ep.writes_data_to(pe) && bytes <= needs.most_bytes);
                 let rma = direct(flag.map_or(RmaKind::Write, RmaKind::WriteWithData))?;
                 self.unacked += u64::from(flag.is_some());
                 let signal_follows = signal.is_some() && flag.is_none();

@@ -20,9 +20,10 @@ pub struct Offer {
 
 /// The providers that are chosen by default, best first. `net` is the `tcp` of later versions.
 /// Other providers are used only on request. Among them is `psm3`, which also claims ordinary
-/// Ethernet and is slow there, and whose RDMA cards `verbs` drives too.
-const PREFERRED: [&str; 9] =
-    ["cxi", "efa", "psm2", "opx", "verbs;ofi_rxm", "tcp", "net", "tcp;ofi_rxm", "sockets"];
+/// Ethernet and is slow there, and whose RDMA cards `verbs` drives too. Another is `psm2`, on which
+/// Windrow has never run.
+const PREFERRED: [&str; 8] =
+    ["cxi", "efa", "opx", "verbs;ofi_rxm", "tcp", "net", "tcp;ofi_rxm", "sockets"];
 
 /// What a user has asked for, and what the job needs.
 pub struct Criteria<'a> {
@@ -198,7 +199,8 @@ mod tests {
         let providers = ["tcp", "psm3", "verbs;ofi_rxm", "opx", "psm2"];
         let offers = providers.map(|provider| offer(provider, provider, ""));
         let best = [5, 4, 3, 2].map(|present| cards(&offers[..present], CLUSTER, &[0]));
-        assert_eq!(best, ["psm2", "opx", "verbs;ofi_rxm", "tcp"]);
+        assert_eq!(best, ["opx", "opx", "verbs;ofi_rxm", "tcp"]);
+        assert_eq!(cards(&offers, Criteria { provider: Some("psm2"), ..CLUSTER }, &[0]), "psm2");
     }
 
     fn chosen(provider: Option<&str>, interface: Option<&str>, one_machine: bool) -> String {
