@@ -1,7 +1,9 @@
 //! Start-up: finds the machines of a job's PEs, shares a segment on each machine, and connects the
 //! network if there are several nodes.
 
+use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -51,7 +53,9 @@ struct StartupRecord {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct SegmentHandle {
-    pid: i64,
+    pid: i32,
+    /// The segment's file descriptor on a machine's first PE; -1 on the others.
+    descriptor: i32,
     /// Where a machine's first PE hands out the segment's file.
     ticket: Ticket,
     /// A hash of the provider and the sizes, which must be equal on all PEs.
@@ -273,7 +277,8 @@ fn share_segment(
         _ => None,
     };
     let own = SegmentHandle {
-        pid: pid.into(),
+        pid,
+        descriptor: segment.as_ref().map_or(-1, |segment| segment.file().as_raw_fd()),
         ticket,
         config: machine::hash((job.pes, job.provider, job.heap_bytes, job.arena_bytes)),
     };
@@ -287,9 +292,7 @@ fn share_segment(
     let segment = match segment.or_else(|| launcher.common_segment()?.get().cloned()) {
         Some(segment) => segment,
         None => {
-            let SegmentHandle { ticket, .. } = launcher.fetch(rank_at(0))?;
-            let file = ticket.connect().and_then(|server| handover::receive_file(&server));
-            let file = file.map_err(|cause| handover_error("receive", &cause))?;
+            let file = receive_segment(launcher.fetch(rank_at(0))?)?;
             Arc::new(Segment::open(file, layout, index)?)
         }
     };
@@ -300,11 +303,22 @@ fn share_segment(
     if let (LauncherKind::Cluster | LauncherKind::Host, 2..) = (launcher.info().kind, layout.pes) {
         let (next, ranks) = ((index + 1) % layout.pes, (0..layout.pes).map(rank_at).collect());
         let SegmentHandle { pid, .. } = launcher.fetch(rank_at(next))?;
-        watch_local_pe(&launcher.info().abort_handle, &segment, next, ranks, pid as i32)?;
+        watch_local_pe(&launcher.info().abort_handle, &segment, next, ranks, pid)?;
     }
     // The first PE must serve until all the others have the file.
     launcher.publish_bytes(&[])?;
     Ok((segment, index))
+}
+
+/// Gets the segment's file from the machine's first PE. The socket serves PEs in other user namespaces.
+/// /proc serves PEs in other network namespaces, and root's PEs beside another user's.
+fn receive_segment(SegmentHandle { pid, descriptor, ticket, .. }: SegmentHandle) -> Result<File> {
+    let file = ticket.connect().and_then(|server| handover::receive_file(&server));
+    file.or_else(|cause| {
+        let file =
+            File::options().read(true).write(true).open(format!("/proc/{pid}/fd/{descriptor}"));
+        file.map_err(|_| handover_error("receive", &cause))
+    })
 }
 
 fn handover_error(verb: &str, cause: &io::Error) -> Error {

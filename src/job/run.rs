@@ -13,7 +13,8 @@ use crate::{Error, ErrorKind, Pe, Result, Settings};
 
 const MOST_THREADS: usize = 4096;
 
-/// Whether a launcher started this process, so that [`run`] joins its job.
+/// Whether a launcher started this process, so that [`run`] joins its job. With
+/// `WINDROW_LAUNCHER=none` in the environment, the process ignores its launcher, and this is false.
 pub fn launched() -> bool {
     launch::is_launched()
 }

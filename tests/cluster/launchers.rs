@@ -274,6 +274,9 @@ fn pes_join_through_libpmi2_under_crays_variables() {
     let wrapper = ["sh", "-c", script, folder.path().to_str().unwrap()];
     verify_behind(HYDRA, &wrapper, "", "shm");
     verify_behind(HYDRA, &[&["env", "MPI_IS_FIRST=1"], &wrapper[..]].concat(), "", "shm");
+    // Rank 0 learns of its peers only from the library.
+    let sizeless = [&wrapper[..], &["env", "-u", "PMI_SIZE"]].concat();
+    verify_behind(HYDRA, &sizeless, "", "shm");
     if has_libfabric() {
         verify_behind(HYDRA, &wrapper, " --fabric ofi", "ofi");
     }
@@ -296,9 +299,14 @@ fn one_of_several_processes_never_runs_alone() {
         Running::start(command.envs(variables.split(' ').filter_map(|it| it.split_once('='))))
             .finish()
     };
+    // Without a launcher, Slurm's library offers a job of one process.
+    let cause = if libpmi2().is_some() { "libpmi2 finds no launcher" } else { "libpmi2.so.0" };
     for (variables, advice) in [
         ("PALS_RANKID=0 PMI_RANK=0 PMI_SIZE=2", "--pmi=pmix"),
-        ("PALS_RANKID=0", "--pmi=pmix"),
+        ("PALS_RANKID=0 PALS_LOCAL_SIZE=2", "--pmi=pmix"),
+        ("PALS_RANKID=1 SLURM_STEP_NUM_TASKS=1", "--pmi=pmix"),
+        ("PALS_RANKID=1 PMI_SIZE=1", "--pmi=pmix"),
+        ("PMI_RANK=1", "PMI_FD"),
         ("ALPS_APP_PE=1", "libpmi2.so.0"),
         ("SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2", "--mpi=pmi2"),
         ("FLUX_TASK_RANK=0 FLUX_JOB_SIZE=2", "-o pmi=simple"),
@@ -307,12 +315,52 @@ fn one_of_several_processes_never_runs_alone() {
         ("MV2_COMM_WORLD_RANK=0 MV2_COMM_WORLD_SIZE=2", "mpiexec.hydra"),
         ("PMI_RANK=1 PMI_SIZE=2", "PMI_FD"),
     ] {
-        run(variables).assert_failure(1, &["no way to meet", advice]);
+        run(variables).assert_failure(1, &["no way to meet", cause, advice, OPT_OUT]);
     }
     // A batch script, and the only task of a launcher, start PEs of their own.
-    for variables in ["SLURM_PROCID=0 SLURM_NTASKS=8", "PALS_RANKID=0 PMI_RANK=0 PMI_SIZE=1"] {
-        assert_eq!(run(variables).rows()[0]["pes"], 2);
+    for variables in [
+        "SLURM_PROCID=0 SLURM_NTASKS=8",
+        "FLUX_JOB_SIZE=4",
+        "PALS_RANKID=0 PMI_RANK=0 PMI_SIZE=1",
+        "PALS_RANKID=0 PALS_LOCAL_SIZE=1",
+        "ALPS_APP_PE=0",
+    ] {
+        assert_eq!(run(variables).rows()[0]["pes"], 2, "{variables}");
     }
+}
+
+const OPT_OUT: &str = "WINDROW_LAUNCHER=none";
+
+#[test]
+fn a_process_that_ignores_its_launcher_runs_a_job_of_its_own() {
+    for launcher in [HYDRA, OPEN_MPI, &[WINDROW, "run"]] {
+        let Some(sandbox) = Sandbox::new(&launcher[..1]) else { continue };
+        let mut command = sandbox.command(launcher[0]);
+        command.args(&launcher[1..]).args(["-n", "2", "env", OPT_OUT, WINDROW]);
+        command.args("histogram -n 1K --repeat 1 --mode conveyor --pes 3 --json".split(' '));
+        let outcome = Running::start(&mut command).finish();
+        let jobs = outcome.out.matches(r#""pes":3"#).count();
+        assert_eq!((outcome.status, jobs), (Some(0), 2), "{outcome:?}");
+    }
+}
+
+#[test]
+fn pes_of_windrow_run_in_network_namespaces_of_their_own_share_memory() {
+    verify_behind(&[WINDROW, "run"], &["unshare", "--net"], "", "shm");
+}
+
+/// Only root can start a process as another user, and a sandbox has only one user.
+#[test]
+fn a_pe_of_root_shares_the_memory_of_another_users_pe() {
+    if !rustix::process::geteuid().is_root() {
+        return eprintln!("skipped: the test needs root");
+    }
+    let script = r#"[ $PMI_RANK != 0 ] || exec setpriv --reuid 65534 "$@"; exec "$@""#;
+    let mut command = Command::new(WINDROW);
+    command.args(["run", "-n", "2", "sh", "-c", script, "sh", WINDROW]);
+    command.args("histogram -n 1K --repeat 1 --mode conveyor --json".split(' '));
+    let row = Running::start(&mut command).finish().rows().remove(0);
+    assert!(row["verified"] == true && row["pes"] == 2 && row["fabric"] == "shm", "{row}");
 }
 
 #[test]

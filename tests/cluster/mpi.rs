@@ -18,14 +18,15 @@ fn call(name: &CStr) -> c_int {
     let path = CString::new(std::env::var("MPI_CALLS").unwrap()).unwrap();
     // SAFETY: the library is built from mpi_calls.c, in which every function has this type.
     unsafe {
-        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL);
+        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
         let function = libc::dlsym(library, name.as_ptr());
         std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn() -> c_int>>(function)
             .unwrap()()
     }
 }
 
-/// The steps are those of with_mpi.c. `H` joins a hosted job of one PE, and `!` exits with status 3.
+/// The steps are those of with_mpi.c. `H` joins a hosted job of one PE, and `E` has an exit handler end
+/// MPI. At `!`, PE 1 makes the file `EXIT_NOTE` and exits with status 3.
 fn take_steps(steps: &str) -> windrow::Result<()> {
     let (mut has_mpi, mut job, settings) = (false, None, Settings::from_env()?);
     let rank = std::env::var("PMI_RANK").unwrap_or_default();
@@ -42,7 +43,11 @@ fn take_steps(steps: &str) -> windrow::Result<()> {
                 };
                 Job::join_hosted(0, 1, alone, &settings)?.finish()?
             }
-            '!' if rank == "1" => std::process::exit(3),
+            'E' => assert_eq!(call(c"end_at_exit"), 0),
+            '!' if rank == "1" => {
+                std::fs::write(std::env::var("EXIT_NOTE").unwrap(), "")?;
+                std::process::exit(3)
+            }
             _ => {}
         }
         if has_mpi && std::env::var_os("IS_REFUSED").is_none() {
@@ -84,7 +89,7 @@ impl Program {
 
     fn run(&self, launcher: Launcher, steps: &str, variables: &[&str]) -> Outcome {
         let mut command = self.sandbox.command(launcher[0]);
-        // As if the program were linked with MPI.
+        // As if the program were linked with MPI. `variables` may undo that.
         let preload = format!("LD_PRELOAD={}", self.calls.display());
         command.args(&launcher[1..]).args(["-n", "3", "env", &preload]).args(variables);
         command.arg(std::env::current_exe().unwrap());
@@ -103,7 +108,7 @@ impl Program {
     }
 }
 
-const ORDERS: [&str; 6] = ["MSsm", "MSms", "SMsm", "SMms", "SsMm", "Ss"];
+const ORDERS: [&str; 7] = ["MSsm", "MSms", "SMsm", "SMms", "SsMm", "Ss", "MESs"];
 const WINDROW_RUN: Launcher = &[WINDROW, "run"];
 
 #[test]
@@ -112,7 +117,7 @@ fn mpich_starts_and_ends_in_any_order() {
         && let Some(program) = Program::new("mpicc.mpich")
     {
         program.passes(HYDRA, &ORDERS);
-        program.passes(WINDROW_RUN, &["MSms", "SMsm"]);
+        program.passes(WINDROW_RUN, &["MSms", "SMsm", "MESs"]);
     }
 }
 
@@ -131,7 +136,11 @@ fn an_exit_without_mpi_finalize_still_ends_the_job() {
     if !is_pe()
         && let Some(program) = Program::new("mpicc.mpich")
     {
-        assert_ne!(program.run(HYDRA, "MSs!m", &[]).status, Some(0));
+        // The launcher may drop what a PE prints as the job ends.
+        let note = program.calls.with_file_name("exited");
+        let outcome = program.run(HYDRA, "MSs!m", &[&format!("EXIT_NOTE={}", note.display())]);
+        assert!(note.exists(), "PE 1 did not get as far as its exit: {outcome:?}");
+        assert!(outcome.status != Some(0) && !outcome.out.contains("1 passed"), "{outcome:?}");
     }
 }
 
@@ -154,8 +163,12 @@ fn open_mpi_is_refused_under_windrow_run_only_if_it_is_started() {
         && let Some(program) = Program::new("mpicc.openmpi")
     {
         program.passes(WINDROW_RUN, &["Ss"]);
-        for steps in ["SMsm", "MHm"] {
-            let outcome = program.run(WINDROW_RUN, steps, &["IS_REFUSED=1"]);
+        // Without the preload, the program loads MPI as it calls `MPI_Init`, as Python would.
+        let (linked, late) = (&["IS_REFUSED=1"][..], &["IS_REFUSED=1", "LD_PRELOAD="][..]);
+        for (steps, variables) in
+            [("SMsm", linked), ("MHm", linked), ("SsMm", linked), ("SMms", late), ("SsMm", late)]
+        {
+            let outcome = program.run(WINDROW_RUN, steps, variables);
             let is_refused = outcome.err.contains("start the program with mpirun");
             assert!(outcome.status == Some(1) && is_refused, "{steps}: {outcome:?}");
         }

@@ -41,6 +41,8 @@ impl Children {
         self.shares.get(rank).into_iter().flatten().for_each(|&thread| share.set(thread));
         command
             .env("PMI_FD", theirs.as_raw_fd().to_string())
+            // The variable was meant for a launcher around this one.
+            .env_remove("WINDROW_LAUNCHER")
             .env("PMI_JOBID", "windrow")
             .env("PMI_RANK", rank.to_string())
             .env("PMI_SIZE", self.pes.to_string())

@@ -5,6 +5,12 @@ use std::env;
 use super::launch_error;
 use crate::{Error, Result};
 
+/// With the value `none`, the process ignores every launcher. This is no row of the table of settings,
+/// because a process looks for its launcher before it has settings.
+const LAUNCHER: &str = "WINDROW_LAUNCHER";
+/// The end of a message to a process that cannot use its launcher.
+pub(super) const OPT_OUT: &str = "set WINDROW_LAUNCHER=none, to make each task a job of its own";
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Protocol {
     /// PMI-1, on the inherited socket `PMI_FD`.
@@ -22,6 +28,7 @@ pub(super) enum Protocol {
 pub(super) struct Variables {
     launcher: &'static str,
     rank: &'static str,
+    /// `None` for Cray's launchers, which do not give the job's size.
     size: Option<&'static str>,
     /// How to make the launcher serve a protocol.
     advice: &'static str,
@@ -89,36 +96,51 @@ pub(super) fn number<T: std::str::FromStr>(variable: &str) -> Result<T> {
 }
 
 impl Variables {
-    /// Cray's launchers have no variable of their own for the size, and may set another's.
+    /// Cray's launchers may set the size of PMI.
     fn size(&self) -> Option<usize> {
-        match self.size {
-            Some(variable) => number(variable).ok(),
-            None => ["PMI_SIZE", "SLURM_STEP_NUM_TASKS"].iter().find_map(|it| number(it).ok()),
-        }
+        number(self.size.unwrap_or("PMI_SIZE")).ok()
     }
 
-    /// Whether this launcher started the process, and may have started others with it.
+    /// Whether the variables prove that this launcher has started the process as one of several.
     fn has_started_several(&self) -> bool {
-        match self.size() {
-            Some(size) if self.size.is_some() => size > 1,
-            size => self.size.is_none() && is_set(self.rank) && size != Some(1),
-        }
+        let exceeds = |variable, bound| number(variable).is_ok_and(|it: usize| it > bound);
+        // Cray's mpiexec does count the tasks of each machine.
+        let has_neighbours = self.size.is_none() && exceeds("PALS_LOCAL_SIZE", 1);
+        is_set(self.rank) && (exceeds(self.rank, 0) || self.size() > Some(1) || has_neighbours)
+    }
+
+    /// Whether this launcher has started the process, and does not say how many others.
+    fn hides_size(&self) -> bool {
+        self.size.is_none() && is_set(self.rank) && self.size().is_none()
     }
 
     /// The error for a process that cannot reach its peers. `cause` says why `libpmi2` did not help.
     pub fn refusal(&self, cause: &Error) -> Error {
-        let Self { launcher, rank, size, advice } = self;
-        let variables = size.map_or(format!("{rank} and PMI_SIZE"), String::from);
+        let Self { launcher, advice, .. } = self;
         launch_error(format!(
-            "{launcher} gave its tasks no way to meet ({cause}); {advice} \
-             (or unset {variables}, to make each task a job of its own)"
+            "{launcher} gave its tasks no way to meet ({cause}); {advice} (or {OPT_OUT})"
         ))
     }
 }
 
-/// The launcher that has started this process as one of several, as far as the variables tell.
+/// The launcher that has started this process as one of several, or else may have done so.
 fn variables() -> Option<&'static Variables> {
-    LAUNCHERS.iter().find(|launcher| launcher.has_started_several())
+    let certain = LAUNCHERS.iter().find(|launcher| launcher.has_started_several());
+    certain.or_else(|| LAUNCHERS.iter().find(|launcher| launcher.hides_size()))
+}
+
+/// Whether the variables prove that this process is one of several.
+pub(super) fn has_peers() -> bool {
+    match number::<usize>("PMI_SIZE") {
+        _ if ignores_launcher() => false,
+        // The launcher that serves the socket is the innermost.
+        Ok(size) if is_set("PMI_FD") => size > 1,
+        _ => LAUNCHERS.iter().any(Variables::has_started_several),
+    }
+}
+
+fn ignores_launcher() -> bool {
+    env::var_os(LAUNCHER).is_some_and(|value| value == "none")
 }
 
 /// The process's rank and the job's size, as far as the variables tell.
@@ -132,6 +154,9 @@ pub(super) fn rank_and_size() -> (Option<usize>, Option<usize>) {
 
 /// `None` if no launcher started this process, or if the process is alone and is offered no protocol.
 pub(super) fn protocol() -> Option<Protocol> {
+    if ignores_launcher() {
+        return None;
+    }
     let named = [
         ("PMI_FD", Protocol::PmiSocket),
         ("PMI_PORT", Protocol::PmiPort),

@@ -21,7 +21,7 @@ impl<F: FnMut(&[u8], &mut [u8]) -> Result<()>> Host<F> {
     pub fn new(rank: usize, size: usize, all_gather: F, on_failure: OnFailure) -> Result<Self> {
         if rank >= size {
             return Err(launch_error(format!("rank {rank} is out of range in a job of {size}")));
-        } else if size == 1 && mpi::would_be_alone() {
+        } else if size == 1 && mpi::has_peers_under_windrow_run() {
             mpi::check_not_alone()?;
         }
         let abort_handle = AbortHandle::Process(ProcessExit::new(rank, on_failure, true, |_| {}));

@@ -111,9 +111,18 @@ pub(super) fn launch_error(message: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Launch, message)
 }
 
+/// The launcher's protocol, unless the process is alone. Under Cray's launchers, rank 0's variables may
+/// be those of an only task, and then `libpmi2` decides. If that library does not work, rank 0 runs
+/// alone, but any other rank refuses to, and so the launch fails.
+fn protocol() -> Option<Protocol> {
+    environment::protocol().filter(|protocol| {
+        !matches!(protocol, Protocol::Unnamed(_)) || environment::has_peers() || Pmi2::finds_peers()
+    })
+}
+
 /// Whether a launcher started this process.
 pub(crate) fn is_launched() -> bool {
-    environment::protocol().is_some()
+    protocol().is_some()
 }
 
 /// Connects to the launcher that started this process. With no launcher, the process is a job of
@@ -121,7 +130,7 @@ pub(crate) fn is_launched() -> bool {
 pub(crate) fn connect(on_failure: OnFailure) -> Result<Box<dyn Launcher>> {
     // A launcher serves one job to a process, over one connection.
     static CONNECTED: AtomicBool = AtomicBool::new(false);
-    let Some(protocol) = environment::protocol() else {
+    let Some(protocol) = protocol() else {
         return Ok(Box::new(host::alone(on_failure)?));
     };
     if CONNECTED.swap(true, Ordering::Relaxed) {

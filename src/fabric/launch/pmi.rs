@@ -29,6 +29,8 @@ pub(super) struct Pmi {
     /// Set once the launcher may close the connection without having died, as hydra does after
     /// `finalize`.
     is_released: Arc<AtomicBool>,
+    /// Tells the relay to pass MPI's `finalize` on.
+    passes_finalize: Arc<AtomicBool>,
 }
 
 struct Client {
@@ -136,7 +138,7 @@ impl Pmi {
             // If the write fails, the launcher still sees the process exit.
             let _ = (&*writer).write_all(line.as_bytes());
         });
-        let is_released = Arc::new(AtomicBool::new(false));
+        let [is_released, passes_finalize] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
         let (may_hang_up, orphan, socket) =
             (is_released.clone(), exit.clone(), client.socket.clone());
         let on_hang_up = move || {
@@ -145,7 +147,7 @@ impl Pmi {
             }
         };
         match inherited {
-            Some(inherited) => inherited.replace().and_then(|relay| {
+            Some(inherited) => inherited.replace(passes_finalize.clone()).and_then(|relay| {
                 start_watch_thread(move || {
                     relay.run(&socket);
                     on_hang_up();
@@ -160,7 +162,7 @@ impl Pmi {
         }
         let kind = if is_own { LauncherKind::Windrow } else { LauncherKind::Cluster };
         let info = LaunchInfo { kind, rank, pes: size, abort_handle: AbortHandle::Process(exit) };
-        Ok((Box::new(Self { client, store, is_released }), info))
+        Ok((Box::new(Self { client, store, is_released, passes_finalize }), info))
     }
 }
 
@@ -181,5 +183,11 @@ impl Store for Pmi {
     fn finalize(&self) -> Result<()> {
         self.is_released.store(self.store != OWN_STORE, Ordering::SeqCst);
         self.client.ask("finalize", "cmd").map(drop)
+    }
+
+    fn finalize_with_mpi(&self) -> Result<()> {
+        self.is_released.store(self.store != OWN_STORE, Ordering::SeqCst);
+        self.passes_finalize.store(true, Ordering::SeqCst);
+        Ok(())
     }
 }

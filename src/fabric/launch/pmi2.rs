@@ -4,11 +4,12 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::without_provenance_mut;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::store::{Store, c_string};
-use super::{LaunchInfo, LauncherKind, environment, launch_error};
+use super::{LaunchInfo, LauncherKind, environment, launch_error, mpi};
 use crate::fabric::foreign::Library;
 use crate::fabric::launch::abort::{
     AbortHandle, OnFailure, ProcessExit, call_briefly, watch_parent,
@@ -69,7 +70,57 @@ fn end_job(abort: Abort, error: &Error) {
     });
 }
 
+/// What initialising the library has shown.
+#[derive(Clone, Copy)]
+struct Session {
+    /// Whether another library, such as MPI, had initialised PMI-2 already.
+    is_shared: bool,
+    rank: Option<usize>,
+    pes: Option<usize>,
+}
+
+fn load() -> Result<Library> {
+    // SAFETY: the launcher's library is made to be loaded into the launcher's tasks.
+    unsafe { Library::open(LIBRARY, libc::RTLD_GLOBAL) }.map_err(launch_error)
+}
+
+/// Initialises the library, once for the process.
+fn session() -> Result<Session> {
+    static SESSION: OnceLock<Result<Session>> = OnceLock::new();
+    // SAFETY: each function is given the type that pmi2.h gives it, and `PMI2_Init` gets four writable
+    // numbers.
+    let start = || unsafe {
+        let ((rank, pes), library) = (environment::rank_and_size(), load()?);
+        let call = |name| library.function::<Call>(name, None).map_err(launch_error);
+        if call(c"PMI2_Initialized")?() != 0 {
+            // A second `PMI2_Init` is an error, and no other call gives the size.
+            return Ok(Session { is_shared: true, rank, pes });
+        }
+        let init: Init = library.function(c"PMI2_Init", None).map_err(launch_error)?;
+        let [mut spawned, mut size, mut rank, mut program] = [-1; 4];
+        check("PMI2_Init", init(&mut spawned, &mut size, &mut rank, &mut program))?;
+        Ok(Session { is_shared: false, rank: rank.try_into().ok(), pes: size.try_into().ok() })
+    };
+    SESSION.get_or_init(start).clone()
+}
+
 impl Pmi2 {
+    /// Whether the library finds a launcher that has started several processes. If not, the process
+    /// must not connect.
+    pub fn finds_peers() -> bool {
+        static FINDS_PEERS: OnceLock<bool> = OnceLock::new();
+        *FINDS_PEERS.get_or_init(|| {
+            let (Ok(session), Ok(library)) = (session(), load()) else { return false };
+            let has_peers = session.pes > Some(1);
+            // An MPI library would still need PMI-2, and finalizes it.
+            if !has_peers && !session.is_shared && mpi::state() == mpi::State::Absent {
+                // SAFETY: pmi2.h gives the function this type, and the library is initialised.
+                let _ = unsafe { library.function::<Call>(c"PMI2_Finalize", None).map(|it| it()) };
+            }
+            has_peers
+        })
+    }
+
     /// Whether the program has the library already, as one does whose MPI is built on PMI-2.
     pub fn is_loaded() -> bool {
         // SAFETY: with `RTLD_NOLOAD`, no initialiser runs.
@@ -78,28 +129,17 @@ impl Pmi2 {
 
     /// From now on the job ends if this process's parent, the launcher's daemon, dies.
     pub fn connect(on_failure: OnFailure) -> Result<(Box<dyn Store>, LaunchInfo)> {
-        let announced = environment::rank_and_size();
-        // SAFETY: each function is given the type that pmi2.h gives it. `PMI2_Init` gets four writable
-        // numbers, and `PMI2_Job_GetId` a buffer and its length.
+        let (Session { is_shared, rank, pes }, library) = (session()?, load()?);
+        // A library that finds no launcher succeeds, and takes the process for a job of its own.
+        let has_peers = environment::has_peers();
+        let is_whole = |&(rank, pes): &(usize, usize)| rank < pes && (pes > 1 || !has_peers);
+        let Some((rank, pes)) = rank.zip(pes).filter(is_whole) else {
+            return Err(launch_error("libpmi2 finds no launcher"));
+        };
+        // SAFETY: each function is given the type that pmi2.h gives it. The library is initialised, and
+        // `PMI2_Job_GetId` gets a buffer and its length.
         let (pmi, abort) = unsafe {
-            let library = Library::open(LIBRARY, libc::RTLD_GLOBAL).map_err(launch_error)?;
             let call = |name| library.function::<Call>(name, None).map_err(launch_error);
-            let is_shared = call(c"PMI2_Initialized")?() != 0;
-            let (rank, pes) = if is_shared {
-                // A second `PMI2_Init` is an error, and no other call gives the size.
-                announced
-            } else {
-                let init: Init = library.function(c"PMI2_Init", None).map_err(launch_error)?;
-                let [mut spawned, mut size, mut rank, mut program] = [-1; 4];
-                check("PMI2_Init", init(&mut spawned, &mut size, &mut rank, &mut program))?;
-                (rank.try_into().ok(), size.try_into().ok())
-            };
-            // A library that finds no launcher succeeds, and takes the process for a job of its own.
-            let has_peers = announced.0 > Some(0) || announced.1 > Some(1);
-            let is_whole = |&(rank, pes): &(usize, usize)| rank < pes && (pes > 1 || !has_peers);
-            let Some((rank, pes)) = rank.zip(pes).filter(is_whole) else {
-                return Err(launch_error("libpmi2 finds no launcher"));
-            };
             let job_id: unsafe extern "C" fn(*mut u8, c_int) -> c_int =
                 library.function(c"PMI2_Job_GetId", None).map_err(launch_error)?;
             let pmi = Self {
@@ -114,7 +154,6 @@ impl Pmi2 {
             };
             (pmi, library.function::<Abort>(c"PMI2_Abort", None).map_err(launch_error)?)
         };
-        let Self { rank, pes, .. } = pmi;
         let exit = ProcessExit::new(rank, on_failure, true, move |error| end_job(abort, error));
         watch_parent(&exit)?;
         let abort_handle = AbortHandle::Process(exit);

@@ -158,6 +158,11 @@ impl Pmix {
 }
 
 impl Store for Pmix {
+    /// PMIx counts its users, and tells the launcher when the last has finalized.
+    fn finalize_with_mpi(&self) -> Result<()> {
+        self.finalize()
+    }
+
     fn put(&self, key: &str, text: &str) -> Result<()> {
         let (key, text) = (c_string(key), c_string(text));
         let mut string = value(PMIX_STRING, text.as_ptr().expose_provenance().to_ne_bytes());

@@ -4,11 +4,14 @@
 //! MPICH sends both, and then shuts the socket down. So Windrow puts a socket of its own at `PMI_FD`,
 //! answers those two commands there, and passes all else on. MPICH knows only the descriptor's number,
 //! so the exchange works after `MPI_Init` too. The two libraries must not ask at the same time.
+//! If Windrow is done with the launcher before `MPI_Finalize`, then MPI's `finalize` is passed on too.
 
 use std::io::{self, Read, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{DupFlags, Errno, FdFlags};
@@ -23,6 +26,8 @@ pub(super) struct Relay {
     unread: Vec<u8>,
     /// Whether the launcher's next line is for MPI. At other times the line is for Windrow's client.
     awaits_reply: bool,
+    /// Set once Windrow has left the connection's one `finalize` to MPI.
+    passes_finalize: Arc<AtomicBool>,
 }
 
 /// The descriptor `PMI_FD`. It is never closed here, so its number is never free for another file.
@@ -34,9 +39,8 @@ impl Inherited {
         let descriptor: RawFd = environment::number("PMI_FD")?;
         let target = std::fs::read_link(format!("/proc/self/fd/{descriptor}")).unwrap_or_default();
         if !target.to_string_lossy().starts_with("socket:") {
-            return Err(launch_error(
-                "PMI_FD names no open socket; unset it and PMI_SIZE to run without a launcher",
-            ));
+            let opt_out = environment::OPT_OUT;
+            return Err(launch_error(format!("PMI_FD names no open socket; {opt_out}")));
         }
         // SAFETY: the descriptor is open, and the launcher gave it to the process for PMI alone.
         Ok(Self(ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(descriptor) })))
@@ -48,7 +52,7 @@ impl Inherited {
     }
 
     /// Puts a relay's socket in the place of the connection.
-    pub fn replace(mut self) -> Result<Relay> {
+    pub fn replace(mut self, passes_finalize: Arc<AtomicBool>) -> Result<Relay> {
         let (ours, theirs) = UnixStream::pair().map_err(unusable)?;
         let mpi = match rustix::io::dup3(theirs, &mut self.0, DupFlags::CLOEXEC) {
             Ok(()) => Some(ours),
@@ -60,7 +64,7 @@ impl Inherited {
             Err(Errno::BADF) => return Err(unusable(Errno::MFILE.into())),
             Err(cause) => return Err(unusable(cause.into())),
         };
-        Ok(Relay { mpi, unread: Vec::new(), awaits_reply: false })
+        Ok(Relay { mpi, unread: Vec::new(), awaits_reply: false, passes_finalize })
     }
 }
 
@@ -80,7 +84,8 @@ impl Relay {
             }
             let outcome = match sockets[0].revents() {
                 events if events.is_empty() => self.pass_requests(launcher),
-                PollFlags::IN => self.pass_reply(launcher),
+                // Hydra hangs up right after its reply to `finalize`.
+                events if events.contains(PollFlags::IN) => self.pass_reply(launcher),
                 _ => return,
             };
             if outcome.is_err_and(|cause| cause.kind() != io::ErrorKind::Interrupted) {
@@ -102,7 +107,9 @@ impl Relay {
                     let reply = "cmd=response_to_init pmi_version=1 pmi_subversion=1";
                     mpi.write_all(format!("{reply} rc={rc}\n").as_bytes())?;
                 }
-                Some(b"cmd=finalize") => mpi.write_all(b"cmd=finalize_ack rc=0\n")?,
+                Some(b"cmd=finalize") if !self.passes_finalize.load(Ordering::SeqCst) => {
+                    mpi.write_all(b"cmd=finalize_ack rc=0\n")?
+                }
                 _ => {
                     self.awaits_reply = true;
                     launcher.write_all(&line)?;
@@ -135,7 +142,8 @@ fn the_launcher_sees_all_of_mpis_commands_but_init_and_finalize() {
     for socket in [&mpi, &launcher] {
         socket.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
     }
-    let relay = Relay { mpi: Some(ours), unread: Vec::new(), awaits_reply: false };
+    let passes_finalize = Arc::default();
+    let relay = Relay { mpi: Some(ours), unread: Vec::new(), awaits_reply: false, passes_finalize };
     let relay = std::thread::spawn(move || relay.run(&connection));
     mpi.write_all(b"cmd=init pmi_version=1 pmi_subversion=1\n").unwrap();
     assert!(read_some(&mpi).unwrap().ends_with(b" rc=0\n"));

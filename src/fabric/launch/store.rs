@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use bytemuck::Zeroable;
 
+use super::abort::exit_with;
 use super::machine::hash;
 use super::{LaunchInfo, Launcher, LauncherKind, launch_error, mpi};
 use crate::Result;
@@ -37,6 +38,12 @@ pub(super) trait Store: Send + Sync {
 
     /// Tells the launcher that this PE's exit is no longer a failure.
     fn finalize(&self) -> Result<()>;
+
+    /// In place of `finalize`, while MPI is running: the launcher is told if and when the program calls
+    /// `MPI_Finalize`.
+    fn finalize_with_mpi(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A key or a value, for a C library.
@@ -56,37 +63,47 @@ pub(super) struct StoreLauncher {
 struct Connection {
     store: Box<dyn Store>,
     info: LaunchInfo,
-    /// Whether the program has Open MPI, and must not start it under this launcher.
-    refuses_mpi: bool,
+    /// Whether the program must not start Open MPI under this launcher.
+    refuses_open_mpi: bool,
 }
 
 impl Connection {
     fn check_mpi(&self) -> Result<()> {
-        if self.refuses_mpi { mpi::check_not_alone() } else { Ok(()) }
+        if self.refuses_open_mpi { mpi::check_not_alone() } else { Ok(()) }
     }
 
     fn fail_on(&self, outcome: Result<()>) {
         outcome.unwrap_or_else(|error| self.info.abort_handle.fail(error.on(self.info.rank)));
     }
 
-    /// For a process that exits. If the program has not finalized MPI, that exit is a failure of the
-    /// MPI job, and the launcher must end the other processes.
+    /// For a process that exits. A later exit handler may still finalize MPI. If none does, the exit is
+    /// a failure of the MPI job, and the launcher must end the other processes.
     fn disconnect(&self) -> Result<()> {
         self.check_mpi()?;
-        if mpi::state() == mpi::State::Initialized { Ok(()) } else { self.store.finalize() }
+        match mpi::state() {
+            mpi::State::Initialized => self.store.finalize_with_mpi(),
+            _ => self.store.finalize(),
+        }
     }
 
-    /// A process has one connection, so it calls this at most once.
+    /// As the process exits, checks for Open MPI, and disconnects if `is_connected`. A process has one
+    /// connection, so it calls this at most once.
     #[allow(unsafe_code)]
-    fn disconnect_at_exit(self: &Arc<Self>) {
-        static DEFERRED: OnceLock<(u32, Arc<Connection>)> = OnceLock::new();
+    fn finish_at_exit(self: &Arc<Self>, is_connected: bool) {
+        static DEFERRED: OnceLock<(u32, Arc<Connection>, bool)> = OnceLock::new();
         extern "C" fn at_exit() {
             // A child that `fork` has made is no PE.
-            if let Some((_, connection)) = DEFERRED.get().filter(|it| it.0 == std::process::id()) {
+            let deferred = DEFERRED.get().filter(|it| it.0 == std::process::id());
+            let Some((_, connection, is_connected)) = deferred else { return };
+            if let Err(error) = connection.check_mpi() {
+                connection.fail_on(Err(error.clone()));
+                // An owned job only records a failure, and its owner will not look again.
+                exit_with(&error);
+            } else if *is_connected {
                 connection.fail_on(connection.disconnect());
             }
         }
-        DEFERRED.get_or_init(|| (std::process::id(), self.clone()));
+        DEFERRED.get_or_init(|| (std::process::id(), self.clone(), is_connected));
         // SAFETY: the handler is a plain function, and uses only a static.
         unsafe { libc::atexit(at_exit) };
     }
@@ -120,9 +137,11 @@ fn receive_or_fetch(ticket: Ticket, records: &mut [u8]) -> Role {
 
 impl StoreLauncher {
     pub fn new(store: Box<dyn Store>, info: LaunchInfo) -> Result<Self> {
-        let refuses_mpi = info.kind == LauncherKind::Windrow && mpi::would_be_alone();
-        let connection = Arc::new(Connection { store, info, refuses_mpi });
-        if refuses_mpi {
+        let refuses_open_mpi = info.kind == LauncherKind::Windrow && info.pes > 1;
+        let connection = Arc::new(Connection { store, info, refuses_open_mpi });
+        // Other programs are spared the thread. If one loads Open MPI later, the check at the end of the
+        // job or of the process finds that.
+        if refuses_open_mpi && mpi::is_open_mpi() {
             let connection = connection.clone();
             let watch = move || {
                 while connection.check_mpi().is_ok() {
@@ -190,11 +209,11 @@ impl Launcher for StoreLauncher {
     /// The program may use MPI after its job, and MPI needs the launcher.
     fn finalize(&self) -> Result<()> {
         self.connection.check_mpi()?;
-        match mpi::state() {
-            mpi::State::Absent | mpi::State::Finalized => return self.disconnect(),
-            mpi::State::Loaded | mpi::State::Initialized => self.connection.disconnect_at_exit(),
+        let mpi_may_run = matches!(mpi::state(), mpi::State::Loaded | mpi::State::Initialized);
+        if mpi_may_run || self.connection.refuses_open_mpi {
+            self.connection.finish_at_exit(mpi_may_run);
         }
-        Ok(())
+        if mpi_may_run { Ok(()) } else { self.disconnect() }
     }
 
     fn disconnect(&self) -> Result<()> {

@@ -2,10 +2,12 @@
 //!
 //! The socket has an abstract name, so it leaves no file behind, and any process in the network
 //! namespace can reach it: also a PE in another container, to which `/proc/PID/fd` is closed. A
-//! process is served only if it has the same user, and shows the secret of the [`Ticket`].
+//! process is served only if it shows the secret of the [`Ticket`], and seems to have the same user.
+//! In a user namespace without a mapping all users read as 65534, so there only the secret protects
+//! the memory.
 
 use std::fs::File;
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::linux::net::SocketAddrExt;
@@ -22,7 +24,11 @@ use rustix::net::{
 
 use super::bare_thread::BareThread;
 
-/// How long a client that has stopped can hold up the other clients.
+/// How long a connection that does not show the secret can hold up the other clients.
+const SECRET_TIMEOUT: Duration = Duration::from_secs(1);
+/// How often a PE connects again, if it was too slow to show the secret.
+const RETRIES: usize = 10;
+/// How long a PE that has stopped can hold up the other clients.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What a PE needs to reach a [`Server`]. Tickets travel through the launcher.
@@ -51,9 +57,19 @@ impl Ticket {
 
     /// Fails with `ConnectionRefused` if no PE listens.
     pub fn connect(self) -> io::Result<UnixStream> {
-        let mut socket = UnixStream::connect_addr(&self.address()?)?;
-        check_user(&socket)?;
-        socket.write_all(&self.secret.to_ne_bytes()).map(|()| socket)
+        let attempt = || -> io::Result<UnixStream> {
+            let socket = UnixStream::connect_addr(&self.address()?)?;
+            check_user(&socket)?;
+            retry_on_intr(|| net::send(&socket, &self.secret.to_ne_bytes(), SendFlags::NOSIGNAL))?;
+            Ok(socket)
+        };
+        for _ in 0..RETRIES {
+            match attempt() {
+                Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => {}
+                outcome => return outcome,
+            }
+        }
+        attempt()
     }
 }
 
@@ -73,13 +89,15 @@ impl Listener {
         drop(self.socket.try_clone()?);
         let serve_one = move |mut client: UnixStream| {
             check_user(&client)?;
-            client.set_read_timeout(Some(CLIENT_TIMEOUT))?;
-            client.set_write_timeout(Some(CLIENT_TIMEOUT))?;
+            client.set_read_timeout(Some(SECRET_TIMEOUT))?;
+            // A PE sends the secret in one piece. Reading only once bounds the whole wait.
             let mut secret = [0; 8];
-            client.read_exact(&mut secret)?;
-            if secret != self.secret.to_ne_bytes() {
+            let len = retry_on_intr(|| rustix::io::read(&client, &mut secret))?;
+            if secret[..len] != self.secret.to_ne_bytes() {
                 return Err(io::ErrorKind::PermissionDenied.into());
             }
+            client.set_read_timeout(Some(CLIENT_TIMEOUT))?;
+            client.set_write_timeout(Some(CLIENT_TIMEOUT))?;
             send(&client)?;
             // Wait until the client hangs up: descriptors in flight count against `ulimit -n`.
             client.read(&mut secret)
@@ -152,6 +170,16 @@ pub(crate) fn receive_file(socket: &UnixStream) -> io::Result<File> {
     });
     // The kernel delivers the byte alone if the process has no room for the descriptor.
     Ok(file.ok_or(Errno::MFILE)?.into())
+}
+
+#[test]
+fn an_idle_connection_does_not_hold_up_a_pe_for_long() {
+    let (ticket, file) = (Ticket::random(), tempfile::tempfile().unwrap());
+    let _server = ticket.listen().unwrap().serve(move |client| send_file(client, &file)).unwrap();
+    let _idle = UnixStream::connect_addr(&ticket.address().unwrap()).unwrap();
+    let pe = ticket.connect().unwrap();
+    pe.set_read_timeout(Some(CLIENT_TIMEOUT / 2)).unwrap();
+    receive_file(&pe).unwrap();
 }
 
 #[test]
