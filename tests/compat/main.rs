@@ -5,9 +5,13 @@
 
 #[cfg(feature = "cli")]
 mod commands;
+#[cfg(feature = "parquet")]
+mod communities;
 mod containers;
 mod ghosts;
+mod kmers;
 mod label_propagation;
+mod mpi_phase;
 mod plain_data;
 mod service;
 mod sort;
