@@ -44,6 +44,9 @@ pub struct NetworkInfo {
     pub idle_cards: Vec<String>,
     /// Whether a write can carry a conveyor's flag, as this PE found at start-up. If not, each buffer
     /// that this PE sends or receives costs a write, a message and an answer.
+    ///
+    /// The tests share this field. It is not part of the API.
+    #[doc(hidden)]
     pub writes_carry_data: bool,
 }
 

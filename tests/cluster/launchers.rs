@@ -320,6 +320,7 @@ fn one_of_several_processes_never_runs_alone() {
     // A batch script, and the only task of a launcher, start PEs of their own.
     for variables in [
         "SLURM_PROCID=0 SLURM_NTASKS=8",
+        "SLURM_PROCID=1",
         "FLUX_JOB_SIZE=4",
         "PALS_RANKID=0 PMI_RANK=0 PMI_SIZE=1",
         "PALS_RANKID=0 PALS_LOCAL_SIZE=1",

@@ -106,7 +106,11 @@ impl Variables {
         let exceeds = |variable, bound| number(variable).is_ok_and(|it: usize| it > bound);
         // Cray's mpiexec does count the tasks of each machine.
         let has_neighbours = self.size.is_none() && exceeds("PALS_LOCAL_SIZE", 1);
-        is_set(self.rank) && (exceeds(self.rank, 0) || self.size() > Some(1) || has_neighbours)
+        // srun always sets its size, so a user who has unset that wants a job in each task.
+        let is_opted_out = self.launcher == "srun" && self.size().is_none();
+        !is_opted_out
+            && is_set(self.rank)
+            && (exceeds(self.rank, 0) || self.size() > Some(1) || has_neighbours)
     }
 
     /// Whether this launcher has started the process, and does not say how many others.
