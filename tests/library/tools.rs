@@ -622,7 +622,8 @@ fn depending_on_windrow_changes_no_other_crates_behaviour() {
     assert!(output.status.success(), "{output:?}");
     let tree = String::from_utf8(output.stdout).unwrap();
     for (name, harmless) in [
-        ("serde_json ", "alloc default std"),
+        // `raw_value` only adds a type, with which JSON Lines keeps the exact digits of a float.
+        ("serde_json ", "alloc default raw_value std"),
         ("clap_builder ", "color error-context help std suggestions usage"),
     ] {
         let line = tree.lines().find(|line| line.starts_with(name)).unwrap();
