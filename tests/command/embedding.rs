@@ -20,7 +20,9 @@ use crate::common::assert_error;
 
 /// The launcher's options for each way in which PEs can be connected.
 fn fabrics() -> Vec<&'static str> {
-    let networks = ["--fabric ofi", "--pes-per-node 2"].into_iter().filter(|_| has_libfabric());
+    // A PE runs its test too, and must not say on standard error that libfabric is missing.
+    let has_networks = !windrow::launched() && has_libfabric();
+    let networks = ["--fabric ofi", "--pes-per-node 2"].into_iter().filter(|_| has_networks);
     ["--fabric shm"].into_iter().chain(networks).collect()
 }
 
