@@ -8,6 +8,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,10 @@ use crate::{Error, ErrorKind, Result, ulimit};
 /// BeeGFS, Ceph and PanFS.
 const SHARED_FILE_SYSTEMS: [u32; 6] =
     [0x6969, 0x0bd0_0bd0, 0x4750_4653, 0x1983_0326, 0x00c3_6400, 0xaad7_aaea];
+
+/// Tells this machine's disks from another's. A folder may have thousands of files, so this is read once.
+static BOOT_ID: LazyLock<io::Result<Vec<u8>>> =
+    LazyLock::new(|| std::fs::read("/proc/sys/kernel/random/boot_id"));
 
 /// The result of parsing a line. The error says what is wrong; the caller adds the path and line.
 pub(crate) type Parsed<T> = std::result::Result<T, String>;
@@ -68,7 +73,7 @@ pub(super) fn identity(file: &File) -> io::Result<u64> {
     let is_shared = SHARED_FILE_SYSTEMS.contains(&(rustix::fs::fstatfs(file)?.f_type as u32));
     let disk = match is_shared {
         true => None,
-        false => Some((std::fs::read("/proc/sys/kernel/random/boot_id")?, facts.dev())),
+        false => Some((BOOT_ID.as_ref().map_err(io::Error::kind)?, facts.dev())),
     };
     Ok(xxh3_64(format!("{:?}", (disk, facts.ino(), facts.len(), times)).as_bytes()))
 }
@@ -86,9 +91,7 @@ pub(super) fn list(team: &Team, paths: &[impl AsRef<Path>]) -> Result<Vec<Listed
         encode(&files, &mut bytes)
     };
     team.agree(if team.rank() == 0 { encode_list() } else { Ok(()) })?;
-    bytes.resize(team.max(bytes.len())?, 0);
-    team.broadcast(0, &mut bytes)?;
-    decode(&bytes)
+    decode(&team.collect(&bytes)?)
 }
 
 fn add(path: &Path, files: &mut Vec<Listed>) -> Result<()> {

@@ -128,7 +128,7 @@ impl Store {
             // Some parallel file systems are mounted without locks.
             Err(TryLockError::Error(cause)) => {
                 let risk = "do not start a second sweep in this folder";
-                let _ = writeln!(io::stderr(), "warning: cannot lock {ROWS} ({cause}), so {risk}");
+                crate::text::warn(format!("cannot lock {ROWS} ({cause}), so {risk}"));
             }
         }
         if !holds_sweep(folder) {

@@ -115,7 +115,7 @@ impl OpenMpiOptions {
             job.supply("pes", per_node);
             if let Some(pes) = job.settings()?.pes().filter(|&pes| pes > per_node.get()) {
                 job.supply("pes-per-node", per_node);
-                eprintln!("warning: all {pes} PEs run on this machine; {ONE_MACHINE}");
+                crate::text::warn(format!("all {pes} PEs run on this machine; {ONE_MACHINE}"));
             }
         }
         Ok(job)

@@ -2,7 +2,7 @@
 
 use super::fields::{Fields, number, plain_entry, whole_number};
 use super::header::{Header, MOST_TITLE_LINES};
-use crate::io::{Lines, Parsed, quote};
+use crate::io::{self, Lines, Parsed, quote};
 
 /// Whether a line is the problem line, such as `p sp 14 256`.
 pub(super) fn is_problem(line: &[u8]) -> bool {
@@ -12,8 +12,8 @@ pub(super) fn is_problem(line: &[u8]) -> bool {
     )
 }
 
-pub(super) fn is_comment(fields: &Fields) -> bool {
-    fields.is_comment() || matches!(fields.all()[0], [b'c' | b'C'])
+pub(super) fn is_comment(line: &[u8], fields: &Fields) -> bool {
+    io::is_comment(line) || matches!(fields.all()[0], [b'c' | b'C'])
 }
 
 impl Header {
@@ -28,7 +28,7 @@ impl Header {
                 let values = problem.eq_ignore_ascii_case(b"sp").into();
                 return Ok(Self { stored, values, mirrored: 1 - values, ..Self::square(rows) });
             }
-            titles += u64::from(!is_comment(&fields));
+            titles += u64::from(!is_comment(lines.line(), &fields));
         }
         lines.count = 0;
         Err("it has no line such as `p sp 14 256`; if it is a list of edges, give --format edges"
@@ -43,7 +43,7 @@ impl Header {
             .filter(|_| self.values == 1);
         let (from, to, weight) = match (plain, plain.is_none().then(|| Fields::new(line))) {
             (Some(arc), _) => arc,
-            (_, Some(fields)) if !is_comment(&fields) => match (fields.data(), self.values) {
+            (_, Some(fields)) if !is_comment(line, &fields) => match (fields.data(), self.values) {
                 ([[b'a' | b'A'], from, to, weight], 1) => {
                     (whole_number(from, "vertex")?, whole_number(to, "vertex")?, number(weight)?)
                 }

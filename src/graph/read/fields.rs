@@ -37,11 +37,6 @@ impl<'a> Fields<'a> {
         &self.fields[..self.count]
     }
 
-    /// Whether the line is blank or a comment.
-    pub fn is_comment(&self) -> bool {
-        self.all().first().is_none_or(|first| matches!(first[0], b'%' | b'#'))
-    }
-
     /// Whether the line names columns, as a spreadsheet's first row does.
     pub fn is_heading(&self) -> bool {
         self.all().iter().all(|field| field[0].is_ascii_alphabetic() && number(field).is_err())

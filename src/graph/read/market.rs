@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 
 use super::fields::{Fields, is_digits, number, plain_entry, whole_number};
 use super::header::{Header, MOST_TITLE_LINES};
-use crate::io::{Lines, Parsed, quote};
+use crate::io::{Lines, Parsed, is_comment, quote};
 
 /// If the line is a `%%MatrixMarket` banner, returns the words after the first, in lower case.
 pub(super) fn banner(line: &[u8]) -> Option<Vec<String>> {
@@ -32,7 +32,7 @@ impl Header {
                 return Err("the file is cut short: it has no size line".into());
             }
             let fields = Fields::new(lines.line());
-            if !fields.is_comment() && !fields.is_heading() {
+            if !is_comment(lines.line()) && !fields.is_heading() {
                 return header
                     .set_size(fields.data())
                     .map(|()| header)
@@ -119,7 +119,7 @@ impl Header {
         }
         let fields = Fields::new(line);
         // Skipping a heading cannot hide a damaged entry, because the number of entries is checked.
-        if fields.is_comment() || fields.is_heading() {
+        if is_comment(line) || fields.is_heading() {
             return Ok(None);
         }
         let (fields, indices) = (fields.data(), if self.is_dense() { 0 } else { 2 });

@@ -2,7 +2,7 @@
 
 use super::fields::{Fields, number, whole_number};
 use super::header::{Header, MOST_TITLE_LINES};
-use crate::io::{Lines, Parsed};
+use crate::io::{Lines, Parsed, is_comment};
 
 /// Above the default limit, because a vertex of any degree has all its neighbours on one line.
 pub(super) const MOST_LINE_BYTES: usize = 256 << 20;
@@ -13,8 +13,8 @@ impl Header {
         let mut titles = 0;
         while titles < MOST_TITLE_LINES && lines.advance()? {
             let fields = Fields::new(lines.line());
-            if fields.is_comment() || !fields.all()[0][0].is_ascii_digit() {
-                titles += u64::from(!fields.is_comment());
+            if is_comment(lines.line()) || !fields.all()[0][0].is_ascii_digit() {
+                titles += u64::from(!is_comment(lines.line()));
                 continue;
             }
             let numbers = fields.data().iter().map(|field| whole_number(field, "the header's"));

@@ -26,7 +26,7 @@ pub(super) fn recognize(lines: &mut Lines) -> Parsed<Option<Format>> {
         } else if fields.all().len() > 1 && fields.all().iter().all(|field| number(field).is_ok()) {
             break;
         }
-        titles += u64::from(!dimacs::is_comment(&fields));
+        titles += u64::from(!dimacs::is_comment(lines.line(), &fields));
     }
     Ok(None)
 }

@@ -146,11 +146,9 @@ impl Columns {
         if root == team.size() {
             return Ok(());
         }
-        let mut bytes = Vec::new();
-        team.agree(encode(&self.names, &mut bytes))?;
-        bytes.resize(team.max(bytes.len())?, 0);
-        let own = bytes.clone();
-        team.broadcast(root, &mut bytes)?;
+        let mut own = Vec::new();
+        team.agree(encode(&self.names, &mut own))?;
+        let bytes = team.collect(if team.rank() == root { &own[..] } else { &[] })?;
         let fits = self.names.is_none() || own == bytes;
         team.agree(fits.then_some(()).ok_or_else(|| Error::new(ErrorKind::Misuse, DIFFERENT)))?;
         self.names = decode(&bytes)?;

@@ -202,16 +202,17 @@ impl<'a> EdgeBuffer<'a> {
     }
 
     /// Collective: whether any edge has no reverse added.
-    pub fn is_directed(&mut self) -> Result<bool> {
-        self.team.agree(self.end_batch().map_err(input))?;
+    fn is_directed(&self) -> Result<bool> {
         let mut lens = [self.lists[DIRECTED].len(), self.lists[UNDIRECTED].len()];
         self.team.reduce_with(&mut lens, Ord::max)?;
         Ok(lens[0] > 0 || lens[1] == 0 && !self.reader.is_undirected)
     }
 
-    /// Collective: numbers the vertices of all PEs in the order of their labels. Call [`Self::is_directed`] first.
+    /// Collective: numbers the vertices of all PEs in the order of their labels.
     pub fn number(mut self) -> Result<(Layout, Labels, Entries)> {
         let (team, reader, stride) = (self.team, self.reader, self.stride);
+        team.agree(self.end_batch().map_err(input))?;
+        let is_directed = self.is_directed()?;
         let edges = || self.lists.iter().flat_map(|list| list.iter().step_by(stride).copied());
         let bits = edges().fold(0, |bits, edge| bits | edge);
         let bound =
@@ -248,7 +249,14 @@ impl<'a> EdgeBuffer<'a> {
         Ok((
             layout,
             labels,
-            Entries { words, undirected: Some(undirected), stride, indices, reverse: None },
+            Entries {
+                words,
+                undirected: Some(undirected),
+                stride,
+                indices,
+                reverse: None,
+                is_directed,
+            },
         ))
     }
 }
@@ -296,6 +304,8 @@ pub(super) struct Entries {
     indices: Indices,
     /// The reverse of the latest entry, if that is still to come.
     reverse: Option<(u64, u64, f64)>,
+    /// Whether any edge of any PE has no reverse added.
+    pub is_directed: bool,
 }
 
 impl Iterator for Entries {

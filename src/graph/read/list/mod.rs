@@ -94,9 +94,10 @@ pub(super) fn load(
     }
     let Precedent { format, names: mut columns, .. } = loader.precedent;
     columns.truncate(2 + usize::from(has_weights));
-    let (rows, is_directed) = (team.sum(edges.count)?, edges.is_directed()?);
-    let input = InputSummary { format, columns, is_directed, files: file_count, rows };
+    let rows = team.sum(edges.count)?;
     let (layout, labels, entries) = edges.number()?;
+    let input =
+        InputSummary { format, columns, is_directed: entries.is_directed, files: file_count, rows };
     let matrix = match has_weights {
         true => SparseMatrix::build(team, layout, layout.len(), entries),
         false => {
