@@ -78,10 +78,7 @@ impl Options {
 
 /// Collective: all steps of the check. An error is a fault after which the check cannot go on.
 fn check(job: &Job, settings: &Settings, output: &Output) -> Result<()> {
-    if let Some(pes) = settings.pes().filter(|&pes| pes != job.size()) {
-        let message = format!("--pes is {pes}, but the launcher started {}", job.size());
-        return Err(Error::new(ErrorKind::Setting, message));
-    }
+    harness::check_pes(settings, job.size())?;
     output.begin("the first collectives");
     let nodes = job.query(|pe| {
         let (nodes, own) = (Nodes::find(pe)?, PeSetup::of(pe, settings)?);

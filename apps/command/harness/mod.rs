@@ -39,7 +39,7 @@ use self::output::{OutputOptions, is_standard_output};
 pub use self::pacing::{MOST_INPUTS, part};
 pub use self::report::{FORMAT, host, median, name, place, unprinted};
 pub use self::search::{Search, SearchOptions};
-pub use self::start::{start, start_processes};
+pub use self::start::{check_pes, start, start_processes};
 pub use self::targets::{
     TableOptions, Targets, USUAL_BYTES, USUAL_TABLE_WORDS, WORD, draw, item_bytes, pack, skew,
     unpack,

@@ -12,13 +12,7 @@ pub fn start(
     program: impl Fn(&Pe) -> Result<()> + Sync,
 ) -> std::result::Result<(), Failure> {
     if windrow::launched() {
-        let program = |pe: &Pe| match settings.pes().filter(|&pes| pes != pe.size()) {
-            None => program(pe),
-            Some(pes) => {
-                let message = format!("--pes is {pes}, but the launcher started {}", pe.size());
-                Err(Error::new(ErrorKind::Setting, message))
-            }
-        };
+        let program = |pe: &Pe| check_pes(settings, pe.size()).and_then(|()| program(pe));
         return windrow::run_with(settings, program).map_err(|cause| Failure::new(1, cause));
     }
     if settings.simulates() {
@@ -26,6 +20,15 @@ pub fn start(
         return outcome.map(drop).map_err(|cause| Failure::new(1, cause));
     }
     start_processes(settings)
+}
+
+/// Fails if `--pes` differs from the number of PEs that the launcher has `started`.
+pub fn check_pes(settings: &Settings, started: usize) -> Result<()> {
+    let Some(pes) = settings.pes().filter(|&pes| pes != started) else { return Ok(()) };
+    Err(Error::new(
+        ErrorKind::Setting,
+        format!("--pes is {pes}, but the launcher started {started}"),
+    ))
 }
 
 /// Runs this command again as each PE of a job on this machine.
